@@ -1,0 +1,61 @@
+"""Fixtures of the integration tests. A missing service fails a test; nothing is skipped."""
+
+from contextlib import closing
+
+import pytest
+
+from harness import Deployment, Services
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of scripts/test unless it is given --slow")
+
+
+@pytest.fixture(scope="session")
+def _services():
+    return Services()
+
+
+@pytest.fixture
+def services(_services):
+    """The broker and the database; whichever the test stops is started again after it."""
+    yield _services
+    _services.restore()
+
+
+@pytest.fixture
+def deployment(services, tmp_path):
+    """Fresh queues and a fresh database, with no worker yet."""
+    with closing(Deployment(services, tmp_path)) as fresh:
+        yield fresh
+        # Shown only when the test fails.
+        for worker in fresh.workers:
+            print(f"--- {worker.log_path}\n{worker.log()[-8000:]}")
+
+
+@pytest.fixture(scope="session")
+def sandq(_services, tmp_path_factory):
+    """A deployment with one default worker, shared by the tests that only run jobs."""
+    with closing(Deployment(_services, tmp_path_factory.mktemp("shared"))) as shared:
+        shared.start_worker()
+        yield shared
+
+
+@pytest.fixture(autouse=True)
+def _blame_shared_worker_faults(request):
+    """Pins a fault of the shared worker on the test that caused it, and replaces the worker."""
+    if "sandq" not in request.fixturenames:
+        yield
+        return
+    shared = request.getfixturevalue("sandq")
+    worker = shared.workers[-1]
+    seen = len(worker.log())
+    yield
+    print(worker.log()[seen:][-8000:])
+    try:
+        worker.assert_no_sanitizer_report()
+        assert worker.is_running(), "the shared worker died"
+    except AssertionError:
+        shared.start_worker()
+        worker.kill()
+        raise
