@@ -4,9 +4,9 @@
 set -euo pipefail
 shopt -s inherit_errexit
 
+# shellcheck disable=SC2034 # For the scripts that source this one.
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/sandq
-readonly ROOT CACHE
 
 say() { printf '==> %s\n' "$*" >&2; }
 
