@@ -1,0 +1,49 @@
+// A spare Node process, started as `node --require launcher.js /sandbox/main.js`.
+//
+// It warms up and waits for its job while it is being preloaded. Node then runs the program
+// itself, so stack traces, error output and exit codes are the real ones.
+
+const Module = require("node:module");
+const { isMainThread } = require("node:worker_threads");
+
+if (isMainThread) {
+  launch();
+}
+
+function launch() {
+  const { receiveRequest, needsNewProcess, runInNewProcess } = require("./request.js");
+  const { prepareProgram } = require("./program.js");
+  const { defineInput, reportAtExit } = require("./reports.js");
+
+  hideLauncher();
+  warmUp();
+  const request = receiveRequest();
+  Object.assign(process.env, request.env);
+  if (needsNewProcess(request)) {
+    runInNewProcess(request);
+  }
+  // Forks and workers inherit these, and are no spares.
+  process.execArgv.length = 0;
+  process.argv.splice(1, Infinity, ...request.argv);
+  defineInput(request.options.has("input"));
+  const program = prepareProgram(request.argv[0], request.options.get("compiled"));
+  reportAtExit(program);
+}
+
+function hideLauncher() {
+  for (const path of Object.keys(Module._cache)) {
+    delete Module._cache[path];
+  }
+}
+
+// The first use of the console and of the compiler costs more than most programs do.
+function warmUp() {
+  for (const stream of [process.stdout, process.stderr]) {
+    // Otherwise process.exit() and a kill lose what a full pipe has not taken yet.
+    stream._handle?.setBlocking(true);
+    stream.write("");
+  }
+  process.stdout.write = () => true;
+  console.log("%s", "text", 1.5, [1], { key: null });
+  delete process.stdout.write;
+}

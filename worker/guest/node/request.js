@@ -1,0 +1,83 @@
+// The handover: init's request for this spare, read from the control socket.
+
+const fs = require("node:fs");
+
+const CONTROL_FD = 3;
+const LENGTH_SIZE = 4;
+// Carries the job's options into a second process.
+const HANDED_OVER = "SANDQ_COLD_OPTIONS";
+
+/** Says that we are ready, and waits for the job: its argv, env and options. */
+function receiveRequest() {
+  const options = process.env[HANDED_OVER];
+  if (options !== undefined) {
+    delete process.env[HANDED_OVER];
+    const argv = process.argv.slice(1);
+    return { argv, env: {}, options: new Map(JSON.parse(options)), isCold: true };
+  }
+  fs.writeSync(CONTROL_FD, "R");
+  const body = readExactly(readExactly(LENGTH_SIZE).readUInt32LE());
+  fs.closeSync(CONTROL_FD);
+  return parseRequest(body.toString());
+}
+
+function readExactly(size) {
+  const buffer = Buffer.alloc(size);
+  for (let filled = 0; filled < size; ) {
+    const count = fs.readSync(CONTROL_FD, buffer, filled, size - filled);
+    if (count === 0) {
+      process.exit(0);
+    }
+    filled += count;
+  }
+  return buffer;
+}
+
+function parseRequest(body) {
+  const request = { argv: [], env: {}, options: new Map(), isCold: false };
+  for (const field of body.split("\0")) {
+    const text = field.slice(1);
+    if (field[0] === "A") {
+      request.argv.push(text);
+    } else if (field[0] === "E") {
+      const [name, value] = splitPair(text);
+      request.env[name] = value;
+    } else if (field[0] === "O") {
+      request.options.set(...splitPair(text));
+    }
+  }
+  return request;
+}
+
+function splitPair(text) {
+  const at = text.indexOf("=");
+  return at < 0 ? [text, ""] : [text.slice(0, at), text.slice(at + 1)];
+}
+
+/** Node looked for a package.json before the job's files came, and remembers finding none. */
+function needsNewProcess(request) {
+  if (request.isCold || !fs.existsSync("package.json")) {
+    return false;
+  }
+  try {
+    const { type, imports, exports } = JSON.parse(fs.readFileSync("package.json", "utf8"));
+    return Boolean(type || imports || exports);
+  } catch {
+    return true;
+  }
+}
+
+/** Runs the job in a child and ends as that does: Node has no exec. */
+function runInNewProcess(request) {
+  const { spawnSync } = require("node:child_process");
+  const { status, signal } = spawnSync(process.execPath, [...process.execArgv, ...request.argv], {
+    env: { ...process.env, [HANDED_OVER]: JSON.stringify([...request.options]) },
+    stdio: "inherit",
+  });
+  if (signal) {
+    process.kill(process.pid, signal);
+  }
+  process.exit(status ?? 1);
+}
+
+module.exports = { receiveRequest, needsNewProcess, runInNewProcess };

@@ -1,0 +1,43 @@
+"""Getting the launcher into a new interpreter, and out of the program's sight."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import START_UP_MODULES
+
+PROGRAM = "/sandbox/main.py"
+LAUNCHER_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+
+def exec_python(argv: list[str], env: dict[str, str]) -> None:
+    """Become `python3 ARGV...`, which imports our sitecustomize first."""
+    path = [LAUNCHER_FOLDER, env["PYTHONPATH"]] if "PYTHONPATH" in env else [LAUNCHER_FOLDER]
+    env = {**env, "PYTHONPATH": os.pathsep.join(path)}
+    os.execve(sys.executable, [sys.executable, *argv], env)
+
+
+def leave_path() -> None:
+    """Undo what exec_python added to the search path."""
+    _, separator, original = os.environ.pop("PYTHONPATH").partition(os.pathsep)
+    if separator:
+        os.environ["PYTHONPATH"] = original
+    sys.path.remove(LAUNCHER_FOLDER)
+    for folder in list(sys.path_importer_cache):
+        if folder.startswith(LAUNCHER_FOLDER):
+            del sys.path_importer_cache[folder]
+
+
+def forget_imports() -> None:
+    """Unlist the launcher and all that it imported, so that a job's files can take the names."""
+    for name in set(sys.modules) - START_UP_MODULES:
+        del sys.modules[name]
+
+
+def import_image_sitecustomize() -> None:
+    """Import the sitecustomize that ours stood in front of, if there is one."""
+    import site
+
+    del sys.modules["sitecustomize"]
+    site.execsitecustomize()

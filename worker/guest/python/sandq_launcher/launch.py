@@ -1,0 +1,56 @@
+"""Prepare this interpreter for one job: as a child of the fork server, or cold."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from . import figures, interpreter, outcome, reports, server, shutdown, spare, warmup
+
+# Carries the job's options into a cold interpreter.
+COLD_OPTIONS = "SANDQ_COLD_OPTIONS"
+
+
+def launch() -> None:
+    """Return when the interpreter may run the program."""
+    main = vars(sys.modules["__main__"])
+    # Registered before any other handler, so that it runs after them all.
+    atexit.register(finish, main)
+    interpreter.leave_path()
+    interpreter.forget_imports()
+    interpreter.import_image_sitecustomize()
+    sys.meta_path.insert(0, figures.collector)
+    # A job that is killed keeps every line that it finished.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+    cold_options = os.environ.pop(COLD_OPTIONS, None)
+    options = await_job(main) if cold_options is None else cold_options.split(",")
+    reports.begin(main, has_input="input" in options)
+    figures.collector.wanted = "figures" in options
+
+
+def await_job(main: dict[str, object]) -> list[str]:
+    """Be the fork server. Return a job's options, in the child that is to run it."""
+    warmup.warm_server(os.environ.pop("SANDQ_PRELOAD", "").split(","))
+    shadowable = spare.shadowable_names()
+    outcome.watch_system_exit()
+    shutdown.freeze()
+    server.serve()
+
+    warmup.warm_spare(main, shadowable)
+    request = spare.receive()
+    if spare.needs_cold_start(request, shadowable):
+        env = {**os.environ, **request.env, COLD_OPTIONS: ",".join(request.options)}
+        interpreter.exec_python(request.argv, env)
+    spare.adopt(request)
+    return request.options
+
+
+def finish(main: dict[str, object]) -> None:
+    if not reports.in_main_process():
+        shutdown.hasten(main, None)
+        return
+    error = outcome.uncaught_exception(main)
+    reports.write_all(main, error)
+    shutdown.hasten(main, outcome.exit_code(main, error))

@@ -1,0 +1,63 @@
+"""The fork server: makes a spare whenever init asks, and never sees a job's data."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+
+from . import libc
+
+CONTROL_FD = 3
+JOB_ID = 65534
+# stdin, stdout, stderr and the spare's own control socket.
+SPARE_FDS = 4
+FD_SIZE = 4
+
+
+def serve() -> None:
+    """Return in each child, once it has the job's descriptors and identity."""
+    control = _socket.socket(fileno=CONTROL_FD)
+    control.send(b"R")
+    while fds := receive_fds(control):
+        pid = fork()
+        if pid == 0:
+            control.detach()
+            become_spare(fds)
+            return
+        for fd in fds:
+            os.close(fd)
+        _, status, usage = os.wait4(pid, 0)
+        control.send(b"%d %d" % (status, usage.ru_maxrss))
+    os._exit(0)
+
+
+def receive_fds(control: _socket.socket) -> list[int]:
+    """The next spare's descriptors; none once init has gone."""
+    _, ancillary, _, _ = control.recvmsg(1, _socket.CMSG_SPACE(SPARE_FDS * FD_SIZE))
+    return memoryview(ancillary[0][2]).cast("i").tolist() if ancillary else []
+
+
+def fork() -> int:
+    """Fork without the warning that a preloaded library's threads would cause."""
+    stderr, sys.stderr = sys.stderr, None
+    try:
+        return os.fork()
+    finally:
+        sys.stderr = stderr
+
+
+def become_spare(fds: list[int]) -> None:
+    for target, fd in enumerate(fds):
+        os.dup2(fd, target)
+        os.close(fd)
+    os.setsid()
+    # When memory or CPU runs out, the job must lose to init and to this server.
+    score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+    os.write(score, b"1000")
+    os.close(score)
+    os.setpriority(os.PRIO_PROCESS, 0, 19)
+    os.setgroups([])
+    os.setresgid(JOB_ID, JOB_ID, JOB_ID)
+    os.setresuid(JOB_ID, JOB_ID, JOB_ID)
+    libc.set_dumpable()

@@ -1,0 +1,83 @@
+"""Ending the job's process at once, wherever the program could not tell the difference.
+
+Tearing an interpreter down writes to every page that it shares with the fork server,
+which costs several times what most programs do.
+"""
+
+from __future__ import annotations
+
+import builtins
+import gc
+import io
+import sys
+from _weakref import ref
+from os import _exit
+from types import GeneratorType
+
+from . import libc
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The program may have replaced builtins by the time that this module's functions run.
+__builtins__ = dict(vars(builtins))
+
+STDOUT, STDERR = sys.stdout, sys.stderr
+FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+
+
+class Witness:
+    """Goes missing from gc.get_objects() if the program hides its objects with gc.freeze()."""
+
+
+witnesses: list[Witness] = []
+
+
+def freeze() -> None:
+    """Put what the server has loaded out of the collector's reach, and so keep it shared."""
+    gc.collect()
+    gc.freeze()
+    witnesses.append(Witness())
+
+
+def hasten(main: dict[str, object], code: int | None) -> None:
+    """Exit with the code, or return and let the interpreter finalise."""
+    try:
+        if code is not None and flush_if_nothing_else_is_due(main):
+            _exit(code)
+    except Exception:  # noqa: BLE001, S110
+        pass  # The interpreter meets the same failure, and reports it in its own way.
+    # Frozen objects can hold the program's, which must now be collected.
+    gc.unfreeze()
+
+
+def flush_if_nothing_else_is_due(main: dict[str, object]) -> bool:
+    if sys.stdout is not STDOUT or sys.stderr is not STDERR:
+        return False
+    pending = pending_finalisers(main)
+    if pending is None or any(type(item) not in FILE_TYPES for item in pending):
+        return False
+    for file in (STDOUT, STDERR, *pending):
+        file.flush()
+    libc.flush_streams()
+    return True
+
+
+def pending_finalisers(main: dict[str, object]) -> list[Any] | None:
+    """The job's objects whose destruction could have an effect; None if there is no telling."""
+    objects = gc.get_objects()
+    kinds = set(map(type, objects))
+    if Witness not in kinds:
+        return None
+    suspects = {kind for kind in kinds if kind is ref or hasattr(kind, "__del__")}
+    return [item for item in objects if type(item) in suspects and not is_inert(item, main)]
+
+
+def is_inert(item: Any, main: dict[str, object]) -> bool:
+    if type(item) is ref:
+        # Libraries use callbacks to prune their caches; the program's may print.
+        return getattr(item.__callback__, "__globals__", None) is not main
+    if type(item) is GeneratorType:
+        return item.gi_frame is None
+    return type(item) in FILE_TYPES and (item.closed or not item.writable())

@@ -1,0 +1,84 @@
+"""A spare's side of the handover: read the job's request, and take on its identity."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .interpreter import PROGRAM
+from .server import CONTROL_FD
+
+LENGTH_SIZE = 4
+MODULE_SUFFIXES = ("", "py", "pyc", "so")
+# Variables that the loader, the interpreter or a preloaded library has read already.
+START_UP_VARIABLES = (
+    *("PYTHON", "LC_", "LANG", "TZ", "HOME", "TMPDIR", "LD_", "MALLOC_", "GLIBC_", "OPENSSL_"),
+    *("OMP_", "OPENBLAS_", "GOTO_", "MKL_", "NPY_", "NUMPY_", "NUMEXPR_", "PANDAS_"),
+    *("MPL", "MATPLOTLIB", "XDG_", "DISPLAY"),
+)
+
+
+class Request:
+    """What init says of a job: NUL-terminated fields, each starting with a tag."""
+
+    def __init__(self, body: bytes) -> None:
+        self.argv: list[str] = []
+        self.env: dict[str, str] = {}
+        self.options: list[str] = []
+        for field in os.fsdecode(body).split("\0"):
+            tag, text = field[:1], field[1:]
+            if tag == "A":
+                self.argv.append(text)
+            elif tag == "E":
+                name, _, value = text.partition("=")
+                self.env[name] = value
+            elif tag == "O":
+                self.options.append(text)
+
+
+def receive() -> Request:
+    """Say that we are ready, and wait for the job."""
+    os.write(CONTROL_FD, b"R")
+    body = read_exactly(int.from_bytes(read_exactly(LENGTH_SIZE), "little"))
+    os.close(CONTROL_FD)
+    return Request(body)
+
+
+def read_exactly(size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        chunk = os.read(CONTROL_FD, size - len(data))
+        if not chunk:
+            os._exit(0)
+        data += chunk
+    return data
+
+
+def shadowable_names() -> frozenset[str]:
+    """Names which, as a job's own file, should have been found before what is loaded."""
+    names = {name.partition(".")[0] for name in sys.modules}
+    if "matplotlib" in names:
+        names.add("matplotlibrc")
+    return frozenset(names)
+
+
+def needs_cold_start(request: Request, shadowable: frozenset[str]) -> bool:
+    """Whether a new interpreter would treat this job differently from a warm one."""
+    if request.argv[0] != PROGRAM:
+        return True
+    for name, value in request.env.items():
+        if name.startswith(START_UP_VARIABLES) and os.environ.get(name) != value:
+            return True
+    for entry in os.listdir():
+        stem, _, rest = entry.partition(".")
+        if stem in shadowable and rest.rpartition(".")[2] in MODULE_SUFFIXES:
+            return True
+    return False
+
+
+def adopt(request: Request) -> None:
+    sys.argv[:] = request.argv
+    if sys.version_info >= (3, 10):
+        sys.orig_argv[1:] = request.argv
+    for name, value in request.env.items():
+        os.environ[name] = value

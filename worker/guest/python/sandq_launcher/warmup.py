@@ -1,0 +1,93 @@
+"""Work done ahead of a job: once in the server, and a little in each spare."""
+
+from __future__ import annotations
+
+import io
+import os
+import site
+import sys
+
+from . import shutdown, spare
+from .interpreter import PROGRAM
+from .server import JOB_ID
+
+# What short programs import most, and what printing a traceback needs.
+STANDARD_MODULES = (
+    *("typing", "re", "collections", "itertools", "functools", "math", "json", "string"),
+    *("random", "heapq", "bisect", "copy", "traceback", "linecache", "tokenize", "ast"),
+)
+SAMPLE_PROGRAM = """
+def sample(items, scale=1.5):
+    for index, item in enumerate(items):
+        if index % 2 == 0 and item:
+            yield f"{item}: {index * scale}"
+assert [text for text in sample(["a", "b"])] != {"key": (1, None)}, "message"
+print(end="")
+"""
+
+
+def warm_server(preloads: list[str]) -> None:
+    reopen_stdin()
+    # As the job's user, so that init can remove any cache that a library writes.
+    os.setegid(JOB_ID)
+    os.seteuid(JOB_ID)
+    for name in (*STANDARD_MODULES, *filter(None, preloads)):
+        preload(name)
+    if "matplotlib.pyplot" in sys.modules:
+        warm_matplotlib()
+    finish_start_up()
+    os.seteuid(0)
+    os.setegid(0)
+    sys.stdout.flush()
+    sys.stderr.flush()
+
+
+def reopen_stdin() -> None:
+    """Make sys.stdin anew on a pipe: it remembers that /dev/null could seek."""
+    reader, writer = os.pipe()
+    os.dup2(reader, 0)
+    os.close(reader)
+    os.close(writer)
+    raw = io.FileIO(0, closefd=False)
+    raw.name = "<stdin>"
+    stdin = io.TextIOWrapper(io.BufferedReader(raw), sys.stdin.encoding, sys.stdin.errors, "\n")
+    vars(stdin)["mode"] = "r"
+    vars(sys).update(stdin=stdin, __stdin__=stdin)
+
+
+def preload(name: str) -> None:
+    """Import a module. If that fails, the job's own import will say why."""
+    try:
+        __import__(name)
+    except Exception:  # noqa: BLE001
+        return
+
+
+def warm_matplotlib() -> None:
+    """Load what the first plot would: the backend, the fonts and the PNG writer."""
+    pyplot = sys.modules["matplotlib.pyplot"]
+    pyplot.get_backend()
+    figure = pyplot.Figure(figsize=(1, 1))
+    figure.subplots().plot([0, 1])
+    figure.savefig(io.BytesIO(), format="png")
+
+
+def finish_start_up() -> None:
+    """Do, once, the two searches that lie between sitecustomize and the program."""
+    if site.ENABLE_USER_SITE:
+        site.execusercustomize()
+        site.execusercustomize = lambda: None
+    # The answer that the interpreter gets when it asks whether main.py is a zip file.
+    sys.path_importer_cache[PROGRAM] = None  # type: ignore[assignment]
+
+
+def warm_spare(main: dict[str, object], shadowable: frozenset[str]) -> None:
+    # Unlike `random`, numpy does not reseed itself after a fork.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    # A rehearsal takes the page faults that the job would, before its clock starts.
+    request = spare.Request(b"A%s\0" % PROGRAM.encode())
+    spare.needs_cold_start(request, shadowable)
+    spare.adopt(request)
+    exec(SAMPLE_PROGRAM, {})  # noqa: S102
+    shutdown.flush_if_nothing_else_is_due(main)

@@ -1,0 +1,24 @@
+"""The launcher's entry point, imported by `site` while the interpreter starts.
+
+The fork server never leaves this import. Each of its children does, and then the
+interpreter itself runs main.py: so tracebacks, encodings, recursion depth and exit codes
+are the real ones, with no frame of ours beneath the program.
+"""
+
+import os
+import sys
+
+try:
+    from sandq_launcher.launch import launch
+
+    launch()
+except BaseException:  # noqa: BLE001
+    # `site` would carry on and run main.py, perhaps as root.
+    try:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(os.EX_SOFTWARE)
+
+if "sitecustomize" not in sys.modules:
+    # The image has none of its own, and this is how `site` expects to hear of it.
+    raise ImportError(name="sitecustomize")
