@@ -18,6 +18,7 @@ LAYERS = [
     "audit",
     "docker",
     "job",
+    "config",
     "guest",
     "common",
 ]
