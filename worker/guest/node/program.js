@@ -15,7 +15,13 @@ const MODULE_SYNTAX =
 function prepareProgram(path, compiledPath) {
   const source = fs.readFileSync(compiledPath ?? path, "utf8").replace(/^\uFEFF/, "");
   const isCompiled = compiledPath !== undefined;
-  const program = { path, source, isCompiled, isModule: false, readResult: () => globalThis.result };
+  const program = {
+    path,
+    source,
+    isCompiled,
+    isModule: false,
+    readResult: () => globalThis.result,
+  };
   const shape = shapeOf(source);
   if (isCompiled) {
     require("./typescript.js").supportTypeScript(program);
@@ -45,7 +51,10 @@ function shapeOf(source) {
 }
 
 function isModuleSyntax(source, error) {
-  if (MODULE_SYNTAX.test(error) || COMMONJS_PARAMETERS.some((name) => error.includes(`'${name}'`))) {
+  if (
+    MODULE_SYNTAX.test(error) ||
+    COMMONJS_PARAMETERS.some((name) => error.includes(`'${name}'`))
+  ) {
     return true;
   }
   // Inside an expression, a top-level `await` gives errors that do not name it.
@@ -63,7 +72,9 @@ function syntaxError(source) {
 
 function isInModulePackage() {
   try {
-    return fs.existsSync("package.json") && JSON.parse(fs.readFileSync("package.json")).type === "module";
+    return (
+      fs.existsSync("package.json") && JSON.parse(fs.readFileSync("package.json")).type === "module"
+    );
   } catch {
     return false;
   }

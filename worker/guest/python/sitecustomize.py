@@ -12,7 +12,7 @@ try:
     from sandq_launcher.launch import launch
 
     launch()
-except BaseException:  # noqa: BLE001
+except BaseException:
     # `site` would carry on and run main.py, perhaps as root.
     try:
         sys.excepthook(*sys.exc_info())

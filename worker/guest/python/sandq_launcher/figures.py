@@ -91,7 +91,7 @@ class Collector:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 self.savefig(figure, png, format="png")
-        except Exception:  # noqa: BLE001
+        except Exception:
             return None
         finally:
             logging.disable(level)

@@ -31,7 +31,8 @@ def leave_path() -> None:
 
 def forget_imports() -> None:
     """Unlist the launcher and all that it imported, so that a job's files can take the names."""
-    for name in set(sys.modules) - START_UP_MODULES:
+    # Built-in modules stay: no file can shadow them, and some keep state that we rely on.
+    for name in set(sys.modules) - START_UP_MODULES - set(sys.builtin_module_names):
         del sys.modules[name]
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The program may have replaced builtins by the time that this module's functions run.
-__builtins__ = dict(vars(builtins))
+globals()["__builtins__"] = dict(vars(builtins))
 
 # No broker carries more, so encoding stops there.
 MAX_BYTES = 16 << 20
@@ -73,7 +73,7 @@ def dump(value: object, fd: int) -> None:
 def text_of(value: object) -> str:
     try:
         return str(value)
-    except BaseException:  # noqa: BLE001
+    except BaseException:
         return f"<{type(value).__name__}>"
 
 

@@ -38,7 +38,9 @@ def await_job(main: dict[str, object]) -> list[str]:
     shutdown.freeze()
     server.serve()
 
-    warmup.warm_spare(main, shadowable)
+    warmup.reseed()
+    spare.announce()
+    warmup.rehearse(main, shadowable)
     request = spare.receive()
     if spare.needs_cold_start(request, shadowable):
         env = {**os.environ, **request.env, COLD_OPTIONS: ",".join(request.options)}

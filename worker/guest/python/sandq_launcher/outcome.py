@@ -9,7 +9,7 @@ import sys
 from .interpreter import PROGRAM
 
 # The program may have replaced builtins by the time that this module's functions run.
-__builtins__ = dict(vars(builtins))
+globals()["__builtins__"] = dict(vars(builtins))
 
 RETURN_OPCODE = compile("", "", "exec").co_code[-2]
 C_INT_LIMIT = 1 << 31

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from types import TracebackType
 
 # The program may have replaced builtins by the time that this module's functions run.
-__builtins__ = dict(vars(builtins))
+globals()["__builtins__"] = dict(vars(builtins))
 
 FOLDER = "/run/sandq/"
 MESSAGE_LIMIT = 4096
@@ -64,7 +64,7 @@ def write(name: str, value: object) -> None:
             jsontext.dump(value, fd)
         except (jsontext.TooLargeError, OSError):
             ftruncate(fd, OVERSIZE)
-    except BaseException:  # noqa: BLE001
+    except BaseException:
         unlink(FOLDER + name)
     close(fd)
 

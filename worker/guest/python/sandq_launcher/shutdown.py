@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The program may have replaced builtins by the time that this module's functions run.
-__builtins__ = dict(vars(builtins))
+globals()["__builtins__"] = dict(vars(builtins))
 
 STDOUT, STDERR = sys.stdout, sys.stderr
 FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
@@ -46,7 +46,7 @@ def hasten(main: dict[str, object], code: int | None) -> None:
     try:
         if code is not None and flush_if_nothing_else_is_due(main):
             _exit(code)
-    except Exception:  # noqa: BLE001, S110
+    except Exception:
         pass  # The interpreter meets the same failure, and reports it in its own way.
     # Frozen objects can hold the program's, which must now be collected.
     gc.unfreeze()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from select import select
 
 from .interpreter import PROGRAM
 from .server import CONTROL_FD
@@ -36,9 +37,15 @@ class Request:
                 self.options.append(text)
 
 
-def receive() -> Request:
-    """Say that we are ready, and wait for the job."""
+def announce() -> None:
     os.write(CONTROL_FD, b"R")
+
+
+def job_is_waiting() -> bool:
+    return bool(select([CONTROL_FD], [], [], 0)[0])
+
+
+def receive() -> Request:
     body = read_exactly(int.from_bytes(read_exactly(LENGTH_SIZE), "little"))
     os.close(CONTROL_FD)
     return Request(body)
@@ -78,7 +85,7 @@ def needs_cold_start(request: Request, shadowable: frozenset[str]) -> bool:
 
 def adopt(request: Request) -> None:
     sys.argv[:] = request.argv
-    if sys.version_info >= (3, 10):
+    if hasattr(sys, "orig_argv"):
         sys.orig_argv[1:] = request.argv
     for name, value in request.env.items():
         os.environ[name] = value

@@ -59,7 +59,7 @@ def preload(name: str) -> None:
     """Import a module. If that fails, the job's own import will say why."""
     try:
         __import__(name)
-    except Exception:  # noqa: BLE001
+    except Exception:
         return
 
 
@@ -78,16 +78,22 @@ def finish_start_up() -> None:
         site.execusercustomize()
         site.execusercustomize = lambda: None
     # The answer that the interpreter gets when it asks whether main.py is a zip file.
-    sys.path_importer_cache[PROGRAM] = None  # type: ignore[assignment]
+    sys.path_importer_cache[PROGRAM] = None
 
 
-def warm_spare(main: dict[str, object], shadowable: frozenset[str]) -> None:
-    # Unlike `random`, numpy does not reseed itself after a fork.
+def reseed() -> None:
+    """Unlike `random`, numpy does not reseed itself after a fork."""
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
-    # A rehearsal takes the page faults that the job would, before its clock starts.
-    request = spare.Request(b"A%s\0" % PROGRAM.encode())
-    spare.needs_cold_start(request, shadowable)
-    spare.adopt(request)
-    exec(SAMPLE_PROGRAM, {})  # noqa: S102
-    shutdown.flush_if_nothing_else_is_due(main)
+
+
+def rehearse(main: dict[str, object], shadowable: frozenset[str]) -> None:
+    """Take the page faults that the job would, but only for as long as none is waiting."""
+    if not spare.job_is_waiting():
+        request = spare.Request(b"A%s\0" % PROGRAM.encode())
+        spare.needs_cold_start(request, shadowable)
+        spare.adopt(request)
+    if not spare.job_is_waiting():
+        exec(SAMPLE_PROGRAM, {})
+    if not spare.job_is_waiting():
+        shutdown.flush_if_nothing_else_is_due(main)
