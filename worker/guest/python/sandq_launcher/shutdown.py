@@ -11,6 +11,7 @@ import gc
 import io
 import sys
 from _weakref import ref
+from opcode import opmap
 from os import _exit
 from types import GeneratorType
 
@@ -25,6 +26,8 @@ globals()["__builtins__"] = dict(vars(builtins))
 
 STDOUT, STDERR = sys.stdout, sys.stderr
 FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+# Starts every `except`, `finally` and `with` handler, since Python 3.11.
+HANDLER_OPCODE = opmap.get("PUSH_EXC_INFO")
 
 
 class Witness:
@@ -79,5 +82,12 @@ def is_inert(item: Any, main: dict[str, object]) -> bool:
         # Libraries use callbacks to prune their caches; the program's may print.
         return getattr(item.__callback__, "__globals__", None) is not main
     if type(item) is GeneratorType:
-        return item.gi_frame is None
+        return item.gi_frame is None or not could_clean_up(item)
     return type(item) in FILE_TYPES and (item.closed or not item.writable())
+
+
+def could_clean_up(generator: Any) -> bool:
+    """Whether closing a suspended generator might run any of its code."""
+    if HANDLER_OPCODE is None or generator.gi_yieldfrom is not None:
+        return True
+    return HANDLER_OPCODE in generator.gi_code.co_code[::2]
