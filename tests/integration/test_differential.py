@@ -27,8 +27,8 @@ ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "OPENBLAS_NUM_THREADS": "1",
 }
-# Unpacks the files, and runs the command in $@ on real pipes of the user's own, as sandq does.
-# Its last stage is a builtin's subshell, so the shell has no death by signal to announce.
+# Unpacks the files, and runs the command in $@ with stdin and stdout on pipes of the user's own,
+# as sandq does. The shell's own stderr is dropped, since it announces a death by signal.
 PLAIN_RUN = """
 find /sandbox -mindepth 1 -delete; tar -xmC /tmp/job --no-overwrite-dir
 cp -r /tmp/job/files/. /sandbox; cd /sandbox; input=$(cat /tmp/job/stdin; echo .)
