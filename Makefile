@@ -1,0 +1,79 @@
+BUILD ?= build
+CFLAGS ?= -O2 -g
+LIBRARIES := librabbitmq libcurl libcjson libpq libconfig libcrypto libarchive libmicrohttpd
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 $(if $(WERROR),-Werror)
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iworker
+# As system headers, so that their warnings are not ours.
+LIBRARY_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+HARDENING := -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
+	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=2)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
+
+SOURCES := $(wildcard common/*.c worker/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/embedded.o
+INIT_SOURCES := $(wildcard worker/guest/*.c worker/guest/init/*.c) \
+	$(addprefix common/,base.c buf.c clock.c error.c glob.c)
+INIT_OBJECTS := $(INIT_SOURCES:%.c=$(BUILD)/guest-obj/%.o)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+LAUNCHERS := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js'))
+TABLES := $(sort $(wildcard sql/*.sql config/*.cfg))
+
+.PHONY: all sanitized unit-tests test demo bench lint print-cflags clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/sandq
+
+$(BUILD)/sandq: $(BUILD)/obj/worker/main.o $(BUILD)/libsandq.a
+	$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/libsandq.a: $(OBJECTS)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) $(LIBRARY_FLAGS) $(SANITIZERS) -c -o $@ $<
+
+# init is static, so that it runs in any image; that rules out the sanitizers.
+$(BUILD)/init: $(INIT_OBJECTS)
+	@$(CC) -static -s -Wl,--gc-sections -o $@ $^
+
+$(BUILD)/guest-obj/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "cc $< (guest)"
+	@$(COMPILE) -ffunction-sections -c -o $@ $<
+
+$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(LAUNCHERS) $(TABLES)
+	@scripts/embed guest/init=$(BUILD)/init $(foreach f,$(LAUNCHERS) $(TABLES),$(f:worker/%=%)=$f) >$@
+
+$(BUILD)/obj/embedded.o: $(BUILD)/embedded.c
+	@mkdir -p $(@D)
+	@$(COMPILE) -c -o $@ $<
+
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libsandq.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ $(LIBS) -lcmocka
+
+unit-tests: $(UNIT_TESTS)
+
+sanitized:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
+		CFLAGS='-O1 -g' all unit-tests
+
+test demo bench lint:
+	@scripts/$@
+
+print-cflags:
+	@echo $(SOURCE_FLAGS) $(LIBRARY_FLAGS)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj $(BUILD)/guest-obj -name '*.d' 2>/dev/null)

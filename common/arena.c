@@ -1,0 +1,34 @@
+#include "common/arena.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct arena_block {
+    struct arena_block *next;
+    max_align_t bytes[];
+};
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    struct arena_block *block = must_alloc(sizeof *block + size);
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return block->bytes;
+}
+
+char *arena_copy(struct arena *arena, struct span bytes)
+{
+    char *copy = arena_alloc(arena, bytes.len + 1);
+    if (bytes.len)
+        memcpy(copy, bytes.data, bytes.len);
+    return copy;
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->blocks) {
+        struct arena_block *block = arena->blocks;
+        arena->blocks = block->next;
+        free(block);
+    }
+}

@@ -1,0 +1,15 @@
+/* Many allocations with one lifetime. Start with {0}. */
+#pragma once
+
+#include "common/base.h"
+
+struct arena {
+    struct arena_block *blocks;
+};
+
+/* Zeroed. */
+void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
+/* A copy, with a NUL after it. */
+char *arena_copy(struct arena *arena, struct span bytes) __attribute__((returns_nonnull));
+void arena_free(struct arena *arena);
+#define AUTO_ARENA __attribute__((cleanup(arena_free)))

@@ -1,0 +1,13 @@
+/* Finds the known name that a misspelt one was probably meant to be. */
+#pragma once
+
+#include "common/base.h"
+
+/* Start with {.given = the unknown name}, then offer each known one. */
+struct nearest {
+    const char *given;
+    const char *name;
+    size_t distance;
+};
+
+void nearest_offer(struct nearest *nearest, const char *known);

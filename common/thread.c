@@ -1,0 +1,62 @@
+#include "common/thread.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+static void require(bool worked, const char *what)
+{
+    if (!worked) {
+        fprintf(stderr, "sandq: cannot create %s; raise this process's limits\n", what);
+        abort();
+    }
+}
+
+pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, run, argument) == 0, "a thread");
+    pthread_setname_np(thread, name);
+    return thread;
+}
+
+pthread_mutex_t *mutex_acquire(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    return mutex;
+}
+
+void mutex_release(pthread_mutex_t **mutex)
+{
+    pthread_mutex_unlock(*mutex);
+}
+
+bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ms)
+{
+    struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
+    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+int bell_create(void)
+{
+    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    require(bell >= 0, "a descriptor");
+    return bell;
+}
+
+void bell_ring(int bell)
+{
+    eventfd_write(bell, 1);
+}
+
+void bell_clear(int bell)
+{
+    eventfd_t rings = 0;
+    eventfd_read(bell, &rings);
+}
+
+bool fd_wait_readable(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
+}

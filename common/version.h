@@ -1,0 +1,3 @@
+#pragma once
+
+#define SANDQ_VERSION "0.1.0"
