@@ -1,0 +1,164 @@
+#include "config/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/buf.h"
+#include "common/embedded.h"
+#include "config/table.h"
+
+double limits_get(const struct limits *limits, const struct setting *limit)
+{
+    const void *slot = (const char *)limits + limit->offset;
+    return limit->type == SETTING_REAL ? *(const double *)slot : *(const uint32_t *)slot;
+}
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static bool read_defaults(const struct settings *settings, struct error *err)
+{
+    for (const struct embedded_file *file = embedded_files; file->name; file++)
+        if (starts_with(file->name, "config/") &&
+            !settings_read(settings, file->name, file->content, err))
+            return false;
+    return true;
+}
+
+static bool read_file(const struct settings *settings, const char *path, struct error *err)
+{
+    AUTO_BUF struct buf text = {.max = MIB};
+    if (!buf_read_file(&text, path))
+        return error_set(err, ERR_INVALID, "cannot read the settings file %s: %m", path);
+    return settings_read(settings, path, buf_span(&text), err);
+}
+
+static bool apply(const struct settings *settings, const struct config_override *overrides,
+                  size_t count, struct error *err)
+{
+    for (const struct config_override *it = overrides; count--; it++)
+        if (it->value && !settings_set(settings, it->path, it->value, err))
+            return error_wrap(err, "%s", it->flag);
+    return true;
+}
+
+static bool read_environment(const struct settings *settings, struct error *err)
+{
+    char docker_folder[PATH_MAX];
+    text_format(docker_folder, sizeof docker_folder, "%s/.docker", variable("HOME") ?: "");
+    const char *cert_path = variable("DOCKER_CERT_PATH") ?: docker_folder;
+    const struct config_override others[] = {
+        {"SANDQ_CONCURRENCY", "worker.concurrency", variable("SANDQ_CONCURRENCY")},
+        {"DOCKER_HOST", "docker.host", variable("DOCKER_HOST")},
+        {"DOCKER_CERT_PATH", "docker.cert_path", variable("DOCKER_TLS_VERIFY") ? cert_path : NULL},
+    };
+    return apply(settings, others, ARRAY_LEN(others), err) &&
+           settings_read_environment(settings, "SANDQ", err);
+}
+
+static bool link_language(const struct config *config, struct language *language, struct error *err)
+{
+    if (!language->image || !*language->image || !language->file || !*language->file)
+        return error_set(err, ERR_INVALID, "needs `image` and `file`");
+    if (!language->launcher_name || !*language->launcher_name)
+        return language->run.count || error_set(err, ERR_INVALID, "needs `run` or `launcher`");
+    language->launcher = rows_find(&config->launchers, language->launcher_name);
+    if (!language->launcher || !language->launcher->argv.count)
+        return error_set(err, ERR_INVALID, "`launchers` has no row \"%s\" with an `argv`",
+                         language->launcher_name);
+    return true;
+}
+
+static bool check_rows(const struct config *config, struct error *err)
+{
+    for (size_t i = 0; i < config->languages.count; i++) {
+        struct language *language = config->languages.items[i];
+        if (!link_language(config, language, err))
+            return error_wrap(err, "languages.%s", language->name);
+    }
+    for (size_t i = 0; i < config->registries.count; i++) {
+        const struct registry *registry = config->registries.items[i];
+        if (!registry->server || !registry->username || !registry->password)
+            return error_set(err, ERR_INVALID,
+                             "registries.%s: needs `server`, `username` and `password`",
+                             registry->name);
+    }
+    return true;
+}
+
+static bool check_values(const struct config *config, struct error *err)
+{
+    for (const struct setting *limit = limit_settings; limit->name; limit++)
+        if (limits_get(&config->limits, limit) > limits_get(&config->ceilings, limit))
+            return error_set(err, ERR_INVALID,
+                             "limits.%s (%.15g) is above ceilings.%s (%.15g); change one of them",
+                             limit->name, limits_get(&config->limits, limit), limit->name,
+                             limits_get(&config->ceilings, limit));
+    size_t prefix_len = strlen(config->queue.prefix);
+    if (prefix_len == 0 || prefix_len > 200)
+        return error_set(err, ERR_INVALID, "queue.prefix must have 1 to 200 bytes");
+    if (config->pool.max_containers < config->worker.concurrency)
+        return error_set(err, ERR_INVALID, "pool.max_containers must be at least the %u slots",
+                         config->worker.concurrency);
+    return true;
+}
+
+static void fill_automatic_values(struct config *config)
+{
+    struct worker_config *worker = &config->worker;
+    if (worker->concurrency == 0)
+        worker->concurrency = (uint32_t)MIN(2 * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), 256);
+    worker->reserved_slots = MIN(worker->reserved_slots, worker->concurrency - 1);
+    if (config->pool.max_containers == 0)
+        config->pool.max_containers = 3 * worker->concurrency + 8;
+}
+
+bool config_load(struct config *config, const char *file, const struct config_override *overrides,
+                 size_t override_count, struct error *err)
+{
+    *config = (struct config){0};
+    struct settings settings = {config_table, config, &config->arena};
+    file = file ?: variable("SANDQ_CONFIG");
+    if (!read_defaults(&settings, err) || (file && !read_file(&settings, file, err)) ||
+        !read_environment(&settings, err) || !apply(&settings, overrides, override_count, err))
+        return false;
+    fill_automatic_values(config);
+    return check_rows(config, err) && check_values(config, err);
+}
+
+void config_free(struct config *config)
+{
+    arena_free(&config->arena);
+}
+
+size_t config_max_message(const struct config *config)
+{
+    return config->queue.max_message_mb * MIB;
+}
+
+static bool answers_to(const struct language *language, const char *name)
+{
+    for (size_t i = 0; i < language->aliases.count; i++)
+        if (strcasecmp(language->aliases.items[i], name) == 0)
+            return true;
+    return strcasecmp(language->name, name) == 0;
+}
+
+const struct language *config_find_language(const struct config *config, const char *name,
+                                            struct error *err)
+{
+    for (size_t i = 0; i < config->languages.count; i++)
+        if (answers_to(config->languages.items[i], name))
+            return config->languages.items[i];
+
+    error_format(err, ERR_INVALID, "unknown language \"%.40s\"; use one of", name);
+    for (size_t i = 0; i < config->languages.count; i++) {
+        const struct language *language = config->languages.items[i];
+        error_suffix(err, "%s %s", i ? "," : "", language->name);
+    }
+    return NULL;
+}

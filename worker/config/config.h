@@ -1,0 +1,93 @@
+/* Everything that an operator can set. config/sandq.cfg gives each meaning and default. */
+#pragma once
+
+#include "common/settings.h"
+
+struct limits {
+    uint32_t timeout_ms, total_timeout_ms, memory_mb, pids, disk_mb, output_bytes;
+    double cpus;
+};
+
+/* Names, types and widest ranges of the limits, for jobs as for settings. */
+extern const struct setting limit_settings[];
+double limits_get(const struct limits *limits, const struct setting *limit);
+
+struct launcher {
+    const char *name;
+    unsigned mode; /* enum launch_mode */
+    struct strings argv, env, preload, cold_env;
+    uint32_t threads;
+};
+
+struct language {
+    const char *name;
+    struct strings aliases, run, compile;
+    const char *image, *file;
+    const char *launcher_name, *compiled, *tool; /* Each may be NULL. */
+    const struct launcher *launcher;
+};
+
+struct registry {
+    const char *name, *server, *username, *password;
+};
+
+struct config {
+    struct amqp_config {
+        const char *url, *ca_file, *cert_file, *key_file;
+        uint32_t heartbeat_s;
+    } amqp;
+    struct queue_config {
+        const char *prefix;
+        uint32_t max_message_mb;
+    } queue;
+    struct database_config {
+        const char *url;
+        uint32_t connections;
+    } database;
+    struct audit_config {
+        uint32_t retention_days;
+    } audit;
+    struct docker_config {
+        const char *host, *cert_path, *runtime;
+    } docker;
+    struct worker_config {
+        uint32_t concurrency, reserved_slots, max_waiting, max_attempts;
+        uint32_t lease_s, delivery_timeout_s, drain_timeout_s;
+        const char *listen;
+    } worker;
+    struct limits limits, ceilings;
+    struct compile_config {
+        uint32_t timeout_ms;
+    } compile;
+    struct pool_config {
+        uint32_t max_containers, max_runs, max_age_s, max_idle_s;
+        bool prewarm;
+    } pool;
+    struct images_config {
+        struct strings allowed;
+        const char *tools;
+    } images;
+    struct log_config {
+        unsigned level, format; /* enum log_level, enum log_format */
+    } log;
+    struct rows languages, launchers, registries;
+    struct arena arena;
+};
+
+/* A command-line flag that stands for a setting. */
+struct config_override {
+    const char *flag, *path, *value;
+};
+
+/* Reads the defaults, then `file` (NULL for SANDQ_CONFIG, if set), the environment and the
+ * overrides. Call config_free even after a failure. Read-only afterwards, so threads share it. */
+MUST_CHECK bool config_load(struct config *config, const char *file,
+                            const struct config_override *overrides, size_t override_count,
+                            struct error *err);
+void config_free(struct config *config);
+
+size_t config_max_message(const struct config *config);
+
+/* By name or alias, in any letter case. The error lists the languages. */
+const struct language *config_find_language(const struct config *config, const char *name,
+                                            struct error *err);

@@ -1,0 +1,147 @@
+#include "config/table.h"
+
+#include "config/config.h"
+
+#define AT(owner, member) .name = #member, .offset = offsetof(struct owner, member)
+#define BOOL(owner, member) AT(owner, member), .type = SETTING_BOOL
+#define TEXT(owner, member) AT(owner, member), .type = SETTING_TEXT
+#define LIST(owner, member) AT(owner, member), .type = SETTING_LIST
+#define COUNT(owner, member, low, high)                                                            \
+    AT(owner, member), .type = SETTING_COUNT, .min = (low), .max = (high)
+#define CHOICE(owner, member, ...)                                                                 \
+    AT(owner, member), .type = SETTING_CHOICE, .choices = (const char *const[])                    \
+    {                                                                                              \
+        __VA_ARGS__, NULL                                                                          \
+    }
+#define GROUP(member, table) AT(config, member), .type = SETTING_GROUP, .members = (table)
+#define ROWS(member, row, table)                                                                   \
+    AT(config, member), .type = SETTING_ROWS, .members = (table), .row_size = sizeof(struct row)
+
+enum { DAY_S = 86400, DAY_MS = DAY_S * 1000 };
+
+const struct setting limit_settings[] = {
+    {COUNT(limits, timeout_ms, 1, DAY_MS)},
+    {COUNT(limits, total_timeout_ms, 1, DAY_MS)},
+    {COUNT(limits, memory_mb, 8, 1 << 20)},
+    {AT(limits, cpus), .type = SETTING_REAL, .min = 0.01, .max = 1024},
+    {COUNT(limits, pids, 1, 1 << 20)},
+    {COUNT(limits, disk_mb, 1, 1 << 20)},
+    {COUNT(limits, output_bytes, 1, 1 << 27)},
+    {0},
+};
+
+static const struct setting amqp[] = {
+    {TEXT(amqp_config, url)},      {COUNT(amqp_config, heartbeat_s, 1, 600)},
+    {TEXT(amqp_config, ca_file)},  {TEXT(amqp_config, cert_file)},
+    {TEXT(amqp_config, key_file)}, {0},
+};
+
+static const struct setting queue[] = {
+    {TEXT(queue_config, prefix)},
+    {COUNT(queue_config, max_message_mb, 1, 127)},
+    {0},
+};
+
+static const struct setting database[] = {
+    {TEXT(database_config, url)},
+    {COUNT(database_config, connections, 1, 64)},
+    {0},
+};
+
+static const struct setting audit[] = {
+    {COUNT(audit_config, retention_days, 0, 36500)},
+    {0},
+};
+
+static const struct setting docker[] = {
+    {TEXT(docker_config, host)},
+    {TEXT(docker_config, cert_path)},
+    {TEXT(docker_config, runtime)},
+    {0},
+};
+
+static const struct setting worker[] = {
+    {COUNT(worker_config, concurrency, 0, 256)},
+    {COUNT(worker_config, reserved_slots, 0, 256)},
+    {COUNT(worker_config, max_waiting, 0, 256)},
+    {COUNT(worker_config, max_attempts, 1, 20)},
+    {COUNT(worker_config, lease_s, 3, 3600)},
+    {COUNT(worker_config, delivery_timeout_s, 1, DAY_S)},
+    {COUNT(worker_config, drain_timeout_s, 0, DAY_S)},
+    {TEXT(worker_config, listen)},
+    {0},
+};
+
+static const struct setting compile[] = {
+    {COUNT(compile_config, timeout_ms, 1, DAY_MS)},
+    {0},
+};
+
+static const struct setting pool[] = {
+    {COUNT(pool_config, max_containers, 0, 1024)},
+    {COUNT(pool_config, max_runs, 1, 1e9)},
+    {COUNT(pool_config, max_age_s, 1, 30 * DAY_S)},
+    {COUNT(pool_config, max_idle_s, 1, 30 * DAY_S)},
+    {BOOL(pool_config, prewarm)},
+    {0},
+};
+
+static const struct setting images[] = {
+    {LIST(images_config, allowed)},
+    {TEXT(images_config, tools)},
+    {0},
+};
+
+static const struct setting logging[] = {
+    {CHOICE(log_config, level, "debug", "info", "warn", "error")},
+    {CHOICE(log_config, format, "text", "json")},
+    {0},
+};
+
+static const struct setting language[] = {
+    {LIST(language, aliases)},
+    {TEXT(language, image)},
+    {TEXT(language, file)},
+    {LIST(language, run)},
+    {.name = "launcher", .offset = offsetof(struct language, launcher_name), .type = SETTING_TEXT},
+    {LIST(language, compile)},
+    {TEXT(language, compiled)},
+    {TEXT(language, tool)},
+    {0},
+};
+
+static const struct setting launcher[] = {
+    {CHOICE(launcher, mode, "spare", "fork")},
+    {LIST(launcher, argv)},
+    {LIST(launcher, env)},
+    {LIST(launcher, preload)},
+    {LIST(launcher, cold_env)},
+    {COUNT(launcher, threads, 0, 256)},
+    {0},
+};
+
+static const struct setting registry[] = {
+    {TEXT(registry, server)},
+    {TEXT(registry, username)},
+    {TEXT(registry, password)},
+    {0},
+};
+
+const struct setting config_table[] = {
+    {GROUP(amqp, amqp)},
+    {GROUP(queue, queue)},
+    {GROUP(database, database)},
+    {GROUP(audit, audit)},
+    {GROUP(docker, docker)},
+    {GROUP(worker, worker)},
+    {GROUP(limits, limit_settings)},
+    {GROUP(ceilings, limit_settings)},
+    {GROUP(compile, compile)},
+    {GROUP(pool, pool)},
+    {GROUP(images, images)},
+    {GROUP(log, logging)},
+    {ROWS(languages, language, language)},
+    {ROWS(launchers, launcher, launcher)},
+    {ROWS(registries, registry, registry)},
+    {0},
+};

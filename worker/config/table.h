@@ -1,0 +1,6 @@
+#pragma once
+
+#include "common/settings.h"
+
+/* Describes struct config. */
+extern const struct setting config_table[];
