@@ -1,0 +1,46 @@
+#include "guest/cgroup.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct cgroup cgroup_open(const char *root)
+{
+    AUTO_FD int folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool unified = faccessat(folder, "cgroup.controllers", F_OK, 0) == 0;
+    const char *memory = unified ? "memory.events" : "memory/memory.oom_control";
+    const char *cpu = unified ? "cpu.stat" : "cpuacct/cpuacct.usage";
+    return (struct cgroup){
+        .memory_fd = openat(folder, memory, O_RDONLY | O_CLOEXEC),
+        .cpu_fd = openat(folder, cpu, O_RDONLY | O_CLOEXEC),
+        .unified = unified,
+    };
+}
+
+void cgroup_close(struct cgroup *cgroup)
+{
+    fd_release(&cgroup->memory_fd);
+    fd_release(&cgroup->cpu_fd);
+}
+
+/* The number after `label`, which starts with a newline so that it matches a line's start. */
+static uint64_t read_counter(int fd, const char *label)
+{
+    char text[1024] = "\n";
+    if (pread(fd, text + 1, sizeof text - 2, 0) <= 0)
+        return 0;
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
+{
+    return read_counter(cgroup->memory_fd, "\noom_kill ");
+}
+
+uint64_t cgroup_cpu_us(const struct cgroup *cgroup)
+{
+    return cgroup->unified ? read_counter(cgroup->cpu_fd, "\nusage_usec ")
+                           : read_counter(cgroup->cpu_fd, "\n") / 1000;
+}

@@ -1,0 +1,108 @@
+/* What the worker and init say to each other over a container's attach stream.
+ *
+ * A frame is a 32-bit length, a type byte and that many bytes. Both ends come from one build, so
+ * numbers and structs travel as they lie in memory.
+ *
+ *   worker: SETUP         (FILE DATA*)* RUN                                       ...
+ *   init:         READY                     (STDOUT|STDERR)* (FILE DATA*)* EXIT   READY
+ *
+ * init resets the container between EXIT and READY, unless a compiler has just succeeded. It may
+ * send FAILED at any time, and then exits. */
+#pragma once
+
+#include "common/buf.h"
+#include "common/error.h"
+
+enum frame_type {
+    FRAME_SETUP = 1,    /* struct setup_request, then fields. */
+    FRAME_RUN,          /* struct run_request, then fields. */
+    FRAME_KILL,         /* Ends the run now. Ignored if it has ended. */
+    FRAME_FORGET_BUILD, /* Empties BUILD_FOLDER, which the reset leaves for further runs. */
+    FRAME_FILE,         /* struct file_header, then the path. */
+    FRAME_DATA,         /* The next piece of the latest file. */
+    FRAME_READY,
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_EXIT,   /* struct run_report. */
+    FRAME_FAILED, /* A uint32_t enum error_code, then the message. */
+};
+
+#define FRAME_HEADER_SIZE ((size_t)5)
+#define FRAME_MAX_PAYLOAD MIB
+#define FRAME_CHUNK (64 * KIB)
+
+/* A field is one of these letters, text and a NUL. Launchers read the same form. */
+enum field_tag {
+    FIELD_ARGUMENT = 'A',
+    FIELD_VARIABLE = 'E', /* NAME=value */
+    FIELD_OPTION = 'O',   /* For the launcher. */
+    FIELD_OUTPUT = 'G',   /* A glob for files to send back. */
+};
+
+enum launch_mode { LAUNCH_SPARE, LAUNCH_FORK, LAUNCH_NONE };
+
+struct setup_request {
+    uint64_t mode;
+};
+
+enum run_kind {
+    RUN_LAUNCHER,      /* In the spare process. */
+    RUN_COLD_LAUNCHER, /* In a launcher started with the job's environment. */
+    RUN_PLAIN,         /* The arguments are the command. */
+    RUN_COMPILER,      /* As plain, but as the user who may write to BUILD_FOLDER. */
+};
+
+struct run_request {
+    uint64_t kind, timeout_ms;
+    uint64_t forward_bytes; /* Of each stream, send this much as it comes... */
+    uint64_t tail_bytes;    /* ...and of the rest only this much, from the end. */
+    uint64_t file_bytes;    /* The most to send of the outputs in all, and of `data`. */
+};
+
+enum run_flag {
+    RUN_TIMED_OUT = 1,
+    RUN_KILLED = 2,
+    RUN_OUT_OF_MEMORY = 4,
+    RUN_FILES_CUT = 8,
+};
+
+struct run_report {
+    uint64_t wait_status, flags, wall_us, cpu_us, memory_peak_kb;
+    uint64_t stream_bytes[2]; /* All that was written to stdout and stderr, sent or not. */
+};
+
+enum file_kind {
+    FILE_PLAIN,
+    FILE_EXECUTABLE,
+    FILE_STDIN,
+    FILE_INPUT,
+    FILE_RESULT,
+    FILE_EXCEPTION,
+};
+
+struct file_header {
+    uint64_t kind, size;
+    uint64_t omitted; /* No DATA follows. */
+};
+
+enum { MAX_OUTPUT_FILES = 10000, MAX_FILE_PATH = 1024, MAX_EXCEPTION_BYTES = 64 * 1024 };
+
+struct frame {
+    enum frame_type type;
+    struct span payload;
+};
+
+/* The payload is `head` and then `rest`. */
+void frame_add(struct buf *out, enum frame_type type, struct span head, struct span rest);
+#define SPAN_OF_STRUCT(value) ((struct span){(const char *)&(value), sizeof(value)})
+
+enum frame_scan { FRAME_WHOLE, FRAME_PARTIAL, FRAME_MALFORMED };
+/* Takes the first frame off `bytes`, if it is all there. */
+enum frame_scan frame_take(struct span *bytes, struct frame *frame);
+/* Takes a struct off the front of the payload. */
+MUST_CHECK bool frame_take_struct(struct frame *frame, void *out, size_t size);
+
+void field_add(struct buf *fields, enum field_tag tag, const char *text);
+void field_add_all(struct buf *fields, enum field_tag tag, struct strings texts);
+/* Takes fields off the front up to the next with that tag, and returns its text or NULL. */
+const char *field_next(struct span *fields, enum field_tag tag);

@@ -1,0 +1,28 @@
+#include "guest/init/identity.h"
+
+#include <grp.h>
+#include <stdlib.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
+
+void identity_for_files(uid_t user)
+{
+    setfsgid(user);
+    setfsuid(user);
+    /* These calls report no failure, but an invalid user reads back the current one. */
+    if ((uid_t)setfsuid((uid_t)-1) != user)
+        abort();
+}
+
+void identity_borrow(uid_t user)
+{
+    if (setresuid(user, user, 0) != 0)
+        abort();
+}
+
+void identity_become(uid_t user)
+{
+    if (setgroups(0, NULL) != 0 || setresgid(user, user, user) != 0 ||
+        setresuid(user, user, user) != 0)
+        abort();
+}

@@ -1,0 +1,145 @@
+#include "guest/init/launcher.h"
+
+#include <endian.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "guest/layout.h"
+
+enum { START_TIMEOUT_MS = 120000 };
+
+/* Waits for the launcher's one byte. Its last words on stderr explain a failure. */
+static bool await_warm(const struct process *process, struct error *err)
+{
+    AUTO_BUF struct buf complaint = {.max = 800};
+    struct pollfd watched[] = {
+        {.fd = process->fds[STDERR_FILENO], .events = POLLIN},
+        {.fd = process->fds[CONTROL_FD], .events = POLLIN},
+        {.fd = STDIN_FILENO, .events = POLLRDHUP},
+    };
+    int64_t deadline_ms = clock_ms() + START_TIMEOUT_MS;
+    while (poll(watched, ARRAY_LEN(watched), clock_left_ms(deadline_ms)) > 0 &&
+           !watched[2].revents) {
+        char bytes[256];
+        bool complains = watched[0].revents;
+        ssize_t got = read(watched[!complains].fd, bytes, complains ? sizeof bytes : 1);
+        if (!complains && got == 1)
+            return true;
+        if (!complains)
+            break;
+        if (got > 0)
+            buf_add_rolling(&complaint, (struct span){bytes, (size_t)got});
+        else
+            watched[0].fd = -1;
+    }
+    return error_set(err, ERR_SYSTEM, "its interpreter did not start: %s",
+                     complaint.len ? buf_text(&complaint) : "it printed nothing");
+}
+
+bool launcher_start(struct launcher *launcher, enum launch_mode mode, struct span fields,
+                    struct error *err)
+{
+    *launcher = (struct launcher){mode, {.max = fields.len}, NO_PROCESS, NO_PROCESS};
+    buf_add_span(&launcher->command, fields);
+    if (mode != LAUNCH_FORK)
+        return true;
+    struct command command = {.fields = fields, .user = 0, .control_type = SOCK_SEQPACKET};
+    if (!process_start(&launcher->server, &command, err))
+        return false;
+    fd_release(&launcher->server.fds[STDIN_FILENO]);
+    return await_warm(&launcher->server, err);
+}
+
+static bool send_fds(int socket, const int fds[PROCESS_FDS])
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(PROCESS_FDS * sizeof(int))];
+    } control = {.header = {.cmsg_len = CMSG_LEN(PROCESS_FDS * sizeof(int)),
+                            .cmsg_level = SOL_SOCKET,
+                            .cmsg_type = SCM_RIGHTS}};
+    memcpy(control.bytes + CMSG_LEN(0), fds, PROCESS_FDS * sizeof(int));
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){"F", 1},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = sizeof control,
+    };
+    return sendmsg(socket, &message, 0) == 1;
+}
+
+static bool fork_spare(struct launcher *launcher, const struct command *command, struct error *err)
+{
+    int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
+    bool ok = process_open_pipes(&launcher->spare, command, child_fds, err) &&
+              (send_fds(launcher->server.fds[CONTROL_FD], child_fds) ||
+               error_set(err, ERR_SYSTEM, "the fork server is gone: %m"));
+    process_close_fds(child_fds);
+    return ok;
+}
+
+static bool make_spare(struct launcher *launcher, struct span job_fields, struct error *err)
+{
+    struct command command = {buf_span(&launcher->command), job_fields, JOB_USER, SOCK_STREAM};
+    process_close_fds(launcher->spare.fds);
+    return launcher->mode == LAUNCH_FORK ? fork_spare(launcher, &command, err)
+                                         : process_start(&launcher->spare, &command, err);
+}
+
+bool launcher_prepare(struct launcher *launcher, struct error *err)
+{
+    bool unused = launcher->spare.fds[CONTROL_FD] >= 0; /* A compiler refused the last job. */
+    return launcher->mode == LAUNCH_NONE || unused ||
+           (make_spare(launcher, (struct span){0}, err) && await_warm(&launcher->spare, err));
+}
+
+bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields, struct error *err)
+{
+    if (launcher->mode != LAUNCH_SPARE)
+        return true; /* A fork server's child starts afresh by itself when it must. */
+    if (!process_end_all(JOB_USER, 0))
+        return error_set(err, ERR_SYSTEM, "the spare process did not end");
+    /* Not awaited: whatever this environment does to the start is the job's own outcome. */
+    return make_spare(launcher, job_fields, err);
+}
+
+bool launcher_hand_over(struct launcher *launcher, struct span job_fields, struct process *job,
+                        struct error *err)
+{
+    if (launcher->spare.fds[CONTROL_FD] < 0)
+        return error_set(err, ERR_SYSTEM, "there is no spare process");
+    *job = launcher->spare;
+    launcher->spare = NO_PROCESS;
+
+    uint32_t len = htole32((uint32_t)job_fields.len);
+    AUTO_BUF struct buf request = {.max = sizeof len + job_fields.len};
+    buf_add(&request, &len, sizeof len);
+    buf_add_span(&request, job_fields);
+    int control = job->fds[CONTROL_FD];
+    setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 2},
+               sizeof(struct timeval));
+    /* A spare that has died cannot take it, and its exit status will say why. */
+    if (!fd_write_all(control, buf_span(&request)))
+        fd_release(&job->fds[CONTROL_FD]);
+    return true;
+}
+
+bool launcher_read_exit(const struct launcher *launcher, struct run_report *report)
+{
+    char text[64] = {0};
+    if (read(launcher->server.fds[CONTROL_FD], text, sizeof text - 1) <= 0)
+        return false;
+    char *rest = NULL;
+    report->wait_status = strtoull(text, &rest, 10);
+    report->memory_peak_kb = strtoull(rest, NULL, 10);
+    return true;
+}
+
+pid_t launcher_pid(const struct launcher *launcher)
+{
+    return launcher->mode == LAUNCH_FORK ? launcher->server.pid : launcher->spare.pid;
+}

@@ -1,0 +1,31 @@
+/* Keeps a spare process: an interpreter that has started, as the job's user, and waits for one
+ * job. It comes from exec, or from a fork server. docs/architecture.md has the protocol. */
+#pragma once
+
+#include "guest/init/process.h"
+
+struct launcher {
+    enum launch_mode mode;
+    struct buf command; /* Fields. */
+    struct process server, spare;
+};
+
+/* Starts the fork server, if the mode has one, and waits for it to load. */
+MUST_CHECK bool launcher_start(struct launcher *launcher, enum launch_mode mode, struct span fields,
+                               struct error *err);
+
+/* Makes the next spare and waits until it is warm. Call only when no job's process is left. */
+MUST_CHECK bool launcher_prepare(struct launcher *launcher, struct error *err);
+/* Replaces the spare with one that starts with the job's environment. */
+MUST_CHECK bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields,
+                                      struct error *err);
+
+/* Gives the job to the spare, which becomes the caller's. */
+MUST_CHECK bool launcher_hand_over(struct launcher *launcher, struct span job_fields,
+                                   struct process *job, struct error *err);
+
+/* Reads the fork server's word on how its child ended. False if the server itself has died. */
+MUST_CHECK bool launcher_read_exit(const struct launcher *launcher, struct run_report *report);
+
+/* The one process that lives between runs, besides the spare of a fork server; or 0. */
+pid_t launcher_pid(const struct launcher *launcher);

@@ -1,0 +1,170 @@
+#include "guest/init/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "guest/init/identity.h"
+#include "guest/layout.h"
+
+enum { END_ALL_TIMEOUT_MS = 5000 };
+
+void process_close_fds(int fds[PROCESS_FDS])
+{
+    for (int i = 0; i < PROCESS_FDS; i++)
+        fd_release(&fds[i]);
+}
+
+static bool open_pipe(int *ours, int *theirs, bool child_reads)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    *ours = ends[child_reads];
+    *theirs = ends[!child_reads];
+    return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
+}
+
+bool process_open_pipes(struct process *process, const struct command *command,
+                        int child_fds[PROCESS_FDS], struct error *err)
+{
+    *process = NO_PROCESS;
+    /* A program can open /dev/stdout only if its user owns the pipe. */
+    identity_for_files(command->user);
+    bool ok = true;
+    for (int fd = 0; ok && fd < CONTROL_FD; fd++)
+        ok = open_pipe(&process->fds[fd], &child_fds[fd], fd == STDIN_FILENO);
+    identity_for_files(0);
+
+    int pair[2] = {-1, -1};
+    if (ok && command->control_type)
+        ok = socketpair(AF_UNIX, command->control_type | SOCK_CLOEXEC, 0, pair) == 0;
+    process->fds[CONTROL_FD] = pair[0];
+    child_fds[CONTROL_FD] = pair[1];
+    return ok || error_set(err, ERR_SYSTEM, "cannot make pipes: %m");
+}
+
+/* Uses the image's PATH, not the job's, which is for the job's own commands. */
+static bool find_program(const char *name, char path[PATH_MAX], struct error *err)
+{
+    if (strchr(name, '/'))
+        return text_format(path, PATH_MAX, "%s", name);
+    const char *search = getenv("PATH") ?: "";
+    for (const char *folder = search; *folder; folder += *folder == ':') {
+        int len = (int)strcspn(folder, ":");
+        if (*folder == '/' && text_format(path, PATH_MAX, "%.*s/%s", len, folder, name) &&
+            access(path, X_OK) == 0)
+            return true;
+        folder += len;
+    }
+    if (text_format(path, PATH_MAX, TOOLS_FOLDER "/%s", name) && access(path, X_OK) == 0)
+        return true;
+    return error_set(err, ERR_NOT_FOUND, "it has no `%s` on its PATH (%s)", name, search);
+}
+
+void process_set_variables(struct span fields)
+{
+    for (const char *variable; (variable = field_next(&fields, FIELD_VARIABLE));) {
+        AUTO_FREE char *name = must_strdup(variable);
+        char *equals = strchrnul(name, '=');
+        if (*equals) {
+            *equals = '\0';
+            setenv(name, equals + 1, true);
+        }
+    }
+}
+
+/* So that init keeps its deadlines under load, and is not the one killed for memory. */
+static void yield_to_init(void)
+{
+    AUTO_FD int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (!fd_write_all(fd, span_of("1000")) || setpriority(PRIO_PROCESS, 0, 19) != 0)
+        return; /* A runtime may lack either; the limits hold all the same. */
+}
+
+static _Noreturn void become(const char *path, const struct command *command, const int *fds)
+{
+    /* init's long-lived descriptors take the low numbers, so none of `fds` is overwritten. */
+    for (int fd = 0; fd < PROCESS_FDS; fd++)
+        if (fds[fd] >= 0 && dup2(fds[fd], fd) < 0)
+            _exit(126);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    setsid();
+    if (command->user != 0) {
+        yield_to_init();
+        identity_become(command->user);
+    }
+    process_set_variables(command->fields);
+    process_set_variables(command->more_fields);
+
+    struct span fields = command->fields;
+    const char **argv = must_alloc((fields.len / 2 + 1) * sizeof *argv);
+    for (size_t i = 0; (argv[i] = field_next(&fields, FIELD_ARGUMENT)); i++)
+        ;
+    execv(path, (char *const *)argv);
+    dprintf(STDERR_FILENO, "sandq: cannot run %s: %m\n", path);
+    _exit(126);
+}
+
+bool process_start(struct process *process, const struct command *command, struct error *err)
+{
+    struct span fields = command->fields;
+    char path[PATH_MAX];
+    int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
+    if (!find_program(field_next(&fields, FIELD_ARGUMENT) ?: "", path, err) ||
+        !process_open_pipes(process, command, child_fds, err))
+        return false;
+    process->pid = fork();
+    if (process->pid == 0)
+        become(path, command, child_fds);
+    process_close_fds(child_fds);
+    return process->pid > 0 || error_set(err, ERR_SYSTEM, "cannot start %s: %m", path);
+}
+
+void process_kill_all(uid_t user)
+{
+    /* As root, this would reach the fork server and miss the job. */
+    identity_borrow(user);
+    kill(-1, SIGKILL);
+    identity_borrow(0);
+}
+
+/* kill() cannot tell, since it counts processes that it may not signal. */
+static bool others_remain(pid_t spared)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return true;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(proc));) {
+        long pid = strtol(entry->d_name, NULL, 10);
+        found = pid > 1 && pid != spared;
+    }
+    closedir(proc);
+    return found;
+}
+
+bool process_end_all(uid_t user, pid_t spared)
+{
+    int64_t deadline_ms = clock_ms() + END_ALL_TIMEOUT_MS;
+    do {
+        process_kill_all(user);
+        while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
+            ;
+        if (!others_remain(spared))
+            return true;
+        clock_sleep_ms(1);
+    } while (clock_ms() < deadline_ms);
+    return false;
+}

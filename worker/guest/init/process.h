@@ -1,0 +1,38 @@
+/* Starts processes, each with pipes of its own. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "guest/frame.h"
+
+enum { CONTROL_FD = 3, PROCESS_FDS = 4 };
+
+struct process {
+    pid_t pid;            /* 0 if there is none, or if it is the fork server's child. */
+    int fds[PROCESS_FDS]; /* init's ends of stdin, stdout, stderr and the control socket. */
+};
+#define NO_PROCESS ((struct process){.fds = {-1, -1, -1, -1}})
+
+struct command {
+    struct span fields;      /* The arguments, and variables to add to init's own. */
+    struct span more_fields; /* Further variables. */
+    uid_t user;
+    int control_type; /* The socket type for CONTROL_FD, or 0 for none. */
+};
+
+/* ERR_NOT_FOUND if the image lacks the program. */
+MUST_CHECK bool process_start(struct process *process, const struct command *command,
+                              struct error *err);
+
+/* Makes the pipes alone, for a process that another will start. Close `child_fds` after. */
+MUST_CHECK bool process_open_pipes(struct process *process, const struct command *command,
+                                   int child_fds[PROCESS_FDS], struct error *err);
+void process_close_fds(int fds[PROCESS_FDS]);
+
+/* Adds the fields' variables to this process's environment. */
+void process_set_variables(struct span fields);
+
+/* Sends SIGKILL to every process of that user. */
+void process_kill_all(uid_t user);
+/* Kills and reaps until only init and `spared` (0 for none) are left. False if some remain. */
+MUST_CHECK bool process_end_all(uid_t user, pid_t spared);

@@ -1,0 +1,178 @@
+#include "guest/init/reset.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/msg.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "guest/init/identity.h"
+#include "guest/layout.h"
+
+static const char *const scratch_places[] = {
+    WORK_FOLDER, REPORT_FOLDER, HOME_FOLDER, "/tmp", "/dev/shm", "/dev/mqueue",
+};
+
+static void dir_release(DIR **dir)
+{
+    if (*dir)
+        closedir(*dir);
+}
+#define AUTO_DIR __attribute__((cleanup(dir_release)))
+
+static const char *next_name(DIR *dir)
+{
+    for (const struct dirent *entry; dir && (entry = readdir(dir));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry->d_name;
+    return NULL;
+}
+
+static bool remove_entry(int folder, const char *name)
+{
+    return unlinkat(folder, name, 0) == 0 || unlinkat(folder, name, AT_REMOVEDIR) == 0;
+}
+
+static bool move_to_root(int root, int folder, const char *name)
+{
+    static unsigned long serial;
+    char new_name[32];
+    struct stat taken;
+    do
+        text_format(new_name, sizeof new_name, "%lx", serial++);
+    while (fstatat(root, new_name, &taken, AT_SYMLINK_NOFOLLOW) == 0);
+    return fchmodat(folder, name, 0700, 0) == 0 && renameat(folder, name, root, new_name) == 0;
+}
+
+/* Full subfolders move up to the root rather than being entered, so depth costs no stack and no
+ * descriptors. Returns whether anything changed. */
+static bool dissolve_folder(int root, const char *name)
+{
+    if (errno != ENOTEMPTY || fchmodat(root, name, 0700, 0) != 0)
+        return false; /* Another user's. */
+    int folder = openat(root, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_DIR DIR *dir = folder < 0 ? NULL : fdopendir(folder);
+    bool changed = false;
+    for (const char *child; (child = next_name(dir));)
+        changed |= remove_entry(folder, child) || move_to_root(root, folder, child);
+    return remove_entry(root, name) || changed;
+}
+
+/* Removes what the current user can. Returns whether the place is empty now. */
+static bool sweep(const char *place)
+{
+    AUTO_DIR DIR *dir = opendir(place);
+    if (!dir)
+        return errno == ENOENT;
+    for (;;) {
+        bool found = false;
+        bool changed = false;
+        for (const char *name; (name = next_name(dir)); found = true)
+            changed |= remove_entry(dirfd(dir), name) || dissolve_folder(dirfd(dir), name);
+        if (!changed)
+            return !found;
+        rewinddir(dir);
+    }
+}
+
+/* A file with no name, held by a descriptor in transit, shows only in the count of inodes. */
+static bool holds_only_its_root(const char *place)
+{
+    struct statfs usage;
+    return statfs(place, &usage) != 0 ? errno == ENOENT : usage.f_files - usage.f_ffree <= 1;
+}
+
+static bool empty_place(const char *place, struct error *err)
+{
+    return (sweep(place) && holds_only_its_root(place)) ||
+           error_set(err, ERR_SYSTEM, "cannot empty %s", place);
+}
+
+/* A kernel without SysV IPC fails these calls, and has none. */
+static bool has_ipc_objects(void)
+{
+    struct shm_info memory = {0};
+    struct msginfo queues = {0};
+    struct seminfo semaphores = {0};
+    shmctl(0, SHM_INFO, (void *)&memory);
+    msgctl(0, MSG_INFO, (void *)&queues);
+    semctl(0, 0, SEM_INFO, &semaphores);
+    return memory.used_ids || queues.msgpool || semaphores.semusz;
+}
+
+static int remove_shared_memory(int id)
+{
+    return shmctl(id, IPC_RMID, NULL);
+}
+
+static int remove_message_queue(int id)
+{
+    return msgctl(id, IPC_RMID, NULL);
+}
+
+static int remove_semaphores(int id)
+{
+    return semctl(id, 0, IPC_RMID);
+}
+
+static void remove_listed(const char *listing, int (*remove_object)(int id))
+{
+    FILE *lines = fopen(listing, "re");
+    if (!lines)
+        return;
+    char line[512];
+    while (fgets(line, sizeof line, lines)) {
+        char *after_key = NULL;
+        if (strtol(line, &after_key, 10) || after_key != line)
+            remove_object((int)strtol(after_key, NULL, 10));
+    }
+    fclose(lines);
+}
+
+static bool remove_ipc_objects(uid_t user)
+{
+    if (!has_ipc_objects())
+        return true;
+    identity_borrow(user);
+    remove_listed("/proc/sysvipc/shm", remove_shared_memory);
+    remove_listed("/proc/sysvipc/msg", remove_message_queue);
+    remove_listed("/proc/sysvipc/sem", remove_semaphores);
+    identity_borrow(0);
+    return !has_ipc_objects();
+}
+
+bool reset_after_job(struct error *err)
+{
+    bool ok = true;
+    identity_for_files(JOB_USER);
+    for (size_t i = 0; ok && i < ARRAY_LEN(scratch_places); i++)
+        ok = empty_place(scratch_places[i], err);
+    identity_for_files(0);
+    return ok && (remove_ipc_objects(JOB_USER) ||
+                  error_set(err, ERR_SYSTEM, "cannot remove SysV IPC objects"));
+}
+
+void reset_after_compiler(void)
+{
+    /* Whatever resists is found by the reset after the job. */
+    identity_for_files(BUILD_USER);
+    for (size_t i = 0; i < ARRAY_LEN(scratch_places); i++)
+        sweep(scratch_places[i]);
+    identity_for_files(0);
+    remove_ipc_objects(BUILD_USER);
+}
+
+bool reset_build(struct error *err)
+{
+    identity_for_files(BUILD_USER);
+    bool ok = empty_place(BUILD_FOLDER, err);
+    identity_for_files(0);
+    return ok;
+}

@@ -1,0 +1,12 @@
+/* Removes what a user left behind. None of that user's processes may be alive. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+/* After a job: empties every place that it could write to, and checks that nothing is left. */
+MUST_CHECK bool reset_after_job(struct error *err);
+/* After a compiler: removes its scratch files, and leaves the job's files and the build. */
+void reset_after_compiler(void);
+MUST_CHECK bool reset_build(struct error *err);

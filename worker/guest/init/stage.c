@@ -1,0 +1,123 @@
+#include "guest/init/stage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "guest/init/identity.h"
+#include "guest/layout.h"
+
+struct written_file {
+    char *path;
+    ino_t inode;
+    off_t size;
+    struct timespec modified;
+};
+
+struct stage stage_create(void)
+{
+    return (struct stage){.stdin_bytes.max = 128 * MIB, .written.max = 4 * MIB, .fd = -1};
+}
+
+static int create_with_folders(char *path, mode_t mode)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        bool made = mkdir(path, 0755) == 0 || errno == EEXIST;
+        *slash = '/';
+        if (!made)
+            return -1;
+    }
+    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+}
+
+/* The file is dated a moment back, since the kernel's clock is too coarse to show a change that
+ * the job makes at once. */
+static bool remember(struct stage *stage)
+{
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) - 1, .tv_nsec = 1}};
+    struct stat status;
+    if (futimens(stage->fd, times) != 0 || fstat(stage->fd, &status) != 0)
+        return false;
+    struct written_file file = {must_strdup(stage->path), status.st_ino, status.st_size,
+                                status.st_mtim};
+    stage->sorted = false;
+    return buf_add(&stage->written, &file, sizeof file);
+}
+
+static bool write_piece(struct stage *stage, struct span bytes)
+{
+    bool is_input = stage->file.kind == FILE_INPUT;
+    if (stage->fd < 0)
+        stage->fd = is_input ? open(INPUT_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)
+                             : create_with_folders(
+                                   stage->path, stage->file.kind == FILE_EXECUTABLE ? 0755 : 0644);
+    if (stage->fd < 0 || !fd_write_all(stage->fd, bytes))
+        return false;
+    if (stage->missing_bytes > 0)
+        return true;
+    bool ok = is_input || remember(stage);
+    fd_release(&stage->fd);
+    return ok;
+}
+
+bool stage_add_data(struct stage *stage, struct span bytes, struct error *err)
+{
+    if (bytes.len > stage->missing_bytes)
+        return error_set(err, ERR_SYSTEM, "more data than the file's size");
+    stage->missing_bytes -= bytes.len;
+    if (stage->file.kind == FILE_STDIN)
+        return buf_add_span(&stage->stdin_bytes, bytes) ||
+               error_set(err, ERR_SYSTEM, "stdin is too large");
+
+    identity_for_files(JOB_USER);
+    bool ok =
+        write_piece(stage, bytes) || error_set(err, errno == ENOMEM ? ERR_NO_MEMORY : ERR_SYSTEM,
+                                               "cannot write %s: %m", stage->path);
+    identity_for_files(0);
+    return ok;
+}
+
+bool stage_begin_file(struct stage *stage, struct frame *frame, struct error *err)
+{
+    if (stage->missing_bytes || !frame_take_struct(frame, &stage->file, sizeof stage->file) ||
+        !text_format(stage->path, sizeof stage->path, "%.*s", (int)frame->payload.len,
+                     frame->payload.data))
+        return error_set(err, ERR_SYSTEM, "a malformed file frame");
+    stage->missing_bytes = stage->file.size;
+    return stage->file.size > 0 || stage_add_data(stage, (struct span){0}, err);
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    return strcmp(((const struct written_file *)left)->path,
+                  ((const struct written_file *)right)->path);
+}
+
+bool stage_is_unchanged(struct stage *stage, const char *path, const struct stat *now)
+{
+    size_t count = stage->written.len / sizeof(struct written_file);
+    if (count == 0)
+        return false;
+    if (!stage->sorted)
+        qsort(stage->written.data, count, sizeof(struct written_file), compare_paths);
+    stage->sorted = true;
+    struct written_file key = {.path = (char *)path};
+    const struct written_file *then =
+        bsearch(&key, stage->written.data, count, sizeof key, compare_paths);
+    return then && then->inode == now->st_ino && then->size == now->st_size &&
+           then->modified.tv_sec == now->st_mtim.tv_sec &&
+           then->modified.tv_nsec == now->st_mtim.tv_nsec;
+}
+
+void stage_forget(struct stage *stage)
+{
+    struct written_file *files = (void *)stage->written.data;
+    for (size_t i = 0; i < stage->written.len / sizeof *files; i++)
+        free(files[i].path);
+    buf_free(&stage->written);
+    buf_free(&stage->stdin_bytes);
+}

@@ -1,0 +1,16 @@
+/* Users and places inside a container, on which the worker and init agree. */
+#pragma once
+
+/* 65534 is `nobody` in nearly every image, so programs that look their user up find one. */
+enum { JOB_USER = 65534, BUILD_USER = 65533 };
+
+#define GUEST_FOLDER "/.sandq"
+#define TOOLS_FOLDER "/.sandq-tools"
+#define WORK_FOLDER "/sandbox"
+#define HOME_FOLDER "/home/sandbox"
+#define BUILD_FOLDER "/build"
+/* A place of its own, so that a job that fills its disk can still report. */
+#define REPORT_FOLDER "/run/sandq"
+#define INPUT_FILE REPORT_FOLDER "/input.json"
+#define RESULT_FILE REPORT_FOLDER "/result.json"
+#define EXCEPTION_FILE REPORT_FOLDER "/exception.json"
