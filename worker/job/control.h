@@ -1,0 +1,14 @@
+/* Messages on the control exchange. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/buf.h"
+#include "common/error.h"
+
+struct cancel_request {
+    const char *tenant, *id;
+};
+
+MUST_CHECK bool control_decode(struct span message, struct cancel_request *request,
+                               struct arena *arena, struct error *err);
+void control_encode(const struct cancel_request *request, struct buf *out);

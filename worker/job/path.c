@@ -1,0 +1,43 @@
+#include "job/path.h"
+
+#include <string.h>
+
+#include "common/buf.h"
+#include "guest/frame.h"
+#include "guest/layout.h"
+
+static bool leaves(const char *path, struct error *err)
+{
+    return error_set(
+        err, ERR_INVALID,
+        "\"%.100s\" is not inside " WORK_FOLDER "; use a relative path such as data/in.csv", path);
+}
+
+static bool resolve(struct buf *out, const char *path, struct error *err)
+{
+    const char *at = starts_with(path, WORK_FOLDER "/") ? path + strlen(WORK_FOLDER) : path;
+    if (at == path && *path == '/')
+        return leaves(path, err);
+    for (; *at; at += *at == '/') {
+        struct span part = {at, strcspn(at, "/")};
+        at += part.len;
+        if (span_is(part, "..")) {
+            if (out->len == 0)
+                return leaves(path, err);
+            const char *slash = strrchr(buf_text(out), '/');
+            buf_truncate(out, slash ? (size_t)(slash - out->data) : 0);
+        } else if (part.len && !span_is(part, ".")) {
+            if (part.len > NAME_MAX ||
+                !buf_printf(out, "%s%.*s", out->len ? "/" : "", (int)part.len, part.data))
+                return error_set(err, ERR_INVALID, "is too long: at most %zu bytes, and %d a name",
+                                 out->max, NAME_MAX);
+        }
+    }
+    return out->len > 0 || leaves(path, err);
+}
+
+const char *path_inside_sandbox(const char *path, struct arena *arena, struct error *err)
+{
+    AUTO_BUF struct buf out = {.max = MAX_FILE_PATH - 24};
+    return resolve(&out, path, err) ? arena_copy(arena, buf_span(&out)) : NULL;
+}

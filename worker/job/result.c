@@ -1,0 +1,97 @@
+#include "job/result.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { TIMEOUT_EXIT_CODE = 124 };
+
+struct execution execution_create(size_t output_bytes)
+{
+    return (struct execution){
+        .streams = {capture_create(output_bytes), capture_create(output_bytes)}};
+}
+
+void execution_free(struct execution *execution)
+{
+    for (int i = 0; i < STREAM_COUNT; i++)
+        capture_free(&execution->streams[i]);
+    arena_free(&execution->arena);
+}
+
+void execution_mark_stopped(struct execution *execution, enum status why, uint32_t timeout_ms)
+{
+    execution->ran = true;
+    execution->status = why;
+    execution->timeout_ms = timeout_ms;
+    execution->signal = why == STATUS_TIMEOUT ? 0 : SIGKILL;
+    execution->exit_code = why == STATUS_TIMEOUT ? TIMEOUT_EXIT_CODE : 128 + SIGKILL;
+}
+
+int64_t usage_ms(uint64_t duration_us)
+{
+    return (int64_t)((duration_us + 500) / 1000);
+}
+
+struct result result_create(const struct job *job, const char *worker, size_t max_bytes)
+{
+    return (struct result){
+        .worker = worker,
+        .cases.max = max_bytes / 2,
+        .cases_left = job->case_count,
+    };
+}
+
+void result_free(struct result *result)
+{
+    execution_free(&result->execution);
+    buf_free(&result->cases);
+}
+
+void result_fail(struct result *result, enum status status, const char *code, const char *format,
+                 ...)
+{
+    result->status = status;
+    result->error_code = code;
+    result->passed = false;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(result->error_message, sizeof result->error_message, format, args);
+    va_end(args);
+}
+
+void result_cancel(struct result *result)
+{
+    result_fail(result, STATUS_CANCELLED, "cancelled",
+                "the job was cancelled; to run it, send it with a new id");
+}
+
+void result_adopt(struct result *result, struct execution *execution, const struct job *job)
+{
+    execution_free(&result->execution);
+    result->execution = *execution;
+    *execution = (struct execution){0};
+
+    enum status status = result->execution.status;
+    const char *code = status_name(status);
+    result->status = status;
+    if (status == STATUS_TIMEOUT)
+        result_fail(result, status, code,
+                    "the program ran for %u ms and was stopped; make it faster, or raise "
+                    "limits.timeout_ms",
+                    result->execution.timeout_ms);
+    else if (status == STATUS_MEMORY_LIMIT)
+        result_fail(result, status, code,
+                    "the program needed more than %u MB, counting its files; use less, or raise "
+                    "limits.memory_mb",
+                    job->limits.memory_mb);
+    else if (status == STATUS_CANCELLED)
+        result_cancel(result);
+    else if (status == STATUS_COMPILE_ERROR && result->execution.exit_code == TIMEOUT_EXIT_CODE)
+        result_fail(result, status, "compile_timeout",
+                    "the compiler took over %u ms; simplify the code, or have the operator raise "
+                    "compile.timeout_ms",
+                    result->execution.timeout_ms);
+    else if (status == STATUS_COMPILE_ERROR)
+        result_fail(result, status, code, "the compiler refused the code; stderr has its words");
+}

@@ -1,0 +1,72 @@
+/* What came of a job. docs/results.md describes its JSON form. */
+#pragma once
+
+#include "job/capture.h"
+#include "job/job.h"
+#include "job/status.h"
+
+enum { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+
+struct output_file {
+    struct output_file *next;
+    const char *path;
+    uint64_t size;
+    char *content; /* NULL if it was omitted. */
+};
+
+struct usage {
+    uint64_t wall_us, cpu_us, memory_peak_kb;
+};
+
+/* One run of one program: a job, one of its cases, or its compiler. */
+struct execution {
+    bool ran;
+    enum status status;
+    int exit_code, signal;
+    uint32_t timeout_ms;
+    struct usage usage;
+    struct capture streams[STREAM_COUNT];
+    struct span data, exception; /* As the program left them, so not to be trusted. */
+    struct output_file *files;
+    bool data_cut, files_cut;
+    struct arena arena;
+};
+
+struct execution execution_create(size_t output_bytes);
+void execution_free(struct execution *execution);
+#define AUTO_EXECUTION __attribute__((cleanup(execution_free)))
+/* Gives it the exit of a program that was stopped by a timeout or a cancel. */
+void execution_mark_stopped(struct execution *execution, enum status why, uint32_t timeout_ms);
+
+int64_t usage_ms(uint64_t duration_us);
+
+struct result {
+    enum status status;
+    const char *error_code; /* NULL if there is no `error`. */
+    char error_message[1024];
+    const char *worker;
+    char image[80]; /* Empty if none was chosen. */
+    struct execution execution;
+    struct buf cases; /* Encoded as they finish, so that their output need not be kept. */
+    size_t cases_left;
+    bool passed;
+};
+
+/* `max_bytes` bounds the encoded result. */
+struct result result_create(const struct job *job, const char *worker, size_t max_bytes);
+void result_free(struct result *result);
+
+void result_fail(struct result *result, enum status status, const char *code, const char *format,
+                 ...) PRINTF(4, 5);
+void result_cancel(struct result *result);
+/* Takes the execution over, with its status and the error that goes with it. */
+void result_adopt(struct result *result, struct execution *execution, const struct job *job);
+
+/* Adds to `cases`. Streams are cut as needed to leave each later case its share. */
+void result_add_case(struct result *result, const struct execution *execution, bool passed,
+                     bool with_streams);
+
+/* Always fits `out->max`, given 1 MiB or more: streams, data and files are cut as needed. */
+void result_encode(const struct result *result, const struct job *job, struct buf *out);
+/* Adds a stored result, marked as a duplicate. Raises the cap if the result needs that. */
+void result_encode_duplicate(struct span stored, struct buf *out);

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "common/base.h"
+
+enum status {
+    STATUS_OK,
+    STATUS_ERROR,
+    STATUS_COMPILE_ERROR,
+    STATUS_TIMEOUT,
+    STATUS_MEMORY_LIMIT,
+    STATUS_CANCELLED,
+    STATUS_EXPIRED,
+    STATUS_REJECTED,
+    STATUS_INVALID,
+    STATUS_DEPENDENCY_ERROR,
+    STATUS_SYSTEM_ERROR,
+    STATUS_COUNT,
+};
+
+const char *status_name(enum status status);
+MUST_CHECK bool status_parse(const char *name, enum status *status);
+
+/* Whether the result stands for its id. If not, sending the job again tries again. */
+bool status_binds_id(enum status status);
