@@ -1,0 +1,205 @@
+#include "docker/container.h"
+
+#include <math.h>
+
+#include "docker/http.h"
+
+#define DEPLOYMENT_LABEL "sandq.deployment"
+#define WORKER_LABEL "sandq.worker"
+
+enum { CPU_PERIOD_US = 100000, OPEN_FILES = 4096 };
+
+static void add_texts(cJSON *object, const char *name, struct strings texts)
+{
+    cJSON *array = cJSON_AddArrayToObject(object, name);
+    for (size_t i = 0; i < texts.count; i++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(texts.items[i]));
+}
+
+static void add_list_of_one(cJSON *object, const char *name, const char *text)
+{
+    add_texts(object, name, (struct strings){&text, 1});
+}
+
+static cJSON *append_object(cJSON *array)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, object);
+    return object;
+}
+
+static void add_ulimit(cJSON *ulimits, const char *name, double value)
+{
+    cJSON *ulimit = append_object(ulimits);
+    cJSON_AddStringToObject(ulimit, "Name", name);
+    cJSON_AddNumberToObject(ulimit, "Soft", value);
+    cJSON_AddNumberToObject(ulimit, "Hard", value);
+}
+
+static void add_walls(cJSON *host)
+{
+    cJSON_AddStringToObject(host, "NetworkMode", "none");
+    cJSON_AddStringToObject(host, "IpcMode", "private");
+    cJSON_AddStringToObject(host, "CgroupnsMode", "private");
+    cJSON_AddTrueToObject(host, "ReadonlyRootfs");
+    cJSON_AddFalseToObject(host, "Init");
+    add_list_of_one(host, "CapDrop", "ALL");
+    add_texts(host, "CapAdd", (struct strings){(const char *[]){"SETUID", "SETGID"}, 2});
+    add_list_of_one(host, "SecurityOpt", "no-new-privileges");
+    add_list_of_one(host, "ExtraHosts", "sandbox:127.0.0.1");
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "LogConfig"), "Type", "none");
+    /* Otherwise a job's closed sockets would keep their ports from the next job. */
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "Sysctls"), "net.ipv4.tcp_max_tw_buckets",
+                            "0");
+}
+
+static void add_limits(cJSON *host, const struct container_spec *spec)
+{
+    cJSON_AddNumberToObject(host, "Memory", (double)(spec->memory_mb * MIB));
+    cJSON_AddNumberToObject(host, "MemorySwap", (double)(spec->memory_mb * MIB));
+    /* Not NanoCpus, which the engine refuses above the machine's count. */
+    cJSON_AddNumberToObject(host, "CpuPeriod", CPU_PERIOD_US);
+    cJSON_AddNumberToObject(host, "CpuQuota", round(spec->cpus * CPU_PERIOD_US));
+    cJSON_AddNumberToObject(host, "PidsLimit", spec->pids);
+    cJSON *ulimits = cJSON_AddArrayToObject(host, "Ulimits");
+    add_ulimit(ulimits, "core", 0);
+    add_ulimit(ulimits, "nofile", OPEN_FILES);
+}
+
+static void add_mounts(cJSON *host, const struct container_spec *spec)
+{
+    cJSON *tmpfs = cJSON_AddObjectToObject(host, "Tmpfs");
+    for (size_t i = 0; i < spec->tmpfs_count; i++)
+        cJSON_AddStringToObject(tmpfs, spec->tmpfs[i].path, spec->tmpfs[i].options);
+    cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
+    for (size_t i = 0; i < spec->volume_count; i++) {
+        cJSON *mount = append_object(mounts);
+        cJSON_AddStringToObject(mount, "Type", "volume");
+        cJSON_AddStringToObject(mount, "Source", spec->volumes[i].volume);
+        cJSON_AddStringToObject(mount, "Target", spec->volumes[i].path);
+        cJSON_AddBoolToObject(mount, "ReadOnly", !spec->volumes[i].writable);
+        /* Or an image could put its own files into a volume that others trust. */
+        cJSON_AddTrueToObject(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy");
+    }
+}
+
+static cJSON *describe(const struct container_spec *spec, const char *runtime)
+{
+    cJSON *body = cJSON_CreateObject();
+    cJSON_AddStringToObject(body, "Image", spec->image);
+    cJSON_AddStringToObject(body, "Hostname", "sandbox");
+    cJSON_AddStringToObject(body, "User", "0:0");
+    cJSON_AddStringToObject(body, "WorkingDir", "/");
+    add_list_of_one(body, "Entrypoint", spec->program);
+    add_list_of_one(cJSON_AddObjectToObject(body, "Healthcheck"), "Test", "NONE");
+    add_texts(body, "Env", spec->env);
+    /* With these, a worker's death closes init's input, and the container goes with it. */
+    cJSON_AddTrueToObject(body, "OpenStdin");
+    cJSON_AddTrueToObject(body, "StdinOnce");
+    cJSON *labels = cJSON_AddObjectToObject(body, "Labels");
+    cJSON_AddStringToObject(labels, DEPLOYMENT_LABEL, spec->owner.deployment);
+    cJSON_AddStringToObject(labels, WORKER_LABEL, spec->owner.worker);
+
+    cJSON *host = cJSON_AddObjectToObject(body, "HostConfig");
+    cJSON_AddTrueToObject(host, "AutoRemove");
+    if (*runtime)
+        cJSON_AddStringToObject(host, "Runtime", runtime);
+    add_walls(host);
+    add_limits(host, spec);
+    add_mounts(host, spec);
+    return body;
+}
+
+bool docker_create(struct docker *docker, const struct container_spec *spec, struct error *err)
+{
+    char path[256];
+    text_format(path, sizeof path, "/containers/create?name=%s", spec->name);
+    AUTO_JSON cJSON *body = describe(spec, http_config(docker)->runtime);
+    AUTO_FREE char *text = cJSON_PrintUnformatted(body);
+    AUTO_JSON cJSON *answer =
+        http_fetch_json(docker, &(struct request){"POST", path, .body = span_of(text)}, err);
+    if (!answer)
+        return false;
+    const char *warning =
+        cJSON_GetStringValue(cJSON_GetArrayItem(cJSON_GetObjectItem(answer, "Warnings"), 0));
+    if (!warning)
+        return true;
+    if (!docker_remove(docker, spec->name, err))
+        return false;
+    return error_set(err, ERR_SYSTEM,
+                     "Docker cannot run the container as asked: %s. Turn on the memory, swap, cpu "
+                     "and pids controllers on its host",
+                     warning);
+}
+
+static bool call(struct docker *docker, const char *method, const char *name, const char *action,
+                 struct error *err)
+{
+    char path[256];
+    text_format(path, sizeof path, "/containers/%s%s", name, action);
+    return http_send(docker, &(struct request){method, .path = path}, NULL, err);
+}
+
+bool docker_start(struct docker *docker, const char *name, struct error *err)
+{
+    return call(docker, "POST", name, "/start", err);
+}
+
+bool docker_remove(struct docker *docker, const char *name, struct error *err)
+{
+    struct error cause = {0};
+    /* A conflict means that the engine is removing it already. */
+    if (call(docker, "DELETE", name, "?force=1&v=1", &cause) ||
+        (cause.code == ERR_CONFLICT &&
+         call(docker, "POST", name, "/wait?condition=removed", &cause)) ||
+        cause.code == ERR_NOT_FOUND)
+        return true;
+    *err = cause;
+    return false;
+}
+
+bool docker_list(struct docker *docker, const char *deployment,
+                 void (*visit)(void *context, const char *name, const char *worker), void *context,
+                 struct error *err)
+{
+    char filter[256];
+    text_format(filter, sizeof filter, "{\"label\":[\"" DEPLOYMENT_LABEL "=%s\"]}", deployment);
+    AUTO_BUF struct buf path = {.max = KIB};
+    buf_add_text(&path, "/containers/json?all=1&filters=");
+    url_add_escaped(&path, filter);
+    AUTO_JSON cJSON *list =
+        http_fetch_json(docker, &(struct request){"GET", .path = buf_text(&path)}, err);
+    const cJSON *container = NULL;
+    cJSON_ArrayForEach (container, list) {
+        const char *name =
+            cJSON_GetStringValue(cJSON_GetArrayItem(cJSON_GetObjectItem(container, "Names"), 0));
+        if (name && *name == '/')
+            visit(context, name + 1,
+                  member_text(cJSON_GetObjectItem(container, "Labels"), WORKER_LABEL));
+    }
+    return list;
+}
+
+static void add_archive_path(struct buf *url, const char *name, const char *path)
+{
+    buf_printf(url, "/containers/%s/archive?path=", name);
+    url_add_escaped(url, path);
+}
+
+bool docker_download(struct docker *docker, const char *name, const char *path, struct buf *tar,
+                     struct error *err)
+{
+    AUTO_BUF struct buf url = {.max = 4 * KIB};
+    add_archive_path(&url, name, path);
+    return http_send(docker, &(struct request){"GET", .path = buf_text(&url)}, tar, err);
+}
+
+bool docker_upload(struct docker *docker, const char *name, const char *folder, struct span tar,
+                   struct error *err)
+{
+    AUTO_BUF struct buf url = {.max = 4 * KIB};
+    add_archive_path(&url, name, folder);
+    struct request upload = {"PUT", buf_text(&url), tar,
+                             .header = "Content-Type: application/x-tar"};
+    return http_send(docker, &upload, NULL, err);
+}

@@ -1,0 +1,52 @@
+/* Containers, by name. Names must need no escaping in a URL. */
+#pragma once
+
+#include "docker/docker.h"
+
+enum { CONTAINER_NAME_SIZE = 96 };
+
+struct tmpfs_mount {
+    const char *path;
+    char options[96];
+};
+
+struct volume_mount {
+    const char *volume, *path;
+    bool writable;
+};
+
+/* Whose a container is. */
+struct owner {
+    const char *deployment, *worker;
+};
+
+/* What differs between containers. Every one gets the walls in container.c. */
+struct container_spec {
+    const char *name, *image, *program;
+    struct owner owner;
+    struct strings env;
+    uint32_t memory_mb, pids;
+    double cpus;
+    const struct tmpfs_mount *tmpfs;
+    size_t tmpfs_count;
+    const struct volume_mount *volumes;
+    size_t volume_count;
+};
+
+/* ERR_CONFLICT if the name is taken. A limit that the engine cannot enforce is an error. */
+MUST_CHECK bool docker_create(struct docker *docker, const struct container_spec *spec,
+                              struct error *err);
+MUST_CHECK bool docker_start(struct docker *docker, const char *name, struct error *err);
+/* Kills it, and returns once it is gone. Close its attach stream first, or this may hang. */
+MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);
+
+/* Calls `visit` for each of the deployment's containers, running or not. */
+MUST_CHECK bool docker_list(struct docker *docker, const char *deployment,
+                            void (*visit)(void *context, const char *name, const char *worker),
+                            void *context, struct error *err);
+
+/* Files as tar archives. These work on a container that has never started. */
+MUST_CHECK bool docker_download(struct docker *docker, const char *name, const char *path,
+                                struct buf *tar, struct error *err);
+MUST_CHECK bool docker_upload(struct docker *docker, const char *name, const char *folder,
+                              struct span tar, struct error *err);

@@ -1,0 +1,32 @@
+/* The Docker Engine API. One handle serves any number of threads, and every call is bounded in
+ * time. ERR_UNAVAILABLE means that the engine could not be reached. */
+#pragma once
+
+#include "common/buf.h"
+#include "config/config.h"
+
+struct docker;
+
+/* Borrows the settings. Makes no request yet. */
+MUST_CHECK struct docker *docker_open(const struct docker_config *config, struct error *err);
+void docker_close(struct docker *docker);
+
+MUST_CHECK bool docker_ping(struct docker *docker, struct error *err);
+/* Such as "Docker 27.1.1, cgroup v2". */
+MUST_CHECK bool docker_describe(struct docker *docker, struct buf *out, struct error *err);
+
+enum { IMAGE_ID_SIZE = 72 };
+
+struct image {
+    char id[IMAGE_ID_SIZE];
+    /* Paths that the image declares as volumes, each ended by a NUL, then an empty one. */
+    char volumes[512];
+};
+
+/* ERR_NOT_FOUND if the engine does not have it. */
+MUST_CHECK bool docker_inspect_image(struct docker *docker, const char *name, struct image *image,
+                                     struct error *err);
+/* `registry` may be NULL. Gives up soon after *stop becomes true. */
+MUST_CHECK bool docker_pull(struct docker *docker, const char *name,
+                            const struct registry *registry, const _Atomic bool *stop,
+                            struct error *err);

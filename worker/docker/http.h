@@ -1,0 +1,39 @@
+/* Requests to the engine, for this folder alone. */
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <curl/curl.h>
+
+#include "docker/docker.h"
+
+enum { REQUEST_TIMEOUT_S = 60 };
+
+struct request {
+    const char *method, *path;
+    struct span body;
+    const char *header; /* Optional. A body is JSON unless this says otherwise. */
+    long timeout_s;     /* 0 means REQUEST_TIMEOUT_S. */
+    bool unversioned;
+    bool keep_only_end; /* For an endless answer, of which the end matters. */
+    const _Atomic bool *stop;
+};
+
+/* `answer` may be NULL. 404 is ERR_NOT_FOUND and 409 ERR_CONFLICT, with the engine's words. */
+MUST_CHECK bool http_send(struct docker *docker, const struct request *request, struct buf *answer,
+                          struct error *err);
+/* The same, for an answer in JSON. NULL on failure. */
+MUST_CHECK cJSON *http_fetch_json(struct docker *docker, const struct request *request,
+                                  struct error *err);
+
+/* A connection for a request written by hand, whose path must start with *version. */
+MUST_CHECK CURL *http_connect(struct docker *docker, char version[16], struct error *err);
+
+const struct docker_config *http_config(const struct docker *docker);
+
+/* Adds text to a URL, escaped. */
+void url_add_escaped(struct buf *url, const char *text);
+
+/* The member's text, or "". */
+const char *member_text(const cJSON *object, const char *name);
+void cjson_release(cJSON **json);
+#define AUTO_JSON __attribute__((cleanup(cjson_release)))

@@ -1,0 +1,194 @@
+#include "sandbox/images.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/thread.h"
+
+/* No registry serves these, so they are never pulled. */
+#define BUILT_HERE "sandq.local/"
+
+enum { MAX_IMAGES = 64, MAX_PULLS = 4, RETRY_PULL_MS = 10000, IMAGE_NAME_SIZE = 256 };
+
+struct entry {
+    struct images *images;
+    char name[IMAGE_NAME_SIZE]; /* Empty if the entry is free. */
+    enum { UNKNOWN, PRESENT, PULLING, PULL_FAILED } state;
+    struct image image;
+    struct error failure;
+    int64_t changed_ms;
+};
+
+struct images {
+    struct docker *docker;
+    const struct config *config;
+    pthread_mutex_t mutex;
+    pthread_cond_t pull_ended;
+    _Atomic bool stopping;
+    size_t pulls;
+    struct entry *entries[MAX_IMAGES];
+};
+
+struct images *images_create(struct docker *docker, const struct config *config)
+{
+    struct images *images = must_alloc(sizeof *images);
+    *images = (struct images){docker, config, PTHREAD_MUTEX_INITIALIZER,
+                              .pull_ended = PTHREAD_COND_INITIALIZER};
+    return images;
+}
+
+static void await_pulls(struct images *images)
+{
+    images->stopping = true;
+    HOLD(&images->mutex);
+    while (images->pulls)
+        pthread_cond_wait(&images->pull_ended, &images->mutex);
+}
+
+void images_free(struct images *images)
+{
+    if (!images)
+        return;
+    await_pulls(images);
+    for (size_t i = 0; i < MAX_IMAGES; i++)
+        free(images->entries[i]);
+    free(images);
+}
+
+const struct registry *images_registry_for(const struct config *config, const char *name)
+{
+    struct span host = {name, strcspn(name, "/")};
+    if (!name[host.len] || (strcspn(name, ".:") > host.len && !span_is(host, "localhost")))
+        host = span_of("docker.io");
+    for (size_t i = 0; i < config->registries.count; i++) {
+        const struct registry *registry = config->registries.items[i];
+        if (span_is(host, registry->server))
+            return registry;
+    }
+    return NULL;
+}
+
+/* Finds the name's entry, or gives it the one that has rested longest. Hold the mutex. */
+static struct entry *entry_for(struct images *images, const char *name)
+{
+    size_t oldest = MAX_IMAGES;
+    size_t count = 0;
+    for (; count < MAX_IMAGES && images->entries[count]; count++) {
+        struct entry *entry = images->entries[count];
+        if (strcmp(entry->name, name) == 0)
+            return entry;
+        if (entry->state != PULLING &&
+            (oldest == MAX_IMAGES || entry->changed_ms < images->entries[oldest]->changed_ms))
+            oldest = count;
+    }
+    if (count < MAX_IMAGES)
+        images->entries[count] = must_alloc(sizeof(struct entry));
+    struct entry *entry = images->entries[count < MAX_IMAGES ? count : oldest];
+    *entry = (struct entry){.images = images, .changed_ms = clock_ms()};
+    text_format(entry->name, sizeof entry->name, "%s", name);
+    return entry;
+}
+
+static void *pull(void *argument)
+{
+    struct entry *entry = argument;
+    struct images *images = entry->images;
+    struct error err = {0};
+    log_info("pulling the image %s", entry->name);
+    bool ok =
+        docker_pull(images->docker, entry->name, images_registry_for(images->config, entry->name),
+                    &images->stopping, &err);
+    if (ok) {
+        log_info("pulled the image %s", entry->name);
+    } else {
+        error_format(&entry->failure, ERR_NOT_FOUND,
+                     "cannot pull the image %s: %s. Check its name, and the credentials in the "
+                     "`registries` setting",
+                     entry->name, err.message);
+        log_warn("%s", entry->failure.message);
+    }
+    HOLD(&images->mutex);
+    entry->state = ok || err.code == ERR_UNAVAILABLE ? UNKNOWN : PULL_FAILED;
+    entry->changed_ms = clock_ms();
+    images->pulls--;
+    pthread_cond_broadcast(&images->pull_ended);
+    return NULL;
+}
+
+static bool report_missing(struct entry *entry, struct error *err)
+{
+    const char *name = entry->name;
+    if (starts_with(name, BUILT_HERE))
+        return error_set(err, ERR_NOT_FOUND,
+                         "Docker does not have the image %s; build it with `scripts/dev image %s`",
+                         name, name + strlen(BUILT_HERE));
+    if (starts_with(name, "sha256:"))
+        return error_set(err, ERR_NOT_FOUND, "Docker no longer has the image %s", name);
+    if (entry->state == PULL_FAILED && clock_ms() < entry->changed_ms + RETRY_PULL_MS) {
+        *err = entry->failure;
+        return false;
+    }
+    if (entry->state != PULLING && entry->images->pulls < MAX_PULLS) {
+        entry->state = PULLING;
+        entry->images->pulls++;
+        pthread_detach(thread_start("pull", pull, entry));
+    }
+    return error_set(err, ERR_CONFLICT, "the image %s is being pulled", name);
+}
+
+/* Returns false only if the engine did not say whether it has the image. */
+static bool look_up(struct images *images, const char *name, struct error *err)
+{
+    struct image image;
+    bool found = docker_inspect_image(images->docker, name, &image, err);
+    if (!found && err->code != ERR_NOT_FOUND)
+        return err->code == ERR_UNAVAILABLE ? false : error_wrap(err, "the image %s", name);
+    HOLD(&images->mutex);
+    struct entry *entry = entry_for(images, name);
+    if (found && entry->state != PULLING) {
+        entry->state = PRESENT;
+        entry->image = image;
+    } else if (entry->state == PRESENT) {
+        entry->state = UNKNOWN;
+    }
+    return true;
+}
+
+static bool recall(struct images *images, const char *name, struct image *image)
+{
+    HOLD(&images->mutex);
+    struct entry *entry = entry_for(images, name);
+    *image = entry->image;
+    return entry->state == PRESENT;
+}
+
+bool images_find(struct images *images, const char *name, struct image *image, struct error *err)
+{
+    if (recall(images, name, image))
+        return true;
+    if (!look_up(images, name, err))
+        return false;
+    if (recall(images, name, image))
+        return true;
+    HOLD(&images->mutex);
+    return report_missing(entry_for(images, name), err);
+}
+
+static bool name_if_present(struct images *images, size_t index, char name[IMAGE_NAME_SIZE])
+{
+    HOLD(&images->mutex);
+    const struct entry *entry = images->entries[index];
+    return entry && entry->state == PRESENT &&
+           text_format(name, IMAGE_NAME_SIZE, "%s", entry->name);
+}
+
+void images_refresh(struct images *images)
+{
+    char name[IMAGE_NAME_SIZE];
+    struct error err = {0};
+    for (size_t i = 0; i < MAX_IMAGES; i++)
+        if (name_if_present(images, i, name) && !look_up(images, name, &err))
+            return;
+}

@@ -1,0 +1,215 @@
+#include "sandbox/sandbox.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "docker/attach.h"
+#include "sandbox/blueprint.h"
+
+enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
+
+struct sandbox {
+    const struct engine *engine;
+    const char *name;
+    struct attachment *attachment;
+    struct buf in, out;
+    size_t taken; /* How much of `in` has been handed out. */
+    bool resetting, deaf;
+    struct error failure;
+};
+
+bool sandbox_has_failed(const struct sandbox *box)
+{
+    return box->failure.code != ERR_NONE;
+}
+
+bool sandbox_give_up(struct sandbox *box, const struct error *why)
+{
+    if (!sandbox_has_failed(box))
+        box->failure = *why;
+    return false;
+}
+
+void sandbox_flush(struct sandbox *box)
+{
+    /* If init has failed, its last frame says why, and that is the better error. */
+    struct error ignored = {0};
+    box->deaf = box->deaf || !attachment_send(box->attachment, buf_span(&box->out),
+                                              clock_ms() + SEND_TIMEOUT_MS, &ignored);
+    buf_truncate(&box->out, 0);
+}
+
+void sandbox_send(struct sandbox *box, enum frame_type type, struct span head, struct span rest)
+{
+    frame_add(&box->out, type, head, rest);
+    if (box->out.len >= FRAME_CHUNK)
+        sandbox_flush(box);
+}
+
+static void note_failed_frame(struct sandbox *box, struct frame *frame)
+{
+    uint32_t code = ERR_SYSTEM;
+    if (!frame_take_struct(frame, &code, sizeof code) ||
+        (code != ERR_NOT_FOUND && code != ERR_NO_MEMORY))
+        code = ERR_SYSTEM;
+    error_format(&box->failure, code, "%.*s", (int)frame->payload.len, frame->payload.data);
+}
+
+static bool take_frame(struct sandbox *box, struct frame *frame)
+{
+    struct span rest = {buf_text(&box->in) + box->taken, box->in.len - box->taken};
+    enum frame_scan scan = frame_take(&rest, frame);
+    box->taken = box->in.len - rest.len;
+    if (scan == FRAME_MALFORMED)
+        error_format(&box->failure, ERR_SYSTEM, "the container sent a malformed frame");
+    else if (scan == FRAME_WHOLE && frame->type == FRAME_FAILED)
+        note_failed_frame(box, frame);
+    return scan == FRAME_WHOLE && !sandbox_has_failed(box);
+}
+
+enum reception sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
+                               int interrupt, struct error *err)
+{
+    while (!sandbox_has_failed(box)) {
+        if (take_frame(box, frame))
+            return GOT_FRAME;
+        buf_drop_front(&box->in, box->taken);
+        box->taken = 0;
+        if (sandbox_has_failed(box))
+            break;
+        enum arrival arrival = attachment_receive(box->attachment, &box->in, &box->failure);
+        struct pollfd watched[] = {{.fd = attachment_fd(box->attachment), .events = POLLIN},
+                                   {.fd = interrupt, .events = POLLIN}};
+        if (arrival == NOTHING_YET && poll(watched, 2, clock_left_ms(deadline_ms)) == 0)
+            return PAST_DEADLINE;
+        /* A stream that never pauses must not hide an interruption. */
+        if (arrival == ARRIVED && box->in.len > FRAME_CHUNK / 4)
+            poll(&watched[1], 1, 0);
+        if (watched[1].revents)
+            return INTERRUPTED;
+    }
+    *err = box->failure;
+    return SANDBOX_FAILED;
+}
+
+/* Between runs init says only READY, so looking also shows a container that has died. */
+static void follow_reset(struct sandbox *box, int64_t deadline_ms)
+{
+    struct frame frame;
+    struct error ignored = {0};
+    if (sandbox_receive(box, &frame, box->resetting ? deadline_ms : 0, -1, &ignored) != GOT_FRAME)
+        return;
+    if (frame.type != FRAME_READY || !box->resetting)
+        error_format(&box->failure, ERR_SYSTEM, "the container spoke out of turn");
+    box->resetting = false;
+}
+
+bool sandbox_is_resetting(struct sandbox *box)
+{
+    follow_reset(box, 0);
+    return box->resetting && !sandbox_has_failed(box);
+}
+
+bool sandbox_await_ready(struct sandbox *box, struct error *err)
+{
+    follow_reset(box, clock_ms() + READY_TIMEOUT_MS);
+    if (!sandbox_has_failed(box) && (box->resetting || box->deaf))
+        error_format(&box->failure, ERR_SYSTEM, "the container did not become ready");
+    if (sandbox_has_failed(box))
+        *err = box->failure;
+    return !sandbox_has_failed(box);
+}
+
+void sandbox_expect_reset(struct sandbox *box)
+{
+    box->resetting = true;
+    /* So that idle sandboxes do not each hold the memory of their largest job. */
+    if (box->out.allocated > KEPT_BUFFER_BYTES)
+        buf_free(&box->out);
+    if (box->in.allocated > KEPT_BUFFER_BYTES) {
+        struct buf rest = {.max = box->in.max};
+        buf_add(&rest, box->in.data + box->taken, box->in.len - box->taken);
+        buf_free(&box->in);
+        box->in = rest;
+        box->taken = 0;
+    }
+}
+
+static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
+{
+    const struct launcher *launcher = spec->launcher;
+    struct setup_request request = {launcher ? launcher->mode : LAUNCH_NONE};
+    AUTO_BUF struct buf fields = {.max = 64 * KIB};
+    if (launcher) {
+        field_add_all(&fields, FIELD_ARGUMENT, launcher->argv);
+        field_add_all(&fields, FIELD_VARIABLE, launcher->env);
+    }
+    if (launcher && launcher->mode == LAUNCH_FORK) {
+        AUTO_BUF struct buf preload = {.max = 16 * KIB};
+        buf_add_text(&preload, "SANDQ_PRELOAD=");
+        for (size_t i = 0; i < spec->preloads; i++)
+            buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
+        field_add(&fields, FIELD_VARIABLE, buf_text(&preload));
+    }
+    sandbox_send(box, FRAME_SETUP, SPAN_OF_STRUCT(request), buf_span(&fields));
+    sandbox_flush(box);
+    box->resetting = true;
+}
+
+static bool launch(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
+{
+    struct docker *docker = box->engine->docker;
+    return blueprint_create_container(box->engine, box->name, spec, err) &&
+           (box->attachment = docker_attach(docker, box->name, err)) &&
+           docker_start(docker, box->name, err);
+}
+
+static void remove_container(struct sandbox *box)
+{
+    attachment_close(box->attachment);
+    box->attachment = NULL;
+    struct error err = {0};
+    if (!docker_remove(box->engine->docker, box->name, &err) && err.code != ERR_UNAVAILABLE)
+        log_warn("cannot remove the container %s: %s", box->name, err.message);
+}
+
+/* The engine makes a missing volume anew, empty, and then finds no init in it. */
+static bool launch_with_volumes_checked(struct sandbox *box, const struct sandbox_spec *spec,
+                                        struct error *err)
+{
+    remove_container(box);
+    volumes_doubt(box->engine->volumes);
+    if (launch(box, spec, err))
+        return true;
+    if (err->code != ERR_UNAVAILABLE)
+        err->code = ERR_SYSTEM;
+    return false;
+}
+
+struct sandbox *sandbox_start(const struct engine *engine, const char *name,
+                              const struct sandbox_spec *spec, struct error *err)
+{
+    struct sandbox *box = must_alloc(sizeof *box);
+    *box = (struct sandbox){engine, name, .in.max = 2 * FRAME_MAX_PAYLOAD,
+                            .out.max = 2 * FRAME_MAX_PAYLOAD};
+    if (launch(box, spec, err) ||
+        (err->code != ERR_UNAVAILABLE && launch_with_volumes_checked(box, spec, err))) {
+        send_setup(box, spec);
+        if (sandbox_await_ready(box, err))
+            return box;
+    }
+    sandbox_destroy(box);
+    return NULL;
+}
+
+void sandbox_destroy(struct sandbox *box)
+{
+    if (!box)
+        return;
+    remove_container(box);
+    buf_free(&box->in);
+    buf_free(&box->out);
+    free(box);
+}

@@ -1,0 +1,137 @@
+#include "sandbox/transcript.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+static char *expect_content(struct transcript *transcript, uint64_t size)
+{
+    transcript->missing_bytes = size;
+    transcript->filling = arena_alloc(&transcript->execution->arena, size);
+    return transcript->filling;
+}
+
+static bool begin_output(struct transcript *transcript, const struct file_header *header,
+                         struct span path)
+{
+    struct execution *run = transcript->execution;
+    uint64_t size = header->omitted ? 0 : header->size;
+    if (transcript->file_count++ >= MAX_OUTPUT_FILES || path.len > MAX_FILE_PATH ||
+        header->size > INT64_MAX || size > transcript->file_bytes - transcript->output_bytes)
+        return false;
+    transcript->output_bytes += size;
+    struct output_file *file = arena_alloc(&run->arena, sizeof *file);
+    file->path = arena_copy(&run->arena, path);
+    file->size = header->size;
+    file->content = header->omitted ? NULL : expect_content(transcript, size);
+    *(transcript->last_file ? &transcript->last_file->next : &run->files) = file;
+    transcript->last_file = file;
+    return true;
+}
+
+static bool begin_report(struct transcript *transcript, const struct file_header *header,
+                         struct span *report, uint64_t max_bytes)
+{
+    if (header->omitted)
+        return true;
+    if (report->data || header->size > max_bytes)
+        return false;
+    *report = (struct span){expect_content(transcript, header->size), header->size};
+    return true;
+}
+
+static bool begin_file(struct transcript *transcript, struct frame *frame)
+{
+    struct execution *run = transcript->execution;
+    struct file_header header;
+    if (!frame_take_struct(frame, &header, sizeof header))
+        return false;
+    switch (header.kind) {
+    case FILE_PLAIN:
+        return begin_output(transcript, &header, frame->payload);
+    case FILE_RESULT:
+        run->data_cut = header.omitted;
+        return begin_report(transcript, &header, &run->data, transcript->file_bytes);
+    case FILE_EXCEPTION:
+        return begin_report(transcript, &header, &run->exception, MAX_EXCEPTION_BYTES);
+    default:
+        return false;
+    }
+}
+
+static bool add_data(struct transcript *transcript, struct span bytes)
+{
+    if (bytes.len == 0 || bytes.len > transcript->missing_bytes)
+        return false;
+    memcpy(transcript->filling, bytes.data, bytes.len);
+    transcript->filling += bytes.len;
+    transcript->missing_bytes -= bytes.len;
+    return true;
+}
+
+static void judge(struct execution *run, const struct run_report *report)
+{
+    int status = (int)(report->wait_status & 0xFFFF);
+    run->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    run->exit_code = run->signal ? 128 + run->signal : WEXITSTATUS(status);
+    /* A program that ended by itself, just as it was being stopped, keeps its own outcome. */
+    bool killed = run->signal == SIGKILL;
+    if (killed && (report->flags & RUN_KILLED)) {
+        run->status = STATUS_CANCELLED;
+    } else if (run->exit_code != 0 && (report->flags & RUN_OUT_OF_MEMORY)) {
+        run->status = STATUS_MEMORY_LIMIT;
+    } else if (killed && (report->flags & RUN_TIMED_OUT)) {
+        execution_mark_stopped(run, STATUS_TIMEOUT, run->timeout_ms);
+    } else {
+        run->status = run->exit_code == 0 ? STATUS_OK : STATUS_ERROR;
+    }
+}
+
+static bool end(struct transcript *transcript, struct frame *frame)
+{
+    struct execution *run = transcript->execution;
+    struct run_report report;
+    if (!frame_take_struct(frame, &report, sizeof report))
+        return false;
+    judge(run, &report);
+    run->ran = true;
+    run->usage =
+        (struct usage){report.wall_us, report.cpu_us, MIN(report.memory_peak_kb, INT32_MAX)};
+    run->files_cut = report.flags & RUN_FILES_CUT;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        run->streams[i].total = MAX(run->streams[i].total, report.stream_bytes[i]);
+    transcript->flags = report.flags;
+    transcript->ended = true;
+    return true;
+}
+
+static bool add(struct transcript *transcript, struct frame *frame)
+{
+    if (frame->type == FRAME_DATA)
+        return add_data(transcript, frame->payload);
+    if (transcript->missing_bytes)
+        return false;
+    switch (frame->type) {
+    case FRAME_STDOUT:
+        if (transcript->matcher)
+            matcher_add(transcript->matcher, frame->payload);
+        capture_add(&transcript->execution->streams[STREAM_STDOUT], frame->payload);
+        return true;
+    case FRAME_STDERR:
+        capture_add(&transcript->execution->streams[STREAM_STDERR], frame->payload);
+        return true;
+    case FRAME_FILE:
+        return begin_file(transcript, frame);
+    case FRAME_EXIT:
+        return end(transcript, frame);
+    default:
+        return false;
+    }
+}
+
+bool transcript_add(struct transcript *transcript, struct frame *frame, struct error *err)
+{
+    return add(transcript, frame) ||
+           error_set(err, ERR_SYSTEM, "the container sent a frame of type %d that makes no sense",
+                     frame->type);
+}
