@@ -1,0 +1,187 @@
+#include "audit/claims.h"
+
+#include <string.h>
+
+#include "common/json_write.h"
+#include "common/utf8.h"
+
+enum { PREVIEW_BYTES = 200 };
+
+/* What is shown of a job in lists. */
+struct heading {
+    char code_hash[SHA256_HEX_SIZE];
+    struct buf code_preview;
+};
+
+static struct buf preview(struct span bytes)
+{
+    struct buf text = {.max = (size_t)3 * PREVIEW_BYTES};
+    utf8_add_repaired(&text, utf8_head(bytes, PREVIEW_BYTES));
+    return text;
+}
+
+static struct heading heading_of(const struct job *job)
+{
+    struct heading heading = {.code_preview = preview(job->code)};
+    if (job->code.data)
+        sha256_hex(job->code, heading.code_hash);
+    return heading;
+}
+
+static void heading_release(struct heading *heading)
+{
+    buf_free(&heading->code_preview);
+}
+
+/* The first nine parameters of both a claim and a refusal. */
+#define HEADING_VALUES(attempt, heading)                                                           \
+    db_text((attempt)->job->tenant), db_text((attempt)->job->id), db_text((attempt)->worker),      \
+        db_text((attempt)->job->language ? (attempt)->job->language->name : NULL),                 \
+        db_text((attempt)->job->user_id), db_text((attempt)->job->agent_id),                       \
+        db_text((heading).code_hash[0] ? (heading).code_hash : NULL),                              \
+        db_text((attempt)->message.data ? (heading).code_preview.data : NULL),                     \
+        db_bytes((attempt)->message)
+
+static struct db_value int_or_null(int64_t value, bool present)
+{
+    return present ? db_int(value) : db_text(NULL);
+}
+
+static struct buf encode_limits(const struct limits *limits)
+{
+    struct buf json = {.max = KIB};
+    json_open_object(&json, NULL);
+    for (const struct setting *limit = limit_settings; limit->name; limit++)
+        json_put_double(&json, limit->name, limits_get(limits, limit));
+    json_close_object(&json);
+    return json;
+}
+
+bool audit_claim(struct db_pool *db, const struct attempt *attempt, struct claim *claim,
+                 struct buf *stored, struct error *err)
+{
+    static const char *const verdicts[] = {"claimed", "cancelled", "stored", "busy", "conflict"};
+    const struct job *job = attempt->job;
+    __attribute__((cleanup(heading_release))) struct heading heading = heading_of(job);
+    AUTO_BUF struct buf limits = encode_limits(&job->limits);
+    struct db_statement statement = {
+        "SELECT verdict, the_run::text, stored "
+        "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
+        DB_VALUES(HEADING_VALUES(attempt, heading), db_text(job->fingerprint),
+                  db_int(attempt->delivery), db_text(buf_text(&limits)),
+                  int_or_null(job->replay_of, job->replay_of)),
+        .prepared = true,
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    if (!rows)
+        return false;
+    *claim = (struct claim){.run = db_cell_int(rows, 0, 1)};
+    while (claim->verdict < CLAIM_CONFLICT &&
+           !span_is(db_cell(rows, 0, 0), verdicts[claim->verdict]))
+        claim->verdict++;
+    struct span result = db_cell(rows, 0, 2);
+    if (result.len)
+        result_encode_duplicate(result, stored);
+    return true;
+}
+
+bool audit_finish(struct db_pool *db, int64_t run, const struct result *result, struct span encoded,
+                  struct error *err)
+{
+    const struct execution *execution = &result->execution;
+    const struct usage *usage = &execution->usage;
+    AUTO_BUF struct buf out = preview(buf_span(&execution->streams[STREAM_STDOUT].head));
+    AUTO_BUF struct buf errors = preview(buf_span(&execution->streams[STREAM_STDERR].head));
+    /* Matching the new status too makes it safe to repeat. What was erased stays erased. */
+    struct db_statement statement = {
+        "UPDATE code_executions SET status = $2, holds_id = $3, finished_at = now(), image = $4,"
+        " exit_code = $5, error_code = $6, wall_ms = $7, cpu_ms = $8, memory_peak_kb = $9,"
+        " stdout_preview = CASE WHEN erased_at IS NULL THEN $10 END,"
+        " stderr_preview = CASE WHEN erased_at IS NULL THEN $11 END,"
+        " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
+        "WHERE run = $1 AND status NOT IN ('abandoned', 'interrupted')",
+        DB_VALUES(db_int(run), db_text(status_name(result->status)),
+                  db_int(status_binds_id(result->status)),
+                  db_text(*result->image ? result->image : NULL),
+                  int_or_null(execution->exit_code, execution->ran), db_text(result->error_code),
+                  int_or_null(usage_ms(usage->wall_us), execution->ran),
+                  int_or_null(usage_ms(usage->cpu_us), execution->ran),
+                  int_or_null((int64_t)usage->memory_peak_kb, execution->ran), db_text(out.data),
+                  db_text(errors.data), db_bytes(encoded)),
+        .prepared = true,
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows && (db_rows_changed(rows) == 1 ||
+                    error_set(err, ERR_CONFLICT, "another worker has taken the job over"));
+}
+
+bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
+{
+    struct db_statement statement = {
+        "UPDATE code_executions SET status = 'interrupted', holds_id = false, finished_at = now() "
+        "WHERE run = $1 AND finished_at IS NULL",
+        DB_VALUES(db_int(run)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows;
+}
+
+bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const struct result *result,
+                   struct span encoded, struct error *err)
+{
+    __attribute__((cleanup(heading_release))) struct heading heading = heading_of(attempt->job);
+    struct db_statement statement = {
+        "INSERT INTO code_executions (tenant, id, worker, language, user_id, agent_id, code_hash,"
+        " code_preview, job, status, error_code, result, replay_of, holds_id, finished_at) "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, false, now())",
+        DB_VALUES(HEADING_VALUES(attempt, heading), db_text(status_name(result->status)),
+                  db_text(result->error_code), db_bytes(encoded),
+                  int_or_null(attempt->job->replay_of, attempt->job->replay_of)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows;
+}
+
+bool audit_count_deaths(struct db_pool *db, const struct job *job, int64_t *deaths,
+                        struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT count(*)::text FROM code_executions "
+        "WHERE status IN ('running', 'abandoned') AND tenant = $1 AND fingerprint = $2"
+        " AND CASE WHEN status = 'running' THEN NOT worker_is_alive(worker) ELSE true END",
+        DB_VALUES(db_text(job->tenant), db_text(job->fingerprint)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    *deaths = rows ? db_cell_int(rows, 0, 0) : 0;
+    return rows;
+}
+
+bool audit_replays_on_own_image(struct db_pool *db, const struct job *job, bool *does,
+                                struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT '' FROM code_executions WHERE run = $1 AND tenant = $2 AND image = $3",
+        DB_VALUES(db_int(job->replay_of), db_text(job->tenant), db_text(job->image)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    *does = rows && db_row_count(rows) > 0;
+    return rows;
+}
+
+bool audit_cancel(struct db *db, const char *tenant, const char *id, char state[32],
+                  struct error *err)
+{
+    struct db_statement statement = {
+        "WITH holder AS (SELECT status FROM code_executions"
+        "                WHERE tenant = $1 AND id = $2 AND holds_id),"
+        " noted AS (INSERT INTO cancellations (tenant, id) SELECT $1, $2"
+        "           WHERE NOT EXISTS (SELECT FROM holder WHERE status <> 'running')"
+        "           ON CONFLICT DO NOTHING) "
+        "SELECT coalesce((SELECT status FROM holder), '')",
+        DB_VALUES(db_text(tenant), db_text(id)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    if (rows)
+        text_format(state, 32, "%s", db_cell(rows, 0, 0).data);
+    return rows;
+}

@@ -1,0 +1,51 @@
+/* What a job's life writes to the audit. docs/delivery.md has the rules. */
+#pragma once
+
+#include "audit/db_pool.h"
+#include "job/result.h"
+
+/* One delivery of a job to this worker. */
+struct attempt {
+    const char *worker;
+    int64_t delivery; /* Unique within the worker. */
+    const struct job *job;
+    struct span message;
+};
+
+enum claim_verdict {
+    CLAIM_GRANTED,
+    CLAIM_CANCELLED, /* Granted, but the job must not run. */
+    CLAIM_STORED,
+    CLAIM_BUSY,     /* A living worker is running it. */
+    CLAIM_CONFLICT, /* The id belongs to another job. */
+};
+
+struct claim {
+    enum claim_verdict verdict;
+    int64_t run; /* If granted. */
+};
+
+/* On CLAIM_STORED, adds the result to `stored`, marked as a duplicate, unless it was erased. */
+MUST_CHECK bool audit_claim(struct db_pool *db, const struct attempt *attempt, struct claim *claim,
+                            struct buf *stored, struct error *err);
+
+/* Records the result of a claim. ERR_CONFLICT if another worker has taken the claim over. */
+MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, const struct result *result,
+                             struct span encoded, struct error *err);
+/* Gives a claim up, with no result, so that the job can be tried again. */
+MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err);
+/* Records a job that was answered without a claim. */
+MUST_CHECK bool audit_refusal(struct db_pool *db, const struct attempt *attempt,
+                              const struct result *result, struct span encoded, struct error *err);
+
+/* How many workers have died while running this job, under any id. */
+MUST_CHECK bool audit_count_deaths(struct db_pool *db, const struct job *job, int64_t *deaths,
+                                   struct error *err);
+/* Whether the run that this job replays was the same tenant's, and ran on the job's image. */
+MUST_CHECK bool audit_replays_on_own_image(struct db_pool *db, const struct job *job, bool *does,
+                                           struct error *err);
+
+/* Notes that the job must not run, or not go on, unless it has finished. `state` gets the status
+ * of the row that holds the id, or "" if there is none. */
+MUST_CHECK bool audit_cancel(struct db *db, const char *tenant, const char *id, char state[32],
+                             struct error *err);

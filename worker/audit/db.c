@@ -1,0 +1,236 @@
+#include "audit/db.h"
+
+#include <inttypes.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+
+enum { MAX_VALUES = 24, MAX_PREPARED = 16, DEFAULT_TIMEOUT_MS = 30000 };
+
+struct db {
+    PGconn *connection;
+    int64_t timeout_ms;
+    bool timed_out;
+    const char *prepared[MAX_PREPARED];
+};
+
+static bool fail(struct error *err, enum error_code code, const char *what, const char *message)
+{
+    return error_set(err, code, "%s: %.*s", what, (int)strcspn(message, "\n"), message);
+}
+
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context, (void)message;
+}
+
+/* libpq's own complaint would quote the URL, password and all. */
+static bool check_url(const char *url, struct error *err)
+{
+    PQconninfoOption *options = *url ? PQconninfoParse(url, NULL) : NULL;
+    bool parsed = options;
+    PQconninfoFree(options);
+    return parsed || error_set(err, ERR_INVALID,
+                               "%s: set SANDQ_DATABASE_URL or database.url to "
+                               "postgresql://user:password@host/name (for a private one: "
+                               "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`)",
+                               *url ? "the database's address is malformed" : "no database is set");
+}
+
+struct db *db_connect(const char *url, struct error *err)
+{
+    /* What the URL says wins over those before it. */
+    const char *const keys[] = {"connect_timeout", "application_name", "dbname", "client_encoding",
+                                NULL};
+    const char *const values[] = {"5", "sandq", url, "UTF8", NULL};
+    if (!check_url(url, err))
+        return NULL;
+    struct db *db = must_alloc(sizeof *db);
+    db->timeout_ms = DEFAULT_TIMEOUT_MS;
+    db->connection = PQconnectdbParams(keys, values, true);
+    if (PQstatus(db->connection) == CONNECTION_OK && PQsetnonblocking(db->connection, true) == 0) {
+        PQsetNoticeProcessor(db->connection, ignore_notice, NULL);
+        return db;
+    }
+    fail(err, ERR_UNAVAILABLE, "cannot reach the database", PQerrorMessage(db->connection));
+    error_suffix(err, ". Start PostgreSQL, or correct SANDQ_DATABASE_URL");
+    db_close(db);
+    return NULL;
+}
+
+void db_close(struct db *db)
+{
+    if (db)
+        PQfinish(db->connection);
+    free(db);
+}
+
+bool db_is_broken(const struct db *db)
+{
+    return db->timed_out || PQstatus(db->connection) != CONNECTION_OK;
+}
+
+void db_set_timeout(struct db *db, int64_t timeout_ms)
+{
+    db->timeout_ms = timeout_ms;
+}
+
+struct db_value db_text(const char *text)
+{
+    return (struct db_value){.bytes = {.data = text}};
+}
+
+struct db_value db_bytes(struct span bytes)
+{
+    return (struct db_value){.bytes = bytes, .binary = true};
+}
+
+struct db_value db_int(int64_t value)
+{
+    struct db_value number = {0};
+    text_format(number.digits, sizeof number.digits, "%" PRId64, value);
+    return number;
+}
+
+static bool lost(const struct db *db, struct error *err)
+{
+    return fail(err, ERR_UNAVAILABLE, "lost the database",
+                db->timed_out ? "it did not answer in time" : PQerrorMessage(db->connection));
+}
+
+static bool await_result(struct db *db, int64_t deadline_ms)
+{
+    for (int unsent; (unsent = PQflush(db->connection)) != 0 || PQisBusy(db->connection);) {
+        struct pollfd watched = {PQsocket(db->connection), unsent ? POLLIN | POLLOUT : POLLIN, 0};
+        if (unsent < 0)
+            return false;
+        db->timed_out = poll(&watched, 1, clock_left_ms(deadline_ms)) == 0;
+        if (db->timed_out || !PQconsumeInput(db->connection))
+            return false;
+    }
+    return true;
+}
+
+static bool check_result(const PGresult *result, struct error *err)
+{
+    if (PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK)
+        return true;
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE) ?: "";
+    const char *message =
+        PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: PQresultErrorMessage(result);
+    /* Bad data, a constraint, a size limit, or a trigger's own exception. */
+    if (starts_with(state, "22") || starts_with(state, "23") || starts_with(state, "54") ||
+        starts_with(state, "P0"))
+        return fail(err, ERR_INVALID, "the database refused", message);
+    fail(err, ERR_UNAVAILABLE, "the database failed", message);
+    if (strcmp(state, "42P01") == 0)
+        error_suffix(err, ". Run `sandq migrate`");
+    return false;
+}
+
+/* Reads all the results of what was sent, and returns the last. */
+static PGresult *collect(struct db *db, bool sent, struct error *err)
+{
+    int64_t deadline_ms = clock_ms() + db->timeout_ms;
+    PGresult *last = NULL;
+    bool complete = false;
+    while (sent && !complete && await_result(db, deadline_ms)) {
+        PGresult *next = PQgetResult(db->connection);
+        complete = !next;
+        if (next) {
+            PQclear(last);
+            last = next;
+        }
+    }
+    if (complete ? check_result(last, err) : lost(db, err))
+        return last;
+    PQclear(last);
+    return NULL;
+}
+
+static bool succeeded(PGresult *result)
+{
+    bool ok = result;
+    PQclear(result);
+    return ok;
+}
+
+static bool prepare(struct db *db, const char *sql, char name[8], struct error *err)
+{
+    int index = 0;
+    while (index < MAX_PREPARED && db->prepared[index] && db->prepared[index] != sql)
+        index++;
+    if (index == MAX_PREPARED)
+        return error_set(err, ERR_SYSTEM, "too many prepared statements");
+    text_format(name, 8, "s%d", index);
+    if (!db->prepared[index] &&
+        !succeeded(collect(db, PQsendPrepare(db->connection, name, sql, 0, NULL), err)))
+        return false;
+    db->prepared[index] = sql;
+    return true;
+}
+
+struct db_rows *db_query(struct db *db, const struct db_statement *statement, struct error *err)
+{
+    const char *values[MAX_VALUES];
+    int lengths[MAX_VALUES];
+    int formats[MAX_VALUES];
+    int count = (int)MIN(statement->count, MAX_VALUES);
+    for (int i = 0; i < count; i++) {
+        const struct db_value *value = &statement->values[i];
+        values[i] = value->digits[0] ? value->digits : value->bytes.data;
+        lengths[i] = (int)value->bytes.len;
+        formats[i] = value->binary;
+    }
+    char name[8];
+    if (statement->prepared && !prepare(db, statement->sql, name, err))
+        return NULL;
+    bool sent = statement->prepared
+                    ? PQsendQueryPrepared(db->connection, name, count, values, lengths, formats, 1)
+                    : PQsendQueryParams(db->connection, statement->sql, count, NULL, values,
+                                        lengths, formats, 1);
+    return (struct db_rows *)collect(db, sent, err);
+}
+
+bool db_execute(struct db *db, const struct db_statement *statement, struct error *err)
+{
+    return succeeded((PGresult *)db_query(db, statement, err));
+}
+
+bool db_run_script(struct db *db, const char *sql, struct error *err)
+{
+    return succeeded(collect(db, PQsendQuery(db->connection, sql), err));
+}
+
+size_t db_row_count(const struct db_rows *rows)
+{
+    return (size_t)PQntuples((const PGresult *)rows);
+}
+
+size_t db_rows_changed(const struct db_rows *rows)
+{
+    return strtoul(PQcmdTuples((PGresult *)rows), NULL, 10);
+}
+
+struct span db_cell(const struct db_rows *rows, size_t row, int column)
+{
+    const PGresult *result = (const PGresult *)rows;
+    if (PQgetisnull(result, (int)row, column))
+        return (struct span){0};
+    return (struct span){PQgetvalue(result, (int)row, column),
+                         (size_t)PQgetlength(result, (int)row, column)};
+}
+
+int64_t db_cell_int(const struct db_rows *rows, size_t row, int column)
+{
+    return strtoll(db_cell(rows, row, column).data ?: "0", NULL, 10);
+}
+
+void db_rows_release(struct db_rows **rows)
+{
+    PQclear((PGresult *)*rows);
+    *rows = NULL;
+}

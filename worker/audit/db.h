@@ -1,0 +1,52 @@
+/* One PostgreSQL connection, for one thread at a time. Every wait has a bound.
+ *
+ * ERR_INVALID means that the server refused these values. Every other failure, a full disk or a
+ * missing table included, is ERR_UNAVAILABLE: no job is to blame, so jobs should wait. */
+#pragma once
+
+#include "common/error.h"
+
+struct db;
+
+MUST_CHECK struct db *db_connect(const char *url, struct error *err);
+void db_close(struct db *db);
+bool db_is_broken(const struct db *db);
+/* For each statement; 30 seconds unless set. */
+void db_set_timeout(struct db *db, int64_t timeout_ms);
+
+/* A parameter. With no data it is NULL. */
+struct db_value {
+    struct span bytes;
+    bool binary;
+    char digits[24];
+};
+struct db_value db_text(const char *text);
+struct db_value db_bytes(struct span bytes);
+struct db_value db_int(int64_t value);
+
+struct db_statement {
+    const char *sql;
+    const struct db_value *values;
+    size_t count;
+    bool prepared; /* Keeps its plan for the connection's life. `sql` must be a constant. */
+};
+#define DB_VALUES(...)                                                                             \
+    .values = (const struct db_value[]){__VA_ARGS__},                                              \
+    .count = sizeof((const struct db_value[]){__VA_ARGS__}) / sizeof(struct db_value)
+
+/* Columns come as bytes, so select only text and bytea: cast others to text. */
+struct db_rows;
+size_t db_row_count(const struct db_rows *rows);
+size_t db_rows_changed(const struct db_rows *rows);
+/* Absent for NULL. A NUL follows it. */
+struct span db_cell(const struct db_rows *rows, size_t row, int column);
+int64_t db_cell_int(const struct db_rows *rows, size_t row, int column);
+void db_rows_release(struct db_rows **rows);
+#define AUTO_ROWS __attribute__((cleanup(db_rows_release)))
+
+/* NULL on failure. */
+MUST_CHECK struct db_rows *db_query(struct db *db, const struct db_statement *statement,
+                                    struct error *err);
+MUST_CHECK bool db_execute(struct db *db, const struct db_statement *statement, struct error *err);
+/* Several statements, with no parameters. */
+MUST_CHECK bool db_run_script(struct db *db, const char *sql, struct error *err);

@@ -1,0 +1,16 @@
+/* A few connections that many threads share, opened as they are needed. */
+#pragma once
+
+#include "audit/db.h"
+#include "config/config.h"
+
+struct db_pool;
+
+/* Borrows the settings. */
+struct db_pool *db_pool_create(const struct database_config *config);
+void db_pool_free(struct db_pool *pool);
+
+/* As db_query. If the connection turns out to have broken, it tries once on a new one, so the
+ * statement must be safe to repeat. */
+MUST_CHECK struct db_rows *db_pool_query(struct db_pool *pool, const struct db_statement *statement,
+                                         struct error *err);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "audit/db.h"
+
+struct schema_versions {
+    int64_t found, latest;
+};
+
+/* Changes nothing. `found` is 0 for an empty database. */
+MUST_CHECK bool schema_inspect(struct db *db, struct schema_versions *versions, struct error *err);
+
+/* Applies the migrations that the database lacks, all or none. Any number of processes may call
+ * it at once. Refuses a database that a later release has migrated. */
+MUST_CHECK bool schema_migrate(struct db *db, struct schema_versions *versions, struct error *err);

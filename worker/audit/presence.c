@@ -1,0 +1,107 @@
+#include "audit/presence.h"
+
+#include "common/version.h"
+
+enum { EXPIRY_BATCH = 5000 };
+
+bool presence_read_deployment(struct db *db, char id[UUID_SIZE], struct error *err)
+{
+    struct db_statement statement = {.sql = "SELECT min(id::text) FROM deployment"};
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    if (rows)
+        text_format(id, UUID_SIZE, "%s", db_cell(rows, 0, 0).data ?: "");
+    return rows;
+}
+
+bool presence_enter(struct db *db, const char *name, uint32_t lease_s, struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT pg_try_advisory_lock(hashtextextended($1, 0))::text,"
+        " set_config('idle_session_timeout', $2, false)",
+        DB_VALUES(db_text(name), db_int((int64_t)lease_s * 1000)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    return rows &&
+           (span_is(db_cell(rows, 0, 0), "true") ||
+            error_set(err, ERR_UNAVAILABLE, "the database still has this worker's old lock"));
+}
+
+bool presence_report(struct db *db, const struct presence *presence, struct error *err)
+{
+    struct db_statement statement = {
+        "INSERT INTO workers (name, queue_prefix, version, state, slots, busy_slots, containers) "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name) DO UPDATE "
+        "SET state = $4, busy_slots = $6, containers = $7, seen_at = now()",
+        DB_VALUES(db_text(presence->name), db_text(presence->queue_prefix), db_text(SANDQ_VERSION),
+                  db_text(presence->state), db_int((int64_t)presence->slots),
+                  db_int((int64_t)presence->busy_slots), db_int((int64_t)presence->containers)),
+        .prepared = true,
+    };
+    return db_execute(db, &statement, err);
+}
+
+bool presence_leave(struct db *db, const char *name, struct error *err)
+{
+    /* Jobs that outlasted the drain are not to blame for this worker's end. */
+    struct db_statement statement = {
+        "WITH unfinished AS (UPDATE code_executions"
+        " SET status = 'interrupted', holds_id = false, finished_at = now()"
+        " WHERE status = 'running' AND worker = $1) "
+        "DELETE FROM workers WHERE name = $1",
+        DB_VALUES(db_text(name)),
+    };
+    return db_execute(db, &statement, err);
+}
+
+bool presence_find_cancelled(struct db *db, const char *name,
+                             void (*cancel)(void *context, int64_t delivery), void *context,
+                             struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT delivery::text FROM code_executions JOIN cancellations USING (tenant, id) "
+        "WHERE status = 'running' AND worker = $1",
+        DB_VALUES(db_text(name)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    for (size_t i = 0; rows && i < db_row_count(rows); i++)
+        cancel(context, db_cell_int(rows, i, 0));
+    return rows;
+}
+
+bool presence_is_gone(struct db_pool *db, const char *name, bool *gone, struct error *err)
+{
+    struct db_statement statement = {"SELECT worker_is_gone($1)::text", DB_VALUES(db_text(name))};
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    *gone = rows && span_is(db_cell(rows, 0, 0), "true");
+    return rows;
+}
+
+bool presence_clear_up(struct db_pool *db, struct error *err)
+{
+    struct db_statement statement = {
+        .sql =
+            "WITH running AS MATERIALIZED ("
+            "  SELECT run, worker FROM code_executions WHERE status = 'running'),"
+            " claims AS (UPDATE code_executions"
+            "  SET status = 'abandoned', holds_id = false, finished_at = now()"
+            "  WHERE run IN (SELECT run FROM running WHERE worker_is_gone(worker))"
+            "  AND finished_at IS NULL),"
+            " old AS (DELETE FROM cancellations WHERE requested_at < now() - interval '30 days') "
+            "DELETE FROM workers WHERE worker_is_gone(name)",
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows;
+}
+
+bool presence_expire_runs(struct db_pool *db, uint32_t days, bool *more, struct error *err)
+{
+    struct db_statement statement = {
+        "DELETE FROM code_executions WHERE run = ANY (ARRAY(SELECT run FROM code_executions"
+        " WHERE started_at < now() - make_interval(days => $1) AND finished_at IS NOT NULL"
+        " ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
+        DB_VALUES(db_int(days), db_int(EXPIRY_BATCH)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    *more = rows && db_rows_changed(rows) == EXPIRY_BATCH;
+    return rows;
+}

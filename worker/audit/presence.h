@@ -1,0 +1,33 @@
+/* Which workers are alive, and clearing up after those that are not. */
+#pragma once
+
+#include "audit/db_pool.h"
+#include "common/crypto.h"
+
+struct presence {
+    const char *name, *queue_prefix, *state;
+    size_t slots, busy_slots, containers;
+};
+
+MUST_CHECK bool presence_read_deployment(struct db *db, char id[UUID_SIZE], struct error *err);
+
+/* Takes the worker's lock, which lasts as long as the connection. The server closes that after
+ * `lease_s` of silence, so a frozen worker loses its claims as a dead one does. */
+MUST_CHECK bool presence_enter(struct db *db, const char *name, uint32_t lease_s,
+                               struct error *err);
+MUST_CHECK bool presence_report(struct db *db, const struct presence *presence, struct error *err);
+MUST_CHECK bool presence_leave(struct db *db, const char *name, struct error *err);
+
+/* Calls `cancel` for each of the worker's running deliveries that has been cancelled. */
+MUST_CHECK bool presence_find_cancelled(struct db *db, const char *name,
+                                        void (*cancel)(void *context, int64_t delivery),
+                                        void *context, struct error *err);
+
+MUST_CHECK bool presence_is_gone(struct db_pool *db, const char *name, bool *gone,
+                                 struct error *err);
+/* Ends the claims of workers that are gone, and forgets them and old cancellations. */
+MUST_CHECK bool presence_clear_up(struct db_pool *db, struct error *err);
+
+/* Deletes a batch of finished runs older than that. *more says whether to call again. */
+MUST_CHECK bool presence_expire_runs(struct db_pool *db, uint32_t days, bool *more,
+                                     struct error *err);

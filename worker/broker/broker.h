@@ -1,0 +1,70 @@
+/* One AMQP connection with one channel. It belongs to one thread, which must call broker_poll
+ * at least every BROKER_POLL_MS, since heartbeats go out only then. After a failed call the
+ * connection is of no more use. */
+#pragma once
+
+#include "common/buf.h"
+#include "config/config.h"
+
+enum { BROKER_POLL_MS = 250, NAME_SIZE = 256 };
+
+struct broker;
+
+/* Tries each of the configured addresses. `role` shows in the broker's list of connections. */
+MUST_CHECK struct broker *broker_connect(const struct config *config, const char *role,
+                                         struct error *err);
+/* Accepts NULL. Unacknowledged deliveries go back to their queues. */
+void broker_close(struct broker *broker);
+
+/* Any bytes, as AMQP allows. */
+struct correlation_id {
+    bool present;
+    uint8_t len;
+    char bytes[NAME_SIZE];
+};
+
+struct message {
+    struct buf body; /* Of one above the size limit, only the start. */
+    uint64_t size;
+    char reply_to[NAME_SIZE], message_id[NAME_SIZE], type[NAME_SIZE], routing_key[NAME_SIZE];
+    struct correlation_id correlation_id;
+    uint32_t redeliveries;
+};
+
+struct broker_event {
+    enum {
+        EVENT_NONE,
+        EVENT_DELIVERY,
+        EVENT_RETURNED, /* A publication reached no queue. It is confirmed all the same. */
+        EVENT_CONFIRMED,
+        EVENT_REFUSED,
+    } type;
+    uint64_t tag;     /* A delivery's tag, or a publication's number. */
+    bool and_earlier; /* The confirmation or refusal covers all earlier publications too. */
+    char consumer[NAME_SIZE];
+    struct message message; /* The caller frees its body. */
+};
+
+/* Never blocks. Call it until EVENT_NONE before waiting. */
+MUST_CHECK bool broker_poll(struct broker *broker, struct broker_event *event, struct error *err);
+/* Returns when there may be an event, when `other_fd` (or -1) is readable, or after the time. */
+void broker_wait(const struct broker *broker, int other_fd, int timeout_ms);
+
+struct publication {
+    const char *exchange, *routing_key; /* A NULL exchange is the default one. */
+    struct span body;
+    const char *type, *reply_to, *message_id;    /* Each may be NULL. */
+    const struct correlation_id *correlation_id; /* May be NULL. */
+};
+
+/* Persistent, and confirmed later under the number that it puts in *number. */
+MUST_CHECK bool broker_publish(struct broker *broker, const struct publication *publication,
+                               uint64_t *number, struct error *err);
+
+/* With a prefetch of 0, deliveries need no acknowledgement. */
+MUST_CHECK bool broker_consume(struct broker *broker, const char *queue, const char *consumer,
+                               uint16_t prefetch, struct error *err);
+MUST_CHECK bool broker_stop_consuming(struct broker *broker, const char *consumer,
+                                      struct error *err);
+MUST_CHECK bool broker_ack(struct broker *broker, uint64_t tag, struct error *err);
+MUST_CHECK bool broker_requeue(struct broker *broker, uint64_t tag, struct error *err);

@@ -1,0 +1,200 @@
+#include "broker/connection.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FRAME_MAX = 131072, CONNECT_TIMEOUT_S = 5, CALL_TIMEOUT_S = 30, MAX_ADDRESSES = 32 };
+
+amqp_table_entry_t entry_text(const char *key, const char *value)
+{
+    return (amqp_table_entry_t){amqp_cstring_bytes(key),
+                                {AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(value)}};
+}
+
+amqp_table_entry_t entry_number(const char *key, int64_t value)
+{
+    return (amqp_table_entry_t){amqp_cstring_bytes(key), {AMQP_FIELD_KIND_I64, .value.i64 = value}};
+}
+
+static amqp_table_entry_t entry_true(const char *key)
+{
+    return (amqp_table_entry_t){amqp_cstring_bytes(key),
+                                {AMQP_FIELD_KIND_BOOLEAN, .value.boolean = true}};
+}
+
+void copy_name(char out[NAME_SIZE], amqp_bytes_t name)
+{
+    text_format(out, NAME_SIZE, "%.*s", (int)name.len, name.len ? (const char *)name.bytes : "");
+}
+
+bool check_status(struct broker *broker, int status, struct error *err)
+{
+    if (status == AMQP_STATUS_OK)
+        return true;
+    broker->healthy = false;
+    return error_set(err, ERR_UNAVAILABLE, "%s", amqp_error_string2(status));
+}
+
+bool report_close(struct broker *broker, const amqp_method_t *method, struct error *err)
+{
+    uint16_t code = 0;
+    char reason[NAME_SIZE] = "no reason given";
+    if (method->id == AMQP_CHANNEL_CLOSE_METHOD) {
+        const amqp_channel_close_t *close = method->decoded;
+        code = close->reply_code;
+        copy_name(reason, close->reply_text);
+    } else if (method->id == AMQP_CONNECTION_CLOSE_METHOD) {
+        const amqp_connection_close_t *close = method->decoded;
+        copy_name(reason, close->reply_text);
+    }
+    broker->healthy = false;
+    return error_set(err,
+                     code == AMQP_NOT_FOUND             ? ERR_NOT_FOUND
+                     : code == AMQP_PRECONDITION_FAILED ? ERR_CONFLICT
+                                                        : ERR_UNAVAILABLE,
+                     "the broker said: %s", reason);
+}
+
+static bool check(struct broker *broker, amqp_rpc_reply_t reply, struct error *err)
+{
+    if (reply.reply_type == AMQP_RESPONSE_SERVER_EXCEPTION)
+        return report_close(broker, &reply.reply, err);
+    return reply.reply_type == AMQP_RESPONSE_NORMAL ||
+           check_status(broker, reply.library_error ?: AMQP_STATUS_UNEXPECTED_STATE, err);
+}
+
+bool check_reply(struct broker *broker, struct error *err)
+{
+    return check(broker, amqp_get_rpc_reply(broker->state), err);
+}
+
+static amqp_socket_t *new_tls_socket(const struct broker *broker, struct error *err)
+{
+    const struct amqp_config *config = &broker->config->amqp;
+    amqp_socket_t *socket = amqp_ssl_socket_new(broker->state);
+    if (!socket)
+        error_format(err, ERR_SYSTEM, "cannot set up TLS");
+    else if (amqp_ssl_socket_set_cacert(socket, config->ca_file) != AMQP_STATUS_OK)
+        error_format(err, ERR_INVALID, "cannot read certificates from %s (amqp.ca_file)",
+                     config->ca_file);
+    else if (*config->cert_file &&
+             amqp_ssl_socket_set_key(socket, config->cert_file, config->key_file) != AMQP_STATUS_OK)
+        error_format(err, ERR_INVALID, "cannot use amqp.cert_file with amqp.key_file");
+    else
+        return socket;
+    return NULL;
+}
+
+static bool open_socket(struct broker *broker, const struct amqp_connection_info *address,
+                        struct error *err)
+{
+    amqp_socket_t *socket =
+        address->ssl ? new_tls_socket(broker, err) : amqp_tcp_socket_new(broker->state);
+    if (!socket)
+        return false;
+    int status = amqp_socket_open_noblock(socket, address->host, address->port,
+                                          &(struct timeval){.tv_sec = CONNECT_TIMEOUT_S});
+    if (status == AMQP_STATUS_SOCKET_ERROR)
+        return error_set(err, ERR_UNAVAILABLE, "nothing answers there");
+    if (!check_status(broker, status, err))
+        return address->ssl &&
+               error_append(err,
+                            " (is its certificate for that name, and signed by amqp.ca_file?)");
+    fcntl(amqp_get_sockfd(broker->state), F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
+static bool log_in(struct broker *broker, const struct amqp_connection_info *address,
+                   const char *role, struct error *err)
+{
+    /* Without these, a deleted queue or a full broker would look like silence. */
+    amqp_table_entry_t capabilities[] = {entry_true("consumer_cancel_notify"),
+                                         entry_true("connection.blocked")};
+    amqp_table_entry_t properties[] = {
+        entry_text("connection_name", role),
+        {amqp_cstring_bytes("capabilities"),
+         {AMQP_FIELD_KIND_TABLE, .value.table = {ARRAY_LEN(capabilities), capabilities}}},
+    };
+    amqp_set_rpc_timeout(broker->state, &(struct timeval){.tv_sec = CALL_TIMEOUT_S});
+    amqp_rpc_reply_t reply = amqp_login_with_properties(
+        broker->state, address->vhost, 0, FRAME_MAX, (int)broker->config->amqp.heartbeat_s,
+        &(amqp_table_t){ARRAY_LEN(properties), properties}, AMQP_SASL_METHOD_PLAIN, address->user,
+        address->password);
+    if (!check(broker, reply, err))
+        return false;
+    amqp_channel_open(broker->state, CHANNEL);
+    if (!check_reply(broker, err))
+        return false;
+    amqp_confirm_select(broker->state, CHANNEL);
+    return check_reply(broker, err);
+}
+
+static struct broker *connect_to(const struct config *config,
+                                 const struct amqp_connection_info *address, const char *role,
+                                 struct error *err)
+{
+    struct broker *broker = must_alloc(sizeof *broker);
+    *broker = (struct broker){amqp_new_connection(), .config = config};
+    broker->healthy = open_socket(broker, address, err) && log_in(broker, address, role, err);
+    if (broker->healthy)
+        return broker;
+    error_prefix(err, "cannot reach the broker at %s:%d", address->host, address->port);
+    error_suffix(err, ". Start RabbitMQ, or correct SANDQ_AMQP_URL");
+    broker_close(broker);
+    return NULL;
+}
+
+/* Splits `urls` in place. Returns 0 if any is malformed. */
+static size_t parse_addresses(char *urls, struct amqp_connection_info addresses[MAX_ADDRESSES])
+{
+    size_t count = 0;
+    char *rest = NULL;
+    for (char *url = strtok_r(urls, ", ", &rest); url; url = strtok_r(NULL, ", ", &rest)) {
+        if (count == MAX_ADDRESSES || amqp_parse_url(url, &addresses[count]) != AMQP_STATUS_OK)
+            return 0;
+        /* A bare last slash means the empty vhost, but most clients take it for the default. */
+        if (!*addresses[count].vhost)
+            addresses[count].vhost = "/";
+        count++;
+    }
+    return count;
+}
+
+struct broker *broker_connect(const struct config *config, const char *role, struct error *err)
+{
+    static atomic_size_t last_good;
+    struct amqp_connection_info addresses[MAX_ADDRESSES];
+    AUTO_FREE char *urls = must_strdup(config->amqp.url);
+    size_t count = parse_addresses(urls, addresses);
+    if (count == 0)
+        error_format(err, ERR_INVALID,
+                     "%s: set SANDQ_AMQP_URL or amqp.url to amqp://user:password@host:5672, with "
+                     "no query and with %%-escapes in the password (for a private broker: "
+                     "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`)",
+                     *config->amqp.url ? "the broker's address is malformed" : "no broker is set");
+    for (size_t i = 0, first = last_good; i < count; i++) {
+        struct broker *broker = connect_to(config, &addresses[(first + i) % count], role, err);
+        if (broker) {
+            last_good = (first + i) % count;
+            return broker;
+        }
+    }
+    return NULL;
+}
+
+void broker_close(struct broker *broker)
+{
+    if (!broker)
+        return;
+    if (broker->healthy) {
+        /* The channel first, so that the broker acts on all that was sent on it. */
+        amqp_set_rpc_timeout(broker->state, &(struct timeval){.tv_sec = CONNECT_TIMEOUT_S});
+        amqp_channel_close(broker->state, CHANNEL, AMQP_REPLY_SUCCESS);
+        amqp_connection_close(broker->state, AMQP_REPLY_SUCCESS);
+    }
+    amqp_destroy_connection(broker->state);
+    buf_free(&broker->arriving.message.body);
+    free(broker);
+}

@@ -1,0 +1,37 @@
+/* What the files of this folder share. */
+#pragma once
+
+#if __has_include(<rabbitmq-c/amqp.h>)
+#include <rabbitmq-c/amqp.h>
+#include <rabbitmq-c/ssl_socket.h>
+#include <rabbitmq-c/tcp_socket.h>
+#else
+#include <amqp.h>
+#include <amqp_ssl_socket.h>
+#include <amqp_tcp_socket.h>
+#endif
+
+#include "broker/broker.h"
+
+enum { CHANNEL = 1 };
+
+struct broker {
+    amqp_connection_state_t state;
+    const struct config *config;
+    bool healthy;
+    uint64_t published;
+    struct broker_event arriving; /* A message whose frames have not all come. */
+    uint64_t missing_bytes;
+};
+
+/* Each marks the connection unhealthy on failure. A missing queue is ERR_NOT_FOUND, and one that
+ * exists with other arguments ERR_CONFLICT; the rest is ERR_UNAVAILABLE. */
+MUST_CHECK bool check_status(struct broker *broker, int status, struct error *err);
+/* For the latest synchronous call. */
+MUST_CHECK bool check_reply(struct broker *broker, struct error *err);
+/* For a channel.close or connection.close from the broker. Returns false. */
+bool report_close(struct broker *broker, const amqp_method_t *method, struct error *err);
+
+amqp_table_entry_t entry_text(const char *key, const char *value);
+amqp_table_entry_t entry_number(const char *key, int64_t value);
+void copy_name(char out[NAME_SIZE], amqp_bytes_t name);

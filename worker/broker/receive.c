@@ -1,0 +1,135 @@
+/* Turns frames into events, a frame at a time: the library's own helpers block in the middle of
+ * a message, and trip over confirmations. */
+#include <poll.h>
+#include <string.h>
+
+#include "broker/connection.h"
+#include "common/log.h"
+
+enum { KEPT_OF_OVERSIZED = 4096 };
+
+static uint32_t read_delivery_count(const amqp_table_t *headers)
+{
+    for (int i = 0; i < headers->num_entries; i++) {
+        const amqp_table_entry_t *entry = &headers->entries[i];
+        if (span_is((struct span){entry->key.bytes, entry->key.len}, "x-delivery-count") &&
+            entry->value.kind == AMQP_FIELD_KIND_I64)
+            return (uint32_t)MAX(1, MIN(entry->value.value.i64, INT32_MAX));
+    }
+    return 1;
+}
+
+static void read_properties(struct message *message, const amqp_basic_properties_t *properties)
+{
+    amqp_flags_t flags = properties->_flags;
+    if (flags & AMQP_BASIC_REPLY_TO_FLAG)
+        copy_name(message->reply_to, properties->reply_to);
+    if (flags & AMQP_BASIC_MESSAGE_ID_FLAG)
+        copy_name(message->message_id, properties->message_id);
+    if (flags & AMQP_BASIC_TYPE_FLAG)
+        copy_name(message->type, properties->type);
+    if (flags & AMQP_BASIC_CORRELATION_ID_FLAG) {
+        struct correlation_id *id = &message->correlation_id;
+        *id = (struct correlation_id){true, .len = (uint8_t)properties->correlation_id.len};
+        if (id->len)
+            memcpy(id->bytes, properties->correlation_id.bytes, id->len);
+    }
+    /* On a first delivery the header is the sender's, such as that of a job moved back from the
+     * dead queue. */
+    if (message->redeliveries && (flags & AMQP_BASIC_HEADERS_FLAG))
+        message->redeliveries = read_delivery_count(&properties->headers);
+}
+
+static void read_content(struct broker *broker, const amqp_frame_t *frame,
+                         struct broker_event *event)
+{
+    struct message *message = &broker->arriving.message;
+    if (frame->frame_type == AMQP_FRAME_HEADER) {
+        message->size = broker->missing_bytes = frame->payload.properties.body_size;
+        bool fits = message->size <= config_max_message(broker->config);
+        message->body.max = fits ? message->size : KEPT_OF_OVERSIZED;
+        read_properties(message, frame->payload.properties.decoded);
+    } else {
+        amqp_bytes_t piece = frame->payload.body_fragment;
+        buf_add(&message->body, piece.bytes, MIN(piece.len, message->body.max - message->body.len));
+        broker->missing_bytes -= MIN(piece.len, broker->missing_bytes);
+    }
+    if (broker->missing_bytes == 0) {
+        *event = broker->arriving;
+        broker->arriving = (struct broker_event){0};
+    }
+}
+
+static void begin_delivery(struct broker_event *event, const amqp_basic_deliver_t *deliver)
+{
+    event->type = EVENT_DELIVERY;
+    event->tag = deliver->delivery_tag;
+    event->message.redeliveries = deliver->redelivered != 0;
+    copy_name(event->consumer, deliver->consumer_tag);
+}
+
+static bool read_method(struct broker *broker, const amqp_method_t *method,
+                        struct broker_event *event, struct error *err)
+{
+    const amqp_basic_ack_t *ack = method->decoded;
+    const amqp_basic_nack_t *nack = method->decoded;
+    const amqp_basic_return_t *returned = method->decoded;
+    switch (method->id) {
+    case AMQP_BASIC_DELIVER_METHOD:
+        begin_delivery(&broker->arriving, method->decoded);
+        return true;
+    case AMQP_BASIC_RETURN_METHOD:
+        broker->arriving.type = EVENT_RETURNED;
+        copy_name(broker->arriving.message.routing_key, returned->routing_key);
+        return true;
+    case AMQP_BASIC_ACK_METHOD:
+        *event =
+            (struct broker_event){EVENT_CONFIRMED, ack->delivery_tag, .and_earlier = ack->multiple};
+        return true;
+    case AMQP_BASIC_NACK_METHOD:
+        *event =
+            (struct broker_event){EVENT_REFUSED, nack->delivery_tag, .and_earlier = nack->multiple};
+        return true;
+    case AMQP_CONNECTION_BLOCKED_METHOD:
+        log_warn("the broker is short of memory or disk, and holds back what is published");
+        return true;
+    case AMQP_BASIC_CANCEL_METHOD:
+        return error_set(err, ERR_UNAVAILABLE,
+                         "the broker ended a consumer; was its queue deleted?");
+    case AMQP_CHANNEL_CLOSE_METHOD:
+    case AMQP_CONNECTION_CLOSE_METHOD:
+        return report_close(broker, method, err);
+    default:
+        return true;
+    }
+}
+
+bool broker_poll(struct broker *broker, struct broker_event *event, struct error *err)
+{
+    *event = (struct broker_event){0};
+    while (event->type == EVENT_NONE) {
+        amqp_maybe_release_buffers(broker->state);
+        amqp_frame_t frame;
+        int status = amqp_simple_wait_frame_noblock(broker->state, &frame, &(struct timeval){0});
+        if (status == AMQP_STATUS_TIMEOUT)
+            return true;
+        if (!check_status(broker, status, err))
+            return false;
+        if (frame.frame_type == AMQP_FRAME_HEADER || frame.frame_type == AMQP_FRAME_BODY)
+            read_content(broker, &frame, event);
+        else if (frame.frame_type == AMQP_FRAME_METHOD &&
+                 !read_method(broker, &frame.payload.method, event, err))
+            return false;
+    }
+    return true;
+}
+
+void broker_wait(const struct broker *broker, int other_fd, int timeout_ms)
+{
+    /* A synchronous call may have read ahead. */
+    if (amqp_frames_enqueued(broker->state) || amqp_data_in_buffer(broker->state))
+        return;
+    struct pollfd watched[] = {{.fd = amqp_get_sockfd(broker->state), .events = POLLIN},
+                               {.fd = other_fd, .events = POLLIN}};
+    poll(watched, ARRAY_LEN(watched), MIN(timeout_ms, BROKER_POLL_MS));
+}

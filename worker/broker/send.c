@@ -1,0 +1,64 @@
+#include "broker/connection.h"
+
+static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flags_t flag)
+{
+    if (!text || !*text)
+        return 0;
+    *property = amqp_cstring_bytes(text);
+    return flag;
+}
+
+bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
+                    struct error *err)
+{
+    amqp_basic_properties_t properties = {.delivery_mode = AMQP_DELIVERY_PERSISTENT};
+    properties._flags =
+        AMQP_BASIC_DELIVERY_MODE_FLAG |
+        set_text(&properties.content_type, "application/json", AMQP_BASIC_CONTENT_TYPE_FLAG) |
+        set_text(&properties.type, publication->type, AMQP_BASIC_TYPE_FLAG) |
+        set_text(&properties.reply_to, publication->reply_to, AMQP_BASIC_REPLY_TO_FLAG) |
+        set_text(&properties.message_id, publication->message_id, AMQP_BASIC_MESSAGE_ID_FLAG);
+    const struct correlation_id *id = publication->correlation_id;
+    if (id && id->present) {
+        properties._flags |= AMQP_BASIC_CORRELATION_ID_FLAG;
+        properties.correlation_id = (amqp_bytes_t){id->len, (void *)id->bytes};
+    }
+    /* Some versions return a direct reply even when they have delivered it. */
+    bool mandatory =
+        !publication->exchange && !starts_with(publication->routing_key, "amq.rabbitmq.reply-to");
+    amqp_bytes_t body = {publication->body.len, (void *)publication->body.data};
+    *number = ++broker->published;
+    return check_status(broker,
+                        amqp_basic_publish(broker->state, CHANNEL,
+                                           amqp_cstring_bytes(publication->exchange ?: ""),
+                                           amqp_cstring_bytes(publication->routing_key), mandatory,
+                                           false, &properties, body),
+                        err);
+}
+
+bool broker_consume(struct broker *broker, const char *queue, const char *consumer,
+                    uint16_t prefetch, struct error *err)
+{
+    amqp_basic_qos(broker->state, CHANNEL, 0, prefetch, false);
+    if (!check_reply(broker, err))
+        return false;
+    amqp_basic_consume(broker->state, CHANNEL, amqp_cstring_bytes(queue),
+                       amqp_cstring_bytes(consumer), false, prefetch == 0, false, amqp_empty_table);
+    return check_reply(broker, err);
+}
+
+bool broker_stop_consuming(struct broker *broker, const char *consumer, struct error *err)
+{
+    amqp_basic_cancel(broker->state, CHANNEL, amqp_cstring_bytes(consumer));
+    return check_reply(broker, err);
+}
+
+bool broker_ack(struct broker *broker, uint64_t tag, struct error *err)
+{
+    return check_status(broker, amqp_basic_ack(broker->state, CHANNEL, tag, false), err);
+}
+
+bool broker_requeue(struct broker *broker, uint64_t tag, struct error *err)
+{
+    return check_status(broker, amqp_basic_nack(broker->state, CHANNEL, tag, false, true), err);
+}

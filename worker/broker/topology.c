@@ -1,0 +1,108 @@
+#include "broker/topology.h"
+
+#include <string.h>
+
+#include "broker/connection.h"
+
+/* A queue cannot be declared again with other arguments, so none of these may ever change.
+ * Operators can lower the bounds with a policy. */
+#define KEPT_BYTES (INT64_C(1) << 30)
+#define KEPT_MS (INT64_C(14) * 24 * 3600 * 1000)
+
+struct place_name topology_name(const struct config *config, enum place place)
+{
+    static const char *const endings[] = {"jobs", "jobs.bulk", "results",
+                                          "dead", "control",   "alerts"};
+    struct place_name name;
+    text_format(name.text, sizeof name.text, "%s.%s", config->queue.prefix, endings[place]);
+    return name;
+}
+
+bool topology_owns_queue(const struct config *config, const char *name)
+{
+    for (enum place queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++)
+        if (strcmp(topology_name(config, queue).text, name) == 0)
+            return true;
+    return false;
+}
+
+static bool declare_queue(struct broker *broker, enum place queue, amqp_table_t arguments,
+                          struct error *err)
+{
+    struct place_name name = topology_name(broker->config, queue);
+    amqp_queue_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text), false, true, false,
+                       false, arguments);
+    if (check_reply(broker, err))
+        return true;
+    if (err->code == ERR_CONFLICT)
+        error_suffix(err, ". Delete that queue, or choose another SANDQ_QUEUE_PREFIX");
+    return error_wrap(err, "cannot declare %s", name.text);
+}
+
+static bool declare_exchange(struct broker *broker, enum place exchange, const char *type,
+                             struct error *err)
+{
+    struct place_name name = topology_name(broker->config, exchange);
+    amqp_exchange_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text),
+                          amqp_cstring_bytes(type), false, true, false, false, amqp_empty_table);
+    return check_reply(broker, err) || error_wrap(err, "cannot declare %s", name.text);
+}
+
+bool topology_declare(struct broker *broker, struct error *err)
+{
+    struct place_name dead = topology_name(broker->config, QUEUE_DEAD);
+    amqp_table_entry_t lane[] = {
+        entry_text("x-queue-type", "quorum"),
+        entry_number("x-delivery-limit", BROKER_DELIVERY_LIMIT),
+        entry_text("x-dead-letter-exchange", ""),
+        entry_text("x-dead-letter-routing-key", dead.text),
+        entry_text("x-dead-letter-strategy", "at-least-once"),
+        entry_text("x-overflow", "reject-publish"),
+    };
+    amqp_table_entry_t bounded[] = {
+        entry_text("x-queue-type", "quorum"),
+        entry_number("x-max-length-bytes", KEPT_BYTES),
+        entry_number("x-message-ttl", KEPT_MS),
+    };
+    return declare_queue(broker, QUEUE_DEAD, (amqp_table_t){ARRAY_LEN(bounded), bounded}, err) &&
+           declare_queue(broker, QUEUE_RESULTS, (amqp_table_t){ARRAY_LEN(bounded), bounded}, err) &&
+           declare_exchange(broker, EXCHANGE_CONTROL, "fanout", err) &&
+           declare_exchange(broker, EXCHANGE_ALERTS, "topic", err) &&
+           declare_queue(broker, QUEUE_BULK, (amqp_table_t){ARRAY_LEN(lane), lane}, err) &&
+           declare_queue(broker, QUEUE_JOBS, (amqp_table_t){ARRAY_LEN(lane), lane}, err);
+}
+
+bool topology_declare_private(struct broker *broker, const char *exchange, char name[NAME_SIZE],
+                              struct error *err)
+{
+    const amqp_queue_declare_ok_t *declared = amqp_queue_declare(
+        broker->state, CHANNEL, amqp_empty_bytes, false, false, true, false, amqp_empty_table);
+    if (!check_reply(broker, err))
+        return false;
+    copy_name(name, declared->queue);
+    if (exchange)
+        amqp_queue_bind(broker->state, CHANNEL, amqp_cstring_bytes(name),
+                        amqp_cstring_bytes(exchange), amqp_empty_bytes, amqp_empty_table);
+    return check_reply(broker, err);
+}
+
+bool topology_measure(struct broker *broker, enum place queue, struct queue_depth *depth,
+                      struct error *err)
+{
+    struct place_name name = topology_name(broker->config, queue);
+    const amqp_queue_declare_ok_t *found =
+        amqp_queue_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text), true, false,
+                           false, false, amqp_empty_table);
+    if (!check_reply(broker, err))
+        return err->code == ERR_NOT_FOUND && topology_report_missing(name.text, err);
+    *depth = (struct queue_depth){found->message_count, found->consumer_count};
+    return true;
+}
+
+bool topology_report_missing(const char *queue, struct error *err)
+{
+    return error_set(err, ERR_NOT_FOUND,
+                     "the broker has no queue %s: start `sandq worker`, which declares it, or "
+                     "correct SANDQ_QUEUE_PREFIX",
+                     queue);
+}

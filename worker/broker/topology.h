@@ -1,0 +1,39 @@
+/* sandq's queues and exchanges. */
+#pragma once
+
+#include "broker/broker.h"
+
+enum place {
+    QUEUE_JOBS,
+    QUEUE_BULK,
+    QUEUE_RESULTS,
+    QUEUE_DEAD,
+    QUEUE_COUNT,
+    EXCHANGE_CONTROL = QUEUE_COUNT,
+    EXCHANGE_ALERTS,
+};
+
+/* The broker dead-letters a job, with no reply, past this many returns to the queue. */
+enum { BROKER_DELIVERY_LIMIT = 100 };
+
+struct place_name {
+    char text[NAME_SIZE];
+};
+struct place_name topology_name(const struct config *config, enum place place);
+bool topology_owns_queue(const struct config *config, const char *name);
+
+MUST_CHECK bool topology_declare(struct broker *broker, struct error *err);
+
+/* A queue that lasts as long as the connection, bound to `exchange` unless that is NULL. */
+MUST_CHECK bool topology_declare_private(struct broker *broker, const char *exchange,
+                                         char name[NAME_SIZE], struct error *err);
+
+struct queue_depth {
+    uint32_t messages, consumers; /* Messages that wait: not those that workers hold. */
+};
+/* Says that a queue is missing, and what to do. Returns false. */
+bool topology_report_missing(const char *queue, struct error *err);
+
+/* ERR_NOT_FOUND if no worker has declared it. */
+MUST_CHECK bool topology_measure(struct broker *broker, enum place queue, struct queue_depth *depth,
+                                 struct error *err);
