@@ -8,6 +8,7 @@ from pathlib import Path
 # A folder may include itself and those after it.
 LAYERS = [
     "commands",
+    "daemon",
     "gateway",
     "client",
     "pipeline",

@@ -1,0 +1,230 @@
+#include "client/client.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/log.h"
+#include "common/thread.h"
+
+enum { PATIENCE_MS = 300000, RESEND_REFUSED_MS = 1000 };
+
+struct pending {
+    TAILQ_ENTRY(pending) link;
+    uint64_t tag;
+    uint64_t number; /* Its publication, or 0 if it is yet to be sent. */
+    bool confirmed;
+    struct buf job;
+};
+
+struct client {
+    const struct config *config;
+    enum place queue;
+    struct broker *broker; /* NULL while it is away. */
+    char reply_queue[NAME_SIZE];
+    TAILQ_HEAD(, pending) pending;
+    bool has_unsent;
+    int64_t not_before_ms; /* For the next connection, or the next sending. */
+    int64_t lost_ms, pause_ms;
+};
+
+static bool connect_broker(struct client *client, struct error *err)
+{
+    struct queue_depth depth;
+    client->broker = broker_connect(client->config, "sandq client", err);
+    if (client->broker && topology_measure(client->broker, client->queue, &depth, err) &&
+        topology_declare_private(client->broker, NULL, client->reply_queue, err) &&
+        broker_consume(client->broker, client->reply_queue, "results", 0, err)) {
+        if (depth.consumers == 0 && !client->lost_ms)
+            log_warn("no worker is taking jobs from %s; they will wait for one",
+                     topology_name(client->config, client->queue).text);
+        return true;
+    }
+    broker_close(client->broker);
+    client->broker = NULL;
+    return false;
+}
+
+struct client *client_open(const struct config *config, enum place queue, struct error *err)
+{
+    struct client *client = must_alloc(sizeof *client);
+    *client = (struct client){config, .queue = queue};
+    TAILQ_INIT(&client->pending);
+    if (connect_broker(client, err))
+        return client;
+    free(client);
+    return NULL;
+}
+
+static void pending_free(struct pending *pending)
+{
+    buf_free(&pending->job);
+    free(pending);
+}
+
+void client_close(struct client *client)
+{
+    if (!client)
+        return;
+    for (struct pending *it = TAILQ_FIRST(&client->pending), *next; it; it = next) {
+        next = TAILQ_NEXT(it, link);
+        pending_free(it);
+    }
+    broker_close(client->broker);
+    free(client);
+}
+
+bool client_submit(struct client *client, struct span job, uint64_t tag, struct error *err)
+{
+    if (job.len > config_max_message(client->config))
+        return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB", job.len,
+                         client->config->queue.max_message_mb);
+    struct pending *pending = must_alloc(sizeof *pending);
+    *pending = (struct pending){.tag = tag, .job.max = job.len};
+    buf_add_span(&pending->job, job);
+    TAILQ_INSERT_TAIL(&client->pending, pending, link);
+    client->has_unsent = true;
+    return true;
+}
+
+static bool send_unsent(struct client *client, struct error *err)
+{
+    if (!client->has_unsent || clock_ms() < client->not_before_ms)
+        return true;
+    struct place_name queue = topology_name(client->config, client->queue);
+    struct pending *pending = NULL;
+    TAILQ_FOREACH (pending, &client->pending, link) {
+        if (pending->number)
+            continue;
+        struct correlation_id id = {.present = true, .len = 16};
+        text_format(id.bytes, sizeof id.bytes, "%016" PRIx64, pending->tag);
+        struct publication publication = {
+            .routing_key = queue.text,
+            .body = buf_span(&pending->job),
+            .reply_to = client->reply_queue,
+            .correlation_id = &id,
+        };
+        if (!broker_publish(client->broker, &publication, &pending->number, err))
+            return false;
+    }
+    client->has_unsent = false;
+    return true;
+}
+
+static void note_confirmation(struct client *client, const struct broker_event *event)
+{
+    struct pending *it = NULL;
+    TAILQ_FOREACH (it, &client->pending, link) {
+        if (!it->number || it->confirmed ||
+            !(it->number == event->tag || (event->and_earlier && it->number < event->tag)))
+            continue;
+        it->confirmed = event->type == EVENT_CONFIRMED;
+        if (!it->confirmed) { /* The queue is full, or is choosing a leader. */
+            it->number = 0;
+            client->has_unsent = true;
+            client->not_before_ms = clock_ms() + RESEND_REFUSED_MS;
+        }
+    }
+}
+
+/* A result may come twice; the second finds nothing pending. */
+static bool take_result(struct client *client, struct message *message, struct answer *answer,
+                        struct error *err)
+{
+    uint64_t tag = strtoull(message->correlation_id.bytes, NULL, 16);
+    struct pending *pending = NULL;
+    TAILQ_FOREACH (pending, &client->pending, link)
+        if (pending->tag == tag)
+            break;
+    if (!pending || !span_is(span_of(message->type), "result"))
+        return true;
+    struct span value = {0};
+    if (!json_check(buf_span(&message->body), &value, err) || json_type_of(value) != JSON_OBJECT)
+        return error_set(err, ERR_INVALID,
+                         "cannot read a result of %" PRIu64 " bytes; give queue.max_message_mb the "
+                         "value that the workers have",
+                         message->size);
+    TAILQ_REMOVE(&client->pending, pending, link);
+    pending_free(pending);
+    *answer = (struct answer){true, tag, message->body};
+    message->body = (struct buf){0};
+    return true;
+}
+
+static bool exchange(struct client *client, struct answer *answer, struct error *err)
+{
+    struct broker_event event;
+    bool ok = send_unsent(client, err);
+    while (ok && !answer->arrived && (ok = broker_poll(client->broker, &event, err)) &&
+           event.type != EVENT_NONE) {
+        if (event.type == EVENT_DELIVERY)
+            ok = take_result(client, &event.message, answer, err);
+        else if (event.type == EVENT_RETURNED)
+            ok = topology_report_missing(event.message.routing_key, err);
+        else
+            note_confirmation(client, &event);
+        buf_free(&event.message.body);
+    }
+    return ok;
+}
+
+static void lose_broker(struct client *client, const struct error *cause)
+{
+    log_warn("lost the broker: %s; trying again", cause->message);
+    broker_close(client->broker);
+    client->broker = NULL;
+    client->lost_ms = clock_ms();
+    client->pause_ms = 0;
+    client->has_unsent = true;
+    struct pending *pending = NULL;
+    TAILQ_FOREACH (pending, &client->pending, link) {
+        pending->number = 0;
+        pending->confirmed = false;
+    }
+}
+
+/* Returns false once the broker has been away too long. */
+static bool try_reconnecting(struct client *client, struct error *err)
+{
+    if (clock_ms() < client->not_before_ms || connect_broker(client, err))
+        return true;
+    client->pause_ms = clock_backoff_ms(client->pause_ms);
+    client->not_before_ms = clock_ms() + client->pause_ms;
+    return clock_ms() - client->lost_ms < PATIENCE_MS;
+}
+
+bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struct answer *answer,
+                  struct error *err)
+{
+    int64_t deadline_ms = clock_ms() + timeout_ms;
+    *answer = (struct answer){0};
+    for (;;) {
+        if (!client->broker && !try_reconnecting(client, err))
+            return false;
+        if (client->broker && !exchange(client, answer, err)) {
+            if (err->code != ERR_UNAVAILABLE)
+                return false;
+            lose_broker(client, err);
+        }
+        int left_ms = clock_left_ms(deadline_ms);
+        if (answer->arrived || left_ms == 0 || fd_wait_readable(interrupt_fd, 0))
+            return true;
+        if (client->broker)
+            broker_wait(client->broker, interrupt_fd, left_ms);
+        else
+            fd_wait_readable(interrupt_fd, MIN(left_ms, clock_left_ms(client->not_before_ms)));
+    }
+}
+
+bool client_cancel(struct client *client, const struct cancel_request *request, struct error *err)
+{
+    AUTO_BUF struct buf body = {.max = 8 * KIB};
+    control_encode(request, &body);
+    struct place_name exchange = topology_name(client->config, EXCHANGE_CONTROL);
+    struct publication publication = {exchange.text, "", .body = buf_span(&body)};
+    uint64_t number = 0;
+    return client->broker ? broker_publish(client->broker, &publication, &number, err)
+                          : error_set(err, ERR_UNAVAILABLE, "the broker is away");
+}

@@ -1,0 +1,179 @@
+#include "commands/command.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "common/log.h"
+#include "common/nearest.h"
+#include "common/utf8.h"
+
+enum { MAX_FLAGS = 40, FIRST_LONG_FLAG = 256, HELP_COLUMN = 26 };
+
+static void print_line(const char *format, va_list args) PRINTF(1, 0);
+static void print_line(const char *format, va_list args)
+{
+    char message[2048];
+    vsnprintf(message, sizeof message, format, args);
+    AUTO_BUF struct buf line = {.max = 4 * sizeof message};
+    utf8_add_escaped(&line, span_of(message));
+    fprintf(stderr, "sandq: %s\n", buf_text(&line));
+}
+
+void print_note(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line(format, args);
+    va_end(args);
+}
+
+int fail(const struct error *err)
+{
+    print_note("%s", err->message);
+    return EXIT_FAILURE;
+}
+
+int fail_usage(const char *command, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line(format, args);
+    va_end(args);
+    fprintf(stderr, "See `sandq %s%s--help`.\n", command, *command ? " " : "");
+    return EXIT_USAGE;
+}
+
+int catch_interrupts(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+struct parser {
+    struct flag flags[MAX_FLAGS];
+    size_t count;
+    struct option options[MAX_FLAGS + 1];
+    char letters[2 * MAX_FLAGS + 2];
+    struct config_override overrides[MAX_FLAGS];
+};
+
+static void add_flags(struct parser *parser, const struct flag *flags)
+{
+    for (; flags && flags->name && parser->count < MAX_FLAGS; flags++) {
+        int code = flags->letter ?: FIRST_LONG_FLAG + (int)parser->count;
+        parser->options[parser->count] =
+            (struct option){flags->name, flags->value_name != NULL, NULL, code};
+        parser->flags[parser->count++] = *flags;
+        if (flags->letter)
+            text_format(strchr(parser->letters, '\0'), 3, "%c%s", flags->letter,
+                        flags->value_name ? ":" : "");
+    }
+}
+
+static void print_help(const struct parser *parser, const struct command_help *help)
+{
+    printf("Usage: sandq %s\n\n%s\nFlags:\n", help->usage, help->about);
+    for (const struct flag *flag = parser->flags; flag < parser->flags + parser->count; flag++) {
+        int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
+        width += printf("--%s %s", flag->name, flag->value_name ?: "");
+        printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", flag->help);
+    }
+    printf("\nExamples:\n%s", help->examples);
+}
+
+static void store(struct invocation *call, struct parser *parser, size_t index, size_t most)
+{
+    const struct flag *flag = &parser->flags[index];
+    if (flag->on) {
+        *flag->on = true;
+    } else if (flag->text) {
+        *flag->text = optarg;
+    } else if (flag->texts) {
+        if (!flag->texts->items)
+            flag->texts->items = arena_alloc(&call->arena, most * sizeof(char *));
+        flag->texts->items[flag->texts->count++] = optarg;
+    } else {
+        char *name = arena_alloc(&call->arena, 64);
+        text_format(name, 64, "--%s", flag->name);
+        parser->overrides[index] = (struct config_override){name, flag->setting, optarg};
+    }
+}
+
+static int reject_flag(const struct parser *parser, const char *command, const char *word, int code)
+{
+    if (code == ':')
+        return fail_usage(command, "%s needs a value", word);
+    if (optopt > 0 && optopt < FIRST_LONG_FLAG && !starts_with(word, "--"))
+        return fail_usage(command, "unknown flag -%c", optopt);
+    char given[64];
+    word += strspn(word, "-");
+    text_format(given, sizeof given, "%.*s", (int)strcspn(word, "="), word);
+    struct nearest nearest = {.given = given};
+    for (size_t i = 0; i < parser->count; i++)
+        nearest_offer(&nearest, parser->flags[i].name);
+    if (strcmp(given, nearest.name) == 0)
+        return fail_usage(command, "--%s takes no value", given);
+    return fail_usage(command, "unknown flag --%s; did you mean --%s?", given, nearest.name);
+}
+
+static bool parse(struct invocation *call, struct parser *parser, int argc, char **argv)
+{
+    optind = 0;
+    for (int code;
+         (code = getopt_long(argc, argv, parser->letters, parser->options, NULL)) != -1;) {
+        size_t index = 0;
+        while (index < parser->count && parser->options[index].val != code)
+            index++;
+        if (index == parser->count) {
+            call->exit_code = reject_flag(parser, argv[0], argv[optind - 1], code);
+            return false;
+        }
+        store(call, parser, index, (size_t)argc);
+    }
+    call->operands = (struct strings){(const char **)argv + optind, (size_t)(argc - optind)};
+    return true;
+}
+
+bool invocation_begin(struct invocation *call, int argc, char **argv,
+                      const struct command_help *help, const struct flag *flags)
+{
+    const char *file = NULL;
+    bool wants_help = false;
+    const struct flag shared[] = {
+        {"config", 0, "FILE", "a settings file (default: $SANDQ_CONFIG)", .text = &file},
+        {"help", 'h', NULL, "show this help", .on = &wants_help},
+        {0},
+    };
+    struct parser parser = {.letters = ":"};
+    add_flags(&parser, flags);
+    add_flags(&parser, shared);
+    if (!parse(call, &parser, argc, argv))
+        return false;
+    if (wants_help) {
+        print_help(&parser, help);
+        return false;
+    }
+    struct error err = {0};
+    if (!config_load(&call->config, file, parser.overrides, parser.count, &err)) {
+        print_note("%s", err.message);
+        call->exit_code = EXIT_USAGE;
+        return false;
+    }
+    log_configure(call->config.log.level, call->config.log.format);
+    return true;
+}
+
+void invocation_free(struct invocation *call)
+{
+    config_free(&call->config);
+    arena_free(&call->arena);
+}

@@ -1,0 +1,57 @@
+/* What the subcommands share: flags, settings, help and ways to end. */
+#pragma once
+
+#include "common/buf.h"
+#include "config/config.h"
+
+enum { EXIT_USAGE = 2 };
+
+/* Set one of the last four. A table ends with a flag that has no name. */
+struct flag {
+    const char *name;
+    char letter;
+    const char *value_name; /* NULL if it takes no value. */
+    const char *help;
+    bool *on;
+    const char **text;
+    struct strings *texts; /* It may be repeated. */
+    const char *setting;   /* The path of the setting that it overrides. */
+};
+
+struct command {
+    const char *name, *summary;
+    /* Returns the exit code. argv[0] is the command's name. */
+    int (*run)(int argc, char **argv);
+};
+
+struct command_help {
+    const char *usage;    /* What follows "sandq ". */
+    const char *about;    /* Whole lines. */
+    const char *examples; /* Whole lines, indented. */
+};
+
+struct invocation {
+    struct config config;
+    struct strings operands;
+    int exit_code; /* If invocation_begin returned false. */
+    struct arena arena;
+};
+#define AUTO_INVOCATION __attribute__((cleanup(invocation_free)))
+
+/* Reads the flags, with --config and --help, then loads the settings. Returns false if the
+ * command should end now, having printed help or an error. */
+MUST_CHECK bool invocation_begin(struct invocation *call, int argc, char **argv,
+                                 const struct command_help *help, const struct flag *flags);
+void invocation_free(struct invocation *call);
+
+/* Each prints "sandq: " and the message, escaped, on standard error. */
+void print_note(const char *format, ...) PRINTF(1, 2);
+/* Returns 1. */
+int fail(const struct error *err);
+/* Adds where to find help, and returns EXIT_USAGE. */
+int fail_usage(const char *command, const char *format, ...) PRINTF(2, 3);
+
+/* Blocks SIGINT and SIGTERM, and returns a signalfd for them. Call before starting threads. */
+int catch_interrupts(void);
+
+extern const struct command worker_command, run_command, migrate_command, doctor_command;

@@ -1,0 +1,38 @@
+#include "audit/migrate.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "commands/command.h"
+
+static const struct command_help help = {
+    "migrate [FLAGS]",
+    "Creates the audit's tables, or brings them up to date. Workers do the same as they start;\n"
+    "this is for doing it ahead of them. It is safe to run at any time.\n",
+    "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq migrate\n",
+};
+
+static int run(int argc, char **argv)
+{
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, NULL))
+        return call.exit_code;
+    if (call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
+
+    struct error err = {0};
+    struct schema_versions versions;
+    struct db *db = db_connect(call.config.database.url, &err);
+    bool migrated = db && schema_migrate(db, &versions, &err);
+    db_close(db);
+    if (!migrated)
+        return fail(&err);
+    if (versions.found == versions.latest)
+        printf("The database is up to date, at format %" PRId64 ".\n", versions.latest);
+    else
+        printf("Migrated the database from format %" PRId64 " to %" PRId64 ".\n", versions.found,
+               versions.latest);
+    return 0;
+}
+
+const struct command migrate_command = {"migrate", "create or update the audit's tables", run};

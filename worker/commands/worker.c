@@ -1,0 +1,55 @@
+#include "daemon/worker.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "commands/command.h"
+#include "common/log.h"
+
+static const struct command_help help = {
+    "worker [FLAGS]",
+    "Takes jobs from the queue, runs them, records them and replies. It brings the database up\n"
+    "to date and declares the queues by itself. Start more workers to do more.\n"
+    "SIGTERM or Ctrl-C lets running jobs finish; a second one hands them back to the queue.\n",
+    "  SANDQ_AMQP_URL=amqp://sandq:secret@broker \\\n"
+    "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq worker\n"
+    "  sandq worker --config /etc/sandq.cfg --concurrency 16 --listen 127.0.0.1:9464\n",
+};
+
+static void fit_process_for_long_life(void)
+{
+    /* So that the memory of a large job goes back to the system, whichever thread had it. */
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+    /* Each container and each delivery takes descriptors. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static int run(int argc, char **argv)
+{
+    const struct flag flags[] = {
+        {"concurrency", 'j', "N", "jobs that run at once", .setting = "worker.concurrency"},
+        {"listen", 0, "HOST:PORT", "serve /metrics and /healthz", .setting = "worker.listen"},
+        {"log-level", 0, "LEVEL", "debug, info, warn or error", .setting = "log.level"},
+        {"log-format", 0, "FORMAT", "text or json", .setting = "log.format"},
+        {0},
+    };
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    if (call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
+
+    fit_process_for_long_life();
+    AUTO_FD int signals = catch_interrupts();
+    struct error err = {0};
+    if (worker_run(&call.config, signals, &err))
+        return EXIT_SUCCESS;
+    log_error("%s", err.message);
+    return EXIT_FAILURE;
+}
+
+const struct command worker_command = {"worker", "take jobs from the queue and run them", run};

@@ -1,0 +1,64 @@
+/* Every delivery that a worker holds, from its arrival to its acknowledgement, and the rules for
+ * which runs next. It is the one place where the worker's threads meet. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "broker/broker.h"
+#include "pipeline/pipeline.h"
+
+enum lane { LANE_JOBS, LANE_BULK, LANE_CONTROL, LANE_COUNT };
+enum outage { OUTAGE_ENGINE, OUTAGE_DATABASE, OUTAGE_COUNT };
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    enum lane lane;
+    struct message message;
+    uint64_t connection, tag; /* A tag means something only on the connection that gave it. */
+    struct ticket ticket;
+    int64_t stage_began_us;
+
+    enum { TASK_QUEUED, TASK_RUNNING, TASK_REPLYING, TASK_DONE } state;
+    int64_t arrived_ms, not_before_ms;
+    bool waits; /* For something other than a slot, so the worker takes another job meanwhile. */
+};
+
+struct inbox;
+
+struct inbox *inbox_create(const struct worker_config *config);
+void inbox_free(struct inbox *inbox);
+/* Readable when there may be something to settle, or the census has changed. */
+int inbox_bell(const struct inbox *inbox);
+
+/* Takes the task over. */
+void inbox_add(struct inbox *inbox, struct task *task);
+void task_free(struct task *task);
+
+/* For a slot: blocks until a job may run. NULL once the worker is draining. */
+struct task *inbox_take_job(struct inbox *inbox);
+/* NULL if no control message comes by the deadline. */
+struct task *inbox_take_control(struct inbox *inbox, int64_t deadline_ms);
+
+/* What becomes of a task that was taken. */
+void inbox_put_back(struct inbox *inbox, struct task *task, bool waits);
+void inbox_begin_reply(struct inbox *inbox, struct task *task);
+void inbox_finish(struct inbox *inbox, struct task *task);
+
+/* Removes a task that is done, or one that should go back to the queue: because of a drain, a
+ * long outage, or a connection other than `connection`. The caller frees it. */
+struct task *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool may_requeue);
+
+/* Makes the running task's cancel descriptor readable. A serial of 0 means all of them. */
+void inbox_cancel(struct inbox *inbox, int64_t serial);
+
+/* No job starts during an outage. `cause` is NULL for its end. Logs each change. */
+void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct error *cause);
+/* No job starts after this. */
+void inbox_drain(struct inbox *inbox);
+
+struct census {
+    size_t held, running, waiting[LANE_COUNT];
+    bool outages[OUTAGE_COUNT], draining;
+    bool accepting; /* No outage, and not draining. */
+};
+struct census inbox_census(struct inbox *inbox);

@@ -1,0 +1,85 @@
+#include "daemon/janitor.h"
+
+#include <malloc.h>
+#include <string.h>
+
+#include "audit/presence.h"
+#include "common/log.h"
+#include "daemon/worker.h"
+
+enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_PREPARE = 30, TICKS_PER_EXPIRY = 60 };
+
+static bool is_leftover(struct worker *worker, const char *container, const char *owner)
+{
+    struct error err = {0};
+    bool gone = false;
+    if (strcmp(owner, worker->name) != 0)
+        return presence_is_gone(worker->pipeline.db, owner, &gone, &err) && gone;
+    /* One of this worker's own, which it could not remove while the engine was away. */
+    return !pool_has_container(worker->pipeline.runner.pool, container) &&
+           !volumes_is_filling(worker->pipeline.runner.engine.volumes);
+}
+
+static void sweep_container(void *context, const char *container, const char *owner)
+{
+    struct worker *worker = context;
+    struct error err = {0};
+    if (worker_is_stopping(worker) || !is_leftover(worker, container, owner))
+        return;
+    if (docker_remove(worker->pipeline.runner.engine.docker, container, &err))
+        log_debug("removed %s, left by %s", container, owner);
+    else
+        log_warn("cannot remove %s, left by %s: %s", container, owner, err.message);
+}
+
+static void sweep(struct worker *worker)
+{
+    struct error err = {0};
+    if (!presence_clear_up(worker->pipeline.db, &err) ||
+        !docker_list(worker->pipeline.runner.engine.docker, worker->deployment, sweep_container,
+                     worker, &err))
+        log_debug("cannot clear up now: %s", err.message);
+}
+
+/* Returns whether there is more to delete. */
+static bool expire_runs(struct worker *worker)
+{
+    uint32_t days = worker->config->audit.retention_days;
+    struct error err = {0};
+    bool more = false;
+    if (days && !presence_expire_runs(worker->pipeline.db, days, &more, &err))
+        log_warn("cannot apply audit.retention_days: %s", err.message);
+    return more;
+}
+
+static void tend_engine(struct worker *worker, uint64_t tick)
+{
+    const struct runner *runner = &worker->pipeline.runner;
+    struct error err = {0};
+    bool reachable = docker_ping(runner->engine.docker, &err);
+    inbox_set_outage(worker->inbox, OUTAGE_ENGINE, reachable ? NULL : &err);
+    if (!reachable)
+        return;
+    pool_tidy(runner->pool);
+    if (tick % TICKS_PER_PREPARE == 0)
+        runner_prepare(runner, tick == 0);
+    if (tick % TICKS_PER_SWEEP == 0) {
+        images_refresh(runner->images);
+        sweep(worker);
+        malloc_trim(0);
+    }
+}
+
+void *janitor_thread(void *argument)
+{
+    struct worker *worker = argument;
+    bool expiring = false;
+    uint64_t tick = 0;
+    do {
+        tend_engine(worker, tick);
+        if (expiring || tick % TICKS_PER_EXPIRY == 0)
+            expiring = expire_runs(worker);
+        tick++;
+    } while (!worker_pause(worker, TICK_MS));
+    return NULL;
+}

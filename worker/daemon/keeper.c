@@ -1,0 +1,118 @@
+#include "daemon/keeper.h"
+
+#include <stdlib.h>
+
+#include "audit/claims.h"
+#include "audit/presence.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "job/control.h"
+
+enum { BEAT_MS = 1000, STOP_CHECK_MS = 200, QUERY_TIMEOUT_MS = 10000 };
+
+struct keeper {
+    struct worker *worker;
+    struct db *db;
+};
+
+static void disconnect(struct keeper *keeper)
+{
+    db_close(keeper->db);
+    keeper->db = NULL;
+}
+
+static bool hold_lock(struct keeper *keeper, struct error *err)
+{
+    const struct worker *worker = keeper->worker;
+    if (keeper->db)
+        return true;
+    keeper->db = db_connect(worker->config->database.url, err);
+    if (!keeper->db)
+        return false;
+    db_set_timeout(keeper->db, QUERY_TIMEOUT_MS);
+    if (!presence_enter(keeper->db, worker->name, worker->config->worker.lease_s, err))
+        disconnect(keeper);
+    return keeper->db;
+}
+
+static void cancel_delivery(void *inbox, int64_t serial)
+{
+    inbox_cancel(inbox, serial);
+}
+
+static bool beat(struct keeper *keeper, struct error *err)
+{
+    struct worker *worker = keeper->worker;
+    struct presence presence = {
+        .name = worker->name,
+        .queue_prefix = worker->config->queue.prefix,
+        .state = worker_state(worker),
+        .slots = worker->config->worker.concurrency,
+        .busy_slots = inbox_census(worker->inbox).running,
+        .containers = pool_stats(worker->pipeline.runner.pool).containers,
+    };
+    return hold_lock(keeper, err) && presence_report(keeper->db, &presence, err) &&
+           (presence.busy_slots == 0 ||
+            presence_find_cancelled(keeper->db, worker->name, cancel_delivery, worker->inbox, err));
+}
+
+struct keeper *keeper_open(struct worker *worker, struct error *err)
+{
+    struct keeper *keeper = must_alloc(sizeof *keeper);
+    keeper->worker = worker;
+    if (beat(keeper, err))
+        return keeper;
+    keeper_close(keeper);
+    return NULL;
+}
+
+void keeper_close(struct keeper *keeper)
+{
+    struct error err = {0};
+    if (!keeper)
+        return;
+    if (keeper->db && !presence_leave(keeper->db, keeper->worker->name, &err))
+        log_warn("cannot sign off: %s", err.message);
+    disconnect(keeper);
+    free(keeper);
+}
+
+/* Every worker notes the request, since its sender may have no way to the database. */
+static void obey(struct keeper *keeper, struct task *task)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct cancel_request request;
+    struct error err = {0};
+    char state[32];
+    if (!control_decode(task->ticket.message, &request, &arena, &err)) {
+        log_warn("ignored a control message: %s", err.message);
+    } else if (!keeper->db || (!audit_cancel(keeper->db, request.tenant, request.id, state, &err) &&
+                               err.code == ERR_UNAVAILABLE)) {
+        inbox_put_back(keeper->worker->inbox, task, true);
+        return;
+    }
+    inbox_finish(keeper->worker->inbox, task);
+}
+
+void *keeper_thread(void *argument)
+{
+    struct keeper *keeper = argument;
+    struct inbox *inbox = keeper->worker->inbox;
+    int64_t next_beat_ms = clock_ms() + STOP_CHECK_MS;
+    for (int64_t pause_ms = 0; !worker_is_stopping(keeper->worker);) {
+        struct task *task =
+            inbox_take_control(inbox, MIN(next_beat_ms, clock_ms() + STOP_CHECK_MS));
+        if (task)
+            obey(keeper, task);
+        if (!(task && keeper->db) && clock_ms() < next_beat_ms)
+            continue;
+        struct error err = {0};
+        bool alive = beat(keeper, &err);
+        if (keeper->db && db_is_broken(keeper->db))
+            disconnect(keeper);
+        inbox_set_outage(inbox, OUTAGE_DATABASE, alive ? NULL : &err);
+        pause_ms = alive ? 0 : clock_backoff_ms(pause_ms);
+        next_beat_ms = clock_ms() + (alive ? BEAT_MS : MIN(pause_ms, BEAT_MS));
+    }
+    return NULL;
+}

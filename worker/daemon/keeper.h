@@ -1,0 +1,14 @@
+/* Keeps the worker's lock in the database, says when the database is away, and turns cancel
+ * requests into stopped jobs. It never waits for the engine, so that cannot cost it the lock. */
+#pragma once
+
+#include "daemon/worker.h"
+
+struct keeper;
+
+/* Takes the lock. */
+MUST_CHECK struct keeper *keeper_open(struct worker *worker, struct error *err);
+/* Runs until the worker stops. The argument is the keeper. */
+void *keeper_thread(void *argument);
+/* Gives the lock up. Accepts NULL. */
+void keeper_close(struct keeper *keeper);

@@ -1,0 +1,102 @@
+#include "daemon/monitor.h"
+
+#include <microhttpd.h>
+#include <string.h>
+
+#include "common/json_write.h"
+#include "common/listener.h"
+#include "common/log.h"
+
+enum { MAX_CONNECTIONS = 32, IDLE_TIMEOUT_S = 10 };
+
+static void put_gauge(struct buf *out, const char *name, const char *help, size_t value)
+{
+    metrics_describe(out, name, "gauge", help);
+    metrics_put(out, name, "", (double)value);
+}
+
+static void put_metrics(struct worker *worker, struct buf *out)
+{
+    struct census census = inbox_census(worker->inbox);
+    struct pool_stats pool = pool_stats(worker->pipeline.runner.pool);
+    stats_put_metrics(&worker->pipeline.stats, out);
+    metrics_describe(out, "sandq_pool_leases_total", "counter",
+                     "Leases that found a sandbox (hit) or waited for one to start (miss).");
+    metrics_put(out, "sandq_pool_leases_total", "result=\"hit\"", (double)pool.hits);
+    metrics_put(out, "sandq_pool_leases_total", "result=\"miss\"", (double)pool.misses);
+    put_gauge(out, "sandq_pool_containers", "Containers, busy or idle.", pool.containers);
+    put_gauge(out, "sandq_slots", "Jobs that can run at once.", worker->config->worker.concurrency);
+    put_gauge(out, "sandq_slots_busy", "Jobs that are running.", census.running);
+    put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", census.held);
+    put_gauge(out, "sandq_consuming", "1 while the worker takes jobs.", worker->consuming);
+}
+
+static unsigned put_health(struct worker *worker, struct buf *out)
+{
+    struct census census = inbox_census(worker->inbox);
+    const char *state = worker_state(worker);
+    json_open_object(out, NULL);
+    json_put_text(out, "state", state);
+    json_put_text(out, "worker", worker->name);
+    json_put_bool(out, "docker", !census.outages[OUTAGE_ENGINE]);
+    json_put_bool(out, "database", !census.outages[OUTAGE_DATABASE]);
+    json_put_bool(out, "consuming", worker->consuming);
+    json_close_object(out);
+    buf_add_text(out, "\n");
+    return strcmp(state, "running") == 0 ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+}
+
+/* NOLINTBEGIN(readability-non-const-parameter): the library sets the signature. */
+static enum MHD_Result answer(void *worker, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_size, void **state)
+/* NOLINTEND(readability-non-const-parameter) */
+{
+    (void)version, (void)upload, (void)upload_size, (void)state;
+    AUTO_BUF struct buf body = {.max = MIB};
+    const char *type = "text/plain; version=0.0.4; charset=utf-8";
+    unsigned status = MHD_HTTP_OK;
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
+        status = MHD_HTTP_METHOD_NOT_ALLOWED;
+        buf_add_text(&body, "use GET\n");
+    } else if (strcmp(path, "/metrics") == 0) {
+        put_metrics(worker, &body);
+    } else if (strcmp(path, "/healthz") == 0) {
+        status = put_health(worker, &body);
+        type = "application/json";
+    } else {
+        status = MHD_HTTP_NOT_FOUND;
+        buf_add_text(&body, "a worker serves /metrics and /healthz\n");
+    }
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(body.len, body.data, MHD_RESPMEM_MUST_COPY);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    enum MHD_Result queued = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return queued;
+}
+
+struct monitor *monitor_start(struct worker *worker, struct error *err)
+{
+    char bound[LISTENER_NAME_SIZE];
+    int fd = listener_open(worker->config->worker.listen, bound, err);
+    if (fd < 0) {
+        error_prefix(err, "worker.listen");
+        return NULL;
+    }
+    struct MHD_Daemon *daemon = MHD_start_daemon(
+        MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, worker, MHD_OPTION_LISTEN_SOCKET, fd,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
+    if (daemon)
+        log_info("serving /metrics and /healthz on %s", bound);
+    else
+        error_format(err, ERR_SYSTEM, "cannot start the HTTP server on %s", bound);
+    return (struct monitor *)daemon;
+}
+
+void monitor_stop(struct monitor *monitor)
+{
+    if (monitor)
+        MHD_stop_daemon((struct MHD_Daemon *)monitor);
+}

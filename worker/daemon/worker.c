@@ -1,0 +1,145 @@
+#include "daemon/worker.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "audit/migrate.h"
+#include "audit/presence.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/thread.h"
+#include "daemon/intake.h"
+#include "daemon/janitor.h"
+#include "daemon/keeper.h"
+#include "daemon/monitor.h"
+#include "daemon/outbox.h"
+#include "daemon/slot.h"
+
+enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000 };
+
+bool worker_is_stopping(const struct worker *worker)
+{
+    return worker_pause(worker, 0);
+}
+
+bool worker_pause(const struct worker *worker, int64_t duration_ms)
+{
+    return fd_wait_readable(worker->stop_bell, (int)duration_ms);
+}
+
+const char *worker_state(struct worker *worker)
+{
+    struct census census = inbox_census(worker->inbox);
+    if (!census.accepting)
+        return census.draining ? "draining" : "paused";
+    return worker->consuming ? "running" : "disconnected";
+}
+
+/* Never used before: a new worker must not inherit a dead one's claims. */
+static void choose_name(struct worker *worker)
+{
+    char host[64] = "";
+    gethostname(host, sizeof host - 1);
+    text_format(worker->name, sizeof worker->name, "%s-%d-%08" PRIx32, host, getpid(),
+                (uint32_t)random_u64());
+}
+
+static bool prepare_database(struct worker *worker, struct error *err)
+{
+    struct db *db = db_connect(worker->config->database.url, err);
+    struct schema_versions versions;
+    bool ok = db && schema_migrate(db, &versions, err) &&
+              presence_read_deployment(db, worker->deployment, err);
+    db_close(db);
+    return ok;
+}
+
+static bool await_signal(int signal_fd, int timeout_ms)
+{
+    struct signalfd_siginfo signal;
+    return fd_wait_readable(signal_fd, timeout_ms) && read(signal_fd, &signal, sizeof signal) > 0;
+}
+
+/* Returns false if time, or the operator's patience, runs out first. */
+static bool await_empty_inbox(struct worker *worker, int signal_fd, int64_t timeout_ms)
+{
+    int64_t deadline_ms = clock_ms() + timeout_ms;
+    while (inbox_census(worker->inbox).held > 0)
+        if (await_signal(signal_fd, DRAIN_CHECK_MS) || clock_left_ms(deadline_ms) == 0)
+            return false;
+    return true;
+}
+
+static void drain(struct worker *worker, int signal_fd)
+{
+    inbox_drain(worker->inbox);
+    log_info("draining: %zu jobs are running; signal again to hand them back",
+             inbox_census(worker->inbox).running);
+    if (await_empty_inbox(worker, signal_fd,
+                          (int64_t)worker->config->worker.drain_timeout_s * 1000))
+        return;
+    log_warn("handing the jobs that are still running back to the queue");
+    worker->pipeline.abandoning = true;
+    inbox_cancel(worker->inbox, 0);
+    await_empty_inbox(worker, signal_fd, LAST_REPLIES_MS);
+}
+
+static void serve(struct worker *worker, struct keeper *keeper, struct intake *intake,
+                  int signal_fd)
+{
+    size_t slot_count = worker->config->worker.concurrency;
+    AUTO_FREE pthread_t *slots = must_alloc(slot_count * sizeof *slots);
+    for (size_t i = 0; i < slot_count; i++)
+        slots[i] = thread_start("slot", slot_thread, worker);
+    pthread_t helpers[] = {
+        thread_start("keeper", keeper_thread, keeper),
+        thread_start("outbox", outbox_thread, worker->outbox),
+        thread_start("janitor", janitor_thread, worker),
+        thread_start("intake", intake_thread, intake),
+    };
+    while (!await_signal(signal_fd, -1))
+        ;
+    drain(worker, signal_fd);
+
+    for (size_t i = 0; i < slot_count; i++)
+        pthread_join(slots[i], NULL);
+    bell_ring(worker->stop_bell);
+    for (size_t i = 0; i < ARRAY_LEN(helpers); i++)
+        pthread_join(helpers[i], NULL);
+}
+
+bool worker_run(const struct config *config, int signal_fd, struct error *err)
+{
+    struct worker worker = {
+        .config = config,
+        .pipeline.db = db_pool_create(&config->database),
+        .inbox = inbox_create(&config->worker),
+        .stop_bell = bell_create(),
+    };
+    choose_name(&worker);
+    struct owner owner = {worker.deployment, worker.name};
+    struct keeper *keeper = NULL;
+    struct intake *intake = NULL;
+    struct monitor *monitor = NULL;
+    bool started = runner_open(&worker.pipeline.runner, config, owner, true, err) &&
+                   prepare_database(&worker, err) && (keeper = keeper_open(&worker, err)) &&
+                   (intake = intake_open(&worker, err)) &&
+                   (worker.outbox = outbox_open(&worker, err)) &&
+                   (!*config->worker.listen || (monitor = monitor_start(&worker, err)));
+    if (started)
+        serve(&worker, keeper, intake, signal_fd);
+
+    monitor_stop(monitor);
+    outbox_close(worker.outbox);
+    intake_close(intake);
+    runner_close(&worker.pipeline.runner);
+    keeper_close(keeper);
+    db_pool_free(worker.pipeline.db);
+    inbox_free(worker.inbox);
+    fd_release(&worker.stop_bell);
+    if (started)
+        log_info("stopped");
+    return started;
+}

@@ -1,0 +1,32 @@
+/* A worker's threads, and what they share:
+ *
+ *   intake   consumes and acknowledges            intake.c
+ *   slots    run jobs, one each                   slot.c
+ *   outbox   publishes results                    outbox.c
+ *   keeper   holds the lock, and applies cancels  keeper.c
+ *   janitor  tends the engine and the audit       janitor.c
+ *   monitor  serves /metrics and /healthz         monitor.c */
+#pragma once
+
+#include "common/crypto.h"
+#include "daemon/inbox.h"
+
+struct worker {
+    const struct config *config;
+    char name[96], deployment[UUID_SIZE];
+    struct pipeline pipeline;
+    struct inbox *inbox;
+    struct outbox *outbox;
+    _Atomic bool consuming; /* The broker is connected, and has this worker's consumers. */
+    int stop_bell;          /* Rings when the threads that serve the slots should end. */
+};
+
+/* Serves jobs until `signal_fd` gives a signal, then drains. A second signal cuts that short.
+ * Fails if the engine, the database or the broker is not there at the start. */
+MUST_CHECK bool worker_run(const struct config *config, int signal_fd, struct error *err);
+
+/* One of: running, paused, draining, disconnected. */
+const char *worker_state(struct worker *worker);
+bool worker_is_stopping(const struct worker *worker);
+/* Returns early, and true, if the worker is stopping. */
+bool worker_pause(const struct worker *worker, int64_t duration_ms);

@@ -1,0 +1,80 @@
+#include "pipeline/grading.h"
+
+#include "common/clock.h"
+#include "common/thread.h"
+
+struct grading {
+    struct performance *performance;
+    struct result *result;
+    struct usage usage;
+    size_t passed;
+    bool stopped;
+};
+
+static void add_usage(struct usage *total, const struct usage *usage)
+{
+    total->wall_us += usage->wall_us;
+    total->cpu_us += usage->cpu_us;
+    total->memory_peak_kb = MAX(total->memory_peak_kb, usage->memory_peak_kb);
+}
+
+static bool run_case(struct grading *grading, const struct job_case *test, struct error *err)
+{
+    const struct job *job = grading->performance->job;
+    __attribute__((cleanup(matcher_free))) struct matcher matcher =
+        matcher_create(test->expected_stdout);
+    AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
+    struct program_input input = {test->stdin_bytes, test->expected_stdout.data ? &matcher : NULL,
+                                  false};
+    bool compiled = false;
+    if (!performance_run(grading->performance, &input, &execution, &compiled, err))
+        return false;
+
+    bool passed = execution.status == STATUS_OK && (!input.matcher || matcher_matched(&matcher));
+    if (compiled)
+        result_add_case(grading->result, &execution, passed, !passed || !input.matcher);
+    add_usage(&grading->usage, &execution.usage);
+    grading->passed += passed;
+    grading->stopped = !compiled || (!passed && job->stop_on_failure);
+    if (execution.status != STATUS_OK && grading->result->status == STATUS_OK)
+        result_adopt(grading->result, &execution, job);
+    return true;
+}
+
+/* Whether a cancel or the clock has ended the job. Earlier failures keep the job's status. */
+static bool must_stop(const struct grading *grading)
+{
+    const struct performance *performance = grading->performance;
+    struct result *result = grading->result;
+    bool cancelled = fd_wait_readable(performance->cancel_fd, 0);
+    if (!cancelled && clock_left_ms(performance->deadline_ms) > 0)
+        return false;
+    if (cancelled)
+        result_cancel(result);
+    else if (result->status == STATUS_OK || result->status == STATUS_TIMEOUT)
+        result_fail(
+            result, STATUS_TIMEOUT, "total_timeout",
+            "the cases took over %u ms in all; send fewer, or raise limits.total_timeout_ms",
+            performance->job->limits.total_timeout_ms);
+    if (!result->execution.ran)
+        execution_mark_stopped(&result->execution, result->status,
+                               performance->job->limits.total_timeout_ms);
+    return true;
+}
+
+bool grade(struct performance *performance, struct result *result, struct error *err)
+{
+    const struct job *job = performance->job;
+    struct grading grading = {performance, .result = result};
+    performance->deadline_ms =
+        MIN(performance->deadline_ms, clock_ms() + job->limits.total_timeout_ms);
+    for (size_t i = 0; i < job->case_count && !grading.stopped; i++) {
+        if (!run_case(&grading, &job->cases[i], err))
+            return false;
+        grading.stopped |= grading.passed < job->case_count && must_stop(&grading);
+    }
+    result->passed = grading.passed == job->case_count;
+    result->execution.ran = true;
+    result->execution.usage = grading.usage;
+    return true;
+}

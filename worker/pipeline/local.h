@@ -1,0 +1,13 @@
+/* The pipeline with no broker and no database, one job at a time. */
+#pragma once
+
+#include "pipeline/pipeline.h"
+
+/* Borrows the settings. Call local_close even after a failure. */
+MUST_CHECK bool local_open(struct pipeline *pipeline, const struct config *config,
+                           struct error *err);
+void local_close(struct pipeline *pipeline);
+
+/* Adds the job's result to `result`. It is cancelled when `cancel_fd` (or -1) becomes readable. */
+MUST_CHECK bool local_run(struct pipeline *pipeline, struct span job, int cancel_fd,
+                          struct buf *result, struct error *err);

@@ -1,0 +1,80 @@
+/* Runs a job, and decides whose fault it is when the sandbox fails. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "pipeline/grading.h"
+#include "pipeline/passage.h"
+
+enum { MAX_SANDBOXES_LOST = 3 };
+
+static bool run_once(struct performance *performance, struct result *result, struct error *err)
+{
+    const struct job *job = performance->job;
+    AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
+    struct program_input input = {.stdin_bytes = job->stdin_bytes, .wants_outputs = true};
+    bool compiled = false;
+    if (!performance_run(performance, &input, &execution, &compiled, err))
+        return false;
+    result_adopt(result, &execution, job);
+    return true;
+}
+
+static void handle_failure(struct passage *passage)
+{
+    const struct job *job = passage->job;
+    struct result *result = &passage->result;
+    struct error *err = passage->err;
+    struct error cause = *err;
+    if (cause.code == ERR_NO_MEMORY) {
+        result_fail(result, STATUS_MEMORY_LIMIT, "memory_limit",
+                    "%u MB is too little for %s and the job's files; raise limits.memory_mb",
+                    job->limits.memory_mb, job->language->name);
+    } else if (cause.code == ERR_NOT_FOUND) {
+        result_fail(result, STATUS_SYSTEM_ERROR, "interpreter_missing",
+                    "the image %s cannot run %s: %s. Use an image that has it",
+                    job->image ?: job->language->image, job->language->name, cause.message);
+    } else if (!docker_ping(passage->pipeline->runner.engine.docker, err)) {
+        passage->verdict = VERDICT_NO_ENGINE;
+    } else if (++passage->ticket->sandboxes_lost < MAX_SANDBOXES_LOST) {
+        log_warn("the sandbox failed, so the job starts again: %s", cause.message);
+        passage->pipeline->stats.retries++;
+        images_refresh(passage->pipeline->runner.images); /* Its image may have been removed. */
+        passage->verdict = VERDICT_RETRY;
+    } else {
+        result_fail(result, STATUS_SYSTEM_ERROR, "sandbox_failed",
+                    "the sandbox failed %d times: %s. Send the job again, and if it goes on, run "
+                    "`sandq doctor` on the worker's host",
+                    MAX_SANDBOXES_LOST, cause.message);
+    }
+}
+
+/* A timeout that the delivery's deadline brought forward is not the program's doing. */
+static void excuse_early_timeout(struct passage *passage)
+{
+    if (passage->result.status == STATUS_TIMEOUT &&
+        clock_left_ms(passage->ticket->deadline_ms) == 0)
+        result_fail(&passage->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                    "the job did not end within worker.delivery_timeout_s (%u) of its delivery; "
+                    "send it again",
+                    passage->config->worker.delivery_timeout_s);
+}
+
+bool step_run(struct passage *passage)
+{
+    struct pipeline *pipeline = passage->pipeline;
+    struct result *result = &passage->result;
+    struct performance performance = {&pipeline->runner, passage->job, &passage->spec,
+                                      passage->ticket->cancel_fd,
+                                      .deadline_ms = passage->ticket->deadline_ms};
+    text_format(result->image, sizeof result->image, "%s", passage->spec.image.id);
+    bool ran = (passage->job->graded ? grade : run_once)(&performance, result, passage->err);
+    performance_end(&performance);
+
+    histogram_add(&pipeline->stats.stages[STAGE_LEASE], performance.leasing_us);
+    passage->stage_began_us += performance.leasing_us;
+    passage_end_stage(passage, STAGE_RUN);
+    if (ran)
+        excuse_early_timeout(passage);
+    else
+        handle_failure(passage);
+    return ran;
+}

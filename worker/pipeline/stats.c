@@ -1,0 +1,31 @@
+#include "pipeline/stats.h"
+
+#include "common/clock.h"
+
+void stats_end_stage(struct stats *stats, enum stage stage, int64_t *since_us)
+{
+    int64_t now_us = clock_us();
+    histogram_add(&stats->stages[stage], now_us - *since_us);
+    *since_us = now_us;
+}
+
+void stats_put_metrics(const struct stats *stats, struct buf *out)
+{
+    static const char *const stage_names[] = {"wait", "decode", "claim", "lease",
+                                              "run",  "record", "reply"};
+    char labels[64];
+    metrics_describe(out, "sandq_jobs_total", "counter", "Results recorded, by status.");
+    for (enum status status = STATUS_OK; status < STATUS_COUNT; status++) {
+        text_format(labels, sizeof labels, "status=\"%s\"", status_name(status));
+        metrics_put(out, "sandq_jobs_total", labels, (double)stats->jobs[status]);
+    }
+    metrics_describe(out, "sandq_duplicates_total", "counter", "Stored results sent again.");
+    metrics_put(out, "sandq_duplicates_total", "", (double)stats->duplicates);
+    metrics_describe(out, "sandq_retries_total", "counter", "Attempts that lost their sandbox.");
+    metrics_put(out, "sandq_retries_total", "", (double)stats->retries);
+    metrics_describe(out, "sandq_stage_seconds", "histogram", "Time in each stage of a job.");
+    for (enum stage stage = STAGE_WAIT; stage < STAGE_COUNT; stage++) {
+        text_format(labels, sizeof labels, "stage=\"%s\"", stage_names[stage]);
+        metrics_put_histogram(out, "sandq_stage_seconds", labels, &stats->stages[stage]);
+    }
+}

@@ -1,0 +1,25 @@
+/* What a worker has done, for /metrics. Any thread may add to it. */
+#pragma once
+
+#include "common/metrics.h"
+#include "job/status.h"
+
+enum stage {
+    STAGE_WAIT, /* From delivery to a slot. */
+    STAGE_DECODE,
+    STAGE_CLAIM,
+    STAGE_LEASE,
+    STAGE_RUN,
+    STAGE_RECORD,
+    STAGE_REPLY, /* Until the broker confirms it. */
+    STAGE_COUNT,
+};
+
+struct stats {
+    _Atomic uint64_t jobs[STATUS_COUNT], duplicates, retries;
+    struct histogram stages[STAGE_COUNT];
+};
+
+/* Counts the time since *since_us toward the stage, and moves *since_us to now. */
+void stats_end_stage(struct stats *stats, enum stage stage, int64_t *since_us);
+void stats_put_metrics(const struct stats *stats, struct buf *out);
