@@ -3,6 +3,8 @@
 const Module = require("node:module");
 
 const RELATIVE_IMPORT = /\b(?:from |import |import\()"\.\.?\//;
+// For an image that lacks esbuild, and for a job that sets its own PATH.
+const ESBUILD_FOLDERS = "/.sandq-tools:/usr/bin";
 
 function supportTypeScript(program) {
   process.setSourceMapsEnabled(true);
@@ -23,6 +25,7 @@ function compile(path, format) {
   const { status, stdout, stderr, error } = spawnSync("esbuild", [basename(path), ...flags], {
     cwd: dirname(path),
     encoding: "utf8",
+    env: { PATH: `${process.env.PATH}:${ESBUILD_FOLDERS}` },
     maxBuffer: Infinity,
   });
   if (status !== 0) {
