@@ -29,15 +29,16 @@ print(end="")
 def warm_server(preloads: list[str]) -> None:
     reopen_stdin()
     # As the job's user, so that init can remove any cache that a library writes.
-    os.setegid(JOB_ID)
-    os.seteuid(JOB_ID)
+    # The real ids change too, since os.access() judges by those.
+    os.setresgid(JOB_ID, JOB_ID, 0)
+    os.setresuid(JOB_ID, JOB_ID, 0)
     for name in (*STANDARD_MODULES, *filter(None, preloads)):
         preload(name)
     if "matplotlib.pyplot" in sys.modules:
         warm_matplotlib()
     finish_start_up()
-    os.seteuid(0)
-    os.setegid(0)
+    os.setresuid(0, 0, 0)
+    os.setresgid(0, 0, 0)
     sys.stdout.flush()
     sys.stderr.flush()
 
