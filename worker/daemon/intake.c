@@ -7,7 +7,7 @@
 #include "common/log.h"
 #include "common/thread.h"
 
-enum { CONTROL_PREFETCH = 64 };
+enum { CONTROL_PREFETCH = 64, MAX_CONSUMERS = 257 };
 
 struct intake {
     struct worker *worker;
@@ -17,11 +17,14 @@ struct intake {
     /* For each lane of jobs: one with the slots' prefetch, and one more for each job that waits.
      * A larger prefetch would keep jobs here while other workers stand idle. */
     size_t consumers[LANE_CONTROL];
+    /* No name is used twice: a quorum queue takes the new consumer for the ended one, if that
+     * still holds jobs, and then loses track of deliveries. */
+    size_t numbers[LANE_CONTROL][MAX_CONSUMERS], last_number;
 };
 
-static void consumer_name(char name[NAME_SIZE], enum lane lane, size_t index)
+static void consumer_name(char name[NAME_SIZE], enum lane lane, size_t number)
 {
-    text_format(name, NAME_SIZE, "%d.%zu", lane, index);
+    text_format(name, NAME_SIZE, "%d.%zu", lane, number);
 }
 
 static bool connect_broker(struct intake *intake, struct error *err)
@@ -104,15 +107,16 @@ static bool set_consumers(struct intake *intake, enum lane lane, size_t wanted, 
         config->worker.concurrency - (lane == LANE_BULK ? config->worker.reserved_slots : 0);
     size_t *count = &intake->consumers[lane];
     char name[NAME_SIZE];
-    for (; *count < wanted; ++*count) {
-        consumer_name(name, lane, *count);
+    for (; *count < MIN(wanted, MAX_CONSUMERS); ++*count) {
+        intake->numbers[lane][*count] = ++intake->last_number;
+        consumer_name(name, lane, intake->last_number);
         if (!broker_consume(intake->broker,
                             topology_name(config, lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS).text,
                             name, *count ? 1 : (uint16_t)slots, err))
             return false;
     }
     while (*count > wanted) {
-        consumer_name(name, lane, --*count);
+        consumer_name(name, lane, intake->numbers[lane][--*count]);
         if (!broker_stop_consuming(intake->broker, name, err))
             return false;
     }
