@@ -142,14 +142,15 @@ bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const stru
     return rows;
 }
 
-bool audit_count_deaths(struct db_pool *db, const struct job *job, int64_t *deaths,
+bool audit_count_deaths(struct db_pool *db, const struct job *job, bool by_id, int64_t *deaths,
                         struct error *err)
 {
     struct db_statement statement = {
         "SELECT count(*)::text FROM code_executions "
         "WHERE status IN ('running', 'abandoned') AND tenant = $1 AND fingerprint = $2"
+        " AND ($3::text IS NULL OR id = $3)"
         " AND CASE WHEN status = 'running' THEN NOT worker_is_alive(worker) ELSE true END",
-        DB_VALUES(db_text(job->tenant), db_text(job->fingerprint)),
+        DB_VALUES(db_text(job->tenant), db_text(job->fingerprint), db_text(by_id ? job->id : NULL)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     *deaths = rows ? db_cell_int(rows, 0, 0) : 0;

@@ -38,9 +38,9 @@ MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, struct error *e
 MUST_CHECK bool audit_refusal(struct db_pool *db, const struct attempt *attempt,
                               const struct result *result, struct span encoded, struct error *err);
 
-/* How many workers have died while running this job, under any id. */
-MUST_CHECK bool audit_count_deaths(struct db_pool *db, const struct job *job, int64_t *deaths,
-                                   struct error *err);
+/* How many workers have died while running this job: under its id, or else under any. */
+MUST_CHECK bool audit_count_deaths(struct db_pool *db, const struct job *job, bool by_id,
+                                   int64_t *deaths, struct error *err);
 /* Whether the run that this job replays was the same tenant's, and ran on the job's image. */
 MUST_CHECK bool audit_replays_on_own_image(struct db_pool *db, const struct job *job, bool *does,
                                            struct error *err);

@@ -1,6 +1,9 @@
 /* The claim before a run and the record after it. */
+#include <string.h>
+
 #include "broker/topology.h"
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "pipeline/passage.h"
 
@@ -30,15 +33,25 @@ static bool handle_audit_failure(struct passage *passage)
     return false;
 }
 
-/* Jobs that only shared a worker with the culprit come back as often, but leave no dead attempts.
- */
+/* Otherwise each delivery of the job gets a new one. */
+static bool sender_gave_id(const struct ticket *ticket)
+{
+    struct span object = {0};
+    struct error ignored = {0};
+    return (ticket->message_id && strcmp(ticket->message_id, ticket->job.id) == 0) ||
+           (json_check(ticket->message, &object, &ignored) &&
+            json_type_of(json_get(object, "id")) != JSON_NULL);
+}
+
+/* Jobs that only shared a worker with the culprit come back as often, but die with it less. */
 static bool check_history(struct passage *passage)
 {
     uint32_t redeliveries = passage->ticket->redeliveries;
     uint32_t most = passage->config->worker.max_attempts;
     int64_t deaths = 0;
     if (redeliveries >= most &&
-        !audit_count_deaths(passage->pipeline->db, passage->job, &deaths, passage->err))
+        !audit_count_deaths(passage->pipeline->db, passage->job, sender_gave_id(passage->ticket),
+                            &deaths, passage->err))
         return handle_audit_failure(passage);
     if (deaths < most && redeliveries < MOST_REDELIVERIES)
         return true;
