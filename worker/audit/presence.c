@@ -53,18 +53,39 @@ bool presence_leave(struct db *db, const char *name, struct error *err)
     return db_execute(db, &statement, err);
 }
 
-bool presence_find_cancelled(struct db *db, const char *name,
-                             void (*cancel)(void *context, int64_t delivery), void *context,
-                             struct error *err)
+static bool end_claim(struct db *db, int64_t run, struct error *err)
 {
     struct db_statement statement = {
-        "SELECT delivery::text FROM code_executions JOIN cancellations USING (tenant, id) "
+        "UPDATE code_executions SET status = 'interrupted', holds_id = false, finished_at = now() "
+        "WHERE run = (SELECT run FROM code_executions WHERE run = $1 AND finished_at IS NULL"
+        " FOR UPDATE SKIP LOCKED)",
+        DB_VALUES(db_int(run)),
+    };
+    return db_execute(db, &statement, err);
+}
+
+bool presence_review_claims(struct db *db, const char *name,
+                            bool (*review)(void *context, int64_t delivery, bool cancelled),
+                            void *context, struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT run::text, delivery::text, requested_at::text "
+        "FROM code_executions LEFT JOIN cancellations USING (tenant, id) "
         "WHERE status = 'running' AND worker = $1",
         DB_VALUES(db_text(name)),
     };
     AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
     for (size_t i = 0; rows && i < db_row_count(rows); i++)
-        cancel(context, db_cell_int(rows, i, 0));
+        if (!review(context, db_cell_int(rows, i, 1), db_cell(rows, i, 2).data) &&
+            !end_claim(db, db_cell_int(rows, i, 0), err))
+            return false;
+    return rows;
+}
+
+bool presence_probe_audit(struct db_pool *db, struct error *err)
+{
+    struct db_statement statement = {.sql = "UPDATE code_executions SET status = '' WHERE false"};
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     return rows;
 }
 

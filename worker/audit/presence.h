@@ -18,10 +18,14 @@ MUST_CHECK bool presence_enter(struct db *db, const char *name, uint32_t lease_s
 MUST_CHECK bool presence_report(struct db *db, const struct presence *presence, struct error *err);
 MUST_CHECK bool presence_leave(struct db *db, const char *name, struct error *err);
 
-/* Calls `cancel` for each of the worker's running deliveries that has been cancelled. */
-MUST_CHECK bool presence_find_cancelled(struct db *db, const char *name,
-                                        void (*cancel)(void *context, int64_t delivery),
-                                        void *context, struct error *err);
+/* Calls `review` for each of the worker's claims, and ends those for which it returns false. */
+MUST_CHECK bool presence_review_claims(struct db *db, const char *name,
+                                       bool (*review)(void *context, int64_t delivery,
+                                                      bool cancelled),
+                                       void *context, struct error *err);
+
+/* Whether the pool has a connection that may write to the audit. */
+MUST_CHECK bool presence_probe_audit(struct db_pool *db, struct error *err);
 
 MUST_CHECK bool presence_is_gone(struct db_pool *db, const char *name, bool *gone,
                                  struct error *err);

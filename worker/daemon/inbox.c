@@ -63,7 +63,8 @@ int inbox_bell(const struct inbox *inbox)
 
 static bool in_outage(const struct inbox *inbox)
 {
-    return inbox->outages[OUTAGE_ENGINE] || inbox->outages[OUTAGE_DATABASE];
+    return inbox->outages[OUTAGE_ENGINE] || inbox->outages[OUTAGE_DATABASE] ||
+           inbox->outages[OUTAGE_AUDIT];
 }
 
 void inbox_add(struct inbox *inbox, struct task *task)
@@ -177,7 +178,7 @@ void inbox_finish(struct inbox *inbox, struct task *task)
 static bool should_go_back(const struct inbox *inbox, const struct task *task, uint64_t connection,
                            bool may_requeue)
 {
-    if (task->state != TASK_QUEUED || (task->ticket.may_hold_claim && !inbox->draining))
+    if (task->state != TASK_QUEUED)
         return false;
     if (task->lane == LANE_CONTROL)
         return inbox->draining; /* Its queue does not outlive the connection. */
@@ -198,6 +199,16 @@ struct task *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool
     return NULL;
 }
 
+bool inbox_holds(struct inbox *inbox, int64_t serial)
+{
+    HOLD(&inbox->mutex);
+    const struct task *task = NULL;
+    TAILQ_FOREACH (task, &inbox->tasks, link)
+        if (task->ticket.serial == serial)
+            return true;
+    return false;
+}
+
 void inbox_cancel(struct inbox *inbox, int64_t serial)
 {
     HOLD(&inbox->mutex);
@@ -209,13 +220,14 @@ void inbox_cancel(struct inbox *inbox, int64_t serial)
 
 void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct error *cause)
 {
+    static const char *const names[] = {"Docker", "the database", "the audit"};
     HOLD(&inbox->mutex);
     if (inbox->outages[outage] == (cause != NULL))
         return;
     if (cause)
         log_warn("jobs wait in the queue: %s", cause->message);
     else
-        log_info("%s is back", outage == OUTAGE_ENGINE ? "Docker" : "the database");
+        log_info("%s is back", names[outage]);
     if (!in_outage(inbox))
         inbox->outage_began_ms = clock_ms();
     inbox->outages[outage] = cause;
@@ -235,7 +247,8 @@ struct census inbox_census(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
     struct census census = {
-        .outages = {inbox->outages[OUTAGE_ENGINE], inbox->outages[OUTAGE_DATABASE]},
+        .outages = {inbox->outages[OUTAGE_ENGINE], inbox->outages[OUTAGE_DATABASE],
+                    inbox->outages[OUTAGE_AUDIT]},
         .draining = inbox->draining,
         .accepting = !inbox->draining && !in_outage(inbox),
     };

@@ -8,7 +8,12 @@
 #include "pipeline/pipeline.h"
 
 enum lane { LANE_JOBS, LANE_BULK, LANE_CONTROL, LANE_COUNT };
-enum outage { OUTAGE_ENGINE, OUTAGE_DATABASE, OUTAGE_COUNT };
+enum outage {
+    OUTAGE_ENGINE,
+    OUTAGE_DATABASE, /* The connection that holds the worker's lock. */
+    OUTAGE_AUDIT,    /* The slots' connections, which can fail while that one lasts. */
+    OUTAGE_COUNT,
+};
 
 struct task {
     TAILQ_ENTRY(task) link;
@@ -48,6 +53,7 @@ void inbox_finish(struct inbox *inbox, struct task *task);
  * long outage, or a connection other than `connection`. The caller frees it. */
 struct task *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool may_requeue);
 
+bool inbox_holds(struct inbox *inbox, int64_t serial);
 /* Makes the running task's cancel descriptor readable. A serial of 0 means all of them. */
 void inbox_cancel(struct inbox *inbox, int64_t serial);
 

@@ -8,6 +8,7 @@
 #include "daemon/worker.h"
 
 enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_PREPARE = 30, TICKS_PER_EXPIRY = 60 };
+enum { TICKS_OF_GRACE = 10 };
 
 static bool is_leftover(struct worker *worker, const char *container, const char *owner)
 {
@@ -52,7 +53,17 @@ static bool expire_runs(struct worker *worker)
     return more;
 }
 
-static void tend_engine(struct worker *worker, uint64_t tick)
+/* Returns whether the database is there. */
+static bool tend_audit(struct worker *worker)
+{
+    struct census census = inbox_census(worker->inbox);
+    struct error err = {0};
+    if (census.outages[OUTAGE_AUDIT] && presence_probe_audit(worker->pipeline.db, &err))
+        inbox_set_outage(worker->inbox, OUTAGE_AUDIT, NULL);
+    return !census.outages[OUTAGE_DATABASE];
+}
+
+static void tend_engine(struct worker *worker, uint64_t tick, bool may_sweep)
 {
     const struct runner *runner = &worker->pipeline.runner;
     struct error err = {0};
@@ -65,7 +76,8 @@ static void tend_engine(struct worker *worker, uint64_t tick)
         runner_prepare(runner, tick == 0);
     if (tick % TICKS_PER_SWEEP == 0) {
         images_refresh(runner->images);
-        sweep(worker);
+        if (may_sweep)
+            sweep(worker);
         malloc_trim(0);
     }
 }
@@ -75,8 +87,12 @@ void *janitor_thread(void *argument)
     struct worker *worker = argument;
     bool expiring = false;
     uint64_t tick = 0;
+    uint64_t sweep_from = 0;
     do {
-        tend_engine(worker, tick);
+        /* After an outage, other workers look dead until they have taken their locks again. */
+        if (!tend_audit(worker))
+            sweep_from = tick + TICKS_OF_GRACE;
+        tend_engine(worker, tick, tick >= sweep_from);
         if (expiring || tick % TICKS_PER_EXPIRY == 0)
             expiring = expire_runs(worker);
         tick++;

@@ -35,9 +35,13 @@ static bool hold_lock(struct keeper *keeper, struct error *err)
     return keeper->db;
 }
 
-static void cancel_delivery(void *inbox, int64_t serial)
+/* A claim can outlive its delivery, when the database commits it after the worker has stopped
+ * waiting. Nobody else may end it while this worker lives. */
+static bool review_claim(void *inbox, int64_t serial, bool cancelled)
 {
-    inbox_cancel(inbox, serial);
+    if (cancelled)
+        inbox_cancel(inbox, serial);
+    return inbox_holds(inbox, serial);
 }
 
 static bool beat(struct keeper *keeper, struct error *err)
@@ -52,8 +56,7 @@ static bool beat(struct keeper *keeper, struct error *err)
         .containers = pool_stats(worker->pipeline.runner.pool).containers,
     };
     return hold_lock(keeper, err) && presence_report(keeper->db, &presence, err) &&
-           (presence.busy_slots == 0 ||
-            presence_find_cancelled(keeper->db, worker->name, cancel_delivery, worker->inbox, err));
+           presence_review_claims(keeper->db, worker->name, review_claim, worker->inbox, err);
 }
 
 struct keeper *keeper_open(struct worker *worker, struct error *err)

@@ -39,7 +39,8 @@ static unsigned put_health(struct worker *worker, struct buf *out)
     json_put_text(out, "state", state);
     json_put_text(out, "worker", worker->name);
     json_put_bool(out, "docker", !census.outages[OUTAGE_ENGINE]);
-    json_put_bool(out, "database", !census.outages[OUTAGE_DATABASE]);
+    json_put_bool(out, "database",
+                  !census.outages[OUTAGE_DATABASE] && !census.outages[OUTAGE_AUDIT]);
     json_put_bool(out, "consuming", worker->consuming);
     json_close_object(out);
     buf_add_text(out, "\n");

@@ -14,8 +14,8 @@ static void serve(struct worker *worker, struct task *task)
         return;
     }
     if (verdict == VERDICT_NO_ENGINE || verdict == VERDICT_NO_DATABASE)
-        inbox_set_outage(worker->inbox,
-                         verdict == VERDICT_NO_ENGINE ? OUTAGE_ENGINE : OUTAGE_DATABASE, &err);
+        inbox_set_outage(worker->inbox, verdict == VERDICT_NO_ENGINE ? OUTAGE_ENGINE : OUTAGE_AUDIT,
+                         &err);
     inbox_put_back(worker->inbox, task, verdict == VERDICT_WAIT);
 }
 

@@ -91,11 +91,9 @@ bool step_claim(struct passage *passage)
         return true;
     struct attempt attempt = attempt_of(passage);
     struct claim claim = {0};
-    ticket->may_hold_claim = true; /* If the answer is lost, the claim may stand all the same. */
     if (!audit_claim(passage->pipeline->db, &attempt, &claim, &ticket->reply, passage->err))
         return handle_audit_failure(passage);
     passage->run = claim.run;
-    ticket->may_hold_claim = claim.run;
     passage_end_stage(passage, STAGE_CLAIM);
     return follow_verdict(passage, claim.verdict);
 }
@@ -157,12 +155,10 @@ static void record_result(struct passage *passage)
 static void give_claim_up(struct passage *passage)
 {
     struct error cause = *passage->err;
-    if (audit_interrupt(passage->pipeline->db, passage->run, passage->err)) {
-        passage->ticket->may_hold_claim = false;
+    if (audit_interrupt(passage->pipeline->db, passage->run, passage->err))
         *passage->err = cause;
-    } else {
+    else
         passage->verdict = VERDICT_NO_DATABASE;
-    }
 }
 
 void step_record(struct passage *passage)

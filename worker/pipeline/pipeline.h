@@ -29,7 +29,6 @@ struct ticket {
     bool decoded;
     struct error fault; /* Why the job is invalid, if it is. */
     uint32_t sandboxes_lost;
-    bool may_hold_claim; /* Then only this ticket can end it, so it must come back. */
     struct buf reply;
 };
 
