@@ -123,16 +123,22 @@ static void conclude(struct outbox *outbox, struct letter *letter, const char *p
     inbox_finish(outbox->worker->inbox, task);
 }
 
-static void handle_event(struct outbox *outbox, struct broker_event *event)
+static bool handle_return(struct outbox *outbox, struct message *message, struct error *err)
 {
-    if (event->type == EVENT_RETURNED) {
-        log_set_id(event->message.message_id);
-        log_warn("the reply queue \"%s\" is not there; send the id again to fetch the result",
-                 event->message.routing_key);
-        log_set_id(NULL);
-        buf_free(&event->message.body);
-        return;
-    }
+    buf_free(&message->body);
+    /* Failing before the confirmation is read has the letter sent again. */
+    if (topology_owns_queue(outbox->worker->config, message->routing_key))
+        return topology_declare(outbox->broker, err) &&
+               error_set(err, ERR_NOT_FOUND, "%s had been deleted", message->routing_key);
+    log_set_id(message->message_id);
+    log_warn("the reply queue \"%s\" is not there; send the id again to fetch the result",
+             message->routing_key);
+    log_set_id(NULL);
+    return true;
+}
+
+static void handle_confirmation(struct outbox *outbox, const struct broker_event *event)
+{
     for (struct letter *letter = TAILQ_FIRST(&outbox->open), *next; letter; letter = next) {
         next = TAILQ_NEXT(letter, link);
         if (letter->number &&
@@ -152,8 +158,10 @@ static bool serve(struct outbox *outbox, struct error *err)
             return false;
         if (event.type == EVENT_NONE)
             broker_wait(outbox->broker, outbox->bell, BROKER_POLL_MS);
-        else
-            handle_event(outbox, &event);
+        else if (event.type != EVENT_RETURNED)
+            handle_confirmation(outbox, &event);
+        else if (!handle_return(outbox, &event.message, err))
+            return false;
     }
     return true;
 }
