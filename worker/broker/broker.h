@@ -15,6 +15,8 @@ MUST_CHECK struct broker *broker_connect(const struct config *config, const char
                                          struct error *err);
 /* Accepts NULL. Unacknowledged deliveries go back to their queues. */
 void broker_close(struct broker *broker);
+/* From any thread: breaks the connection, which fails a call that a full broker is holding up. */
+void broker_interrupt(const struct broker *broker);
 
 /* Any bytes, as AMQP allows. */
 struct correlation_id {

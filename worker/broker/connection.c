@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 enum { FRAME_MAX = 131072, CONNECT_TIMEOUT_S = 5, CALL_TIMEOUT_S = 30, MAX_ADDRESSES = 32 };
 
@@ -103,6 +104,7 @@ static bool open_socket(struct broker *broker, const struct amqp_connection_info
                error_append(err,
                             " (is its certificate for that name, and signed by amqp.ca_file?)");
     fcntl(amqp_get_sockfd(broker->state), F_SETFD, FD_CLOEXEC);
+    broker->socket = fcntl(amqp_get_sockfd(broker->state), F_DUPFD_CLOEXEC, 0);
     return true;
 }
 
@@ -136,7 +138,7 @@ static struct broker *connect_to(const struct config *config,
                                  struct error *err)
 {
     struct broker *broker = must_alloc(sizeof *broker);
-    *broker = (struct broker){amqp_new_connection(), .config = config};
+    *broker = (struct broker){amqp_new_connection(), .config = config, .socket = -1};
     broker->healthy = open_socket(broker, address, err) && log_in(broker, address, role, err);
     if (broker->healthy)
         return broker;
@@ -191,10 +193,17 @@ void broker_close(struct broker *broker)
     if (broker->healthy) {
         /* The channel first, so that the broker acts on all that was sent on it. */
         amqp_set_rpc_timeout(broker->state, &(struct timeval){.tv_sec = CONNECT_TIMEOUT_S});
-        amqp_channel_close(broker->state, CHANNEL, AMQP_REPLY_SUCCESS);
-        amqp_connection_close(broker->state, AMQP_REPLY_SUCCESS);
+        if (amqp_channel_close(broker->state, CHANNEL, AMQP_REPLY_SUCCESS).reply_type ==
+            AMQP_RESPONSE_NORMAL)
+            amqp_connection_close(broker->state, AMQP_REPLY_SUCCESS);
     }
     amqp_destroy_connection(broker->state);
+    fd_release(&broker->socket);
     buf_free(&broker->arriving.message.body);
     free(broker);
+}
+
+void broker_interrupt(const struct broker *broker)
+{
+    shutdown(broker->socket, SHUT_RDWR);
 }

@@ -19,6 +19,7 @@ struct broker {
     amqp_connection_state_t state;
     const struct config *config;
     bool healthy;
+    int socket; /* A copy, since the library closes its own whenever it sees fit. */
     uint64_t published;
     struct broker_event arriving; /* A message whose frames have not all come. */
     uint64_t missing_bytes;

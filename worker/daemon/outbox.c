@@ -25,7 +25,7 @@ struct outbox {
     struct broker *broker;
     struct letters open; /* The thread's own, in order. */
     int bell;
-    pthread_mutex_t mutex;
+    pthread_mutex_t mutex; /* For `posted`, and for changing `broker`. */
     struct letters posted;
 };
 
@@ -71,6 +71,22 @@ void outbox_post(struct outbox *outbox, struct task *task, bool dead)
     HOLD(&outbox->mutex);
     TAILQ_INSERT_TAIL(&outbox->posted, letter, link);
     bell_ring(outbox->bell);
+}
+
+void outbox_interrupt(struct outbox *outbox)
+{
+    HOLD(&outbox->mutex);
+    if (outbox->broker)
+        broker_interrupt(outbox->broker);
+}
+
+/* Returns the one that it had. */
+static struct broker *swap_broker(struct outbox *outbox, struct broker *broker)
+{
+    HOLD(&outbox->mutex);
+    struct broker *old = outbox->broker;
+    outbox->broker = broker;
+    return old;
 }
 
 static bool send_letter(struct outbox *outbox, struct letter *letter, struct error *err)
@@ -181,15 +197,15 @@ void *outbox_thread(void *argument)
 {
     struct outbox *outbox = argument;
     struct error err = {0};
-    while (!serve(outbox, &err)) {
+    while (!serve(outbox, &err) && !worker_is_stopping(outbox->worker)) {
         log_warn("lost the connection for results: %s", err.message);
         count_losses(outbox);
-        broker_close(outbox->broker);
-        outbox->broker = NULL;
+        broker_close(swap_broker(outbox, NULL));
         for (int64_t pause_ms = 0; !outbox->broker; pause_ms = clock_backoff_ms(pause_ms)) {
             if (worker_pause(outbox->worker, pause_ms))
                 return NULL;
-            outbox->broker = broker_connect(outbox->worker->config, "sandq worker: results", &err);
+            swap_broker(outbox,
+                        broker_connect(outbox->worker->config, "sandq worker: results", &err));
         }
     }
     return NULL;

@@ -7,6 +7,8 @@
 MUST_CHECK struct outbox *outbox_open(struct worker *worker, struct error *err);
 /* Runs until the worker stops, connecting again as needed. The argument is the outbox. */
 void *outbox_thread(void *argument);
+/* Once the worker is stopping: gives up on replies that the broker will not take. */
+void outbox_interrupt(struct outbox *outbox);
 void outbox_close(struct outbox *outbox);
 
 /* From any thread. With `dead`, the job itself goes to the dead queue first. */

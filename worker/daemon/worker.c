@@ -16,8 +16,9 @@
 #include "daemon/monitor.h"
 #include "daemon/outbox.h"
 #include "daemon/slot.h"
+#include "daemon/watchdog.h"
 
-enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000 };
+enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAR_UP_MS = 60000 };
 
 bool worker_is_stopping(const struct worker *worker)
 {
@@ -86,9 +87,11 @@ static void drain(struct worker *worker, int signal_fd)
     await_empty_inbox(worker, signal_fd, LAST_REPLIES_MS);
 }
 
+/* The watchdog runs before and after the time of serving and draining. */
 static void serve(struct worker *worker, struct keeper *keeper, struct intake *intake,
-                  int signal_fd)
+                  struct watchdog *watchdog, int signal_fd)
 {
+    watchdog_stop(watchdog);
     size_t slot_count = worker->config->worker.concurrency;
     AUTO_FREE pthread_t *slots = must_alloc(slot_count * sizeof *slots);
     for (size_t i = 0; i < slot_count; i++)
@@ -102,10 +105,14 @@ static void serve(struct worker *worker, struct keeper *keeper, struct intake *i
     while (!await_signal(signal_fd, -1))
         ;
     drain(worker, signal_fd);
+    watchdog_start(watchdog, signal_fd,
+                   worker->pipeline.abandoning ? WATCHDOG_HURRIED_MS : CLEAR_UP_MS);
 
     for (size_t i = 0; i < slot_count; i++)
         pthread_join(slots[i], NULL);
     bell_ring(worker->stop_bell);
+    if (worker->pipeline.abandoning && inbox_census(worker->inbox).held > 0)
+        outbox_interrupt(worker->outbox);
     for (size_t i = 0; i < ARRAY_LEN(helpers); i++)
         pthread_join(helpers[i], NULL);
 }
@@ -123,13 +130,15 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
     struct keeper *keeper = NULL;
     struct intake *intake = NULL;
     struct monitor *monitor = NULL;
+    struct watchdog watchdog;
+    watchdog_start(&watchdog, signal_fd, -1);
     bool started = runner_open(&worker.pipeline.runner, config, owner, true, err) &&
                    prepare_database(&worker, err) && (keeper = keeper_open(&worker, err)) &&
                    (intake = intake_open(&worker, err)) &&
                    (worker.outbox = outbox_open(&worker, err)) &&
                    (!*config->worker.listen || (monitor = monitor_start(&worker, err)));
     if (started)
-        serve(&worker, keeper, intake, signal_fd);
+        serve(&worker, keeper, intake, &watchdog, signal_fd);
 
     monitor_stop(monitor);
     outbox_close(worker.outbox);
@@ -139,6 +148,7 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
     db_pool_free(worker.pipeline.db);
     inbox_free(worker.inbox);
     fd_release(&worker.stop_bell);
+    watchdog_stop(&watchdog);
     if (started)
         log_info("stopped");
     return started;
