@@ -80,6 +80,7 @@ stack_environment() {
     echo "SANDQ_AMQP_URL=amqp://$broker@127.0.0.1:${STACK[amqp_port]}/%2f"
     echo "SANDQ_DATABASE_URL=postgresql://$database@127.0.0.1:${STACK[database_port]}/sandq"
     echo "SANDQ_DEV_DIR=$STATE"
+    installer_environment
     uses_tls || return 0
     echo "SANDQ_DEV_AMQPS_URL=amqps://$broker@localhost:${STACK[amqps_port]}/%2f"
     echo "SANDQ_DEV_CA_FILE=$STATE/tls/ca.pem"

@@ -17,6 +17,11 @@ from .worker import Worker
 
 QUEUES = ("jobs", "jobs.bulk", "results", "dead")
 EXCHANGES = ("control", "alerts")
+# How this machine reaches its package registries; `scripts/dev env` sets them.
+INSTALLER_SETTINGS = (
+    *("SANDQ_INSTALLERS_PIP_INDEX", "SANDQ_INSTALLERS_NPM_INDEX"),
+    *("SANDQ_DEPENDENCIES_CA_FILE", "SANDQ_DEPENDENCIES_PROXY", "SANDQ_DEPENDENCIES_NETWORK"),
+)
 
 
 class Deployment:
@@ -34,6 +39,7 @@ class Deployment:
         """The environment of this deployment's commands. A None in `env` unsets a variable."""
         # The developer's own settings must not change what a test sees.
         merged = {k: v for k, v in os.environ.items() if not k.startswith("SANDQ_")}
+        merged |= {k: os.environ[k] for k in INSTALLER_SETTINGS if k in os.environ}
         merged |= {
             "SANDQ_AMQP_URL": self.services.amqp_url,
             "SANDQ_DATABASE_URL": self.database_url,
