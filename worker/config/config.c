@@ -140,20 +140,27 @@ size_t config_max_message(const struct config *config)
     return config->queue.max_message_mb * MIB;
 }
 
-static bool answers_to(const struct language *language, const char *name)
+static bool has_alias(const struct language *language, const char *name)
 {
     for (size_t i = 0; i < language->aliases.count; i++)
         if (strcasecmp(language->aliases.items[i], name) == 0)
             return true;
-    return strcasecmp(language->name, name) == 0;
+    return false;
 }
 
 const struct language *config_find_language(const struct config *config, const char *name,
                                             struct error *err)
 {
-    for (size_t i = 0; i < config->languages.count; i++)
-        if (answers_to(config->languages.items[i], name))
-            return config->languages.items[i];
+    const struct language *by_alias = NULL;
+    for (size_t i = 0; i < config->languages.count; i++) {
+        const struct language *language = config->languages.items[i];
+        if (strcasecmp(language->name, name) == 0)
+            return language;
+        if (!by_alias && has_alias(language, name))
+            by_alias = language;
+    }
+    if (by_alias)
+        return by_alias;
 
     error_format(err, ERR_INVALID, "unknown language \"%.40s\"; use one of", name);
     for (size_t i = 0; i < config->languages.count; i++) {
