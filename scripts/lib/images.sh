@@ -20,7 +20,7 @@ validate_recipe() {
     local unknown
     [[ -f $ROOT/config/images/$1.recipe ]] ||
         die "no image '$1'; config/images has: $(basename -s .recipe "$ROOT"/config/images/*.recipe | xargs)"
-    if unknown=$(recipe_lines "$1" | grep -vE '^(suite|packages|env|exclude|keep|check): '); then
+    if unknown=$(recipe_lines "$1" | grep -vE '^(suite|packages|env|exclude|keep|prepare|check): '); then
         die "the recipe of '$1' has an unknown line: $unknown"
     fi
 }
@@ -48,11 +48,13 @@ bootstrap_root() {
         recipe_values "$name" exclude | sed 's/^/--dpkgopt=path-exclude=/'
         recipe_values "$name" keep | sed 's/^/--dpkgopt=path-include=/'
     )
-    # The hook removes what mmdebstrap copies from this machine, and the mirror's address.
+    recipe_values "$name" prepare >"$scratch/prepare"
+    # The last hook removes what mmdebstrap copies from this machine, and the mirror's address.
     # shellcheck disable=SC2016
     as_root mmdebstrap --mode=root --variant=essential --format=tar "${filters[@]}" \
         --include="$(recipe_values "$name" packages | xargs | tr ' ' ,)" \
         --aptopt='Acquire::Retries "3"' \
+        --customize-hook="chroot \"\$1\" bash -e <${scratch@Q}/prepare" \
         --customize-hook='cd "$1" && rm -f etc/resolv.conf etc/hostname etc/apt/sources.list' \
         "$suite" - \
         "deb [signed-by=$keyring] $DEBIAN_MIRROR $suite main" \

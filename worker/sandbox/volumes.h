@@ -15,7 +15,7 @@ void volumes_free(struct volumes *volumes);
 /* init and the launchers. `image_id` is any image that the engine has. */
 MUST_CHECK bool volumes_guest(struct volumes *volumes, const char *image_id,
                               char name[CONTAINER_NAME_SIZE], struct error *err);
-/* One static program, copied out of an image. */
+/* A static program, or with a path that ends in "/." a folder's content, out of an image. */
 MUST_CHECK bool volumes_tool(struct volumes *volumes, const char *image_id, const char *path,
                              char name[CONTAINER_NAME_SIZE], struct error *err);
 
