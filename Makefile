@@ -20,16 +20,16 @@ INIT_SOURCES := $(wildcard worker/guest/*.c worker/guest/init/*.c) \
 INIT_OBJECTS := $(INIT_SOURCES:%.c=$(BUILD)/guest-obj/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-LAUNCHERS := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js'))
-TABLES := $(sort $(wildcard sql/*.sql config/*.cfg))
+LAUNCHERS := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o -name '*.sh'))
+TABLES := $(sort $(wildcard sql/*.sql config/*.cfg docs/*.json))
 
-.PHONY: all sanitized unit-tests test demo bench lint print-cflags clean
+.PHONY: all sanitized unit-tests test demo bench lint check-packages soak fuzz print-cflags clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/sandq
 
-$(BUILD)/sandq: $(BUILD)/obj/worker/main.o $(BUILD)/libsandq.a
+$(BUILD)/sandq: $(BUILD)/obj/worker/main.o $(OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
 
 $(BUILD)/libsandq.a: $(OBJECTS)
@@ -67,7 +67,7 @@ sanitized:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
 		CFLAGS='-O1 -g' all unit-tests
 
-test demo bench lint:
+test demo bench lint check-packages soak fuzz:
 	@scripts/$@
 
 print-cflags:

@@ -55,3 +55,4 @@ int fail_usage(const char *command, const char *format, ...) PRINTF(2, 3);
 int catch_interrupts(void);
 
 extern const struct command worker_command, run_command, migrate_command, doctor_command;
+extern const struct command batch_command __attribute__((weak)), session_command __attribute__((weak)), cancel_command __attribute__((weak)), audit_command __attribute__((weak)), replay_command __attribute__((weak)), status_command __attribute__((weak)), cache_command __attribute__((weak)), gateway_command __attribute__((weak)), mcp_command __attribute__((weak)), tools_command __attribute__((weak)), images_command __attribute__((weak));

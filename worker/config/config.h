@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/settings.h"
+#include "config/gateway.h"
 
 struct limits {
     uint32_t timeout_ms, total_timeout_ms, memory_mb, pids, disk_mb, output_bytes;
@@ -70,6 +71,7 @@ struct config {
     struct log_config {
         unsigned level, format; /* enum log_level, enum log_format */
     } log;
+    struct gateway_config gateway;
     struct rows languages, launchers, registries;
     struct arena arena;
 };

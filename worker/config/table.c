@@ -2,23 +2,6 @@
 
 #include "config/config.h"
 
-#define AT(owner, member) .name = #member, .offset = offsetof(struct owner, member)
-#define BOOL(owner, member) AT(owner, member), .type = SETTING_BOOL
-#define TEXT(owner, member) AT(owner, member), .type = SETTING_TEXT
-#define LIST(owner, member) AT(owner, member), .type = SETTING_LIST
-#define COUNT(owner, member, low, high)                                                            \
-    AT(owner, member), .type = SETTING_COUNT, .min = (low), .max = (high)
-#define CHOICE(owner, member, ...)                                                                 \
-    AT(owner, member), .type = SETTING_CHOICE, .choices = (const char *const[])                    \
-    {                                                                                              \
-        __VA_ARGS__, NULL                                                                          \
-    }
-#define GROUP(member, table) AT(config, member), .type = SETTING_GROUP, .members = (table)
-#define ROWS(member, row, table)                                                                   \
-    AT(config, member), .type = SETTING_ROWS, .members = (table), .row_size = sizeof(struct row)
-
-enum { DAY_S = 86400, DAY_MS = DAY_S * 1000 };
-
 const struct setting limit_settings[] = {
     {COUNT(limits, timeout_ms, 1, DAY_MS)},
     {COUNT(limits, total_timeout_ms, 1, DAY_MS)},
@@ -128,20 +111,21 @@ static const struct setting registry[] = {
 };
 
 const struct setting config_table[] = {
-    {GROUP(amqp, amqp)},
-    {GROUP(queue, queue)},
-    {GROUP(database, database)},
-    {GROUP(audit, audit)},
-    {GROUP(docker, docker)},
-    {GROUP(worker, worker)},
-    {GROUP(limits, limit_settings)},
-    {GROUP(ceilings, limit_settings)},
-    {GROUP(compile, compile)},
-    {GROUP(pool, pool)},
-    {GROUP(images, images)},
-    {GROUP(log, logging)},
-    {ROWS(languages, language, language)},
-    {ROWS(launchers, launcher, launcher)},
-    {ROWS(registries, registry, registry)},
+    {GROUP(config, amqp, amqp)},
+    {GROUP(config, queue, queue)},
+    {GROUP(config, database, database)},
+    {GROUP(config, audit, audit)},
+    {GROUP(config, docker, docker)},
+    {GROUP(config, worker, worker)},
+    {GROUP(config, limits, limit_settings)},
+    {GROUP(config, ceilings, limit_settings)},
+    {GROUP(config, compile, compile)},
+    {GROUP(config, pool, pool)},
+    {GROUP(config, images, images)},
+    {GROUP(config, log, logging)},
+    {GROUP(config, gateway, gateway_settings)},
+    {ROWS(config, languages, language, language)},
+    {ROWS(config, launchers, launcher, launcher)},
+    {ROWS(config, registries, registry, registry)},
     {0},
 };
