@@ -29,6 +29,7 @@ struct message {
     struct buf body; /* Of one above the size limit, only the start. */
     uint64_t size;
     char reply_to[NAME_SIZE], message_id[NAME_SIZE], type[NAME_SIZE], routing_key[NAME_SIZE];
+    char user_id[NAME_SIZE]; /* The sender's login, which the broker has verified, or "". */
     struct correlation_id correlation_id;
     uint32_t redeliveries;
 };
@@ -57,9 +58,11 @@ struct publication {
     struct span body;
     const char *type, *reply_to, *message_id;    /* Each may be NULL. */
     const struct correlation_id *correlation_id; /* May be NULL. */
+    bool transient; /* Not written to disk, and not returned if it reaches no queue. */
+    bool anonymous; /* No user_id: for someone else's message, which must not gain our rights. */
 };
 
-/* Persistent, and confirmed later under the number that it puts in *number. */
+/* Confirmed later under the number that it puts in *number. Its user_id is this connection's. */
 MUST_CHECK bool broker_publish(struct broker *broker, const struct publication *publication,
                                uint64_t *number, struct error *err);
 

@@ -126,6 +126,7 @@ static bool log_in(struct broker *broker, const struct amqp_connection_info *add
         address->password);
     if (!check(broker, reply, err))
         return false;
+    text_format(broker->user, sizeof broker->user, "%s", address->user);
     amqp_channel_open(broker->state, CHANNEL);
     if (!check_reply(broker, err))
         return false;

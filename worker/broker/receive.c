@@ -28,6 +28,8 @@ static void read_properties(struct message *message, const amqp_basic_properties
         copy_name(message->message_id, properties->message_id);
     if (flags & AMQP_BASIC_TYPE_FLAG)
         copy_name(message->type, properties->type);
+    if (flags & AMQP_BASIC_USER_ID_FLAG)
+        copy_name(message->user_id, properties->user_id);
     if (flags & AMQP_BASIC_CORRELATION_ID_FLAG) {
         struct correlation_id *id = &message->correlation_id;
         *id = (struct correlation_id){true, .len = (uint8_t)properties->correlation_id.len};

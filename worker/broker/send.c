@@ -11,10 +11,15 @@ static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flag
 bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
                     struct error *err)
 {
-    amqp_basic_properties_t properties = {.delivery_mode = AMQP_DELIVERY_PERSISTENT};
+    amqp_basic_properties_t properties = {
+        .delivery_mode =
+            publication->transient ? AMQP_DELIVERY_NONPERSISTENT : AMQP_DELIVERY_PERSISTENT,
+    };
+    const char *user = publication->anonymous ? NULL : broker->user;
     properties._flags =
         AMQP_BASIC_DELIVERY_MODE_FLAG |
         set_text(&properties.content_type, "application/json", AMQP_BASIC_CONTENT_TYPE_FLAG) |
+        set_text(&properties.user_id, user, AMQP_BASIC_USER_ID_FLAG) |
         set_text(&properties.type, publication->type, AMQP_BASIC_TYPE_FLAG) |
         set_text(&properties.reply_to, publication->reply_to, AMQP_BASIC_REPLY_TO_FLAG) |
         set_text(&properties.message_id, publication->message_id, AMQP_BASIC_MESSAGE_ID_FLAG);
@@ -24,8 +29,8 @@ bool broker_publish(struct broker *broker, const struct publication *publication
         properties.correlation_id = (amqp_bytes_t){id->len, (void *)id->bytes};
     }
     /* Some versions return a direct reply even when they have delivered it. */
-    bool mandatory =
-        !publication->exchange && !starts_with(publication->routing_key, "amq.rabbitmq.reply-to");
+    bool mandatory = !publication->exchange && !publication->transient &&
+                     !starts_with(publication->routing_key, "amq.rabbitmq.reply-to");
     amqp_bytes_t body = {publication->body.len, (void *)publication->body.data};
     *number = ++broker->published;
     return check_status(broker,

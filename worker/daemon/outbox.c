@@ -102,6 +102,7 @@ static bool send_letter(struct outbox *outbox, struct letter *letter, struct err
         .reply_to = letter->dead ? task->message.reply_to : NULL,
         .message_id = task->ticket.job.id,
         .correlation_id = &task->message.correlation_id,
+        .anonymous = letter->dead,
     };
     return broker_publish(outbox->broker, &publication, &letter->number, err);
 }
