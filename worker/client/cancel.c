@@ -1,0 +1,60 @@
+#include "client/cancel.h"
+
+#include <string.h>
+
+#include "audit/claims.h"
+#include "broker/topology.h"
+#include "common/log.h"
+
+static bool write_tombstone(struct db *db, struct cancellation *item, struct error *err)
+{
+    if (!audit_cancel(db, item->request.tenant, item->request.id, item->status, err))
+        return false;
+    if (!*item->status)
+        item->state = CANCEL_NOT_STARTED;
+    else
+        item->state = strcmp(item->status, "running") == 0 ? CANCEL_RUNNING : CANCEL_FINISHED;
+    return true;
+}
+
+static bool publish(struct broker *broker, const struct config *config,
+                    const struct cancel_request *request, struct error *err)
+{
+    AUTO_BUF struct buf body = {.max = 8 * KIB};
+    control_encode(request, &body);
+    struct place_name exchange = topology_name(config, EXCHANGE_CONTROL);
+    struct publication publication = {exchange.text, "", .body = buf_span(&body)};
+    uint64_t number = 0;
+    return broker_publish(broker, &publication, &number, err);
+}
+
+/* A job that had not started is announced too: its claim may have been under way. */
+static void announce(const struct config *config, const struct cancellation *items, size_t count)
+{
+    struct error err = {0};
+    struct broker *broker = NULL;
+    bool ok = true;
+    for (const struct cancellation *item = items; ok && item < items + count; item++) {
+        if (item->state != CANCEL_NOT_STARTED && item->state != CANCEL_RUNNING)
+            continue;
+        broker = broker ?: broker_connect(config, "sandq cancel", &err);
+        ok = broker && publish(broker, config, &item->request, &err);
+    }
+    broker_close(broker);
+    if (!ok)
+        log_warn("%s; workers will find the cancellation in the database", err.message);
+}
+
+bool cancel_jobs(const struct config *config, struct cancellation *items, size_t count,
+                 struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        items[i].state = CANCEL_FAILED;
+    struct db *db = db_connect(config->database.url, err);
+    bool ok = db;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = write_tombstone(db, &items[i], err);
+    db_close(db);
+    announce(config, items, count);
+    return ok;
+}
