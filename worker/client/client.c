@@ -28,6 +28,7 @@ struct client {
     bool has_unsent;
     int64_t not_before_ms; /* For the next connection, or the next sending. */
     int64_t lost_ms, pause_ms;
+    struct client_observer observer;
 };
 
 static bool connect_broker(struct client *client, struct error *err)
@@ -74,6 +75,29 @@ void client_close(struct client *client)
     }
     broker_close(client->broker);
     free(client);
+}
+
+void client_observe(struct client *client, const struct client_observer *observer)
+{
+    client->observer = *observer;
+}
+
+static struct pending *find_pending(const struct client *client, uint64_t tag)
+{
+    struct pending *pending = NULL;
+    TAILQ_FOREACH (pending, &client->pending, link)
+        if (pending->tag == tag)
+            break;
+    return pending;
+}
+
+void client_forget(struct client *client, uint64_t tag)
+{
+    struct pending *pending = find_pending(client, tag);
+    if (!pending)
+        return;
+    TAILQ_REMOVE(&client->pending, pending, link);
+    pending_free(pending);
 }
 
 bool client_submit(struct client *client, struct span job, uint64_t tag, struct error *err)
@@ -125,19 +149,29 @@ static void note_confirmation(struct client *client, const struct broker_event *
             it->number = 0;
             client->has_unsent = true;
             client->not_before_ms = clock_ms() + RESEND_REFUSED_MS;
+        } else if (client->observer.accepted) {
+            client->observer.accepted(client->observer.context, it->tag);
         }
     }
 }
 
+static void pass_output_on(const struct client *client, uint64_t tag, struct span body)
+{
+    struct span output = {0};
+    struct error ignored = {0};
+    if (client->observer.output && json_check(body, &output, &ignored) &&
+        json_type_of(output) == JSON_OBJECT)
+        client->observer.output(client->observer.context, tag, output);
+}
+
 /* A result may come twice; the second finds nothing pending. */
-static bool take_result(struct client *client, struct message *message, struct answer *answer,
-                        struct error *err)
+static bool take_message(struct client *client, struct message *message, struct answer *answer,
+                         struct error *err)
 {
     uint64_t tag = strtoull(message->correlation_id.bytes, NULL, 16);
-    struct pending *pending = NULL;
-    TAILQ_FOREACH (pending, &client->pending, link)
-        if (pending->tag == tag)
-            break;
+    struct pending *pending = find_pending(client, tag);
+    if (pending && span_is(span_of(message->type), "output"))
+        pass_output_on(client, tag, buf_span(&message->body));
     if (!pending || !span_is(span_of(message->type), "result"))
         return true;
     struct span value = {0};
@@ -160,7 +194,7 @@ static bool exchange(struct client *client, struct answer *answer, struct error 
     while (ok && !answer->arrived && (ok = broker_poll(client->broker, &event, err)) &&
            event.type != EVENT_NONE) {
         if (event.type == EVENT_DELIVERY)
-            ok = take_result(client, &event.message, answer, err);
+            ok = take_message(client, &event.message, answer, err);
         else if (event.type == EVENT_RETURNED)
             ok = topology_report_missing(event.message.routing_key, err);
         else
@@ -168,6 +202,12 @@ static bool exchange(struct client *client, struct answer *answer, struct error 
         buf_free(&event.message.body);
     }
     return ok;
+}
+
+static void report_outage(const struct client *client, const struct error *cause)
+{
+    if (client->observer.outage)
+        client->observer.outage(client->observer.context, cause);
 }
 
 static void lose_broker(struct client *client, const struct error *cause)
@@ -183,13 +223,18 @@ static void lose_broker(struct client *client, const struct error *cause)
         pending->number = 0;
         pending->confirmed = false;
     }
+    report_outage(client, cause);
 }
 
 /* Returns false once the broker has been away too long. */
 static bool try_reconnecting(struct client *client, struct error *err)
 {
-    if (clock_ms() < client->not_before_ms || connect_broker(client, err))
+    if (clock_ms() < client->not_before_ms)
         return true;
+    if (connect_broker(client, err)) {
+        report_outage(client, NULL);
+        return true;
+    }
     client->pause_ms = clock_backoff_ms(client->pause_ms);
     client->not_before_ms = clock_ms() + client->pause_ms;
     return clock_ms() - client->lost_ms < PATIENCE_MS;

@@ -16,10 +16,29 @@ MUST_CHECK struct client *client_open(const struct config *config, enum place qu
                                       struct error *err);
 void client_close(struct client *client);
 
+/* What a caller may hear of, besides results. Each function may be NULL. They are called during
+ * client_await, and must not call the client. */
+struct client_observer {
+    void *context;
+    /* For a job with "stream":true, before its result: {"id","seq","stream","text"}, which has
+     * passed json_check and is borrowed for the call. A job that starts again repeats its output;
+     * what is sent while the broker is away is lost, but for the result. */
+    void (*output)(void *context, uint64_t tag, struct span output);
+    /* The broker has stored the job. Comes again for a job that is sent again. */
+    void (*accepted)(void *context, uint64_t tag);
+    /* The broker is away, and `cause` says why; or it is back, and `cause` is NULL. */
+    void (*outage)(void *context, const struct error *cause);
+};
+/* Copies the observer. */
+void client_observe(struct client *client, const struct client_observer *observer);
+
 /* Copies the job, which goes out during client_await. `tag` comes back with its result, and must
  * differ from those still unanswered. ERR_INVALID if the job is too large. */
 MUST_CHECK bool client_submit(struct client *client, struct span job, uint64_t tag,
                               struct error *err);
+
+/* Stops waiting for a job, and never sends it again. If it has gone out, it still runs. */
+void client_forget(struct client *client, uint64_t tag);
 
 struct answer {
     bool arrived;
