@@ -38,6 +38,14 @@ static void *or_abort(void *memory)
     return memory;
 }
 
+bool strings_have(struct strings texts, const char *text)
+{
+    for (size_t i = 0; i < texts.count; i++)
+        if (strcmp(texts.items[i], text) == 0)
+            return true;
+    return false;
+}
+
 void *must_alloc(size_t size)
 {
     return or_abort(calloc(1, size ? size : 1));

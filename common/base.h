@@ -30,6 +30,13 @@ struct strings {
     size_t count;
 };
 
+bool strings_have(struct strings texts, const char *text);
+/* Neither NULL nor empty. */
+static inline bool is_set(const char *text)
+{
+    return text && *text;
+}
+
 /* These abort when memory runs out. Sizes are bounded before they get here, and the jobs of a
  * worker that dies go back to the queue, so no caller could do better. */
 void *must_alloc(size_t size) __attribute__((returns_nonnull)); /* Zeroed. */

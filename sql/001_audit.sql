@@ -66,6 +66,11 @@ CREATE INDEX code_executions_user ON code_executions (user_id, started_at, run)
 CREATE INDEX code_executions_agent ON code_executions (agent_id, started_at, run)
     WHERE agent_id IS NOT NULL;
 
+CREATE INDEX code_executions_session ON code_executions (session, started_at, run)
+    WHERE session IS NOT NULL;
+CREATE INDEX code_executions_session_run ON code_executions (session_run, run)
+    WHERE session_run IS NOT NULL;
+
 CREATE TABLE cancellations (
     tenant       text NOT NULL,
     id           text NOT NULL,

@@ -8,12 +8,6 @@
 #include "common/embedded.h"
 #include "config/table.h"
 
-double limits_get(const struct limits *limits, const struct setting *limit)
-{
-    const void *slot = (const char *)limits + limit->offset;
-    return limit->type == SETTING_REAL ? *(const double *)slot : *(const uint32_t *)slot;
-}
-
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
@@ -64,7 +58,18 @@ static bool link_language(const struct config *config, struct language *language
 {
     if (!language->image || !*language->image || !language->file || !*language->file)
         return error_set(err, ERR_INVALID, "needs `image` and `file`");
-    if (!language->launcher_name || !*language->launcher_name)
+    if (is_set(language->installer_name)) {
+        language->installer = rows_find(&config->installers, language->installer_name);
+        if (!language->installer || !language->installer->argv.count ||
+            !is_set(language->installer->mount))
+            return error_set(err, ERR_INVALID,
+                             "`installers` has no row \"%s\" with an `argv` and a `mount`",
+                             language->installer_name);
+    }
+    if (!is_set(language->launcher_name) &&
+        (language->inspector == INSPECTOR_PYTHON || language->inspector == INSPECTOR_NODE))
+        return error_set(err, ERR_INVALID, "that `inspector` needs its `launcher`");
+    if (!is_set(language->launcher_name))
         return language->run.count || error_set(err, ERR_INVALID, "needs `run` or `launcher`");
     language->launcher = rows_find(&config->launchers, language->launcher_name);
     if (!language->launcher || !language->launcher->argv.count)
@@ -127,7 +132,8 @@ bool config_load(struct config *config, const char *file, const struct config_ov
         !read_environment(&settings, err) || !apply(&settings, overrides, override_count, err))
         return false;
     fill_automatic_values(config);
-    return check_rows(config, err) && check_values(config, err);
+    return check_rows(config, err) && check_values(config, err) &&
+           rules_check(&config->rules, err) && access_check(config, err);
 }
 
 void config_free(struct config *config)

@@ -2,16 +2,10 @@
 #pragma once
 
 #include "common/settings.h"
+#include "config/access.h"
 #include "config/gateway.h"
-
-struct limits {
-    uint32_t timeout_ms, total_timeout_ms, memory_mb, pids, disk_mb, output_bytes;
-    double cpus;
-};
-
-/* Names, types and widest ranges of the limits, for jobs as for settings. */
-extern const struct setting limit_settings[];
-double limits_get(const struct limits *limits, const struct setting *limit);
+#include "config/packages.h"
+#include "config/policy.h"
 
 struct launcher {
     const char *name;
@@ -22,10 +16,13 @@ struct launcher {
 
 struct language {
     const char *name;
-    struct strings aliases, run, compile;
+    struct strings aliases, run, compile, env, kernel, sources;
+    uint32_t threads;
+    unsigned inspector; /* enum inspector */
     const char *image, *file;
-    const char *launcher_name, *compiled, *tool; /* Each may be NULL. */
+    const char *launcher_name, *installer_name, *compiled, *tools; /* Each may be NULL. */
     const struct launcher *launcher;
+    const struct installer *installer;
 };
 
 struct registry {
@@ -58,21 +55,28 @@ struct config {
     } worker;
     struct limits limits, ceilings;
     struct compile_config {
-        uint32_t timeout_ms;
+        uint32_t timeout_ms, memory_mb, pids;
     } compile;
+    struct sessions_config {
+        uint32_t max_sessions, max_per_tenant, idle_timeout_s, max_age_s, drain_grace_s;
+    } sessions;
     struct pool_config {
         uint32_t max_containers, max_runs, max_age_s, max_idle_s;
         bool prewarm;
     } pool;
     struct images_config {
         struct strings allowed;
-        const char *tools;
     } images;
     struct log_config {
         unsigned level, format; /* enum log_level, enum log_format */
     } log;
     struct gateway_config gateway;
-    struct rows languages, launchers, registries;
+    struct policy_config policy;
+    struct alerts_config alerts;
+    struct dependencies_config dependencies;
+    struct access_config access;
+    struct vault_config vault;
+    struct rows languages, launchers, registries, rules, installers, tenants, secrets, volumes;
     struct arena arena;
 };
 

@@ -2,17 +2,6 @@
 
 #include "config/config.h"
 
-const struct setting limit_settings[] = {
-    {COUNT(limits, timeout_ms, 1, DAY_MS)},
-    {COUNT(limits, total_timeout_ms, 1, DAY_MS)},
-    {COUNT(limits, memory_mb, 8, 1 << 20)},
-    {AT(limits, cpus), .type = SETTING_REAL, .min = 0.01, .max = 1024},
-    {COUNT(limits, pids, 1, 1 << 20)},
-    {COUNT(limits, disk_mb, 1, 1 << 20)},
-    {COUNT(limits, output_bytes, 1, 1 << 27)},
-    {0},
-};
-
 static const struct setting amqp[] = {
     {TEXT(amqp_config, url)},      {COUNT(amqp_config, heartbeat_s, 1, 600)},
     {TEXT(amqp_config, ca_file)},  {TEXT(amqp_config, cert_file)},
@@ -57,6 +46,17 @@ static const struct setting worker[] = {
 
 static const struct setting compile[] = {
     {COUNT(compile_config, timeout_ms, 1, DAY_MS)},
+    {COUNT(compile_config, memory_mb, 8, 1 << 20)},
+    {COUNT(compile_config, pids, 1, 1 << 20)},
+    {0},
+};
+
+static const struct setting sessions[] = {
+    {COUNT(sessions_config, max_sessions, 0, 1024)},
+    {COUNT(sessions_config, max_per_tenant, 1, 1e6)},
+    {COUNT(sessions_config, idle_timeout_s, 1, 365 * DAY_S)},
+    {COUNT(sessions_config, max_age_s, 1, 365 * DAY_S)},
+    {COUNT(sessions_config, drain_grace_s, 0, DAY_S)},
     {0},
 };
 
@@ -71,7 +71,6 @@ static const struct setting pool[] = {
 
 static const struct setting images[] = {
     {LIST(images_config, allowed)},
-    {TEXT(images_config, tools)},
     {0},
 };
 
@@ -86,10 +85,16 @@ static const struct setting language[] = {
     {TEXT(language, image)},
     {TEXT(language, file)},
     {LIST(language, run)},
-    {.name = "launcher", .offset = offsetof(struct language, launcher_name), .type = SETTING_TEXT},
+    {RENAMED("launcher", language, launcher_name), .type = SETTING_TEXT},
+    {RENAMED("installer", language, installer_name), .type = SETTING_TEXT},
+    {CHOICE(language, inspector, "none", "python", "node", "bash")},
+    {LIST(language, sources)},
+    {LIST(language, kernel)},
+    {LIST(language, env)},
+    {COUNT(language, threads, 0, 256)},
     {LIST(language, compile)},
     {TEXT(language, compiled)},
-    {TEXT(language, tool)},
+    {TEXT(language, tools)},
     {0},
 };
 
@@ -124,6 +129,17 @@ const struct setting config_table[] = {
     {GROUP(config, images, images)},
     {GROUP(config, log, logging)},
     {GROUP(config, gateway, gateway_settings)},
+    {GROUP(config, sessions, sessions)},
+    {GROUP(config, policy, policy_settings)},
+    {GROUP(config, alerts, alerts_settings)},
+    {GROUP(config, dependencies, dependencies_settings)},
+    {GROUP(config, access, access_settings)},
+    {GROUP(config, vault, vault_settings)},
+    {ROWS(config, rules, rule, rule_settings)},
+    {ROWS(config, installers, installer, installer_settings)},
+    {ROWS(config, tenants, tenant, tenant_settings)},
+    {ROWS(config, secrets, secret, secret_settings)},
+    {ROWS(config, volumes, shared_volume, volume_settings)},
     {ROWS(config, languages, language, language)},
     {ROWS(config, launchers, launcher, launcher)},
     {ROWS(config, registries, registry, registry)},

@@ -5,7 +5,6 @@
 #include "config/config.h"
 
 enum { MAX_ID_BYTES = 255, MAX_JOB_FILES = 10000, MAX_CASES = 10000 };
-#define DEFAULT_TENANT "default"
 
 struct job_file {
     const char *path; /* Relative, with no "." or "..". */

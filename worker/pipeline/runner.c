@@ -32,12 +32,12 @@ static bool add_tool(const struct runner *runner, const struct language *languag
                      struct sandbox_spec *spec, struct error *err)
 {
     struct image tools;
-    if (!language->tool || !*language->tool)
+    if (!is_set(language->tools))
         return true;
-    if (!images_find(runner->images, runner->config->images.tools, &tools, err))
+    if (!images_find(runner->images, language->tools, &tools, err))
         return err->code == ERR_NOT_FOUND;
     if (strcmp(tools.id, spec->image.id) != 0) {
-        spec->tool = language->tool;
+        spec->tool = "/.sandq-tools/.";
         text_format(spec->tool_image_id, sizeof spec->tool_image_id, "%s", tools.id);
     }
     return true;
