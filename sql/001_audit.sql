@@ -41,6 +41,10 @@ CREATE TABLE code_executions (
     agent_id       text,
     code_hash      text,
     replay_of      bigint,
+    -- For a session's steps: which, its name, and the run that opened it.
+    op             text,
+    session        text,
+    session_run    bigint,
     exit_code      integer,
     error_code     text,
     wall_ms        bigint,
