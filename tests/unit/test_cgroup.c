@@ -1,0 +1,39 @@
+/* Run from the top of the checkout. */
+#include "guest/cgroup.h"
+#include "tests/unit/support.h"
+
+static void assert_counters(const char *root, uint64_t oom_kills, uint64_t cpu_us)
+{
+    struct cgroup cgroup = cgroup_open(root);
+    /* Twice, since init keeps the files open. */
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(cgroup_oom_kills(&cgroup), oom_kills);
+        assert_int_equal(cgroup_cpu_us(&cgroup), cpu_us);
+    }
+    cgroup_close(&cgroup);
+}
+
+TEST(version_1_is_read)
+{
+    assert_counters("tests/unit/cgroup/v1", 3, 5000123456);
+}
+
+TEST(version_2_is_read)
+{
+    assert_counters("tests/unit/cgroup/v2", 2, 6000123456);
+}
+
+TEST(missing_files_read_as_zero)
+{
+    assert_counters("tests/unit/cgroup/none", 0, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(version_1_is_read),
+        cmocka_unit_test(version_2_is_read),
+        cmocka_unit_test(missing_files_read_as_zero),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

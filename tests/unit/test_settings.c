@@ -1,0 +1,119 @@
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "config/config.h"
+#include "tests/unit/support.h"
+
+static struct config config;
+static struct error err;
+
+static bool load_with_flag(const char *text, const char *concurrency)
+{
+    AUTO_FD int fd = memfd_create("settings", 0);
+    char path[64];
+    assert_true(fd_write_all(fd, span_of(text)));
+    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
+    struct config_override flag = {"--concurrency", "worker.concurrency", concurrency};
+    config_free(&config);
+    return config_load(&config, path, &flag, 1, &err);
+}
+
+static bool load(const char *text)
+{
+    return load_with_flag(text, NULL);
+}
+
+TEST(a_flag_beats_the_environment_which_beats_the_file)
+{
+    const char *file = "worker = { concurrency = 3; };";
+    clearenv();
+    assert_true(load(file));
+    assert_int_equal(config.worker.concurrency, 3);
+    assert_int_equal(config.limits.memory_mb, 512);
+    setenv("SANDQ_CONCURRENCY", "4", true);
+    assert_true(load(file));
+    assert_int_equal(config.worker.concurrency, 4);
+    assert_true(load_with_flag(file, "5"));
+    assert_int_equal(config.worker.concurrency, 5);
+}
+
+TEST(a_fault_names_its_line_and_its_cause)
+{
+    static const char *const rows[][2] = {
+        {"\nworker = {\nconcurency = 2; };",
+         "line 3: worker.concurency: unknown setting; did you mean \"concurrency\"?"},
+        {"\nlimits = { pids = \"2\"; };", "line 2: limits.pids: must be a whole number"},
+        {"limits = { pids = 2.5; };", "must be a whole number"},
+        {"limits = { pids = -1; };", "from 1 to"},
+        {"pool = { prewarm = 1; };", "must be true or false"},
+        {"log = { level = \"loud\"; };", "one of \"debug\""},
+        {"images = { allowed = \"a\"; };", "must be a list"},
+        {"images = { allowed = [1]; };", "must be a list"},
+        {"pool = 1;", "must be a group"},
+        {"languages = { c = 1; };", "languages.c: must be a group"},
+        {"\nlimits = { pids = 4294967297; };", "line 2: this number is too large"},
+        {"limits = { pids = 0x100000001; };", "this number is too large"},
+        {"\n/* never closed\npool = 1;", "line 2: this comment is never closed"},
+        {"@include \"other.cfg\"", "@include is not supported"},
+        {"\n\npool = { = };", "line 3: syntax error"},
+        {"limits = { memory_mb = 8192; };", "above ceilings.memory_mb"},
+        {"languages = { c = { file = \"main.c\"; }; };", "languages.c: needs `image`"},
+        {"registries = { a = { server = \"a\"; }; };", "registries.a: needs"},
+    };
+    clearenv();
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        assert_false(load(rows[i][0]));
+        assert_contains(err.message, rows[i][1]);
+    }
+}
+
+TEST(a_file_from_windows_is_fine)
+{
+    clearenv();
+    assert_true(load("\xEF\xBB\xBFlimits = {\r\n cpus = 2;\r\n pids = 64.0; };\r\n"
+                     "queue = { prefix = \"/* 99999999999\"; }; # 99999999999"));
+    assert_true(config.limits.cpus == 2);
+    assert_int_equal(config.limits.pids, 64);
+}
+
+TEST(a_bad_variable_is_named)
+{
+    static const char *const values[] = {"12x", "nan", "4294967297", "0", " "};
+    clearenv();
+    for (size_t i = 0; i < ARRAY_LEN(values); i++) {
+        setenv("SANDQ_LIMITS_PIDS", values[i], true);
+        assert_false(load(""));
+        assert_contains(err.message, "SANDQ_LIMITS_PIDS: must be a whole number");
+    }
+}
+
+TEST(changing_one_key_of_a_row_keeps_the_others)
+{
+    clearenv();
+    setenv("SANDQ_LANGUAGES_PYTHON_IMAGE", "mine", true);
+    assert_true(load("languages = { python = { aliases = [\"snake\"]; }; };"));
+    const struct language *python = config_find_language(&config, "SNAKE", &err);
+    assert_string_equal(python->image, "mine");
+    assert_string_equal(python->file, "main.py");
+}
+
+TEST(an_added_language_wins_over_an_alias_of_its_name)
+{
+    clearenv();
+    assert_true(load("languages = { sh = { image = \"a\"; file = \"a\"; run = [\"sh\"]; }; };"));
+    assert_string_equal(config_find_language(&config, "sh", &err)->name, "sh");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_flag_beats_the_environment_which_beats_the_file),
+        cmocka_unit_test(a_fault_names_its_line_and_its_cause),
+        cmocka_unit_test(a_file_from_windows_is_fine),
+        cmocka_unit_test(a_bad_variable_is_named),
+        cmocka_unit_test(changing_one_key_of_a_row_keeps_the_others),
+        cmocka_unit_test(an_added_language_wins_over_an_alias_of_its_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
