@@ -1,0 +1,187 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "audit/roster.h"
+#include "broker/topology.h"
+#include "commands/command.h"
+#include "common/json_write.h"
+#include "common/table.h"
+
+/* Workers report once a second. */
+enum { NOTABLE_SILENCE_S = 5 };
+
+static const struct command_help help = {
+    "status [FLAGS]",
+    "Shows the living workers with their slots, and how many messages wait in each queue.\n"
+    "If the database or the broker does not answer, it shows the other's part and exits with 1.\n",
+    "  sandq status\n"
+    "  sandq status --json | jq .queues.jobs.waiting\n",
+};
+
+static const char *const queue_keys[QUEUE_COUNT] = {"jobs", "bulk", "results", "dead"};
+
+struct survey {
+    bool has_workers, has_queues;
+    struct roster roster;
+    int64_t slots, busy_slots;
+    struct queue_depth depths[QUEUE_COUNT];
+};
+
+static void survey_workers(struct invocation *call, struct survey *survey)
+{
+    struct error err = {0};
+    struct db *db = db_connect(call->config.database.url, &err);
+    survey->has_workers =
+        db && roster_read(db, call->config.queue.prefix, &survey->roster, &call->arena, &err);
+    db_close(db);
+    if (!survey->has_workers)
+        print_note("%s", err.message);
+    for (size_t i = 0; i < survey->roster.count; i++) {
+        survey->slots += survey->roster.entries[i].slots;
+        survey->busy_slots += survey->roster.entries[i].busy_slots;
+    }
+}
+
+static void survey_queues(const struct config *config, struct survey *survey)
+{
+    struct error err = {0};
+    struct broker *broker = broker_connect(config, "sandq status", &err);
+    survey->has_queues = broker;
+    for (enum place queue = QUEUE_JOBS; survey->has_queues && queue < QUEUE_COUNT; queue++)
+        survey->has_queues = topology_measure(broker, queue, &survey->depths[queue], &err);
+    broker_close(broker);
+    if (!survey->has_queues)
+        print_note("%s", err.message);
+}
+
+static void add_duration(struct table *table, int64_t seconds)
+{
+    int64_t minutes = seconds / 60;
+    int64_t hours = minutes / 60;
+    if (hours >= 24)
+        table_add_format(table, "%" PRId64 "d %" PRId64 "h", hours / 24, hours % 24);
+    else if (hours)
+        table_add_format(table, "%" PRId64 "h %" PRId64 "m", hours, minutes % 60);
+    else
+        table_add_format(table, "%" PRId64 "m %" PRId64 "s", minutes, seconds % 60);
+}
+
+static void print_workers(const struct survey *survey)
+{
+    static const struct table_column columns[] = {
+        {.title = "WORKER"},           {.title = "STATE"},
+        {"BUSY", .right = true},       {"SLOTS", .right = true},
+        {"CONTAINERS", .right = true}, {"UP", .right = true},
+        {.title = "VERSION"},
+    };
+    const struct roster *roster = &survey->roster;
+    if (roster->count == 0) {
+        puts("No worker is running; start one with `sandq worker`.");
+        return;
+    }
+    struct table *table = table_begin(stdout, columns, ARRAY_LEN(columns));
+    for (const struct roster_entry *it = roster->entries; it < roster->entries + roster->count;
+         it++) {
+        table_add_text(table, it->name);
+        if (it->silent_s >= NOTABLE_SILENCE_S)
+            table_add_format(table, "silent for %" PRId64 " s", it->silent_s);
+        else
+            table_add_text(table, it->state);
+        table_add_format(table, "%" PRId64, it->busy_slots);
+        table_add_format(table, "%" PRId64, it->slots);
+        table_add_format(table, "%" PRId64, it->containers);
+        add_duration(table, it->uptime_s);
+        table_add_text(table, it->version);
+    }
+    table_end(table);
+    printf("%zu worker%s, %" PRId64 " of %" PRId64 " slots busy\n", roster->count,
+           roster->count == 1 ? "" : "s", survey->busy_slots, survey->slots);
+}
+
+static void print_queues(const struct config *config, const struct survey *survey)
+{
+    static const struct table_column columns[] = {
+        {.title = "QUEUE"}, {"WAITING", .right = true}, {"CONSUMERS", .right = true}};
+    struct table *table = table_begin(stdout, columns, ARRAY_LEN(columns));
+    for (enum place queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
+        table_add_text(table, topology_name(config, queue).text);
+        table_add_format(table, "%" PRIu32, survey->depths[queue].messages);
+        table_add_format(table, "%" PRIu32, survey->depths[queue].consumers);
+    }
+    table_end(table);
+}
+
+static void print_tables(const struct config *config, const struct survey *survey)
+{
+    if (survey->has_workers)
+        print_workers(survey);
+    if (survey->has_workers && survey->has_queues)
+        putchar('\n');
+    if (survey->has_queues)
+        print_queues(config, survey);
+}
+
+static void put_workers(struct buf *out, const struct survey *survey)
+{
+    json_put_int(out, "slots", survey->slots);
+    json_put_int(out, "busy_slots", survey->busy_slots);
+    json_open_array(out, "workers");
+    for (size_t i = 0; i < survey->roster.count; i++) {
+        const struct roster_entry *worker = &survey->roster.entries[i];
+        json_open_object(out, NULL);
+        json_put_text(out, "name", worker->name);
+        json_put_text(out, "state", worker->state);
+        json_put_int(out, "slots", worker->slots);
+        json_put_int(out, "busy_slots", worker->busy_slots);
+        json_put_int(out, "containers", worker->containers);
+        json_put_int(out, "uptime_s", worker->uptime_s);
+        json_put_int(out, "silent_s", worker->silent_s);
+        json_put_text(out, "version", worker->version);
+        json_close_object(out);
+    }
+    json_close_array(out);
+}
+
+static void put_queues(struct buf *out, const struct config *config, const struct survey *survey)
+{
+    json_open_object(out, "queues");
+    for (enum place queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
+        json_open_object(out, queue_keys[queue]);
+        json_put_text(out, "name", topology_name(config, queue).text);
+        json_put_int(out, "waiting", survey->depths[queue].messages);
+        json_put_int(out, "consumers", survey->depths[queue].consumers);
+        json_close_object(out);
+    }
+    json_close_object(out);
+}
+
+static void print_json(const struct config *config, const struct survey *survey)
+{
+    AUTO_BUF struct buf out = {.max = (survey->roster.count + 1) * 8 * KIB};
+    json_open_object(&out, NULL);
+    if (survey->has_workers)
+        put_workers(&out, survey);
+    if (survey->has_queues)
+        put_queues(&out, config, survey);
+    json_close_object(&out);
+    puts(buf_text(&out));
+}
+
+static int run(int argc, char **argv)
+{
+    bool as_json = false;
+    const struct flag flags[] = {{"json", 0, NULL, "print one JSON object", .on = &as_json}, {0}};
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    if (call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"; for one job, use `sandq audit show`",
+                          call.operands.items[0]);
+    struct survey survey = {0};
+    survey_workers(&call, &survey);
+    survey_queues(&call.config, &survey);
+    (as_json ? print_json : print_tables)(&call.config, &survey);
+    return survey.has_workers && survey.has_queues ? 0 : 1;
+}
+
+const struct command status_command = {"status", "show workers, slots and queue depths", run};
