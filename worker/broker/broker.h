@@ -66,6 +66,9 @@ struct publication {
 MUST_CHECK bool broker_publish(struct broker *broker, const struct publication *publication,
                                uint64_t *number, struct error *err);
 
+/* RabbitMQ's direct reply-to. Publishing to a malformed one can cost the connection. */
+bool broker_is_direct_address(const char *reply_to);
+
 /* With a prefetch of 0, deliveries need no acknowledgement. */
 MUST_CHECK bool broker_consume(struct broker *broker, const char *queue, const char *consumer,
                                uint16_t prefetch, struct error *err);

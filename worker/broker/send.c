@@ -8,6 +8,11 @@ static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flag
     return flag;
 }
 
+bool broker_is_direct_address(const char *reply_to)
+{
+    return starts_with(reply_to, "amq.rabbitmq.reply-to");
+}
+
 bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
                     struct error *err)
 {
@@ -30,7 +35,7 @@ bool broker_publish(struct broker *broker, const struct publication *publication
     }
     /* Some versions return a direct reply even when they have delivered it. */
     bool mandatory = !publication->exchange && !publication->transient &&
-                     !starts_with(publication->routing_key, "amq.rabbitmq.reply-to");
+                     !broker_is_direct_address(publication->routing_key);
     amqp_bytes_t body = {publication->body.len, (void *)publication->body.data};
     *number = ++broker->published;
     return check_status(broker,

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "daemon/letter.h"
 
 enum {
     WAIT_AGAIN_MS = 100,
@@ -39,6 +40,7 @@ struct inbox *inbox_create(const struct worker_config *config)
 void task_free(struct task *task)
 {
     fd_release(&task->ticket.cancel_fd);
+    feed_release(task->feed);
     ticket_free(&task->ticket);
     buf_free(&task->message.body);
     free(task);

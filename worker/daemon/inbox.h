@@ -21,6 +21,7 @@ struct task {
     struct message message;
     uint64_t connection, tag; /* A tag means something only on the connection that gave it. */
     struct ticket ticket;
+    struct feed *feed; /* NULL until it has live output. */
     int64_t stage_began_us;
 
     enum { TASK_QUEUED, TASK_RUNNING, TASK_REPLYING, TASK_DONE } state;

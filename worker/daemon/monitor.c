@@ -20,6 +20,7 @@ static void put_metrics(struct worker *worker, struct buf *out)
     struct census census = inbox_census(worker->inbox);
     struct pool_stats pool = pool_stats(worker->pipeline.runner.pool);
     stats_put_metrics(&worker->pipeline.stats, out);
+    drops_put_metrics(&worker->drops, out);
     metrics_describe(out, "sandq_pool_leases_total", "counter",
                      "Leases that found a sandbox (hit) or waited for one to start (miss).");
     metrics_put(out, "sandq_pool_leases_total", "result=\"hit\"", (double)pool.hits);

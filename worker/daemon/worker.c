@@ -17,6 +17,7 @@
 #include "daemon/outbox.h"
 #include "daemon/slot.h"
 #include "daemon/watchdog.h"
+#include "daemon/webhook.h"
 
 enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAR_UP_MS = 60000 };
 
@@ -133,6 +134,8 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
     struct watchdog watchdog;
     watchdog_start(&watchdog, signal_fd, -1);
     bool started = runner_open(&worker.pipeline.runner, config, owner, true, err) &&
+                   (!*config->alerts.webhook ||
+                    (worker.webhook = webhook_start(&config->alerts, &worker.drops, err))) &&
                    prepare_database(&worker, err) && (keeper = keeper_open(&worker, err)) &&
                    (intake = intake_open(&worker, err)) &&
                    (worker.outbox = outbox_open(&worker, err)) &&
@@ -143,6 +146,7 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
     monitor_stop(monitor);
     outbox_close(worker.outbox);
     intake_close(intake);
+    webhook_stop(worker.webhook);
     runner_close(&worker.pipeline.runner);
     keeper_close(keeper);
     db_pool_free(worker.pipeline.db);

@@ -3,12 +3,14 @@
  *   intake   consumes and acknowledges            intake.c
  *   slots    run jobs, one each                   slot.c
  *   outbox   publishes results                    outbox.c
+ *   webhook  posts alerts                         webhook.c
  *   keeper   holds the lock, and applies cancels  keeper.c
  *   janitor  tends the engine and the audit       janitor.c
  *   monitor  serves /metrics and /healthz         monitor.c */
 #pragma once
 
 #include "common/crypto.h"
+#include "daemon/drops.h"
 #include "daemon/inbox.h"
 
 struct worker {
@@ -17,6 +19,8 @@ struct worker {
     struct pipeline pipeline;
     struct inbox *inbox;
     struct outbox *outbox;
+    struct webhook *webhook; /* NULL unless one is set. */
+    struct drops drops;
     _Atomic bool consuming; /* The broker is connected, and has this worker's consumers. */
     int stop_bell;          /* Rings when the threads that serve the slots should end. */
 };

@@ -1,0 +1,36 @@
+#include "daemon/drops.h"
+
+#include <inttypes.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/metrics.h"
+
+enum { QUIET_MS = 1000 };
+
+static const struct {
+    const char *what, *labels;
+} kinds[DROP_COUNT] = {
+    [DROP_REPLY] = {"a reply", "kind=\"reply\""},
+    [DROP_OUTPUT] = {"live output", "kind=\"output\""},
+    [DROP_EXCHANGE_ALERT] = {"an alert for the exchange", "kind=\"exchange_alert\""},
+    [DROP_WEBHOOK_ALERT] = {"an alert for the webhook", "kind=\"webhook_alert\""},
+};
+
+void drops_note(struct drops *drops, enum drop drop, const char *cause)
+{
+    uint64_t count = ++drops->counts[drop];
+    if (drop == DROP_REPLY) {
+        log_warn("dropped %s: %s; send the id again to fetch the result", kinds[drop].what, cause);
+    } else if (clock_ms() >= drops->quiet_until_ms[drop]) {
+        drops->quiet_until_ms[drop] = clock_ms() + QUIET_MS;
+        log_warn("dropped %s (%" PRIu64 " so far): %s", kinds[drop].what, count, cause);
+    }
+}
+
+void drops_put_metrics(const struct drops *drops, struct buf *out)
+{
+    metrics_describe(out, "sandq_dropped_total", "counter", "Messages given up on, by kind.");
+    for (enum drop drop = DROP_REPLY; drop < DROP_COUNT; drop++)
+        metrics_put(out, "sandq_dropped_total", kinds[drop].labels, (double)drops->counts[drop]);
+}

@@ -1,0 +1,15 @@
+/* Counts and logs the messages that a worker gives up on. Safe from any thread. */
+#pragma once
+
+#include "common/buf.h"
+
+enum drop { DROP_REPLY, DROP_OUTPUT, DROP_EXCHANGE_ALERT, DROP_WEBHOOK_ALERT, DROP_COUNT };
+
+struct drops {
+    _Atomic uint64_t counts[DROP_COUNT];
+    _Atomic int64_t quiet_until_ms[DROP_COUNT];
+};
+
+/* Logs each reply, since its id is needed to fetch it; of the other kinds, one a second. */
+void drops_note(struct drops *drops, enum drop drop, const char *cause);
+void drops_put_metrics(const struct drops *drops, struct buf *out);

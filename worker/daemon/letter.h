@@ -1,0 +1,49 @@
+/* The messages that a worker publishes, as they wait in the outbox. */
+#pragma once
+
+#include "daemon/inbox.h"
+
+/* Where one delivery's live output goes. The task and its letters share it, since either may
+ * outlast the other. */
+struct feed {
+    _Atomic size_t users, queued_bytes;
+    _Atomic bool muted; /* Its address may be what broke the connection. */
+    bool proven;        /* The broker has confirmed a piece. Only for the outbox's thread. */
+    char reply_to[NAME_SIZE], id[NAME_SIZE];
+    struct correlation_id correlation_id;
+};
+
+/* Accepts NULL. */
+void feed_release(struct feed *feed);
+
+enum letter_kind {
+    LETTER_RESULT,
+    LETTER_DEAD, /* The job itself, for the dead queue. Its result follows. */
+    LETTER_OUTPUT,
+    LETTER_ALERT,
+};
+
+struct letter {
+    TAILQ_ENTRY(letter) link;
+    enum letter_kind kind;
+    struct task *task; /* Of a result or a dead job; borrowed. */
+    struct feed *feed; /* Of output. */
+    char *routing_key; /* Of an alert. */
+    uint64_t number;   /* The publication's, once it is sent. */
+    int losses;        /* Connections that broke while it was on its way. */
+    size_t body_len;
+    char body[]; /* Of output or an alert. */
+};
+
+bool task_has_reply_address(const struct task *task);
+
+struct letter *letter_for_task(struct task *task, enum letter_kind kind);
+/* These two copy what they are given. */
+struct letter *letter_for_output(struct task *task, struct span body);
+struct letter *letter_for_alert(const char *routing_key, struct span body);
+void letter_free(struct letter *letter);
+
+/* The memory that output or an alert takes. */
+size_t letter_size(const struct letter *letter);
+MUST_CHECK bool letter_publish(struct letter *letter, struct broker *broker,
+                               const struct config *config, struct error *err);

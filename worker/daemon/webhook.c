@@ -1,0 +1,195 @@
+#include "daemon/webhook.h"
+
+#include <curl/curl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "common/clock.h"
+#include "common/thread.h"
+#include "common/version.h"
+
+#define QUEUED_BYTES (4 * MIB)
+enum { TRIES = 3, FIRST_PAUSE_MS = 250, PAUSE_GROWTH = 4, LAST_CHANCE_MS = 2000 };
+
+struct parcel {
+    STAILQ_ENTRY(parcel) link;
+    size_t len;
+    char body[];
+};
+
+struct webhook {
+    struct drops *drops;
+    CURL *curl;
+    struct curl_slist *headers;
+    pthread_t thread;
+    int stop_bell;
+    _Atomic int64_t give_up_ms; /* INT64_MAX until it is told to stop. */
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    STAILQ_HEAD(, parcel) parcels;
+    size_t queued_bytes;
+};
+
+/* The address often holds a token, so no message quotes it. */
+static bool check_url(const char *url, struct error *err)
+{
+    CURLU *parts = curl_url();
+    char *scheme = NULL;
+    bool usable = curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
+                  curl_url_get(parts, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
+                  (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0);
+    curl_free(scheme);
+    curl_url_cleanup(parts);
+    return usable || error_set(err, ERR_INVALID,
+                               "alerts.webhook must be a URL that starts with http:// or https://");
+}
+
+static bool is_out_of_time(const struct webhook *webhook)
+{
+    return clock_ms() >= webhook->give_up_ms;
+}
+
+static int on_progress(void *webhook, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    return is_out_of_time(webhook);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the library sets the signature. */
+static size_t ignore_answer(char *bytes, size_t size, size_t count, void *context)
+{
+    (void)bytes, (void)context;
+    return size * count;
+}
+
+static void prepare_handle(struct webhook *webhook, const struct alerts_config *config)
+{
+    CURL *curl = webhook->curl = curl_easy_init();
+    webhook->headers = curl_slist_append(NULL, "Content-Type: application/json");
+    curl_easy_setopt(curl, CURLOPT_URL, config->webhook);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, webhook->headers);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "sandq/" SANDQ_VERSION);
+    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 0L);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)config->webhook_timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, ignore_answer);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, webhook);
+}
+
+/* ERR_UNAVAILABLE if another try may work. */
+static bool send_once(struct webhook *webhook, const struct parcel *parcel, struct error *err)
+{
+    if (is_out_of_time(webhook))
+        return error_set(err, ERR_SYSTEM, "the worker is stopping");
+    curl_easy_setopt(webhook->curl, CURLOPT_POSTFIELDSIZE, (long)parcel->len);
+    curl_easy_setopt(webhook->curl, CURLOPT_POSTFIELDS, (const char *)parcel->body);
+    CURLcode code = curl_easy_perform(webhook->curl);
+    long status = 0;
+    curl_easy_getinfo(webhook->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (status >= 200 && status < 300)
+        return true;
+    if (code != CURLE_OK)
+        return error_set(err, ERR_UNAVAILABLE, "%s", curl_easy_strerror(code));
+    bool passing = status == 408 || status == 429 || status >= 500;
+    return error_set(err, passing ? ERR_UNAVAILABLE : ERR_INVALID, "it answered %ld", status);
+}
+
+static void deliver(struct webhook *webhook, const struct parcel *parcel)
+{
+    struct error err = {0};
+    int pause_ms = FIRST_PAUSE_MS;
+    for (int tries = 1; !send_once(webhook, parcel, &err); tries++, pause_ms *= PAUSE_GROWTH) {
+        if (tries == TRIES || err.code != ERR_UNAVAILABLE) {
+            drops_note(webhook->drops, DROP_WEBHOOK_ALERT, err.message);
+            return;
+        }
+        fd_wait_readable(webhook->stop_bell, pause_ms);
+    }
+}
+
+/* NULL once it has been told to stop, and nothing is left. */
+static struct parcel *take(struct webhook *webhook)
+{
+    HOLD(&webhook->mutex);
+    while (STAILQ_EMPTY(&webhook->parcels) && webhook->give_up_ms == INT64_MAX)
+        pthread_cond_wait(&webhook->changed, &webhook->mutex);
+    struct parcel *parcel = STAILQ_FIRST(&webhook->parcels);
+    if (parcel) {
+        STAILQ_REMOVE_HEAD(&webhook->parcels, link);
+        webhook->queued_bytes -= sizeof *parcel + parcel->len;
+    }
+    return parcel;
+}
+
+static void *webhook_thread(void *webhook)
+{
+    for (struct parcel *parcel; (parcel = take(webhook)); free(parcel))
+        deliver(webhook, parcel);
+    return NULL;
+}
+
+struct webhook *webhook_start(const struct alerts_config *config, struct drops *drops,
+                              struct error *err)
+{
+    if (!check_url(config->webhook, err))
+        return NULL;
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    struct webhook *webhook = must_alloc(sizeof *webhook);
+    *webhook = (struct webhook){
+        .drops = drops,
+        .stop_bell = bell_create(),
+        .give_up_ms = INT64_MAX,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    STAILQ_INIT(&webhook->parcels);
+    prepare_handle(webhook, config);
+    webhook->thread = thread_start("webhook", webhook_thread, webhook);
+    return webhook;
+}
+
+static bool enqueue(struct webhook *webhook, struct span body)
+{
+    size_t size = sizeof(struct parcel) + body.len;
+    HOLD(&webhook->mutex);
+    if (size > QUEUED_BYTES - webhook->queued_bytes)
+        return false;
+    struct parcel *parcel = must_alloc(size);
+    parcel->len = body.len;
+    memcpy(parcel->body, body.data, body.len);
+    STAILQ_INSERT_TAIL(&webhook->parcels, parcel, link);
+    webhook->queued_bytes += size;
+    pthread_cond_signal(&webhook->changed);
+    return true;
+}
+
+void webhook_post(struct webhook *webhook, struct span body)
+{
+    if (!enqueue(webhook, body))
+        drops_note(webhook->drops, DROP_WEBHOOK_ALERT, "too many are waiting for it");
+}
+
+static void tell_to_stop(struct webhook *webhook)
+{
+    HOLD(&webhook->mutex);
+    webhook->give_up_ms = clock_ms() + LAST_CHANCE_MS;
+    pthread_cond_signal(&webhook->changed);
+    bell_ring(webhook->stop_bell);
+}
+
+void webhook_stop(struct webhook *webhook)
+{
+    if (!webhook)
+        return;
+    tell_to_stop(webhook);
+    pthread_join(webhook->thread, NULL);
+    curl_easy_cleanup(webhook->curl);
+    curl_slist_free_all(webhook->headers);
+    curl_global_cleanup();
+    fd_release(&webhook->stop_bell);
+    free(webhook);
+}
