@@ -1,6 +1,8 @@
-"""A loopback relay that can be cut, to make a server unreachable without touching it."""
+"""A loopback relay that can be cut or stalled, to make a server unreachable without touching it."""
 
+import select
 import socket
+import ssl
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -25,9 +27,10 @@ def shut_down(*sockets: socket.socket) -> None:
             each.shutdown(socket.SHUT_RDWR)
 
 
-def pump(source: socket.socket, sink: socket.socket) -> None:
+def pump(source: socket.socket, sink: socket.socket, inspect=lambda data: None) -> None:
     try:
         while data := source.recv(65536):
+            inspect(data)
             sink.sendall(data)
         # A half-close is how an attached container sees the end of its input.
         sink.shutdown(socket.SHUT_WR)
@@ -45,6 +48,9 @@ class Forwarder:
         self._sockets: set[socket.socket] = set()
         self._listener = None
         self._acceptor = None
+        self._marker: bytes | None = None
+        self._stalled = threading.Event()
+        self._flowing = threading.Event()
         self.restore()
 
     @property
@@ -55,8 +61,17 @@ class Forwarder:
         credentials, at, _ = parts.netloc.rpartition("@")
         return parts._replace(netloc=f"{credentials}{at}127.0.0.1:{self.port}").geturl()
 
+    def stall_at(self, marker: bytes) -> None:
+        """Hold up each connection that sends these bytes, before the server has seen them."""
+        self._stalled.clear()
+        self._flowing.clear()
+        self._marker = marker
+
+    def await_stall(self, timeout: float = 60) -> None:
+        assert self._stalled.wait(timeout), f"nobody sent {self._marker!r} within {timeout} s"
+
     def cut(self) -> None:
-        """Drop every connection, and refuse new ones."""
+        """Drop every connection, with whatever a stall holds, and refuse new ones."""
         if self._listener is None:
             return
         shut_down(self._listener)
@@ -65,15 +80,26 @@ class Forwarder:
         self._listener = None
         with self._lock:
             shut_down(*self._sockets)
+        self._end_stall()
 
     def restore(self) -> None:
-        """Accept connections again, on the same port."""
+        """End a stall, and accept connections again on the same port."""
+        self._end_stall()
         if self._listener is not None:
             return
         self._listener = socket.create_server(("127.0.0.1", self.port))
         self.port = self._listener.getsockname()[1]
         self._acceptor = threading.Thread(target=self._accept, args=[self._listener], daemon=True)
         self._acceptor.start()
+
+    def _end_stall(self) -> None:
+        self._marker = None
+        self._flowing.set()
+
+    def _hold_if_marked(self, data: bytes) -> None:
+        if (marker := self._marker) and marker in data:
+            self._stalled.set()
+            self._flowing.wait()
 
     def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
@@ -94,10 +120,33 @@ class Forwarder:
     def _relay(self, near: socket.socket, far: socket.socket) -> None:
         backwards = threading.Thread(target=pump, args=[far, near], daemon=True)
         backwards.start()
-        pump(near, far)
+        pump(near, far, self._hold_if_marked)
         # Ends with the connection, so with cut() at the latest.
         backwards.join()
+        self._forget(near, far)
+
+    def _forget(self, near: socket.socket, far: socket.socket) -> None:
         with self._lock:
             self._sockets -= {near, far}
             near.close()
             far.close()
+
+
+class TlsForwarder(Forwarder):
+    """Offers TLS, for the name "localhost", in front of a server that has none."""
+
+    def __init__(self, target: str, context: ssl.SSLContext) -> None:
+        self._context = context
+        super().__init__(target)
+
+    @property
+    def url(self) -> str:
+        return super().url.replace("127.0.0.1", "localhost")
+
+    def _relay(self, near: socket.socket, far: socket.socket) -> None:
+        # One thread for both directions, since a TLS socket cannot be shared between two.
+        with suppress(OSError), self._context.wrap_socket(near.dup(), server_side=True) as secure:
+            # Room for whole records, so that none waits in the library, unseen by select.
+            while data := (source := select.select([secure, far], [], [])[0][0]).recv(65536):
+                (far if source is secure else secure).sendall(data)
+        self._forget(near, far)
