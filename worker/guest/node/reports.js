@@ -82,4 +82,4 @@ function moduleSyntaxErrorLine(error, program) {
   return Number(/^\[stdin\]:(\d+)/.exec(stderr)?.[1]) || null;
 }
 
-module.exports = { defineInput, reportAtExit };
+module.exports = { defineInput, describe, report, reportAtExit };

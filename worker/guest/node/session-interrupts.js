@@ -1,0 +1,93 @@
+// Stops JavaScript that will not stop by itself, and keeps the heap.
+//
+// A loop after an `await`, or in a timer, is beyond `vm`'s breakOnSigint. So a second thread
+// hears SIGINT too, and has V8 end the main thread's call if that does not get to the signal.
+
+const inspector = require("node:inspector");
+const { constants } = require("node:os");
+const process = require("node:process");
+const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
+
+const PATIENCE_MS = 50;
+// Shared by the threads: the signals that the main one has heard, and whether it is being stopped.
+const HEARD = 0;
+const STOPPING = 1;
+
+/** One of Node's internal bindings, without the warning that users would see. */
+function binding(name) {
+  const { noDeprecation } = process;
+  process.noDeprecation = true;
+  const found = process.binding(name);
+  process.noDeprecation = noDeprecation;
+  return found;
+}
+
+// process.on("SIGINT") does nothing in a thread, and a turn could remove the listener.
+function onSigint(listener) {
+  const signal = new (binding("signal_wrap").Signal)();
+  signal.onsignal = listener;
+  signal.start(constants.signals.SIGINT);
+}
+
+/** Calls `listener` after each SIGINT, however busy this thread was. Resolves once that holds. */
+function listenForInterrupts(listener) {
+  // A call that is ended leaves its entry on the async stack, and Node would abort over that.
+  const { async_hook_fields: fields, constants: indexes } = binding("async_wrap");
+  fields[indexes.kCheck] = 0;
+
+  const shared = new Int32Array(new SharedArrayBuffer(8));
+  const watcher = new Worker(__filename, { workerData: shared });
+  return new Promise((resolve) => {
+    watcher.once("message", () => {
+      onSigint(() => {
+        Atomics.add(shared, HEARD, 1);
+        // If the blow is on its way, it must land here and not in the kernel's own work.
+        Atomics.wait(shared, STOPPING, 1, 1000);
+        listener();
+      });
+      resolve();
+    });
+  });
+}
+
+function terminate(session, done) {
+  session.post("Runtime.terminateExecution", () => {
+    setImmediate(() => session.disconnect());
+    done?.();
+  });
+}
+
+/** Ends the current call into JavaScript, past every `catch` and `finally`. */
+function halt() {
+  const session = new inspector.Session();
+  session.connect();
+  terminate(session);
+  for (;;);
+}
+
+function watch(shared) {
+  let heard = 0;
+  const settle = () => {
+    Atomics.store(shared, STOPPING, 0);
+    Atomics.notify(shared, STOPPING);
+  };
+  const stopIfDeaf = (count) => {
+    if (Atomics.exchange(shared, STOPPING, 1) === 1) {
+      return;
+    }
+    if (Atomics.load(shared, HEARD) >= count) {
+      return settle();
+    }
+    const session = new inspector.Session();
+    session.connectToMainThread();
+    terminate(session, settle);
+  };
+  onSigint(() => setTimeout(stopIfDeaf, PATIENCE_MS, ++heard));
+  parentPort.postMessage("listening");
+}
+
+if (!isMainThread) {
+  watch(workerData);
+}
+
+module.exports = { binding, halt, listenForInterrupts };

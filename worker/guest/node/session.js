@@ -1,0 +1,172 @@
+// A session's interpreter: runs the turns that init announces on descriptor 3.
+
+// Taken now, since a turn may declare these names.
+const { closeSync, createReadStream, openSync, readFileSync } = require("node:fs");
+const { writeFileSync, writeSync } = require("node:fs");
+const { Socket } = require("node:net");
+const process = require("node:process");
+const { createInterface } = require("node:readline");
+const { setImmediate } = require("node:timers");
+const { inspect } = require("node:util");
+const { parseJson } = require("./json.js");
+const { describe, report } = require("./reports.js");
+const { halt, listenForInterrupts } = require("./session-interrupts.js");
+const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
+const { trackTimers } = require("./session-timers.js");
+const { supportTypeScript } = require("./typescript.js");
+
+const CONTROL_FD = 3;
+const FOLDER = "/run/sandq/";
+const MAX_VALUE_LENGTH = 2 ** 20;
+const MAX_REMEMBERED = 1000;
+const INTERRUPTED = 130;
+const TURN_PLACE = /(\/sandbox\/turn-\d+\.[jt]s):(\d+)/;
+const KERNEL_FRAME = /^ +at .*(?:\/\.sandq\/|node:internal\/|\(node:events:).*?( \{)?$/;
+
+// Recent turns by path, for their source lines. That keeps their source maps alive too.
+const turns = new Map();
+let current = null;
+const actingTurn = trackTimers(() => current);
+
+function begin(line) {
+  const [number, ...options] = line.trim().split(" ");
+  const isTypeScript = options.includes("typescript");
+  const path = `/sandbox/turn-${number}.${isTypeScript ? "ts" : "js"}`;
+  const turn = { number, path, isTypeScript };
+  current = turn;
+  turns.set(path, turn);
+  if (turns.size > MAX_REMEMBERED) {
+    turns.delete(turns.keys().next().value);
+  }
+  run(turn).catch((error) => fail(turn, error));
+}
+
+async function run(turn) {
+  prepare(turn);
+  const { code, complaint } = turn.isTypeScript ? transpile(turn) : { code: turn.source };
+  if (complaint !== undefined) {
+    process.stderr.write(complaint);
+    return finish(turn, "1 compile");
+  }
+  const value = await evaluate(turn, code);
+  // Listeners get all of stdin, and a rejection that nothing handles has time to surface.
+  await new Promise(setImmediate);
+  if (turn.stdin?.readableFlowing && !turn.stdin.readableEnded) {
+    await new Promise((resolve) => turn.stdin.once("end", resolve).once("pause", resolve));
+    await new Promise(setImmediate);
+  }
+  if (turn === current && value !== undefined) {
+    const text = inspect(value);
+    const cut = text.length > MAX_VALUE_LENGTH ? `${text.slice(0, MAX_VALUE_LENGTH)}...` : text;
+    writeFileSync(`${FOLDER}value.txt`, cut);
+  }
+  finish(turn, process.exitCode & 0xff);
+}
+
+function prepare(turn) {
+  result.isSet = false;
+  process.exitCode = undefined;
+  turn.source = readFileSync(`${FOLDER}turn.code`, "utf8").replace(/^\uFEFF/, "");
+  const input = parseJson(readFileSync(`${FOLDER}input.json`, "utf8") || "null");
+  declare("INPUT_DATA", { value: input, writable: true });
+  if (turn.isTypeScript) {
+    supportTypeScript({ source: "" });
+  }
+  try {
+    closeSync(0);
+  } catch {
+    // An earlier turn has closed it.
+  }
+  // Node has no dup2, but a new descriptor takes the lowest free number.
+  const fd = openSync(`${FOLDER}stdin`, "r");
+  const get = () => (turn.stdin ??= createReadStream(null, { fd, autoClose: false }));
+  Object.defineProperty(process, "stdin", { get, configurable: true });
+}
+
+function finish(turn, outcome) {
+  if (turn !== current) {
+    return;
+  }
+  // Cleared first: the value's getters may never return, and then this is called again.
+  if (result.isSet) {
+    result.isSet = false;
+    report("result.json", () => result.value);
+  }
+  turn.stdin?.pause();
+  current = null;
+  writeSync(CONTROL_FD, `${turn.number} ${outcome}\n`);
+}
+
+function abandon(turn, outcome) {
+  if (turn !== null) {
+    turn.isAbandoned = true;
+    setImmediate(finish, turn, outcome);
+  }
+}
+
+function fail(turn, thrown) {
+  if (turn !== current) {
+    return;
+  }
+  const error = thrown?.raisedAt === undefined ? thrown : asSyntaxError(turn, thrown);
+  report("exception.json", () => describe(error, { path: turn.path, isCompiled: true }));
+  printError(error);
+  finish(turn, 1);
+}
+
+// The parser's error, as V8 would have thrown it.
+function asSyntaxError(turn, { message, loc }) {
+  const error = new SyntaxError(message.replace(/ \(\d+:\d+\)$/, ""));
+  error.stack = `${error}\n    at ${turn.path}:${loc.line}:${loc.column + 1}`;
+  return error;
+}
+
+function printError(error) {
+  try {
+    const text = inspect(error)
+      .split("\n")
+      .map((line) => line.replace(KERNEL_FRAME, "$1\0"))
+      .join("\n")
+      .replace(/\n( \{)?\0/g, "$1");
+    const [place, path, line] = TURN_PLACE.exec(text) ?? [];
+    const code = turns.get(path)?.source.split("\n")[line - 1];
+    process.stderr.write(code ? `${place}\n${code}\n\n${text}\n` : `Uncaught ${text}\n`);
+  } catch {
+    process.stderr.write("Uncaught exception that cannot be shown\n");
+  }
+}
+
+/** An error in a callback fails the turn, unless that is an earlier turn's. */
+function onUncaught(error) {
+  if (process.listenerCount("uncaughtException") > 1) {
+    return;
+  }
+  const stack = typeof error?.stack === "string" ? error.stack : "";
+  const hasOldStack = TURN_PLACE.test(stack) && !stack.includes(`${current?.path}:`);
+  if (current === null || actingTurn() !== current || hasOldStack) {
+    printError(error);
+  } else {
+    fail(current, error);
+  }
+}
+
+async function serve() {
+  for (const stream of [process.stdout, process.stderr]) {
+    // All of a turn's output must be in the pipe before its answer.
+    stream._handle?.setBlocking(true);
+  }
+  allowLatePackages();
+  process.on("uncaughtException", onUncaught);
+  process.exit = (code = process.exitCode) => {
+    abandon(actingTurn(), code & 0xff);
+    halt();
+  };
+  await listenForInterrupts(() => abandon(current, INTERRUPTED));
+  createInterface({ input: new Socket({ fd: CONTROL_FD }) })
+    // Deferred, so that a late SIGINT for the last turn is heard before this one begins.
+    .on("line", (line) => setImmediate(begin, line))
+    .on("close", () => process.reallyExit(0));
+  writeSync(CONTROL_FD, "R");
+}
+
+serve();

@@ -1,0 +1,1 @@
+"""Runs the turns of a Python session in one namespace, as a notebook runs its cells."""

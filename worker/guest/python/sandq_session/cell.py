@@ -1,0 +1,115 @@
+"""One turn's code: compiling it, running it, and telling where it failed."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import sys
+import traceback
+from collections import deque
+from collections.abc import Coroutine
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from sandq_launcher import reports
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+# Names that the compiled code sets for the kernel, which removes them afterwards.
+VALUE = "__sandq_value__"
+RESULT_IS_SET = "__sandq_result_is_set__"
+KERNEL_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+NAME_PREFIX = "<turn "
+MAX_REMEMBERED = 1000
+
+remembered: deque[str] = deque()
+
+
+def name_of(number: str) -> str:
+    return f"{NAME_PREFIX}{number}>"
+
+
+def run(source: str, name: str, namespace: dict[str, Any]) -> None:
+    remember(source, name)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+    assert isinstance(tree, ast.Module)
+    # As in a notebook, a semicolon hides the value.
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr) and source.rstrip()[-1] != ";":
+        tree.body[-1] = assignment(VALUE, last.value)
+    if "result" in source:
+        mark_result(tree)
+    coroutine = eval(compile(tree, name, "exec", flags, dont_inherit=True), namespace)
+    if coroutine is not None:
+        run_coroutine(coroutine)
+
+
+def remember(source: str, name: str) -> None:
+    """Let tracebacks and `inspect` show the lines, in later turns too."""
+    linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
+    remembered.append(name)
+    if len(remembered) > MAX_REMEMBERED:
+        linecache.cache.pop(remembered.popleft(), None)
+
+
+def assignment(name: str, value: ast.expr) -> ast.stmt:
+    target = ast.copy_location(ast.Name(name, ast.Store()), value)
+    return ast.copy_location(ast.Assign([target], value), value)
+
+
+def mark_result(node: ast.AST) -> None:
+    """Follow each assignment to `result` by a mark: the new value may be the old object."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        block = getattr(node, field, [])
+        for index, child in reversed(list(enumerate(block))):
+            if isinstance(child, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
+                if child.value is not None and any(map(stores_result, ast.walk(child))):
+                    mark = ast.copy_location(ast.Constant(True), child)
+                    block.insert(index + 1, assignment(RESULT_IS_SET, mark))
+            elif not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+                mark_result(child)
+
+
+def stores_result(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id == "result" and isinstance(node.ctx, ast.Store)
+
+
+@cache
+def event_loop() -> AbstractEventLoop:
+    """One for the session, so that tasks and connections outlive their turn."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def run_coroutine(coroutine: Coroutine[Any, Any, object]) -> None:
+    import asyncio
+
+    loop = event_loop()
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(coroutine)
+    try:
+        loop.run_until_complete(task)
+    finally:
+        # Interrupted while it waited. Left alone, it would carry on during a later turn.
+        if task.cancel():
+            loop.run_until_complete(asyncio.wait([task], timeout=0.1))
+
+
+def report_failure(error: BaseException, name: str) -> None:
+    summary = traceback.TracebackException.from_exception(error)
+    lines = [frame.lineno for frame in summary.stack if frame.filename == name]
+    description = reports.describe(error)
+    if lines:
+        description["line"] = lines[-1]
+    reports.write("exception.json", description)
+
+    while summary.stack and not summary.stack[0].filename.startswith(NAME_PREFIX):
+        del summary.stack[0]
+    link: traceback.TracebackException | None = summary
+    while link is not None:
+        link.stack[:] = [each for each in link.stack if not each.filename.startswith(KERNEL_FOLDER)]
+        link = link.__cause__ or link.__context__
+    sys.stderr.write("".join(summary.format()))

@@ -1,0 +1,148 @@
+"""The conversation with init, and what surrounds each turn: its input, streams and reports."""
+
+from __future__ import annotations
+
+import builtins
+import fcntl
+import importlib
+import os
+import site
+import sys
+from types import ModuleType
+from typing import Any
+
+from sandq_launcher import jsontext, libc, reports
+
+from . import cell, interrupts
+from .interrupts import attempt
+from .plots import Plots
+
+# A turn may have replaced builtins by the time that this module's functions run.
+globals()["__builtins__"] = dict(vars(builtins))
+
+CONTROL_FD = 3
+# Out of the way of code that uses low descriptors by number.
+HIDDEN_FD = 250
+PACKAGES = "/deps/site"
+MAX_VALUE_LENGTH = 1 << 20
+INTERRUPTED = 130
+MISSING = object()
+
+
+def serve() -> None:
+    control = fcntl.fcntl(CONTROL_FD, fcntl.F_DUPFD_CLOEXEC, HIDDEN_FD)
+    os.close(CONTROL_FD)
+    # A fork keeps the number, so that its own forks find something there to replace.
+    os.register_at_fork(after_in_child=lambda: os.dup2(2, control, inheritable=False))
+    kernel = Kernel()
+    interrupts.listen()
+    os.write(control, b"R")
+    for line in open(control, encoding="ascii"):  # noqa: SIM115
+        number, *options = line.split()
+        if "dependencies" in options:
+            attempt(find_packages)
+        code = kernel.run_turn(number)
+        interrupts.listen()
+        os.write(control, f"{number} {code}\n".encode())
+    # Without waiting for the session's threads.
+    os._exit(0)
+
+
+class Kernel:
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.plots = Plots()
+        sys.meta_path.insert(0, self.plots)
+        # A real __main__, in which pickle and multiprocessing find the session's functions.
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        self.namespace: dict[str, Any] = vars(main)
+        self.namespace["__builtins__"] = builtins
+        sys.argv = [""]
+        sys.path[0] = ""
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+    def run_turn(self, number: str) -> int:
+        name, namespace = cell.name_of(number), self.namespace
+        old_result = namespace.get("result", MISSING)
+        error = attempt(self.execute, name)
+        value = namespace.pop(cell.VALUE, None)
+        if error is None and value is not None:
+            error = attempt(self.report_value, value)
+        if error is not None:
+            attempt(explain, error, name)
+        if os.getpid() != self.pid:
+            # A fork has reached the end of the code, and must not become a second kernel.
+            flush_streams()
+            os._exit(exit_code(error))
+
+        result = namespace.get("result", MISSING)
+        is_set = namespace.pop(cell.RESULT_IS_SET, False) or result is not old_result
+        if is_set and result is not MISSING:
+            attempt(reports.write, "result.json", result)
+        attempt(self.plots.end_turn, value)
+        flush_streams()
+        return exit_code(error)
+
+    def execute(self, name: str) -> None:
+        open_streams()
+        data = jsontext.parse(read("input.json") or "null")
+        self.namespace["INPUT_DATA"] = vars(builtins)["INPUT_DATA"] = data
+        cell.run(read("turn.code"), name, self.namespace)
+
+    def report_value(self, value: object) -> None:
+        vars(builtins)["_"] = value
+        text = repr(value)
+        if len(text) > MAX_VALUE_LENGTH:
+            text = text[:MAX_VALUE_LENGTH] + "..."
+        with open(reports.FOLDER + "value.txt", "wb", buffering=0) as file:
+            file.write(text.encode(errors="replace"))
+
+
+def read(name: str) -> str:
+    with open(reports.FOLDER + name, "rb", buffering=0) as file:
+        return file.readall().decode().removeprefix("\ufeff")
+
+
+def open_streams() -> None:
+    """Give the turn its own standard input, and reopen an output that an earlier one closed."""
+    fd = os.open(reports.FOLDER + "stdin", os.O_RDONLY)
+    if fd == 0:
+        os.set_inheritable(0, True)
+    else:
+        os.dup2(fd, 0)
+        os.close(fd)
+    streams = vars(sys)
+    streams["stdin"] = streams["__stdin__"] = open_stream(0, "r", "surrogateescape")
+    for fd, name in (1, "stdout"), (2, "stderr"):
+        if getattr(streams.get(name), "closed", False):
+            streams[name] = streams[f"__{name}__"] = open_stream(fd, "w", "backslashreplace")
+
+
+def open_stream(fd: int, mode: str, errors: str) -> object:
+    return open(fd, mode, 1, encoding="utf-8", errors=errors, newline="\n", closefd=False)
+
+
+def flush_streams() -> None:
+    for name in "stdout", "stderr", "__stdout__", "__stderr__":
+        attempt(lambda stream: getattr(sys, stream).flush(), name)
+    libc.flush_streams()
+
+
+def find_packages() -> None:
+    if PACKAGES not in sys.path:
+        sys.path.insert(0, PACKAGES)
+    importlib.invalidate_caches()
+    site.addsitedir(PACKAGES)
+
+
+def explain(error: BaseException, name: str) -> None:
+    if not isinstance(error, SystemExit):
+        cell.report_failure(error, name)
+    elif error.code is not None and not isinstance(error.code, int):
+        print(error.code, file=sys.stderr)
+
+
+def exit_code(error: BaseException | None) -> int:
+    if isinstance(error, SystemExit):
+        return error.code & 0xFF if isinstance(error.code, int) else int(error.code is not None)
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else int(error is not None)

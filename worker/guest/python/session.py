@@ -1,0 +1,5 @@
+"""A session's interpreter: runs the turns that init announces on descriptor 3."""
+
+from sandq_session.kernel import serve
+
+serve()
