@@ -1,0 +1,94 @@
+#include "audit/filter.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/timestamp.h"
+
+static const char *const columns[FILTER_KEY_COUNT] = {
+    [FILTER_RUN] = "run",       [FILTER_ID] = "id",
+    [FILTER_USER] = "user_id",  [FILTER_AGENT] = "agent_id",
+    [FILTER_TENANT] = "tenant", [FILTER_SESSION] = "session",
+    [FILTER_STATUS] = "status", [FILTER_LANGUAGE] = "language",
+};
+
+struct query query_begin(const char *sql)
+{
+    struct query query = {.sql.max = 16 * KIB};
+    query_add(&query, sql);
+    return query;
+}
+
+void query_add(struct query *query, const char *sql)
+{
+    buf_add_text(&query->sql, sql);
+}
+
+void query_add_value(struct query *query, const char *sql, struct db_value value)
+{
+    if (query->count == QUERY_MAX_VALUES)
+        abort(); /* The count depends on the code alone. */
+    query->values[query->count++] = value;
+    buf_printf(&query->sql, "%s$%zu", sql, query->count);
+}
+
+/* In PostgreSQL's text form: {"a","b\"c"}. */
+static const char *array_of(struct strings texts, struct arena *arena)
+{
+    AUTO_BUF struct buf array = {.max = 64 * MIB}; /* Far more than a command line holds. */
+    for (size_t i = 0; i < texts.count; i++) {
+        buf_add_text(&array, i ? "\",\"" : "{\"");
+        for (const char *at = texts.items[i]; *at; at++) {
+            if (strchr("\"\\", *at))
+                buf_add_text(&array, "\\");
+            buf_add(&array, at, 1);
+        }
+    }
+    buf_add_text(&array, "\"}");
+    return arena_copy(arena, buf_span(&array));
+}
+
+/* With a plain "=", the column's index also gives the order, so a listing reads only its page. */
+static void add_choice(struct query *query, const char *column, struct strings values)
+{
+    buf_printf(&query->sql, " AND %s = ", column);
+    if (values.count == 1) {
+        query_add_value(query, "", db_text(values.items[0]));
+    } else {
+        query_add_value(query, "ANY (", db_text(array_of(values, &query->arena)));
+        query_add(query, ")");
+    }
+}
+
+static void add_time(struct query *query, const char *sql, int64_t wall_ms)
+{
+    char *text = arena_alloc(&query->arena, TIMESTAMP_SIZE);
+    timestamp_format(MAX(wall_ms, 0), text);
+    query_add_value(query, sql, db_text(text));
+}
+
+void query_add_selection(struct query *query, const struct audit_filter *filter)
+{
+    query_add(query, " FROM code_executions AS e WHERE true");
+    for (size_t key = 0; key < FILTER_KEY_COUNT; key++)
+        if (filter->values[key].count)
+            add_choice(query, columns[key], filter->values[key]);
+    if (filter->has_since)
+        add_time(query, " AND started_at >= ", filter->since_wall_ms);
+    if (filter->has_until)
+        add_time(query, " AND started_at < ", filter->until_wall_ms);
+    if (filter->without_replays)
+        query_add(query, " AND replay_of IS NULL");
+}
+
+struct db_rows *query_run(struct db *db, const struct query *query, struct error *err)
+{
+    struct db_statement statement = {buf_text(&query->sql), query->values, .count = query->count};
+    return db_query(db, &statement, err);
+}
+
+void query_free(struct query *query)
+{
+    buf_free(&query->sql);
+    arena_free(&query->arena);
+}

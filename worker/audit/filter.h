@@ -1,0 +1,47 @@
+/* Which runs to take from the audit, and the SQL that says so. */
+#pragma once
+
+#include "audit/db.h"
+#include "common/arena.h"
+#include "common/buf.h"
+
+enum filter_key {
+    FILTER_RUN,
+    FILTER_ID,
+    FILTER_SESSION,
+    FILTER_USER,
+    FILTER_AGENT,
+    FILTER_TENANT,
+    FILTER_STATUS,
+    FILTER_LANGUAGE,
+    FILTER_KEY_COUNT,
+};
+
+/* A run must meet every condition, and have any one of the values given for a key. */
+struct audit_filter {
+    struct strings values[FILTER_KEY_COUNT];
+    bool has_since, has_until;
+    int64_t since_wall_ms, until_wall_ms; /* The first is included, the second is not. */
+    bool without_replays;
+};
+
+enum { QUERY_MAX_VALUES = FILTER_KEY_COUNT + 8 };
+
+/* A statement that is put together piece by piece. Users' text goes only into its values. */
+struct query {
+    struct buf sql;
+    struct db_value values[QUERY_MAX_VALUES];
+    size_t count;
+    struct arena arena;
+};
+#define AUTO_QUERY __attribute__((cleanup(query_free)))
+
+struct query query_begin(const char *sql);
+void query_add(struct query *query, const char *sql);
+/* Adds the SQL, and after it a parameter. */
+void query_add_value(struct query *query, const char *sql, struct db_value value);
+/* Adds FROM and WHERE; further conditions may follow, each starting with AND. */
+void query_add_selection(struct query *query, const struct audit_filter *filter);
+/* NULL on failure. */
+MUST_CHECK struct db_rows *query_run(struct db *db, const struct query *query, struct error *err);
+void query_free(struct query *query);

@@ -1,0 +1,114 @@
+#include "audit/record.h"
+
+#include <stdlib.h>
+
+#include "common/json.h"
+#include "common/json_write.h"
+
+static const struct {
+    const char *name;
+    enum { AS_TEXT, AS_JSON, AS_TIME } form;
+} fields[RECORD_FIELD_COUNT] = {
+    [RECORD_RUN] = {"run", AS_JSON},
+    [RECORD_ID] = {"id", AS_TEXT},
+    [RECORD_TENANT] = {"tenant", AS_TEXT},
+    [RECORD_ATTEMPT] = {"attempt", AS_JSON},
+    [RECORD_STATUS] = {"status", AS_TEXT},
+    [RECORD_EXIT_CODE] = {"exit_code", AS_JSON},
+    [RECORD_ERROR_CODE] = {"error_code", AS_TEXT},
+    [RECORD_LANGUAGE] = {"language", AS_TEXT},
+    [RECORD_STARTED_AT] = {"started_at", AS_TIME},
+    [RECORD_FINISHED_AT] = {"finished_at", AS_TIME},
+    [RECORD_WALL_MS] = {"wall_ms", AS_JSON},
+    [RECORD_CPU_MS] = {"cpu_ms", AS_JSON},
+    [RECORD_MEMORY_PEAK_KB] = {"memory_peak_kb", AS_JSON},
+    [RECORD_USER_ID] = {"user_id", AS_TEXT},
+    [RECORD_AGENT_ID] = {"agent_id", AS_TEXT},
+    [RECORD_WORKER] = {"worker", AS_TEXT},
+    [RECORD_IMAGE] = {"image", AS_TEXT},
+    [RECORD_LIMITS] = {"limits", AS_JSON},
+    [RECORD_OP] = {"op", AS_TEXT},
+    [RECORD_SESSION] = {"session", AS_TEXT},
+    [RECORD_SESSION_RUN] = {"session_run", AS_JSON},
+    [RECORD_REPLAY_OF] = {"replay_of", AS_JSON},
+    [RECORD_ERASED_AT] = {"erased_at", AS_TIME},
+    [RECORD_CODE_HASH] = {"code_hash", AS_TEXT},
+    [RECORD_CODE_PREVIEW] = {"code_preview", AS_TEXT},
+    [RECORD_STDOUT_PREVIEW] = {"stdout_preview", AS_TEXT},
+    [RECORD_STDERR_PREVIEW] = {"stderr_preview", AS_TEXT},
+    [RECORD_JOB] = {"job", AS_JSON},
+    [RECORD_RESULT] = {"result", AS_JSON},
+};
+
+const char *record_field_name(enum record_field field)
+{
+    return fields[field].name;
+}
+
+int64_t record_int(const struct record *record, enum record_field field)
+{
+    return strtoll(record->fields[field].data ?: "0", NULL, 10);
+}
+
+struct span record_object(const struct record *record, enum record_field field)
+{
+    struct span value = {0};
+    struct error ignored = {0};
+    bool is_object = record->fields[field].len &&
+                     json_check(record->fields[field], &value, &ignored) &&
+                     json_type_of(value) == JSON_OBJECT;
+    return is_object ? value : (struct span){0};
+}
+
+static void put_content(const struct record *record, struct buf *out)
+{
+    struct span job = record_object(record, RECORD_JOB);
+    json_put_raw(out, "job", job);
+    if (!job.data && record->fields[RECORD_JOB].data)
+        json_put_base64(out, "job_base64", record->fields[RECORD_JOB]);
+    json_put_raw(out, "result", record_object(record, RECORD_RESULT));
+}
+
+void record_encode(const struct record *record, bool with_content, struct buf *out)
+{
+    json_open_object(out, NULL);
+    for (size_t i = 0; i < RECORD_JOB; i++)
+        (fields[i].form == AS_JSON ? json_put_raw : json_put_span)(out, fields[i].name,
+                                                                   record->fields[i]);
+    if (with_content)
+        put_content(record, out);
+    json_close_object(out);
+}
+
+/* Times keep their microseconds, so that one can mark a place in the order. */
+void record_select_heading(struct query *query)
+{
+    for (size_t i = 0; i < RECORD_JOB; i++) {
+        if (fields[i].form == AS_TIME)
+            buf_printf(&query->sql,
+                       "to_char(%s AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), ",
+                       fields[i].name);
+        else
+            buf_printf(&query->sql, "%s::text, ", fields[i].name);
+    }
+}
+
+struct record record_in_row(const struct db_rows *rows, size_t row)
+{
+    struct record record;
+    for (int i = 0; i < RECORD_FIELD_COUNT; i++)
+        record.fields[i] = db_cell(rows, row, i);
+    return record;
+}
+
+bool record_read(struct db *db, int64_t run, struct db_rows **rows, struct record *record,
+                 struct error *err)
+{
+    AUTO_QUERY struct query query = query_begin("SELECT ");
+    record_select_heading(&query);
+    query_add_value(&query, "job, result FROM code_executions WHERE run = ", db_int(run));
+    db_rows_release(rows);
+    *rows = query_run(db, &query, err);
+    *record = *rows && db_row_count(*rows) ? record_in_row(*rows, 0) : (struct record){0};
+    return *rows;
+}

@@ -1,0 +1,62 @@
+/* One row of the audit, as it was read. */
+#pragma once
+
+#include "audit/filter.h"
+
+enum record_field {
+    RECORD_RUN,
+    RECORD_ID,
+    RECORD_TENANT,
+    RECORD_ATTEMPT,
+    RECORD_STATUS,
+    RECORD_EXIT_CODE,
+    RECORD_ERROR_CODE,
+    RECORD_LANGUAGE,
+    RECORD_STARTED_AT,
+    RECORD_FINISHED_AT,
+    RECORD_WALL_MS,
+    RECORD_CPU_MS,
+    RECORD_MEMORY_PEAK_KB,
+    RECORD_USER_ID,
+    RECORD_AGENT_ID,
+    RECORD_WORKER,
+    RECORD_IMAGE,
+    RECORD_LIMITS,
+    RECORD_OP,
+    RECORD_SESSION,
+    RECORD_SESSION_RUN,
+    RECORD_REPLAY_OF,
+    RECORD_ERASED_AT,
+    RECORD_CODE_HASH,
+    RECORD_CODE_PREVIEW,
+    RECORD_STDOUT_PREVIEW,
+    RECORD_STDERR_PREVIEW,
+    /* The content, which is read only on request. The job is as it was sent, so maybe not JSON. */
+    RECORD_JOB,
+    RECORD_RESULT,
+    RECORD_FIELD_COUNT,
+};
+
+/* Borrows from the rows that it was read from. A NUL follows each field; NULL is absent. */
+struct record {
+    struct span fields[RECORD_FIELD_COUNT];
+};
+
+/* Its name in JSON, which is that of its column. */
+const char *record_field_name(enum record_field field);
+/* 0 if it is absent. */
+int64_t record_int(const struct record *record, enum record_field field);
+/* The job or the result, checked; absent unless it is a JSON object. */
+struct span record_object(const struct record *record, enum record_field field);
+/* Adds one JSON object, with no line break in it. */
+void record_encode(const struct record *record, bool with_content, struct buf *out);
+
+/* Adds the columns of every field before the content, each followed by a comma. */
+void record_select_heading(struct query *query);
+/* From a row that starts with the heading's columns, the job and the result. */
+struct record record_in_row(const struct db_rows *rows, size_t row);
+
+/* Reads one run, with its content, into *rows, which must be NULL or hold rows to release. If the
+ * run has been deleted, every field is absent. */
+MUST_CHECK bool record_read(struct db *db, int64_t run, struct db_rows **rows,
+                            struct record *record, struct error *err);

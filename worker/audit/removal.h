@@ -1,0 +1,17 @@
+/* Takes runs, or only their content, out of the audit.
+ *
+ * Both work in short transactions, so that workers never wait for long. After a failure *count
+ * says how far it got, and doing it again finishes the rest. With `dry_run`, they only count. */
+#pragma once
+
+#include "audit/filter.h"
+
+/* Deletes the chosen runs, except those that are still running. */
+MUST_CHECK bool audit_prune(struct db *db, const struct audit_filter *filter, bool dry_run,
+                            int64_t *count, struct error *err);
+
+/* Clears the content of the chosen runs, and of all that hold a copy of it: other attempts,
+ * replays, and the steps of a session that one of them opened. ERR_INVALID, with nothing erased,
+ * if the runs are of several tenants and the filter names neither tenants nor run numbers. */
+MUST_CHECK bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
+                            int64_t *count, struct error *err);

@@ -1,0 +1,21 @@
+/* The subcommands of `sandq audit`. In each, argv[0] is "audit list" or the like. */
+#pragma once
+
+#include "audit/record.h"
+#include "commands/selection.h"
+
+int audit_list_main(int argc, char **argv);
+int audit_show_main(int argc, char **argv);
+int audit_stats_main(int argc, char **argv);
+int audit_export_main(int argc, char **argv);
+int audit_prune_main(int argc, char **argv);
+int audit_erase_main(int argc, char **argv);
+
+/* As selection_begin, for a subcommand that takes no operand. */
+MUST_CHECK bool audit_begin(struct selection *selection, int argc, char **argv,
+                            const struct command_help *help, const struct flag *flags);
+/* Flushes the output, prints the error unless `ok`, and returns the exit code. */
+int audit_end(bool ok, struct error *err);
+
+/* Prints everything about a run, for a person. */
+void audit_print_details(const struct record *record);

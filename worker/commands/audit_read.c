@@ -1,0 +1,172 @@
+/* `audit list`, `show` and `export`: the same runs, in three forms. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "audit/cursor.h"
+#include "commands/audit.h"
+#include "common/table.h"
+
+enum { LIST_LIMIT = 100, SHOW_LIMIT = 10 };
+
+static const struct command_help list_help = {
+    "audit list [FLAGS]",
+    "Lists runs, the latest first. A filter that is repeated matches any of its values.\n",
+    "  sandq audit list --since 2h --status timeout --status memory_limit\n"
+    "  sandq audit list --user ada --limit 0 --json\n",
+};
+
+static const struct command_help show_help = {
+    "audit show ID... [FLAGS]\n       sandq audit show --run NUMBER",
+    "Shows a job and its result in full, for each attempt at it, the latest first.\n"
+    "The exit code is 1 if no run matches.\n",
+    "  sandq audit show report-17\n"
+    "  sandq audit show --status error --limit 1\n"
+    "  sandq audit show --run 4211 --json | jq -r .job.code\n",
+};
+
+static const struct command_help export_help = {
+    "audit export [FLAGS]",
+    "Prints runs as JSON lines, each with its whole job and result, the oldest first.\n",
+    "  sandq audit export --since 2030-01-01 --until 2030-02-01 | gzip >january.jsonl.gz\n"
+    "  sandq audit export --user ada\n",
+};
+
+static const struct table_column columns[] = {
+    {"RUN", .right = true}, {.title = "STARTED (UTC)"}, {"ID", .max_width = 48},
+    {.title = "LANGUAGE"},  {.title = "STATUS"},        {"EXIT", .right = true},
+    {"MS", .right = true},  {"USER", .max_width = 16},  {"CODE", .max_width = 40},
+};
+
+static void add_row(struct table *table, const struct record *record)
+{
+    static const enum record_field plain[] = {RECORD_ID,        RECORD_LANGUAGE, RECORD_STATUS,
+                                              RECORD_EXIT_CODE, RECORD_WALL_MS,  RECORD_USER_ID};
+    const struct span *fields = record->fields;
+    const char *started = fields[RECORD_STARTED_AT].data;
+    table_add_span(table, fields[RECORD_RUN]);
+    table_add_format(table, "%.10s %.8s", started, started + 11);
+    for (size_t i = 0; i < ARRAY_LEN(plain); i++)
+        table_add_span(table, fields[plain[i]]);
+    if (fields[RECORD_ERASED_AT].data)
+        table_add_text(table, "(erased)");
+    else if (fields[RECORD_OP].data && !span_is(fields[RECORD_OP], "run"))
+        table_add_format(table, "(%s %s)", fields[RECORD_OP].data,
+                         fields[RECORD_SESSION].data ?: "");
+    else
+        table_add_span(table, fields[RECORD_CODE_PREVIEW]);
+}
+
+static void print_json(const struct record *record, bool with_content)
+{
+    size_t content = record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len;
+    AUTO_BUF struct buf line = {.max = MIB + 2 * content}; /* Base64 adds a third. */
+    record_encode(record, with_content, &line);
+    puts(buf_text(&line));
+}
+
+/* Prints up to `selection->limit` runs. If the cursor has one more, a note says so. */
+static bool print_runs(const struct selection *selection, struct cursor *cursor, int64_t *count,
+                       struct error *err)
+{
+    struct table *table = NULL;
+    if (!selection->json && !cursor->with_content)
+        table = table_begin(stdout, columns, ARRAY_LEN(columns));
+    struct record record = {0};
+    bool ok = true;
+    while (!ferror(stdout) && (ok = cursor_next(cursor, &record, err)) &&
+           record.fields[RECORD_RUN].data && (!selection->limit || *count < selection->limit)) {
+        if (selection->json)
+            print_json(&record, cursor->with_content);
+        else if (table)
+            add_row(table, &record);
+        else if (!*count || putchar('\n') != EOF)
+            audit_print_details(&record);
+        ++*count;
+    }
+    if (table)
+        table_end(table);
+    ok = ok && finish_output(err);
+    if (ok && record.fields[RECORD_RUN].data)
+        print_note("these are the latest %" PRId64 " runs; --limit 0 gives all", *count);
+    return ok;
+}
+
+static bool print_latest(struct selection *selection, bool with_content, int64_t *count,
+                         struct error *err)
+{
+    if (!selection_connect(selection, err))
+        return false;
+    bool is_default = !selection->limit_text;
+    AUTO_CURSOR struct cursor cursor = {selection->db, &selection->filter,
+                                        .with_content = with_content,
+                                        .limit = selection->limit + is_default};
+    return print_runs(selection, &cursor, count, err);
+}
+
+int audit_list_main(int argc, char **argv)
+{
+    AUTO_SELECTION struct selection selection = {.limit = LIST_LIMIT};
+    const struct flag flags[] = {
+        {"limit", 'n', "N", "only the latest N (default: 100; 0 for all)",
+         .text = &selection.limit_text},
+        {0},
+    };
+    if (!audit_begin(&selection, argc, argv, &list_help, flags))
+        return selection.call.exit_code;
+    struct error err = {0};
+    int64_t count = 0;
+    return audit_end(print_latest(&selection, false, &count, &err), &err);
+}
+
+static bool chooses_anything(const struct selection *selection)
+{
+    bool any = selection->since_text || selection->until_text || selection->limit_text;
+    for (size_t key = 0; key < FILTER_KEY_COUNT; key++)
+        any |= selection->filter.values[key].count > 0;
+    return any;
+}
+
+int audit_show_main(int argc, char **argv)
+{
+    AUTO_SELECTION struct selection selection = {.limit = SHOW_LIMIT};
+    const struct flag flags[] = {
+        {"limit", 'n', "N", "only the latest N (default: 10; 0 for all)",
+         .text = &selection.limit_text},
+        {0},
+    };
+    if (!selection_begin(&selection, argc, argv, &show_help, flags))
+        return selection.call.exit_code;
+    struct strings *ids = &selection.filter.values[FILTER_ID];
+    struct strings operands = selection.call.operands;
+    if (operands.count && ids->count)
+        return fail_usage(argv[0], "give ids with --id or without it, not both ways");
+    if (operands.count)
+        *ids = operands;
+    if (!chooses_anything(&selection))
+        return fail_usage(argv[0], "name a job's id, or choose runs with --run or another filter");
+
+    struct error err = {0};
+    int64_t count = 0;
+    bool ok = print_latest(&selection, true, &count, &err) &&
+              (count || error_set(&err, ERR_NOT_FOUND, "no run matches%s",
+                                  operands.count ? " that id; for a run's number, use --run" : ""));
+    return audit_end(ok, &err);
+}
+
+int audit_export_main(int argc, char **argv)
+{
+    AUTO_SELECTION struct selection selection = {.json = true};
+    const struct flag flags[] = {
+        {"limit", 'n', "N", "only the latest N", .text = &selection.limit_text},
+        {0},
+    };
+    if (!audit_begin(&selection, argc, argv, &export_help, flags))
+        return selection.call.exit_code;
+    struct error err = {0};
+    if (!selection_connect(&selection, &err))
+        return audit_end(false, &err);
+    AUTO_CURSOR struct cursor cursor = {selection.db, &selection.filter, .oldest_first = true,
+                                        .with_content = true, .limit = selection.limit};
+    int64_t count = 0;
+    return audit_end(print_runs(&selection, &cursor, &count, &err), &err);
+}

@@ -1,0 +1,101 @@
+/* `audit prune` and `audit erase`. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "audit/removal.h"
+#include "commands/audit.h"
+#include "common/clock.h"
+
+static const struct command_help prune_help = {
+    "audit prune --until TIME [FLAGS]",
+    "Deletes the runs that started before a time, for good. Without --until, that time is\n"
+    "audit.retention_days ago. Runs that are still going stay. The id of a deleted run is free\n"
+    "again: the same job, sent once more, will run once more.\n",
+    "  sandq audit prune --until 90d --dry-run\n"
+    "  sandq audit prune --until 2030-01-01 --tenant acme\n",
+};
+
+static const struct command_help erase_help = {
+    "audit erase --user ID [FLAGS]\n       sandq audit erase --id ID [FLAGS]",
+    "Removes the job, the result and the previews of runs, for good, and keeps the fact that they\n"
+    "ran. The same goes for their other attempts, their replays, and the steps of sessions that\n"
+    "they opened. It needs --user, --id, --run, --session, --agent or --tenant.\n",
+    "  sandq audit erase --user ada --dry-run\n"
+    "  sandq audit erase --id report-17 --tenant acme\n",
+};
+
+struct removal {
+    const char *field, *done, *would;
+    bool (*apply)(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
+                  struct error *err);
+};
+
+static int remove_runs(struct selection *selection, const struct removal *removal, bool dry_run)
+{
+    struct error err = {0};
+    int64_t count = 0;
+    bool ok = selection_connect(selection, &err) &&
+              removal->apply(selection->db, &selection->filter, dry_run, &count, &err);
+    if (!ok && count)
+        error_suffix(&err, ". %s %" PRId64 " runs before that; repeat the command for the rest",
+                     removal->done, count);
+    else if (ok && selection->json)
+        printf("{\"%s\":%" PRId64 ",\"dry_run\":%s}\n", removal->field, count,
+               dry_run ? "true" : "false");
+    else if (ok)
+        printf("%s %" PRId64 " run%s.\n", dry_run ? removal->would : removal->done, count,
+               count == 1 ? "" : "s");
+    return audit_end(ok, &err);
+}
+
+static bool begin(struct selection *selection, int argc, char **argv,
+                  const struct command_help *help, bool *dry_run)
+{
+    const struct flag flags[] = {
+        {"dry-run", 0, NULL, "only count the runs", .on = dry_run},
+        {0},
+    };
+    return audit_begin(selection, argc, argv, help, flags);
+}
+
+int audit_prune_main(int argc, char **argv)
+{
+    static const struct removal prune = {"deleted", "Deleted", "Would delete", audit_prune};
+    AUTO_SELECTION struct selection selection = {0};
+    bool dry_run = false;
+    if (!begin(&selection, argc, argv, &prune_help, &dry_run))
+        return selection.call.exit_code;
+    struct audit_filter *filter = &selection.filter;
+    int64_t days = selection.call.config.audit.retention_days;
+    if (!filter->has_until && !days)
+        return fail_usage(argv[0], "say how old a run must be, such as --until 90d, or set "
+                                   "audit.retention_days");
+    if (!filter->has_until)
+        filter->until_wall_ms = clock_wall_ms() - days * 86400 * 1000;
+    filter->has_until = true;
+    return remove_runs(&selection, &prune, dry_run);
+}
+
+static bool names_an_owner(const struct audit_filter *filter)
+{
+    static const enum filter_key keys[] = {FILTER_RUN,  FILTER_ID,    FILTER_SESSION,
+                                           FILTER_USER, FILTER_AGENT, FILTER_TENANT};
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (filter->values[keys[i]].count)
+            return true;
+    return false;
+}
+
+int audit_erase_main(int argc, char **argv)
+{
+    static const struct removal erase = {"erased", "Erased the content of",
+                                         "Would erase the content of", audit_erase};
+    AUTO_SELECTION struct selection selection = {0};
+    bool dry_run = false;
+    if (!begin(&selection, argc, argv, &erase_help, &dry_run))
+        return selection.call.exit_code;
+    if (!names_an_owner(&selection.filter))
+        return fail_usage(argv[0], "say whose content to erase, with --user, --id, --run, "
+                                   "--session, --agent or --tenant");
+    return remove_runs(&selection, &erase, dry_run);
+}

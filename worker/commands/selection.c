@@ -1,0 +1,169 @@
+#include "commands/selection.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "audit/cursor.h"
+#include "audit/migrate.h"
+#include "common/clock.h"
+#include "common/moment.h"
+#include "common/utf8.h"
+#include "job/status.h"
+
+/* Totals and dry runs read every chosen row in one statement. */
+enum { QUERY_TIMEOUT_MS = 600 * 1000, MAX_FLAGS = 24 };
+#define MAX_COUNT 999999999999999999
+
+static const struct flag filter_flags[FILTER_KEY_COUNT] = {
+    [FILTER_RUN] = {"run", 0, "NUMBER", .help = "only this run, as the audit numbers them"},
+    [FILTER_ID] = {"id", 0, "ID", .help = "only the job with this id"},
+    [FILTER_SESSION] = {"session", 0, "NAME", .help = "only steps of sessions of this name"},
+    [FILTER_USER] = {"user", 0, "ID", .help = "only with this context.user_id"},
+    [FILTER_AGENT] = {"agent", 0, "ID", .help = "only with this context.agent_id"},
+    [FILTER_TENANT] = {"tenant", 0, "NAME", .help = "only this tenant's"},
+    [FILTER_STATUS] = {"status", 0, "STATUS", .help = "only with this status, such as timeout"},
+    [FILTER_LANGUAGE] = {"language", 'l', "NAME", .help = "only in this language"},
+};
+
+bool parse_count(const char *flag, const char *text, int64_t least, int64_t most, int64_t *count,
+                 struct error *err)
+{
+    int64_t value = strtoll(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || value < least || value > most)
+        return error_set(err, ERR_INVALID,
+                         "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not \"%.80s\"",
+                         flag, least, most, text);
+    *count = value;
+    return true;
+}
+
+static bool check_status(const char *name, struct error *err)
+{
+    static const char *const unfinished[] = {"running", "abandoned", "interrupted"};
+    enum status status = STATUS_OK;
+    bool known = status_parse(name, &status);
+    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
+        known |= strcmp(name, unfinished[i]) == 0;
+    if (known)
+        return true;
+    error_format(err, ERR_INVALID, "unknown status \"%.80s\"; give one to each --status:", name);
+    for (status = STATUS_OK; status < STATUS_COUNT; status++)
+        error_suffix(err, "%s %s", status ? "," : "", status_name(status));
+    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
+        error_suffix(err, ", %s", unfinished[i]);
+    return false;
+}
+
+static bool check_value(enum filter_key key, const char *value, struct error *err)
+{
+    int64_t run = 0;
+    if (!*value || !utf8_is_text(span_of(value)))
+        return error_set(err, ERR_INVALID, "the value of --%s is %s", filter_flags[key].name,
+                         *value ? "not UTF-8" : "empty");
+    if (key == FILTER_RUN)
+        return parse_count("run", value, 1, MAX_COUNT, &run, err);
+    return key != FILTER_STATUS || check_status(value, err);
+}
+
+static bool read_times(struct selection *selection, struct error *err)
+{
+    struct audit_filter *filter = &selection->filter;
+    int64_t now_ms = clock_wall_ms();
+    filter->has_since = selection->since_text;
+    filter->has_until = selection->until_text;
+    if (filter->has_since &&
+        !moment_parse(selection->since_text, now_ms, &filter->since_wall_ms, err))
+        return error_wrap(err, "--since");
+    if (filter->has_until &&
+        !moment_parse(selection->until_text, now_ms, &filter->until_wall_ms, err))
+        return error_wrap(err, "--until");
+    return !filter->has_since || !filter->has_until ||
+           filter->since_wall_ms < filter->until_wall_ms ||
+           error_set(err, ERR_INVALID,
+                     "--since %s is not before --until %s, so no run can match; a date means its "
+                     "first moment, and an age counts back from now",
+                     selection->since_text, selection->until_text);
+}
+
+static bool read_flags(struct selection *selection, struct error *err)
+{
+    for (enum filter_key key = 0; key < FILTER_KEY_COUNT; key++)
+        for (size_t i = 0; i < selection->filter.values[key].count; i++)
+            if (!check_value(key, selection->filter.values[key].items[i], err))
+                return false;
+    return read_times(selection, err) &&
+           (!selection->limit_text ||
+            parse_count("limit", selection->limit_text, 0, MAX_COUNT, &selection->limit, err));
+}
+
+bool selection_begin(struct selection *selection, int argc, char **argv,
+                     const struct command_help *help, const struct flag *flags)
+{
+    struct flag all[MAX_FLAGS + 1] = {0};
+    size_t count = 0;
+    for (; count < FILTER_KEY_COUNT; count++) {
+        all[count] = filter_flags[count];
+        all[count].texts = &selection->filter.values[count];
+    }
+    all[count++] = (struct flag){"since", 0, "TIME", "started then or later: 2h, 7d, 2030-01-31",
+                                 .text = &selection->since_text};
+    all[count++] =
+        (struct flag){"until", 0, "TIME", "started before then", .text = &selection->until_text};
+    all[count++] = (struct flag){"json", 0, NULL, "print JSON lines", .on = &selection->json};
+    while (flags && flags->name && count < MAX_FLAGS)
+        all[count++] = *flags++;
+    if (!invocation_begin(&selection->call, argc, argv, help, all))
+        return false;
+    struct error err = {0};
+    if (read_flags(selection, &err))
+        return true;
+    selection->call.exit_code = fail_usage(argv[0], "%s", err.message);
+    return false;
+}
+
+/* The workers' settings may have a language that these lack, or may once have had it. */
+static bool resolve_language(struct selection *selection, const char **name, struct error *err)
+{
+    const struct language *language = config_find_language(&selection->call.config, *name, err);
+    if (language) {
+        *name = language->name;
+        return true;
+    }
+    struct audit_filter filter = {.values[FILTER_LANGUAGE] = {name, 1}};
+    AUTO_CURSOR struct cursor cursor = {selection->db, &filter, .limit = 1};
+    struct record record;
+    return cursor_next(&cursor, &record, err) && record.fields[RECORD_RUN].data;
+}
+
+bool selection_connect(struct selection *selection, struct error *err)
+{
+    struct schema_versions versions;
+    selection->db = db_connect(selection->call.config.database.url, err);
+    if (!selection->db || !schema_inspect(selection->db, &versions, err))
+        return false;
+    if (versions.found < versions.latest)
+        return error_set(err, ERR_UNAVAILABLE, "the database %s: run `sandq migrate`",
+                         versions.found ? "has an older format" : "has no audit yet");
+    db_set_timeout(selection->db, QUERY_TIMEOUT_MS);
+    struct strings languages = selection->filter.values[FILTER_LANGUAGE];
+    for (size_t i = 0; i < languages.count; i++)
+        if (!resolve_language(selection, &languages.items[i], err))
+            return false;
+    return true;
+}
+
+void selection_free(struct selection *selection)
+{
+    db_close(selection->db);
+    invocation_free(&selection->call);
+}
+
+bool finish_output(struct error *err)
+{
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           error_set(err, errno == EPIPE ? ERR_CONFLICT : ERR_SYSTEM,
+                     "cannot write the output: %m");
+}

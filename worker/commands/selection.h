@@ -1,0 +1,28 @@
+/* The flags with which `audit` and `replay` choose runs, and the database that they read. */
+#pragma once
+
+#include "audit/filter.h"
+#include "commands/command.h"
+
+struct selection {
+    struct audit_filter filter;
+    int64_t limit; /* 0 means none. Set the default before selection_begin. */
+    bool json;
+    struct db *db;
+    struct invocation call;
+    const char *since_text, *until_text, *limit_text;
+};
+#define AUTO_SELECTION __attribute__((cleanup(selection_free)))
+
+/* As invocation_begin, with the filters and --json added to `flags`, which may be NULL. */
+MUST_CHECK bool selection_begin(struct selection *selection, int argc, char **argv,
+                                const struct command_help *help, const struct flag *flags);
+/* Sets `db`. ERR_INVALID if a language is known neither to the settings nor to the audit. */
+MUST_CHECK bool selection_connect(struct selection *selection, struct error *err);
+void selection_free(struct selection *selection);
+
+/* Reads a flag's whole number. Writes only on success. */
+MUST_CHECK bool parse_count(const char *flag, const char *text, int64_t least, int64_t most,
+                            int64_t *count, struct error *err);
+/* Flushes standard output, and fails if any of it was lost. ERR_CONFLICT if its reader left. */
+MUST_CHECK bool finish_output(struct error *err);
