@@ -112,3 +112,14 @@ bool record_read(struct db *db, int64_t run, struct db_rows **rows, struct recor
     *record = *rows && db_row_count(*rows) ? record_in_row(*rows, 0) : (struct record){0};
     return *rows;
 }
+
+/* Steps that were sent together may be claimed in one order and take their turns in another. */
+struct db_rows *record_list_session(struct db *db, int64_t session_run, struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT run::text FROM code_executions AS e WHERE session_run = $1 "
+        "ORDER BY run <> $1, finished_at, e.run",
+        DB_VALUES(db_int(session_run)),
+    };
+    return db_query(db, &statement, err);
+}

@@ -125,7 +125,7 @@ bool selection_begin(struct selection *selection, int argc, char **argv,
 }
 
 /* The workers' settings may have a language that these lack, or may once have had it. */
-static bool resolve_language(struct selection *selection, const char **name, struct error *err)
+bool selection_resolve_language(struct selection *selection, const char **name, struct error *err)
 {
     const struct language *language = config_find_language(&selection->call.config, *name, err);
     if (language) {
@@ -150,7 +150,7 @@ bool selection_connect(struct selection *selection, struct error *err)
     db_set_timeout(selection->db, QUERY_TIMEOUT_MS);
     struct strings languages = selection->filter.values[FILTER_LANGUAGE];
     for (size_t i = 0; i < languages.count; i++)
-        if (!resolve_language(selection, &languages.items[i], err))
+        if (!selection_resolve_language(selection, &languages.items[i], err))
             return false;
     return true;
 }

@@ -19,6 +19,9 @@ MUST_CHECK bool selection_begin(struct selection *selection, int argc, char **ar
                                 const struct command_help *help, const struct flag *flags);
 /* Sets `db`. ERR_INVALID if a language is known neither to the settings nor to the audit. */
 MUST_CHECK bool selection_connect(struct selection *selection, struct error *err);
+/* Turns an alias into the language's name, and fails in the same way. Connect first. */
+MUST_CHECK bool selection_resolve_language(struct selection *selection, const char **name,
+                                           struct error *err);
 void selection_free(struct selection *selection);
 
 /* Reads a flag's whole number. Writes only on success. */

@@ -1,0 +1,179 @@
+#include "client/replay.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "commands/selection.h"
+#include "common/json.h"
+#include "common/thread.h"
+#include "common/utf8.h"
+
+enum { DEFAULT_IN_FLIGHT = 32, MAX_IN_FLIGHT = 1024 };
+enum { EXIT_DIFFERENT = 1, EXIT_NOT_COMPARED = 2 };
+
+static const struct command_help help = {
+    "replay [FLAGS]",
+    "Runs audited jobs again, on the image, limits and package versions that they had, and says\n"
+    "for each whether its result is the same, is different, or was skipped. A session is replayed\n"
+    "whole. The exit code is 1 if any differ, and 2 if none was compared or the replay failed.\n",
+    "  sandq replay --id report-17\n"
+    "  sandq replay --since 7d --language python --image python=python:3.14-slim\n"
+    "  sandq replay --agent grader --limit 1000 --json | jq 'select(.verdict != \"same\")'\n",
+};
+
+struct tally {
+    bool json;
+    size_t verdicts[REPLAY_VERDICT_COUNT];
+};
+
+static void print_string(const char *before, struct span value, const char *after)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf shown = {.max = 4 * value.len};
+    utf8_add_escaped(&shown, json_string(value, &arena));
+    printf("%s%s%s", before, buf_text(&shown), after);
+}
+
+/* A diff is escaped already. */
+static void print_differences(struct span line)
+{
+    AUTO_ARENA struct arena arena = {0};
+    size_t unlisted = (size_t)json_number(json_get(line, "difference_count"));
+    for (struct json_members it = {.rest = json_get(line, "differences")}; json_next(&it);) {
+        print_string("  ", json_get(it.value, "field"), "\n");
+        for (const char *at = json_string(json_get(it.value, "diff"), &arena).data; *at;) {
+            int len = (int)strcspn(at, "\n");
+            printf("    %.*s\n", len, at);
+            at += len + (at[len] == '\n');
+        }
+        unlisted--;
+    }
+    if (unlisted)
+        printf("  and %zu more\n", unlisted);
+}
+
+static void print_for_people(enum replay_verdict verdict, struct span line)
+{
+    static const char *const leads[] = {"same       ", "different  ", "skipped    "};
+    print_string(leads[verdict], json_get(line, "id"), "");
+    printf(" (run %.0f)", json_number(json_get(line, "run")));
+    if (verdict == REPLAY_SKIPPED)
+        print_string(": ", json_get(line, "message"), "");
+    putchar('\n');
+    print_differences(line);
+}
+
+static bool report(void *context, enum replay_verdict verdict, struct span line, struct error *err)
+{
+    struct tally *tally = context;
+    tally->verdicts[verdict]++;
+    if (tally->json)
+        puts(line.data);
+    else
+        print_for_people(verdict, line);
+    return finish_output(err);
+}
+
+static bool read_image(struct selection *selection, const char *text, struct image_choice *choice,
+                       struct error *err)
+{
+    const char *equals = strchr(text, '=');
+    choice->image = equals ? equals + 1 : text;
+    if (!*choice->image)
+        return error_set(err, ERR_INVALID, "give IMAGE or LANGUAGE=IMAGE");
+    if (!equals)
+        return true;
+    choice->language =
+        arena_copy(&selection->call.arena, (struct span){text, (size_t)(equals - text)});
+    return selection_resolve_language(selection, &choice->language, err);
+}
+
+static bool read_images(struct selection *selection, struct strings texts,
+                        struct replay_options *options, struct error *err)
+{
+    struct image_choice *choices =
+        arena_alloc(&selection->call.arena, texts.count * sizeof *choices);
+    for (size_t i = 0; i < texts.count; i++) {
+        if (!read_image(selection, texts.items[i], &choices[i], err))
+            return error_wrap(err, "--image %s", texts.items[i]);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(choices[earlier].language ?: "", choices[i].language ?: "") == 0)
+                return error_set(err, ERR_INVALID, "--image names two images for %s; give one",
+                                 choices[i].language ?: "every language");
+    }
+    options->images = choices;
+    options->image_count = texts.count;
+    return true;
+}
+
+static int conclude(const struct tally *tally, bool complete)
+{
+    const size_t *verdicts = tally->verdicts;
+    bool compared = verdicts[REPLAY_SAME] || verdicts[REPLAY_DIFFERENT];
+    if (compared || verdicts[REPLAY_SKIPPED])
+        fprintf(tally->json ? stderr : stdout, "%zu same, %zu different, %zu skipped%s\n",
+                verdicts[REPLAY_SAME], verdicts[REPLAY_DIFFERENT], verdicts[REPLAY_SKIPPED],
+                complete ? "" : ", before the replay was stopped");
+    else if (complete)
+        print_note("no run matches, so nothing was compared");
+    if (verdicts[REPLAY_DIFFERENT])
+        return EXIT_DIFFERENT;
+    return compared && complete ? 0 : EXIT_NOT_COMPARED;
+}
+
+static int replay(struct selection *selection, struct strings images,
+                  struct replay_options *options)
+{
+    struct tally tally = {.json = selection->json};
+    struct error err = {0};
+    bool ok = selection_connect(selection, &err) && read_images(selection, images, options, &err);
+    AUTO_FD int interrupts = catch_interrupts();
+    options->interrupt_fd = interrupts;
+    options->report = report;
+    options->context = &tally;
+    ok = ok && replay_runs(&selection->call.config, selection->db, options, &err);
+    if (!ok)
+        print_note("%s", err.message);
+    bool interrupted = fd_wait_readable(interrupts, 0);
+    int exit_code = conclude(&tally, ok && !interrupted);
+    return interrupted ? 128 + SIGINT : exit_code;
+}
+
+static int run(int argc, char **argv)
+{
+    AUTO_SELECTION struct selection selection = {0};
+    struct replay_options options = {.filter = &selection.filter};
+    struct strings images = {0};
+    const char *in_flight_text = NULL;
+    bool with_replays = false;
+    const struct flag flags[] = {
+        {"limit", 'n', "N", "only the latest N", .text = &selection.limit_text},
+        {"image", 0, "[LANG=]IMAGE", "use this image, not the recorded one", .texts = &images},
+        {"side-effects", 0, NULL, "also run jobs that had network, secrets or writable volumes",
+         .on = &options.side_effects},
+        {"replays", 0, NULL, "also choose runs that were themselves replays", .on = &with_replays},
+        {"in-flight", 0, "N", "jobs to have out at once (default: 32)", .text = &in_flight_text},
+        {0},
+    };
+    if (!selection_begin(&selection, argc, argv, &help, flags))
+        return selection.call.exit_code;
+    if (selection.call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"; to name a job, use --id",
+                          selection.call.operands.items[0]);
+    struct error err = {0};
+    int64_t in_flight = DEFAULT_IN_FLIGHT;
+    if (in_flight_text &&
+        !parse_count("in-flight", in_flight_text, 1, MAX_IN_FLIGHT, &in_flight, &err))
+        return fail_usage(argv[0], "%s", err.message);
+
+    const struct strings *values = selection.filter.values;
+    bool by_name = values[FILTER_RUN].count || values[FILTER_ID].count;
+    selection.filter.without_replays = !with_replays && !by_name;
+    options.limit = selection.limit;
+    options.in_flight = (size_t)in_flight;
+    return replay(&selection, images, &options);
+}
+
+const struct command replay_command = {"replay", "run audited jobs again, and compare results",
+                                       run};
