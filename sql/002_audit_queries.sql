@@ -1,14 +1,6 @@
 -- Finding, and erasing, what the audit holds.
 
-ALTER TABLE code_executions ADD COLUMN IF NOT EXISTS op text,
-    ADD COLUMN IF NOT EXISTS session text, ADD COLUMN IF NOT EXISTS session_run bigint;
-
--- Partial, so that a plain job pays for none of them.
 CREATE INDEX code_executions_replays ON code_executions (replay_of) WHERE replay_of IS NOT NULL;
-CREATE INDEX code_executions_session_name ON code_executions (session, started_at, run)
-    WHERE session IS NOT NULL;
-CREATE INDEX code_executions_session_steps ON code_executions (session_run)
-    WHERE session_run IS NOT NULL;
 
 -- ANALYZE would copy samples of the content into pg_statistic, where erasing cannot reach them.
 ALTER TABLE code_executions
