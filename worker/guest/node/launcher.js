@@ -15,9 +15,9 @@ function launch() {
   const { prepareProgram } = require("./program.js");
   const { defineInput, reportAtExit } = require("./reports.js");
 
-  hideLauncher();
   warmUp();
   const request = receiveRequest();
+  hideLauncher();
   Object.assign(process.env, request.env);
   if (needsNewProcess(request)) {
     runInNewProcess(request);
@@ -25,8 +25,12 @@ function launch() {
   // Forks and workers inherit these, and are no spares.
   process.execArgv.length = 0;
   process.argv.splice(1, Infinity, ...request.argv);
+  const hasDependencies = request.options.has("dependencies");
+  if (hasDependencies) {
+    process.env.PATH = `/node_modules/.bin:${process.env.PATH}`;
+  }
   defineInput(request.options.has("input"));
-  const program = prepareProgram(request.argv[0], request.options.get("compiled"));
+  const program = prepareProgram(request.argv[0], request.options.get("compiled"), hasDependencies);
   reportAtExit(program);
 }
 

@@ -12,9 +12,12 @@ const MODULE_SYNTAX =
  * Returns the program: its path and source, whether it is an ES module, and `readResult`,
  * which throws or gives undefined if there is no such variable.
  */
-function prepareProgram(path, compiledPath) {
-  const source = fs.readFileSync(compiledPath ?? path, "utf8").replace(/^\uFEFF/, "");
+function prepareProgram(path, compiledPath, hasDependencies) {
   const isCompiled = compiledPath !== undefined;
+  let source = fs.readFileSync(compiledPath ?? path, "utf8").replace(/^\uFEFF/, "");
+  if (isCompiled && hasDependencies) {
+    source = require("./typescript.js").suitPackages(path, source);
+  }
   const program = {
     path,
     source,

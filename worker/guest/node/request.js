@@ -7,7 +7,7 @@ const LENGTH_SIZE = 4;
 // Carries the job's options into a second process.
 const HANDED_OVER = "SANDQ_COLD_OPTIONS";
 
-/** Says that we are ready, and waits for the job: its argv, env and options. */
+/** Says that we are ready, and waits for the job: its argv, env and options. Inspections come first. */
 function receiveRequest() {
   const options = process.env[HANDED_OVER];
   if (options !== undefined) {
@@ -16,9 +16,21 @@ function receiveRequest() {
     return { argv, env: {}, options: new Map(JSON.parse(options)), isCold: true };
   }
   fs.writeSync(CONTROL_FD, "R");
-  const body = readExactly(readExactly(LENGTH_SIZE).readUInt32LE());
-  fs.closeSync(CONTROL_FD);
-  return parseRequest(body.toString());
+  for (;;) {
+    const request = parseRequest(readExactly(readExactly(LENGTH_SIZE).readUInt32LE()).toString());
+    if (!request.options.has("inspect")) {
+      // Before any of the job's code could speak on it.
+      fs.closeSync(CONTROL_FD);
+      return request;
+    }
+    answer(Buffer.from(require("./inspection.js").inspectProgram(request)));
+  }
+}
+
+function answer(body) {
+  const length = Buffer.alloc(LENGTH_SIZE);
+  length.writeUInt32LE(body.length);
+  fs.writeFileSync(CONTROL_FD, Buffer.concat([length, body]));
 }
 
 function readExactly(size) {
@@ -35,6 +47,8 @@ function readExactly(size) {
 
 function parseRequest(body) {
   const request = { argv: [], env: {}, options: new Map(), isCold: false };
+  // The one option that repeats.
+  request.options.companions = [];
   for (const field of body.split("\0")) {
     const text = field.slice(1);
     if (field[0] === "A") {
@@ -42,6 +56,8 @@ function parseRequest(body) {
     } else if (field[0] === "E") {
       const [name, value] = splitPair(text);
       request.env[name] = value;
+    } else if (field.startsWith("Ocompanion=")) {
+      request.options.companions.push(splitPair(text)[1]);
     } else if (field[0] === "O") {
       request.options.set(...splitPair(text));
     }

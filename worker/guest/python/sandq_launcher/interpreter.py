@@ -8,6 +8,7 @@ import sys
 from . import START_UP_MODULES
 
 PROGRAM = "/sandbox/main.py"
+TOOLS_FOLDER = "/.sandq-tools/python"
 LAUNCHER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 

@@ -6,10 +6,25 @@ import atexit
 import os
 import sys
 
-from . import figures, interpreter, outcome, reports, server, shutdown, spare, warmup
+from . import (
+    dependencies,
+    figures,
+    interpreter,
+    outcome,
+    reports,
+    restricted,
+    server,
+    shutdown,
+    spare,
+    warmup,
+)
 
 # Carries the job's options into a cold interpreter.
 COLD_OPTIONS = "SANDQ_COLD_OPTIONS"
+
+# A cold interpreter's job has been inspected already, and need not pay for this import.
+if COLD_OPTIONS not in os.environ:
+    from . import inspection
 
 
 def launch() -> None:
@@ -25,14 +40,19 @@ def launch() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     cold_options = os.environ.pop(COLD_OPTIONS, None)
-    options = await_job(main) if cold_options is None else cold_options.split(",")
+    options = await_job(main) if cold_options is None else cold_options.split("\n")
     reports.begin(main, has_input="input" in options)
     figures.collector.wanted = "figures" in options
+    if "dependencies" in options:
+        dependencies.activate()
+    if (allowed := restricted.allowed_modules(options)) is not None:
+        restricted.run(allowed, main)
 
 
 def await_job(main: dict[str, object]) -> list[str]:
     """Be the fork server. Return a job's options, in the child that is to run it."""
     warmup.warm_server(os.environ.pop("SANDQ_PRELOAD", "").split(","))
+    inspection.Inspector().inspect_text(warmup.SAMPLE_PROGRAM, ["calls"])
     shadowable = spare.shadowable_names()
     outcome.watch_system_exit()
     shutdown.freeze()
@@ -41,9 +61,11 @@ def await_job(main: dict[str, object]) -> list[str]:
     warmup.reseed()
     spare.announce()
     warmup.rehearse(main, shadowable)
-    request = spare.receive()
+    while "inspect" in (request := spare.receive()).options:
+        spare.answer(inspection.inspect_program(request.argv[0], request.options, request.env))
+    spare.hang_up()
     if spare.needs_cold_start(request, shadowable):
-        env = {**os.environ, **request.env, COLD_OPTIONS: ",".join(request.options)}
+        env = {**os.environ, **request.env, COLD_OPTIONS: "\n".join(request.options)}
         interpreter.exec_python(request.argv, env)
     spare.adopt(request)
     return request.options

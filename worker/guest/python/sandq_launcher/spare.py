@@ -6,6 +6,7 @@ import os
 import sys
 from select import select
 
+from . import dependencies
 from .interpreter import PROGRAM
 from .server import CONTROL_FD
 
@@ -46,9 +47,18 @@ def job_is_waiting() -> bool:
 
 
 def receive() -> Request:
-    body = read_exactly(int.from_bytes(read_exactly(LENGTH_SIZE), "little"))
+    return Request(read_exactly(int.from_bytes(read_exactly(LENGTH_SIZE), "little")))
+
+
+def answer(body: bytes) -> None:
+    left = memoryview(len(body).to_bytes(LENGTH_SIZE, "little") + body)
+    while left:
+        left = left[os.write(CONTROL_FD, left) :]
+
+
+def hang_up() -> None:
+    """Close the channel before any of the job's code could speak on it."""
     os.close(CONTROL_FD)
-    return Request(body)
 
 
 def read_exactly(size: int) -> bytes:
@@ -76,7 +86,8 @@ def needs_cold_start(request: Request, shadowable: frozenset[str]) -> bool:
     for name, value in request.env.items():
         if name.startswith(START_UP_VARIABLES) and os.environ.get(name) != value:
             return True
-    for entry in os.listdir():
+    installed = dependencies.entries() if "dependencies" in request.options else []
+    for entry in (*os.listdir(), *installed):
         stem, _, rest = entry.partition(".")
         if stem in shadowable and rest.rpartition(".")[2] in MODULE_SUFFIXES:
             return True

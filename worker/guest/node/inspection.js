@@ -1,0 +1,229 @@
+// Reports facts about a job's source, for the worker to judge. Runs none of it, and asks nothing
+// of Node's resolver, which would remember what it failed to find.
+
+const fs = require("node:fs");
+const Module = require("node:module");
+const { dirname, join, relative, resolve } = require("node:path");
+const { Scope } = require("./names.js");
+const { parse, parseCompiled } = require("./parser.js");
+const { Walker } = require("./statements.js");
+
+const SANDBOX = "/sandbox";
+const SOURCE = /\.(?:[cm]?[jt]s|[jt]sx|node)$/;
+const PACKAGE = /^(?:@\w[\w.-]*\/)?\w[\w.-]*(?=$|\/)/;
+const MAX_FACTS = 5000;
+const MAX_LINES_PER_NAME = 10;
+const MAX_NAME_LENGTH = 300;
+// A syntax tree takes many times its source, out of the job's memory.
+const MAX_FILE_BYTES = 1 << 20;
+const MAX_TOTAL_BYTES = 8 << 20;
+// A later turn may use what this one only imports.
+const KEEP_IMPORTS = ['--tsconfig-raw={"compilerOptions":{"verbatimModuleSyntax":true}}'];
+
+/** Inspects one turn of a session after another. */
+class Inspector {
+  scope = new Scope();
+  pendingScope = this.scope;
+
+  /** The facts about the source, and the job's other files, as a JSON array. */
+  inspectText(source, options, { file = "main.js", withFiles = true } = {}) {
+    const inspection = new Inspection(options, file, process.env);
+    this.pendingScope = this.scope.copy();
+    inspection.read(
+      file,
+      source.length,
+      () => parse(source, file, KEEP_IMPORTS),
+      this.pendingScope,
+    );
+    return inspection.conclude(withFiles);
+  }
+
+  /** The last text runs, so later ones see its names. */
+  commit() {
+    this.scope = this.pendingScope;
+  }
+}
+
+function inspectProgram({ argv: [path], options, env }) {
+  const file = relative(SANDBOX, path);
+  const inspection = new Inspection(options, file, env);
+  const compiled = options.get("compiled");
+  if (compiled === undefined) {
+    inspection.readFile(file);
+  } else {
+    const parseMain = () => parseCompiled(fs.readFileSync(compiled, "utf8"));
+    inspection.read(file, fs.statSync(path).size, parseMain);
+  }
+  return inspection.conclude(true);
+}
+
+class Inspection {
+  facts = [];
+  lines = new Map();
+  bytesLeft = MAX_TOTAL_BYTES;
+
+  constructor(options, main, env) {
+    this.main = main;
+    this.reportsCalls = options.has("calls");
+    this.companions = (options.companions ?? []).map((pair) => pair.split(":"));
+    this.globalFolders = [...Module.globalPaths, ...(env.NODE_PATH?.split(":") ?? [])];
+    this.files = new Set([main]);
+  }
+
+  conclude(withFiles) {
+    for (const file of withFiles ? listSources("") : []) {
+      this.files.add(file);
+    }
+    // The set grows, as `require` takes a file of any name for JavaScript.
+    for (const file of this.files) {
+      if (this.bytesLeft < 0) {
+        this.add("unreadable", "the job has over 8 MiB of source", file, 1);
+        break;
+      }
+      if (file !== this.main) {
+        this.readFile(file);
+      }
+    }
+    return JSON.stringify(this.facts);
+  }
+
+  add(kind, name, file, line) {
+    const key = `${kind} ${file} ${name}`;
+    const lines = this.lines.get(key) ?? new Set();
+    if (this.facts.length >= MAX_FACTS || lines.size >= MAX_LINES_PER_NAME || lines.has(line)) {
+      return;
+    }
+    this.lines.set(key, lines.add(line));
+    // Otherwise a flood of harmless names would hide what follows it.
+    const isLast = this.facts.length === MAX_FACTS - 1;
+    const fact = isLast
+      ? { kind: "unreadable", name: "it has too many names" }
+      : { kind, name: clean(name) };
+    this.facts.push({ ...fact, file, line });
+  }
+
+  readFile(file) {
+    const path = join(SANDBOX, file);
+    if (file.endsWith(".node")) {
+      this.add("unreadable", "it is compiled code", file, 1);
+    } else {
+      const parseFile = () => parse(fs.readFileSync(path, "utf8").replace(/^\uFEFF/, ""), file);
+      this.read(file, fs.statSync(path).size, parseFile);
+    }
+  }
+
+  read(file, size, parseFile, scope = new Scope()) {
+    if (size > MAX_FILE_BYTES) {
+      return this.add("unreadable", "it is over 1 MiB", file, 1);
+    }
+    this.bytesLeft -= size;
+    try {
+      const { tree, lineAt } = parseFile();
+      const walker = new Walker(scope);
+      walker.walk(tree);
+      this.report(walker, file, (kind, name, at) => this.add(kind, name, file, lineAt(at)));
+    } catch (error) {
+      this.add("unreadable", this.reasonFor(error, file), file, error.line ?? 1);
+    }
+  }
+
+  reasonFor(error, file) {
+    if (error instanceof SyntaxError) {
+      return file === this.main ? "syntax" : "it has a syntax error";
+    }
+    return error instanceof RangeError ? "it is nested too deeply" : error.message;
+  }
+
+  report(walker, file, add) {
+    for (const item of walker.imports) {
+      this.reportImport(item, file, add);
+    }
+    for (const [word, name] of this.companions) {
+      if (walker.words.has(word) && !this.isProvided(name, "require", file)) {
+        add("optional", name, walker.words.get(word));
+      }
+    }
+    for (const [kind, items] of this.reportsCalls
+      ? [
+          ["use", walker.uses],
+          ["path", walker.paths],
+        ]
+      : []) {
+      for (const { name, at } of items) {
+        add(kind, name, at);
+      }
+    }
+  }
+
+  reportImport({ specifier, how, isOptional, at }, file, add) {
+    if (/^[./]/.test(specifier)) {
+      return this.follow(resolve(SANDBOX, dirname(file), specifier));
+    }
+    if (this.reportsCalls) {
+      add("import", specifier.replace(/^node:/, ""), at);
+    }
+    const name = PACKAGE.exec(specifier)?.[0];
+    const isPackage = name !== undefined && !Module.builtinModules.includes(specifier);
+    // What a supplied package lacks is mostly what it can do without.
+    if (isPackage && !/(?:^|\/)node_modules\//.test(file) && !this.isProvided(name, how, file)) {
+      add(isOptional ? "optional" : "missing", name, at);
+    }
+  }
+
+  follow(path) {
+    if (path.startsWith(`${SANDBOX}/`) && !path.endsWith(".json") && isFile(path)) {
+      this.files.add(relative(SANDBOX, path));
+    }
+  }
+
+  isProvided(name, how, file) {
+    // Only `require` looks in the global folders.
+    const folders = how === "require" ? [...this.globalFolders] : [];
+    for (let folder = join(SANDBOX, file); folder !== "/"; ) {
+      folder = dirname(folder);
+      folders.push(join(folder, "node_modules"));
+    }
+    const isIn = (folder) =>
+      [name, `${name}.js`].some((entry) => fs.existsSync(join(folder, entry)));
+    return folders.some(isIn) || name === ownPackageName();
+  }
+}
+
+/** The job's source files under a folder, relative to /sandbox. Mounted volumes are left out. */
+function listSources(folder, device = fs.statSync(SANDBOX).dev) {
+  try {
+    const path = join(SANDBOX, folder);
+    const entries =
+      fs.statSync(path).dev === device ? fs.readdirSync(path, { withFileTypes: true }) : [];
+    return entries.flatMap((entry) => {
+      const file = join(folder, entry.name);
+      if (entry.isDirectory()) {
+        return listSources(file, device);
+      }
+      return entry.isFile() && SOURCE.test(file) ? [file] : [];
+    });
+  } catch {
+    return []; // An earlier turn took away the right to read it.
+  }
+}
+
+function isFile(path) {
+  return fs.existsSync(path) && fs.statSync(path).isFile();
+}
+
+/** A package with `exports` may import itself by name. */
+function ownPackageName() {
+  try {
+    const { name, exports } = JSON.parse(fs.readFileSync(`${SANDBOX}/package.json`, "utf8"));
+    return exports && name;
+  } catch {
+    return undefined;
+  }
+}
+
+/** As text that any JSON parser takes: without a NUL or a lone surrogate. */
+function clean(name) {
+  return Buffer.from(name.slice(0, MAX_NAME_LENGTH)).toString().replaceAll("\0", "?");
+}
+
+module.exports = { Inspector, inspectProgram };

@@ -1,0 +1,151 @@
+"""Reports facts about a job's source, for the worker to judge. Runs none of it."""
+
+from __future__ import annotations
+
+import _ast as ast
+import os
+import sys
+
+from . import providers, restricted
+from .facts import Facts
+from .names import Scope
+from .providers import SANDBOX, Providers
+from .statements import OPTIONAL, Walker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+# A syntax tree takes about a hundred times its source, out of the job's memory.
+MAX_FILE_BYTES = 1 << 20
+MAX_TOTAL_BYTES = 8 << 20
+# The walk takes several frames for each level of the tree.
+RECURSION_LIMIT = 12000
+PARSE_FLAGS = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+
+
+class Inspector:
+    """Inspects a job, or one turn of a session after another."""
+
+    def __init__(self) -> None:
+        self.scope = self.pending_scope = Scope()
+
+    def inspect_text(
+        self,
+        source: str | bytes,
+        options: list[str],
+        file: str = "main.py",
+        with_files: bool = True,
+        env: dict[str, str] | None = None,
+    ) -> bytes:
+        """The facts about the source, and the job's other files, as a JSON array."""
+        # The parser's warnings are for the run to print.
+        stderr, sys.stderr = sys.stderr, None
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(RECURSION_LIMIT)
+        try:
+            inspection = Inspection(options, file, os.environ if env is None else env)
+            self.pending_scope = self.scope.copy()
+            inspection.read(file, source, self.pending_scope)
+            if with_files:
+                inspection.read_other_files()
+            return inspection.conclude()
+        finally:
+            sys.setrecursionlimit(limit)
+            sys.stderr = stderr
+
+    def commit(self) -> None:
+        """The last text runs, so later ones see its names."""
+        self.scope = self.pending_scope
+
+
+def inspect_program(path: str, options: list[str], env: dict[str, str]) -> bytes:
+    file = path.removeprefix(SANDBOX + "/")
+    return Inspector().inspect_text(read_source(file), options, file, env=env)
+
+
+def read_source(file: str) -> bytes:
+    with open(f"{SANDBOX}/{file}", "rb", buffering=0) as source:
+        return source.read(min(os.fstat(source.fileno()).st_size, MAX_FILE_BYTES + 1))
+
+
+class Inspection:
+    def __init__(self, options: list[str], main: str, env: Mapping[str, str]) -> None:
+        self.main = main
+        self.facts = Facts()
+        self.reports_calls = "calls" in options
+        self.allowed = restricted.allowed_modules(options)
+        self.companions = [
+            option.removeprefix("companion=").partition(":")[::2]
+            for option in options
+            if option.startswith("companion=")
+        ]
+        self.files = providers.list_modules()
+        folders = [folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder]
+        self.providers = Providers(self.files, folders, has_volume="dependencies" in options)
+        self.walkers: dict[str, Walker] = {}
+        self.bytes_left = MAX_TOTAL_BYTES
+
+    def read_other_files(self) -> None:
+        for file in self.files:
+            self.facts.file = file
+            if file == self.main:
+                continue
+            if not file.endswith(".py"):
+                self.facts.add("unreadable", "it is compiled code", 1)
+            elif self.bytes_left < 0:
+                self.facts.add("unreadable", "the job has over 8 MiB of source", 1)
+                return
+            else:
+                try:
+                    self.read(file, read_source(file), Scope())
+                except OSError as error:
+                    self.facts.add("unreadable", error.strerror or "it cannot be read", 1)
+
+    def read(self, file: str, source: str | bytes, scope: Scope) -> None:
+        self.facts.file = file
+        self.bytes_left -= len(source)
+        if len(source) > MAX_FILE_BYTES:
+            self.facts.add("unreadable", "it is over 1 MiB", 1)
+            return
+        try:
+            tree = compile(source, "<inspection>", "exec", PARSE_FLAGS, dont_inherit=True)
+            self.walkers[file] = Walker(self.facts, scope, reports_calls=self.reports_calls)
+            self.walkers[file].walk(tree)
+            if self.allowed is not None:
+                for line, message in restricted.refusals(tree, file):
+                    self.facts.add("restricted", message, line)
+        except (SyntaxError, ValueError) as error:
+            why = "syntax" if file == self.main else "it has a syntax error"
+            self.facts.add("unreadable", why, max(getattr(error, "lineno", 1) or 1, 1))
+        except (RecursionError, MemoryError):
+            self.facts.add("unreadable", "it is nested too deeply", 1)
+
+    def conclude(self) -> bytes:
+        changes_path = any(map(may_change_path, self.walkers.values()))
+        for file, walker in self.walkers.items():
+            self.facts.file = file
+            self.report_imports(walker, changes_path=changes_path)
+            for word, module in self.companions:
+                if word in walker.words and self.providers.missing(module):
+                    self.facts.add("optional", module, walker.words[word])
+        return self.facts.to_json()
+
+    def report_imports(self, walker: Walker, *, changes_path: bool) -> None:
+        for item in walker.imports:
+            if self.reports_calls:
+                self.facts.add("import", item.module, item.line)
+            if self.allowed is not None and not restricted.may_import(item.module, self.allowed):
+                self.facts.add("restricted", restricted.refusal_of(item.module), item.line)
+            top = item.module.partition(".")[0]
+            if self.providers.is_own(top, self.facts.file, changes_path=changes_path):
+                continue
+            for name in self.providers.missing(item.module, item.members):
+                self.facts.add("optional" if item.need == OPTIONAL else "missing", name, item.line)
+
+
+def may_change_path(walker: Walker) -> bool:
+    words = walker.words
+    return "addsitedir" in words or (
+        "sys" in words and "path" in words and not words.keys().isdisjoint(("insert", "append"))
+    )

@@ -1,0 +1,113 @@
+"""Whether an import would be found, judged without importing anything."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _frozen_importlib_external import PathFinder
+
+from . import dependencies
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+SANDBOX = "/sandbox"
+MODULE_SUFFIXES = (".py", ".pyc", ".so")
+STANDARD = frozenset((*getattr(sys, "stdlib_module_names", ()), "__main__"))
+# Names that many packages share, so that only the parts after them tell which one is meant.
+NAMESPACES = frozenset((
+    *("google", "azure", "ruamel", "zope", "jaraco", "backports", "opentelemetry"),
+    *("sphinxcontrib", "mpl_toolkits"),
+))  # fmt: skip
+
+
+def list_modules(folder: str = "") -> list[str]:
+    """The job's files that Python could import, relative to /sandbox."""
+    found = []
+    try:
+        entries = sorted(os.scandir(f"{SANDBOX}/{folder}"), key=lambda entry: entry.name)
+    except OSError:
+        return []
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            if not os.path.ismount(entry.path):
+                found += list_modules(f"{folder}{entry.name}/")
+        elif entry.name.endswith(MODULE_SUFFIXES) and entry.is_file():
+            found.append(folder + entry.name)
+    return found
+
+
+class Providers:
+    def __init__(self, files: list[str], more_folders: list[str], *, has_volume: bool) -> None:
+        self.files = set(files)
+        self.search_path = [*(dependencies.folders() if has_volume else ()), *sys.path]
+        self.roots = {""}
+        for folder in more_folders:
+            relative = os.path.relpath(os.path.join(SANDBOX, folder), SANDBOX)
+            if relative.startswith(".."):
+                self.search_path.append(folder)
+            else:
+                self.roots.add(relative + "/")
+        # Each module or package of the job's, and the folders that have one of that name.
+        self.homes: dict[str, set[str]] = {}
+        for file in files:
+            folder = ""
+            for part in file.split("/"):
+                self.homes.setdefault(part.partition(".")[0], set()).add(folder)
+                folder += part + "/"
+
+    def is_own(self, top: str, importer: str, *, changes_path: bool) -> bool:
+        homes = self.homes.get(top)
+        if not homes:
+            return False
+        folder = importer[: importer.rfind("/") + 1]
+        # Outside a package, a file may be run as a script, and then finds its neighbours.
+        is_neighbour = folder in homes and folder + "__init__.py" not in self.files
+        return changes_path or is_neighbour or not homes.isdisjoint(self.roots)
+
+    def missing(self, module: str, members: Iterable[str] = ()) -> list[str]:
+        """The names to report for `from module import members`, the job's files aside."""
+        top, *rest = module.split(".")
+        if top in STANDARD or top in sys.builtin_module_names:
+            return []
+        portions = self.locate(top)
+        if portions is None and top not in NAMESPACES:
+            return [top]
+        if portions == []:
+            return []
+        tails = [[*rest, member] for member in members if member != "*"] or [rest]
+        absent = [tail for tail in tails if portions is None or not holds(portions, tail)]
+        return [".".join((top, *tail)) for tail in absent]
+
+    def locate(self, top: str) -> list[str] | None:
+        """None if absent; a namespace package's folders; or [] for any other module."""
+        cached = set(sys.path_importer_cache)
+        # A folder of data in /sandbox, where that is on the path, would pass for a namespace.
+        path = [folder for folder in self.search_path if folder not in ("", SANDBOX)]
+        spec = PathFinder.find_spec(top, path)
+        portions = list(spec.submodule_search_locations or ()) if spec and not spec.origin else []
+        for folder in set(sys.path_importer_cache) - cached:
+            del sys.path_importer_cache[folder]
+        if spec or top in sys.modules:
+            return portions
+        # An editable install has a finder of its own. That of setuptools would import things.
+        finders = [f for f in sys.meta_path if "editable" in getattr(f, "__module__", "")]
+        return [] if any(finder.find_spec(top, None) for finder in finders) else None
+
+
+def holds(folders: list[str], parts: list[str]) -> bool:
+    """Whether the folders of a namespace package lead to a real package or module."""
+    if not parts:
+        return True
+    inner = []
+    for folder in folders:
+        entries = [entry for entry in os.listdir(folder) if entry.partition(".")[0] == parts[0]]
+        path = f"{folder}/{parts[0]}"
+        if any(entry.endswith(MODULE_SUFFIXES) for entry in entries):
+            return True
+        if os.path.exists(path + "/__init__.py"):
+            return True
+        if os.path.isdir(path):
+            inner.append(path)
+    return bool(inner) and holds(inner, parts[1:])
