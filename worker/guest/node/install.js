@@ -1,0 +1,203 @@
+// Installs npm packages into the volume at /node_modules.
+//
+// stdin is a JSON request: packages, optional, pins, index, token, proxy, ca_file, allow_scripts.
+// stdout is {"resolved": ["name@version"], "bytes": N}. A failure exits with 1 and says why.
+
+const { spawnSync } = require("node:child_process");
+const fs = require("node:fs");
+const { createRequire } = require("node:module");
+const { dirname, join } = require("node:path");
+
+const VOLUME = "/node_modules";
+// npm needs a writable folder above its node_modules, so the volume's top holds only links.
+const PROJECT = `${VOLUME}/.project`;
+const INSTALLED = `${PROJECT}/node_modules`;
+const CACHE = `${VOLUME}/.cache`;
+const SETTINGS = "/tmp/npmrc";
+const NPM_FOLDERS = [
+  join(dirname(process.execPath), "../lib/node_modules/npm"),
+  "/usr/share/nodejs/npm",
+  "/opt/npm/node_modules/npm",
+];
+const REASON_LIMIT = 500;
+
+class InstallError extends Error {}
+
+function main() {
+  const request = JSON.parse(fs.readFileSync(0, "utf8"));
+  process.umask(0o022);
+  try {
+    fs.mkdirSync(INSTALLED, { recursive: true });
+    fs.writeFileSync(SETTINGS, settingsFor(request), { mode: 0o600 });
+    install(request);
+    tidyUp();
+    linkPackages();
+    const resolved = [...new Set(listPackages(INSTALLED))].sort();
+    console.log(JSON.stringify({ resolved, bytes: sizeOf(PROJECT) }));
+  } catch (error) {
+    tidyUp();
+    console.error(withoutSecrets(error.message, request).slice(0, REASON_LIMIT));
+    process.exitCode = 1;
+  }
+}
+
+function install({ packages = [], optional = [], pins = [] }) {
+  if (pins.length > 0) {
+    return installPins(pins, [...packages, ...optional]);
+  }
+  if (!fs.existsSync(`${PROJECT}/package.json`)) {
+    writeManifest({});
+  }
+  if (packages.length > 0) {
+    npmInstall(packages);
+  }
+  for (const spec of optional.filter((item) => !fs.existsSync(join(INSTALLED, split(item)[0])))) {
+    try {
+      npmInstall([spec]);
+    } catch (error) {
+      if (!(error instanceof InstallError)) {
+        throw error;
+      }
+    }
+  }
+}
+
+/** An override with a version in its key applies to each dependency whose range allows it. */
+function installPins(pins, specs) {
+  const semver = createRequire(npmProgram())("semver");
+  const newestFirst = pins.map(split).sort((left, right) => semver.rcompare(left[1], right[1]));
+  const dependencies = {};
+  for (const [name, range] of specs.length > 0 ? specs.map(split) : newestFirst) {
+    const versions = newestFirst.filter((pin) => pin[0] === name).map((pin) => pin[1]);
+    if (versions.length > 0) {
+      dependencies[name] ??= semver.maxSatisfying(versions, range) ?? versions[0];
+    }
+  }
+  const overrides = newestFirst.map(([name, version]) => [`${name}@${version}`, version]);
+  writeManifest({ dependencies, overrides: Object.fromEntries(overrides) });
+  npmInstall([], specs.length > 0 ? specs : pins);
+  // A session may go on to ask for other versions.
+  writeManifest({ dependencies });
+}
+
+/** "@scope/name@1" as its name and its range. */
+function split(spec) {
+  const at = spec.indexOf("@", 1);
+  return at < 0 ? [spec, "*"] : [spec.slice(0, at), spec.slice(at + 1)];
+}
+
+function writeManifest(fields) {
+  fs.writeFileSync(`${PROJECT}/package.json`, JSON.stringify({ private: true, ...fields }));
+}
+
+function settingsFor({ index, token, proxy, ca_file: caFile, allow_scripts: allowScripts }) {
+  const registry = new URL(index || "https://registry.npmjs.org/");
+  const place = `//${registry.host}${registry.pathname.replace(/\/?$/, "/")}`;
+  const login = decodeURIComponent(`${registry.username}:${registry.password}`);
+  const settings = {
+    registry: index && registry.protocol + place,
+    [`${place}:_auth`]: login !== ":" && Buffer.from(login).toString("base64"),
+    [`${place}:_authToken`]: token,
+    proxy,
+    "https-proxy": proxy,
+    cafile: caFile,
+    "ignore-scripts": String(!allowScripts),
+    // npm runs a Git dependency's `prepare` script whatever ignore-scripts says.
+    git: !allowScripts && "/bin/false",
+    cache: CACHE,
+    "logs-dir": "/tmp/npm-logs",
+    "fetch-retry-mintimeout": "1000",
+    "fetch-retry-maxtimeout": "5000",
+  };
+  const given = Object.entries(settings).filter(([, value]) => value);
+  return given.map(([key, value]) => `${key}=${JSON.stringify(value)}\n`).join("");
+}
+
+function npmProgram() {
+  const program = NPM_FOLDERS.map((folder) => `${folder}/bin/npm-cli.js`).find(fs.existsSync);
+  if (program === undefined) {
+    throw new Error("the image has no npm");
+  }
+  return program;
+}
+
+function npmInstall(specs, blamed = specs) {
+  const flags = [
+    "--save-exact",
+    "--no-package-lock",
+    "--no-audit",
+    "--no-fund",
+    "--loglevel=error",
+  ];
+  flags.push(
+    "--no-update-notifier",
+    "--no-color",
+    `--userconfig=${SETTINGS}`,
+    `--prefix=${PROJECT}`,
+  );
+  const { status, signal, stderr, error } = spawnSync(
+    process.execPath,
+    [npmProgram(), "install", ...flags, "--", ...specs],
+    { cwd: PROJECT, encoding: "utf8", stdio: ["ignore", "ignore", "pipe"], maxBuffer: 16 << 20 },
+  );
+  if (status !== 0) {
+    const reason = reasonIn(stderr ?? "") || error?.message || `npm ended with ${signal ?? status}`;
+    const named = blamed.filter((spec) => reason.includes(split(spec)[0]));
+    throw new InstallError(`${(named.length > 0 ? named : blamed).join(", ")}: ${reason}`);
+  }
+}
+
+function reasonIn(output) {
+  const lines = output.split("\n").map((line) => line.replace(/^npm (?:ERR!|error) ?/, "").trim());
+  const isNoise = (line) =>
+    /^(?:$|code |errno |syscall |\d+$|A complete log|\/tmp\/npm-logs)/.test(line);
+  return lines
+    .filter((line) => !isNoise(line))
+    .slice(0, 2)
+    .join(" ");
+}
+
+function withoutSecrets(text, { index, proxy, token }) {
+  const logins = [index, proxy].map((url) => /\/\/([^/]*)@/.exec(url ?? "")?.[1]);
+  const secrets = [token, ...logins, ...logins.map((login) => login?.split(":").at(-1))];
+  return secrets.filter(Boolean).reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
+}
+
+/** npm's own record names the registry, and jobs can read the volume. */
+function tidyUp() {
+  for (const path of [CACHE, SETTINGS, `${INSTALLED}/.package-lock.json`]) {
+    fs.rmSync(path, { recursive: true, force: true });
+  }
+}
+
+function linkPackages() {
+  for (const name of fs.readdirSync(INSTALLED)) {
+    if (!fs.lstatSync(join(VOLUME, name), { throwIfNoEntry: false })) {
+      fs.symlinkSync(`.project/node_modules/${name}`, join(VOLUME, name));
+    }
+  }
+}
+
+function listPackages(folder) {
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder) : [];
+  return names.flatMap((entry) => {
+    const path = join(folder, entry);
+    if (entry.startsWith("@")) {
+      return listPackages(path);
+    }
+    if (entry.startsWith(".") || !fs.existsSync(`${path}/package.json`)) {
+      return [];
+    }
+    const manifest = fs.readFileSync(`${path}/package.json`, "utf8").replace(/^\uFEFF/, "");
+    const { name, version } = JSON.parse(manifest);
+    return [`${name}@${version}`, ...listPackages(`${path}/node_modules`)];
+  });
+}
+
+function sizeOf(path) {
+  const stat = fs.lstatSync(path);
+  const inner = stat.isDirectory() ? fs.readdirSync(path) : [];
+  return inner.reduce((sum, name) => sum + sizeOf(join(path, name)), stat.blocks * 512);
+}
+
+main();
