@@ -4,6 +4,7 @@ import select
 import socket
 import ssl
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -27,11 +28,12 @@ def shut_down(*sockets: socket.socket) -> None:
             each.shutdown(socket.SHUT_RDWR)
 
 
-def pump(source: socket.socket, sink: socket.socket, inspect=lambda data: None) -> None:
+def pump(source: socket.socket, sink: socket.socket, inspect: Callable[[bytes], None]) -> None:
     try:
         while data := source.recv(65536):
             inspect(data)
             sink.sendall(data)
+        inspect(b"")
         # A half-close is how an attached container sees the end of its input.
         sink.shutdown(socket.SHUT_WR)
     except OSError:
@@ -49,6 +51,7 @@ class Forwarder:
         self._listener = None
         self._acceptor = None
         self._marker: bytes | None = None
+        self._frozen = False
         self._stalled = threading.Event()
         self._flowing = threading.Event()
         self.restore()
@@ -67,6 +70,11 @@ class Forwarder:
         self._flowing.clear()
         self._marker = marker
 
+    def freeze(self) -> None:
+        """Carry nothing either way, and close nothing, as a broken network does."""
+        self._flowing.clear()
+        self._frozen = True
+
     def await_stall(self, timeout: float = 60) -> None:
         assert self._stalled.wait(timeout), f"nobody sent {self._marker!r} within {timeout} s"
 
@@ -83,7 +91,7 @@ class Forwarder:
         self._end_stall()
 
     def restore(self) -> None:
-        """End a stall, and accept connections again on the same port."""
+        """End a stall or a freeze, and accept connections again on the same port."""
         self._end_stall()
         if self._listener is not None:
             return
@@ -94,9 +102,15 @@ class Forwarder:
 
     def _end_stall(self) -> None:
         self._marker = None
+        self._frozen = False
         self._flowing.set()
 
+    def _hold_if_frozen(self, _data: bytes) -> None:
+        if self._frozen:
+            self._flowing.wait()
+
     def _hold_if_marked(self, data: bytes) -> None:
+        self._hold_if_frozen(data)
         if (marker := self._marker) and marker in data:
             self._stalled.set()
             self._flowing.wait()
@@ -118,7 +132,7 @@ class Forwarder:
         threading.Thread(target=self._relay, args=[near, far], daemon=True).start()
 
     def _relay(self, near: socket.socket, far: socket.socket) -> None:
-        backwards = threading.Thread(target=pump, args=[far, near], daemon=True)
+        backwards = threading.Thread(target=pump, args=[far, near, self._hold_if_frozen], daemon=True)
         backwards.start()
         pump(near, far, self._hold_if_marked)
         # Ends with the connection, so with cut() at the latest.
