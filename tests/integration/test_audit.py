@@ -125,7 +125,7 @@ def test_stats_count_and_time_each_group(history):
 def test_pages_neither_lose_nor_repeat_a_run(crowd):
     everything = [str(n) for n in range(1300, 0, -1)]
     assert ids(crowd, "list", "--limit", "0") == everything
-    assert ids(crowd, "list", "--limit", "1000") == everything[:1000]
+    assert ids(crowd, "list", "--limit", "1000", "--status", "ok") == everything[:1000]
     assert ids(crowd, "export", "--limit", "3") == ["1298", "1299", "1300"]
 
 

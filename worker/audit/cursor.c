@@ -15,7 +15,7 @@ static void mark_place(struct cursor *cursor, const struct db_rows *rows, size_t
     cursor->after_run = db_cell_int(rows, row, RECORD_RUN);
 }
 
-/* All but the LIMIT. The order names `e`, since `run` alone would mean the column cast to text. */
+/* All but the LIMIT. */
 static struct query page_query(const struct cursor *cursor, bool oldest_first, bool with_content)
 {
     struct query query = query_begin("SELECT ");
@@ -29,8 +29,7 @@ static struct query page_query(const struct cursor *cursor, bool oldest_first, b
         query_add_value(&query, ", ", db_int(cursor->after_run));
         query_add(&query, ")");
     }
-    query_add(&query, oldest_first ? " ORDER BY e.started_at, e.run"
-                                   : " ORDER BY e.started_at DESC, e.run DESC");
+    query_add_order(&query, cursor->filter, oldest_first);
     return query;
 }
 

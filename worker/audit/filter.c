@@ -48,16 +48,11 @@ static const char *array_of(struct strings texts, struct arena *arena)
     return arena_copy(arena, buf_span(&array));
 }
 
-/* With a plain "=", the column's index also gives the order, so a listing reads only its page. */
 static void add_choice(struct query *query, const char *column, struct strings values)
 {
     buf_printf(&query->sql, " AND %s = ", column);
-    if (values.count == 1) {
-        query_add_value(query, "", db_text(values.items[0]));
-    } else {
-        query_add_value(query, "ANY (", db_text(array_of(values, &query->arena)));
-        query_add(query, ")");
-    }
+    query_add_value(query, "ANY (", db_text(array_of(values, &query->arena)));
+    query_add(query, ")");
 }
 
 static void add_time(struct query *query, const char *sql, int64_t wall_ms)
@@ -79,6 +74,23 @@ void query_add_selection(struct query *query, const struct audit_filter *filter)
         add_time(query, " AND started_at < ", filter->until_wall_ms);
     if (filter->without_replays)
         query_add(query, " AND replay_of IS NULL");
+}
+
+/* For a common value the planner would walk the index of time, expecting matches at once, and read
+ * the whole table if they all lie at its far end. So a column that has one value leads the order:
+ * that changes no row's place, but only the column's own index provides it. (With "=" in place of
+ * "= ANY", the planner would see through this.) The `e.` is since a bare name could mean a
+ * selected column, which is text. */
+void query_add_order(struct query *query, const struct audit_filter *filter, bool oldest_first)
+{
+    const char *direction = oldest_first ? "ASC" : "DESC";
+    size_t key = 0;
+    while (key < FILTER_KEY_COUNT && filter->values[key].count != 1)
+        key++;
+    query_add(query, " ORDER BY ");
+    if (key < FILTER_KEY_COUNT)
+        buf_printf(&query->sql, "e.%s %s, ", columns[key], direction);
+    buf_printf(&query->sql, "e.started_at %s, e.run %s", direction, direction);
 }
 
 struct db_rows *query_run(struct db *db, const struct query *query, struct error *err)

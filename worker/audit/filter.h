@@ -5,6 +5,7 @@
 #include "common/arena.h"
 #include "common/buf.h"
 
+/* Those that tend to leave the fewest runs come first. */
 enum filter_key {
     FILTER_RUN,
     FILTER_ID,
@@ -42,6 +43,8 @@ void query_add(struct query *query, const char *sql);
 void query_add_value(struct query *query, const char *sql, struct db_value value);
 /* Adds FROM and WHERE; further conditions may follow, each starting with AND. */
 void query_add_selection(struct query *query, const struct audit_filter *filter);
+/* Adds ORDER BY, for the order of the runs' start. */
+void query_add_order(struct query *query, const struct audit_filter *filter, bool oldest_first);
 /* NULL on failure. */
 MUST_CHECK struct db_rows *query_run(struct db *db, const struct query *query, struct error *err);
 void query_free(struct query *query);

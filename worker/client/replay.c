@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "audit/cursor.h"
+#include "client/cancel.h"
 #include "client/replay_lane.h"
 #include "common/clock.h"
+#include "common/log.h"
 #include "common/thread.h"
 
 enum {
@@ -120,10 +122,26 @@ static bool replay_all(struct driver *driver, struct error *err)
     }
 }
 
+static void cancel_lanes(const struct driver *driver, const struct config *config)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct cancellation *items = arena_alloc(&arena, driver->lane_count * sizeof *items);
+    size_t count = 0;
+    for (size_t i = 0; i < driver->lane_count; i++) {
+        const struct lane *lane = &driver->lanes[i];
+        struct replay_name id = replay_name(&driver->replay, lane->tag);
+        if (lane->tag && lane->original)
+            items[count++].request =
+                (struct cancel_request){lane->tenant, arena_copy(&arena, span_of(id.text))};
+    }
+    struct error err = {0};
+    if (count && !cancel_jobs(config, items, count, &err))
+        log_warn("cannot cancel the jobs that were sent: %s", err.message);
+}
+
 /* A session that cannot be closed now ends by its idle timeout. */
 static void abandon_lanes(struct driver *driver)
 {
-    db_set_timeout(driver->replay.db, CLOSING_MS);
     for (size_t i = 0; i < driver->lane_count; i++)
         lane_abandon(&driver->replay, &driver->lanes[i]);
     struct error ignored = {0};
@@ -146,6 +164,7 @@ bool replay_runs(const struct config *config, struct db *db, const struct replay
     };
     text_format(driver.replay.name, sizeof driver.replay.name, "%016" PRIx64, random_u64());
     bool ok = replay_all(&driver, err);
+    cancel_lanes(&driver, config);
     abandon_lanes(&driver);
     for (size_t i = 0; i < driver.lane_count; i++)
         lane_free(&driver.lanes[i]);

@@ -2,16 +2,9 @@
 
 #include <inttypes.h>
 
-#include "audit/claims.h"
-#include "common/log.h"
-
-struct name {
-    char text[64];
-};
-
-static struct name name_of(const struct replay *replay, uint64_t number)
+struct replay_name replay_name(const struct replay *replay, uint64_t number)
 {
-    struct name name;
+    struct replay_name name;
     text_format(name.text, sizeof name.text, "replay-%s-%" PRIu64, replay->name, number);
     return name;
 }
@@ -42,8 +35,8 @@ static struct skip send_job(struct replay *replay, struct lane *lane, const stru
                             int64_t original)
 {
     uint64_t tag = ++replay->last_tag;
-    struct name id = name_of(replay, tag);
-    struct name session = name_of(replay, (uint64_t)lane->session_run);
+    struct replay_name id = replay_name(replay, tag);
+    struct replay_name session = replay_name(replay, (uint64_t)lane->session_run);
     struct replay_target target = {id.text, original, .session = lane->steps ? session.text : NULL};
     AUTO_BUF struct buf job = {.max = MIB};
     if (source) {
@@ -171,16 +164,8 @@ void lane_abandon(struct replay *replay, struct lane *lane)
 {
     if (lane->tag && !lane->original)
         return;
-    if (lane->tag) {
-        /* The database stops a job that is queued, and the broker hastens one that is running. */
-        struct name id = name_of(replay, lane->tag);
-        struct error err = {0};
-        char state[32];
-        bool noted = audit_cancel(replay->db, lane->tenant, id.text, state, &err);
-        if (!client_cancel(replay->client, &(struct cancel_request){lane->tenant, id.text}, &err) &&
-            !noted)
-            log_warn("cannot cancel %s: %s", id.text, err.message);
-    }
+    if (lane->tag)
+        client_forget(replay->client, lane->tag);
     lane->tag = 0;
     end_session(replay, lane);
 }

@@ -14,6 +14,12 @@ struct replay {
     uint64_t last_tag;
 };
 
+/* The id of the job with that tag, or the new name of the session that that run opened. */
+struct replay_name {
+    char text[64];
+};
+struct replay_name replay_name(const struct replay *replay, uint64_t number);
+
 /* Start with {0}. */
 struct lane {
     uint64_t tag; /* Of the job in flight. 0 if the lane is free. */
@@ -34,7 +40,6 @@ MUST_CHECK bool lane_start(struct replay *replay, struct lane *lane, const struc
 MUST_CHECK bool lane_take_result(struct replay *replay, struct lane *lane, struct span result,
                                  struct error *err);
 
-/* Cancels the job in flight, as far as that can be done. The lane stays busy only if it has sent
- * a job to close its session. */
+/* Stops waiting for its run. The lane stays busy only with a job that closes its session. */
 void lane_abandon(struct replay *replay, struct lane *lane);
 void lane_free(struct lane *lane);
