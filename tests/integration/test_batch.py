@@ -252,7 +252,10 @@ def test_results_behind_a_slow_job_do_not_fill_the_memory(deployment):
 def test_draws_a_bar_on_a_terminal(sandq, tmp_path):
     (tmp_path / "jobs").write_text(lines(bash(""), bash("sleep 1")))
     ours, theirs = pty.openpty()
-    with started(sandq, "--in-flight", 1, tmp_path / "jobs", stderr=theirs), open(ours, "rb") as tty:
+    with (
+        started(sandq, "--in-flight", 1, tmp_path / "jobs", stderr=theirs),
+        open(ours, "rb") as tty,
+    ):
         os.close(theirs)
         shown = b""
         with suppress(OSError):  # How a terminal tells of its end.

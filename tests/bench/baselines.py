@@ -1,0 +1,121 @@
+"""The other ways to run a program: a container a job, `docker exec`, and a bare subprocess."""
+
+import io
+import tarfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from harness import engine_address
+
+from . import engine
+from .report import Samples
+from .stage import Stage, check, cycled, output_of, tool
+
+
+def timed(action: Callable[[], None], count: int, at_once: int = 1) -> Samples:
+    def once(_) -> tuple[float, float]:
+        start = time.perf_counter()
+        action()
+        return start, time.perf_counter()
+
+    action()
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        return list(pool.map(once, range(count)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Baselines:
+    """Copies its image and settings from the container in which sandq runs `job`."""
+
+    def __init__(self, stage: Stage, job: dict) -> None:
+        self._stage = stage
+        self._job = job
+
+    @cached_property
+    def settings(self) -> dict:
+        deployment = self._stage.deployment
+        image = check(deployment.call(self._job))["image"]
+        found = (engine.call("GET", f"/containers/{each}/json") for each in deployment.containers())
+        model = next((each for each in found if each["Image"] == image), None)
+        assert model, "the worker has no warm container to take the settings from"
+        host = model["HostConfig"] | {"AutoRemove": False, "Mounts": []}
+        return {"Image": image, "Env": model["Config"]["Env"], "HostConfig": host, "User": "65534"}
+
+    def container_a_job(self, argv: list[str], count: int, at_once: int = 1) -> Samples:
+        """Create, attach, start, wait and remove. The program must print 1."""
+        body = self.settings | {"Cmd": argv}
+
+        def run() -> None:
+            path = f"/containers/{engine.call('POST', '/containers/create', body)['Id']}"
+            try:
+                with engine.request("POST", f"{path}/attach?stream=1&stdout=1&stderr=1") as stream:
+                    engine.call("POST", f"{path}/start")
+                    output = engine.read_output(stream)
+                code = engine.call("POST", f"{path}/wait")["StatusCode"]
+            finally:
+                engine.call("DELETE", f"{path}?force=1")
+            assert (code, output) == (0, "1\n"), output
+
+        return timed(run, self._stage.count(count, max(at_once, 2)), at_once)
+
+    def docker_exec(self, argv: list[str], count: int) -> Samples:
+        """The program must print 1."""
+        container = self._start(self.settings)
+        body = {"Cmd": argv, "AttachStdout": True, "AttachStderr": True}
+
+        def run() -> None:
+            path = f"/exec/{engine.call('POST', f'/containers/{container}/exec', body)['Id']}"
+            with engine.request("POST", f"{path}/start", {"Detach": False}) as stream:
+                output = engine.read_output(stream)
+            assert (engine.call("GET", f"{path}/json")["ExitCode"], output) == (0, "1\n"), output
+
+        return timed(run, self._stage.count(count))
+
+    def bare(
+        self, files: dict[str, str], commands: list[list[str]], count: int, at_once=1, gap_ms=0
+    ) -> Samples:
+        """Run the commands in turn, in /sandbox with those files. Each must exit with 0."""
+        enter = ("docker", "--host", engine_address(), "exec", "--interactive", self._unlimited)
+        contents = {name: text.encode() for name, text in files.items()}
+        contents["spawner"] = tool("spawner").read_bytes()
+        output_of(*enter, "tar", "-x", input=archive(contents))
+
+        def run(times: int) -> Samples:
+            lines = "".join("\t".join(argv) + "\n" for argv in cycled(commands, times))
+            output = output_of(*enter, "./spawner", str(at_once), str(gap_ms), input=lines.encode())
+            pairs = map(bytes.split, output.splitlines())
+            return [(int(start) / 1e6, int(end) / 1e6) for start, end in pairs]
+
+        run(1)
+        return run(self._stage.count(count, max(at_once, 3)))
+
+    @cached_property
+    def _unlimited(self) -> str:
+        places = dict.fromkeys(self.settings["HostConfig"]["Tmpfs"], "exec,mode=1777")
+        host = {"NetworkMode": "none", "Tmpfs": places}
+        return self._start(
+            self.settings | {"HostConfig": host, "WorkingDir": "/sandbox", "User": ""}
+        )
+
+    def _start(self, settings: dict) -> str:
+        # It ends by itself, should the benchmark be killed.
+        host = settings["HostConfig"] | {"AutoRemove": True}
+        body = settings | {"Cmd": ["sleep", "1800"], "HostConfig": host}
+        container = engine.call("POST", "/containers/create", body)["Id"]
+        self._stage.callback(engine.call, "DELETE", f"/containers/{container}?force=1")
+        engine.call("POST", f"/containers/{container}/start")
+        return container
+
+
+def archive(contents: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, data in contents.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(data), 0o755
+            tar.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()

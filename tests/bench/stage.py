@@ -1,0 +1,120 @@
+"""What a topic measures on: a deployment of its own, and ways to time jobs through it."""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import subprocess
+import tempfile
+import uuid
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from harness import Deployment, Services, Worker
+from harness.paths import sandq_binary
+
+from .report import Samples
+
+SLOTS = 2 * len(os.sched_getaffinity(0))
+"""The worker's default, and so the baselines' concurrency too."""
+BUSY = 4 * SLOTS
+"""Jobs in flight that leave no slot waiting for the broker."""
+TIMEOUT_S = 600
+PRINT = {"language": "python", "code": "print(1)"}
+
+
+def tool(name: str) -> Path:
+    return sandq_binary().with_name(name)
+
+
+def cycled(items: list, count: int) -> list:
+    return list(itertools.islice(itertools.cycle(items), count))
+
+
+def output_of(*argv, **options) -> bytes:
+    done = subprocess.run(argv, capture_output=True, timeout=TIMEOUT_S, check=False, **options)
+    errors = done.stderr[-250:].decode(errors="replace")
+    assert done.returncode == 0, f"{Path(argv[0]).name} failed: {errors}"
+    return done.stdout
+
+
+def memory_mb(pid: int, kind: str = "VmRSS") -> float:
+    return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def check(result: dict, stdout: str | None = None) -> dict:
+    """A job that failed, or was not really run, must never count as a fast one."""
+    why = result.get("error") or result.get("stderr", "")[-200:]
+    assert result.get("status") == "ok", f"{result.get('status', 'refused')}: {why}"
+    assert not result.get("duplicate") and not result.get("truncated"), "stored, or cut"
+    assert result.get("passed", True), "a case failed"
+    assert stdout in (None, result["stdout"]), f"it printed {result['stdout'][:80]!r}"
+    return result
+
+
+class Stage(ExitStack):
+    def __init__(self, services: Services, options: argparse.Namespace) -> None:
+        super().__init__()
+        self.quick: bool = options.quick
+        self.programs: list[str] = options.programs
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="sandq-bench.")))
+        self.deployment = self.enter_context(closing(Deployment(services, self.folder)))
+
+    def count(self, full: int, quick: int = 3) -> int:
+        return min(quick, full) if self.quick else full
+
+    def start_worker(self, **env: str) -> Worker:
+        return self.deployment.start_worker(env={"SANDQ_CONCURRENCY": SLOTS, **env})
+
+    def spawn(self, *argv, env: dict | None = None, **streams) -> subprocess.Popen:
+        """Start a process that is killed when the topic ends."""
+        process = subprocess.Popen(argv, env=self.deployment.environment(env), **streams)
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def write_jobs(self, jobs: list[dict]) -> Path:
+        name = uuid.uuid4().hex
+        path = self.folder / f"{name}.jsonl"
+        with path.open("w") as file:
+            for number, job in enumerate(jobs):
+                print(json.dumps(job | {"id": f"{name}-{number}"}), file=file)
+        return path
+
+    def send(self, jobs: list[dict], in_flight=1, gap_ms=0, gateway=None, stdout=None) -> Samples:
+        """Time each job from publish to result. It must end well, and print `stdout` if given."""
+        argv = [tool("timer"), str(in_flight), str(gap_ms), *([gateway.url] if gateway else [])]
+        env = self.deployment.environment(gateway and gateway.env)
+        # Into a file, so that this process sleeps while the jobs run.
+        with self.write_jobs(jobs).open() as source, tempfile.TemporaryFile() as sink:
+            done = subprocess.run(
+                argv,
+                stdin=source,
+                stdout=sink,
+                stderr=subprocess.PIPE,
+                env=env,
+                timeout=TIMEOUT_S,
+                check=False,
+            )
+            assert done.returncode == 0, done.stderr.decode(errors="replace")
+            sink.seek(0)
+            return read_samples(sink, len(jobs), stdout)
+
+    def time(self, jobs: dict | list[dict], count: int, in_flight=1, **options) -> Samples:
+        """As `send`, with the jobs in turn, once the containers that they need have started."""
+        jobs = jobs if isinstance(jobs, list) else [jobs]
+        warm_up = cycled(jobs, self.count(max(in_flight, min(count // 10, 100), 2), 2))
+        self.send(warm_up, in_flight, **options)
+        return self.send(cycled(jobs, self.count(count, max(in_flight, 3))), in_flight, **options)
+
+
+def read_samples(lines, count: int, stdout: str | None) -> Samples:
+    samples = []
+    for line in lines:
+        start_us, end_us, result = line.split(b" ", 2)
+        assert result.startswith(b"{"), f"not a result: {result[:100]!r}"
+        check(json.loads(result), stdout)
+        samples.append((int(start_us) / 1e6, int(end_us) / 1e6))
+    assert len(samples) == count, f"{len(samples)} results for {count} jobs"
+    return samples

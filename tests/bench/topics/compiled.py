@@ -1,0 +1,61 @@
+"""Compiled languages, beside the same compiler and run without sandq."""
+
+import json
+import re
+import shlex
+import subprocess
+
+from harness import ROOT, docker
+
+from ..baselines import Baselines
+from ..report import FAILURES, Report
+from ..stage import Stage
+
+# The program, and how many of it make a round.
+PROGRAMS = {
+    "c": ('#include <stdio.h>\nint main(void) { puts("1"); }', 15),
+    "cpp": ("#include <iostream>\nint main() { std::cout << 1 << '\\n'; }", 4),
+    "go": ('package main\nimport "fmt"\nfunc main() { fmt.Println(1) }', 5),
+    "rust": ('fn main() { println!("1"); }', 5),
+}
+
+
+def language_row(language: str) -> dict:
+    table = (ROOT / "config/languages.cfg").read_text()
+    row = re.search(rf"^    {language} = {{$(.*?)^    }};", table, re.MULTILINE | re.DOTALL)
+    assert row, f"config/languages.cfg has no {language}"
+    pairs = re.findall(r'^ *(\w+) = (".*?"|\[.*?\]);$', row[1], re.MULTILINE | re.DOTALL)
+    return {key: json.loads(value) for key, value in pairs}
+
+
+def ensure_image(image: str, quick: bool) -> None:
+    if not docker("images", "--quiet", image):
+        recipe = image.rpartition("/")[2]
+        assert not quick, f"--quick builds no image: run `scripts/dev image {recipe}`"
+        subprocess.run([ROOT / "scripts/dev", "image", recipe], check=True, timeout=3600)
+
+
+def measure_language(stage: Stage, report: Report, language: str) -> None:
+    code, count = PROGRAMS[language]
+    row = language_row(language)
+    ensure_image(row["image"], stage.quick)
+    job = {"language": language, "code": code}
+    others = Baselines(stage, job)
+    argv = ["sh", "-c", f"{shlex.join(row['compile'])} && exec {shlex.join(row['run'])}"]
+    ours, bare = report.compare(
+        {
+            f"sandq, {language}": lambda: stage.time(job, count, stdout="1\n"),
+            f"bare, {language}": lambda: others.bare({row["file"]: code}, [argv], count),
+        },
+        rounds=2,
+    )
+    report.target(f"{language}: times the bare time", ours.p50_ms / bare.p50_ms, "<=", 1.25)
+
+
+def measure(stage: Stage, report: Report) -> None:
+    stage.start_worker()
+    for language in PROGRAMS:
+        try:
+            measure_language(stage, report, language)
+        except FAILURES as error:
+            report.fail(language, error)

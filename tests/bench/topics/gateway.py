@@ -1,0 +1,67 @@
+"""What HTTP adds to the queue, and what waiting requests cost the gateway."""
+
+import resource
+import secrets
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import Worker, wait_until
+from harness.paths import sandq_binary
+
+from ..report import Report
+from ..stage import BUSY, PRINT, Stage, memory_mb
+
+
+class Gateway:
+    def __init__(self, stage: Stage) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}/v1/jobs"
+        self.env = {"SANDQ_API_KEY": secrets.token_hex(24)}
+        log_path = stage.folder / "gateway.log"
+        argv = (sandq_binary(), "gateway", "--listen", f"127.0.0.1:{port}")
+        with log_path.open("wb") as log:
+            self.process = stage.spawn(*argv, env=self.env, stderr=log)
+
+        def listens() -> bool:
+            assert self.process.poll() is None, f"the gateway ended: {log_path.read_text()[:200]}"
+            with socket.socket() as client:
+                return client.connect_ex(("127.0.0.1", port)) == 0
+
+        wait_until(listens, 60, "the gateway to listen")
+
+
+def memory_while_waiting(stage: Stage, gateway: Gateway, worker: Worker, count: int) -> float:
+    """With no worker, every request waits. A new one then answers them all."""
+    worker.stop()
+    client = stage.deployment.client()
+    with ThreadPoolExecutor(1) as background:
+        sending = background.submit(stage.send, [PRINT] * count, count, gateway=gateway)
+        try:
+            wait_until(lambda: sending.done() or client.depth() >= count, 60, "requests to queue")
+            resident = memory_mb(gateway.process.pid)
+        finally:
+            stage.start_worker()
+        sending.result()
+    return resident
+
+
+def measure(stage: Stage, report: Report) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    worker = stage.start_worker()
+    gateway = Gateway(stage)
+
+    def both(kind: str, count: int, in_flight: int):
+        def through(way: Gateway | None):
+            return lambda: stage.time(PRINT, count, in_flight, gateway=way, stdout="1\n")
+
+        return report.compare({f"queue, {kind}": through(None), f"HTTP, {kind}": through(gateway)})
+
+    queue, http = both("one at a time", 200, 1)
+    report.target("times the queue's median", http.p50_ms / queue.p50_ms, "<=", 1.25)
+    queue, http = both("busy", 400, BUSY)
+    report.target("share of the queue's throughput", http.per_second / queue.per_second, ">=", 0.8)
+    count = stage.count(1000, 50)
+    resident = memory_while_waiting(stage, gateway, worker, count)
+    report.target(f"MB resident, {count:,} requests waiting", resident, "<", 64)
