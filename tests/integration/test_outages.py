@@ -146,12 +146,14 @@ def test_workers_leave_a_broker_that_has_gone_silent(fleet, deployment):
     addresses = f"{silent.url},{deployment.services.amqp_url}"
     settings = {"SANDQ_AMQP_URL": addresses, "SANDQ_AMQP_HEARTBEAT_S": 2}
     workers = [fleet.start_busy(**settings) for _ in range(2)]
+    connections = silent.accepted
 
     silent.freeze()
 
     for worker in workers:
         worker.wait_for_log("consuming jobs", count=2)
     fleet.finish()
+    assert silent.accepted == connections, "a worker went back to the silent address first"
     assert [fleet.attempts(job_id) for job_id in fleet.jobs] == [["ok"], ["ok"]]
 
 

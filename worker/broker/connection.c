@@ -8,6 +8,9 @@
 
 enum { FRAME_MAX = 131072, CONNECT_TIMEOUT_S = 5, CALL_TIMEOUT_S = 30, MAX_ADDRESSES = 32 };
 
+/* Which address to try first, modulo their number. */
+static atomic_size_t preferred;
+
 amqp_table_entry_t entry_text(const char *key, const char *value)
 {
     return (amqp_table_entry_t){amqp_cstring_bytes(key),
@@ -34,6 +37,10 @@ bool check_status(struct broker *broker, int status, struct error *err)
 {
     if (status == AMQP_STATUS_OK)
         return true;
+    /* A node that has gone silent would take seconds to fail again, so it is tried last. */
+    size_t own = broker->address;
+    if (status == AMQP_STATUS_HEARTBEAT_TIMEOUT)
+        atomic_compare_exchange_strong(&preferred, &own, own + 1);
     broker->healthy = false;
     return error_set(err, ERR_UNAVAILABLE, "%s", amqp_error_string2(status));
 }
@@ -167,7 +174,6 @@ static size_t parse_addresses(char *urls, struct amqp_connection_info addresses[
 
 struct broker *broker_connect(const struct config *config, const char *role, struct error *err)
 {
-    static atomic_size_t last_good;
     struct amqp_connection_info addresses[MAX_ADDRESSES];
     AUTO_FREE char *urls = must_strdup(config->amqp.url);
     size_t count = parse_addresses(urls, addresses);
@@ -177,10 +183,10 @@ struct broker *broker_connect(const struct config *config, const char *role, str
                      "no query and with %%-escapes in the password (for a private broker: "
                      "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`)",
                      *config->amqp.url ? "the broker's address is malformed" : "no broker is set");
-    for (size_t i = 0, first = last_good; i < count; i++) {
+    for (size_t i = 0, first = preferred; i < count; i++) {
         struct broker *broker = connect_to(config, &addresses[(first + i) % count], role, err);
         if (broker) {
-            last_good = (first + i) % count;
+            preferred = broker->address = (first + i) % count;
             return broker;
         }
     }

@@ -20,6 +20,7 @@ struct broker {
     const struct config *config;
     bool healthy;
     int socket; /* A copy, since the library closes its own whenever it sees fit. */
+    size_t address; /* Its place among the configured ones. */
     char user[NAME_SIZE];
     uint64_t published;
     struct broker_event arriving; /* A message whose frames have not all come. */

@@ -45,6 +45,7 @@ class Forwarder:
 
     def __init__(self, target: str) -> None:
         self.port = 0
+        self.accepted = 0
         self._target = target
         self._lock = threading.Lock()
         self._sockets: set[socket.socket] = set()
@@ -128,6 +129,7 @@ class Forwarder:
             near.close()
             return
         with self._lock:
+            self.accepted += 1
             self._sockets |= {near, far}
         threading.Thread(target=self._relay, args=[near, far], daemon=True).start()
 
