@@ -14,15 +14,28 @@ recipe_lines() {
 
 recipe_values() { recipe_lines "$1" | sed -n "s/^$2: *//p"; }
 
-recipe_hash() { recipe_lines "$1" | sha256sum | cut -c1-12; }
+recipe_files() {
+    local file
+    for file in $(recipe_values "$1" files); do echo "$ROOT/config/images/$file"; done
+}
+
+recipe_hash() {
+    { recipe_lines "$1" && recipe_files "$1" | xargs -rd '\n' cat; } | sha256sum | cut -c1-12
+}
+
+# A recipe that is a link to another shares its image.
+image_name() { basename "$(realpath "$ROOT/config/images/$1.recipe")" .recipe; }
 
 validate_recipe() {
-    local unknown
+    local unknown file keys='suite|packages|wheels|files|env|exclude|keep|prepare|check'
     [[ -f $ROOT/config/images/$1.recipe ]] ||
         die "no image '$1'; config/images has: $(basename -s .recipe "$ROOT"/config/images/*.recipe | xargs)"
-    if unknown=$(recipe_lines "$1" | grep -vE '^(suite|packages|env|exclude|keep|prepare|check): '); then
+    if unknown=$(recipe_lines "$1" | grep -vE "^($keys): "); then
         die "the recipe of '$1' has an unknown line: $unknown"
     fi
+    while IFS= read -r file; do
+        [[ -f $file ]] || die "the recipe of '$1' names a file that is missing: $file"
+    done < <(recipe_files "$1")
 }
 
 # Prints the path of a keyring that verifies SUITE. Ubuntu's is too old, or absent, and then
@@ -39,6 +52,20 @@ debian_keyring() {
     echo "$scratch/keyring$keyring"
 }
 
+# Gathers the recipe's files and wheels in FOLDER. This machine's pip fetches the wheels, since it
+# knows the index and the certificates.
+gather_inputs() {
+    local name=$1 folder=$2 wheels
+    mkdir "$folder"
+    recipe_files "$name" | xargs -rd '\n' cp -t "$folder"
+    wheels=$(recipe_values "$name" wheels)
+    [[ -n $wheels ]] || return 0
+    install_packages python3-venv
+    quietly /usr/bin/python3 -m venv "$folder.venv"
+    quietly "$folder.venv/bin/pip" download --only-binary=:all: --no-deps --require-hashes \
+        --dest "$folder" --requirement /dev/stdin <<<"$wheels"
+}
+
 # Writes the root file system of image NAME to SCRATCH/root.tar.
 bootstrap_root() {
     local name=$1 scratch=$2 suite keyring filters
@@ -48,14 +75,16 @@ bootstrap_root() {
         recipe_values "$name" exclude | sed 's/^/--dpkgopt=path-exclude=/'
         recipe_values "$name" keep | sed 's/^/--dpkgopt=path-include=/'
     )
-    recipe_values "$name" prepare >"$scratch/prepare"
+    gather_inputs "$name" "$scratch/inputs"
+    { echo 'cd /inputs' && recipe_values "$name" prepare; } >"$scratch/prepare"
     # The last hook removes what mmdebstrap copies from this machine, and the mirror's address.
     # shellcheck disable=SC2016
     as_root mmdebstrap --mode=root --variant=essential --format=tar "${filters[@]}" \
         --include="$(recipe_values "$name" packages | xargs | tr ' ' ,)" \
         --aptopt='Acquire::Retries "3"' \
+        --customize-hook="cp -r ${scratch@Q}/inputs \"\$1\"" \
         --customize-hook="chroot \"\$1\" bash -e <${scratch@Q}/prepare" \
-        --customize-hook='cd "$1" && rm -f etc/resolv.conf etc/hostname etc/apt/sources.list' \
+        --customize-hook='cd "$1" && rm -rf inputs etc/resolv.conf etc/hostname etc/apt/sources.list' \
         "$suite" - \
         "deb [signed-by=$keyring] $DEBIAN_MIRROR $suite main" \
         "deb [signed-by=$keyring] $DEBIAN_SECURITY_MIRROR $suite-security main" \
@@ -102,5 +131,8 @@ ensure_images() {
     local name
     (($#)) || set -- "${DEFAULT_IMAGES[@]}"
     for name; do validate_recipe "$name"; done
-    for name; do locked "image-$name" ensure_image "$name"; done
+    for name; do
+        name=$(image_name "$name")
+        locked "image-$name" ensure_image "$name"
+    done
 }

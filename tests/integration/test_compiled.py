@@ -1,0 +1,190 @@
+"""The languages whose images are built on request. Only C and C++ are in the ordinary run."""
+
+import subprocess
+from functools import cache
+
+import pytest
+
+from harness import ROOT
+
+slow = pytest.mark.slow
+
+# Each prints the sum of the two numbers on its standard input.
+ADDERS = {
+    "c": '#include <stdio.h>\nint main(void) { int a, b; scanf("%d %d", &a, &b);'
+    ' printf("%d\\n", a + b); }',
+    "cpp": "#include <bits/stdc++.h>\n"
+    "int main() { int a, b; std::cin >> a >> b; std::cout << a + b; }",
+    "go": 'package main\nimport "fmt"\n'
+    "func main() { var a, b int; fmt.Scan(&a, &b); fmt.Println(a + b) }",
+    "rust": "fn main() { let text = std::io::read_to_string(std::io::stdin()).unwrap();"
+    " println!(\"{}\", text.split(' ').map(|n| n.parse::<i32>().unwrap()).sum::<i32>()); }",
+    "java": "public class Main { public static void main(String[] args) {"
+    " var in = new java.util.Scanner(System.in);"
+    " System.out.println(in.nextInt() + in.nextInt()); } }",
+    "ruby": "puts gets.split.sum(&:to_i)",
+    "python-wasm": "print(sum(map(int, input().split())))",
+}
+# Each uses the unknown name `missing` on its second line.
+BROKEN = {
+    "c": ("int main(void) {\nreturn missing; }", "main.c:2"),
+    "cpp": ("int main() {\nreturn missing; }", "main.cpp:2"),
+    "go": ("package main\nfunc main() { missing() }", "main.go:2"),
+    "rust": ("fn main() {\nmissing(); }", "main.rs:2"),
+    "java": ("class A { public static void main(String[] a) {\nmissing(); } }", "Main.java:2"),
+}
+# Each exits with 7, which it gets from a second source file.
+SPLIT = {
+    "c": (
+        "int seven(void); int main(void) { return seven(); }",
+        {"util.c": "int seven(void) { return 7; }"},
+    ),
+    "cpp": (
+        "int seven(); int main() { return seven(); }",
+        {"util.cpp": "int seven() { return 7; }"},
+    ),
+    "go": (
+        'package main\nimport ("os"; "job/util")\nfunc main() { os.Exit(util.Seven) }',
+        {"go.mod": "module job\ngo 1.22", "util/util.go": "package util\nconst Seven = 7"},
+    ),
+    "rust": (
+        "mod util; fn main() { std::process::exit(util::SEVEN) }",
+        {"util.rs": "pub const SEVEN: i32 = 7;"},
+    ),
+    "java": (
+        "class A { public static void main(String[] a) { System.exit(util.Util.seven); } }",
+        {"util/Util.java": "package util; public class Util { public static int seven = 7; }"},
+    ),
+    "ruby": ('require_relative "util"; exit SEVEN', {"util.rb": "SEVEN = 7"}),
+    "python-wasm": ("import util; exit(util.SEVEN)", {"util.py": "SEVEN = 7"}),
+}
+
+
+def each_language(table):
+    languages = [pytest.param(name, marks=[] if name in ("c", "cpp") else slow) for name in table]
+    return pytest.mark.parametrize("language", languages)
+
+
+@cache
+def build_image(language):
+    subprocess.run([ROOT / "scripts/dev", "image", language], check=True, timeout=1500)
+
+
+@pytest.fixture
+def run(sandq):
+    """The worker is running before the image is built, and must notice it."""
+
+    def run_job(language, code, **fields):
+        build_image(language)
+        return sandq.run(language, code, **fields)
+
+    return run_job
+
+
+@each_language(ADDERS)
+def test_is_graded_by_cases(run, language):
+    cases = [("1 2", "3"), ("2 2", "5"), ("-5 1", "-4")]
+    result = run(
+        language,
+        ADDERS[language],
+        cases=[{"stdin": given, "expected_stdout": wanted} for given, wanted in cases],
+    )
+    assert (result["status"], result["passed"]) == ("ok", False), result
+    assert [case["passed"] for case in result["cases"]] == [True, False, True]
+    assert result["cases"][1]["stdout"].strip() == "4"
+
+
+@each_language(BROKEN)
+def test_a_compile_error_has_the_compilers_words(run, language):
+    code, place = BROKEN[language]
+    result = run(language, code)
+    assert result["status"] == "compile_error", result
+    assert place in result["stderr"]
+    assert "missing" in result["stderr"]
+
+
+@each_language(SPLIT)
+def test_the_jobs_other_source_files_are_used(run, language):
+    code, files = SPLIT[language]
+    result = run(language, code, files=[{"path": p, "content": c} for p, c in files.items()])
+    assert (result["status"], result["exit_code"]) == ("error", 7), result
+    assert not result.get("files")
+
+
+def test_a_case_cannot_change_the_program_for_the_next(run):
+    code = """#include <stdio.h>
+    int main(void) {
+        printf("%d %d", remove("/build/main"), fopen("/build/new", "w") != NULL);
+    }"""
+    result = run("c", code, cases=[{"stdin": "", "expected_stdout": "-1 0"}] * 2)
+    assert result["passed"], result
+
+
+def test_a_crash_names_its_signal(run):
+    result = run("c", "int main(void) { *(volatile int *)0 = 1; }")
+    assert (result["status"], result["signal"]) == ("error", "SIGSEGV"), result
+
+
+def test_c_links_mathematics_and_gets_its_arguments(run):
+    code = """#include <math.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    int main(int argc, char **argv) { printf("%g", cbrt(atof(argv[1]))); }"""
+    assert run("c", code, args=["27"])["stdout"] == "3"
+
+
+@slow
+def test_java_finds_main_in_a_class_of_any_name(run):
+    code = """package a.b;
+    class Other { public static void main(String[] args) { System.out.print("other"); } }
+    public class Solution { public static void main(String... args) { System.out.print("é"); } }"""
+    assert run("java", code)["stdout"] == "é"
+
+
+@slow
+def test_java_without_main_is_a_compile_error(run):
+    result = run("java", "class Idle {}")
+    assert result["status"] == "compile_error"
+    assert "static void main" in result["stderr"]
+
+
+@slow
+def test_go_compiles_none_of_its_standard_library(run):
+    """The cache starts as links to the image's, so a regular file in it is new work."""
+    code = """package main
+    import ("fmt"; "io/fs"; _ "net/http"; "path/filepath")
+    func main() {
+        var size int64
+        filepath.Walk("/build/go-cache", func(_ string, info fs.FileInfo, _ error) error {
+            if info.Mode().IsRegular() { size += info.Size() }
+            return nil
+        })
+        fmt.Print(size)
+    }"""
+    assert 0 < int(run("go", code)["stdout"]) < 200_000
+
+
+@slow
+def test_wasm_sees_only_its_own_folders(run):
+    code = """import os, sys
+print(sys.platform, os.path.exists("/etc/passwd"), os.path.exists("/proc"), hasattr(os, "fork"))
+open("out.txt", "w").write("kept")
+left_open = open("open.txt", "w"); left_open.write("flushed")
+open("/python/os.py", "w")"""
+    result = run("python-wasm", code)
+    assert result["stdout"] == "wasi False False False\n", result
+    assert (result["exception"]["type"], result["exception"]["line"]) == ("PermissionError", 5)
+    assert {file["path"]: file["size"] for file in result["files"]} == {"out.txt": 4, "open.txt": 7}
+
+
+@slow
+def test_wasm_has_input_arguments_and_a_result(run):
+    code = "import os, sys\nresult = [INPUT_DATA, sys.argv, os.environ['A']]"
+    result = run("python-wasm", code, input={"n": 2**70}, args=["x"], env={"A": "é"})
+    assert result["data"] == [{"n": 2**70}, ["/sandbox/main.py", "x"], "é"], result
+
+
+@slow
+def test_wasm_does_not_repeat_random_numbers(run):
+    code = "import random; print(random.getrandbits(64))"
+    assert int(run("python-wasm", code)["stdout"]) != int(run("python-wasm", code)["stdout"])
