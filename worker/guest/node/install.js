@@ -19,6 +19,8 @@ const NPM_FOLDERS = [
   "/usr/share/nodejs/npm",
   "/opt/npm/node_modules/npm",
 ];
+const NPM_PREFIX = /^npm (?:ERR!|error)(?: (?:notarget|network|404)\b)?/;
+const NPM_ADVICE = /In most cases|Note that you|This is a problem|To correct|If you|A complete log/;
 const REASON_LIMIT = 500;
 
 class InstallError extends Error {}
@@ -147,14 +149,11 @@ function npmInstall(specs, blamed = specs) {
   }
 }
 
+/** npm's first lines, up to where its general advice begins. */
 function reasonIn(output) {
-  const lines = output.split("\n").map((line) => line.replace(/^npm (?:ERR!|error) ?/, "").trim());
-  const isNoise = (line) =>
-    /^(?:$|code |errno |syscall |\d+$|A complete log|\/tmp\/npm-logs)/.test(line);
-  return lines
-    .filter((line) => !isNoise(line))
-    .slice(0, 2)
-    .join(" ");
+  const lines = output.split("\n").map((line) => line.replace(NPM_PREFIX, "").trim());
+  const text = lines.filter((line) => !/^(?:code|errno|syscall) /.test(line)).join(" ");
+  return text.split(NPM_ADVICE)[0].replace(/ +/g, " ").trim();
 }
 
 function withoutSecrets(text, { index, proxy, token }) {
