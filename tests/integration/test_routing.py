@@ -100,7 +100,9 @@ def test_no_reply_address_costs_another_job_its_result(fleet):
 def test_a_reply_queue_that_is_full_holds_nothing_up(fleet):
     worker = fleet.start()
     bounds = {"x-max-length": 0, "x-overflow": "reject-publish"}
-    full = fleet.client.with_channel(lambda c: c.queue_declare("", exclusive=True, arguments=bounds))
+    full = fleet.client.with_channel(
+        lambda c: c.queue_declare("", exclusive=True, arguments=bounds)
+    )
 
     fleet.send("job", reply_to=full.method.queue)
 

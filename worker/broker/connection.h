@@ -19,7 +19,7 @@ struct broker {
     amqp_connection_state_t state;
     const struct config *config;
     bool healthy;
-    int socket; /* A copy, since the library closes its own whenever it sees fit. */
+    int socket;     /* A copy, since the library closes its own whenever it sees fit. */
     size_t address; /* Its place among the configured ones. */
     char user[NAME_SIZE];
     uint64_t published;

@@ -91,7 +91,8 @@ bool outbox_post_output(struct outbox *outbox, struct task *task, struct span bo
     if (!task_has_reply_address(task) || (task->feed && task->feed->muted))
         return false;
     struct letter *letter = letter_for_output(task, body);
-    if ((outbox->output_bytes += letter_size(letter)) > OUTPUT_BYTES_IN_ALL ||
+    outbox->output_bytes += letter_size(letter);
+    if (outbox->output_bytes > OUTPUT_BYTES_IN_ALL ||
         letter->feed->queued_bytes > OUTPUT_BYTES_PER_JOB) {
         discard(outbox, letter);
         drops_note(&outbox->worker->drops, DROP_OUTPUT, "too much of it waits for the broker");
@@ -104,7 +105,8 @@ bool outbox_post_output(struct outbox *outbox, struct task *task, struct span bo
 void outbox_post_alert(struct outbox *outbox, const char *routing_key, struct span body)
 {
     struct letter *letter = letter_for_alert(routing_key, body);
-    if ((outbox->alert_bytes += letter_size(letter)) <= ALERT_BYTES_IN_ALL) {
+    outbox->alert_bytes += letter_size(letter);
+    if (outbox->alert_bytes <= ALERT_BYTES_IN_ALL) {
         post(outbox, letter);
         return;
     }

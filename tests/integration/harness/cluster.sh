@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A RabbitMQ cluster of three nodes in $SANDQ_DEV_DIR, for cluster.py.
+# shellcheck source-path=SCRIPTDIR/../../../scripts/lib
 
 LIB=$(dirname "$(realpath "${BASH_SOURCE[0]}")")/../../../scripts/lib
 source "$LIB/common.sh"

@@ -134,7 +134,9 @@ class Forwarder:
         threading.Thread(target=self._relay, args=[near, far], daemon=True).start()
 
     def _relay(self, near: socket.socket, far: socket.socket) -> None:
-        backwards = threading.Thread(target=pump, args=[far, near, self._hold_if_frozen], daemon=True)
+        backwards = threading.Thread(
+            target=pump, args=[far, near, self._hold_if_frozen], daemon=True
+        )
         backwards.start()
         pump(near, far, self._hold_if_marked)
         # Ends with the connection, so with cut() at the latest.
