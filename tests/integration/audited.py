@@ -43,7 +43,9 @@ def tables_holding(deployment, text: str) -> list[str]:
     return [
         source
         for source in sources
-        if deployment.sql(f"SELECT 1 AS x FROM {source} AS t WHERE t::text LIKE ANY (%s)", [patterns])
+        if deployment.sql(
+            f"SELECT 1 AS x FROM {source} AS t WHERE t::text LIKE ANY (%s)", [patterns]
+        )
     ]
 
 
@@ -51,7 +53,9 @@ def tables_holding(deployment, text: str) -> list[str]:
 def started(deployment, *args):
     """Run sandq in the background, with pipes for its output."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sandq_binary(), *args], env=deployment.environment(), **pipes) as process:
+    with subprocess.Popen(
+        [sandq_binary(), *args], env=deployment.environment(), **pipes
+    ) as process:
         try:
             yield process
         finally:

@@ -117,7 +117,10 @@ def test_stats_count_and_time_each_group(history):
     assert len(days) >= 3 and days == sorted(days, reverse=True)
 
     cut = history.cli("audit", "stats", "--limit", "1")
-    assert [line.split()[:2] for line in cut.stdout.splitlines()[1:]] == [["ok", "3"], ["(all)", "5"]]
+    assert [line.split()[:2] for line in cut.stdout.splitlines()[1:]] == [
+        ["ok", "3"],
+        ["(all)", "5"],
+    ]
     assert "more than these" in cut.stderr
     assert json_lines(history, "audit", "stats", "--user", "nobody") == []
 

@@ -127,7 +127,9 @@ def test_erase_follows_attempts_and_sessions_but_not_strangers(empty):
     assert erase(empty, "--run", chosen) == 2
     assert erase(empty, "--user", "ada") == 2
 
-    kept = empty.sql("SELECT tenant, status FROM code_executions WHERE job IS NOT NULL ORDER BY run")
+    kept = empty.sql(
+        "SELECT tenant, status FROM code_executions WHERE job IS NOT NULL ORDER BY run"
+    )
     assert kept == [("default", "invalid"), ("acme", "ok")]
 
 
@@ -152,11 +154,15 @@ def test_nothing_is_removed_on_a_vague_command(empty):
 
 def test_erase_and_prune_go_on_past_one_batch(empty):
     empty.sql("""
-        INSERT INTO code_executions (tenant, id, status, holds_id, worker, user_id, job, finished_at)
+        INSERT INTO code_executions (
+            tenant, id, status, holds_id, worker, user_id, job, finished_at)
         SELECT 'default', n, 'ok', true, 'w', n % 2, '{}', now() FROM generate_series(1, 4100) AS n
     """)
     assert erase(empty, "--user", "1") == 2050
-    assert empty.cli("audit", "prune", "--until", "now", "--user", "1").stdout == "Deleted 2050 runs.\n"
+    assert (
+        empty.cli("audit", "prune", "--until", "now", "--user", "1").stdout
+        == "Deleted 2050 runs.\n"
+    )
     assert empty.sql("SELECT count(*) AS runs, count(job) FROM code_executions") == [(2050, 2050)]
 
 

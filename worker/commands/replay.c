@@ -122,17 +122,16 @@ static int conclude(const struct tally *tally, bool complete)
     return compared && complete ? 0 : EXIT_NOT_COMPARED;
 }
 
-static int replay(struct selection *selection, struct strings images,
-                  struct replay_options *options)
+static int replay(struct selection *selection, struct strings images, struct replay_options options)
 {
     struct tally tally = {.json = selection->json};
     struct error err = {0};
-    bool ok = selection_connect(selection, &err) && read_images(selection, images, options, &err);
+    bool ok = selection_connect(selection, &err) && read_images(selection, images, &options, &err);
     AUTO_FD int interrupts = catch_interrupts();
-    options->interrupt_fd = interrupts;
-    options->report = report;
-    options->context = &tally;
-    ok = ok && replay_runs(&selection->call.config, selection->db, options, &err);
+    options.interrupt_fd = interrupts;
+    options.report = report;
+    options.context = &tally;
+    ok = ok && replay_runs(&selection->call.config, selection->db, &options, &err);
     if (!ok)
         print_note("%s", err.message);
     bool interrupted = fd_wait_readable(interrupts, 0);
@@ -172,7 +171,7 @@ static int run(int argc, char **argv)
     selection.filter.without_replays = !with_replays && !by_name;
     options.limit = selection.limit;
     options.in_flight = (size_t)in_flight;
-    return replay(&selection, images, &options);
+    return replay(&selection, images, options);
 }
 
 const struct command replay_command = {"replay", "run audited jobs again, and compare results",
