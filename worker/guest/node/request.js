@@ -96,4 +96,4 @@ function runInNewProcess(request) {
   process.exit(status ?? 1);
 }
 
-module.exports = { receiveRequest, needsNewProcess, runInNewProcess };
+module.exports = { parseRequest, receiveRequest, needsNewProcess, runInNewProcess };

@@ -5,7 +5,6 @@
 
 const inspector = require("node:inspector");
 const { constants } = require("node:os");
-const process = require("node:process");
 const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
 
 const PATIENCE_MS = 50;
@@ -90,4 +89,4 @@ if (!isMainThread) {
   watch(workerData);
 }
 
-module.exports = { binding, halt, listenForInterrupts };
+module.exports = { halt, listenForInterrupts };

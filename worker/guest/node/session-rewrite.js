@@ -1,12 +1,7 @@
 // Rewrites a turn so that it can run inside an async function, and yet declare globals.
 // No line moves, so stack traces and source maps still fit.
 
-const { binding } = require("./session-interrupts.js");
-
-// The parser that Node carries for its own prompt, so it knows this version's grammar.
-const acorn = {};
-const acornSource = binding("natives")["internal/deps/acorn/acorn/dist/acorn"];
-new Function("exports", "module", acornSource)(acorn, {});
+const acorn = require("./parser.js").loadAcorn();
 
 const GRAMMAR = {
   ecmaVersion: "latest",

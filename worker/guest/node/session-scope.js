@@ -1,32 +1,33 @@
 // Runs a turn's code in the scope that all turns share: the global object.
 
-const { spawnSync } = require("node:child_process");
 const { existsSync } = require("node:fs");
 const Module = require("node:module");
-const process = require("node:process");
 const { rewrite } = require("./session-rewrite.js");
+const { esbuild } = require("./typescript.js");
 
-const scope = globalThis;
-const { defineProperty } = Object;
-const ESBUILD_PATH = `${process.env.PATH}:/.sandq-tools`;
+// A turn's own `process` or `URL` must not replace the one that packages use, so it is kept here.
+// Node's `crypto` module can stand in for the global, and sessions often declare it.
+const builtIns = new Set(Object.getOwnPropertyNames(globalThis).filter((n) => n !== "crypto"));
+const shadows = Object.create(null);
+const scopeOf = (name) => (builtIns.has(name) ? shadows : globalThis);
 
 /** The `result` variable, and whether this turn has assigned to it. */
 const result = { value: undefined, isSet: false };
-defineProperty(scope, "result", {
+Object.defineProperty(globalThis, "result", {
   get: () => result.value,
   set: (value) => Object.assign(result, { value, isSet: true }),
 });
 
-function declare(name, descriptor = { value: scope[name], writable: true }) {
+function declare(name, descriptor = { value: scopeOf(name)[name], writable: true }) {
   if (name !== "result") {
-    defineProperty(scope, name, { ...descriptor, configurable: true });
+    Object.defineProperty(scopeOf(name), name, { ...descriptor, configurable: true });
   }
 }
 
 /** Makes constants of variables, until a turn declares them again. */
 function seal(names) {
   for (const name of names) {
-    const value = scope[name];
+    const value = scopeOf(name)[name];
     declare(name, { get: () => value, set: refuseAssignment });
   }
 }
@@ -43,12 +44,15 @@ async function evaluate(turn, code) {
   // As a CommonJS module, for Node's own `require`, import() and source maps.
   turn.module = new Module(turn.path);
   Object.assign(turn.module, { filename: turn.path, paths: Module._nodeModulePaths("/sandbox") });
-  const [runHoisted, runBody] = [hoisted, body].map((text) =>
-    turn.module._compile(`return async $sandq=>{${text}\n}`, turn.path),
-  );
   for (const name of names) {
     declare(name);
   }
+  // `with` slows the look-up of every global, so only a session that needs it gets it.
+  turn.module.shadows = shadows;
+  const prefix = Object.getOwnPropertyNames(shadows).length > 0 ? "with(module.shadows)" : "";
+  const [runHoisted, runBody] = [hoisted, body].map((text) =>
+    turn.module._compile(`${prefix}return async $sandq=>{${text}\n}`, turn.path),
+  );
   await runHoisted(helpers);
   return runBody(helpers);
 }
@@ -59,11 +63,13 @@ async function importInto(turn, specifier, wanted, load) {
   const isRequired = turn.isTypeScript && specifier.startsWith(".");
   const exported = isRequired ? asNamespace(turn.module.require(specifier)) : await load();
   for (const [variable, name] of wanted) {
+    // Node cannot list the exports of most CommonJS packages.
+    const holder = name === null || name in exported ? exported : Object(exported.default);
     // In TypeScript the name may be a type's.
-    if (name !== null && !(name in exported) && !turn.isTypeScript) {
+    if (name !== null && !(name in holder) && !turn.isTypeScript) {
       throw new SyntaxError(`The module '${specifier}' has no export named '${name}'`);
     }
-    scope[variable] = name === null ? exported : exported[name];
+    scopeOf(variable)[variable] = name === null ? exported : holder[name];
   }
 }
 
@@ -73,19 +79,13 @@ function asNamespace(exported) {
 
 /** Returns `code`, or `complaint` if esbuild refuses. Unused imports stay, for later turns. */
 function transpile({ path, source }) {
-  const flags = [
-    ...["--loader=ts", "--target=node18", "--sourcemap=inline", "--log-level=error"],
-    `--sourcefile=${path}`,
-    '--tsconfig-raw={"compilerOptions":{"preserveValueImports":true}}',
-  ];
-  const { status, stdout, stderr, error } = spawnSync("esbuild", flags, {
-    input: source,
-    cwd: "/",
-    encoding: "utf8",
-    env: { PATH: ESBUILD_PATH },
-    maxBuffer: Infinity,
-  });
-  return status === 0 ? { code: stdout } : { complaint: stderr ?? `${error.message}\n` };
+  const keepImports = '--tsconfig-raw={"compilerOptions":{"preserveValueImports":true}}';
+  const flags = ["--loader=ts", `--sourcefile=${path}`, keepImports];
+  try {
+    return { code: esbuild(flags, { input: source, cwd: "/" }) };
+  } catch (error) {
+    return { complaint: `${error.message}\n` };
+  }
 }
 
 /** Node never forgets that a package.json was missing, so it must not look before one arrives. */

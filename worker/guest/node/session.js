@@ -1,15 +1,16 @@
 // A session's interpreter: runs the turns that init announces on descriptor 3.
 
-// Taken now, since a turn may declare these names.
+// Taken now, since a turn may replace them.
 const { closeSync, createReadStream, openSync, readFileSync } = require("node:fs");
 const { writeFileSync, writeSync } = require("node:fs");
 const { Socket } = require("node:net");
-const process = require("node:process");
 const { createInterface } = require("node:readline");
 const { setImmediate } = require("node:timers");
 const { inspect } = require("node:util");
+const { Inspector } = require("./inspection.js");
 const { parseJson } = require("./json.js");
 const { describe, report } = require("./reports.js");
+const { parseRequest } = require("./request.js");
 const { halt, listenForInterrupts } = require("./session-interrupts.js");
 const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
 const { trackTimers } = require("./session-timers.js");
@@ -27,10 +28,35 @@ const KERNEL_FRAME = /^ +at .*(?:\/\.sandq\/|node:internal\/|\(node:events:).*?(
 const turns = new Map();
 let current = null;
 const actingTurn = trackTimers(() => current);
+const inspector = new Inspector();
+let inspected = null;
 
-function begin(line) {
-  const [number, ...options] = line.trim().split(" ");
-  const isTypeScript = options.includes("typescript");
+function obey(line) {
+  const [number, ...words] = line.trim().split(" ");
+  const { options } = parseRequest(words.map((word) => `O${word}`).join("\0"));
+  if (options.has("inspect")) {
+    writeSync(CONTROL_FD, `${number} ${writeFacts(options) ? 0 : 1}\n`);
+  } else {
+    begin(number, options.has("typescript"));
+  }
+}
+
+function readCode() {
+  return readFileSync(`${FOLDER}turn.code`, "utf8").replace(/^\uFEFF/, "");
+}
+
+function writeFacts(options) {
+  try {
+    inspected = readCode();
+    const file = options.has("typescript") ? "main.ts" : "main.js";
+    writeFileSync(`${FOLDER}facts.json`, inspector.inspectText(inspected, options, { file }));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function begin(number, isTypeScript) {
   const path = `/sandbox/turn-${number}.${isTypeScript ? "ts" : "js"}`;
   const turn = { number, path, isTypeScript };
   current = turn;
@@ -66,7 +92,11 @@ async function run(turn) {
 function prepare(turn) {
   result.isSet = false;
   process.exitCode = undefined;
-  turn.source = readFileSync(`${FOLDER}turn.code`, "utf8").replace(/^\uFEFF/, "");
+  turn.source = readCode();
+  // Otherwise the turn that was inspected last was rejected, and has defined nothing.
+  if (turn.source === inspected) {
+    inspector.commit();
+  }
   const input = parseJson(readFileSync(`${FOLDER}input.json`, "utf8") || "null");
   declare("INPUT_DATA", { value: input, writable: true });
   if (turn.isTypeScript) {
@@ -164,7 +194,7 @@ async function serve() {
   await listenForInterrupts(() => abandon(current, INTERRUPTED));
   createInterface({ input: new Socket({ fd: CONTROL_FD }) })
     // Deferred, so that a late SIGINT for the last turn is heard before this one begins.
-    .on("line", (line) => setImmediate(begin, line))
+    .on("line", (line) => setImmediate(obey, line))
     .on("close", () => process.reallyExit(0));
   writeSync(CONTROL_FD, "R");
 }

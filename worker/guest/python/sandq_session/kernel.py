@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import builtins
 import fcntl
-import importlib
 import os
-import site
 import sys
 from types import ModuleType
 from typing import Any
 
-from sandq_launcher import jsontext, libc, reports
+from sandq_launcher import dependencies, jsontext, libc, reports
+from sandq_launcher.inspection import Inspector
 
 from . import cell, interrupts
 from .interrupts import attempt
@@ -23,7 +22,6 @@ globals()["__builtins__"] = dict(vars(builtins))
 CONTROL_FD = 3
 # Out of the way of code that uses low descriptors by number.
 HIDDEN_FD = 250
-PACKAGES = "/deps/site"
 MAX_VALUE_LENGTH = 1 << 20
 INTERRUPTED = 130
 MISSING = object()
@@ -40,8 +38,11 @@ def serve() -> None:
     for line in open(control, encoding="ascii"):  # noqa: SIM115
         number, *options = line.split()
         if "dependencies" in options:
-            attempt(find_packages)
-        code = kernel.run_turn(number)
+            attempt(dependencies.activate)
+        if "inspect" in options:
+            code = exit_code(attempt(kernel.inspect, options))
+        else:
+            code = kernel.run_turn(number)
         interrupts.listen()
         os.write(control, f"{number} {code}\n".encode())
     # Without waiting for the session's threads.
@@ -51,6 +52,8 @@ def serve() -> None:
 class Kernel:
     def __init__(self) -> None:
         self.pid = os.getpid()
+        self.inspector = Inspector()
+        self.inspected: str | None = None
         self.plots = Plots()
         sys.meta_path.insert(0, self.plots)
         # A real __main__, in which pickle and multiprocessing find the session's functions.
@@ -60,6 +63,10 @@ class Kernel:
         sys.argv = [""]
         sys.path[0] = ""
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+    def inspect(self, options: list[str]) -> None:
+        self.inspected = read("turn.code")
+        write("facts.json", self.inspector.inspect_text(self.inspected, options))
 
     def run_turn(self, number: str) -> int:
         name, namespace = cell.name_of(number), self.namespace
@@ -87,20 +94,28 @@ class Kernel:
         open_streams()
         data = jsontext.parse(read("input.json") or "null")
         self.namespace["INPUT_DATA"] = vars(builtins)["INPUT_DATA"] = data
-        cell.run(read("turn.code"), name, self.namespace)
+        source = read("turn.code")
+        # Otherwise the turn that was inspected last was rejected, and has defined nothing.
+        if source == self.inspected:
+            self.inspector.commit()
+        cell.run(source, name, self.namespace)
 
     def report_value(self, value: object) -> None:
         vars(builtins)["_"] = value
         text = repr(value)
         if len(text) > MAX_VALUE_LENGTH:
             text = text[:MAX_VALUE_LENGTH] + "..."
-        with open(reports.FOLDER + "value.txt", "wb", buffering=0) as file:
-            file.write(text.encode(errors="replace"))
+        write("value.txt", text.encode(errors="replace"))
 
 
 def read(name: str) -> str:
     with open(reports.FOLDER + name, "rb", buffering=0) as file:
         return file.readall().decode().removeprefix("\ufeff")
+
+
+def write(name: str, content: bytes) -> None:
+    with open(reports.FOLDER + name, "wb", buffering=0) as file:
+        file.write(content)
 
 
 def open_streams() -> None:
@@ -126,13 +141,6 @@ def flush_streams() -> None:
     for name in "stdout", "stderr", "__stdout__", "__stderr__":
         attempt(lambda stream: getattr(sys, stream).flush(), name)
     libc.flush_streams()
-
-
-def find_packages() -> None:
-    if PACKAGES not in sys.path:
-        sys.path.insert(0, PACKAGES)
-    importlib.invalidate_caches()
-    site.addsitedir(PACKAGES)
 
 
 def explain(error: BaseException, name: str) -> None:
