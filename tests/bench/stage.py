@@ -45,7 +45,7 @@ def memory_mb(pid: int, kind: str = "VmRSS") -> float:
 
 def check(result: dict, stdout: str | None = None) -> dict:
     """A job that failed, or was not really run, must never count as a fast one."""
-    why = result.get("error") or result.get("stderr", "")[-200:]
+    why = result.get("error", {}).get("message") or result.get("stderr", "")[-200:]
     assert result.get("status") == "ok", f"{result.get('status', 'refused')}: {why}"
     assert not result.get("duplicate") and not result.get("truncated"), "stored, or cut"
     assert result.get("passed", True), "a case failed"
