@@ -2,7 +2,27 @@
 
 #include "config/table.h"
 
+static const struct setting key_settings[] = {
+    {TEXT(api_key, tenant)},
+    {TEXT(api_key, key)},
+    {TEXT(api_key, sha256)},
+    {0},
+};
+
 const struct setting gateway_settings[] = {
     {TEXT(gateway_config, listen)},
+    {TEXT(gateway_config, cert_file)},
+    {TEXT(gateway_config, key_file)},
+    {ROWS(gateway_config, keys, api_key, key_settings)},
+    {LIST(gateway_config, keyless_addresses)},
+    {BOOL(gateway_config, no_auth)},
+    {TEXT(gateway_config, keyless_tenant)},
+    {COUNT(gateway_config, max_waiting, 1, 100000)},
+    {COUNT(gateway_config, max_buffered_mb, 1, 65536)},
+    {COUNT(gateway_config, idle_timeout_s, 1, DAY_S)},
+    {COUNT(gateway_config, transfer_timeout_s, 1, DAY_S)},
+    {COUNT(gateway_config, broker_timeout_s, 1, 300)},
+    {COUNT(gateway_config, wait_timeout_s, 1, DAY_S)},
+    {COUNT(gateway_config, drain_timeout_s, 0, DAY_S)},
     {0},
 };

@@ -3,8 +3,19 @@
 
 #include "common/settings.h"
 
+struct api_key {
+    const char *name;
+    const char *tenant, *key, *sha256; /* Each may be NULL. */
+};
+
 struct gateway_config {
-    const char *listen;
+    const char *listen, *cert_file, *key_file;
+    struct rows keys;
+    struct strings keyless_addresses;
+    bool no_auth;
+    const char *keyless_tenant;
+    uint32_t max_waiting, max_buffered_mb;
+    uint32_t idle_timeout_s, transfer_timeout_s, broker_timeout_s, wait_timeout_s, drain_timeout_s;
 };
 
 extern const struct setting gateway_settings[];

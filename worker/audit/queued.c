@@ -1,0 +1,77 @@
+#include "audit/queued.h"
+
+enum { STATUS, RESULT, QUEUED, CANCELLED };
+
+/* The row that holds the id decides. Failing that, a result that does not bind the id stands only
+ * until the job is sent again, and an attempt that was cut short is back in the queue. */
+static const char look_up_sql[] =
+    "WITH latest AS (SELECT status, holds_id, finished_at, result FROM code_executions"
+    "                WHERE tenant = $1 AND id = $2 ORDER BY holds_id DESC, run DESC LIMIT 1) "
+    "SELECT status, result,"
+    " (holds_id IS NOT TRUE AND ($3::boolean OR status IN ('abandoned', 'interrupted') OR EXISTS ("
+    "     SELECT FROM queued_jobs WHERE tenant = $1 AND id = $2"
+    "     AND queued_at > coalesce(finished_at, '-infinity'))))::text,"
+    " EXISTS (SELECT FROM cancellations WHERE tenant = $1 AND id = $2)::text "
+    "FROM (SELECT) AS one LEFT JOIN latest ON true";
+
+bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
+                    struct job_standing *standing, struct error *err)
+{
+    struct db_statement statement = {
+        look_up_sql, DB_VALUES(db_text(name.tenant), db_text(name.id), db_int(just_queued))};
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    if (!rows)
+        return false;
+    struct span status = db_cell(rows, 0, STATUS);
+    *standing =
+        (struct job_standing){.cancel_requested = span_is(db_cell(rows, 0, CANCELLED), "true")};
+    if (span_is(db_cell(rows, 0, QUEUED), "true")) {
+        standing->state = JOB_QUEUED;
+    } else if (span_is(status, "running")) {
+        standing->state = JOB_RUNNING;
+    } else if (status.data) {
+        standing->state = JOB_FINISHED;
+        standing->result.max = db_cell(rows, 0, RESULT).len;
+        buf_add_span(&standing->result, db_cell(rows, 0, RESULT));
+    }
+    return true;
+}
+
+bool queued_note(struct db_pool *db, struct job_name name, const char *fingerprint, int64_t age_ms,
+                 struct error *err)
+{
+    struct db_statement statement = {
+        "WITH rival AS (SELECT FROM code_executions"
+        "               WHERE tenant = $1 AND id = $2 AND holds_id AND fingerprint <> $3) "
+        "INSERT INTO queued_jobs SELECT $1, $2, now() - $4::bigint * interval '1 millisecond' "
+        "WHERE NOT EXISTS (SELECT FROM rival) "
+        "ON CONFLICT (tenant, id) DO UPDATE SET queued_at = excluded.queued_at",
+        DB_VALUES(db_text(name.tenant), db_text(name.id), db_text(fingerprint), db_int(age_ms)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows &&
+           (db_rows_changed(rows) == 1 ||
+            error_set(err, ERR_CONFLICT,
+                      "the id \"%s\" belongs to a different job; give this one a new id", name.id));
+}
+
+bool queued_withdraw(struct db_pool *db, struct job_name name, struct error *err)
+{
+    struct db_statement statement = {"DELETE FROM queued_jobs WHERE tenant = $1 AND id = $2",
+                                     DB_VALUES(db_text(name.tenant), db_text(name.id))};
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows;
+}
+
+bool queued_prune(struct db_pool *db, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "DELETE FROM queued_jobs AS note "
+               "WHERE queued_at < now() - interval '14 days' OR EXISTS ("
+               " SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"
+               " AND status NOT IN ('running', 'abandoned', 'interrupted')"
+               " AND (holds_id OR finished_at >= note.queued_at))",
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    return rows;
+}

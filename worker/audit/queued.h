@@ -1,0 +1,31 @@
+/* Where a job stands, for those who ask by its id. */
+#pragma once
+
+#include "audit/db_pool.h"
+#include "common/buf.h"
+
+struct job_name {
+    const char *tenant, *id;
+};
+
+enum job_state { JOB_UNKNOWN, JOB_QUEUED, JOB_RUNNING, JOB_FINISHED };
+
+struct job_standing {
+    enum job_state state;
+    bool cancel_requested;
+    struct buf result; /* If finished, and not erased. The caller frees it. */
+};
+
+/* `just_queued` says that the caller knows the job to be on its way, noted or not. */
+MUST_CHECK bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
+                               struct job_standing *standing, struct error *err);
+
+/* Notes that the job was sent `age_ms` ago. ERR_CONFLICT if a job with another fingerprint holds
+ * the id. */
+MUST_CHECK bool queued_note(struct db_pool *db, struct job_name name, const char *fingerprint,
+                            int64_t age_ms, struct error *err);
+/* For a job that was noted, but did not reach the broker. */
+MUST_CHECK bool queued_withdraw(struct db_pool *db, struct job_name name, struct error *err);
+
+/* Deletes the notes of jobs that have finished, and very old ones. */
+MUST_CHECK bool queued_prune(struct db_pool *db, struct error *err);

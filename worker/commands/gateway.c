@@ -1,0 +1,66 @@
+#include "gateway/gateway.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "commands/command.h"
+#include "common/log.h"
+
+static const struct command_help help = {
+    "gateway [FLAGS]",
+    "Serves sandq over HTTP: it queues each request's job and answers with the result. It keeps\n"
+    "no state, so several can run side by side. Keys come from SANDQ_API_KEY or gateway.keys.\n"
+    "Give it the workers' settings file, whose languages and ceilings it checks jobs against.\n"
+    "SIGTERM or Ctrl-C lets waiting requests finish; a second one answers them with 503.\n",
+    "  export SANDQ_API_KEY=$(openssl rand -hex 32)\n"
+    "  sandq gateway &\n"
+    "  curl -H \"X-API-Key: $SANDQ_API_KEY\" -d '{\"code\":\"print(6*7)\"}' "
+    "localhost:8080/execute\n"
+    "  sandq gateway --listen 0.0.0.0:8443 --cert-file cert.pem --key-file key.pem\n"
+    "  sandq gateway --listen 10.1.0.5:8080 --keyless 10.1.0.0/16\n",
+};
+
+static void fit_process_for_many_connections(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* So that the memory of a large body goes back to the system. */
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+}
+
+static int run(int argc, char **argv)
+{
+    bool no_auth = false;
+    struct strings keyless = {0};
+    const struct flag flags[] = {
+        {"listen", 0, "HOST:PORT", "default: 127.0.0.1:8080", .setting = "gateway.listen"},
+        {"cert-file", 0, "FILE", "a PEM certificate, for HTTPS", .setting = "gateway.cert_file"},
+        {"key-file", 0, "FILE", "its private key", .setting = "gateway.key_file"},
+        {"keyless", 0, "ADDRESS", "may call /run_code with no key; repeatable", .texts = &keyless},
+        {"no-auth", 0, NULL, "let anyone call every route with no key", .on = &no_auth},
+        {"max-waiting", 0, "N", "requests that may wait at once", .setting = "gateway.max_waiting"},
+        {"log-level", 0, "LEVEL", "debug, info, warn or error", .setting = "log.level"},
+        {"log-format", 0, "FORMAT", "text or json", .setting = "log.format"},
+        {0},
+    };
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    if (call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
+    call.config.gateway.no_auth |= no_auth;
+    if (keyless.count)
+        call.config.gateway.keyless_addresses = keyless;
+
+    fit_process_for_many_connections();
+    AUTO_FD int signals = catch_interrupts();
+    struct error err = {0};
+    if (gateway_run(&call.config, getenv("SANDQ_API_KEY"), signals, &err))
+        return EXIT_SUCCESS;
+    log_error("%s", err.message);
+    return err.code == ERR_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+const struct command gateway_command = {"gateway", "serve jobs over HTTP", run};

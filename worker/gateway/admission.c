@@ -1,0 +1,129 @@
+#include "gateway/admission.h"
+
+#include <microhttpd.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gateway/access.h"
+#include "gateway/desk.h"
+#include "gateway/routes.h"
+#include "gateway/tickets.h"
+
+#define SKIPPED_BODY_BYTES (64 * KIB)
+
+static bool is_chunked(const struct request *request)
+{
+    return request_header(request, MHD_HTTP_HEADER_TRANSFER_ENCODING);
+}
+
+static size_t declared_length(const struct request *request)
+{
+    return strtoull(request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH) ?: "0", NULL, 10);
+}
+
+bool body_is_worth_skipping(const struct request *request)
+{
+    return !is_chunked(request) && declared_length(request) <= SKIPPED_BODY_BYTES &&
+           !request_header(request, MHD_HTTP_HEADER_EXPECT);
+}
+
+static struct span trimmed(const char *text)
+{
+    struct span span = span_of(text + strspn(text, " \t"));
+    while (span.len && strchr(" \t", span.data[span.len - 1]))
+        span.len--;
+    return span;
+}
+
+static struct span key_of(const struct request *request)
+{
+    static const char scheme[] = "Bearer ";
+    const char *key = request_header(request, "X-API-Key");
+    const char *authorization = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!key && authorization && strncasecmp(authorization, scheme, strlen(scheme)) == 0)
+        key = authorization + strlen(scheme);
+    return key ? trimmed(key) : (struct span){0};
+}
+
+static bool may_go_without_key(const struct request *request)
+{
+    const struct gateway *gateway = request->gateway;
+    const struct sockaddr *address =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+            ->client_addr;
+    return gateway->config->gateway.no_auth || (request->route->gate == GATE_KEY_OR_ADDRESS &&
+                                                access_knows_address(gateway->access, address));
+}
+
+static bool authenticate(struct request *request)
+{
+    const struct gateway *gateway = request->gateway;
+    if (request->route->gate == GATE_OPEN)
+        return true;
+    struct span key = key_of(request);
+    if (key.data)
+        request->tenant = access_tenant_of_key(gateway->access, key);
+    /* With no key to forget, any web page could make a visitor's browser run code here. */
+    else if (may_go_without_key(request) && !request_header(request, "Origin"))
+        request->tenant = gateway->config->gateway.keyless_tenant;
+    if (request->tenant)
+        return true;
+    request_fail(request, NULL, MHD_HTTP_UNAUTHORIZED, "unauthorized", "%s",
+                 key.data ? "the API key is wrong; ask the operator for one"
+                          : "send an API key, as `X-API-Key: KEY` or `Authorization: Bearer KEY`");
+    request_add_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    return false;
+}
+
+static bool has_room_for(struct request *request, size_t more_bytes)
+{
+    const struct config *config = request->gateway->config;
+    size_t most = config_max_message(config);
+    size_t budget = MAX(config->gateway.max_buffered_mb * MIB, most);
+    if (more_bytes > most - request->body.len)
+        request_fail(request, NULL, 413, "too_large",
+                     "the body is larger than %u MiB; send less, or have the operator raise "
+                     "queue.max_message_mb",
+                     config->queue.max_message_mb);
+    else if (request->gateway->buffered_bytes + more_bytes > budget)
+        request_fail(request, NULL, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_requests",
+                     "the gateway holds as many bytes as gateway.max_buffered_mb allows; try again "
+                     "shortly");
+    return !request->status;
+}
+
+bool admit_work(struct request *request)
+{
+    const struct gateway *gateway = request->gateway;
+    uint32_t most = gateway->config->gateway.max_waiting;
+    if (!request->route->waits)
+        return true;
+    if (gateway->draining)
+        request_fail(request, NULL, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping",
+                     "this gateway is stopping; try again");
+    else if (strcmp(request->route->method, "POST") == 0 ? tickets_count(gateway->tickets) >= most
+                                                         : desk_load(gateway->desk) >= 2 * most + 1)
+        request_fail(request, NULL, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_requests",
+                     "%u requests are waiting, which is gateway.max_waiting; try again shortly",
+                     most);
+    return !request->status;
+}
+
+bool admit_request(struct request *request, const char *method, const char *path)
+{
+    size_t length = is_chunked(request) ? 0 : declared_length(request);
+    request->body.max = is_chunked(request) ? config_max_message(request->gateway->config) : length;
+    return route_find(request, method, path) && authenticate(request) &&
+           (!request->route->waits || has_room_for(request, length)) && admit_work(request);
+}
+
+void admit_body(struct request *request, struct span piece)
+{
+    if (strcmp(request->route->method, "POST") != 0)
+        return;
+    if (has_room_for(request, piece.len))
+        buf_add_span(&request->body, piece);
+    else
+        buf_free(&request->body);
+    request_recount(request);
+}

@@ -1,0 +1,129 @@
+#include "gateway/gateway.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "gateway/access.h"
+#include "gateway/desk.h"
+#include "gateway/http.h"
+#include "gateway/relay.h"
+#include "gateway/tickets.h"
+#include "gateway/traffic.h"
+
+/* Ticks serve time-outs and upkeep only; no request waits for one. */
+enum { TICK_MS = 250, UPKEEP_MS = 60000, FAREWELL_MS = 2000 };
+
+struct loop {
+    struct gateway *gateway;
+    int signals;
+    unsigned signal_count;
+    int64_t tick_ms, upkeep_ms;
+};
+
+static void keep_time(struct loop *loop)
+{
+    struct gateway *gateway = loop->gateway;
+    int64_t now_ms = clock_ms();
+    if (now_ms < loop->tick_ms)
+        return;
+    loop->tick_ms = now_ms + TICK_MS;
+    peers_cut_overdue(&gateway->peers);
+    tickets_review(gateway->tickets);
+    if (now_ms < loop->upkeep_ms)
+        return;
+    loop->upkeep_ms = now_ms + UPKEEP_MS;
+    if (*gateway->config->database.url)
+        desk_post(gateway->desk, errand_create(ERRAND_PRUNE, NULL, ""));
+    malloc_trim(0);
+}
+
+static void turn(struct loop *loop)
+{
+    struct gateway *gateway = loop->gateway;
+    enum { HTTP, NEWS, DESK, PEERS, SIGNALS };
+    struct pollfd watched[] = {
+        [HTTP] = {http_fd(gateway->http), POLLIN, 0},
+        [NEWS] = {relay_news(gateway->relay)->bell, POLLIN, 0},
+        [DESK] = {desk_bell(gateway->desk), POLLIN, 0},
+        [PEERS] = {gateway->peers.events, POLLIN, 0},
+        [SIGNALS] = {loop->signals, POLLIN, 0},
+    };
+    poll(watched, ARRAY_LEN(watched), http_timeout_ms(gateway->http, clock_left_ms(loop->tick_ms)));
+
+    struct signalfd_siginfo caught;
+    if (watched[SIGNALS].revents && read(loop->signals, &caught, sizeof caught) > 0)
+        loop->signal_count++;
+    if (watched[NEWS].revents)
+        tickets_read_news(gateway->tickets);
+    if (watched[DESK].revents)
+        desk_deliver(gateway->desk);
+    if (watched[PEERS].revents)
+        peers_attend(&gateway->peers, ticket_abandon);
+    keep_time(loop);
+    http_serve(gateway->http);
+}
+
+static bool is_busy(const struct gateway *gateway)
+{
+    return gateway->requests || tickets_count(gateway->tickets) || desk_load(gateway->desk);
+}
+
+static void serve(struct gateway *gateway, int signals)
+{
+    struct loop loop = {gateway, .signals = signals};
+    while (loop.signal_count == 0)
+        turn(&loop);
+
+    log_info("stopping, once %zu requests are answered", gateway->requests);
+    gateway->draining = true;
+    http_stop_listening(gateway->http);
+    int64_t deadline_ms = clock_ms() + (int64_t)gateway->config->gateway.drain_timeout_s * 1000;
+    while (is_busy(gateway) && loop.signal_count == 1 && clock_ms() < deadline_ms)
+        turn(&loop);
+
+    tickets_dismiss_all(gateway->tickets);
+    deadline_ms = clock_ms() + FAREWELL_MS;
+    while (is_busy(gateway) && clock_ms() < deadline_ms)
+        turn(&loop);
+}
+
+static bool start(struct gateway *gateway, const char *default_key, struct error *err)
+{
+    const struct config *config = gateway->config;
+    if (!(gateway->access = access_create(&config->gateway, default_key, err)) ||
+        !(gateway->http = http_start(gateway, err)) || !(gateway->relay = relay_start(config, err)))
+        return false;
+    gateway->desk = desk_start(config);
+    gateway->tickets = tickets_create(gateway);
+    tickets_read_news(gateway->tickets);
+    if (!*config->database.url)
+        log_warn("SANDQ_DATABASE_URL is not set, so jobs cannot be fetched or cancelled by id");
+    if (config->gateway.no_auth)
+        log_warn("no key is needed: anyone who can connect may run code");
+    log_info("listening on %s", http_url(gateway->http));
+    return true;
+}
+
+bool gateway_run(const struct config *config, const char *default_key, int signals,
+                 struct error *err)
+{
+    struct gateway gateway = {config, .traffic = traffic_create()};
+    peers_init(&gateway.peers);
+    bool started = start(&gateway, default_key, err);
+    if (started)
+        serve(&gateway, signals);
+    /* The library must not be stopped while a request is suspended, so those end first. */
+    tickets_free(gateway.tickets);
+    gateway.tickets = NULL;
+    desk_stop(gateway.desk);
+    http_stop(gateway.http);
+    relay_stop(gateway.relay);
+    peers_destroy(&gateway.peers);
+    access_free(gateway.access);
+    traffic_free(gateway.traffic);
+    return started;
+}

@@ -1,0 +1,121 @@
+#include "gateway/openapi.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "common/embedded.h"
+#include "common/json.h"
+#include "common/json_write.h"
+#include "common/version.h"
+
+struct writer {
+    const struct config *config;
+    struct buf *out;
+    const char *component; /* The name under which the file being copied stands, or NULL. */
+};
+
+static struct span embedded_document(const char *name)
+{
+    struct span value = {0};
+    struct error ignored = {0};
+    for (const struct embedded_file *file = embedded_files; file->name; file++)
+        if (starts_with(file->name, "docs/") && strcmp(file->name + strlen("docs/"), name) == 0 &&
+            json_check(file->content, &value, &ignored))
+            return value;
+    return (struct span){0};
+}
+
+/* JSON Schema's patterns have no flag for ignoring case. */
+static void add_in_any_case(struct buf *pattern, const char *name)
+{
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        if (isalpha(*at))
+            buf_printf(pattern, "[%c%c]", tolower(*at), toupper(*at));
+        else
+            buf_printf(pattern, "%s%c", strchr("^$\\.*+?()[]{}|", *at) ? "\\" : "", *at);
+    }
+    buf_add_text(pattern, "|");
+}
+
+static void put_language_pattern(const struct writer *writer)
+{
+    AUTO_BUF struct buf pattern = {.max = writer->out->max};
+    buf_add_text(&pattern, "^(?:");
+    for (size_t i = 0; i < writer->config->languages.count; i++) {
+        const struct language *language = writer->config->languages.items[i];
+        add_in_any_case(&pattern, language->name);
+        for (size_t k = 0; k < language->aliases.count; k++)
+            add_in_any_case(&pattern, language->aliases.items[k]);
+    }
+    buf_truncate(&pattern, pattern.len - 1);
+    buf_add_text(&pattern, ")$");
+    json_put_span(writer->out, "pattern", buf_span(&pattern));
+}
+
+/* "x-setting" marks a schema that the operator's settings narrow. */
+static void put_setting(const struct writer *writer, const char *name)
+{
+    const struct limits *ceilings = &writer->config->ceilings;
+    if (strcmp(name, "languages") == 0)
+        put_language_pattern(writer);
+    if (strcmp(name, "ceilings.timeout_ms in seconds") == 0)
+        json_put_double(writer->out, "maximum", ceilings->timeout_ms / 1000.0);
+    for (const struct setting *limit = limit_settings; limit->name; limit++)
+        if (starts_with(name, "ceilings.") && strcmp(name + strlen("ceilings."), limit->name) == 0)
+            json_put_double(writer->out, "maximum", limits_get(ceilings, limit));
+}
+
+/* Points a reference into a schema file at the place where that file now stands. */
+static void put_reference(const struct writer *writer, const char *target)
+{
+    AUTO_BUF struct buf moved = {.max = KIB};
+    const char *component = starts_with(target, "job.schema.json#") ? "Job" : writer->component;
+    if (component)
+        buf_printf(&moved, "#/components/schemas/%s%s", component, strchr(target, '#') + 1);
+    json_put_text(writer->out, "$ref", component ? buf_text(&moved) : target);
+}
+
+static void put_value(struct writer writer, const char *name, struct span value);
+
+static void put_members(struct writer writer, struct span object)
+{
+    for (struct json_members member = {.rest = object}; json_next(&member);) {
+        AUTO_ARENA struct arena arena = {0};
+        struct span key = json_string(member.key, &arena);
+        const char *text = json_string(member.value, &arena).data;
+        if (text && span_is(key, "x-setting"))
+            put_setting(&writer, text);
+        else if (text && span_is(key, "$ref"))
+            put_reference(&writer, text);
+        else if (text && span_is(key, "version"))
+            json_put_text(writer.out, "version", SANDQ_VERSION);
+        else if (!span_is(key, "$schema"))
+            put_value(writer, key.data, member.value);
+    }
+}
+
+static void put_value(struct writer writer, const char *name, struct span value)
+{
+    AUTO_ARENA struct arena arena = {0};
+    if (json_type_of(value) == JSON_OBJECT) {
+        struct span file =
+            embedded_document(json_string(json_get(value, "$ref"), &arena).data ?: "");
+        if (file.data)
+            writer.component = name;
+        json_open_object(writer.out, name);
+        put_members(writer, file.data ? file : value);
+        json_close_object(writer.out);
+    } else if (json_type_of(value) == JSON_ARRAY) {
+        json_open_array(writer.out, name);
+        for (struct json_members item = {.rest = value}; json_next(&item);)
+            put_value(writer, NULL, item.value);
+        json_close_array(writer.out);
+    } else {
+        json_put_raw(writer.out, name, value);
+    }
+}
+
+void openapi_write(const struct config *config, struct buf *out)
+{
+    put_value((struct writer){config, out, NULL}, NULL, embedded_document("openapi.json"));
+}

@@ -1,0 +1,55 @@
+#include "gateway/replies.h"
+
+#include "common/json.h"
+#include "common/json_write.h"
+
+static unsigned status_of_invalid(struct span result)
+{
+    static const struct {
+        const char *code;
+        unsigned status;
+    } statuses[] = {
+        {"session_not_found", 404}, {"session_expired", 404}, {"session_lost", 404},
+        {"id_conflict", 409},       {"result_erased", 409},   {"too_large", 413},
+    };
+    AUTO_ARENA struct arena arena = {0};
+    struct span code = json_string(json_get(json_get(result, "error"), "code"), &arena);
+    for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
+        if (span_is(code, statuses[i].code))
+            return statuses[i].status;
+    return 400;
+}
+
+void reply_result(struct request *request, struct buf result, result_handler handler)
+{
+    if (span_is(json_get(buf_span(&result), "status"), "\"invalid\""))
+        request_answer_json(request, status_of_invalid(buf_span(&result)), result);
+    else if (handler)
+        handler(request, result);
+    else
+        request_answer_json(request, 200, result);
+}
+
+void reply_state(struct request *request, unsigned status, const char *id,
+                 const struct job_standing *standing)
+{
+    struct buf out = {.max = 4 * KIB};
+    json_open_object(&out, NULL);
+    json_put_text(&out, "id", id);
+    json_put_text(&out, "status", standing->state == JOB_RUNNING ? "running" : "queued");
+    if (standing->cancel_requested)
+        json_put_bool(&out, "cancel_requested", true);
+    json_close_object(&out);
+    request_answer_json(request, status, out);
+}
+
+/* The database's own words may name its address, so they go to the log alone. */
+void reply_errand_failed(struct request *request, const struct errand *errand)
+{
+    if (errand->err.code == ERR_CONFLICT)
+        request_fail(request, errand->id, 409, "id_conflict", "%s", errand->err.message);
+    else
+        request_fail(
+            request, errand->id, 503, "database_unavailable",
+            "the gateway cannot use its database, and its log says why; try again shortly");
+}

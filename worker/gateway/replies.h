@@ -1,0 +1,13 @@
+/* Answers that several routes share. */
+#pragma once
+
+#include "gateway/desk.h"
+#include "gateway/tickets.h"
+
+/* Takes the result over. An `invalid` one is an HTTP error on every route; `handler` words any
+ * other, or if it is NULL the result is the answer. */
+void reply_result(struct request *request, struct buf result, result_handler handler);
+/* For a job that is queued or running. */
+void reply_state(struct request *request, unsigned status, const char *id,
+                 const struct job_standing *standing);
+void reply_errand_failed(struct request *request, const struct errand *errand);

@@ -1,0 +1,123 @@
+#include "gateway/routes.h"
+
+#include <microhttpd.h>
+#include <string.h>
+
+#include "common/json_write.h"
+#include "common/nearest.h"
+#include "common/version.h"
+#include "gateway/openapi.h"
+#include "gateway/tools.h"
+#include "gateway/traffic.h"
+
+static void serve_health(struct request *request)
+{
+    const struct gateway *gateway = request->gateway;
+    const char *state = gateway->draining ? "draining" : gateway->has_broker ? "running" : "paused";
+    struct buf out = {.max = KIB};
+    json_open_object(&out, NULL);
+    json_put_text(&out, "state", state);
+    json_put_bool(&out, "broker", gateway->has_broker);
+    json_put_text(&out, "version", SANDQ_VERSION);
+    json_close_object(&out);
+    request_answer_json(request, strcmp(state, "running") == 0 ? 200 : 503, out);
+}
+
+static void serve_metrics(struct request *request)
+{
+    struct buf out = {.max = MIB};
+    traffic_put_metrics(request->gateway, &out);
+    request_answer(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", out);
+}
+
+static void serve_openapi(struct request *request)
+{
+    struct buf out = {.max = MIB};
+    openapi_write(request->gateway->config, &out);
+    request_answer_json(request, MHD_HTTP_OK, out);
+}
+
+static void put_language(struct buf *out, const struct language *language)
+{
+    json_open_object(out, NULL);
+    json_put_text(out, "name", language->name);
+    json_open_array(out, "aliases");
+    for (size_t i = 0; i < language->aliases.count; i++)
+        json_put_text(out, NULL, language->aliases.items[i]);
+    json_close_array(out);
+    json_put_text(out, "file", language->file);
+    json_put_text(out, "image", language->image);
+    json_put_bool(out, "compiled", language->compile.count);
+    json_close_object(out);
+}
+
+static void serve_languages(struct request *request)
+{
+    const struct rows *languages = &request->gateway->config->languages;
+    struct buf out = {.max = 8 * MIB};
+    json_open_array(&out, NULL);
+    for (size_t i = 0; i < languages->count; i++)
+        put_language(&out, languages->items[i]);
+    json_close_array(&out);
+    request_answer_json(request, MHD_HTTP_OK, out);
+}
+
+static void serve_tools(struct request *request)
+{
+    struct error err = {0};
+    struct buf out = {.max = 8 * MIB};
+    if (tools_write(request->gateway->config, request_query(request, "format"), &out, &err))
+        request_answer_json(request, MHD_HTTP_OK, out);
+    else
+        request_refuse(request, &err);
+}
+
+const struct route routes[ROUTE_COUNT] = {
+    {"POST", "/v1/jobs", GATE_KEY, true, serve_post_job},
+    {"GET", "/v1/jobs/{id}", GATE_KEY, true, serve_get_job},
+    {"DELETE", "/v1/jobs/{id}", GATE_KEY, true, serve_cancel_job},
+    {"POST", "/execute", GATE_KEY, true, serve_execute},
+    {"POST", "/run_code", GATE_KEY_OR_ADDRESS, true, serve_run_code},
+    {"GET", "/v1/languages", GATE_KEY, false, serve_languages},
+    {"GET", "/v1/tools", GATE_KEY, false, serve_tools},
+    {"GET", "/healthz", GATE_OPEN, false, serve_health},
+    {"GET", "/metrics", GATE_OPEN, false, serve_metrics},
+    {"GET", "/openapi.json", GATE_OPEN, false, serve_openapi},
+};
+
+/* Returns the path's id, "" if the route has none, or NULL if the path is not this route's. */
+static const char *match(const struct route *route, const char *path)
+{
+    size_t len = strcspn(route->path, "{");
+    if (strncmp(route->path, path, len) != 0 || !route->path[len] != !path[len])
+        return NULL;
+    return path + len;
+}
+
+bool route_find(struct request *request, const char *method, const char *path)
+{
+    /* The library leaves the body out by itself. */
+    const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
+    struct nearest nearest = {.given = path};
+    AUTO_BUF struct buf allowed = {.max = KIB};
+    for (const struct route *route = routes; route < routes + ROUTE_COUNT; route++) {
+        request->id = match(route, path);
+        if (request->id && strcmp(route->method, wanted) == 0) {
+            request->route = route;
+            return true;
+        }
+        if (request->id)
+            buf_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
+    }
+    if (allowed.len) {
+        request_fail(request, NULL, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed",
+                     "this path takes %s", buf_text(&allowed));
+        request_add_header(request, MHD_HTTP_HEADER_ALLOW, buf_text(&allowed));
+        return false;
+    }
+    for (size_t i = 0; i < ROUTE_COUNT; i++)
+        nearest_offer(&nearest, routes[i].path);
+    request_fail(request, NULL, MHD_HTTP_NOT_FOUND, "not_found",
+                 "there is no such path; did you mean %s? /openapi.json lists them", nearest.name);
+    return false;
+}

@@ -1,0 +1,25 @@
+/* What the gateway serves. docs/openapi.json describes each route. */
+#pragma once
+
+#include "gateway/request.h"
+
+struct route {
+    const char *method;
+    const char *path; /* May end in {id}, which stands for all that follows. */
+    enum { GATE_OPEN, GATE_KEY, GATE_KEY_OR_ADDRESS } gate;
+    bool waits; /* For the broker or the database. */
+    /* Answers the request, or leaves it to a ticket or an errand that will. */
+    void (*handle)(struct request *request);
+};
+
+enum { ROUTE_COUNT = 10 };
+extern const struct route routes[ROUTE_COUNT];
+
+/* Sets the request's route and id, or answers 404 or 405. */
+bool route_find(struct request *request, const char *method, const char *path);
+
+void serve_post_job(struct request *request);
+void serve_get_job(struct request *request);
+void serve_cancel_job(struct request *request);
+void serve_execute(struct request *request);
+void serve_run_code(struct request *request);

@@ -1,0 +1,18 @@
+/* From a request's body to a job in the queue. */
+#pragma once
+
+#include "gateway/tickets.h"
+
+/* Checks the job, makes it the request's tenant's, gives it an id, and opens its ticket; or else
+ * answers. With `wait` false the answer is 202. `on_result` may be NULL. */
+void submit_job(struct request *request, struct span text, bool wait, result_handler on_result);
+
+/* For routes whose body is not a job. `translate` adds the members of the job that the body, a
+ * JSON object, stands for. */
+typedef bool (*translator)(struct request *request, struct span body, struct buf *job,
+                           struct error *err);
+void submit_translated(struct request *request, translator translate, result_handler on_result);
+
+/* Adds `timeout_ms` to an open object, given a JSON number of seconds. */
+MUST_CHECK bool put_timeout(struct buf *limits, struct span seconds, const struct config *config,
+                            struct error *err);

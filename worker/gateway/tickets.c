@@ -1,0 +1,308 @@
+#include "gateway/tickets.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/json_write.h"
+#include "common/log.h"
+#include "gateway/desk.h"
+#include "gateway/relay.h"
+#include "gateway/replies.h"
+
+/* Most jobs end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
+enum { NOTE_AFTER_MS = 200, COMMENT_EVERY_MS = 15000 };
+
+struct ticket {
+    struct tickets *tickets;
+    uint64_t tag;
+    struct request *request; /* NULL once it is answered, or its client has left. */
+    struct ticket_order order;
+    const char *tenant;
+    char id[MAX_ID_BYTES + 1], fingerprint[SHA256_HEX_SIZE];
+    size_t bytes;
+    bool sent, accepted;
+    enum { NOTE_NEEDLESS, NOTE_DUE, NOTE_UNDER_WAY, NOTE_MADE } note;
+    int64_t opened_ms, commented_ms;
+    int64_t unsafe_ms; /* Since when the broker has not been known to have the job. */
+};
+
+/* A ticket's slot is its tag modulo the size, so that stale news finds another tag or none. */
+struct tickets {
+    struct gateway *gateway;
+    uint64_t last_tag;
+    size_t count, size;
+    struct ticket *slots[];
+};
+
+struct tickets *tickets_create(struct gateway *gateway)
+{
+    size_t size = (size_t)2 * gateway->config->gateway.max_waiting;
+    struct tickets *tickets = must_alloc(sizeof *tickets + size * sizeof(void *));
+    *tickets = (struct tickets){gateway, .size = size};
+    return tickets;
+}
+
+static struct ticket *find(const struct tickets *tickets, uint64_t tag)
+{
+    struct ticket *ticket = tickets ? tickets->slots[tag % tickets->size] : NULL;
+    return ticket && ticket->tag == tag ? ticket : NULL;
+}
+
+static void for_each(struct tickets *tickets, void (*visit)(struct ticket *ticket))
+{
+    for (size_t i = 0; tickets->count && i < tickets->size; i++)
+        if (tickets->slots[i])
+            visit(tickets->slots[i]);
+}
+
+size_t tickets_count(const struct tickets *tickets)
+{
+    return tickets ? tickets->count : 0;
+}
+
+bool tickets_hold(const struct tickets *tickets, const char *tenant, const char *id)
+{
+    for (size_t i = 0; tickets->count && i < tickets->size; i++) {
+        const struct ticket *ticket = tickets->slots[i];
+        if (ticket && strcmp(ticket->id, id) == 0 && strcmp(ticket->tenant, tenant) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Returns the request, if there still is one, for the caller to answer. */
+static struct request *detach(struct ticket *ticket)
+{
+    struct request *request = ticket->request;
+    if (request)
+        request->ticket = NULL;
+    ticket->request = NULL;
+    return request;
+}
+
+static void close_ticket(struct ticket *ticket)
+{
+    struct tickets *tickets = ticket->tickets;
+    if (ticket->request)
+        request_drop(detach(ticket));
+    if (ticket->sent)
+        relay_forget(tickets->gateway->relay, ticket->tag);
+    tickets->gateway->buffered_bytes -= ticket->bytes;
+    tickets->slots[ticket->tag % tickets->size] = NULL;
+    tickets->count--;
+    buf_free(&ticket->order.message);
+    free(ticket);
+}
+
+void tickets_free(struct tickets *tickets)
+{
+    if (tickets)
+        for_each(tickets, close_ticket);
+    free(tickets);
+}
+
+static void close_if_settled(struct ticket *ticket)
+{
+    if (!ticket->request && ticket->accepted &&
+        (ticket->note == NOTE_NEEDLESS || ticket->note == NOTE_MADE))
+        close_ticket(ticket);
+}
+
+static void send_job(struct ticket *ticket)
+{
+    relay_submit(ticket->tickets->gateway->relay, ticket->tag, ticket->order.message);
+    ticket->order.message = (struct buf){0};
+    ticket->sent = true;
+    ticket->unsafe_ms = clock_ms();
+}
+
+static void on_noted(void *context, struct errand *errand)
+{
+    const struct gateway *gateway = context;
+    struct ticket *ticket = find(gateway->tickets, errand->letter.tag);
+    if (!ticket)
+        return;
+    ticket->note = NOTE_MADE;
+    if (ticket->sent) {
+        close_if_settled(ticket);
+    } else if (errand->ok) {
+        send_job(ticket);
+    } else {
+        if (ticket->request)
+            reply_errand_failed(detach(ticket), errand);
+        close_ticket(ticket);
+    }
+}
+
+static void note(struct ticket *ticket)
+{
+    struct gateway *gateway = ticket->tickets->gateway;
+    struct errand *errand = errand_create(ERRAND_NOTE, ticket->tenant, ticket->id);
+    errand->letter.tag = ticket->tag;
+    errand->queued_ms = ticket->opened_ms;
+    memcpy(errand->fingerprint, ticket->fingerprint, sizeof errand->fingerprint);
+    errand->done = on_noted;
+    errand->context = gateway;
+    ticket->note = NOTE_UNDER_WAY;
+    desk_post(gateway->desk, errand);
+}
+
+void ticket_open(struct request *request, const struct ticket_order *order)
+{
+    struct gateway *gateway = request->gateway;
+    struct tickets *tickets = gateway->tickets;
+    while (tickets->slots[++tickets->last_tag % tickets->size])
+        ;
+    struct ticket *ticket = must_alloc(sizeof *ticket);
+    *ticket = (struct ticket){tickets,
+                              tickets->last_tag,
+                              request,
+                              *order,
+                              request->tenant,
+                              .bytes = order->message.len,
+                              .opened_ms = clock_ms()};
+    ticket->order.job = NULL;
+    text_format(ticket->id, sizeof ticket->id, "%s", order->job->id);
+    memcpy(ticket->fingerprint, order->job->fingerprint, sizeof ticket->fingerprint);
+    request->ticket = tickets->slots[ticket->tag % tickets->size] = ticket;
+    tickets->count++;
+    gateway->buffered_bytes += ticket->bytes;
+
+    if (order->client_knows_id && *gateway->config->database.url)
+        ticket->note = NOTE_DUE;
+    /* Noted first, so that the note is older than any result, and a 202 is true everywhere. */
+    if (order->mode == AWAIT_QUEUEING)
+        note(ticket);
+    else
+        send_job(ticket);
+}
+
+void ticket_abandon(struct request *request)
+{
+    struct ticket *ticket = request->ticket;
+    if (!ticket)
+        return;
+    request_drop(detach(ticket));
+    close_if_settled(ticket);
+}
+
+static void on_accepted(struct ticket *ticket)
+{
+    ticket->accepted = true;
+    struct request *request = ticket->request;
+    if (request && ticket->order.mode == AWAIT_QUEUEING) {
+        reply_state(detach(ticket), 202, ticket->id, &(struct job_standing){.state = JOB_QUEUED});
+        request_add_location(request, ticket->id);
+    } else if (request && ticket->order.mode == AWAIT_EVENTS && !request->streaming) {
+        request_begin_events(request);
+        request_add_location(request, ticket->id);
+        ticket->commented_ms = clock_ms();
+    }
+}
+
+/* A worker's message may overtake the broker's confirmation, and proves as much. */
+static void take_news(struct ticket *ticket, struct mail *news)
+{
+    on_accepted(ticket);
+    struct request *request = ticket->request;
+    if (news->kind != NEWS_RESULT) {
+        if (news->kind == NEWS_OUTPUT && request && request->streaming)
+            request_send_event(request, "output", buf_span(&news->body));
+        close_if_settled(ticket);
+        return;
+    }
+    if (request && request->streaming) {
+        request_end_events(detach(ticket), "result", buf_span(&news->body));
+    } else if (request) {
+        reply_result(detach(ticket), news->body, ticket->order.on_result);
+        news->body = (struct buf){0};
+    }
+    ticket->sent = false; /* The relay has forgotten it by itself. */
+    close_ticket(ticket);
+}
+
+static void doubt(struct ticket *ticket)
+{
+    if (ticket->accepted)
+        ticket->unsafe_ms = clock_ms();
+    ticket->accepted = false;
+}
+
+/* A job that the broker never confirmed must not pass for queued. */
+static void give_up(struct ticket *ticket)
+{
+    if (ticket->order.mode == AWAIT_QUEUEING)
+        desk_post(ticket->tickets->gateway->desk,
+                  errand_create(ERRAND_WITHDRAW, ticket->tenant, ticket->id));
+    if (ticket->request)
+        request_fail(detach(ticket), ticket->id, 503, "broker_unavailable",
+                     "the broker is away or full, and the job may or may not run; send it again "
+                     "with this id, and it runs once at most");
+    close_ticket(ticket);
+}
+
+void tickets_read_news(struct tickets *tickets)
+{
+    struct gateway *gateway = tickets->gateway;
+    for (struct mail *news; (news = mailbox_take(relay_news(gateway->relay))); mail_free(news)) {
+        struct ticket *ticket = find(tickets, news->tag);
+        if (news->kind == NEWS_BROKER_UP) {
+            log_info("connected to the broker");
+            gateway->has_broker = true;
+        } else if (news->kind == NEWS_BROKER_DOWN || news->kind == NEWS_JOBS_DROPPED) {
+            gateway->has_broker = false;
+            for_each(tickets, news->kind == NEWS_BROKER_DOWN ? doubt : give_up);
+        } else if (ticket) {
+            take_news(ticket, news);
+        }
+    }
+}
+
+/* The client learns the id from this answer, so the job must be findable from now on. */
+static void dismiss(struct ticket *ticket, unsigned status, const char *code, const char *cause)
+{
+    request_fail(detach(ticket), ticket->id, status, code,
+                 "%s, but the job may still run; fetch it from /v1/jobs/{id}, or send it again "
+                 "with this id",
+                 cause);
+    if (ticket->note == NOTE_NEEDLESS && *ticket->tickets->gateway->config->database.url)
+        ticket->note = NOTE_DUE;
+}
+
+static void review(struct ticket *ticket)
+{
+    const struct gateway_config *config = &ticket->tickets->gateway->config->gateway;
+    int64_t now_ms = clock_ms();
+    if (ticket->sent && !ticket->accepted &&
+        now_ms - ticket->unsafe_ms >= (int64_t)config->broker_timeout_s * 1000) {
+        give_up(ticket);
+        return;
+    }
+    if (ticket->request && now_ms - ticket->opened_ms >= (int64_t)config->wait_timeout_s * 1000)
+        dismiss(ticket, 504, "wait_timeout", "no result came within gateway.wait_timeout_s");
+    if (ticket->note == NOTE_DUE && ticket->accepted && now_ms - ticket->opened_ms >= NOTE_AFTER_MS)
+        note(ticket);
+    if (ticket->request && ticket->request->streaming &&
+        now_ms - ticket->commented_ms >= COMMENT_EVERY_MS) {
+        request_send_comment(ticket->request);
+        ticket->commented_ms = now_ms;
+    }
+    close_if_settled(ticket);
+}
+
+void tickets_review(struct tickets *tickets)
+{
+    for_each(tickets, review);
+}
+
+static void dismiss_for_stop(struct ticket *ticket)
+{
+    if (ticket->request)
+        dismiss(ticket, 503, "stopping", "this gateway is stopping");
+}
+
+void tickets_dismiss_all(struct tickets *tickets)
+{
+    for_each(tickets, dismiss_for_stop);
+}

@@ -1,0 +1,71 @@
+#include "gateway/tools.h"
+
+#include <string.h>
+
+#include "common/json_write.h"
+
+static void open_property(struct buf *out, const char *name, const char *type,
+                          const char *description)
+{
+    json_open_object(out, name);
+    json_put_text(out, "type", type);
+    json_put_text(out, "description", description);
+}
+
+static void put_properties(const struct config *config, struct buf *out)
+{
+    json_open_object(out, "properties");
+    open_property(out, "code", "string", "The whole program. Print whatever you want to see.");
+    json_close_object(out);
+
+    open_property(out, "language", "string", "The program's language.");
+    json_open_array(out, "enum");
+    for (size_t i = 0; i < config->languages.count; i++)
+        json_put_text(out, NULL, ((const struct language *)config->languages.items[i])->name);
+    json_close_array(out);
+    json_put_text(out, "default", "python");
+    json_close_object(out);
+
+    open_property(out, "timeout", "number", "Seconds after which the program is stopped.");
+    json_put_double(out, "minimum", 0.001);
+    json_put_double(out, "maximum", config->ceilings.timeout_ms / 1000.0);
+    json_put_double(out, "default", config->limits.timeout_ms / 1000.0);
+    json_close_object(out);
+    json_close_object(out);
+}
+
+static void put_tool(const struct config *config, const char *schema_name, struct buf *out)
+{
+    json_put_text(out, "name", "code_execution");
+    json_put_text(out, "description",
+                  "Runs a program in a sandbox, and returns its output, its exit code and, if it "
+                  "fails, the error. Each call starts afresh: no variable or file is kept from an "
+                  "earlier one. There is no network.");
+    json_open_object(out, schema_name);
+    json_put_text(out, "type", "object");
+    put_properties(config, out);
+    json_put_raw(out, "required", span_of("[\"code\"]"));
+    json_put_bool(out, "additionalProperties", false);
+    json_close_object(out);
+}
+
+bool tools_write(const struct config *config, const char *format, struct buf *out,
+                 struct error *err)
+{
+    bool openai = !format || strcmp(format, "openai") == 0;
+    if (!openai && strcmp(format, "anthropic") != 0)
+        return error_set(err, ERR_INVALID, "format: must be openai or anthropic");
+    json_open_array(out, NULL);
+    json_open_object(out, NULL);
+    if (openai) {
+        json_put_text(out, "type", "function");
+        json_open_object(out, "function");
+        put_tool(config, "parameters", out);
+        json_close_object(out);
+    } else {
+        put_tool(config, "input_schema", out);
+    }
+    json_close_object(out);
+    json_close_array(out);
+    return true;
+}

@@ -1,0 +1,11 @@
+/* The code_execution tool, for models that call functions. Its arguments are a body for /execute.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "config/config.h"
+
+/* Adds an array, ready to be a model API's `tools`. `format` is "openai", which NULL means too,
+ * or "anthropic". Adds nothing on failure. */
+MUST_CHECK bool tools_write(const struct config *config, const char *format, struct buf *out,
+                            struct error *err);
