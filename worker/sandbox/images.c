@@ -7,9 +7,6 @@
 #include "common/log.h"
 #include "common/thread.h"
 
-/* No registry serves these, so they are never pulled. */
-#define BUILT_HERE "sandq.local/"
-
 enum { MAX_IMAGES = 64, MAX_PULLS = 4, RETRY_PULL_MS = 10000, IMAGE_NAME_SIZE = 256 };
 
 struct entry {
@@ -57,14 +54,27 @@ void images_free(struct images *images)
     free(images);
 }
 
+/* A server may be written as Docker's config.json has it: https://index.docker.io/v1/. */
+static struct span host_of(const char *address)
+{
+    address += starts_with(address, "https://")  ? strlen("https://")
+               : starts_with(address, "http://") ? strlen("http://")
+                                                 : 0;
+    struct span host = {address, strcspn(address, "/")};
+    bool is_hub = span_is(host, "index.docker.io") || span_is(host, "registry-1.docker.io");
+    return is_hub ? span_of("docker.io") : host;
+}
+
 const struct registry *images_registry_for(const struct config *config, const char *name)
 {
-    struct span host = {name, strcspn(name, "/")};
-    if (!name[host.len] || (strcspn(name, ".:") > host.len && !span_is(host, "localhost")))
-        host = span_of("docker.io");
+    size_t first_part = strcspn(name, "/");
+    bool names_host =
+        name[first_part] && (strcspn(name, ".:") < first_part || starts_with(name, "localhost/"));
+    struct span host = host_of(names_host ? name : "docker.io");
     for (size_t i = 0; i < config->registries.count; i++) {
         const struct registry *registry = config->registries.items[i];
-        if (span_is(host, registry->server))
+        struct span server = host_of(registry->server);
+        if (server.len == host.len && strncasecmp(server.data, host.data, host.len) == 0)
             return registry;
     }
     return NULL;
@@ -120,10 +130,13 @@ static void *pull(void *argument)
 static bool report_missing(struct entry *entry, struct error *err)
 {
     const char *name = entry->name;
-    if (starts_with(name, BUILT_HERE))
-        return error_set(err, ERR_NOT_FOUND,
-                         "Docker does not have the image %s; build it with `scripts/dev image %s`",
-                         name, name + strlen(BUILT_HERE));
+    if (starts_with(name, IMAGES_BUILT_HERE)) {
+        const char *recipe = name + strlen(IMAGES_BUILT_HERE);
+        return error_set(
+            err, ERR_NOT_FOUND,
+            "Docker does not have the image %s; build it with `scripts/dev image %.*s`", name,
+            (int)strcspn(recipe, ":@"), recipe);
+    }
     if (starts_with(name, "sha256:"))
         return error_set(err, ERR_NOT_FOUND, "Docker no longer has the image %s", name);
     if (entry->state == PULL_FAILED && clock_ms() < entry->changed_ms + RETRY_PULL_MS) {

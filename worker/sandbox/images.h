@@ -4,6 +4,9 @@
 
 #include "docker/docker.h"
 
+/* No registry serves these, so they are never pulled. */
+#define IMAGES_BUILT_HERE "sandq.local/"
+
 struct images;
 
 /* Borrows both. */
