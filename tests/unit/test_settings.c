@@ -58,7 +58,7 @@ TEST(a_fault_names_its_line_and_its_cause)
         {"@include \"other.cfg\"", "@include is not supported"},
         {"\n\npool = { = };", "line 3: syntax error"},
         {"limits = { memory_mb = 8192; };", "above ceilings.memory_mb"},
-        {"languages = { c = { file = \"main.c\"; }; };", "languages.c: needs `image`"},
+        {"languages = { zig = { file = \"a\"; }; };", "languages.zig: needs `image`"},
         {"registries = { a = { server = \"a\"; }; };", "registries.a: needs"},
     };
     clearenv();
