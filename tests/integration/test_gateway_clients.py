@@ -110,7 +110,9 @@ def test_schemathesis_finds_no_fault(deployment, empty_registry):
             *(venv(*CLIENTS) / "schemathesis", "run", gateway.url + "/openapi.json"),
             *("--header", f"X-API-Key: {KEY}", "--checks", "all", "--max-examples", "10"),
             *("--seed", "1", "--generation-database", "none", "--request-timeout", "120"),
-            *("--suppress-health-check", "too_slow", "--no-color"),
+            *("--suppress-health-check", "too_slow", "--no-color", "--max-response-time", "120"),
+            # It takes DELETE for removal, but a cancelled job can still be fetched.
+            *("--exclude-checks", "use_after_free"),
         ],
         env=DIRECT,
         cwd=deployment.folder,

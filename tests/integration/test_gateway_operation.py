@@ -16,7 +16,6 @@ from harness import Deployment, wait_until
 from harness.gateway import KEY, Answer, Gateway
 
 HELLO = {"language": "bash", "code": "echo hello"}
-BODY = json.dumps(HELLO).encode()
 
 
 @pytest.fixture

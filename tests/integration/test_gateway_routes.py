@@ -121,9 +121,10 @@ def test_a_running_job_is_cancelled(gateway, job_id):
     assert (again.status, again.json["status"]) == (200, "cancelled")
 
 
-def test_cancelling_an_unknown_id_does_not_spoil_it(gateway, job_id):
+def test_only_an_unfinished_job_can_be_cancelled(gateway, job_id):
     assert gateway.call("DELETE", f"/v1/jobs/{job_id}").refusal == (404, "job_not_found")
     assert gateway.post("/v1/jobs", HELLO | {"id": job_id}).json["status"] == "ok"
+    assert gateway.call("DELETE", f"/v1/jobs/{job_id}").refusal == (409, "job_finished")
 
 
 @pytest.mark.parametrize("ending", ["%00", "%00x", "%ff", "x" * 300])

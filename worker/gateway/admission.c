@@ -92,20 +92,26 @@ static bool has_room_for(struct request *request, size_t more_bytes)
     return !request->status;
 }
 
+/* Waiting jobs give the desk errands too, and those alone must not shut a look-up out. */
+static bool is_full(const struct gateway *gateway, const struct route *route)
+{
+    size_t jobs = tickets_count(gateway->tickets);
+    size_t most = gateway->config->gateway.max_waiting;
+    return route->waits == WAITS_FOR_JOB ? jobs >= most : desk_load(gateway->desk) > jobs + most;
+}
+
 bool admit_work(struct request *request)
 {
     const struct gateway *gateway = request->gateway;
-    uint32_t most = gateway->config->gateway.max_waiting;
-    if (!request->route->waits)
+    if (request->route->waits == WAITS_NEVER)
         return true;
     if (gateway->draining)
         request_fail(request, NULL, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping",
                      "this gateway is stopping; try again");
-    else if (strcmp(request->route->method, "POST") == 0 ? tickets_count(gateway->tickets) >= most
-                                                         : desk_load(gateway->desk) >= 2 * most + 1)
+    else if (is_full(gateway, request->route))
         request_fail(request, NULL, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_requests",
                      "%u requests are waiting, which is gateway.max_waiting; try again shortly",
-                     most);
+                     gateway->config->gateway.max_waiting);
     return !request->status;
 }
 
@@ -114,12 +120,13 @@ bool admit_request(struct request *request, const char *method, const char *path
     size_t length = is_chunked(request) ? 0 : declared_length(request);
     request->body.max = is_chunked(request) ? config_max_message(request->gateway->config) : length;
     return route_find(request, method, path) && authenticate(request) &&
-           (!request->route->waits || has_room_for(request, length)) && admit_work(request);
+           (request->route->waits == WAITS_NEVER || has_room_for(request, length)) &&
+           admit_work(request);
 }
 
 void admit_body(struct request *request, struct span piece)
 {
-    if (strcmp(request->route->method, "POST") != 0)
+    if (request->route->waits != WAITS_FOR_JOB)
         return;
     if (has_room_for(request, piece.len))
         buf_add_span(&request->body, piece);

@@ -73,16 +73,16 @@ static void serve_tools(struct request *request)
 }
 
 const struct route routes[ROUTE_COUNT] = {
-    {"POST", "/v1/jobs", GATE_KEY, true, serve_post_job},
-    {"GET", "/v1/jobs/{id}", GATE_KEY, true, serve_get_job},
-    {"DELETE", "/v1/jobs/{id}", GATE_KEY, true, serve_cancel_job},
-    {"POST", "/execute", GATE_KEY, true, serve_execute},
-    {"POST", "/run_code", GATE_KEY_OR_ADDRESS, true, serve_run_code},
-    {"GET", "/v1/languages", GATE_KEY, false, serve_languages},
-    {"GET", "/v1/tools", GATE_KEY, false, serve_tools},
-    {"GET", "/healthz", GATE_OPEN, false, serve_health},
-    {"GET", "/metrics", GATE_OPEN, false, serve_metrics},
-    {"GET", "/openapi.json", GATE_OPEN, false, serve_openapi},
+    {"POST", "/v1/jobs", GATE_KEY, WAITS_FOR_JOB, serve_post_job},
+    {"GET", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, serve_get_job},
+    {"DELETE", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, serve_cancel_job},
+    {"POST", "/execute", GATE_KEY, WAITS_FOR_JOB, serve_execute},
+    {"POST", "/run_code", GATE_KEY_OR_ADDRESS, WAITS_FOR_JOB, serve_run_code},
+    {"GET", "/v1/languages", GATE_KEY, WAITS_NEVER, serve_languages},
+    {"GET", "/v1/tools", GATE_KEY, WAITS_NEVER, serve_tools},
+    {"GET", "/healthz", GATE_OPEN, WAITS_NEVER, serve_health},
+    {"GET", "/metrics", GATE_OPEN, WAITS_NEVER, serve_metrics},
+    {"GET", "/openapi.json", GATE_OPEN, WAITS_NEVER, serve_openapi},
 };
 
 /* Returns the path's id, "" if the route has none, or NULL if the path is not this route's. */

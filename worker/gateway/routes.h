@@ -7,7 +7,7 @@ struct route {
     const char *method;
     const char *path; /* May end in {id}, which stands for all that follows. */
     enum { GATE_OPEN, GATE_KEY, GATE_KEY_OR_ADDRESS } gate;
-    bool waits; /* For the broker or the database. */
+    enum { WAITS_NEVER, WAITS_FOR_JOB, WAITS_FOR_DATABASE } waits;
     /* Answers the request, or leaves it to a ticket or an errand that will. */
     void (*handle)(struct request *request);
 };

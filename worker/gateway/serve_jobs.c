@@ -1,6 +1,7 @@
 /* /v1/jobs: sandq's own jobs and results, as they are on the queue. */
 #include <string.h>
 
+#include "common/json.h"
 #include "common/utf8.h"
 #include "gateway/replies.h"
 #include "gateway/routes.h"
@@ -22,6 +23,11 @@ static void reply_unknown(struct request *request)
                  "until a worker takes it");
 }
 
+static bool was_cancelled(const struct job_standing *standing)
+{
+    return span_is(json_get(buf_span(&standing->result), "status"), "\"cancelled\"");
+}
+
 static void on_found(void *context, struct errand *errand)
 {
     struct request *request = context;
@@ -33,6 +39,9 @@ static void on_found(void *context, struct errand *errand)
     } else if (standing->state != JOB_FINISHED) {
         reply_state(request, errand->letter.kind == ERRAND_CANCEL ? 202 : 200, errand->id,
                     standing);
+    } else if (errand->letter.kind == ERRAND_CANCEL && !was_cancelled(standing)) {
+        request_fail(request, errand->id, 409, "job_finished",
+                     "the job has finished, so there is nothing to cancel; GET has its result");
     } else if (standing->result.len == 0) {
         request_fail(request, errand->id, 410, "result_erased",
                      "the job has finished, but its result was erased from the audit");

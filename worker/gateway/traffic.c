@@ -69,7 +69,7 @@ static void put_durations(const struct traffic *traffic, struct buf *out)
         char labels[LABELS_SIZE];
         text_format(labels, sizeof labels, "method=\"%s\",route=\"%s\"", routes[row].method,
                     routes[row].path);
-        if (routes[row].waits)
+        if (routes[row].waits != WAITS_NEVER)
             metrics_put_histogram(out, name, labels, &traffic->durations[row]);
     }
 }

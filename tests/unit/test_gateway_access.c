@@ -1,0 +1,67 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <arpa/inet.h>
+#include <cmocka.h>
+
+#include "gateway/access.h"
+
+static bool is_let_in(const char *network, const char *address)
+{
+    struct gateway_config config = {.keyless_addresses = {&network, 1}, .keyless_tenant = "a"};
+    struct error err = {0};
+    struct access *access = access_create(&config, NULL, &err);
+    assert_non_null(access);
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET};
+    struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
+    bool is_ipv4 = inet_pton(AF_INET, address, &ipv4.sin_addr) == 1;
+    assert_true(is_ipv4 || inet_pton(AF_INET6, address, &ipv6.sin6_addr) == 1);
+    bool known = access_knows_address(access, is_ipv4 ? (void *)&ipv4 : (void *)&ipv6);
+    access_free(access);
+    return known;
+}
+
+static void a_network_ends_at_its_last_address(void **state)
+{
+    (void)state;
+    assert_true(is_let_in("10.1.0.0/17", "10.1.127.255"));
+    assert_false(is_let_in("10.1.0.0/17", "10.1.128.0"));
+    assert_true(is_let_in("10.1.2.3", "10.1.2.3"));
+    assert_false(is_let_in("10.1.2.3", "10.1.2.2"));
+    assert_true(is_let_in("2001:db8::/33", "2001:db8:7fff::1"));
+    assert_false(is_let_in("2001:db8::/33", "2001:db8:8000::1"));
+}
+
+static void an_ipv4_network_covers_a_dual_stack_socket_but_no_ipv6_client(void **state)
+{
+    (void)state;
+    assert_true(is_let_in("10.1.0.0/16", "::ffff:10.1.2.3"));
+    assert_false(is_let_in("0.0.0.0/0", "2001:db8::1"));
+}
+
+static void the_digest_of_nothing_is_no_key(void **state)
+{
+    (void)state;
+    struct api_key row = {
+        "unset", "a", .sha256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"};
+    struct gateway_config config = {.keys = {{&row}, 1}, .keyless_tenant = "a"};
+    struct error err = {0};
+    struct access *access = access_create(&config, "key", &err);
+    assert_non_null(access);
+
+    assert_null(access_tenant_of_key(access, span_of("")));
+    assert_string_equal(access_tenant_of_key(access, span_of("key")), "default");
+    access_free(access);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_network_ends_at_its_last_address),
+        cmocka_unit_test(an_ipv4_network_covers_a_dual_stack_socket_but_no_ipv6_client),
+        cmocka_unit_test(the_digest_of_nothing_is_no_key),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
