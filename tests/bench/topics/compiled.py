@@ -1,6 +1,6 @@
 """Compiled languages, beside the same compiler and run without sandq."""
 
-import json
+import ast
 import re
 import shlex
 import subprocess
@@ -21,11 +21,11 @@ PROGRAMS = {
 
 
 def language_row(language: str) -> dict:
-    table = (ROOT / "config/languages.cfg").read_text()
+    table = "".join(path.read_text() for path in ROOT.glob("config/*languages.cfg"))
     row = re.search(rf"^    {language} = {{$(.*?)^    }};", table, re.MULTILINE | re.DOTALL)
-    assert row, f"config/languages.cfg has no {language}"
+    assert row, f"config/ has no language {language}"
     pairs = re.findall(r'^ *(\w+) = (".*?"|\[.*?\]);$', row[1], re.MULTILINE | re.DOTALL)
-    return {key: json.loads(value) for key, value in pairs}
+    return {key: ast.literal_eval(value) for key, value in pairs}
 
 
 def ensure_image(image: str, quick: bool) -> None:
@@ -42,11 +42,18 @@ def measure_language(stage: Stage, report: Report, language: str) -> None:
     job = {"language": language, "code": code}
     others = Baselines(stage, job)
     argv = ["sh", "-c", f"{shlex.join(row['compile'])} && exec {shlex.join(row['run'])}"]
+    # Untimed, between runs: a compiler that found its earlier output would have little to do.
+    clear = ["find", "/build", "-mindepth", "1", "-delete"]
+
+    def without_sandq():
+        return others.bare({row["file"]: code}, [clear, argv], 2 * count)[1::2]
+
     ours, bare = report.compare(
         {
             f"sandq, {language}": lambda: stage.time(job, count, stdout="1\n"),
-            f"bare, {language}": lambda: others.bare({row["file"]: code}, [argv], count),
+            f"bare, {language}": without_sandq,
         },
+        rate=False,
         rounds=2,
     )
     report.target(f"{language}: times the bare time", ours.p50_ms / bare.p50_ms, "<=", 1.25)
