@@ -202,11 +202,16 @@ static bool read_group(const struct reader *reader, const struct setting *table,
     return true;
 }
 
+static bool is_line_comment(const char *at)
+{
+    return *at == '#' || starts_with(at, "//");
+}
+
 /* The length of the string, comment or word at `at`, or 1. An unclosed comment gives 0. */
 static size_t token_length(const char *at)
 {
     const char *end = at + 1;
-    if (*at == '#' || starts_with(at, "//"))
+    if (is_line_comment(at))
         return strcspn(at, "\n");
     if (starts_with(at, "/*"))
         return (end = strstr(at + 2, "*/")) ? (size_t)(end + 2 - at) : 0;
@@ -232,6 +237,8 @@ static bool check_traps(const char *origin, const char *text, struct error *err)
             problem = "this comment is never closed";
         else if (isdigit((unsigned char)*text) && strtod(text, NULL) > INT32_MAX)
             problem = "this number is too large";
+        else if (is_line_comment(text) && strcspn(text, "\r") + 1 < len)
+            problem = "a lone CR does not end this comment; save the file with LF or CRLF";
         else if (starts_with(text, "@include"))
             problem = "@include is not supported; keep the settings in one file";
         if (problem)

@@ -55,6 +55,7 @@ TEST(a_fault_names_its_line_and_its_cause)
         {"\nlimits = { pids = 4294967297; };", "line 2: this number is too large"},
         {"limits = { pids = 0x100000001; };", "this number is too large"},
         {"\n/* never closed\npool = 1;", "line 2: this comment is never closed"},
+        {"# a comment\rlimits = { pids = 2; };\r", "line 1: a lone CR"},
         {"@include \"other.cfg\"", "@include is not supported"},
         {"\n\npool = { = };", "line 3: syntax error"},
         {"limits = { memory_mb = 8192; };", "above ceilings.memory_mb"},
@@ -71,7 +72,7 @@ TEST(a_fault_names_its_line_and_its_cause)
 TEST(a_file_from_windows_is_fine)
 {
     clearenv();
-    assert_true(load("\xEF\xBB\xBFlimits = {\r\n cpus = 2;\r\n pids = 64.0; };\r\n"
+    assert_true(load("\xEF\xBB\xBFlimits = {\r\n cpus = 2; # two\r\n pids = 64.0; };\r\n"
                      "queue = { prefix = \"/* 99999999999\"; }; # 99999999999"));
     assert_true(config.limits.cpus == 2);
     assert_int_equal(config.limits.pids, 64);
