@@ -75,7 +75,8 @@ def test_run_local_pulls_too(sandq, images, public):
 
 def test_a_private_registry_with_credentials(deployment, images, private):
     image = private.publish(images)
-    worker = deployment.start_worker(settings(image) + credentials(private.server, PASSWORD))
+    config = settings(image) + credentials(private.server, "")
+    worker = deployment.start_worker(config, {"SANDQ_REGISTRIES_MINE_PASSWORD": PASSWORD})
     assert deployment.run("ash", "cat /name")["stdout"] == f"{image}\n"
     assert PASSWORD not in worker.log()
 
