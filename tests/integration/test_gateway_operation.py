@@ -231,7 +231,8 @@ def test_no_auth_lets_in_all_but_web_pages(sandq):
     env = {"SANDQ_API_KEY": None, "SANDQ_GATEWAY_KEYLESS_TENANT": "guests"}
     with closing(Gateway(sandq, "--no-auth", env=env)) as gateway:
         found = gateway.post("/execute", HELLO, key=None).json["id"]
-        assert sandq.sql("SELECT tenant FROM code_executions WHERE id = %s", [found]) == [("guests",)]
+        rows = sandq.sql("SELECT tenant FROM code_executions WHERE id = %s", [found])
+        assert rows == [("guests",)]
         from_a_page = {"Origin": "https://example.com"}
         assert gateway.post("/execute", HELLO, key=None, headers=from_a_page).status == 401
 

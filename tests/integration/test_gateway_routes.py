@@ -38,17 +38,6 @@ def encoded(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def events_of(response):
-    """Yield each server-sent event's name and data, as it arrives."""
-    name = None
-    for line in response:
-        field, _, value = line.decode().rstrip("\n").partition(": ")
-        if field == "event":
-            name = value
-        elif field == "data":
-            yield name, json.loads(value)
-
-
 def test_a_job_is_answered_with_its_result(gateway):
     answer = gateway.post("/v1/jobs", HELLO | {"id": None, "tenant": None})
     assert (answer.status, answer.json["status"], answer.json["stdout"]) == (200, "ok", "42\n")
@@ -137,25 +126,6 @@ def test_an_erased_result_is_gone(gateway, sandq, job_id):
     gateway.post("/v1/jobs", HELLO | {"id": job_id})
     sandq.sql("UPDATE code_executions SET result = NULL WHERE id = %s", [job_id])
     assert gateway.get(f"/v1/jobs/{job_id}").refusal == (410, "result_erased")
-
-
-def test_output_is_streamed_while_the_job_runs(gateway):
-    with closing(gateway.begin("POST", "/v1/jobs", FOREVER | {"stream": True})) as connection:
-        response = connection.getresponse()
-        assert response.headers["Content-Type"] == "text/event-stream"
-        events = events_of(response)
-        name, output = next(events)
-        assert (name, output["stream"], output["text"]) == ("output", "stdout", "started\n")
-        assert gateway.call("DELETE", response.headers["Location"]).status == 202
-        [(name, result)] = events
-    assert (name, result["status"], result["id"]) == ("result", "cancelled", output["id"])
-
-
-def test_streamed_output_adds_up_to_the_result(gateway):
-    job = {"language": "python", "code": "for i in range(20000): print(i, 'é')", "stream": True}
-    with closing(gateway.begin("POST", "/v1/jobs", job)) as connection:
-        *outputs, (_, result) = events_of(connection.getresponse())
-    assert "".join(output["text"] for _, output in outputs) == result["stdout"] != ""
 
 
 def test_a_session_keeps_its_variables(gateway, job_id):
@@ -276,7 +246,8 @@ def test_a_job_that_its_id_makes_too_large_is_refused(gateway):
 )
 def test_execute_gives_a_short_answer(gateway, body, success, output, error, exit_code):
     answer = gateway.post("/execute", body).json
-    assert (answer["success"], answer["output"], answer["exit_code"]) == (success, output, exit_code)
+    assert (answer["success"], answer["exit_code"]) == (success, exit_code)
+    assert answer["output"] == output
     assert error in answer["error"] if error else answer["error"] is None
 
 

@@ -116,6 +116,7 @@ bool gateway_run(const struct config *config, const char *default_key, int signa
     bool started = start(&gateway, default_key, err);
     if (started)
         serve(&gateway, signals);
+    gateway.draining = true;
     /* The library must not be stopped while a request is suspended, so those end first. */
     tickets_free(gateway.tickets);
     gateway.tickets = NULL;
