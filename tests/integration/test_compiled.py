@@ -188,3 +188,13 @@ def test_wasm_has_input_arguments_and_a_result(run):
 def test_wasm_does_not_repeat_random_numbers(run):
     code = "import random; print(random.getrandbits(64))"
     assert int(run("python-wasm", code)["stdout"]) != int(run("python-wasm", code)["stdout"])
+
+
+def test_a_row_of_settings_adds_a_compiled_language(deployment):
+    row = """languages = { shout = {
+        image = "sandq.local/bash"; file = "main.txt";
+        compile = ["sh", "-c", "tr a-z A-Z <main.txt >/build/main"];
+        run = ["sh", "-c", "exec cat /build/main \\"$@\\"", "sh"];
+    }; };"""
+    deployment.start_worker(config=row)
+    assert deployment.run("shout", "a", args=["main.txt"])["stdout"] == "Aa"
