@@ -185,6 +185,12 @@ def test_wasm_has_input_arguments_and_a_result(run):
 
 
 @slow
+def test_wasm_may_exit_abruptly(run):
+    result = run("python-wasm", "import os; print('a'); os._exit(0)")
+    assert (result["status"], result["stdout"], result["stderr"]) == ("ok", "a\n", "")
+
+
+@slow
 def test_wasm_does_not_repeat_random_numbers(run):
     code = "import random; print(random.getrandbits(64))"
     assert int(run("python-wasm", code)["stdout"]) != int(run("python-wasm", code)["stdout"])

@@ -45,6 +45,10 @@ def run() -> int:
         try:
             os._exit(entry(store, guest.read()))
         except WasmtimeError as error:
+            # os._exit, of whose code WASI keeps only success or failure.
+            _, has_exited, status = str(error).rpartition("Exited with i32 exit status ")
+            if has_exited:
+                os._exit(int(status))
             print(error, file=sys.stderr)
             os._exit(128 + signal.SIGABRT)
 
