@@ -62,3 +62,25 @@ def started(deployment, *args):
             process.kill()
             if not process.stderr.closed:
                 assert_no_report(process.stderr.read().decode(), f"sandq {args}")
+
+
+def replay(deployment, *flags, exit_code: int = 0) -> dict[str, dict]:
+    lines = json_lines(deployment, "replay", *flags, exit_code=exit_code)
+    assert len({line["run"] for line in lines}) == len(lines)
+    return {line["id"]: line for line in lines}
+
+
+def replay_one(deployment, id: str, *flags, exit_code: int = 0) -> dict:
+    return replay(deployment, "--id", id, *flags, exit_code=exit_code)[id]
+
+
+def diffs(line: dict) -> dict[str, str]:
+    assert line["verdict"] == "different", line
+    return {each["field"]: each["diff"] for each in line["differences"]}
+
+
+def rewrite(deployment, id: str, column: str, **fields) -> None:
+    """Change what the audit holds as a run's job or result."""
+    [(stored,)] = deployment.sql(f"SELECT {column} FROM code_executions WHERE id = %s", [id])
+    changed = json.dumps(json.loads(bytes(stored)) | fields).encode()
+    deployment.sql(f"UPDATE code_executions SET {column} = %s WHERE id = %s", [changed, id])
