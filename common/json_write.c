@@ -80,6 +80,14 @@ void json_put_text(struct buf *out, const char *name, const char *text)
     json_put_span(out, name, span_of(text));
 }
 
+void json_put_texts(struct buf *out, const char *name, struct strings texts)
+{
+    json_open_array(out, name);
+    for (size_t i = 0; i < texts.count; i++)
+        json_put_text(out, NULL, texts.items[i]);
+    json_close_array(out);
+}
+
 void json_put_base64(struct buf *out, const char *name, struct span bytes)
 {
     begin_value(out, name);

@@ -14,6 +14,7 @@ void json_close_array(struct buf *out);
 /* NULs and invalid UTF-8 become U+FFFD. An absent span, or NULL, becomes null. */
 void json_put_span(struct buf *out, const char *name, struct span text);
 void json_put_text(struct buf *out, const char *name, const char *text);
+void json_put_texts(struct buf *out, const char *name, struct strings texts);
 void json_put_base64(struct buf *out, const char *name, struct span bytes);
 void json_put_int(struct buf *out, const char *name, int64_t value);
 void json_put_double(struct buf *out, const char *name, double value);

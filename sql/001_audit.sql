@@ -98,6 +98,7 @@ CREATE FUNCTION claim_job(
     the_tenant text, the_id text, the_worker text, the_language text, the_user text,
     the_agent text, the_code_hash text, the_code_preview text, the_job bytea,
     the_fingerprint text, the_delivery bigint, the_limits jsonb, the_replay_of bigint,
+    the_op text, the_session text, the_session_run bigint,
     OUT verdict text, OUT the_run bigint, OUT stored bytea
 ) LANGUAGE plpgsql
 -- Plans are cached, and one made while the table is small must still suit it when it is large.
@@ -130,13 +131,14 @@ BEGIN
     IF the_run IS NULL THEN
         INSERT INTO code_executions (
             tenant, id, attempt, status, holds_id, fingerprint, worker, delivery, language, limits,
-            user_id, agent_id, code_hash, replay_of, code_preview, job)
+            user_id, agent_id, code_hash, replay_of, code_preview, job, op, session, session_run)
         VALUES (
             the_tenant, the_id,
             1 + (SELECT count(*) FILTER (WHERE tenant = the_tenant AND fingerprint IS NOT NULL)
                  FROM code_executions WHERE id = the_id),
             'running', true, the_fingerprint, the_worker, the_delivery, the_language, the_limits,
-            the_user, the_agent, the_code_hash, the_replay_of, the_code_preview, the_job)
+            the_user, the_agent, the_code_hash, the_replay_of, the_code_preview, the_job,
+            the_op, the_session, the_session_run)
         ON CONFLICT (tenant, id) WHERE holds_id DO NOTHING
         RETURNING run INTO the_run;
     END IF;

@@ -182,3 +182,21 @@ def test_a_volume_around_a_writable_folder(sandq, images):
     config = settings(images.build("VOLUME /home"))
     done = sandq.cli("run", "--local", "-l", "ash", "-c", "touch ~/a", config=config)
     assert (done.stderr, done.returncode) == ("", 0)
+
+
+def test_a_volume_inside_a_writable_folder_is_named(sandq, images):
+    config = settings(images.build("VOLUME /sandbox/data"))
+    done = sandq.cli("run", "--local", "-l", "ash", "-c", "", config=config)
+    assert done.returncode == 125
+    assert "declares the volume /sandbox/data" in done.stderr
+
+
+def test_an_image_that_has_the_writable_folders_already(sandq, images, tmp_path):
+    tmp_path.chmod(0o755)
+    folders = ["sandbox", "tmp", "home/sandbox", "run/sandq", "build"]
+    image = images.build(files=dict.fromkeys(folders, tmp_path))
+    row = f'image = "{image}"; file = "a"; compile = ["touch", "/build/a"]; run = ["sh", "a"];'
+    code = "touch /sandbox/b /tmp/b ~/b $SANDQ_RESULT"
+    config = settings(row=f"built = {{ {row} }};")
+    done = sandq.cli("run", "--local", "-l", "built", "-c", code, config=config)
+    assert (done.stderr, done.returncode) == ("", 0)

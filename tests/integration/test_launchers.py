@@ -248,3 +248,9 @@ def test_node_memory_hog_meets_the_memory_limit(sandq):
     code = "console.log('start'); const all = []; for (;;) all.push(Array(100_000).fill(1.5))"
     result = sandq.run("javascript", code, limits={"memory_mb": 128})
     assert (result["status"], result["stdout"]) == ("memory_limit", "start\n")
+
+
+def test_node_collects_garbage_before_the_memory_limit(sandq):
+    # Allocates 320 MB in all, and keeps 48 MB at a time.
+    code = "const kept = []; for (let i = 0; i < 4000; i++) kept[i % 600] = Array(10_000).fill(i)"
+    assert sandq.run("javascript", code, limits={"memory_mb": 192})["status"] == "ok"

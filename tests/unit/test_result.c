@@ -37,8 +37,8 @@ static struct execution random_execution(size_t most, size_t file_count)
     for (size_t i = 0; i < file_count; i++) {
         struct output_file *file = arena_alloc(&run.arena, sizeof *file);
         struct span content = random_bytes(&run.arena, 4 * most / file_count);
-        *file =
-            (struct output_file){run.files, "\x01\x02/\xFF.png", content.len, (char *)content.data};
+        *file = (struct output_file){run.files, "\x01\x02/\xFF.png", content.len,
+                                     .content = (char *)content.data};
         run.files = file;
     }
     return run;

@@ -23,7 +23,7 @@ static bool add(enum frame_type type, struct span payload)
 
 static bool add_file(uint64_t kind, uint64_t size, bool omitted)
 {
-    struct file_header header = {kind, size, omitted};
+    struct file_header header = {kind, size, .omitted = omitted};
     return add(FRAME_FILE, SPAN_OF_STRUCT(header));
 }
 

@@ -42,6 +42,9 @@ static void heading_release(struct heading *heading)
         db_text((attempt)->message.data ? (heading).code_preview.data : NULL),                     \
         db_bytes((attempt)->message)
 
+#define SESSION_VALUES(job)                                                                        \
+    db_text((job)->session ? op_name((job)->op) : NULL), db_text((job)->session)
+
 static struct db_value int_or_null(int64_t value, bool present)
 {
     return present ? db_int(value) : db_text(NULL);
@@ -66,10 +69,11 @@ bool audit_claim(struct db_pool *db, const struct attempt *attempt, struct claim
     AUTO_BUF struct buf limits = encode_limits(&job->limits);
     struct db_statement statement = {
         "SELECT verdict, the_run::text, stored "
-        "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
+        "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         DB_VALUES(HEADING_VALUES(attempt, heading), db_text(job->fingerprint),
                   db_int(attempt->delivery), db_text(buf_text(&limits)),
-                  int_or_null(job->replay_of, job->replay_of)),
+                  int_or_null(job->replay_of, job->replay_of), SESSION_VALUES(job),
+                  int_or_null(attempt->session_run, attempt->session_run)),
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
@@ -132,11 +136,13 @@ bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const stru
     __attribute__((cleanup(heading_release))) struct heading heading = heading_of(attempt->job);
     struct db_statement statement = {
         "INSERT INTO code_executions (tenant, id, worker, language, user_id, agent_id, code_hash,"
-        " code_preview, job, status, error_code, result, replay_of, holds_id, finished_at) "
-        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, false, now())",
+        " code_preview, job, status, error_code, result, replay_of, op, session, holds_id,"
+        " finished_at) "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, false, now())",
         DB_VALUES(HEADING_VALUES(attempt, heading), db_text(status_name(result->status)),
                   db_text(result->error_code), db_bytes(encoded),
-                  int_or_null(attempt->job->replay_of, attempt->job->replay_of)),
+                  int_or_null(attempt->job->replay_of, attempt->job->replay_of),
+                  SESSION_VALUES(attempt->job)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     return rows;

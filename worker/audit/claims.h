@@ -10,6 +10,7 @@ struct attempt {
     int64_t delivery; /* Unique within the worker. */
     const struct job *job;
     struct span message;
+    int64_t session_run; /* The run that opened the job's session, or 0. */
 };
 
 enum claim_verdict {

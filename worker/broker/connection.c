@@ -210,6 +210,11 @@ void broker_close(struct broker *broker)
     free(broker);
 }
 
+const char *broker_user(const struct broker *broker)
+{
+    return broker->user;
+}
+
 void broker_interrupt(const struct broker *broker)
 {
     shutdown(broker->socket, SHUT_RDWR);

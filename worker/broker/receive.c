@@ -68,6 +68,7 @@ static void begin_delivery(struct broker_event *event, const amqp_basic_deliver_
     event->tag = deliver->delivery_tag;
     event->message.redeliveries = deliver->redelivered != 0;
     copy_name(event->consumer, deliver->consumer_tag);
+    copy_name(event->message.routing_key, deliver->routing_key);
 }
 
 static bool read_method(struct broker *broker, const amqp_method_t *method,

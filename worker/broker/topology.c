@@ -11,8 +11,8 @@
 
 struct place_name topology_name(const struct config *config, enum place place)
 {
-    static const char *const endings[] = {"jobs", "jobs.bulk", "results",
-                                          "dead", "control",   "alerts"};
+    static const char *const endings[] = {"jobs",    "jobs.bulk", "results", "dead",
+                                          "control", "alerts",    "workers"};
     struct place_name name;
     text_format(name.text, sizeof name.text, "%s.%s", config->queue.prefix, endings[place]);
     return name;
@@ -68,6 +68,7 @@ bool topology_declare(struct broker *broker, struct error *err)
            declare_queue(broker, QUEUE_RESULTS, (amqp_table_t){ARRAY_LEN(bounded), bounded}, err) &&
            declare_exchange(broker, EXCHANGE_CONTROL, "fanout", err) &&
            declare_exchange(broker, EXCHANGE_ALERTS, "topic", err) &&
+           declare_exchange(broker, EXCHANGE_WORKERS, "direct", err) &&
            declare_queue(broker, QUEUE_BULK, (amqp_table_t){ARRAY_LEN(lane), lane}, err) &&
            declare_queue(broker, QUEUE_JOBS, (amqp_table_t){ARRAY_LEN(lane), lane}, err);
 }
@@ -83,6 +84,16 @@ bool topology_declare_private(struct broker *broker, const char *exchange, char 
     if (exchange)
         amqp_queue_bind(broker->state, CHANNEL, amqp_cstring_bytes(name),
                         amqp_cstring_bytes(exchange), amqp_empty_bytes, amqp_empty_table);
+    return check_reply(broker, err);
+}
+
+bool topology_bind(struct broker *broker, const char *queue, enum place exchange,
+                   const char *routing_key, struct error *err)
+{
+    struct place_name name = topology_name(broker->config, exchange);
+    amqp_queue_bind(broker->state, CHANNEL, amqp_cstring_bytes(queue),
+                    amqp_cstring_bytes(name.text), amqp_cstring_bytes(routing_key),
+                    amqp_empty_table);
     return check_reply(broker, err);
 }
 

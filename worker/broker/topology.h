@@ -11,6 +11,7 @@ enum place {
     QUEUE_COUNT,
     EXCHANGE_CONTROL = QUEUE_COUNT,
     EXCHANGE_ALERTS,
+    EXCHANGE_WORKERS, /* Reaches one worker, by its name. */
 };
 
 /* The broker dead-letters a job, with no reply, past this many returns to the queue. */
@@ -27,6 +28,9 @@ MUST_CHECK bool topology_declare(struct broker *broker, struct error *err);
 /* A queue that lasts as long as the connection, bound to `exchange` unless that is NULL. */
 MUST_CHECK bool topology_declare_private(struct broker *broker, const char *exchange,
                                          char name[NAME_SIZE], struct error *err);
+
+MUST_CHECK bool topology_bind(struct broker *broker, const char *queue, enum place exchange,
+                              const char *routing_key, struct error *err);
 
 struct queue_depth {
     uint32_t messages, consumers; /* Messages that wait: not those that workers hold. */

@@ -18,6 +18,7 @@ struct language {
     const char *name;
     struct strings aliases, run, compile, env, kernel, sources;
     uint32_t threads;
+    bool optional;      /* No sandbox is kept ready for it, and its image may be missing. */
     unsigned inspector; /* enum inspector */
     const char *image, *file;
     const char *launcher_name, *installer_name, *compiled, *tools; /* Each may be NULL. */

@@ -88,6 +88,7 @@ static const struct setting language[] = {
     {RENAMED("launcher", language, launcher_name), .type = SETTING_TEXT},
     {RENAMED("installer", language, installer_name), .type = SETTING_TEXT},
     {CHOICE(language, inspector, "none", "python", "node", "bash")},
+    {BOOL(language, optional)},
     {LIST(language, sources)},
     {LIST(language, kernel)},
     {LIST(language, env)},

@@ -42,6 +42,7 @@ void task_free(struct task *task)
     fd_release(&task->ticket.cancel_fd);
     feed_release(task->feed);
     ticket_free(&task->ticket);
+    buf_free(&task->relayed.answer);
     buf_free(&task->message.body);
     free(task);
 }
@@ -154,14 +155,70 @@ struct task *inbox_take_control(struct inbox *inbox, int64_t deadline_ms)
     return NULL;
 }
 
+static void put_back(struct inbox *inbox, struct task *task, bool rests, bool waits)
+{
+    task->state = TASK_QUEUED;
+    task->waits |= waits;
+    task->not_before_ms = rests ? clock_ms() + WAIT_AGAIN_MS : 0;
+    pthread_cond_signal(&inbox->job_ready);
+    bell_ring(inbox->bell);
+}
+
 void inbox_put_back(struct inbox *inbox, struct task *task, bool waits)
 {
     HOLD(&inbox->mutex);
-    task->state = TASK_QUEUED;
-    task->waits |= waits;
-    task->not_before_ms = waits ? clock_ms() + WAIT_AGAIN_MS : 0;
-    pthread_cond_signal(&inbox->job_ready);
-    bell_ring(inbox->bell);
+    put_back(inbox, task, waits, waits);
+}
+
+static void adopt_answer(struct task *task)
+{
+    buf_free(&task->ticket.reply);
+    task->ticket.reply = task->relayed.answer;
+    task->relayed.answer = (struct buf){0};
+    task->state = TASK_REPLYING;
+}
+
+bool inbox_await_peer(struct inbox *inbox, struct task *task, bool waits)
+{
+    HOLD(&inbox->mutex);
+    bool answered = task->relayed.answer.len;
+    if (answered)
+        adopt_answer(task);
+    else
+        put_back(inbox, task, true, waits);
+    return answered;
+}
+
+static struct task *find_unanswered(const struct inbox *inbox, int64_t serial)
+{
+    struct task *task = NULL;
+    TAILQ_FOREACH (task, &inbox->tasks, link)
+        if (task->ticket.serial == serial && task->relayed.sent && task->state <= TASK_RUNNING)
+            break;
+    return task;
+}
+
+struct task *inbox_answer_for_peer(struct inbox *inbox, int64_t serial, struct buf *answer)
+{
+    HOLD(&inbox->mutex);
+    struct task *task = find_unanswered(inbox, serial);
+    if (!task || task->relayed.answer.len || answer->len == 0)
+        return NULL;
+    task->relayed.answer = *answer;
+    *answer = (struct buf){0};
+    if (task->state == TASK_RUNNING)
+        return NULL;
+    adopt_answer(task);
+    return task;
+}
+
+void inbox_visit(struct inbox *inbox, int64_t serial, void (*visit)(struct task *, void *),
+                 void *context)
+{
+    HOLD(&inbox->mutex);
+    struct task *task = find_unanswered(inbox, serial);
+    if (task)
+        visit(task, context);
 }
 
 void inbox_begin_reply(struct inbox *inbox, struct task *task)
@@ -216,7 +273,7 @@ void inbox_cancel(struct inbox *inbox, int64_t serial)
     HOLD(&inbox->mutex);
     const struct task *task = NULL;
     TAILQ_FOREACH (task, &inbox->tasks, link)
-        if (task->state == TASK_RUNNING && (serial == 0 || task->ticket.serial == serial))
+        if (serial ? task->ticket.serial == serial : task->state == TASK_RUNNING)
             bell_ring(task->ticket.cancel_fd);
 }
 

@@ -15,11 +15,21 @@ enum outage {
     OUTAGE_COUNT,
 };
 
+/* Of a session's step that another worker is serving. */
+struct relayed {
+    char peer[WORKER_NAME_SIZE];
+    _Atomic bool sent;
+    int64_t again_ms, pause_ms;
+    struct buf answer;
+};
+
 struct task {
     TAILQ_ENTRY(task) link;
     enum lane lane;
     struct message message;
     uint64_t connection, tag; /* A tag means something only on the connection that gave it. */
+    bool from_peer; /* Another worker holds the delivery, so this one acknowledges nothing. */
+    struct relayed relayed;
     struct ticket ticket;
     struct feed *feed; /* NULL until it has live output. */
     int64_t stage_began_us;
@@ -50,12 +60,21 @@ void inbox_put_back(struct inbox *inbox, struct task *task, bool waits);
 void inbox_begin_reply(struct inbox *inbox, struct task *task);
 void inbox_finish(struct inbox *inbox, struct task *task);
 
+/* Puts it back to await its peer's answer. If that has come, returns true, and the task is the
+ * caller's to reply for. */
+bool inbox_await_peer(struct inbox *inbox, struct task *task, bool waits);
+/* Takes the answer over. Returns the task if the caller is to reply for it. */
+struct task *inbox_answer_for_peer(struct inbox *inbox, int64_t serial, struct buf *answer);
+/* Calls `visit`, which must not block, if the task is there and has not been answered. */
+void inbox_visit(struct inbox *inbox, int64_t serial, void (*visit)(struct task *, void *),
+                 void *context);
+
 /* Removes a task that is done, or one that should go back to the queue: because of a drain, a
  * long outage, or a connection other than `connection`. The caller frees it. */
 struct task *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool may_requeue);
 
 bool inbox_holds(struct inbox *inbox, int64_t serial);
-/* Makes the running task's cancel descriptor readable. A serial of 0 means all of them. */
+/* Makes the task's cancel descriptor readable. A serial of 0 means all that are running. */
 void inbox_cancel(struct inbox *inbox, int64_t serial);
 
 /* No job starts during an outage. `cause` is NULL for its end. Logs each change. */

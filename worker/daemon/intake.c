@@ -1,12 +1,15 @@
 #include "daemon/intake.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "broker/topology.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "daemon/relay.h"
 
+#define PEER_CONSUMER "peers"
 enum { CONTROL_PREFETCH = 64, MAX_CONSUMERS = 257 };
 
 struct intake {
@@ -37,7 +40,8 @@ static bool connect_broker(struct intake *intake, struct error *err)
     return intake->broker && topology_declare(intake->broker, err) &&
            topology_declare_private(intake->broker, topology_name(config, EXCHANGE_CONTROL).text,
                                     queue, err) &&
-           broker_consume(intake->broker, queue, consumer, CONTROL_PREFETCH, err);
+           broker_consume(intake->broker, queue, consumer, CONTROL_PREFETCH, err) &&
+           relay_listen(intake->worker, intake->broker, PEER_CONSUMER, err);
 }
 
 static void disconnect(struct intake *intake)
@@ -65,12 +69,16 @@ void intake_close(struct intake *intake)
     free(intake);
 }
 
-static void accept_delivery(struct intake *intake, const struct broker_event *event)
+static void accept_delivery(struct intake *intake, struct broker_event *event)
 {
     const struct config *config = intake->worker->config;
+    bool from_peer = strcmp(event->consumer, PEER_CONSUMER) == 0;
+    if (from_peer && !relay_receive(intake->worker, &event->message))
+        return;
     struct task *task = must_alloc(sizeof *task);
     *task = (struct task){
-        .lane = (enum lane)(event->consumer[0] - '0'),
+        .lane = from_peer ? LANE_JOBS : (enum lane)(event->consumer[0] - '0'),
+        .from_peer = from_peer,
         .message = event->message,
         .connection = intake->connection,
         .tag = event->tag,
@@ -80,6 +88,9 @@ static void accept_delivery(struct intake *intake, const struct broker_event *ev
         .message = buf_span(&task->message.body),
         .message_size = task->message.size,
         .message_id = task->message.message_id,
+        .sender = task->message.user_id,
+        .vouched_tenant =
+            from_peer ? relay_vouched_tenant(intake->worker, intake->broker, &task->message) : NULL,
         .replies_to_own_queue = topology_owns_queue(config, task->message.reply_to),
         .redeliveries = task->message.redeliveries,
         .serial = ++intake->serial,
@@ -153,7 +164,7 @@ static bool settle(struct intake *intake, struct error *err)
     for (struct task *task; ok && (task = inbox_take_to_settle(intake->worker->inbox,
                                                                intake->connection, may_requeue));
          task_free(task))
-        if (task->connection == intake->connection)
+        if (task->connection == intake->connection && !task->from_peer)
             ok = (task->state == TASK_DONE || task->lane == LANE_CONTROL
                       ? broker_ack
                       : broker_requeue)(intake->broker, task->tag, err);

@@ -6,6 +6,8 @@
 #include "audit/presence.h"
 #include "common/log.h"
 #include "daemon/worker.h"
+#include "docker/volume.h"
+#include "sandbox/roster.h"
 
 enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_PREPARE = 30, TICKS_PER_EXPIRY = 60 };
 enum { TICKS_OF_GRACE = 10 };
@@ -14,11 +16,12 @@ static bool is_leftover(struct worker *worker, const char *container, const char
 {
     struct error err = {0};
     bool gone = false;
+    if (strcmp(owner, NOT_A_WORKER) == 0)
+        return false;
     if (strcmp(owner, worker->name) != 0)
         return presence_is_gone(worker->pipeline.db, owner, &gone, &err) && gone;
     /* One of this worker's own, which it could not remove while the engine was away. */
-    return !pool_has_container(worker->pipeline.runner.pool, container) &&
-           !volumes_is_filling(worker->pipeline.runner.engine.volumes);
+    return !roster_has(container) && !volumes_is_filling(worker->pipeline.runner.engine.volumes);
 }
 
 static void sweep_container(void *context, const char *container, const char *owner)
@@ -33,13 +36,40 @@ static void sweep_container(void *context, const char *container, const char *ow
         log_warn("cannot remove %s, left by %s: %s", container, owner, err.message);
 }
 
+static void sweep_volume(void *context, const struct volume *volume)
+{
+    struct worker *worker = context;
+    const struct runner *runner = &worker->pipeline.runner;
+    struct error err = {0};
+    bool left = false;
+    if (strcmp(volume->kind, SESSION_VOLUME) != 0)
+        return;
+    if (strcmp(volume->worker, worker->name) == 0)
+        left = !sessions_use_volume(runner->sessions, volume->name);
+    else if (!presence_is_gone(worker->pipeline.db, volume->worker, &left, &err))
+        return;
+    if (left && !docker_remove_volume(runner->engine.docker, volume->name, &err))
+        log_debug("cannot remove %s yet: %s", volume->name, err.message);
+}
+
+static void sweep_volumes(struct worker *worker)
+{
+    const struct engine *engine = &worker->pipeline.runner.engine;
+    struct error err = {0};
+    if (!docker_list_volumes(engine->docker, worker->deployment, sweep_volume, worker, &err) ||
+        !receipts_prune(engine, false, &(struct pruning){0}, &err))
+        log_debug("cannot clear volumes up now: %s", err.message);
+}
+
 static void sweep(struct worker *worker)
 {
     struct error err = {0};
     if (!presence_clear_up(worker->pipeline.db, &err) ||
+        !sessions_reconcile(worker->pipeline.runner.sessions, &err) ||
         !docker_list(worker->pipeline.runner.engine.docker, worker->deployment, sweep_container,
                      worker, &err))
         log_debug("cannot clear up now: %s", err.message);
+    sweep_volumes(worker);
 }
 
 /* Returns whether there is more to delete. */
@@ -72,6 +102,7 @@ static void tend_engine(struct worker *worker, uint64_t tick, bool may_sweep)
     if (!reachable)
         return;
     pool_tidy(runner->pool);
+    sessions_expire(runner->sessions);
     if (tick % TICKS_PER_PREPARE == 0)
         runner_prepare(runner, tick == 0);
     if (tick % TICKS_PER_SWEEP == 0) {

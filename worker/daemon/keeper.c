@@ -87,7 +87,9 @@ static void obey(struct keeper *keeper, struct task *task)
     struct cancel_request request;
     struct error err = {0};
     char state[32];
-    if (!control_decode(task->ticket.message, &request, &arena, &err)) {
+    if (!control_decode(task->ticket.message, &request, &arena, &err) ||
+        !access_verify_tenant(&keeper->worker->config->access, task->message.user_id,
+                              request.tenant, &request.tenant, &err)) {
         log_warn("ignored a control message: %s", err.message);
     } else if (!keeper->db || (!audit_cancel(keeper->db, request.tenant, request.id, state, &err) &&
                                err.code == ERR_UNAVAILABLE)) {

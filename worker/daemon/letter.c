@@ -64,8 +64,24 @@ struct letter *letter_for_alert(const char *routing_key, struct span body)
     return letter;
 }
 
+struct letter *letter_for_peer(const struct task *task, const char *reply_to)
+{
+    const struct ticket *ticket = &task->ticket;
+    struct letter *letter = letter_create(LETTER_FOR_PEER, ticket->message);
+    struct forwarding *to = letter->forwarding = must_alloc(sizeof *to);
+    text_format(to->worker, sizeof to->worker, "%s", ticket->peer);
+    text_format(to->tenant, sizeof to->tenant, "%s", ticket->job.tenant);
+    text_format(to->id, sizeof to->id, "%s", ticket->job.id);
+    text_format(to->reply_to, sizeof to->reply_to, "%s", reply_to);
+    text_format(to->serial.bytes, sizeof to->serial.bytes, "%lld", (long long)ticket->serial);
+    to->serial.len = (uint8_t)strlen(to->serial.bytes);
+    to->serial.present = true;
+    return letter;
+}
+
 void letter_free(struct letter *letter)
 {
+    free(letter->forwarding);
     if (letter->feed)
         letter->feed->queued_bytes -= letter_size(letter);
     feed_release(letter->feed);
@@ -83,6 +99,17 @@ static struct publication publication_of(const struct letter *letter, const char
 {
     const struct task *task = letter->task;
     struct span body = {letter->body, letter->body_len};
+    const struct forwarding *to = letter->forwarding;
+    /* The body must stay as it came, so the verified tenant travels as the type. */
+    if (to)
+        return (struct publication){own,
+                                    to->worker,
+                                    body,
+                                    .type = to->tenant,
+                                    .reply_to = to->reply_to,
+                                    .message_id = to->id,
+                                    .correlation_id = &to->serial,
+                                    .transient = true};
     if (letter->kind == LETTER_ALERT)
         return (struct publication){own, letter->routing_key, body, .type = "alert"};
     if (letter->kind == LETTER_OUTPUT)
@@ -113,6 +140,7 @@ bool letter_publish(struct letter *letter, struct broker *broker, const struct c
         [LETTER_RESULT] = QUEUE_RESULTS,
         [LETTER_DEAD] = QUEUE_DEAD,
         [LETTER_ALERT] = EXCHANGE_ALERTS,
+        [LETTER_FOR_PEER] = EXCHANGE_WORKERS,
     };
     struct place_name own = topology_name(config, places[letter->kind]);
     struct publication publication = publication_of(letter, own.text);

@@ -21,16 +21,23 @@ enum letter_kind {
     LETTER_DEAD, /* The job itself, for the dead queue. Its result follows. */
     LETTER_OUTPUT,
     LETTER_ALERT,
+    LETTER_FOR_PEER, /* A session's step, for the worker that holds the session. */
+};
+
+struct forwarding {
+    char worker[NAME_SIZE], tenant[NAME_SIZE], id[NAME_SIZE], reply_to[NAME_SIZE];
+    struct correlation_id serial;
 };
 
 struct letter {
     TAILQ_ENTRY(letter) link;
     enum letter_kind kind;
-    struct task *task; /* Of a result or a dead job; borrowed. */
-    struct feed *feed; /* Of output. */
-    char *routing_key; /* Of an alert. */
-    uint64_t number;   /* The publication's, once it is sent. */
-    int losses;        /* Connections that broke while it was on its way. */
+    struct task *task;             /* Of a result or a dead job; borrowed. */
+    struct feed *feed;             /* Of output. */
+    char *routing_key;             /* Of an alert. */
+    struct forwarding *forwarding; /* Of a step for a peer. */
+    uint64_t number;               /* The publication's, once it is sent. */
+    int losses;                    /* Connections that broke while it was on its way. */
     size_t body_len;
     char body[]; /* Of output or an alert. */
 };
@@ -38,7 +45,8 @@ struct letter {
 bool task_has_reply_address(const struct task *task);
 
 struct letter *letter_for_task(struct task *task, enum letter_kind kind);
-/* These two copy what they are given. */
+/* These copy what they are given. */
+struct letter *letter_for_peer(const struct task *task, const char *reply_to);
 struct letter *letter_for_output(struct task *task, struct span body);
 struct letter *letter_for_alert(const char *routing_key, struct span body);
 void letter_free(struct letter *letter);

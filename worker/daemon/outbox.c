@@ -73,7 +73,7 @@ void outbox_close(struct outbox *outbox)
     free(outbox);
 }
 
-static void post(struct outbox *outbox, struct letter *letter)
+void outbox_post_letter(struct outbox *outbox, struct letter *letter)
 {
     HOLD(&outbox->mutex);
     TAILQ_INSERT_TAIL(&outbox->posted, letter, link);
@@ -83,7 +83,7 @@ static void post(struct outbox *outbox, struct letter *letter)
 void outbox_post(struct outbox *outbox, struct task *task, bool dead)
 {
     task->stage_began_us = clock_us();
-    post(outbox, letter_for_task(task, dead ? LETTER_DEAD : LETTER_RESULT));
+    outbox_post_letter(outbox, letter_for_task(task, dead ? LETTER_DEAD : LETTER_RESULT));
 }
 
 bool outbox_post_output(struct outbox *outbox, struct task *task, struct span body)
@@ -98,7 +98,7 @@ bool outbox_post_output(struct outbox *outbox, struct task *task, struct span bo
         drops_note(&outbox->worker->drops, DROP_OUTPUT, "too much of it waits for the broker");
         return false;
     }
-    post(outbox, letter);
+    outbox_post_letter(outbox, letter);
     return true;
 }
 
@@ -107,7 +107,7 @@ void outbox_post_alert(struct outbox *outbox, const char *routing_key, struct sp
     struct letter *letter = letter_for_alert(routing_key, body);
     outbox->alert_bytes += letter_size(letter);
     if (outbox->alert_bytes <= ALERT_BYTES_IN_ALL) {
-        post(outbox, letter);
+        outbox_post_letter(outbox, letter);
         return;
     }
     discard(outbox, letter);
@@ -172,7 +172,7 @@ static void conclude(struct outbox *outbox, struct letter *letter, const char *p
     if (problem)
         report(outbox, letter, problem);
     if (letter->kind == LETTER_DEAD) {
-        post(outbox, letter_for_task(task, LETTER_RESULT));
+        outbox_post_letter(outbox, letter_for_task(task, LETTER_RESULT));
     } else if (letter->kind == LETTER_RESULT) {
         stats_end_stage(&outbox->worker->pipeline.stats, STAGE_REPLY, &task->stage_began_us);
         inbox_finish(outbox->worker->inbox, task);

@@ -20,6 +20,10 @@ void outbox_close(struct outbox *outbox);
 /* From any thread. With `dead`, the job itself goes to the dead queue first. */
 void outbox_post(struct outbox *outbox, struct task *task, bool dead);
 
+/* From any thread. Takes the letter over. */
+struct letter;
+void outbox_post_letter(struct outbox *outbox, struct letter *letter);
+
 /* For the slot that has the task. Copies `body`, and sends it at most once, as a message of type
  * "output". False if it was dropped: too much waits, or the job has no usable reply address. */
 bool outbox_post_output(struct outbox *outbox, struct task *task, struct span body);

@@ -74,8 +74,24 @@ static bool await_empty_inbox(struct worker *worker, int signal_fd, int64_t time
     return true;
 }
 
+/* Turns come by the same queue as jobs, so the worker goes on serving both meanwhile. */
+static void give_sessions_grace(struct worker *worker, int signal_fd)
+{
+    struct session_table *sessions = worker->pipeline.runner.sessions;
+    uint32_t grace_s = worker->config->sessions.drain_grace_s;
+    int64_t deadline_ms = clock_ms() + (int64_t)grace_s * 1000;
+    sessions_stop_opening(sessions);
+    if (grace_s && sessions_count(sessions))
+        log_info("%zu sessions have %u s to close; signal again to end them now",
+                 sessions_count(sessions), grace_s);
+    while (sessions_count(sessions) && clock_left_ms(deadline_ms) &&
+           !await_signal(signal_fd, DRAIN_CHECK_MS))
+        ;
+}
+
 static void drain(struct worker *worker, int signal_fd)
 {
+    give_sessions_grace(worker, signal_fd);
     inbox_drain(worker->inbox);
     log_info("draining: %zu jobs are running; signal again to hand them back",
              inbox_census(worker->inbox).running);
@@ -124,6 +140,7 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
         .config = config,
         .pipeline.db = db_pool_create(&config->database),
         .inbox = inbox_create(&config->worker),
+        .peer_queue_mutex = PTHREAD_MUTEX_INITIALIZER,
         .stop_bell = bell_create(),
     };
     choose_name(&worker);
@@ -133,10 +150,11 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
     struct monitor *monitor = NULL;
     struct watchdog watchdog;
     watchdog_start(&watchdog, signal_fd, -1);
-    bool started = runner_open(&worker.pipeline.runner, config, owner, true, err) &&
+    bool started = runner_open(&worker.pipeline.runner, config, owner, worker.pipeline.db, err) &&
                    (!*config->alerts.webhook ||
                     (worker.webhook = webhook_start(&config->alerts, &worker.drops, err))) &&
                    prepare_database(&worker, err) && (keeper = keeper_open(&worker, err)) &&
+                   sessions_reconcile(worker.pipeline.runner.sessions, err) &&
                    (intake = intake_open(&worker, err)) &&
                    (worker.outbox = outbox_open(&worker, err)) &&
                    (!*config->worker.listen || (monitor = monitor_start(&worker, err)));

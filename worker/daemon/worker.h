@@ -22,7 +22,9 @@ struct worker {
     struct webhook *webhook; /* NULL unless one is set. */
     struct drops drops;
     _Atomic bool consuming; /* The broker is connected, and has this worker's consumers. */
-    int stop_bell;          /* Rings when the threads that serve the slots should end. */
+    pthread_mutex_t peer_queue_mutex;
+    char peer_queue[NAME_SIZE]; /* Where other workers answer this one. */
+    int stop_bell;              /* Rings when the threads that serve the slots should end. */
 };
 
 /* Serves jobs until `signal_fd` gives a signal, then drains. A second signal cuts that short.

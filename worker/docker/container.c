@@ -1,11 +1,9 @@
 #include "docker/container.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "docker/http.h"
-
-#define DEPLOYMENT_LABEL "sandq.deployment"
-#define WORKER_LABEL "sandq.worker"
+#include "docker/labels.h"
 
 enum { CPU_PERIOD_US = 100000, OPEN_FILES = 4096 };
 
@@ -36,9 +34,9 @@ static void add_ulimit(cJSON *ulimits, const char *name, double value)
     cJSON_AddNumberToObject(ulimit, "Hard", value);
 }
 
-static void add_walls(cJSON *host)
+static void add_walls(cJSON *host, const char *network)
 {
-    cJSON_AddStringToObject(host, "NetworkMode", "none");
+    cJSON_AddStringToObject(host, "NetworkMode", network);
     cJSON_AddStringToObject(host, "IpcMode", "private");
     cJSON_AddStringToObject(host, "CgroupnsMode", "private");
     cJSON_AddTrueToObject(host, "ReadonlyRootfs");
@@ -49,18 +47,35 @@ static void add_walls(cJSON *host)
     add_list_of_one(host, "ExtraHosts", "sandbox:127.0.0.1");
     cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "LogConfig"), "Type", "none");
     /* Otherwise a job's closed sockets would keep their ports from the next job. */
-    cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "Sysctls"), "net.ipv4.tcp_max_tw_buckets",
-                            "0");
+    if (strcmp(network, "host") != 0)
+        cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "Sysctls"),
+                                "net.ipv4.tcp_max_tw_buckets", "0");
+}
+
+static void add_size(cJSON *host, uint32_t memory_mb, uint32_t pids)
+{
+    cJSON_AddNumberToObject(host, "Memory", (double)(memory_mb * MIB));
+    cJSON_AddNumberToObject(host, "MemorySwap", (double)(memory_mb * MIB));
+    cJSON_AddNumberToObject(host, "PidsLimit", pids);
+}
+
+static void add_gpus(cJSON *host, uint32_t count)
+{
+    cJSON *request = append_object(cJSON_AddArrayToObject(host, "DeviceRequests"));
+    cJSON_AddNumberToObject(request, "Count", count);
+    cJSON_AddItemToArray(cJSON_AddArrayToObject(request, "Capabilities"),
+                         cJSON_CreateStringArray((const char *[]){"gpu"}, 1));
 }
 
 static void add_limits(cJSON *host, const struct container_spec *spec)
 {
-    cJSON_AddNumberToObject(host, "Memory", (double)(spec->memory_mb * MIB));
-    cJSON_AddNumberToObject(host, "MemorySwap", (double)(spec->memory_mb * MIB));
+    add_size(host, spec->memory_mb, spec->pids);
+    if (spec->gpus)
+        add_gpus(host, spec->gpus);
     /* Not NanoCpus, which the engine refuses above the machine's count. */
     cJSON_AddNumberToObject(host, "CpuPeriod", CPU_PERIOD_US);
     cJSON_AddNumberToObject(host, "CpuQuota", round(spec->cpus * CPU_PERIOD_US));
-    cJSON_AddNumberToObject(host, "PidsLimit", spec->pids);
+
     cJSON *ulimits = cJSON_AddArrayToObject(host, "Ulimits");
     add_ulimit(ulimits, "core", 0);
     add_ulimit(ulimits, "nofile", OPEN_FILES);
@@ -74,12 +89,22 @@ static void add_mounts(cJSON *host, const struct container_spec *spec)
     cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
     for (size_t i = 0; i < spec->volume_count; i++) {
         cJSON *mount = append_object(mounts);
-        cJSON_AddStringToObject(mount, "Type", "volume");
-        cJSON_AddStringToObject(mount, "Source", spec->volumes[i].volume);
-        cJSON_AddStringToObject(mount, "Target", spec->volumes[i].path);
-        cJSON_AddBoolToObject(mount, "ReadOnly", !spec->volumes[i].writable);
+        const struct volume_mount *volume = &spec->volumes[i];
+        cJSON_AddStringToObject(mount, "Type", volume->is_folder ? "bind" : "volume");
+        cJSON_AddStringToObject(mount, "Source", volume->volume);
+        cJSON_AddStringToObject(mount, "Target", volume->path);
+        cJSON_AddBoolToObject(mount, "ReadOnly", !volume->writable);
+        cJSON *options =
+            cJSON_AddObjectToObject(mount, volume->is_folder ? "BindOptions" : "VolumeOptions");
+        if (volume->is_folder) {
+            /* What is mounted below the folder would stay writable. */
+            cJSON_AddTrueToObject(options, "NonRecursive");
+            continue;
+        }
+        if (volume->kind)
+            labels_add(options, spec->owner, volume->kind);
         /* Or an image could put its own files into a volume that others trust. */
-        cJSON_AddTrueToObject(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy");
+        cJSON_AddTrueToObject(options, "NoCopy");
     }
 }
 
@@ -96,15 +121,13 @@ static cJSON *describe(const struct container_spec *spec, const char *runtime)
     /* With these, a worker's death closes init's input, and the container goes with it. */
     cJSON_AddTrueToObject(body, "OpenStdin");
     cJSON_AddTrueToObject(body, "StdinOnce");
-    cJSON *labels = cJSON_AddObjectToObject(body, "Labels");
-    cJSON_AddStringToObject(labels, DEPLOYMENT_LABEL, spec->owner.deployment);
-    cJSON_AddStringToObject(labels, WORKER_LABEL, spec->owner.worker);
+    labels_add(body, spec->owner, NULL);
 
     cJSON *host = cJSON_AddObjectToObject(body, "HostConfig");
     cJSON_AddTrueToObject(host, "AutoRemove");
     if (*runtime)
         cJSON_AddStringToObject(host, "Runtime", runtime);
-    add_walls(host);
+    add_walls(host, spec->network ?: "none");
     add_limits(host, spec);
     add_mounts(host, spec);
     return body;
@@ -145,6 +168,17 @@ bool docker_start(struct docker *docker, const char *name, struct error *err)
     return call(docker, "POST", name, "/start", err);
 }
 
+bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb, uint32_t pids,
+                   struct error *err)
+{
+    char path[256];
+    text_format(path, sizeof path, "/containers/%s/update", name);
+    AUTO_JSON cJSON *body = cJSON_CreateObject();
+    add_size(body, memory_mb, pids);
+    AUTO_FREE char *text = cJSON_PrintUnformatted(body);
+    return http_send(docker, &(struct request){"POST", path, .body = span_of(text)}, NULL, err);
+}
+
 bool docker_remove(struct docker *docker, const char *name, struct error *err)
 {
     struct error cause = {0};
@@ -162,13 +196,7 @@ bool docker_list(struct docker *docker, const char *deployment,
                  void (*visit)(void *context, const char *name, const char *worker), void *context,
                  struct error *err)
 {
-    char filter[256];
-    text_format(filter, sizeof filter, "{\"label\":[\"" DEPLOYMENT_LABEL "=%s\"]}", deployment);
-    AUTO_BUF struct buf path = {.max = KIB};
-    buf_add_text(&path, "/containers/json?all=1&filters=");
-    url_add_escaped(&path, filter);
-    AUTO_JSON cJSON *list =
-        http_fetch_json(docker, &(struct request){"GET", .path = buf_text(&path)}, err);
+    AUTO_JSON cJSON *list = labels_fetch_owned(docker, "/containers/json?all=1&", deployment, err);
     const cJSON *container = NULL;
     cJSON_ArrayForEach (container, list) {
         const char *name =

@@ -13,6 +13,8 @@ struct tmpfs_mount {
 struct volume_mount {
     const char *volume, *path;
     bool writable;
+    bool is_folder;   /* `volume` is a path on the engine's host. */
+    const char *kind; /* If set, a volume that this creates is labelled with it and the owner. */
 };
 
 /* Whose a container is. */
@@ -25,7 +27,8 @@ struct container_spec {
     const char *name, *image, *program;
     struct owner owner;
     struct strings env;
-    uint32_t memory_mb, pids;
+    const char *network; /* NULL for none. */
+    uint32_t memory_mb, pids, gpus;
     double cpus;
     const struct tmpfs_mount *tmpfs;
     size_t tmpfs_count;
@@ -37,6 +40,9 @@ struct container_spec {
 MUST_CHECK bool docker_create(struct docker *docker, const struct container_spec *spec,
                               struct error *err);
 MUST_CHECK bool docker_start(struct docker *docker, const char *name, struct error *err);
+MUST_CHECK bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb,
+                              uint32_t pids, struct error *err);
+
 /* Kills it, and returns once it is gone. Close its attach stream first, or this may hang. */
 MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);
 

@@ -6,8 +6,9 @@
  *   worker: SETUP         (FILE DATA*)* RUN                                       ...
  *   init:         READY                     (STDOUT|STDERR)* (FILE DATA*)* EXIT   READY
  *
- * init resets the container between EXIT and READY, unless a compiler has just succeeded. It may
- * send FAILED at any time, and then exits. */
+ * init resets the container between EXIT and READY. After a compiler or an inspector has
+ * succeeded, and in a session, it does neither and awaits the next RUN. Tunnel frames pass both
+ * ways during a run. init may send FAILED at any time, and then exits. */
 #pragma once
 
 #include "common/buf.h"
@@ -23,7 +24,13 @@ enum frame_type {
     FRAME_READY,
     FRAME_STDOUT,
     FRAME_STDERR,
-    FRAME_EXIT,   /* struct run_report. */
+    FRAME_EXIT,        /* struct run_report. */
+    FRAME_ABANDON,     /* No run follows for the staged files. */
+    FRAME_TUNNEL_OPEN, /* These start with a struct tunnel_note. */
+    FRAME_TUNNEL_DATA,
+    FRAME_TUNNEL_ACK, /* That many bytes have left the window. */
+    FRAME_TUNNEL_END, /* No more data comes this way. */
+    FRAME_TUNNEL_CLOSE,
     FRAME_FAILED, /* A uint32_t enum error_code, then the message. */
 };
 
@@ -37,12 +44,14 @@ enum field_tag {
     FIELD_VARIABLE = 'E', /* NAME=value */
     FIELD_OPTION = 'O',   /* For the launcher. */
     FIELD_OUTPUT = 'G',   /* A glob for files to send back. */
+    FIELD_WRITABLE = 'W', /* Where a writable volume is mounted. */
+    FIELD_FILLED = 'M',   /* Where a volume of packages is. */
 };
 
 enum launch_mode { LAUNCH_SPARE, LAUNCH_FORK, LAUNCH_NONE };
 
 struct setup_request {
-    uint64_t mode;
+    uint64_t mode, proxied, session;
 };
 
 enum run_kind {
@@ -50,13 +59,28 @@ enum run_kind {
     RUN_COLD_LAUNCHER, /* In a launcher started with the job's environment. */
     RUN_PLAIN,         /* The arguments are the command. */
     RUN_COMPILER,      /* As plain, but as the user who may write to BUILD_FOLDER. */
+    RUN_INSTALLER,     /* The same user, with stdin. */
+    RUN_INSPECTOR,     /* The spare reports facts, and waits on. */
+    /* In a session: */
+    RUN_TURN,      /* The arguments start the kernel, if it is not running. */
+    RUN_BASH_TURN, /* In a second kernel. */
+    RUN_WRITES,    /* Asks how the files that were just sent fared. */
+    RUN_READ,      /* The arguments are the paths. */
+    RUN_LIST,
 };
+
+/* Whether the job's files stay after a run of this kind that succeeds. */
+static inline bool run_keeps_files(uint64_t kind)
+{
+    return kind == RUN_COMPILER || kind == RUN_INSPECTOR;
+}
 
 struct run_request {
     uint64_t kind, timeout_ms;
-    uint64_t forward_bytes; /* Of each stream, send this much as it comes... */
-    uint64_t tail_bytes;    /* ...and of the rest only this much, from the end. */
-    uint64_t file_bytes;    /* The most to send of the outputs in all, and of `data`. */
+    uint64_t forward_bytes;  /* Of each stream, send this much as it comes... */
+    uint64_t tail_bytes;     /* ...and of the rest only this much, from the end. */
+    uint64_t file_bytes;     /* The most to send of the outputs in all, and of `data`. */
+    uint64_t offset, length; /* For RUN_READ. */
 };
 
 enum run_flag {
@@ -64,6 +88,9 @@ enum run_flag {
     RUN_KILLED = 2,
     RUN_OUT_OF_MEMORY = 4,
     RUN_FILES_CUT = 8,
+    RUN_STATE_LOST = 16,
+    RUN_NOT_COMPILED = 32,
+    RUN_REFUSED = 64, /* Nothing ran, and stderr says why. */
 };
 
 struct run_report {
@@ -78,14 +105,29 @@ enum file_kind {
     FILE_INPUT,
     FILE_RESULT,
     FILE_EXCEPTION,
+    FILE_VALUE,
+    FILE_FACTS,
+    FILE_TURN_CODE,
+    FILE_LISTED_FILE,
+    FILE_LISTED_FOLDER,
+    FILE_LISTED_LINK,
+    FILE_LISTED_OTHER,
 };
 
 struct file_header {
     uint64_t kind, size;
-    uint64_t omitted; /* No DATA follows. */
+    uint64_t omitted;        /* No DATA follows. */
+    uint64_t placed, offset; /* To init: write it there, and keep the rest of the file. */
+    uint64_t rest;           /* From init: the file's bytes outside this piece. */
 };
 
-enum { MAX_OUTPUT_FILES = 10000, MAX_FILE_PATH = 1024, MAX_EXCEPTION_BYTES = 64 * 1024 };
+enum {
+    MAX_OUTPUT_FILES = 10000,
+    MAX_FILE_PATH = 1024,
+    MAX_EXCEPTION_BYTES = 64 * 1024,
+    MAX_VALUE_BYTES = 64 * 1024,
+    MAX_FACTS_BYTES = 4 * 1024 * 1024,
+};
 
 struct frame {
     enum frame_type type;

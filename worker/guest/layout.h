@@ -14,3 +14,11 @@ enum { JOB_USER = 65534, BUILD_USER = 65533 };
 #define INPUT_FILE REPORT_FOLDER "/input.json"
 #define RESULT_FILE REPORT_FOLDER "/result.json"
 #define EXCEPTION_FILE REPORT_FOLDER "/exception.json"
+/* For a session's turn. */
+#define CODE_FILE REPORT_FOLDER "/turn.code"
+#define STDIN_FILE REPORT_FOLDER "/stdin"
+#define VALUE_FILE REPORT_FOLDER "/value.txt"
+#define FACTS_FILE REPORT_FOLDER "/facts.json"
+
+enum { PROXY_PORT = 3128 };
+#define PROXY_URL "http://127.0.0.1:3128"

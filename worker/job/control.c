@@ -14,7 +14,7 @@ bool control_decode(struct span message, struct cancel_request *request, struct 
     struct field_reader in = {arena, err};
     struct span object = {0};
     struct span values[COUNT] = {0};
-    const char *texts[COUNT] = {"", NULL, DEFAULT_TENANT};
+    const char *texts[COUNT] = {""};
     if (!json_check(message, &object, err) || !fields_sort_out(&in, object, names, values, COUNT))
         return false;
     for (size_t i = 0; i < COUNT; i++)

@@ -9,6 +9,7 @@ struct cancel_request {
     const char *tenant, *id;
 };
 
+/* The tenant is NULL if the message names none. */
 MUST_CHECK bool control_decode(struct span message, struct cancel_request *request,
                                struct arena *arena, struct error *err);
 void control_encode(const struct cancel_request *request, struct buf *out);

@@ -1,5 +1,7 @@
 #include "job/fields.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "common/nearest.h"
@@ -94,6 +96,20 @@ bool field_bool(const struct field_reader *in, struct span value, bool *out)
     if (value.data)
         *out = span_is(value, "true");
     return field_has_type(in, value, JSON_BOOL);
+}
+
+bool field_whole_number(const struct field_reader *in, struct span value, uint64_t min,
+                        uint64_t max, uint64_t *out)
+{
+    double number = json_number(value);
+    if (!value.data)
+        return true;
+    if (json_type_of(value) != JSON_NUMBER || number != floor(number) || number < (double)min ||
+        number > (double)max)
+        return error_set(in->err, ERR_INVALID,
+                         "must be a whole number from %" PRIu64 " to %" PRIu64, min, max);
+    *out = (uint64_t)number;
+    return true;
 }
 
 bool field_count(const struct field_reader *in, struct span value, enum json_type type, size_t max,

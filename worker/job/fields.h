@@ -20,6 +20,8 @@ MUST_CHECK bool field_text(const struct field_reader *in, struct span value, str
 MUST_CHECK bool field_name(const struct field_reader *in, struct span value, const char **out);
 MUST_CHECK bool field_base64(const struct field_reader *in, struct span value, struct span *out);
 MUST_CHECK bool field_bool(const struct field_reader *in, struct span value, bool *out);
+MUST_CHECK bool field_whole_number(const struct field_reader *in, struct span value, uint64_t min,
+                                   uint64_t max, uint64_t *out);
 MUST_CHECK bool field_texts(const struct field_reader *in, struct span value, struct strings *out);
 
 /* For a pair such as `stdin` and `stdin_base64`, of which one at most may be given. */

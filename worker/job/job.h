@@ -6,10 +6,20 @@
 
 enum { MAX_ID_BYTES = 255, MAX_JOB_FILES = 10000, MAX_CASES = 10000 };
 
+#define MAX_FILE_OFFSET (UINT64_C(1) << 50)
+
+/* OP_TURN is "run" with a `session`. */
+enum op { OP_RUN, OP_TURN, OP_OPEN, OP_WRITE, OP_READ, OP_LIST, OP_CLOSE, OP_COUNT };
+const char *op_name(enum op op);
+
+enum network_access { NETWORK_NONE, NETWORK_ALLOW_LIST, NETWORK_OPEN };
+
 struct job_file {
     const char *path; /* Relative, with no "." or "..". */
     struct span content;
     bool executable;
+    bool has_offset; /* In a session: the content goes into the file, which keeps the rest. */
+    uint64_t offset;
 };
 
 struct job_case {
@@ -20,7 +30,10 @@ struct job_case {
 struct job {
     const char *id, *tenant;
     const char *user_id, *agent_id, *image; /* Each may be NULL. */
-    const struct language *language;
+    const char *forgery; /* Why the sender may not act for the tenant that it named, or NULL. */
+    enum op op;
+    const char *session;             /* NULL for OP_RUN. */
+    const struct language *language; /* A session's step may have none. */
     struct span code, stdin_bytes;
     struct span input; /* JSON text, or absent. */
     struct strings args, outputs;
@@ -30,8 +43,18 @@ struct job {
     struct job_case *cases;
     size_t case_count;
     bool graded; /* It has `cases`, valid or not. */
-    bool stop_on_failure, fresh;
-    struct limits limits;
+    bool stop_on_failure, fresh, stream;
+    struct limits limits; /* In a turn, 0 where it sets none. */
+
+    struct strings dependencies; /* Normalised, except in a turn. */
+    bool auto_dependencies, names_policy;
+    enum policy policy; /* As asked, before any floor. */
+    enum network_access network;
+    struct strings hosts, secrets, volumes;
+
+    uint32_t idle_timeout_s;
+    struct strings paths; /* To read, or the one to list. */
+    uint64_t offset, length;
     bool has_deadline;
     int64_t deadline_wall_ms;
     int64_t replay_of; /* The run that this one repeats, or 0. */
@@ -47,4 +70,14 @@ struct job {
  * can be answered and audited. Call job_free either way. */
 MUST_CHECK bool job_decode(struct job *job, struct span body, const char *fallback_id,
                            const struct config *config, struct error *err);
+/* Where a message came from. Each may be NULL. */
+struct origin {
+    const char *fallback_id;
+    const char *sender; /* The broker's word, or "" if it has none. NULL checks no tenant. */
+    const char *tenant; /* One that another worker has verified. */
+};
+
+/* The same, for a message whose tenant must be checked. Borrows the origin's strings. */
+MUST_CHECK bool job_decode_from(struct job *job, struct span body, const struct origin *origin,
+                                const struct config *config, struct error *err);
 void job_free(struct job *job);

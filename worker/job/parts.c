@@ -10,7 +10,7 @@ enum { MAX_LIMITS = 16, MAX_VARIABLES = 1000, MAX_GLOBS = 100 };
 #define PAGE_BYTES (4 * KIB)
 
 static bool decode_limit(const struct field_reader *in, struct span value,
-                         const struct setting *limit, double ceiling, void *slot)
+                         const struct setting *limit, double ceiling, struct limits *limits)
 {
     if (!field_has_type(in, value, JSON_NUMBER))
         return false;
@@ -23,13 +23,10 @@ static bool decode_limit(const struct field_reader *in, struct span value,
                          shown, value.data, ceiling, limit->name);
     if (number < limit->min)
         return error_set(in->err, ERR_INVALID, "must be positive, and at least %.15g", limit->min);
-    if (limit->type == SETTING_REAL)
-        *(double *)slot = number;
-    else if (number == floor(number))
-        *(uint32_t *)slot = (uint32_t)number;
-    else
+    if (limit->type != SETTING_REAL && number != floor(number))
         return error_set(in->err, ERR_INVALID, "must be a whole number, not %.*s", shown,
                          value.data);
+    limits_set(limits, limit, number);
     return true;
 }
 
@@ -45,8 +42,8 @@ bool decode_limits(const struct field_reader *in, struct span value, const struc
         return false;
     for (size_t i = 0; i < count; i++) {
         const struct setting *limit = &limit_settings[i];
-        if (values[i].data && !decode_limit(in, values[i], limit, limits_get(ceilings, limit),
-                                            (char *)limits + limit->offset))
+        if (values[i].data &&
+            !decode_limit(in, values[i], limit, limits_get(ceilings, limit), limits))
             return error_wrap(in->err, "%s", limit->name);
     }
     return true;
@@ -132,14 +129,19 @@ bool decode_cases(const struct field_reader *in, struct span value, struct job *
     return true;
 }
 
-static bool decode_file(const struct field_reader *in, struct span value, struct job_file *out)
+static bool decode_file(const struct field_reader *in, struct span value, bool in_session,
+                        struct job_file *out)
 {
-    enum { PATH, CONTENT, CONTENT_BASE64, EXECUTABLE, COUNT };
-    static const char *const names[] = {"path", "content", "content_base64", "executable"};
+    enum { PATH, CONTENT, CONTENT_BASE64, EXECUTABLE, OFFSET, COUNT };
+    static const char *const names[] = {"path", "content", "content_base64", "executable",
+                                        "offset"};
     struct span values[COUNT] = {0};
     struct span path = {0};
-    if (!fields_sort_out(in, value, names, values, COUNT))
+    if (!fields_sort_out(in, value, names, values, in_session ? COUNT : OFFSET))
         return false;
+    out->has_offset = values[OFFSET].data;
+    if (!field_whole_number(in, values[OFFSET], 0, MAX_FILE_OFFSET, &out->offset))
+        return error_wrap(in->err, "offset");
     if (!field_text(in, values[PATH], &path))
         return error_wrap(in->err, "path");
     if (!path.data || (!values[CONTENT].data && !values[CONTENT_BASE64].data))
@@ -213,7 +215,9 @@ bool decode_files(const struct field_reader *in, struct span value, struct job *
     job->files = arena_alloc(in->arena, job->file_count * sizeof *job->files);
     size_t i = 0;
     for (struct json_members item = {.rest = value}; json_next(&item); i++)
-        if (!decode_file(in, item.value, &job->files[i]))
+        if (!decode_file(in, item.value, job->session, &job->files[i]))
             return error_wrap(in->err, "entry %zu", i + 1);
-    return check_paths(in, job) && check_size(in, job);
+    if (job->op == OP_WRITE && job->file_count == 0)
+        return error_set(in->err, ERR_INVALID, "is required: what to write");
+    return job->session || (check_paths(in, job) && check_size(in, job));
 }

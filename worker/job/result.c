@@ -92,6 +92,10 @@ void result_adopt(struct result *result, struct execution *execution, const stru
                     "the compiler took over %u ms; simplify the code, or have the operator raise "
                     "compile.timeout_ms",
                     result->execution.timeout_ms);
+    else if (status == STATUS_COMPILE_ERROR && result->execution.signal == SIGKILL)
+        result_fail(result, status, code,
+                    "the compiler ran out of memory; raise limits.memory_mb, or have the operator "
+                    "raise compile.memory_mb");
     else if (status == STATUS_COMPILE_ERROR)
         result_fail(result, status, code, "the compiler refused the code; stderr has its words");
 }

@@ -11,7 +11,9 @@ struct output_file {
     struct output_file *next;
     const char *path;
     uint64_t size;
-    char *content; /* NULL if it was omitted. */
+    char *content;    /* NULL if it was omitted. */
+    uint64_t rest;    /* Bytes of the file outside `content`, if a piece was asked for. */
+    const char *type; /* Set in a listing, which has no content. */
 };
 
 struct usage {
@@ -26,9 +28,9 @@ struct execution {
     uint32_t timeout_ms;
     struct usage usage;
     struct capture streams[STREAM_COUNT];
-    struct span data, exception; /* As the program left them, so not to be trusted. */
+    struct span data, exception, value, facts; /* As the guest left them, so not to be trusted. */
     struct output_file *files;
-    bool data_cut, files_cut;
+    bool data_cut, files_cut, state_lost;
     struct arena arena;
 };
 
@@ -48,6 +50,7 @@ struct result {
     char image[80]; /* Empty if none was chosen. */
     struct execution execution;
     struct buf cases; /* Encoded as they finish, so that their output need not be kept. */
+    struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
     size_t cases_left;
     bool passed;
 };

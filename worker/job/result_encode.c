@@ -137,11 +137,14 @@ static bool put_file(struct buf *out, const struct output_file *file, bool with_
     struct span content = {file->content, file->content ? file->size : 0};
     json_open_object(out, NULL);
     json_put_text(out, "path", file->path);
-    json_put_int(out, "size", (int64_t)file->size);
-    json_put_text(out, "mime", mime_type(file->path, content));
+    json_put_int(out, "size", (int64_t)(file->size + file->rest));
+    if (file->type)
+        json_put_text(out, "type", file->type);
+    if (!file->type || strcmp(file->type, "file") == 0)
+        json_put_text(out, "mime", mime_type(file->path, content));
     if (with_content)
         json_put_base64(out, "content_base64", content);
-    else
+    else if (!file->type)
         json_put_bool(out, "omitted", true);
     json_close_object(out);
     return keep_if_fits(out, start, room);
@@ -164,8 +167,9 @@ static bool put_files(struct buf *out, const struct output_file *files)
         reserved -= listing_bytes(file);
         if (file->content && put_file(out, file, true, room_in(out) - MIN(room_in(out), reserved)))
             continue;
-        whole = false;
-        if (!put_file(out, file, false, room_in(out)))
+        bool named = put_file(out, file, false, room_in(out));
+        whole &= named && file->type;
+        if (!named)
             break;
     }
     json_close_array(out);
@@ -207,6 +211,12 @@ void result_add_case(struct result *result, const struct execution *execution, b
     keep_if_fits(out, start, out->max);
 }
 
+static void put_if_any(struct buf *out, const char *name, struct span json)
+{
+    if (json.len)
+        json_put_raw(out, name, json);
+}
+
 static void put_heading(struct buf *out, const struct result *result, const struct job *job)
 {
     json_put_text(out, "id", job->id);
@@ -225,6 +235,13 @@ static void put_heading(struct buf *out, const struct result *result, const stru
         json_put_text(out, "worker", result->worker);
     if (*result->image)
         json_put_text(out, "image", result->image);
+    if (result->execution.value.data)
+        json_put_span(out, "value", result->execution.value);
+    if (result->execution.state_lost)
+        json_put_bool(out, "state_lost", true);
+    put_if_any(out, "findings", result->findings);
+    put_if_any(out, "dependencies", result->dependencies);
+    put_if_any(out, "access", result->access);
     if (job->graded) {
         json_put_bool(out, "passed", result->passed);
         json_open_array(out, "cases");

@@ -1,6 +1,7 @@
 /* Whether a job may run at all. */
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
 #include "common/glob.h"
@@ -11,7 +12,8 @@
 static void decode(struct ticket *ticket, const struct config *config)
 {
     struct error *fault = &ticket->fault;
-    bool valid = job_decode(&ticket->job, ticket->message, ticket->message_id, config, fault);
+    struct origin origin = {ticket->message_id, ticket->sender, ticket->vouched_tenant};
+    bool valid = job_decode_from(&ticket->job, ticket->message, &origin, config, fault);
     ticket->decoded = true;
     ticket->reply.max = config_max_message(config);
     if (ticket->message_size > config_max_message(config))
@@ -35,6 +37,10 @@ bool step_decode(struct passage *passage)
     log_set_id(ticket->job.id);
     passage->result = result_create(&ticket->job, passage->pipeline->runner.engine.owner.worker,
                                     ticket->reply.max);
+    /* Before the claim, which would give out the other tenant's stored result. */
+    if (ticket->job.forgery)
+        return passage_refuse(passage, STATUS_REJECTED, "tenant_not_permitted", "%s",
+                              ticket->job.forgery);
     if (ticket->fault.code == ERR_NONE)
         return true;
     result_fail(&passage->result, STATUS_INVALID,
@@ -46,11 +52,12 @@ bool step_decode(struct passage *passage)
 static bool is_permitted_by_name(const struct job *job, const struct config *config)
 {
     return !job->image || strcmp(job->image, job->language->image) == 0 ||
-           glob_any_matches(config->images.allowed, job->image);
+           glob_any_matches(config->images.allowed, job->image) ||
+           glob_any_matches(access_find_tenant(config, job->tenant)->images, job->image);
 }
 
 /* Before the claim, so that a job holds none while its image is pulled. */
-bool step_choose_image(struct passage *passage)
+static bool choose_image(struct passage *passage)
 {
     const struct job *job = passage->job;
     struct pipeline *pipeline = passage->pipeline;
@@ -78,6 +85,28 @@ bool step_choose_image(struct passage *passage)
     return true;
 }
 
+static enum policy choose_policy(const struct job *job, const struct config *config)
+{
+    enum policy floor =
+        MAX(config->policy.floor, access_find_tenant(config, job->tenant)->policy_floor);
+    enum policy strictest =
+        job->language->inspector == INSPECTOR_PYTHON ? POLICY_RESTRICTED : POLICY_ENFORCE;
+    return MIN(MAX(job->policy, floor), strictest);
+}
+
+bool step_admit(struct passage *passage)
+{
+    if (passage->obstacle.error_code)
+        return true;
+    passage->policy = choose_policy(passage->job, passage->config);
+    if (passage->session)
+        return true;
+    if (!choose_image(passage))
+        return false;
+    openings_grant(passage);
+    return true;
+}
+
 bool step_check_start(struct passage *passage)
 {
     const struct job *job = passage->job;
@@ -85,7 +114,8 @@ bool step_check_start(struct passage *passage)
     const struct result *obstacle = &passage->obstacle;
     if (fd_wait_readable(passage->ticket->cancel_fd, 0))
         result_cancel(result);
-    else if (job->has_deadline && clock_wall_ms() > job->deadline_wall_ms)
+    else if (job->has_deadline && !passage->ticket->waited_for_packages &&
+             clock_wall_ms() > job->deadline_wall_ms)
         result_fail(result, STATUS_EXPIRED, "expired",
                     "the job's deadline passed before it could start; send it with a later one");
     else if (obstacle->error_code)

@@ -13,7 +13,7 @@ enum { MOST_REDELIVERIES = BROKER_DELIVERY_LIMIT / 2 };
 static struct attempt attempt_of(const struct passage *passage)
 {
     return (struct attempt){passage->result.worker, passage->ticket->serial, passage->job,
-                            passage->ticket->message};
+                            passage->ticket->message, passage->session_run};
 }
 
 static void fail_for_audit(struct passage *passage)
@@ -33,8 +33,7 @@ static bool handle_audit_failure(struct passage *passage)
     return false;
 }
 
-/* Otherwise each delivery of the job gets a new one. */
-static bool sender_gave_id(const struct ticket *ticket)
+bool ticket_has_senders_id(const struct ticket *ticket)
 {
     struct span object = {0};
     struct error ignored = {0};
@@ -50,8 +49,8 @@ static bool check_history(struct passage *passage)
     uint32_t most = passage->config->worker.max_attempts;
     int64_t deaths = 0;
     if (redeliveries >= most &&
-        !audit_count_deaths(passage->pipeline->db, passage->job, sender_gave_id(passage->ticket),
-                            &deaths, passage->err))
+        !audit_count_deaths(passage->pipeline->db, passage->job,
+                            ticket_has_senders_id(passage->ticket), &deaths, passage->err))
         return handle_audit_failure(passage);
     if (deaths < most && redeliveries < MOST_REDELIVERIES)
         return true;
@@ -87,7 +86,9 @@ static bool follow_verdict(struct passage *passage, enum claim_verdict verdict)
 bool step_claim(struct passage *passage)
 {
     struct ticket *ticket = passage->ticket;
-    if (!passage->pipeline->db)
+    passage->run = ticket->kept_run;
+    ticket->kept_run = 0;
+    if (passage->run || !passage->pipeline->db)
         return true;
     struct attempt attempt = attempt_of(passage);
     struct claim claim = {0};
@@ -145,6 +146,7 @@ static void record_result(struct passage *passage)
         return;
     }
     const struct result *result = &passage->result;
+    passage->recorded = true;
     passage->pipeline->stats.jobs[result->status]++;
     passage_end_stage(passage, STAGE_RECORD);
     if (result->status == STATUS_SYSTEM_ERROR && passage->pipeline->db)
@@ -170,6 +172,8 @@ void step_record(struct passage *passage)
         passage->pipeline->stats.duplicates++;
     else if (answered)
         record_result(passage);
+    else if (passage->keeps_claim)
+        passage->ticket->kept_run = passage->run;
     else if (passage->run)
         give_claim_up(passage);
 }

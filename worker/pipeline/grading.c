@@ -46,7 +46,7 @@ static bool must_stop(const struct grading *grading)
 {
     const struct performance *performance = grading->performance;
     struct result *result = grading->result;
-    bool cancelled = fd_wait_readable(performance->cancel_fd, 0);
+    bool cancelled = fd_wait_readable(performance->order.cancel_fd, 0);
     if (!cancelled && clock_left_ms(performance->deadline_ms) > 0)
         return false;
     if (cancelled)

@@ -1,21 +1,31 @@
-/* One attempt to run a job: the sandbox that it holds, and the programs that it runs there. */
+/* One attempt to run a job: the sandbox that it holds, and the programs that it runs there. Each
+ * call returns false only if the sandbox failed. */
 #pragma once
 
-#include "job/matcher.h"
 #include "pipeline/runner.h"
+#include "sandbox/exchange.h"
 
 /* Start with the first five members set, and end with performance_end. */
 struct performance {
     const struct runner *runner;
     const struct job *job;
     const struct sandbox_spec *spec;
-    int cancel_fd;
-    int64_t deadline_ms; /* For compiling and all the runs together. */
+    int64_t deadline_ms;    /* For compiling and all the runs together. */
+    struct run_order order; /* What every run of the program has in common. */
 
     struct sandbox *box;
-    bool built;
+    bool built, staged;
     int64_t leasing_us; /* Time spent waiting for sandboxes. */
 };
+
+/* Leases a sandbox, stages the files and compiles, as far as that has not been done. If the
+ * compiler does not succeed, `execution` is the compiler's and `staged` stays false. */
+MUST_CHECK bool performance_prepare(struct performance *performance, struct execution *execution,
+                                    struct error *err);
+
+/* Only while it is staged. */
+MUST_CHECK bool performance_inspect(struct performance *performance, const struct run_order *order,
+                                    struct execution *reading, struct error *err);
 
 struct program_input {
     struct span stdin_bytes;
@@ -23,9 +33,10 @@ struct program_input {
     bool wants_outputs;      /* Data, the files and figures. */
 };
 
-/* Runs the program once, from a clean state. Leases a sandbox and compiles first, unless an
- * earlier run has left both. If the compiler does not succeed, `execution` is the compiler's and
- * *compiled is false. Returns false only if the sandbox failed. */
+/* Prepares, then runs the program once, from a clean state. *compiled is false if `execution` is
+ * the compiler's. */
 MUST_CHECK bool performance_run(struct performance *performance, const struct program_input *input,
                                 struct execution *execution, bool *compiled, struct error *err);
+
+/* Returns the sandbox. It may be prepared again afterwards. */
 void performance_end(struct performance *performance);

@@ -4,6 +4,12 @@
 #include "common/log.h"
 #include "pipeline/passage.h"
 
+static bool run_job(struct passage *it)
+{
+    return step_provide_packages(it) && step_fetch_secrets(it) && step_lease(it) &&
+           step_inspect(it) && step_run(it);
+}
+
 enum verdict pipeline_advance(struct pipeline *pipeline, struct ticket *ticket, struct error *err)
 {
     struct passage passage = {
@@ -14,12 +20,14 @@ enum verdict pipeline_advance(struct pipeline *pipeline, struct ticket *ticket, 
         .err = err,
         .stage_began_us = clock_us(),
     };
-    if (step_decode(&passage) && step_choose_image(&passage) && step_claim(&passage) &&
-        step_check_start(&passage))
-        step_run(&passage);
-    step_record(&passage);
-
-    result_free(&passage.result);
+    struct passage *it = &passage;
+    if (step_decode(it) && step_find_session(it) && step_admit(it) && step_claim(it) &&
+        step_check_start(it))
+        (it->job->session ? step_serve_session : run_job)(it);
+    step_let_go(it);
+    step_record(it);
+    step_alert(it);
+    passage_free(it);
     log_set_id(NULL);
     return passage.verdict;
 }
@@ -27,5 +35,9 @@ enum verdict pipeline_advance(struct pipeline *pipeline, struct ticket *ticket, 
 void ticket_free(struct ticket *ticket)
 {
     job_free(&ticket->job);
+    package_set_free(&ticket->packages);
+    findings_free(&ticket->findings);
+    buf_free(&ticket->dependencies);
     buf_free(&ticket->reply);
+    buf_free(&ticket->alert);
 }

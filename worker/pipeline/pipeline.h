@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/db_pool.h"
+#include "pipeline/findings.h"
 #include "pipeline/runner.h"
 #include "pipeline/stats.h"
 
@@ -18,6 +19,8 @@ struct ticket {
     struct span message;
     uint64_t message_size; /* More than `message` holds if it was too large to keep. */
     const char *message_id;
+    const char *sender, *vouched_tenant; /* As in struct origin. */
+    struct output_sink sink;             /* For live output, if it can go anywhere. */
     bool replies_to_own_queue;
     uint32_t redeliveries;
     int64_t serial; /* Unique within the worker. */
@@ -29,14 +32,26 @@ struct ticket {
     bool decoded;
     struct error fault; /* Why the job is invalid, if it is. */
     uint32_t sandboxes_lost;
+    int64_t kept_run; /* A claim that it holds while it waits for packages. */
+    struct package_set packages;
+    int64_t asked_for_packages_ms;
+    bool waited_for_packages, inspected, state_lost;
+    struct findings findings;
+    struct buf dependencies; /* The result's field. */
+
+    /* What the pipeline leaves for the caller. */
+    char peer[WORKER_NAME_SIZE];
     struct buf reply;
+    struct buf alert; /* JSON, or empty. */
+    char alert_key[MAX_ID_BYTES + 32];
 };
 
 enum verdict {
     VERDICT_ANSWERED,
     VERDICT_GIVEN_UP, /* Answered, and the job belongs in the dead queue. */
     VERDICT_RETRY,    /* Come back at once. */
-    VERDICT_WAIT,     /* Come back soon: a duplicate is running, or an image is on its way. */
+    VERDICT_WAIT,     /* Come back soon: for a duplicate, an image, packages or its session. */
+    VERDICT_FORWARD,  /* It is for the worker `peer`. Come back soon, in case that one dies. */
     VERDICT_NO_ENGINE,
     VERDICT_NO_DATABASE,
 };
@@ -44,4 +59,6 @@ enum verdict {
 /* Blocks while the job runs. Once it is answered, `reply` has the result, which is recorded. For
  * an outage, `err` says what is wrong. */
 enum verdict pipeline_advance(struct pipeline *pipeline, struct ticket *ticket, struct error *err);
+/* If not, each delivery of the job gets a new one. */
+bool ticket_has_senders_id(const struct ticket *ticket);
 void ticket_free(struct ticket *ticket);

@@ -5,21 +5,27 @@
 #include "common/log.h"
 
 bool runner_open(struct runner *runner, const struct config *config, struct owner owner,
-                 bool keep_warm, struct error *err)
+                 struct db_pool *db, struct error *err)
 {
     struct docker *docker = docker_open(&config->docker, err);
-    *runner = (struct runner){config, .engine = {docker, .owner = owner}};
+    *runner = (struct runner){config, .engine = {docker, .owner = owner, .config = config}};
     if (!docker || !docker_ping(docker, err))
         return false;
     runner->engine.volumes = volumes_create(docker, owner);
     runner->images = images_create(docker, config);
-    runner->pool =
-        pool_create(&runner->engine, &config->pool, config->worker.concurrency, keep_warm);
+    runner->pool = pool_create(&runner->engine, &config->pool, config->worker.concurrency,
+                               strcmp(owner.worker, NOT_A_WORKER) != 0);
+    runner->cache = cache_create(&runner->engine, db);
+    runner->sessions = sessions_create(&runner->engine, db);
+    runner->rulebook = rulebook_create(config);
     return true;
 }
 
 void runner_close(struct runner *runner)
 {
+    rulebook_free(runner->rulebook);
+    cache_free(runner->cache);
+    sessions_free(runner->sessions);
     pool_destroy(runner->pool);
     images_free(runner->images);
     volumes_free(runner->engine.volumes);
@@ -36,10 +42,8 @@ static bool add_tool(const struct runner *runner, const struct language *languag
         return true;
     if (!images_find(runner->images, language->tools, &tools, err))
         return err->code == ERR_NOT_FOUND;
-    if (strcmp(tools.id, spec->image.id) != 0) {
-        spec->tool = "/.sandq-tools/.";
-        text_format(spec->tool_image_id, sizeof spec->tool_image_id, "%s", tools.id);
-    }
+    if (strcmp(tools.id, spec->image.id) != 0)
+        text_format(spec->tools_image_id, sizeof spec->tools_image_id, "%s", tools.id);
     return true;
 }
 
@@ -62,12 +66,13 @@ void runner_prepare(const struct runner *runner, bool report)
         struct sandbox_spec spec;
         struct error err = {0};
         if (!runner_plan(runner, &plain, &spec, &err)) {
-            if (report && err.code != ERR_CONFLICT)
+            if (report && !language->optional && err.code != ERR_CONFLICT)
                 log_warn("%s jobs cannot run: %s", language->name, err.message);
             continue;
         }
         size_t most_preloads = language->launcher ? language->launcher->preload.count : 0;
-        for (; config->pool.prewarm && spec.preloads <= most_preloads; spec.preloads++)
+        for (; config->pool.prewarm && !language->optional && spec.preloads <= most_preloads;
+             spec.preloads++)
             pool_warm(runner->pool, &spec);
     }
 }

@@ -1,21 +1,30 @@
 /* Everything that running jobs on one engine takes. Safe from any thread. */
 #pragma once
 
+#include "deps/cache.h"
 #include "job/result.h"
+#include "pipeline/policy.h"
 #include "sandbox/images.h"
 #include "sandbox/pool.h"
+#include "session/table.h"
+
+/* The owner of what a command starts. Such containers end with it, and no worker sweeps them. */
+#define NOT_A_WORKER "local"
 
 struct runner {
     const struct config *config;
     struct engine engine;
     struct images *images;
     struct pool *pool;
+    struct cache *cache;
+    struct session_table *sessions;
+    struct rulebook *rulebook;
 };
 
-/* Fails if the engine does not answer. Borrows the settings and the owner's strings. With
- * `keep_warm`, sandboxes are started for jobs that have yet to come. */
+/* Fails if the engine does not answer. Borrows the settings, the owner's strings and `db`.
+ * For NOT_A_WORKER, it starts no sandbox ahead of a job. */
 MUST_CHECK bool runner_open(struct runner *runner, const struct config *config, struct owner owner,
-                            bool keep_warm, struct error *err);
+                            struct db_pool *db, struct error *err);
 /* Removes its containers. Accepts a zeroed runner, or one that failed to open. */
 void runner_close(struct runner *runner);
 

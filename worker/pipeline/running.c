@@ -18,7 +18,7 @@ static bool run_once(struct performance *performance, struct result *result, str
     return true;
 }
 
-static void handle_failure(struct passage *passage)
+static void blame_for_sandbox(struct passage *passage)
 {
     const struct job *job = passage->job;
     struct result *result = &passage->result;
@@ -58,23 +58,66 @@ static void excuse_early_timeout(struct passage *passage)
                     passage->config->worker.delivery_timeout_s);
 }
 
+/* A session's step never starts again, since part of it may have run. */
+static void lose_session(struct passage *passage)
+{
+    sessions_end(passage->pipeline->runner.sessions, passage->session, SESSION_LOST);
+    passage->session = NULL;
+    result_fail(&passage->result, STATUS_INVALID, "session_lost",
+                "the session \"%s\" was lost with its container (%s); open it with session.open",
+                passage->job->session, passage->err->message);
+}
+
+bool passage_lose_sandbox(struct passage *passage)
+{
+    if (passage->err->code == ERR_CONFLICT && *passage->packages.key && !passage->session)
+        cache_discard(passage->pipeline->runner.cache, &passage->packages);
+    (passage->session ? lose_session : blame_for_sandbox)(passage);
+    return false;
+}
+
+bool step_lease(struct passage *passage)
+{
+    const struct job *job = passage->job;
+    struct performance *performance = &passage->performance;
+    *performance = (struct performance){&passage->pipeline->runner,
+                                        job,
+                                        &passage->spec,
+                                        passage->ticket->deadline_ms,
+                                        .order.cancel_fd = passage->ticket->cancel_fd,
+                                        .leasing_us = performance->leasing_us};
+    text_format(passage->result.image, sizeof passage->result.image, "%s", passage->spec.image.id);
+    AUTO_EXECUTION struct execution compiler = execution_create(job->limits.output_bytes);
+    if (!performance_prepare(performance, &compiler, passage->err))
+        return passage_lose_sandbox(passage);
+    if (!performance->staged)
+        result_adopt(&passage->result, &compiler, job);
+    return performance->staged;
+}
+
+static void complete_order(struct passage *passage, struct run_order *order)
+{
+    const struct job *job = passage->job;
+    if (job->network == NETWORK_ALLOW_LIST)
+        passage->gate = gate_create(job->hosts, passage->config->access.private_addresses);
+    order->gate = passage->gate;
+    order->options = inspection_run_options(passage);
+    order->secret_variables = passage->secrets.variables;
+    order->secret_values = passage->secrets.values;
+    order->live = passage_begin_stream(passage);
+}
+
 bool step_run(struct passage *passage)
 {
-    struct pipeline *pipeline = passage->pipeline;
-    struct result *result = &passage->result;
-    struct performance performance = {&pipeline->runner, passage->job, &passage->spec,
-                                      passage->ticket->cancel_fd,
-                                      .deadline_ms = passage->ticket->deadline_ms};
-    text_format(result->image, sizeof result->image, "%s", passage->spec.image.id);
-    bool ran = (passage->job->graded ? grade : run_once)(&performance, result, passage->err);
-    performance_end(&performance);
-
-    histogram_add(&pipeline->stats.stages[STAGE_LEASE], performance.leasing_us);
-    passage->stage_began_us += performance.leasing_us;
+    struct performance *performance = &passage->performance;
+    complete_order(passage, &performance->order);
+    openings_describe(passage);
+    bool ran =
+        (passage->job->graded ? grade : run_once)(performance, &passage->result, passage->err);
+    histogram_add(&passage->pipeline->stats.stages[STAGE_LEASE], performance->leasing_us);
+    passage->stage_began_us += performance->leasing_us;
     passage_end_stage(passage, STAGE_RUN);
     if (ran)
         excuse_early_timeout(passage);
-    else
-        handle_failure(passage);
-    return ran;
+    return ran || passage_lose_sandbox(passage);
 }

@@ -41,6 +41,15 @@ static bool has_place(const struct places *places, const char *path)
     return false;
 }
 
+/* A mount there could never be emptied. */
+static bool is_inside_a_place(const struct places *places, size_t count, const char *path)
+{
+    for (size_t i = 0; i < count; i++)
+        if (starts_with(path, places->items[i].path) && path[strlen(places->items[i].path)] == '/')
+            return true;
+    return false;
+}
+
 static bool plan_places(struct places *places, const struct sandbox_spec *spec, struct error *err)
 {
     char for_builder[48];
@@ -51,65 +60,151 @@ static bool plan_places(struct places *places, const struct sandbox_spec *spec, 
     add_place(places, "/dev/shm", spec->disk_mb, "mode=1777");
     add_place(places, REPORT_FOLDER, REPORT_MB, "mode=1777");
     add_place(places, BUILD_FOLDER, BUILD_MB, for_builder);
+    size_t writable = places->count;
     /* The engine would make each a writable volume, unbounded and never reset. */
     for (const char *path = spec->image.volumes; *path; path += strlen(path) + 1) {
         if (places->count == MAX_TMPFS)
             return error_set(err, ERR_SYSTEM, "the image declares too many volumes");
-        if (!has_place(places, path))
-            add_place(places, path, 1, "ro");
+        if (has_place(places, path))
+            continue;
+        if (is_inside_a_place(places, writable, path))
+            return error_set(err, ERR_SYSTEM,
+                             "the image declares the volume %s, in a folder that sandq empties "
+                             "after each job; build it without that VOLUME",
+                             path);
+        add_place(places, path, 1, "ro");
     }
     return true;
 }
 
-static bool plan_volumes(const struct engine *engine, const struct sandbox_spec *spec,
-                         char names[2][CONTAINER_NAME_SIZE], struct error *err)
+struct mounts {
+    struct volume_mount items[3 + ARRAY_LEN(((struct rows *)NULL)->items)];
+    size_t count;
+    char guest[CONTAINER_NAME_SIZE], tools[CONTAINER_NAME_SIZE];
+};
+
+static void add_granted_volumes(struct mounts *mounts, const struct rows *rows, uint64_t granted)
 {
-    return volumes_guest(engine->volumes, spec->image.id, names[0], err) &&
-           (!spec->tool ||
-            volumes_tool(engine->volumes, spec->tool_image_id, spec->tool, names[1], err));
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct shared_volume *volume = rows->items[i];
+        bool is_folder = is_set(volume->folder);
+        if (granted >> i & 1)
+            mounts->items[mounts->count++] =
+                (struct volume_mount){is_folder ? volume->folder : volume->volume, volume->mount,
+                                      volume->writable, .is_folder = is_folder};
+    }
+}
+
+static bool plan_mounts(struct mounts *mounts, const struct engine *engine,
+                        const struct sandbox_spec *spec, struct error *err)
+{
+    const struct package_mount *packages = &spec->packages;
+    mounts->items[mounts->count++] = (struct volume_mount){mounts->guest, .path = GUEST_FOLDER};
+    if (*spec->tools_image_id)
+        mounts->items[mounts->count++] = (struct volume_mount){mounts->tools, .path = TOOLS_FOLDER};
+    if (packages->path)
+        mounts->items[mounts->count++] =
+            (struct volume_mount){packages->volume, packages->path, packages->writable,
+                                  .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME};
+    add_granted_volumes(mounts, &engine->config->volumes, spec->volumes);
+    return volumes_guest(engine->volumes, spec->image.id, mounts->guest, err) &&
+           (!*spec->tools_image_id || volumes_tool(engine->volumes, spec->tools_image_id,
+                                                   TOOLS_FOLDER "/.", mounts->tools, err));
+}
+
+struct environment {
+    const char *items[24];
+    size_t count;
+    char threads[4][48];
+};
+
+static void add_variables(struct environment *env, const char *const *variables, size_t count)
+{
+    memcpy(env->items + env->count, variables, count * sizeof *variables);
+    env->count += count;
+}
+
+static void plan_environment(struct environment *env, const struct sandbox_spec *spec)
+{
+    static const char *const usual[] = {
+        ("HOME=" HOME_FOLDER),         "USER=nobody", "LANG=C.UTF-8", ("SANDQ_INPUT=" INPUT_FILE),
+        ("SANDQ_RESULT=" RESULT_FILE),
+    };
+    static const char *const for_proxy[] = {
+        ("HTTP_PROXY=" PROXY_URL),
+        ("HTTPS_PROXY=" PROXY_URL),
+        ("http_proxy=" PROXY_URL),
+        ("https_proxy=" PROXY_URL),
+        "NO_PROXY=localhost,127.0.0.1,::1",
+        "no_proxy=localhost,127.0.0.1,::1",
+        ("NODE_OPTIONS=--require " GUEST_FOLDER "/node/proxy.js"),
+    };
+    /* Numeric libraries would start a thread for each of the host's CPUs. */
+    static const char *const thread_variables[] = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+                                                   "MKL_NUM_THREADS", "GOMAXPROCS"};
+    add_variables(env, usual, ARRAY_LEN(usual));
+    add_variables(env, for_proxy, spec->proxied ? ARRAY_LEN(for_proxy) : 0);
+    for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++) {
+        text_format(env->threads[i], sizeof env->threads[i], "%s=%.0f", thread_variables[i],
+                    ceil(spec->cpus));
+        env->items[env->count++] = env->threads[i];
+    }
+}
+
+uint32_t blueprint_pids(const struct sandbox_spec *spec, uint32_t job_pids)
+{
+    return job_pids + OWN_PROCESSES + spec->threads;
 }
 
 bool blueprint_create_container(const struct engine *engine, const char *name,
                                 const struct sandbox_spec *spec, struct error *err)
 {
     struct places places = {0};
-    char volumes[2][CONTAINER_NAME_SIZE];
-    if (!plan_places(&places, spec, err) || !plan_volumes(engine, spec, volumes, err))
+    struct mounts mounts = {0};
+    struct environment env = {0};
+    if (!plan_places(&places, spec, err) || !plan_mounts(&mounts, engine, spec, err))
         return false;
-
-    /* Numeric libraries would start a thread for each of the host's CPUs. */
-    static const char *const thread_variables[] = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
-                                                   "MKL_NUM_THREADS", "GOMAXPROCS"};
-    char threads[ARRAY_LEN(thread_variables)][48];
-    for (size_t i = 0; i < ARRAY_LEN(threads); i++)
-        text_format(threads[i], sizeof threads[i], "%s=%.0f", thread_variables[i],
-                    ceil(spec->cpus));
-    const char *env[] = {
-        ("HOME=" HOME_FOLDER),
-        "USER=nobody",
-        "LANG=C.UTF-8",
-        ("SANDQ_INPUT=" INPUT_FILE),
-        ("SANDQ_RESULT=" RESULT_FILE),
-        threads[0],
-        threads[1],
-        threads[2],
-        threads[3],
-    };
-    struct volume_mount mounts[] = {{volumes[0], GUEST_FOLDER, false},
-                                    {volumes[1], TOOLS_FOLDER, false}};
+    plan_environment(&env, spec);
     struct container_spec container = {
         .name = name,
         .image = spec->image.id,
         .program = GUEST_FOLDER "/init",
         .owner = engine->owner,
-        .env = {env, ARRAY_LEN(env)},
+        .env = {env.items, env.count},
+        .network = spec->network,
         .memory_mb = spec->memory_mb,
-        .pids = spec->pids + OWN_PROCESSES + (spec->launcher ? spec->launcher->threads : 0),
+        .pids = blueprint_pids(spec, spec->pids),
+        .gpus = spec->gpus,
         .cpus = spec->cpus,
         .tmpfs = places.items,
         .tmpfs_count = places.count,
-        .volumes = mounts,
-        .volume_count = spec->tool ? 2 : 1,
+        .volumes = mounts.items,
+        .volume_count = mounts.count,
     };
     return docker_create(engine->docker, &container, err);
+}
+
+void blueprint_add_setup(struct buf *fields, const struct config *config,
+                         const struct sandbox_spec *spec)
+{
+    const struct launcher *launcher = spec->launcher;
+    if (launcher) {
+        field_add_all(fields, FIELD_ARGUMENT, launcher->argv);
+        field_add_all(fields, FIELD_VARIABLE, launcher->env);
+    }
+    if (launcher && launcher->mode == LAUNCH_FORK) {
+        AUTO_BUF struct buf preload = {.max = 16 * KIB};
+        buf_add_text(&preload, "SANDQ_PRELOAD=");
+        for (size_t i = 0; i < spec->preloads; i++)
+            buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
+        field_add(fields, FIELD_VARIABLE, buf_text(&preload));
+    }
+    if (spec->packages.path && !spec->session)
+        field_add(fields, spec->packages.writable ? FIELD_WRITABLE : FIELD_FILLED,
+                  spec->packages.path);
+    for (size_t i = 0; i < config->volumes.count; i++) {
+        const struct shared_volume *volume = config->volumes.items[i];
+        if (spec->volumes >> i & 1 && volume->writable && is_set(volume->volume))
+            field_add(fields, FIELD_WRITABLE, volume->mount);
+    }
 }

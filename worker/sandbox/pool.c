@@ -283,16 +283,6 @@ void pool_tidy(struct pool *pool)
             retire(entry);
 }
 
-bool pool_has_container(struct pool *pool, const char *name)
-{
-    HOLD(&pool->mutex);
-    struct entry *entry = NULL;
-    TAILQ_FOREACH (entry, &pool->entries, link)
-        if (strcmp(entry->name, name) == 0)
-            return true;
-    return false;
-}
-
 struct pool_stats pool_stats(struct pool *pool)
 {
     HOLD(&pool->mutex);

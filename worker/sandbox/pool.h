@@ -34,5 +34,4 @@ void pool_warm(struct pool *pool, const struct sandbox_spec *spec);
 /* Retires idle sandboxes that are too old, unwanted or dead. */
 void pool_tidy(struct pool *pool);
 
-bool pool_has_container(struct pool *pool, const char *name);
 struct pool_stats pool_stats(struct pool *pool);

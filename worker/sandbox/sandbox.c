@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "docker/attach.h"
 #include "sandbox/blueprint.h"
+#include "sandbox/roster.h"
 
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 
@@ -16,8 +17,9 @@ struct sandbox {
     struct attachment *attachment;
     struct buf in, out;
     size_t taken; /* How much of `in` has been handed out. */
-    bool resetting, deaf;
+    bool resetting, deaf, name_is_taken;
     struct error failure;
+    struct tunnel tunnel;
 };
 
 bool sandbox_has_failed(const struct sandbox *box)
@@ -52,7 +54,7 @@ static void note_failed_frame(struct sandbox *box, struct frame *frame)
 {
     uint32_t code = ERR_SYSTEM;
     if (!frame_take_struct(frame, &code, sizeof code) ||
-        (code != ERR_NOT_FOUND && code != ERR_NO_MEMORY))
+        (code != ERR_NOT_FOUND && code != ERR_NO_MEMORY && code != ERR_CONFLICT))
         code = ERR_SYSTEM;
     error_format(&box->failure, code, "%.*s", (int)frame->payload.len, frame->payload.data);
 }
@@ -69,8 +71,25 @@ static bool take_frame(struct sandbox *box, struct frame *frame)
     return scan == FRAME_WHOLE && !sandbox_has_failed(box);
 }
 
+/* Returns how many of the others have events, or -1 if the time has passed. */
+static int wait_for(const struct sandbox *box, struct pollfd *others, size_t count, int timeout_ms)
+{
+    struct pollfd watched[1 + SANDBOX_MAX_OTHERS] = {
+        {.fd = attachment_fd(box->attachment), .events = POLLIN}};
+    for (size_t i = 0; i < count; i++)
+        watched[1 + i] = others[i];
+    if (poll(watched, 1 + count, timeout_ms) == 0)
+        return -1;
+    int ready = 0;
+    for (size_t i = 0; i < count; i++) {
+        others[i].revents = watched[1 + i].revents;
+        ready += others[i].revents != 0;
+    }
+    return ready;
+}
+
 enum reception sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
-                               int interrupt, struct error *err)
+                               struct pollfd *others, size_t count, struct error *err)
 {
     while (!sandbox_has_failed(box)) {
         if (take_frame(box, frame))
@@ -80,15 +99,15 @@ enum reception sandbox_receive(struct sandbox *box, struct frame *frame, int64_t
         if (sandbox_has_failed(box))
             break;
         enum arrival arrival = attachment_receive(box->attachment, &box->in, &box->failure);
-        struct pollfd watched[] = {{.fd = attachment_fd(box->attachment), .events = POLLIN},
-                                   {.fd = interrupt, .events = POLLIN}};
-        if (arrival == NOTHING_YET && poll(watched, 2, clock_left_ms(deadline_ms)) == 0)
-            return PAST_DEADLINE;
         /* A stream that never pauses must not hide an interruption. */
-        if (arrival == ARRIVED && box->in.len > FRAME_CHUNK / 4)
-            poll(&watched[1], 1, 0);
-        if (watched[1].revents)
+        if (arrival == STREAM_ENDED || (arrival == ARRIVED && box->in.len <= FRAME_CHUNK / 4))
+            continue;
+        int ready =
+            wait_for(box, others, count, arrival == ARRIVED ? 0 : clock_left_ms(deadline_ms));
+        if (ready > 0)
             return INTERRUPTED;
+        if (ready < 0 && arrival == NOTHING_YET)
+            return PAST_DEADLINE;
     }
     *err = box->failure;
     return SANDBOX_FAILED;
@@ -99,7 +118,8 @@ static void follow_reset(struct sandbox *box, int64_t deadline_ms)
 {
     struct frame frame;
     struct error ignored = {0};
-    if (sandbox_receive(box, &frame, box->resetting ? deadline_ms : 0, -1, &ignored) != GOT_FRAME)
+    if (sandbox_receive(box, &frame, box->resetting ? deadline_ms : 0, NULL, 0, &ignored) !=
+        GOT_FRAME)
         return;
     if (frame.type != FRAME_READY || !box->resetting)
         error_format(&box->failure, ERR_SYSTEM, "the container spoke out of turn");
@@ -125,6 +145,12 @@ bool sandbox_await_ready(struct sandbox *box, struct error *err)
 void sandbox_expect_reset(struct sandbox *box)
 {
     box->resetting = true;
+    tunnel_close_all(&box->tunnel);
+    sandbox_shrink(box);
+}
+
+void sandbox_shrink(struct sandbox *box)
+{
     /* So that idle sandboxes do not each hold the memory of their largest job. */
     if (box->out.allocated > KEPT_BUFFER_BYTES)
         buf_free(&box->out);
@@ -137,22 +163,31 @@ void sandbox_expect_reset(struct sandbox *box)
     }
 }
 
+struct tunnel *sandbox_tunnel(struct sandbox *box)
+{
+    return &box->tunnel;
+}
+
+static void send_for_tunnel(void *box, enum frame_type type, struct span head, struct span rest)
+{
+    sandbox_send(box, type, head, rest);
+    sandbox_flush(box);
+}
+
+bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec, uint32_t memory_mb,
+                    uint32_t pids, struct error *err)
+{
+    return docker_resize(box->engine->docker, box->name, memory_mb, blueprint_pids(spec, pids),
+                         err) ||
+           sandbox_give_up(box, err);
+}
+
 static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
 {
-    const struct launcher *launcher = spec->launcher;
-    struct setup_request request = {launcher ? launcher->mode : LAUNCH_NONE};
+    struct setup_request request = {spec->launcher ? spec->launcher->mode : LAUNCH_NONE,
+                                    spec->proxied, spec->session};
     AUTO_BUF struct buf fields = {.max = 64 * KIB};
-    if (launcher) {
-        field_add_all(&fields, FIELD_ARGUMENT, launcher->argv);
-        field_add_all(&fields, FIELD_VARIABLE, launcher->env);
-    }
-    if (launcher && launcher->mode == LAUNCH_FORK) {
-        AUTO_BUF struct buf preload = {.max = 16 * KIB};
-        buf_add_text(&preload, "SANDQ_PRELOAD=");
-        for (size_t i = 0; i < spec->preloads; i++)
-            buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
-        field_add(&fields, FIELD_VARIABLE, buf_text(&preload));
-    }
+    blueprint_add_setup(&fields, box->engine->config, spec);
     sandbox_send(box, FRAME_SETUP, SPAN_OF_STRUCT(request), buf_span(&fields));
     sandbox_flush(box);
     box->resetting = true;
@@ -161,9 +196,12 @@ static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
 static bool launch(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
 {
     struct docker *docker = box->engine->docker;
-    return blueprint_create_container(box->engine, box->name, spec, err) &&
-           (box->attachment = docker_attach(docker, box->name, err)) &&
-           docker_start(docker, box->name, err);
+    if (!blueprint_create_container(box->engine, box->name, spec, err)) {
+        box->name_is_taken = err->code == ERR_CONFLICT;
+        return false;
+    }
+    box->attachment = docker_attach(docker, box->name, err);
+    return box->attachment && docker_start(docker, box->name, err);
 }
 
 static void remove_container(struct sandbox *box)
@@ -171,7 +209,8 @@ static void remove_container(struct sandbox *box)
     attachment_close(box->attachment);
     box->attachment = NULL;
     struct error err = {0};
-    if (!docker_remove(box->engine->docker, box->name, &err) && err.code != ERR_UNAVAILABLE)
+    if (!box->name_is_taken && !docker_remove(box->engine->docker, box->name, &err) &&
+        err.code != ERR_UNAVAILABLE)
         log_warn("cannot remove the container %s: %s", box->name, err.message);
 }
 
@@ -183,7 +222,7 @@ static bool launch_with_volumes_checked(struct sandbox *box, const struct sandbo
     volumes_doubt(box->engine->volumes);
     if (launch(box, spec, err))
         return true;
-    if (err->code != ERR_UNAVAILABLE)
+    if (err->code != ERR_UNAVAILABLE && !box->name_is_taken)
         err->code = ERR_SYSTEM;
     return false;
 }
@@ -193,9 +232,11 @@ struct sandbox *sandbox_start(const struct engine *engine, const char *name,
 {
     struct sandbox *box = must_alloc(sizeof *box);
     *box = (struct sandbox){engine, name, .in.max = 2 * FRAME_MAX_PAYLOAD,
-                            .out.max = 2 * FRAME_MAX_PAYLOAD};
-    if (launch(box, spec, err) ||
-        (err->code != ERR_UNAVAILABLE && launch_with_volumes_checked(box, spec, err))) {
+                            .out.max = 2 * FRAME_MAX_PAYLOAD,
+                            .tunnel = {send_for_tunnel, .context = box}};
+    roster_add(name);
+    if (launch(box, spec, err) || (err->code != ERR_UNAVAILABLE && !box->name_is_taken &&
+                                   launch_with_volumes_checked(box, spec, err))) {
         send_setup(box, spec);
         if (sandbox_await_ready(box, err))
             return box;
@@ -208,7 +249,9 @@ void sandbox_destroy(struct sandbox *box)
 {
     if (!box)
         return;
+    tunnel_close_all(&box->tunnel);
     remove_container(box);
+    roster_remove(box->name);
     buf_free(&box->in);
     buf_free(&box->out);
     free(box);

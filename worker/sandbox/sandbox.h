@@ -1,7 +1,7 @@
 /* One container with init inside, and the frames to and from it. One thread at a time. */
 #pragma once
 
-#include "guest/frame.h"
+#include "guest/tunnel.h"
 #include "sandbox/spec.h"
 #include "sandbox/volumes.h"
 
@@ -10,12 +10,14 @@ struct engine {
     struct docker *docker;
     struct volumes *volumes;
     struct owner owner;
+    const struct config *config;
 };
 
 struct sandbox;
 
 /* Returns once it is ready for a job. ERR_NOT_FOUND if the image lacks the interpreter, and
- * ERR_NO_MEMORY if the limit is too small for it. Borrows `engine` and `name`. */
+ * ERR_NO_MEMORY if the limit is too small for it. ERR_CONFLICT if the name is taken, or the
+ * spec's packages have been removed. Borrows `engine` and `name`. */
 MUST_CHECK struct sandbox *sandbox_start(const struct engine *engine, const char *name,
                                          const struct sandbox_spec *spec, struct error *err);
 /* Removes the container. If the engine is away, a later sweep does. Accepts NULL. */
@@ -30,13 +32,23 @@ bool sandbox_has_failed(const struct sandbox *box);
 bool sandbox_give_up(struct sandbox *box, const struct error *why);
 /* Notes that a reset follows the run that has just ended. */
 void sandbox_expect_reset(struct sandbox *box);
+/* Frees the buffers that a large run has left. */
+void sandbox_shrink(struct sandbox *box);
+
+/* Changes its limits, which its spec no longer describes until they are changed back. */
+MUST_CHECK bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec,
+                               uint32_t memory_mb, uint32_t pids, struct error *err);
+/* The worker's end of its connections. */
+struct tunnel *sandbox_tunnel(struct sandbox *box);
 
 /* Frames gather until there are many, or until a flush. Failures show at the next receive. */
 void sandbox_send(struct sandbox *box, enum frame_type type, struct span head, struct span rest);
 void sandbox_flush(struct sandbox *box);
 
 enum reception { GOT_FRAME, INTERRUPTED, PAST_DEADLINE, SANDBOX_FAILED };
-/* The frame is valid until the next call. `interrupt` is a descriptor to watch too, or -1.
- * Fills `err` on SANDBOX_FAILED. */
+enum { SANDBOX_MAX_OTHERS = 1 + TUNNEL_CHANNELS };
+
+/* The frame is valid until the next call. INTERRUPTED means that one of the other descriptors has
+ * events. Fills `err` on SANDBOX_FAILED. */
 enum reception sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
-                               int interrupt, struct error *err);
+                               struct pollfd *others, size_t count, struct error *err);

@@ -15,6 +15,7 @@ struct sandbox_spec spec_create(const struct image *image, const struct language
         .preloads = preloads,
         .memory_mb = limits->memory_mb,
         .pids = limits->pids,
+        .threads = language->threads + (language->launcher ? language->launcher->threads : 0),
         .disk_mb = limits->disk_mb,
         .cpus = limits->cpus,
     };
@@ -23,10 +24,14 @@ struct sandbox_spec spec_create(const struct image *image, const struct language
 bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right)
 {
     return left->launcher == right->launcher && left->preloads == right->preloads &&
-           left->tool == right->tool && left->memory_mb == right->memory_mb &&
-           left->pids == right->pids && left->disk_mb == right->disk_mb &&
-           left->cpus == right->cpus && strcmp(left->image.id, right->image.id) == 0 &&
-           strcmp(left->tool_image_id, right->tool_image_id) == 0;
+           left->threads == right->threads && left->gpus == right->gpus &&
+           left->network == right->network && left->proxied == right->proxied &&
+           left->volumes == right->volumes &&
+           strcmp(left->packages.volume, right->packages.volume) == 0 &&
+           left->memory_mb == right->memory_mb && left->pids == right->pids &&
+           left->disk_mb == right->disk_mb && left->cpus == right->cpus &&
+           strcmp(left->image.id, right->image.id) == 0 &&
+           strcmp(left->tools_image_id, right->tools_image_id) == 0;
 }
 
 static bool has_word(struct span line, struct span word)
@@ -44,7 +49,8 @@ static bool has_word(struct span line, struct span word)
 
 size_t spec_guess_preloads(const struct job *job)
 {
-    if (!job->language->launcher || job->limits.memory_mb < LEAST_MEMORY_FOR_PRELOADS_MB)
+    if (!job->language->launcher || job->session ||
+        job->limits.memory_mb < LEAST_MEMORY_FOR_PRELOADS_MB)
         return 0;
     struct strings modules = job->language->launcher->preload;
     size_t count = 0;

@@ -1,17 +1,30 @@
 /* All that is fixed when a sandbox starts. Jobs with equal specs can use the same one. */
 #pragma once
 
-#include "docker/docker.h"
+#include "docker/container.h"
 #include "job/job.h"
+
+/* The kinds of volume that hold packages. */
+#define PACKAGE_VOLUME "packages"
+#define SESSION_VOLUME "session"
+
+struct package_mount {
+    char volume[CONTAINER_NAME_SIZE];
+    const char *path; /* NULL if there is none. */
+    bool writable;
+};
 
 struct sandbox_spec {
     struct image image;
-    const struct launcher *launcher; /* May be NULL. */
-    size_t preloads;                 /* How many of the launcher's modules are loaded. */
-    const char *tool;                /* A program to bring from another image, or NULL. */
-    char tool_image_id[IMAGE_ID_SIZE];
-    uint32_t memory_mb, pids, disk_mb;
+    const struct launcher *launcher;    /* May be NULL. */
+    size_t preloads;                    /* How many of the launcher's modules are loaded. */
+    char tools_image_id[IMAGE_ID_SIZE]; /* Another image whose tools it gets, or empty. */
+    uint32_t memory_mb, pids, threads, disk_mb, gpus;
     double cpus;
+    const char *network; /* A Docker network, as the settings name it, or NULL. */
+    bool proxied, session;
+    uint64_t volumes; /* A bit for each row of the settings' volumes. */
+    struct package_mount packages;
 };
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,

@@ -14,15 +14,19 @@ static char *expect_content(struct transcript *transcript, uint64_t size)
 static bool begin_output(struct transcript *transcript, const struct file_header *header,
                          struct span path)
 {
+    static const char *const types[] = {"file", "folder", "link", "other"};
     struct execution *run = transcript->execution;
     uint64_t size = header->omitted ? 0 : header->size;
     if (transcript->file_count++ >= MAX_OUTPUT_FILES || path.len > MAX_FILE_PATH ||
-        header->size > INT64_MAX || size > transcript->file_bytes - transcript->output_bytes)
+        header->size > INT64_MAX || header->rest > INT64_MAX - header->size ||
+        size > transcript->file_bytes - transcript->output_bytes)
         return false;
     transcript->output_bytes += size;
     struct output_file *file = arena_alloc(&run->arena, sizeof *file);
     file->path = arena_copy(&run->arena, path);
     file->size = header->size;
+    file->rest = header->rest;
+    file->type = header->kind == FILE_PLAIN ? NULL : types[header->kind - FILE_LISTED_FILE];
     file->content = header->omitted ? NULL : expect_content(transcript, size);
     *(transcript->last_file ? &transcript->last_file->next : &run->files) = file;
     transcript->last_file = file;
@@ -48,12 +52,20 @@ static bool begin_file(struct transcript *transcript, struct frame *frame)
         return false;
     switch (header.kind) {
     case FILE_PLAIN:
+    case FILE_LISTED_FILE:
+    case FILE_LISTED_FOLDER:
+    case FILE_LISTED_LINK:
+    case FILE_LISTED_OTHER:
         return begin_output(transcript, &header, frame->payload);
     case FILE_RESULT:
         run->data_cut = header.omitted;
         return begin_report(transcript, &header, &run->data, transcript->file_bytes);
     case FILE_EXCEPTION:
         return begin_report(transcript, &header, &run->exception, MAX_EXCEPTION_BYTES);
+    case FILE_VALUE:
+        return begin_report(transcript, &header, &run->value, MAX_VALUE_BYTES);
+    case FILE_FACTS:
+        return begin_report(transcript, &header, &run->facts, MAX_FACTS_BYTES);
     default:
         return false;
     }
@@ -69,6 +81,27 @@ static bool add_data(struct transcript *transcript, struct span bytes)
     return true;
 }
 
+static void add_output(struct transcript *transcript, int stream, struct span bytes, bool last)
+{
+    struct masker *masker = &transcript->maskers[stream];
+    AUTO_BUF struct buf masked = {.max = mask_room(masker, bytes.len)};
+    if (masker->secrets.count) {
+        masker_add(masker, bytes, last, &masked);
+        bytes = buf_span(&masked);
+    }
+    if (bytes.len == 0)
+        return;
+    capture_add(&transcript->execution->streams[stream], bytes);
+    if (transcript->live)
+        live_add(transcript->live, stream, bytes);
+}
+
+void transcript_free(struct transcript *transcript)
+{
+    for (int i = 0; i < STREAM_COUNT; i++)
+        masker_free(&transcript->maskers[i]);
+}
+
 static void judge(struct execution *run, const struct run_report *report)
 {
     int status = (int)(report->wait_status & 0xFFFF);
@@ -82,6 +115,8 @@ static void judge(struct execution *run, const struct run_report *report)
         run->status = STATUS_MEMORY_LIMIT;
     } else if (killed && (report->flags & RUN_TIMED_OUT)) {
         execution_mark_stopped(run, STATUS_TIMEOUT, run->timeout_ms);
+    } else if (report->flags & RUN_NOT_COMPILED) {
+        run->status = STATUS_COMPILE_ERROR;
     } else {
         run->status = run->exit_code == 0 ? STATUS_OK : STATUS_ERROR;
     }
@@ -98,8 +133,15 @@ static bool end(struct transcript *transcript, struct frame *frame)
     run->usage =
         (struct usage){report.wall_us, report.cpu_us, MIN(report.memory_peak_kb, INT32_MAX)};
     run->files_cut = report.flags & RUN_FILES_CUT;
-    for (int i = 0; i < STREAM_COUNT; i++)
-        run->streams[i].total = MAX(run->streams[i].total, report.stream_bytes[i]);
+    run->state_lost = report.flags & RUN_STATE_LOST;
+    struct strings secrets = transcript->maskers[STREAM_STDOUT].secrets;
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        add_output(transcript, i, span_of(""), true);
+        /* With secrets, init has dropped nothing, and the mask has changed the count. */
+        if (!secrets.count)
+            run->streams[i].total = MAX(run->streams[i].total, report.stream_bytes[i]);
+    }
+    mask_reports(secrets, run);
     transcript->flags = report.flags;
     transcript->ended = true;
     return true;
@@ -115,10 +157,10 @@ static bool add(struct transcript *transcript, struct frame *frame)
     case FRAME_STDOUT:
         if (transcript->matcher)
             matcher_add(transcript->matcher, frame->payload);
-        capture_add(&transcript->execution->streams[STREAM_STDOUT], frame->payload);
+        add_output(transcript, STREAM_STDOUT, frame->payload, false);
         return true;
     case FRAME_STDERR:
-        capture_add(&transcript->execution->streams[STREAM_STDERR], frame->payload);
+        add_output(transcript, STREAM_STDERR, frame->payload, false);
         return true;
     case FRAME_FILE:
         return begin_file(transcript, frame);

@@ -3,14 +3,18 @@
 #pragma once
 
 #include "guest/frame.h"
+#include "job/live.h"
+#include "job/mask.h"
 #include "job/matcher.h"
 #include "job/result.h"
 
-/* Start with the first three members set. */
+/* Start with the first three members set, and the next two if need be. */
 struct transcript {
     struct execution *execution;
     struct matcher *matcher; /* Sees all of stdout. May be NULL. */
     uint64_t file_bytes;     /* As in the run's request. */
+    struct live *live;
+    struct masker maskers[STREAM_COUNT];
 
     uint64_t output_bytes;
     size_t file_count;
@@ -21,5 +25,6 @@ struct transcript {
     uint64_t flags; /* enum run_flag, once it has ended. */
 };
 
+void transcript_free(struct transcript *transcript);
 MUST_CHECK bool transcript_add(struct transcript *transcript, struct frame *frame,
                                struct error *err);

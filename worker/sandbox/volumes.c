@@ -103,7 +103,7 @@ static bool take_lock(const struct volumes *volumes, const struct filling *filli
         .image = filling->image_id,
         .program = "/never-started",
         .owner = volumes->owner,
-        .volumes = &(struct volume_mount){filling->volume, FILLING_FOLDER, true},
+        .volumes = &(struct volume_mount){filling->volume, FILLING_FOLDER, .writable = true},
         .volume_count = 1,
     };
     int64_t stale_ms = clock_ms() + STALE_LOCK_MS;
@@ -143,8 +143,10 @@ static bool ensure(struct volumes *volumes, const struct filling *filling, struc
     HOLD(&volumes->mutex);
     if (strstr(buf_text(&volumes->complete), filling->volume))
         return true;
-    if (!take_lock(volumes, filling, err))
+    if (!take_lock(volumes, filling, err)) {
+        err->code = err->code == ERR_CONFLICT ? ERR_SYSTEM : err->code;
         return error_wrap(err, "cannot prepare the volume %s", filling->volume);
+    }
     bool filled = fill_unless_marked(volumes->docker, filling, err);
     if (!docker_remove(volumes->docker, filling->volume, err) || !filled)
         return error_wrap(err, "cannot fill the volume %s", filling->volume);

@@ -16,7 +16,7 @@ from .services import Services, connect_broker, run_sql
 from .worker import Worker
 
 QUEUES = ("jobs", "jobs.bulk", "results", "dead")
-EXCHANGES = ("control", "alerts")
+EXCHANGES = ("control", "alerts", "workers")
 # How this machine reaches its package registries; `scripts/dev env` sets them.
 INSTALLER_SETTINGS = (
     *("SANDQ_INSTALLERS_PIP_INDEX", "SANDQ_INSTALLERS_NPM_INDEX"),

@@ -1,62 +1,75 @@
 #include "guest/init/collect.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/glob.h"
 #include "guest/init/identity.h"
+#include "guest/init/workspace.h"
 #include "guest/layout.h"
 
 enum { MAX_FIGURES = 100 };
 
 struct collector {
-    struct link *link;
-    struct stage *stage;
-    struct span fields;
+    struct init *init;
+    struct errand *errand;
+    const struct timespec *since; /* Set in a session, whose files must keep their modes. */
     uint64_t bytes_left;
     size_t files_left;
-    bool complete;
+    bool saw_change;
 };
 
-static bool is_regular(const char *path, struct stat *status)
+void collect_send(struct link *link, struct file_header header, const char *name, int fd,
+                  uint64_t offset)
 {
-    return lstat(path, status) == 0 && S_ISREG(status->st_mode);
-}
-
-/* Returns whether the content went too. */
-static bool send_file(struct link *link, const char *path, const char *name,
-                      struct file_header header, uint64_t max_bytes)
-{
-    chmod(path, 0600); /* The job may have locked itself out. */
-    AUTO_FD int fd = header.size <= max_bytes ? open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    static char chunk[FRAME_CHUNK];
     header.omitted = fd < 0;
     link_send(link, FRAME_FILE, SPAN_OF_STRUCT(header), span_of(name));
-    static char chunk[FRAME_CHUNK];
-    for (ssize_t got; fd >= 0 && (got = read(fd, chunk, sizeof chunk)) > 0;)
-        link_send_chunks(link, FRAME_DATA, (struct span){chunk, (size_t)got});
-    return fd >= 0;
+    for (uint64_t done = 0; fd >= 0 && done < header.size; done += sizeof chunk) {
+        size_t len = MIN(sizeof chunk, header.size - done);
+        ssize_t got = pread(fd, chunk, len, (off_t)(offset + done));
+        size_t filled = got > 0 ? (size_t)got : 0;
+        memset(chunk + filled, 0, len - filled); /* It has shrunk meanwhile. */
+        link_send_chunks(link, FRAME_DATA, (struct span){chunk, len});
+    }
+}
+
+static int open_report(const char *path, struct stat *status)
+{
+    if (lstat(path, status) != 0 || !S_ISREG(status->st_mode))
+        return -1;
+    chmod(path, 0600); /* The job may have locked itself out. */
+    return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
 static void send_report(struct link *link, const char *path, enum file_kind kind, uint64_t max)
 {
     struct stat status;
-    if (is_regular(path, &status))
-        send_file(link, path, "", (struct file_header){kind, (uint64_t)status.st_size, 0}, max);
+    AUTO_FD int fd = open_report(path, &status);
+    if (fd < 0)
+        return;
+    uint64_t size = (uint64_t)status.st_size;
+    if (kind == FILE_VALUE)
+        size = MIN(size, max);
+    collect_send(link, (struct file_header){kind, .size = size}, "", size <= max ? fd : -1, 0);
 }
 
-static void send_output(struct collector *out, const char *path, const char *name, off_t size)
+static void send_output(struct collector *out, int fd, const char *name, off_t size)
 {
     if (out->files_left == 0) {
-        out->complete = false;
+        out->errand->report.flags |= RUN_FILES_CUT;
         return;
     }
     out->files_left--;
-    struct file_header header = {FILE_PLAIN, (uint64_t)size, 0};
-    if (send_file(out->link, path, name, header, out->bytes_left))
-        out->bytes_left -= header.size;
+    struct file_header header = {FILE_PLAIN, .size = (uint64_t)size};
+    bool fits = fd >= 0 && header.size <= out->bytes_left;
+    collect_send(&out->init->link, header, name, fits ? fd : -1, 0);
+    out->bytes_left -= fits ? header.size : 0;
 }
 
 static bool is_wanted(struct span fields, const char *path)
@@ -65,6 +78,29 @@ static bool is_wanted(struct span fields, const char *path)
         if (glob_matches_path(glob, path))
             return true;
     return false;
+}
+
+static bool has_changed(const struct collector *out, const char *path, const struct stat *status)
+{
+    const struct timespec *changed = &status->st_ctim;
+    if (!out->since)
+        return !stage_is_unchanged(&out->init->stage, path, status);
+    return changed->tv_sec != out->since->tv_sec ? changed->tv_sec > out->since->tv_sec
+                                                 : changed->tv_nsec >= out->since->tv_nsec;
+}
+
+static void visit_file(struct collector *out, const char *path, struct stat *status)
+{
+    if (!has_changed(out, path, status))
+        return;
+    out->saw_change = true;
+    if (!is_wanted(out->errand->fields, path))
+        return;
+    if (!out->since)
+        chmod(path, 0600);
+    AUTO_FD int fd = workspace_open(path, O_RDONLY, status);
+    if (fd >= 0 || errno == EACCES)
+        send_output(out, fd, path, status->st_size);
 }
 
 static int is_candidate(const struct dirent *entry)
@@ -81,15 +117,15 @@ static void visit(struct collector *out, char *path, size_t len, const char *nam
     struct stat status;
     /* The bound on a path also bounds the depth of this recursion. */
     if (!text_format(path + len, MAX_FILE_PATH - len, "%s", name) || lstat(path, &status) != 0) {
-        out->complete = false;
+        out->errand->report.flags |= RUN_FILES_CUT;
     } else if (S_ISDIR(status.st_mode)) {
-        chmod(path, 0700);
+        if (!out->since)
+            chmod(path, 0700);
         len += strlen(name);
         path[len] = '/';
         walk(out, path, len + 1);
-    } else if (S_ISREG(status.st_mode) && !stage_is_unchanged(out->stage, path, &status) &&
-               is_wanted(out->fields, path)) {
-        send_output(out, path, path, status.st_size);
+    } else if (S_ISREG(status.st_mode)) {
+        visit_file(out, path, &status);
     }
 }
 
@@ -98,7 +134,8 @@ static void walk(struct collector *out, char *path, size_t len)
     path[len] = '\0';
     struct dirent **entries = NULL;
     int count = scandir(len ? path : ".", &entries, is_candidate, alphasort);
-    out->complete &= count >= 0;
+    if (count < 0)
+        out->errand->report.flags |= RUN_FILES_CUT;
     for (int i = 0; i < count; i++) {
         visit(out, path, len, entries[i]->d_name);
         free(entries[i]);
@@ -109,32 +146,38 @@ static void walk(struct collector *out, char *path, size_t len)
 static void send_figures(struct collector *out)
 {
     for (int number = 1; number <= MAX_FIGURES; number++) {
-        char path[64];
+        char name[64];
         struct stat status;
-        text_format(path, sizeof path, REPORT_FOLDER "/figure-%d.png", number);
-        if (!is_regular(path, &status))
+        text_format(name, sizeof name, REPORT_FOLDER "/figure-%d.png", number);
+        AUTO_FD int fd = open_report(name, &status);
+        if (fd < 0)
             return;
         /* A file of the job's own keeps its name. */
-        char name[64];
         text_format(name, sizeof name, "figure-%d.png", number);
         for (int copy = 2; access(name, F_OK) == 0; copy++)
             text_format(name, sizeof name, "figure-%d-%d.png", number, copy);
-        send_output(out, path, name, status.st_size);
+        send_output(out, fd, name, status.st_size);
     }
 }
 
-bool collect_outputs(struct link *link, struct stage *stage, const struct run_request *request,
-                     struct span fields)
+bool collect_outputs(struct init *init, struct errand *errand, const struct timespec *since)
 {
-    struct collector out = {link, stage, fields, request->file_bytes, MAX_OUTPUT_FILES, true};
+    uint64_t room = errand->request.file_bytes;
+    struct collector out = {init, errand, since, room, MAX_OUTPUT_FILES, false};
     identity_for_files(JOB_USER);
-    send_report(link, RESULT_FILE, FILE_RESULT, request->file_bytes);
-    send_report(link, EXCEPTION_FILE, FILE_EXCEPTION, MAX_EXCEPTION_BYTES);
-    if (field_next(&fields, FIELD_OUTPUT)) {
+    send_report(&init->link, RESULT_FILE, FILE_RESULT, room);
+    send_report(&init->link, EXCEPTION_FILE, FILE_EXCEPTION, MAX_EXCEPTION_BYTES);
+    if (since) {
+        send_report(&init->link, VALUE_FILE, FILE_VALUE, MAX_VALUE_BYTES);
+        send_report(&init->link, FACTS_FILE, FILE_FACTS, MAX_FACTS_BYTES);
+    }
+    struct span fields = errand->fields;
+    bool wants_files = field_next(&fields, FIELD_OUTPUT);
+    if (wants_files) {
         char path[MAX_FILE_PATH + 1];
         walk(&out, path, 0);
         send_figures(&out);
     }
     identity_for_files(0);
-    return out.complete;
+    return out.saw_change || !wants_files;
 }

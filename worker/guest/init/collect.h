@@ -1,9 +1,14 @@
 #pragma once
 
-#include "guest/init/link.h"
-#include "guest/init/stage.h"
+#include <time.h>
 
-/* Sends a finished run's reports, figures and changed files. No process of the job may be left,
- * so nothing can swap a path meanwhile. Returns false if some files were left out. */
-bool collect_outputs(struct link *link, struct stage *stage, const struct run_request *request,
-                     struct span fields);
+#include "guest/init/init.h"
+
+/* Sends the reports, the figures, and the wanted files that have changed: those that are not as
+ * they were staged or, given `since`, that were touched from then on. Sets RUN_FILES_CUT if it
+ * left any out. Returns false if it is sure that no file has changed. */
+bool collect_outputs(struct init *init, struct errand *errand, const struct timespec *since);
+
+/* Sends a header and, unless `fd` is -1, exactly header.size bytes from that place in the file. */
+void collect_send(struct link *link, struct file_header header, const char *name, int fd,
+                  uint64_t offset);

@@ -10,7 +10,10 @@ void identity_for_files(uid_t user)
     setfsgid(user);
     setfsuid(user);
     /* These calls report no failure, but an invalid user reads back the current one. */
-    if ((uid_t)setfsuid((uid_t)-1) != user)
+    if ((uid_t)setfsuid((uid_t)-1) == user)
+        return;
+    /* gVisor lacks them. There the effective user has to change, by way of root. */
+    if (seteuid(0) != 0 || setegid(user) != 0 || seteuid(user) != 0)
         abort();
 }
 

@@ -12,8 +12,7 @@
 
 enum { START_TIMEOUT_MS = 120000 };
 
-/* Waits for the launcher's one byte. Its last words on stderr explain a failure. */
-static bool await_warm(const struct process *process, struct error *err)
+bool launcher_await_warm(const struct process *process, struct error *err)
 {
     AUTO_BUF struct buf complaint = {.max = 800};
     struct pollfd watched[] = {
@@ -51,7 +50,7 @@ bool launcher_start(struct launcher *launcher, enum launch_mode mode, struct spa
     if (!process_start(&launcher->server, &command, err))
         return false;
     fd_release(&launcher->server.fds[STDIN_FILENO]);
-    return await_warm(&launcher->server, err);
+    return launcher_await_warm(&launcher->server, err);
 }
 
 static bool send_fds(int socket, const int fds[PROCESS_FDS])
@@ -94,7 +93,8 @@ bool launcher_prepare(struct launcher *launcher, struct error *err)
 {
     bool unused = launcher->spare.fds[CONTROL_FD] >= 0; /* A compiler refused the last job. */
     return launcher->mode == LAUNCH_NONE || unused ||
-           (make_spare(launcher, (struct span){0}, err) && await_warm(&launcher->spare, err));
+           (make_spare(launcher, (struct span){0}, err) &&
+            launcher_await_warm(&launcher->spare, err));
 }
 
 bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields, struct error *err)
@@ -107,6 +107,27 @@ bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields, st
     return make_spare(launcher, job_fields, err);
 }
 
+bool launcher_discard_spare(struct launcher *launcher, struct error *err)
+{
+    bool forked = launcher->mode == LAUNCH_FORK;
+    process_close_fds(launcher->spare.fds);
+    launcher->spare = NO_PROCESS;
+    return (process_end_all(JOB_USER, forked ? launcher->server.pid : 0) &&
+            (!forked || launcher_read_exit(launcher, &(struct run_report){0}))) ||
+           error_set(err, ERR_SYSTEM, "the spare process did not end");
+}
+
+bool launcher_send_request(int control, struct span fields)
+{
+    uint32_t len = htole32((uint32_t)fields.len);
+    AUTO_BUF struct buf request = {.max = sizeof len + fields.len};
+    buf_add(&request, &len, sizeof len);
+    buf_add_span(&request, fields);
+    setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 2},
+               sizeof(struct timeval));
+    return fd_write_all(control, buf_span(&request));
+}
+
 bool launcher_hand_over(struct launcher *launcher, struct span job_fields, struct process *job,
                         struct error *err)
 {
@@ -115,15 +136,8 @@ bool launcher_hand_over(struct launcher *launcher, struct span job_fields, struc
     *job = launcher->spare;
     launcher->spare = NO_PROCESS;
 
-    uint32_t len = htole32((uint32_t)job_fields.len);
-    AUTO_BUF struct buf request = {.max = sizeof len + job_fields.len};
-    buf_add(&request, &len, sizeof len);
-    buf_add_span(&request, job_fields);
-    int control = job->fds[CONTROL_FD];
-    setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 2},
-               sizeof(struct timeval));
     /* A spare that has died cannot take it, and its exit status will say why. */
-    if (!fd_write_all(control, buf_span(&request)))
+    if (!launcher_send_request(job->fds[CONTROL_FD], job_fields))
         fd_release(&job->fds[CONTROL_FD]);
     return true;
 }

@@ -20,6 +20,12 @@ MUST_CHECK bool launcher_prepare(struct launcher *launcher, struct error *err);
 MUST_CHECK bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields,
                                       struct error *err);
 
+MUST_CHECK bool launcher_discard_spare(struct launcher *launcher, struct error *err);
+
+/* Waits for the one byte that says an interpreter has started. Its stderr explains a failure. */
+MUST_CHECK bool launcher_await_warm(const struct process *process, struct error *err);
+MUST_CHECK bool launcher_send_request(int control, struct span fields);
+
 /* Gives the job to the spare, which becomes the caller's. */
 MUST_CHECK bool launcher_hand_over(struct launcher *launcher, struct span job_fields,
                                    struct process *job, struct error *err);

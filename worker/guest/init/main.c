@@ -2,16 +2,20 @@
  * then ends the container, which is also how it answers any doubt. */
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "guest/init/collect.h"
+#include "guest/init/mounts.h"
 #include "guest/init/reset.h"
 #include "guest/init/run.h"
+#include "guest/init/session.h"
 #include "guest/layout.h"
 
 static bool become_ready(struct init *init, struct error *err)
 {
     stage_forget(&init->stage);
+    proxy_reset(&init->proxy);
     if (!reset_after_job(err) || !launcher_prepare(&init->launcher, err))
         return false;
     if (cgroup_oom_kills(&init->cgroup) > 0)
@@ -25,33 +29,45 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     struct setup_request request;
     if (!frame_take_struct(frame, &request, sizeof request))
         return error_set(err, ERR_SYSTEM, "a malformed setup frame");
-    return launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) &&
-           become_ready(init, err);
+    return mounts_prepare(frame->payload, err) &&
+           (!request.proxied || proxy_listen(&init->proxy, &init->link, err)) &&
+           launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) &&
+           become_ready(init, err) && (!request.session || session_serve(init, err));
+}
+
+/* The spare may have read the job's source, so it goes too. */
+static bool abandon_job(struct init *init, struct error *err)
+{
+    return launcher_discard_spare(&init->launcher, err) && become_ready(init, err);
+}
+
+static bool carry_out(struct init *init, struct errand *errand, struct error *err)
+{
+    if (errand->request.kind == RUN_INSPECTOR) {
+        run_inspector(init, errand);
+        return true;
+    }
+    if (!run_program(init, errand, err))
+        return false;
+    if (errand->request.kind == RUN_COMPILER)
+        reset_after_compiler();
+    else
+        collect_outputs(init, errand, NULL);
+    return errand->report.wait_status != 0 || mounts_mark_filled(errand->fields, err);
 }
 
 static bool run(struct init *init, struct frame *frame, struct error *err)
 {
-    struct run_request request;
-    if (!frame_take_struct(frame, &request, sizeof request))
-        return error_set(err, ERR_SYSTEM, "a malformed run frame");
-    /* A copy, since the link reads on during the run. */
-    AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD};
-    buf_add_span(&fields, frame->payload);
-
-    struct run_report report = {0};
-    if (!run_program(init, &request, buf_span(&fields), &report, err))
+    AUTO_BUF struct buf fields = {0};
+    struct errand errand;
+    if (!errand_take(&errand, frame, &fields, err) || !carry_out(init, &errand, err))
         return false;
-    bool compiled = request.kind == RUN_COMPILER;
-    if (compiled)
-        reset_after_compiler();
-    else if (!collect_outputs(&init->link, &init->stage, &request, buf_span(&fields)))
-        report.flags |= RUN_FILES_CUT;
-    link_send(&init->link, FRAME_EXIT, SPAN_OF_STRUCT(report), (struct span){0});
-    link_flush(&init->link);
-
-    if (report.flags & RUN_OUT_OF_MEMORY)
+    errand_report(init, &errand);
+    if (errand.report.flags & RUN_OUT_OF_MEMORY)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
-    return (compiled && report.wait_status == 0) || become_ready(init, err);
+    if (run_keeps_files(errand.request.kind) && errand.report.wait_status == 0)
+        return true;
+    return errand.request.kind == RUN_INSPECTOR ? abandon_job(init, err) : become_ready(init, err);
 }
 
 static bool obey(struct init *init, struct frame *frame, struct error *err)
@@ -67,11 +83,23 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
         return run(init, frame, err);
     case FRAME_FORGET_BUILD:
         return reset_build(err);
-    case FRAME_KILL:
-        return true;
+    case FRAME_ABANDON:
+        return abandon_job(init, err);
     default:
-        return error_set(err, ERR_SYSTEM, "an unexpected frame");
+        /* These can cross the end of the run that they were meant for. */
+        return frame->type == FRAME_KILL || frame_is_for_tunnel(frame) ||
+               error_set(err, ERR_SYSTEM, "an unexpected frame");
     }
+}
+
+/* Where the image has a folder of the same name, the runtime gives the mount that folder's mode. */
+static bool restore_modes(void)
+{
+    static const char *const shared[] = {WORK_FOLDER, REPORT_FOLDER, HOME_FOLDER, "/tmp"};
+    for (size_t i = 0; i < ARRAY_LEN(shared); i++)
+        if (chmod(shared[i], 01777) != 0)
+            return false;
+    return chmod(BUILD_FOLDER, 0775) == 0;
 }
 
 static bool serve(struct init *init, struct error *err)
@@ -83,8 +111,7 @@ static bool serve(struct init *init, struct error *err)
     signal(SIGPIPE, SIG_IGN);
     umask(022);
     init->child_exits = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
-    /* Not the container's WorkingDir, which would cost the folder its mode. */
-    if (init->child_exits < 0 || chdir(WORK_FOLDER) != 0)
+    if (init->child_exits < 0 || !restore_modes() || chdir(WORK_FOLDER) != 0)
         return error_set(err, ERR_SYSTEM, "cannot start: %m");
 
     for (struct frame frame; link_await(&init->link, &frame);)
@@ -98,6 +125,7 @@ int main(void)
     struct init init = {
         .link = link_create(),
         .stage = stage_create(),
+        .proxy.listener = -1,
         .cgroup = cgroup_open("/sys/fs/cgroup"),
     };
     struct error err = {0};

@@ -13,6 +13,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "guest/frame.h"
 #include "guest/init/identity.h"
 #include "guest/layout.h"
 
@@ -157,6 +158,17 @@ bool reset_after_job(struct error *err)
     identity_for_files(0);
     return ok && (remove_ipc_objects(JOB_USER) ||
                   error_set(err, ERR_SYSTEM, "cannot remove SysV IPC objects"));
+}
+
+/* One pass, since a background process could go on adding files. */
+void reset_reports(void)
+{
+    identity_for_files(JOB_USER);
+    AUTO_DIR DIR *dir = opendir(REPORT_FOLDER);
+    const char *name = next_name(dir);
+    for (int count = 0; name && count < MAX_OUTPUT_FILES; count++, name = next_name(dir))
+        remove_entry(dirfd(dir), name);
+    identity_for_files(0);
 }
 
 void reset_after_compiler(void)

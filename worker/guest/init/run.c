@@ -1,200 +1,127 @@
 #include "guest/init/run.h"
 
-#include <errno.h>
-#include <poll.h>
+#include <endian.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/watch.h"
 #include "guest/layout.h"
 
-enum { KILL_AGAIN_MS = 100 };
-
-struct run {
-    struct init *init;
-    const struct run_request *request;
-    struct run_report *report;
-    struct process process;
-    uid_t user;
-    struct span stdin_left;
-    struct buf tails[2];
-    int64_t deadline_ms;
-    bool ended;
-};
-
-static void feed_stdin(struct run *run)
+/* Returns whether the program's own process was among them. */
+static bool reap_children(pid_t program, struct run_report *report)
 {
-    struct span *left = &run->stdin_left;
-    int *fd = &run->process.fds[STDIN_FILENO];
-    ssize_t wrote = left->len ? write(*fd, left->data, left->len) : 0;
-    if (wrote > 0)
-        *left = (struct span){left->data + wrote, left->len - (size_t)wrote};
-    if (left->len == 0 || (wrote < 0 && errno != EAGAIN))
-        fd_release(fd);
-}
-
-static enum frame_type stream_frame(int stream)
-{
-    return stream == 0 ? FRAME_STDOUT : FRAME_STDERR;
-}
-
-/* Past the forwarded part, output is dropped here, where the job pays for the work, and not in
- * the engine or the worker. Returns whether it read anything. */
-static bool read_stream(struct run *run, int stream)
-{
-    static char chunk[FRAME_CHUNK];
-    int *fd = &run->process.fds[STDOUT_FILENO + stream];
-    ssize_t got = read(*fd, chunk, sizeof chunk);
-    if (got == 0)
-        fd_release(fd);
-    if (got <= 0)
-        return false;
-
-    uint64_t *total = &run->report->stream_bytes[stream];
-    size_t room = run->request->forward_bytes - MIN(*total, run->request->forward_bytes);
-    size_t forwarded = MIN((size_t)got, room);
-    link_send_chunks(&run->init->link, stream_frame(stream), (struct span){chunk, forwarded});
-    buf_add_rolling(&run->tails[stream], (struct span){chunk + forwarded, (size_t)got - forwarded});
-    *total += (uint64_t)got;
-    return true;
-}
-
-static void finish_stream(struct run *run, int stream)
-{
-    while (read_stream(run, stream))
-        ;
-    struct buf *tail = &run->tails[stream];
-    link_send_chunks(&run->init->link, stream_frame(stream), buf_span(tail));
-    buf_free(tail);
-}
-
-static void reap_children(struct run *run)
-{
-    struct signalfd_siginfo ignored;
-    if (read(run->init->child_exits, &ignored, sizeof ignored) < 0)
-        return;
+    bool ended = false;
     int status = 0;
     struct rusage usage;
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
-        if (pid == run->process.pid) {
-            run->report->wait_status = (uint64_t)status;
-            run->report->memory_peak_kb = (uint64_t)usage.ru_maxrss;
-            run->ended = true;
+        if (pid == program) {
+            report->wait_status = (uint64_t)status;
+            report->memory_peak_kb = (uint64_t)usage.ru_maxrss;
+            ended = true;
         }
     }
+    return ended;
 }
 
-static void hear_fork_server(struct run *run)
+static void supervise(struct watch *watch, uid_t user)
 {
-    /* A job cannot signal the server, so only the kernel's memory killer ends it. */
-    if (!launcher_read_exit(&run->init->launcher, run->report))
-        run->report->wait_status = SIGKILL;
-    run->ended = true;
-}
-
-static void stop(struct run *run, enum run_flag why)
-{
-    if (!(run->report->flags & (RUN_TIMED_OUT | RUN_KILLED)))
-        run->report->flags |= why;
-    process_kill_all(run->user);
-    run->deadline_ms = clock_ms() + KILL_AGAIN_MS;
-}
-
-static void obey_worker(struct run *run)
-{
-    for (struct frame frame; link_take(&run->init->link, &frame);)
-        if (frame.type == FRAME_KILL)
-            stop(run, RUN_KILLED);
-}
-
-static void wait_for_events(struct run *run)
-{
-    struct link *link = &run->init->link;
-    const int *fds = run->process.fds;
-    int server = run->process.pid ? -1 : run->init->launcher.server.fds[CONTROL_FD];
-    enum { IN, OUT, ERR, WORKER, CHILDREN, SERVER };
-    struct pollfd watched[] = {
-        [IN] = {.fd = fds[STDIN_FILENO], .events = POLLOUT},
-        [OUT] = {.fd = fds[STDOUT_FILENO], .events = POLLIN},
-        [ERR] = {.fd = fds[STDERR_FILENO], .events = POLLIN},
-        [WORKER] = {.fd = STDIN_FILENO, .events = POLLIN},
-        [CHILDREN] = {.fd = run->init->child_exits, .events = POLLIN},
-        [SERVER] = {.fd = server, .events = POLLIN},
-    };
-    int64_t wake_ms = link->out.len ? MIN(link->flush_by_ms, run->deadline_ms) : run->deadline_ms;
-    poll(watched, ARRAY_LEN(watched), clock_left_ms(wake_ms));
-
-    if (watched[IN].revents)
-        feed_stdin(run);
-    for (int stream = 0; stream < 2; stream++)
-        if (watched[OUT + stream].revents)
-            read_stream(run, stream);
-    if (watched[WORKER].revents)
-        link_read(link);
-    if (watched[CHILDREN].revents)
-        reap_children(run);
-    if (watched[SERVER].revents)
-        hear_fork_server(run);
-}
-
-static void supervise(struct run *run)
-{
-    struct link *link = &run->init->link;
-    feed_stdin(run);
-    while (!run->ended && !link->closed) {
-        obey_worker(run);
-        int64_t now_ms = clock_ms();
-        if (now_ms >= run->deadline_ms)
-            stop(run, RUN_TIMED_OUT);
-        if (now_ms >= link->flush_by_ms)
-            link_flush(link);
-        wait_for_events(run);
+    const struct launcher *launcher = &watch->init->launcher;
+    struct run_report *report = &watch->errand->report;
+    pid_t pid = watch->process->pid;
+    /* A spare may have died while an inspection's wait took the signal. */
+    for (bool ended = pid && reap_children(pid, report); !ended && !watch->init->link.closed;) {
+        unsigned events = watch_wait(watch, pid ? -1 : launcher->server.fds[CONTROL_FD]);
+        if (events & WATCH_STOP)
+            process_kill_all(user);
+        ended = (events & WATCH_OTHER) || ((events & WATCH_CHILD) && reap_children(pid, report));
+        /* A job cannot signal the fork server, so only the kernel's memory killer ends it. */
+        if ((events & WATCH_OTHER) && !launcher_read_exit(launcher, report))
+            report->wait_status = SIGKILL;
     }
+    report->wall_us = (uint64_t)(clock_us() - watch->started_us);
 }
 
-static bool start(struct run *run, struct span fields, struct error *err)
+static bool start(struct watch *watch, uid_t user, struct error *err)
 {
-    struct launcher *launcher = &run->init->launcher;
-    if (run->request->kind == RUN_COLD_LAUNCHER && !launcher_prepare_cold(launcher, fields, err))
+    struct launcher *launcher = &watch->init->launcher;
+    struct span fields = watch->errand->fields;
+    uint64_t kind = watch->errand->request.kind;
+    if (kind == RUN_COLD_LAUNCHER && !launcher_prepare_cold(launcher, fields, err))
         return false;
-    if (run->request->kind == RUN_COLD_LAUNCHER || run->request->kind == RUN_LAUNCHER)
-        return launcher_hand_over(launcher, fields, &run->process, err);
-    struct command command = {.fields = fields, .user = run->user};
-    return process_start(&run->process, &command, err);
+    if (kind == RUN_COLD_LAUNCHER || kind == RUN_LAUNCHER)
+        return launcher_hand_over(launcher, fields, watch->process, err);
+    return process_start(watch->process, &(struct command){.fields = fields, .user = user}, err);
 }
 
-bool run_program(struct init *init, const struct run_request *request, struct span fields,
-                 struct run_report *report, struct error *err)
+bool run_program(struct init *init, struct errand *errand, struct error *err)
 {
-    bool compiles = request->kind == RUN_COMPILER;
-    uint64_t cpu_before_us = cgroup_cpu_us(&init->cgroup);
-    int64_t started_us = clock_us();
-    struct run run = {
-        .init = init,
-        .request = request,
-        .report = report,
-        .user = compiles ? BUILD_USER : JOB_USER,
-        .stdin_left = compiles ? (struct span){0} : buf_span(&init->stage.stdin_bytes),
-        .tails = {{.max = 2 * request->tail_bytes}, {.max = 2 * request->tail_bytes}},
-        .deadline_ms = started_us / 1000 + 1 + (int64_t)request->timeout_ms,
-    };
-    if (!start(&run, fields, err))
+    uint64_t kind = errand->request.kind;
+    uid_t user = kind == RUN_COMPILER || kind == RUN_INSTALLER ? BUILD_USER : JOB_USER;
+    struct process process = NO_PROCESS;
+    struct watch watch = watch_begin(init, errand, &process);
+    if (kind != RUN_COMPILER)
+        watch.stdin_left = buf_span(&init->stage.stdin_bytes);
+    if (!start(&watch, user, err))
         return false;
-    supervise(&run);
-    report->wall_us = (uint64_t)(clock_us() - started_us);
+    if (watch.stdin_left.len == 0)
+        fd_release(&process.fds[STDIN_FILENO]);
+    supervise(&watch, user);
     if (init->link.closed)
         return error_set(err, ERR_SYSTEM, "the worker has gone");
-    if (!process_end_all(run.user, launcher_pid(&init->launcher)))
+    if (!process_end_all(user, launcher_pid(&init->launcher)))
         return error_set(err, ERR_SYSTEM, "some of the job's processes did not end");
-
-    finish_stream(&run, 0);
-    finish_stream(&run, 1);
-    process_close_fds(run.process.fds);
-    report->cpu_us = cgroup_cpu_us(&init->cgroup) - cpu_before_us;
+    watch_end(&watch);
+    process_close_fds(process.fds);
     if (cgroup_oom_kills(&init->cgroup) > 0)
-        report->flags |= RUN_OUT_OF_MEMORY;
+        errand->report.flags |= RUN_OUT_OF_MEMORY;
     return true;
+}
+
+/* The answer is a length, then that many bytes. */
+static bool has_whole_answer(const struct buf *answer)
+{
+    uint32_t len = 0;
+    if (answer->len >= sizeof len)
+        memcpy(&len, answer->data, sizeof len);
+    return answer->len == sizeof len + le32toh(len);
+}
+
+static bool await_answer(struct watch *watch, int control, struct buf *answer)
+{
+    while (!has_whole_answer(answer)) {
+        unsigned events = watch_wait(watch, control);
+        if ((events & WATCH_STOP) || watch->init->link.closed)
+            return false;
+        if (!(events & WATCH_OTHER))
+            continue;
+        char *room = buf_reserve(answer, FRAME_CHUNK);
+        ssize_t got = room ? read(control, room, FRAME_CHUNK) : 0;
+        if (got <= 0)
+            return false;
+        buf_commit(answer, (size_t)got);
+    }
+    return true;
+}
+
+void run_inspector(struct init *init, struct errand *errand)
+{
+    int control = init->launcher.spare.fds[CONTROL_FD];
+    /* The spare's streams are left alone, for the run. */
+    struct process nothing = NO_PROCESS;
+    struct watch watch = watch_begin(init, errand, &nothing);
+    AUTO_BUF struct buf answer = {.max = MAX_FACTS_BYTES};
+    if (launcher_send_request(control, errand->fields) && await_answer(&watch, control, &answer)) {
+        struct span facts = {buf_text(&answer) + sizeof(uint32_t), answer.len - sizeof(uint32_t)};
+        struct file_header header = {.kind = FILE_FACTS, .size = facts.len};
+        link_send(&init->link, FRAME_FILE, SPAN_OF_STRUCT(header), (struct span){0});
+        link_send_chunks(&init->link, FRAME_DATA, facts);
+    } else {
+        errand->report.wait_status = SIGKILL;
+    }
+    if (cgroup_oom_kills(&init->cgroup) > 0)
+        errand->report.flags |= RUN_OUT_OF_MEMORY;
 }

@@ -1,19 +1,11 @@
 #pragma once
 
-#include "guest/cgroup.h"
-#include "guest/init/launcher.h"
-#include "guest/init/link.h"
-#include "guest/init/stage.h"
-
-struct init {
-    struct link link;
-    struct stage stage;
-    struct launcher launcher;
-    struct cgroup cgroup;
-    int child_exits; /* A signalfd for SIGCHLD. */
-};
+#include "guest/init/init.h"
 
 /* Runs one program to its end, sending its output, and ends every process that it started.
- * Fills `report` unless it fails. */
-MUST_CHECK bool run_program(struct init *init, const struct run_request *request,
-                            struct span fields, struct run_report *report, struct error *err);
+ * Fills the report unless it fails. */
+MUST_CHECK bool run_program(struct init *init, struct errand *errand, struct error *err);
+
+/* Has the spare process read the staged source, and sends its facts. If it gives none, the report
+ * has a status other than 0, and the spare is of no more use. */
+void run_inspector(struct init *init, struct errand *errand);

@@ -1,0 +1,39 @@
+/* Which worker holds which session. */
+#pragma once
+
+#include "audit/db_pool.h"
+
+enum { WORKER_NAME_SIZE = 96 };
+
+enum session_state { SESSION_UNKNOWN, SESSION_OPEN, SESSION_EXPIRED, SESSION_LOST };
+
+struct session_key {
+    const char *tenant, *name;
+};
+
+struct whereabouts {
+    enum session_state state;
+    char worker[WORKER_NAME_SIZE];
+};
+
+/* Notes a session as lost if its worker is gone. */
+MUST_CHECK bool directory_find(struct db_pool *db, struct session_key key,
+                               struct whereabouts *found, struct error *err);
+
+/* ERR_CONFLICT if another worker holds it, and ERR_TOO_LARGE if the tenant has `most` already. */
+MUST_CHECK bool directory_open(struct db_pool *db, struct session_key key, const char *worker,
+                               int64_t run, uint32_t most, struct error *err);
+/* For the session that this run opened. SESSION_UNKNOWN deletes it. */
+MUST_CHECK bool directory_end(struct db_pool *db, struct session_key key, int64_t run,
+                              enum session_state state, struct error *err);
+
+/* Says how many sessions this worker will hold, and forgets what has long been gone. */
+MUST_CHECK bool directory_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
+                                uint32_t capacity, struct error *err);
+/* A living worker, other than this one, that has room. Its name is empty if there is none. */
+MUST_CHECK bool directory_find_host(struct db_pool *db, const char *worker,
+                                    const char *queue_prefix, char host[WORKER_NAME_SIZE],
+                                    struct error *err);
+/* Tenant, name and opening run of each session that is open on this worker. NULL on failure. */
+MUST_CHECK struct db_rows *directory_list(struct db_pool *db, const char *worker,
+                                          struct error *err);

@@ -1,0 +1,179 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "audit/presence.h"
+#include "commands/command.h"
+#include "common/json.h"
+#include "common/json_write.h"
+#include "common/table.h"
+#include "common/timestamp.h"
+#include "pipeline/local.h"
+
+static const struct command_help help = {
+    "cache list|warm|prune [FLAGS] [PACKAGE...]",
+    "The installed packages on this machine's Docker engine.\n"
+    "  list   shows each set, the newest first\n"
+    "  warm   installs one set now, so that the first job that needs just those does not wait\n"
+    "  prune  removes the sets that have expired or are past the size bound, as workers do\n"
+    "The database says whose cache is meant; `run --local` has a cache of its own.\n",
+    "  sandq cache list\n"
+    "  sandq cache warm -l python sympy tabulate\n"
+    "  sandq cache prune --all\n",
+};
+
+struct options {
+    bool json, all, local;
+    const char *language, *tenant, *image;
+};
+
+static void print_json(const struct receipt *receipt)
+{
+    char made[TIMESTAMP_SIZE];
+    timestamp_format(receipt->made_wall_ms, made);
+    AUTO_BUF struct buf line = {.max = (size_t)2 * MAX_RESOLVED_BYTES};
+    json_open_object(&line, NULL);
+    json_put_text(&line, "key", receipt->key);
+    json_put_text(&line, "tenant", receipt->tenant);
+    json_put_text(&line, "installed_at", made);
+    json_put_int(&line, "bytes", receipt->bytes);
+    json_put_raw(&line, "resolved",
+                 receipt->resolved.len ? buf_span(&receipt->resolved) : span_of("[]"));
+    json_close_object(&line);
+    puts(buf_text(&line));
+}
+
+static void add_row(struct table *table, const struct receipt *receipt)
+{
+    AUTO_ARENA struct arena arena = {0};
+    char made[TIMESTAMP_SIZE];
+    timestamp_format(receipt->made_wall_ms, made);
+    AUTO_BUF struct buf packages = {.max = MAX_RESOLVED_BYTES};
+    for (struct json_members item = {.rest = buf_span(&receipt->resolved)}; json_next(&item);)
+        buf_printf(&packages, "%s ", json_string(item.value, &arena).data ?: "?");
+    table_add_format(table, "%.12s", receipt->key);
+    table_add_text(table, receipt->tenant);
+    table_add_text(table, made);
+    table_add_format(table, "%.1f", (double)receipt->bytes / (double)MIB);
+    table_add_span(table, (struct span){buf_text(&packages), packages.len - (packages.len > 0)});
+}
+
+static bool list(struct pipeline *pipeline, const struct options *options, struct strings packages,
+                 struct error *err)
+{
+    (void)packages;
+    static const struct table_column columns[] = {
+        {.title = "KEY"},      {"TENANT", .max_width = 24},   {.title = "INSTALLED"},
+        {"MB", .right = true}, {"PACKAGES", .max_width = 80},
+    };
+    __attribute__((cleanup(receipts_free))) struct receipts receipts;
+    if (!receipts_list(&pipeline->runner.engine, &receipts, err))
+        return false;
+    struct table *table = options->json ? NULL : table_begin(stdout, columns, ARRAY_LEN(columns));
+    for (size_t i = 0; i < receipts.count; i++)
+        if (table)
+            add_row(table, &receipts.items[i]);
+        else
+            print_json(&receipts.items[i]);
+    if (table)
+        table_end(table);
+    return true;
+}
+
+static bool prune(struct pipeline *pipeline, const struct options *options, struct strings packages,
+                  struct error *err)
+{
+    (void)packages;
+    struct pruning done = {0};
+    if (!receipts_prune(&pipeline->runner.engine, options->all, &done, err))
+        return false;
+    printf("sets removed: %zu (%.1f MB)\n", done.entries, (double)done.bytes / (double)MIB);
+    if (done.volumes_in_use)
+        printf("volumes that containers still use: %zu; they go at a later prune\n",
+               done.volumes_in_use);
+    return true;
+}
+
+/* An empty program that names them takes just the path that a real job will. */
+static bool warm(struct pipeline *pipeline, const struct options *options, struct strings packages,
+                 struct error *err)
+{
+    AUTO_BUF struct buf job = {.max = MIB};
+    json_open_object(&job, NULL);
+    json_put_text(&job, "language", options->language);
+    json_put_text(&job, "code", "");
+    json_put_text(&job, "tenant", options->tenant);
+    json_put_text(&job, "image", options->image);
+    json_put_texts(&job, "dependencies", packages);
+    json_close_object(&job);
+    AUTO_BUF struct buf result = {.max = config_max_message(pipeline->runner.config)};
+    AUTO_FD int interrupts = catch_interrupts();
+    if (!local_run(pipeline, buf_span(&job), interrupts, &result, err))
+        return false;
+    AUTO_ARENA struct arena arena = {0};
+    struct span failure = json_get(json_get(buf_span(&result), "error"), "message");
+    if (failure.data)
+        return error_set(err, ERR_INVALID, "%s", json_string(failure, &arena).data);
+    struct span supplied = json_get(buf_span(&result), "dependencies");
+    for (struct json_members item = {.rest = json_get(supplied, "resolved")}; json_next(&item);)
+        puts(json_string(item.value, &arena).data);
+    return true;
+}
+
+static bool read_deployment(const struct config *config, char id[UUID_SIZE], struct error *err)
+{
+    struct db *db = db_connect(config->database.url, err);
+    bool ok = db && presence_read_deployment(db, id, err);
+    db_close(db);
+    return ok || error_append(err, ". For the cache of `run --local`, add --local");
+}
+
+static const struct action {
+    const char *name;
+    bool (*run)(struct pipeline *, const struct options *, struct strings, struct error *);
+} actions[] = {{"list", list}, {"warm", warm}, {"prune", prune}};
+
+static bool act(const struct action *action, const struct invocation *call,
+                const struct options *options, struct error *err)
+{
+    char deployment[UUID_SIZE] = LOCAL_DEPLOYMENT;
+    if (!options->local && !read_deployment(&call->config, deployment, err))
+        return false;
+    struct db_pool *db = options->local ? NULL : db_pool_create(&call->config.database);
+    struct pipeline pipeline;
+    struct strings packages = {call->operands.items + 1, call->operands.count - 1};
+    bool ok = local_open_in(&pipeline, &call->config, deployment, db, err) &&
+              action->run(&pipeline, options, packages, err);
+    local_close(&pipeline);
+    db_pool_free(db);
+    return ok;
+}
+
+static int run(int argc, char **argv)
+{
+    struct options options = {.language = "python"};
+    const struct flag flags[] = {
+        {"language", 'l', "LANG", "warm: whose packages these are (python)",
+         .text = &options.language},
+        {"tenant", 0, "NAME", "warm: for this tenant's jobs", .text = &options.tenant},
+        {"image", 0, "IMAGE", "warm: for jobs on this image", .text = &options.image},
+        {"all", 0, NULL, "prune: every set", .on = &options.all},
+        {"json", 0, NULL, "list: a JSON object a line", .on = &options.json},
+        {"local", 0, NULL, "the cache of `run --local`; needs no database", .on = &options.local},
+        {0},
+    };
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    for (size_t i = 0; call.operands.count && i < ARRAY_LEN(actions); i++) {
+        if (strcmp(call.operands.items[0], actions[i].name) != 0)
+            continue;
+        if ((actions[i].run == warm) != (call.operands.count > 1))
+            return fail_usage(argv[0], "`warm` needs packages, and the others take none");
+        struct error err = {0};
+        return act(&actions[i], &call, &options, &err) ? 0 : fail(&err);
+    }
+    return fail_usage(argv[0], "say list, warm or prune");
+}
+
+const struct command cache_command = {"cache", "list, fill or prune the installed packages", run};

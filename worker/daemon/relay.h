@@ -1,0 +1,19 @@
+/* Passes a session's step to the worker that holds the session, and its answer back.
+ *
+ * The worker that got the step from the queue leaves it unacknowledged, and sends a copy whose
+ * reply address is its own. So if either worker dies, the step is still in the queue. */
+#pragma once
+
+#include "daemon/worker.h"
+
+/* For a slot whose task belongs with ticket.peer. Gives the task back to the inbox. */
+void relay_forward(struct worker *worker, struct task *task);
+
+/* For the intake: makes the queue on which other workers reach this one, and consumes from it. */
+MUST_CHECK bool relay_listen(struct worker *worker, struct broker *broker, const char *consumer,
+                             struct error *err);
+/* Whether a message of that queue is a step to serve. If not, it has been dealt with and freed. */
+bool relay_receive(struct worker *worker, struct message *message);
+/* The tenant that the sending worker has verified for such a step, or NULL if it is not trusted. */
+const char *relay_vouched_tenant(const struct worker *worker, const struct broker *broker,
+                                 const struct message *message);

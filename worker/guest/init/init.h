@@ -1,0 +1,30 @@
+/* All that init keeps. */
+#pragma once
+
+#include "guest/cgroup.h"
+#include "guest/init/launcher.h"
+#include "guest/init/link.h"
+#include "guest/init/proxy.h"
+#include "guest/init/stage.h"
+
+struct init {
+    struct link link;
+    struct stage stage;
+    struct launcher launcher;
+    struct proxy proxy;
+    struct cgroup cgroup;
+    int child_exits; /* A signalfd for SIGCHLD. */
+};
+
+/* One FRAME_RUN, and what init will say of it. */
+struct errand {
+    struct run_request request;
+    struct span fields;
+    struct run_report report;
+};
+
+/* Copies the frame's fields into `fields`, since the link reads on during the errand. */
+MUST_CHECK bool errand_take(struct errand *errand, struct frame *frame, struct buf *fields,
+                            struct error *err);
+/* Ends the errand, so that the worker gets all that was sent for it. */
+void errand_report(struct init *init, const struct errand *errand);

@@ -1,0 +1,175 @@
+#include "guest/init/kernel.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "guest/init/identity.h"
+#include "guest/init/watch.h"
+#include "guest/layout.h"
+
+enum { INTERRUPT_GRACE_MS = 2000 };
+
+struct turn {
+    struct kernel *kernel;
+    struct watch watch;
+    long last_older_pid;
+    int64_t kill_at_ms; /* 0 until it is interrupted. */
+    struct buf answer;
+    bool answered;
+};
+
+void kernels_reap(struct kernel *kernels, size_t count)
+{
+    int status = 0;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        for (struct kernel *kernel = kernels; kernel < kernels + count; kernel++) {
+            if (kernel->process.pid == pid) {
+                kernel->process.pid = 0;
+                kernel->lost = true;
+                kernel->wait_status = (uint64_t)status;
+            }
+        }
+    }
+}
+
+/* The number after the last `label` in a small file, or 0. */
+static long read_number(const char *path, const char *label)
+{
+    char text[4096] = "";
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *last = NULL;
+    if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
+        for (const char *at = text; (at = strstr(at, label)); at++)
+            last = at;
+    return last ? strtol(last + strlen(label), NULL, 10) : 0;
+}
+
+static void signal_as_job(pid_t pid, int signal)
+{
+    identity_borrow(JOB_USER);
+    kill(pid, signal);
+    identity_borrow(0);
+}
+
+/* What earlier turns left in the background lives on. */
+static void kill_this_turns_processes(const struct turn *turn)
+{
+    DIR *proc = turn->last_older_pid ? opendir("/proc") : NULL;
+    if (!proc)
+        return;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        long pid = strtol(entry->d_name, NULL, 10);
+        if (pid > turn->last_older_pid && pid != turn->kernel->process.pid)
+            signal_as_job((pid_t)pid, SIGKILL);
+    }
+    closedir(proc);
+}
+
+static void interrupt(struct turn *turn)
+{
+    turn->kill_at_ms = turn->kill_at_ms ?: clock_ms() + INTERRUPT_GRACE_MS;
+    /* The signal first, so that the kernel does not go on when the command it waits for dies. */
+    signal_as_job(turn->kernel->process.pid, clock_ms() < turn->kill_at_ms ? SIGINT : SIGKILL);
+    kill_this_turns_processes(turn);
+}
+
+/* The program can write to the socket too, so anything but this turn's answer is dropped. */
+static void read_answer(struct turn *turn)
+{
+    struct process *process = &turn->kernel->process;
+    struct run_report *report = &turn->watch.errand->report;
+    char bytes[128];
+    ssize_t got = read(process->fds[CONTROL_FD], bytes, sizeof bytes);
+    if (got <= 0) {
+        fd_release(&process->fds[CONTROL_FD]);
+        return;
+    }
+    buf_add_rolling(&turn->answer, (struct span){bytes, (size_t)got});
+    for (char *end; !turn->answered && (end = memchr(turn->answer.data, '\n', turn->answer.len));) {
+        char *rest = NULL;
+        *end = '\0';
+        turn->answered = strtoul(turn->answer.data, &rest, 10) == turn->kernel->turns;
+        report->wait_status = W_EXITCODE(strtoul(rest, &rest, 10) & 0xFF, 0);
+        if (turn->answered && strstr(rest, "compile"))
+            report->flags |= RUN_NOT_COMPILED;
+        buf_drop_front(&turn->answer, (size_t)(end - turn->answer.data) + 1);
+    }
+}
+
+static bool start(struct kernel *kernel, struct span fields, struct error *err)
+{
+    struct process *process = &kernel->process;
+    struct command command = {.fields = fields, .user = JOB_USER, .control_type = SOCK_STREAM};
+    process_close_fds(process->fds);
+    if (!process_start(process, &command, err))
+        return false;
+    fd_release(&process->fds[STDIN_FILENO]);
+    if (launcher_await_warm(process, err))
+        return true;
+    signal_as_job(process->pid, SIGKILL);
+    process->pid = 0;
+    return false;
+}
+
+static void send_request(struct kernel *kernel, struct span fields)
+{
+    AUTO_BUF struct buf line = {.max = FRAME_CHUNK};
+    buf_printf(&line, "%lu", ++kernel->turns);
+    for (const char *option; (option = field_next(&fields, FIELD_OPTION));)
+        buf_printf(&line, " %s", option);
+    buf_add_text(&line, "\n");
+    /* A kernel that cannot hear this never answers, and so meets the turn's clock. */
+    send(kernel->process.fds[CONTROL_FD], line.data, line.len, MSG_DONTWAIT);
+}
+
+static void complete_report(const struct turn *turn)
+{
+    struct kernel *kernel = turn->kernel;
+    struct run_report *report = &turn->watch.errand->report;
+    char status_file[32];
+    text_format(status_file, sizeof status_file, "/proc/%d/status", kernel->process.pid);
+    report->memory_peak_kb = (uint64_t)read_number(status_file, "VmHWM:");
+    if (!turn->answered)
+        report->wait_status = kernel->wait_status;
+    if (turn->kill_at_ms)
+        report->wait_status = SIGKILL;
+    if (kernel->lost)
+        report->flags |= RUN_STATE_LOST;
+    kernel->lost = false;
+}
+
+bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct init *init,
+                     struct errand *errand, struct error *err)
+{
+    struct kernel *kernel = &kernels[which];
+    struct process *process = &kernel->process;
+    kernels_reap(kernels, count);
+    if (!process->pid && !start(kernel, errand->fields, err))
+        return false;
+    uint64_t oom_kills = cgroup_oom_kills(&init->cgroup);
+    struct turn turn = {kernel, watch_begin(init, errand, process),
+                        read_number("/proc/loadavg", " "), .answer.max = KIB};
+    send_request(kernel, errand->fields);
+    while (!turn.answered && process->pid && !init->link.closed) {
+        unsigned events = watch_wait(&turn.watch, process->fds[CONTROL_FD]);
+        if (events & WATCH_STOP)
+            interrupt(&turn);
+        if (events & WATCH_OTHER)
+            read_answer(&turn);
+        if (events & WATCH_CHILD)
+            kernels_reap(kernels, count);
+    }
+    buf_free(&turn.answer);
+    watch_end(&turn.watch);
+    complete_report(&turn);
+    if (cgroup_oom_kills(&init->cgroup) > oom_kills)
+        errand->report.flags |= RUN_OUT_OF_MEMORY;
+    return true;
+}

@@ -1,0 +1,62 @@
+#include "guest/init/proxy.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "guest/layout.h"
+
+enum { BACKLOG = 256 };
+
+static void send_at_once(void *link, enum frame_type type, struct span head, struct span rest)
+{
+    link_send(link, type, head, rest);
+    link_flush(link);
+}
+
+bool proxy_listen(struct proxy *proxy, struct link *link, struct error *err)
+{
+    struct sockaddr_in address = {AF_INET, htons(PROXY_PORT),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    proxy->tunnel = (struct tunnel){send_at_once, .context = link};
+    proxy->listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (proxy->listener < 0 || bind(proxy->listener, (void *)&address, sizeof address) != 0 ||
+        listen(proxy->listener, BACKLOG) != 0)
+        return error_set(err, ERR_SYSTEM, "cannot open the proxy's port: %m");
+    setsockopt(proxy->listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return true;
+}
+
+size_t proxy_watch(const struct proxy *proxy, struct pollfd watched[PROXY_WATCHED])
+{
+    if (proxy->listener < 0)
+        return 0;
+    watched[0] = (struct pollfd){tunnel_has_room(&proxy->tunnel) ? proxy->listener : -1, POLLIN, 0};
+    tunnel_watch(&proxy->tunnel, watched + 1);
+    return PROXY_WATCHED;
+}
+
+static int accept_next(const struct proxy *proxy)
+{
+    return accept4(proxy->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+void proxy_serve(struct proxy *proxy, const struct pollfd watched[PROXY_WATCHED])
+{
+    if (proxy->listener < 0)
+        return;
+    tunnel_serve(&proxy->tunnel, watched + 1);
+    int fd = watched[0].revents ? accept_next(proxy) : -1;
+    if (fd < 0)
+        return;
+    proxy->last_id = proxy->last_id % UINT32_MAX + 1;
+    tunnel_add(&proxy->tunnel, proxy->last_id, fd);
+    tunnel_send_note(&proxy->tunnel, FRAME_TUNNEL_OPEN, (struct tunnel_note){.id = proxy->last_id});
+}
+
+void proxy_reset(struct proxy *proxy)
+{
+    tunnel_close_all(&proxy->tunnel);
+    for (int fd; proxy->listener >= 0 && (fd = accept_next(proxy)) >= 0;)
+        close(fd);
+}

@@ -1,0 +1,137 @@
+#include "guest/init/session.h"
+
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "guest/init/collect.h"
+#include "guest/init/kernel.h"
+#include "guest/init/reset.h"
+#include "guest/init/transfer.h"
+
+enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
+enum { LONGEST_TICK_MS = 20 };
+
+struct session {
+    struct init *init;
+    struct kernel kernels[KERNELS];
+    struct upload upload;
+    int64_t last_change_ns; /* No earlier step has touched a file after this. */
+};
+
+static int64_t nanoseconds(struct timespec time)
+{
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static struct timespec now_by(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now;
+}
+
+/* Files are dated by a clock that ticks every few milliseconds. A turn starts in a tick of its
+ * own, or it would seem to have made the files of the step before. */
+static struct timespec await_next_tick(const struct session *session)
+{
+    for (int waited_ms = 0; waited_ms < LONGEST_TICK_MS; waited_ms++) {
+        if (nanoseconds(now_by(CLOCK_REALTIME_COARSE)) > session->last_change_ns)
+            break;
+        clock_sleep_ms(1);
+    }
+    return now_by(CLOCK_REALTIME_COARSE);
+}
+
+static void note_change(struct session *session)
+{
+    session->last_change_ns = nanoseconds(now_by(CLOCK_REALTIME));
+}
+
+static bool run_turn(struct session *session, struct errand *errand, struct error *err)
+{
+    struct init *init = session->init;
+    size_t which = errand->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
+    if (!transfer_end_upload(&session->upload, init, errand))
+        return true;
+    reset_reports();
+    struct timespec since = await_next_tick(session);
+    if (kernel_run_turn(session->kernels, KERNELS, which, init, errand, err)) {
+        if (collect_outputs(init, errand, &since) && errand->request.file_bytes)
+            note_change(session);
+        return true;
+    }
+    /* Once the session is open, its files are worth keeping even without an interpreter. */
+    transfer_refuse(init, errand, err);
+    return session->kernels[OWN_KERNEL].turns > 0;
+}
+
+static bool run(struct session *session, struct frame *frame, struct error *err)
+{
+    struct init *init = session->init;
+    AUTO_BUF struct buf fields = {0};
+    struct errand errand;
+    if (!errand_take(&errand, frame, &fields, err))
+        return false;
+    if (errand.request.kind == RUN_READ) {
+        transfer_read(init, &errand);
+    } else if (errand.request.kind == RUN_LIST) {
+        transfer_list(init, &errand);
+    } else if (errand.request.kind == RUN_WRITES) {
+        transfer_end_upload(&session->upload, init, &errand);
+        note_change(session);
+    } else if (!run_turn(session, &errand, err)) {
+        return false;
+    }
+    errand_report(init, &errand);
+    return true;
+}
+
+static bool obey(struct session *session, struct frame *frame, struct error *err)
+{
+    if (frame->type == FRAME_FILE)
+        transfer_begin_file(&session->upload, frame);
+    else if (frame->type == FRAME_DATA)
+        transfer_add_data(&session->upload, frame->payload);
+    else if (frame_is_for_tunnel(frame))
+        tunnel_take(&session->init->proxy.tunnel, frame);
+    return frame->type != FRAME_RUN || run(session, frame, err);
+}
+
+/* Between turns, output is dropped, so that a background process does not block on it. */
+static void wait_for_worker(struct session *session)
+{
+    static char dropped[FRAME_CHUNK];
+    enum { WORKER, CHILDREN, STREAMS, COUNT = STREAMS + 2 * KERNELS };
+    int *fds[COUNT] = {&(int){STDIN_FILENO}, &session->init->child_exits};
+    struct pollfd watched[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        if (i >= STREAMS)
+            fds[i] = &session->kernels[(i - STREAMS) / 2].process.fds[STDOUT_FILENO + i % 2];
+        watched[i] = (struct pollfd){.fd = *fds[i], .events = POLLIN};
+    }
+    poll(watched, COUNT, -1);
+    for (int i = CHILDREN; i < COUNT; i++)
+        if (watched[i].revents && read(*fds[i], dropped, sizeof dropped) == 0)
+            fd_release(fds[i]);
+    if (watched[CHILDREN].revents)
+        kernels_reap(session->kernels, KERNELS);
+    if (watched[WORKER].revents)
+        link_read(&session->init->link);
+}
+
+bool session_serve(struct init *init, struct error *err)
+{
+    struct session session = {
+        init, {{.process = NO_PROCESS}, {.process = NO_PROCESS}}, .upload.fd = -1};
+    link_flush(&init->link);
+    while (!init->link.closed) {
+        struct frame frame;
+        if (!link_take(&init->link, &frame))
+            wait_for_worker(&session);
+        else if (!obey(&session, &frame, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,24 @@
+/* A session's file operations. One that fails says why on stderr, in a report whose status is not
+ * 0, and the session goes on. */
+#pragma once
+
+#include "guest/init/init.h"
+
+/* Start with {.fd = -1}. */
+struct upload {
+    int fd;
+    char path[MAX_FILE_PATH + 1];
+    struct error failure; /* The first since the last report. Later files are not written. */
+};
+
+/* For a FRAME_FILE, also one with a turn's code, stdin or input, and for a FRAME_DATA. */
+void transfer_begin_file(struct upload *upload, struct frame *frame);
+void transfer_add_data(struct upload *upload, struct span bytes);
+/* Returns whether all that has come was written. */
+bool transfer_end_upload(struct upload *upload, struct init *init, struct errand *errand);
+
+void transfer_read(struct init *init, struct errand *errand);
+void transfer_list(struct init *init, struct errand *errand);
+
+/* Makes the errand one that was refused, for this reason. */
+void transfer_refuse(struct init *init, struct errand *errand, const struct error *why);

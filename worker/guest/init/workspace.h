@@ -1,0 +1,15 @@
+/* Opens files of WORK_FOLDER while the job's processes may be changing it. A path is resolved to
+ * a handle that cannot read, the handle is checked, and only then is that same file opened. So a
+ * link that leads outside is refused, whenever it was made. On failure errno says why: EXDEV for
+ * such a link. Call these as the job's user. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/* A regular file, or with O_DIRECTORY a folder. */
+int workspace_open(const char *path, int flags, struct stat *status);
+/* For writing, with its folders. */
+int workspace_create(const char *path, int flags);
+/* What to tell a user of that errno. */
+const char *workspace_explain(int error);

@@ -1,0 +1,46 @@
+/* Carries connections over the attach stream. init and the worker each run one end, with a socket
+ * for each connection. Neither trusts the other: a window bounds what a connection may buffer. */
+#pragma once
+
+#include <poll.h>
+
+#include "guest/frame.h"
+
+enum { TUNNEL_CHANNELS = 32, TUNNEL_WINDOW = 64 * 1024 };
+
+/* Starts each tunnel frame. */
+struct tunnel_note {
+    uint32_t id;
+    uint32_t bytes; /* For FRAME_TUNNEL_ACK. */
+};
+
+struct channel {
+    uint32_t id; /* 0 if it is free. */
+    int fd;
+    struct buf inbound;
+    size_t unacknowledged;
+    bool read_ended, peer_ended, write_failed;
+};
+
+/* Start with the first two members set. */
+struct tunnel {
+    void (*send)(void *context, enum frame_type type, struct span head, struct span rest);
+    void *context;
+    struct channel channels[TUNNEL_CHANNELS];
+};
+
+bool tunnel_has_room(const struct tunnel *tunnel);
+/* Takes the non-blocking socket over. There must be room, and the id must not be 0. */
+void tunnel_add(struct tunnel *tunnel, uint32_t id, int fd);
+void tunnel_send_note(const struct tunnel *tunnel, enum frame_type type, struct tunnel_note note);
+
+bool frame_is_for_tunnel(const struct frame *frame);
+/* For any tunnel frame but OPEN. It sends nothing, and ignores connections that have ended. */
+void tunnel_take(struct tunnel *tunnel, struct frame *frame);
+
+/* Says what to poll, and acts on what the poll found. */
+void tunnel_watch(const struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS]);
+void tunnel_serve(struct tunnel *tunnel, const struct pollfd watched[TUNNEL_CHANNELS]);
+
+/* Sends nothing: both ends do this when a job is over. */
+void tunnel_close_all(struct tunnel *tunnel);

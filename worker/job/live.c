@@ -1,0 +1,94 @@
+#include "job/live.h"
+
+#include <sys/param.h>
+
+#include "common/json_write.h"
+#include "common/utf8.h"
+
+enum { LONGEST_CHARACTER = 4, LONGEST_ESCAPE = 6 };
+
+struct live live_create(struct output_sink sink, const char *id, size_t limit)
+{
+    return (struct live){sink, id, {{.max = limit}, {.max = limit}}, .room = {limit, limit}};
+}
+
+void live_free(struct live *live)
+{
+    for (int i = 0; i < STREAM_COUNT; i++)
+        buf_free(&live->pending[i]);
+}
+
+void live_add(struct live *live, int stream, struct span bytes)
+{
+    size_t len = MIN(bytes.len, live->room[stream]);
+    if (len == 0)
+        return;
+    if (!live->fresh)
+        live->first = stream;
+    live->fresh = true;
+    live->room[stream] -= len;
+    buf_add(&live->pending[stream], bytes.data, len);
+}
+
+/* The text without a last character of which only the start has come. */
+static struct span whole_characters(struct span text)
+{
+    for (size_t back = 1; back < LONGEST_CHARACTER && back <= text.len; back++) {
+        struct span end = {text.data + text.len - back, back};
+        bool valid = false;
+        if ((unsigned char)*end.data >= 0xC2 && utf8_step(end, &valid) == back && !valid)
+            return (struct span){text.data, text.len - back};
+    }
+    return text;
+}
+
+static bool send_text(struct live *live, int stream, struct span text)
+{
+    AUTO_BUF struct buf message = {.max = LONGEST_ESCAPE * (text.len + MAX_ID_BYTES) + KIB};
+    json_open_object(&message, NULL);
+    json_put_text(&message, "id", live->id);
+    json_put_int(&message, "seq", live->seq++);
+    json_put_text(&message, "stream", stream == STREAM_STDOUT ? "stdout" : "stderr");
+    json_put_span(&message, "text", text);
+    json_close_object(&message);
+    return live->sink.send(live->sink.context, buf_span(&message));
+}
+
+/* Returns whether there is more to send. */
+static bool send_piece(struct live *live, int stream, bool last)
+{
+    struct buf *pending = &live->pending[stream];
+    bool more = pending->len > LIVE_TEXT_BYTES;
+    struct span text = {buf_text(pending), MIN(pending->len, LIVE_TEXT_BYTES)};
+    if (more || !last || live->room[stream] == 0)
+        text = whole_characters(text);
+    if (text.len && !send_text(live, stream, text)) {
+        live->room[stream] = 0;
+        buf_free(pending);
+        return false;
+    }
+    buf_drop_front(pending, text.len);
+    return more;
+}
+
+static void send_pieces(struct live *live, bool last)
+{
+    bool more = send_piece(live, live->first, last);
+    live->fresh = send_piece(live, !live->first, last) || more;
+}
+
+int64_t live_flush(struct live *live, int64_t now_ms)
+{
+    if (live->fresh && now_ms >= live->due_ms) {
+        send_pieces(live, false);
+        live->due_ms = now_ms + LIVE_INTERVAL_MS;
+    }
+    return live->fresh ? live->due_ms : INT64_MAX;
+}
+
+void live_finish(struct live *live)
+{
+    do
+        send_pieces(live, true);
+    while (live->fresh);
+}

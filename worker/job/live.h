@@ -1,0 +1,33 @@
+/* Turns a program's output into messages while it runs: whole characters, at a bounded rate. What
+ * is sent of a stream is always a start of it, with nothing left out. */
+#pragma once
+
+#include "job/result.h"
+
+enum { LIVE_INTERVAL_MS = 25, LIVE_TEXT_BYTES = 64 * 1024 };
+
+/* `send` must not block, and returns false if it dropped the message. */
+struct output_sink {
+    bool (*send)(void *context, struct span message);
+    void *context;
+};
+
+struct live {
+    struct output_sink sink;
+    const char *id;
+    struct buf pending[STREAM_COUNT];
+    size_t room[STREAM_COUNT];
+    int first; /* The stream whose pending text is the older. */
+    int64_t seq, due_ms;
+    bool fresh; /* Something has come since the last flush. */
+};
+
+/* Borrows the id. Sends at most `limit` bytes of each stream. */
+struct live live_create(struct output_sink sink, const char *id, size_t limit);
+void live_free(struct live *live);
+
+void live_add(struct live *live, int stream, struct span bytes);
+/* Sends what is pending if its time has come. Returns when to call again, or INT64_MAX. */
+int64_t live_flush(struct live *live, int64_t now_ms);
+/* Sends all that is pending. */
+void live_finish(struct live *live);

@@ -1,0 +1,103 @@
+/* Gets the packages that a job names or imports. While they are installed it holds no slot. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/json_write.h"
+#include "deps/catalog.h"
+#include "pipeline/passage.h"
+
+static const struct installer *installer_of(const struct passage *passage)
+{
+    return (passage->session ? passage->session->language : passage->job->language)->installer;
+}
+
+static bool add_named_packages(struct passage *passage)
+{
+    struct strings named = passage->job->dependencies;
+    for (size_t i = 0; i < named.count; i++) {
+        if (catalog_denies(installer_of(passage), named.items[i]))
+            return passage_refuse(passage, STATUS_REJECTED, "dependency_denied",
+                                  "the operator denies the package %s; do without it",
+                                  named.items[i]);
+        if (!passage->session || !strings_have(passage->session->packages.required, named.items[i]))
+            package_set_add_named(&passage->ticket->packages, named.items[i]);
+    }
+    return true;
+}
+
+static void describe(struct ticket *ticket, const struct receipt *receipt)
+{
+    struct buf *out = &ticket->dependencies;
+    buf_truncate(out, 0);
+    out->max = MAX_RESOLVED_BYTES + KIB;
+    json_open_object(out, NULL);
+    json_put_raw(out, "resolved", buf_span(&receipt->resolved));
+    json_put_text(out, "cache", ticket->waited_for_packages ? "miss" : "hit");
+    json_close_object(out);
+}
+
+static void hand_over(struct passage *passage)
+{
+    const struct package_set *set = &passage->ticket->packages;
+    struct session *session = passage->session;
+    describe(passage->ticket, &passage->packages);
+    passage->ticket->asked_for_packages_ms = 0;
+    if (session) {
+        for (size_t i = 0; i < set->required.count; i++)
+            package_set_add_named(&session->packages, set->required.items[i]);
+        for (size_t i = 0; i < set->optional.count; i++)
+            package_set_add_imported(&session->packages, set->optional.items[i], true);
+        return;
+    }
+    struct package_mount *mount = &passage->spec.packages;
+    mount->path = installer_of(passage)->mount;
+    memcpy(mount->volume, passage->packages.volume, sizeof mount->volume);
+    passage->spec.preloads = 0; /* A module that is loaded already would win over a pin. */
+}
+
+static bool wait_for_installer(struct passage *passage)
+{
+    if (clock_left_ms(passage->ticket->deadline_ms) == 0)
+        return passage_refuse(passage, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                              "the job's packages were not installed within "
+                              "worker.delivery_timeout_s; send it again");
+    passage->ticket->waited_for_packages = true;
+    passage->keeps_claim = true;
+    return passage_defer(passage, VERDICT_WAIT);
+}
+
+/* An optional import never fails a job, not even when the index is away. */
+static bool do_without_optional(struct passage *passage)
+{
+    struct ticket *ticket = passage->ticket;
+    if (ticket->packages.optional.count == 0)
+        return passage_refuse(passage, STATUS_DEPENDENCY_ERROR, "dependency_error", "%s",
+                              passage->err->message);
+    ticket->packages.optional.count = 0;
+    ticket->asked_for_packages_ms = 0;
+    passage->keeps_claim = true;
+    return passage_defer(passage, VERDICT_RETRY);
+}
+
+bool step_provide_packages(struct passage *passage)
+{
+    struct ticket *ticket = passage->ticket;
+    if (!add_named_packages(passage))
+        return false;
+    if (package_set_size(&ticket->packages) == 0)
+        return true;
+    ticket->asked_for_packages_ms = ticket->asked_for_packages_ms ?: clock_ms();
+    struct package_order order = {installer_of(passage),
+                                  passage->session ? &passage->session->spec : &passage->spec,
+                                  passage->job->tenant, &ticket->packages};
+    enum supply supply =
+        cache_supply(passage->pipeline->runner.cache, &order, ticket->asked_for_packages_ms,
+                     &passage->packages, passage->err);
+    if (supply == SUPPLY_COMING)
+        return wait_for_installer(passage);
+    if (supply == SUPPLY_FAILED)
+        return passage->err->code == ERR_UNAVAILABLE ? passage_defer(passage, VERDICT_NO_ENGINE)
+                                                     : do_without_optional(passage);
+    hand_over(passage);
+    return true;
+}

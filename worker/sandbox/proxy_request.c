@@ -1,0 +1,72 @@
+#include "sandbox/proxy_request.h"
+
+#include <string.h>
+
+#define SCHEME "http://"
+
+/* Takes the text up to the separator off the front. Absent if there is no separator. */
+static struct span take_until(struct span *text, const char *separator)
+{
+    const char *end =
+        text->len ? memmem(text->data, text->len, separator, strlen(separator)) : NULL;
+    if (!end)
+        return (struct span){0};
+    struct span taken = {text->data, (size_t)(end - text->data)};
+    size_t skipped = taken.len + strlen(separator);
+    *text = (struct span){text->data + skipped, text->len - skipped};
+    return taken;
+}
+
+static bool begins(struct span text, const char *start)
+{
+    return text.len >= strlen(start) && strncasecmp(text.data, start, strlen(start)) == 0;
+}
+
+static bool read_target(struct span authority, struct proxy_request *request, struct error *err)
+{
+    char text[HOST_SIZE + 8];
+    if (!text_format(text, sizeof text, "%.*s", (int)authority.len, authority.data) ||
+        strlen(text) != authority.len || strchr(text, '*') ||
+        !host_pattern_parse(text, &request->target, err))
+        return error_set(err, ERR_INVALID, "the request names no valid host");
+    request->target.port = request->target.port ?: request->is_connect ? 443 : 80;
+    return true;
+}
+
+/* Host is replaced, so that a server for many names serves the one that was allowed. */
+static void add_headers(struct buf *onward, struct span headers, struct span authority)
+{
+    buf_printf(onward, "Host: %.*s\r\nConnection: close\r\n", (int)authority.len, authority.data);
+    for (struct span line; (line = take_until(&headers, "\r\n")).len;)
+        if (!begins(line, "host:") && !begins(line, "connection:") && !begins(line, "proxy-"))
+            buf_add(onward, line.data, line.len + 2);
+    buf_add_text(onward, "\r\n");
+}
+
+bool proxy_request_parse(struct span head, struct proxy_request *request, struct buf *onward,
+                         struct error *err)
+{
+    struct span version = take_until(&head, "\r\n");
+    struct span method = take_until(&version, " ");
+    struct span target = take_until(&version, " ");
+    if (!method.len || !target.len || !begins(version, "HTTP/1."))
+        return error_set(err, ERR_INVALID, "this is an HTTP proxy, and that was no HTTP request");
+    request->is_connect = span_is(method, "CONNECT");
+    if (request->is_connect)
+        return read_target(target, request, err);
+    if (!begins(target, SCHEME))
+        return error_set(err, ERR_INVALID, "give a whole " SCHEME " URL, or use CONNECT");
+
+    struct span authority = {target.data + strlen(SCHEME), 0};
+    const char *end = target.data + target.len;
+    const char *path = authority.data;
+    while (path < end && *path != '/' && *path != '?')
+        path++;
+    authority.len = (size_t)(path - authority.data);
+    if (!read_target(authority, request, err))
+        return false;
+    buf_printf(onward, "%.*s %s%.*s %.*s\r\n", (int)method.len, method.data,
+               *path == '/' ? "" : "/", (int)(end - path), path, (int)version.len, version.data);
+    add_headers(onward, head, authority);
+    return true;
+}

@@ -1,0 +1,146 @@
+#include "session/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "docker/volume.h"
+#include "sandbox/roster.h"
+
+enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
+
+static void append_copies(struct strings *to, struct strings from, struct arena *arena)
+{
+    const char **items = arena_alloc(arena, (to->count + from.count) * sizeof *items);
+    for (size_t i = 0; i < to->count; i++)
+        items[i] = to->items[i];
+    for (size_t i = 0; i < from.count; i++)
+        items[to->count + i] = arena_copy(arena, span_of(from.items[i]));
+    *to = (struct strings){items, to->count + from.count};
+}
+
+static void plan_container(struct session *session, const struct sandbox_spec *for_jobs)
+{
+    char uuid[UUID_SIZE];
+    uuid_generate(uuid);
+    text_format(session->container, sizeof session->container, "sandq-session-%s", uuid);
+    struct sandbox_spec *spec = &session->spec;
+    *spec = *for_jobs;
+    spec->session = true;
+    spec->launcher = NULL;
+    spec->threads += BASH_KERNEL_PIDS;
+    /* A mount cannot be added later, so the volume is there from the start, under the same name. */
+    if (session->language->installer) {
+        spec->packages.path = session->language->installer->mount;
+        memcpy(spec->packages.volume, session->container, sizeof session->container);
+    }
+}
+
+struct session *session_create(const struct job *job, const struct sandbox_spec *spec,
+                               struct strings secret_variables, struct strings secret_values)
+{
+    struct session *session = must_alloc(sizeof *session);
+    *session = (struct session){
+        .language = job->language,
+        .limits = job->limits,
+        .policy = job->policy,
+        .auto_dependencies = job->auto_dependencies,
+        .idle_timeout_s = job->idle_timeout_s,
+        .opened_ms = clock_ms(),
+    };
+    struct arena *arena = &session->arena;
+    session->key.tenant = arena_copy(arena, span_of(job->tenant));
+    session->key.name = arena_copy(arena, span_of(job->session));
+    session->image_name = job->image ? arena_copy(arena, span_of(job->image)) : NULL;
+    memcpy(session->fingerprint, job->fingerprint, sizeof job->fingerprint);
+    if (job->language->launcher)
+        append_copies(&session->variables, job->language->launcher->env, arena);
+    append_copies(&session->variables, job->language->env, arena);
+    append_copies(&session->variables, job->env, arena);
+    append_copies(&session->variables, secret_variables, arena);
+    append_copies(&session->secret_values, secret_values, arena);
+    plan_container(session, spec);
+    return session;
+}
+
+void session_destroy(struct session *session, const struct engine *engine)
+{
+    struct error err = {0};
+    sandbox_destroy(session->box);
+    /* If an installer still has it, a later sweep removes it. */
+    if (session->spec.packages.path &&
+        !docker_remove_volume(engine->docker, session->spec.packages.volume, &err))
+        log_debug("cannot remove a session's volume yet: %s", err.message);
+    gate_release(session->gate);
+    package_set_free(&session->packages);
+    arena_free(&session->arena);
+    free(session);
+}
+
+static bool ask(struct session *session, enum run_kind kind, struct span fields,
+                struct run_order order, struct execution *execution, struct error *err)
+{
+    uint64_t flags = 0;
+    order.secret_values = session->secret_values;
+    order.gate = session->gate;
+    if (!exchange_run(session->box, kind, fields, &order, execution, &flags, err))
+        return false;
+    if (flags & RUN_REFUSED)
+        execution->status = STATUS_INVALID;
+    sandbox_shrink(session->box);
+    return true;
+}
+
+bool session_run_turn(struct session *session, const struct job *job, const struct run_order *order,
+                      struct execution *execution, struct error *err)
+{
+    bool own = job->language == session->language;
+    AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
+    field_add_all(&fields, FIELD_ARGUMENT, job->language->kernel);
+    field_add_all(&fields, FIELD_VARIABLE, session->variables);
+    field_add_all(&fields, FIELD_OPTION, order->options);
+    if (job->language->compile.count)
+        field_add(&fields, FIELD_OPTION, "typescript");
+    if (order->file_bytes)
+        field_add_all(&fields, FIELD_OUTPUT, job->outputs);
+    exchange_send_program(session->box, job, FILE_TURN_CODE);
+    exchange_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
+                       order->stdin_bytes);
+    return ask(session, own ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), *order, execution, err);
+}
+
+bool session_start(struct session *session, const struct engine *engine, struct error *err)
+{
+    session->box = sandbox_start(engine, session->container, &session->spec, err);
+    struct job nothing = {.language = session->language, .code = span_of("")};
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    if (!session->box ||
+        !session_run_turn(session, &nothing,
+                          &(struct run_order){FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1}, &execution,
+                          err))
+        return false;
+    return execution.status == STATUS_OK ||
+           error_set(err, execution.status == STATUS_MEMORY_LIMIT ? ERR_NO_MEMORY : ERR_SYSTEM,
+                     "its interpreter failed at once: %s",
+                     buf_text(&execution.streams[STREAM_STDERR].head));
+}
+
+bool session_write(struct session *session, const struct job *job, struct execution *execution,
+                   struct error *err)
+{
+    exchange_send_job_files(session->box, job);
+    return ask(session, RUN_WRITES, (struct span){0},
+               (struct run_order){FILE_STEP_TIMEOUT_MS, .cancel_fd = -1}, execution, err);
+}
+
+bool session_read(struct session *session, const struct job *job, size_t max_bytes,
+                  struct execution *execution, struct error *err)
+{
+    AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
+    field_add_all(&fields, FIELD_ARGUMENT, job->paths);
+    struct run_order order = {FILE_STEP_TIMEOUT_MS, .cancel_fd = -1, .file_bytes = max_bytes,
+                              .offset = job->offset, .length = job->length};
+    return ask(session, job->op == OP_READ ? RUN_READ : RUN_LIST, buf_span(&fields), order,
+               execution, err);
+}

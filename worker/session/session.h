@@ -1,0 +1,59 @@
+/* One session: its container, and the steps that run there. Whoever has acquired it from the table
+ * may use it. After an error of any call that takes an execution, the session is lost. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "audit/directory.h"
+#include "deps/order.h"
+#include "sandbox/exchange.h"
+
+struct session {
+    struct session_key key;
+    int64_t run; /* The one that opened it. */
+    char fingerprint[SHA256_HEX_SIZE];
+    const struct language *language;
+    struct limits limits;
+    enum policy policy;
+    bool auto_dependencies;
+    uint32_t idle_timeout_s;
+    const char *image_name; /* NULL for the language's own. */
+
+    struct strings variables, secret_values;
+    struct span access; /* As openings_describe gives it. */
+    struct gate *gate;  /* May be NULL. */
+    struct package_set packages;
+    bool needs_watching; /* An earlier turn may have named something that a rule is about. */
+    char last_turn[MAX_ID_BYTES + 1];
+
+    struct sandbox_spec spec;
+    char container[CONTAINER_NAME_SIZE];
+    struct sandbox *box;
+    struct arena arena;
+
+    /* The table's. */
+    TAILQ_ENTRY(session) link;
+    bool busy;
+    int64_t opened_ms, used_ms;
+};
+
+/* Copies what it needs of the job that opens it. */
+struct session *session_create(const struct job *job, const struct sandbox_spec *spec,
+                               struct strings secret_variables, struct strings secret_values);
+/* Removes its container and its volume too. */
+void session_destroy(struct session *session, const struct engine *engine);
+
+/* Starts the container and the interpreter. Fails as sandbox_start does. */
+MUST_CHECK bool session_start(struct session *session, const struct engine *engine,
+                              struct error *err);
+
+/* A step that init refuses has the status `invalid`, with the reason in its stderr. */
+MUST_CHECK bool session_write(struct session *session, const struct job *job,
+                              struct execution *execution, struct error *err);
+/* Reads or lists, as the job's op says. */
+MUST_CHECK bool session_read(struct session *session, const struct job *job, size_t max_bytes,
+                             struct execution *execution, struct error *err);
+/* With the option "inspect", it only gathers facts. */
+MUST_CHECK bool session_run_turn(struct session *session, const struct job *job,
+                                 const struct run_order *order, struct execution *execution,
+                                 struct error *err);

@@ -1,0 +1,31 @@
+/* The sessions that this worker holds. Safe from any thread. */
+#pragma once
+
+#include "session/session.h"
+
+struct session_table;
+
+/* Borrows both. `db` may be NULL. */
+struct session_table *sessions_create(const struct engine *engine, struct db_pool *db);
+/* Ends those that are left. Accepts NULL. */
+void sessions_free(struct session_table *table);
+
+/* NULL if it is not here or, with *busy set, if another step has it. */
+struct session *sessions_acquire(struct session_table *table, struct session_key key, bool *busy);
+void sessions_release(struct session_table *table, struct session *session);
+
+bool sessions_have_room(struct session_table *table);
+/* Adds it, acquired. False if there is no room, or there is one of that name. */
+MUST_CHECK bool sessions_add(struct session_table *table, struct session *session);
+/* Destroys one that is acquired. SESSION_UNKNOWN means that it was closed. */
+void sessions_end(struct session_table *table, struct session *session, enum session_state how);
+
+size_t sessions_count(struct session_table *table);
+/* It has no room from now on. */
+void sessions_stop_opening(struct session_table *table);
+
+/* Ends those that have expired, or whose container has died. */
+void sessions_expire(struct session_table *table);
+/* Brings the directory and the table into line, after outages that either has missed. */
+MUST_CHECK bool sessions_reconcile(struct session_table *table, struct error *err);
+bool sessions_use_volume(struct session_table *table, const char *volume);
