@@ -22,15 +22,20 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 LAUNCHERS := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o -name '*.sh'))
 TABLES := $(sort $(wildcard sql/*.sql config/*.cfg docs/*.json))
+# What `sandq images` unpacks and runs.
+IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh images.sh packages.sh) \
+	$(shell find config/images -name __pycache__ -prune -o ! -type d -print)
 
-.PHONY: all sanitized unit-tests test demo bench lint check-packages soak fuzz print-cflags clean
+.PHONY: all install uninstall deb sanitized unit-tests print-cflags clean
+.PHONY: test demo bench lint check-packages soak fuzz
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/sandq
 
 $(BUILD)/sandq: $(BUILD)/obj/worker/main.o $(OBJECTS)
-	$(LINK) -o $@ $^ $(LIBS)
+	@echo "link $@"
+	@$(LINK) -o $@ $^ $(LIBS)
 
 $(BUILD)/libsandq.a: $(OBJECTS)
 	@rm -f $@
@@ -50,8 +55,13 @@ $(BUILD)/guest-obj/%.o: %.c
 	@echo "cc $< (guest)"
 	@$(COMPILE) -ffunction-sections -c -o $@ $<
 
-$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(LAUNCHERS) $(TABLES)
-	@scripts/embed guest/init=$(BUILD)/init $(foreach f,$(LAUNCHERS) $(TABLES),$(f:worker/%=%)=$f) >$@
+$(BUILD)/images.tar: $(IMAGE_BUILDER)
+	@mkdir -p $(@D)
+	@tar -cf $@ --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=a=rX,u+w $(sort $^)
+
+$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/images.tar $(LAUNCHERS) $(TABLES)
+	@scripts/embed guest/init=$(BUILD)/init images.tar=$(BUILD)/images.tar \
+		$(foreach f,$(LAUNCHERS) $(TABLES),$(f:worker/%=%)=$f) >$@
 
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c
 	@mkdir -p $(@D)
@@ -60,6 +70,16 @@ $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libsandq.a
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(LIBS) -lcmocka
+
+# scripts/install reads PREFIX, DESTDIR and SYSCONFDIR, which make passes on from its command line.
+install: $(BUILD)/sandq
+	@scripts/install $<
+
+uninstall:
+	@scripts/install --remove
+
+deb: $(BUILD)/sandq
+	@scripts/deb $< $(BUILD)
 
 unit-tests: $(UNIT_TESTS)
 

@@ -1,40 +1,57 @@
 # shellcheck shell=bash
-# Builds the recipes of config/images into the Docker engine.
+# Builds recipes, those of config/images or a user's own, into the Docker engine.
 
 DEFAULT_IMAGES=(node bash python)
 DEBIAN_MIRROR=${SANDQ_DEBIAN_MIRROR:-http://deb.debian.org/debian}
 DEBIAN_SECURITY_MIRROR=${SANDQ_DEBIAN_SECURITY_MIRROR:-http://deb.debian.org/debian-security}
 KEYRING_PACKAGE=pool/main/d/debian-archive-keyring/debian-archive-keyring_2025.1_all.deb
 KEYRING_SHA256=9ea7778e443144ca490668737a8ab22dd3e748bb99e805e22ec055abeb3c7fac
+RECIPES=$ROOT/config/images
 
 # Without comments, so that rewording one does not rebuild the image.
-recipe_lines() {
-    grep -hvE '^\s*(#|$)' "$ROOT/config/images/base.inc" "$ROOT/config/images/$1.recipe"
-}
+recipe_lines() { grep -hvE '^\s*(#|$)' "$RECIPES/base.inc" "$1"; }
 
 recipe_values() { recipe_lines "$1" | sed -n "s/^$2: *//p"; }
 
 recipe_files() {
     local file
-    for file in $(recipe_values "$1" files); do echo "$ROOT/config/images/$file"; done
+    for file in $(recipe_values "$1" files); do echo "${1%/*}/$file"; done
 }
 
 recipe_hash() {
     { recipe_lines "$1" && recipe_files "$1" | xargs -rd '\n' cat; } | sha256sum | cut -c1-12
 }
 
-# A recipe that is a link to another shares its image.
-image_name() { basename "$(realpath "$ROOT/config/images/$1.recipe")" .recipe; }
+image_name() { basename "$1" .recipe; }
+
+image_tag() { echo "sandq.local/$(image_name "$1"):$(recipe_hash "$1")"; }
+
+image_id() { docker image inspect --format '{{.Id}}' "$1" 2>/dev/null; }
+
+recipe_names() { basename -s .recipe "$RECIPES"/*.recipe; }
+
+# find_recipe NAME|FILE.recipe: prints its path. One that is a link to another shares its image.
+find_recipe() {
+    local recipe=$1
+    if [[ $1 == *.recipe ]]; then
+        [[ -f $recipe && -r $recipe ]] || die "cannot read the recipe $1"
+    else
+        recipe=$RECIPES/$1.recipe
+        [[ -f $recipe ]] || die "no image '$1'; name a FILE.recipe, or one of: $(recipe_names | xargs)"
+    fi
+    realpath -- "$recipe"
+}
 
 validate_recipe() {
-    local unknown file keys='suite|packages|wheels|files|env|exclude|keep|prepare|check'
-    [[ -f $ROOT/config/images/$1.recipe ]] ||
-        die "no image '$1'; config/images has: $(basename -s .recipe "$ROOT"/config/images/*.recipe | xargs)"
+    local name unknown file keys='suite|packages|wheels|files|env|exclude|keep|prepare|check'
+    name=$(image_name "$1")
+    [[ $name =~ ^[a-z0-9]+([._-][a-z0-9]+)*$ ]] ||
+        die "'$name' cannot name an image; use small letters and digits, joined by . _ or -"
     if unknown=$(recipe_lines "$1" | grep -vE "^($keys): "); then
-        die "the recipe of '$1' has an unknown line: $unknown"
+        die "the recipe of '$name' has an unknown line: $unknown"
     fi
     while IFS= read -r file; do
-        [[ -f $file ]] || die "the recipe of '$1' names a file that is missing: $file"
+        [[ -f $file ]] || die "the recipe of '$name' names a file that is missing: $file"
     done < <(recipe_files "$1")
 }
 
@@ -55,10 +72,10 @@ debian_keyring() {
 # Gathers the recipe's files and wheels in FOLDER. This machine's pip fetches the wheels, since it
 # knows the index and the certificates.
 gather_inputs() {
-    local name=$1 folder=$2 wheels
+    local recipe=$1 folder=$2 wheels
     mkdir "$folder"
-    recipe_files "$name" | xargs -rd '\n' cp -t "$folder"
-    wheels=$(recipe_values "$name" wheels)
+    recipe_files "$recipe" | xargs -rd '\n' cp -t "$folder"
+    wheels=$(recipe_values "$recipe" wheels)
     [[ -n $wheels ]] || return 0
     install_packages python3-venv
     quietly /usr/bin/python3 -m venv "$folder.venv"
@@ -66,21 +83,21 @@ gather_inputs() {
         --dest "$folder" --requirement /dev/stdin <<<"$wheels"
 }
 
-# Writes the root file system of image NAME to SCRATCH/root.tar.
+# Writes the root file system of RECIPE's image to SCRATCH/root.tar.
 bootstrap_root() {
-    local name=$1 scratch=$2 suite keyring filters
-    suite=$(recipe_values "$name" suite | tail -n 1)
+    local recipe=$1 scratch=$2 suite keyring filters
+    suite=$(recipe_values "$recipe" suite | tail -n 1)
     keyring=$(debian_keyring "$suite" "$scratch")
     mapfile -t filters < <(
-        recipe_values "$name" exclude | sed 's/^/--dpkgopt=path-exclude=/'
-        recipe_values "$name" keep | sed 's/^/--dpkgopt=path-include=/'
+        recipe_values "$recipe" exclude | sed 's/^/--dpkgopt=path-exclude=/'
+        recipe_values "$recipe" keep | sed 's/^/--dpkgopt=path-include=/'
     )
-    gather_inputs "$name" "$scratch/inputs"
-    { echo 'cd /inputs' && recipe_values "$name" prepare; } >"$scratch/prepare"
+    gather_inputs "$recipe" "$scratch/inputs"
+    { echo 'cd /inputs' && recipe_values "$recipe" prepare; } >"$scratch/prepare"
     # The last hook removes what mmdebstrap copies from this machine, and the mirror's address.
     # shellcheck disable=SC2016
     as_root mmdebstrap --mode=root --variant=essential --format=tar "${filters[@]}" \
-        --include="$(recipe_values "$name" packages | xargs | tr ' ' ,)" \
+        --include="$(recipe_values "$recipe" packages | xargs | tr ' ' ,)" \
         --aptopt='Acquire::Retries "3"' \
         --customize-hook="cp -r ${scratch@Q}/inputs \"\$1\"" \
         --customize-hook="chroot \"\$1\" bash -e <${scratch@Q}/prepare" \
@@ -93,46 +110,76 @@ bootstrap_root() {
 
 # Runs the recipe's checks as a job would run: unprivileged, offline, on a read-only root.
 check_image() {
-    local name=$1 id=$2 check
+    local recipe=$1 id=$2 check
     while IFS= read -r check; do
         if ! timeout 300 docker run --rm --read-only --network none --user 65534 --tmpfs /tmp \
             --env HOME=/tmp "$id" bash -c "$check" </dev/null; then
             docker rmi "$id" >/dev/null
-            die "the $name image fails its check: $check"
+            die "the $(image_name "$recipe") image fails its check: $check"
         fi
-    done < <(recipe_values "$name" check)
+    done < <(recipe_values "$recipe" check)
 }
 
 # The tag comes last, so that an interrupted build is never taken for a finished one.
 build_image() (
-    local name=$1 tag=$2 scratch changes id
+    local recipe=$1 tag=$2 scratch changes id
+    { have mmdebstrap && have curl; } || install_groups images
     say "Building $tag from Debian's packages (a few minutes, once)"
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     # apt reads the keyring as its own user.
     chmod 711 "$scratch"
-    (umask 022 && bootstrap_root "$name" "$scratch")
-    mapfile -t changes < <(recipe_values "$name" env | sed 's/^/--change=ENV /')
+    (umask 022 && bootstrap_root "$recipe" "$scratch")
+    mapfile -t changes < <(recipe_values "$recipe" env | sed 's/^/--change=ENV /')
     id=$(docker import "${changes[@]}" --change='CMD ["/bin/bash"]' "$scratch/root.tar")
-    check_image "$name" "$id"
+    check_image "$recipe" "$id"
     docker tag "$id" "$tag"
 )
 
+# ensure_image RECIPE true|false: the second says whether to build it even if it is current.
 ensure_image() {
-    local name=$1 tag
-    tag=sandq.local/$name:$(recipe_hash "$name")
-    docker image inspect "$tag" &>/dev/null || build_image "$name" "$tag"
-    docker tag "$tag" "sandq.local/$name:latest"
+    local recipe=$1 rebuild=$2 tag
+    tag=$(image_tag "$recipe")
+    if $rebuild || ! image_id "$tag" >/dev/null; then build_image "$recipe" "$tag"; fi
+    docker tag "$tag" "${tag%:*}:latest"
     say "Image $tag is ready"
 }
 
-# ensure_images [NAME...]
+# ensure_images [--rebuild] [NAME|FILE.recipe]...
 ensure_images() {
-    local name
+    local name recipe recipes=() rebuild=false
+    if [[ ${1:-} == --rebuild ]]; then rebuild=true && shift; fi
     (($#)) || set -- "${DEFAULT_IMAGES[@]}"
-    for name; do validate_recipe "$name"; done
     for name; do
-        name=$(image_name "$name")
-        locked "image-$name" ensure_image "$name"
+        recipe=$(find_recipe "$name")
+        validate_recipe "$recipe"
+        recipes+=("$recipe")
     done
+    for recipe in "${recipes[@]}"; do
+        locked "image-$(image_name "$recipe")" ensure_image "$recipe" "$rebuild"
+    done
+}
+
+# Jobs run on "latest", so that is the one to judge.
+image_state() {
+    local latest
+    if ! latest=$(image_id "${1%:*}:latest"); then
+        echo 'not built'
+    elif [[ $latest == "$(image_id "$1")" ]]; then
+        echo ready
+    else
+        echo 'built from another recipe'
+    fi
+}
+
+list_images() {
+    local name tag format='%-13s %-38s %s\n'
+    # shellcheck disable=SC2059
+    {
+        printf "$format" NAME IMAGE STATE
+        for name in $(recipe_names); do
+            tag=$(image_tag "$(find_recipe "$name")")
+            printf "$format" "$name" "$tag" "$(image_state "$tag")"
+        done
+    }
 }

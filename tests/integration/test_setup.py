@@ -172,7 +172,7 @@ def test_doctor_reports_every_missing_service_at_once(sandq, absences):
     [
         ("python", "bash", "FAIL", "cannot run python"),
         ("c", "bash", "FAIL", "gcc"),
-        ("python", "unbuilt:1", "-", "`scripts/dev image unbuilt`"),
+        ("python", "unbuilt:1", "-", "`sandq images build unbuilt`"),
     ],
 )
 def test_doctor_on_a_language_that_cannot_run(sandq, language, image, verdict, said):

@@ -134,7 +134,7 @@ static bool report_missing(struct entry *entry, struct error *err)
         const char *recipe = name + strlen(IMAGES_BUILT_HERE);
         return error_set(
             err, ERR_NOT_FOUND,
-            "Docker does not have the image %s; build it with `scripts/dev image %.*s`", name,
+            "Docker does not have the image %s; build it with `sandq images build %.*s`", name,
             (int)strcspn(recipe, ":@"), recipe);
     }
     if (starts_with(name, "sha256:"))
