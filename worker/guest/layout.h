@@ -6,6 +6,8 @@ enum { JOB_USER = 65534, BUILD_USER = 65533 };
 
 #define GUEST_FOLDER "/.sandq"
 #define TOOLS_FOLDER "/.sandq-tools"
+/* Written last into a volume that sandq fills. */
+#define COMPLETE_MARK ".sandq-complete"
 #define WORK_FOLDER "/sandbox"
 #define HOME_FOLDER "/home/sandbox"
 #define BUILD_FOLDER "/build"

@@ -199,6 +199,8 @@ void blueprint_add_setup(struct buf *fields, const struct config *config,
             buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
         field_add(fields, FIELD_VARIABLE, buf_text(&preload));
     }
+    if (*spec->tools_image_id)
+        field_add(fields, FIELD_FILLED, TOOLS_FOLDER);
     if (spec->packages.path && !spec->session)
         field_add(fields, spec->packages.writable ? FIELD_WRITABLE : FIELD_FILLED,
                   spec->packages.path);

@@ -240,6 +240,8 @@ struct sandbox *sandbox_start(const struct engine *engine, const char *name,
         send_setup(box, spec);
         if (sandbox_await_ready(box, err))
             return box;
+        if (err->code == ERR_CONFLICT)
+            volumes_doubt(engine->volumes);
     }
     sandbox_destroy(box);
     return NULL;

@@ -9,10 +9,10 @@
 #include "common/crypto.h"
 #include "common/embedded.h"
 #include "common/thread.h"
+#include "guest/layout.h"
 
 #define GUEST_PREFIX "guest/"
 #define FILLING_FOLDER "/.sandq-filling"
-#define MARKER ".complete"
 
 enum { STALE_LOCK_MS = 20000, LOCK_RETRY_MS = 50 };
 
@@ -123,9 +123,9 @@ static bool take_lock(const struct volumes *volumes, const struct filling *filli
 static bool fill_unless_marked(struct docker *docker, const struct filling *filling,
                                struct error *err)
 {
-    static const struct embedded_file marker[] = {{MARKER, {"", 0}}, {0}};
+    static const struct embedded_file marker[] = {{COMPLETE_MARK, {"", 0}}, {0}};
     const char *holder = filling->volume;
-    if (docker_download(docker, holder, FILLING_FOLDER "/" MARKER, NULL, err))
+    if (docker_download(docker, holder, FILLING_FOLDER "/" COMPLETE_MARK, NULL, err))
         return true;
     if (err->code != ERR_NOT_FOUND)
         return false;

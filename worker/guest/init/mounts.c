@@ -6,8 +6,7 @@
 #include <unistd.h>
 
 #include "guest/frame.h"
-
-#define MARK ".sandq-complete"
+#include "guest/layout.h"
 
 static bool is_empty(const char *path)
 {
@@ -29,8 +28,8 @@ bool mounts_prepare(struct span fields, struct error *err)
             chmod(path, 0777);
     for (const char *path; (path = field_next(&fields, FIELD_FILLED));) {
         AUTO_FD int folder = open(path, O_PATH | O_CLOEXEC);
-        if (faccessat(folder, MARK, F_OK, 0) != 0)
-            return error_set(err, ERR_CONFLICT, "the packages in %s have been removed", path);
+        if (faccessat(folder, COMPLETE_MARK, F_OK, 0) != 0)
+            return error_set(err, ERR_CONFLICT, "the volume at %s has been removed", path);
     }
     return true;
 }
@@ -40,7 +39,7 @@ bool mounts_mark_filled(struct span fields, struct error *err)
     for (const char *path; (path = field_next(&fields, FIELD_FILLED));) {
         AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         AUTO_FD int mark = folder >= 0 && syncfs(folder) == 0
-                               ? openat(folder, MARK, O_WRONLY | O_CREAT | O_CLOEXEC, 0444)
+                               ? openat(folder, COMPLETE_MARK, O_WRONLY | O_CREAT | O_CLOEXEC, 0444)
                                : -1;
         if (mark < 0)
             return error_set(err, ERR_SYSTEM, "cannot mark %s as complete: %m", path);
