@@ -87,6 +87,9 @@ struct skip skip_of_result(struct span result)
         return (struct skip){0};
     struct span error = json_get(result, "error");
     const char *message = json_string(json_get(error, "message"), &arena).data ?: "";
+    /* A session's file that could be read or written then, and cannot now, is a difference. */
+    if (span_is(json_get(error, "code"), "\"file_refused\""))
+        return (struct skip){0};
     if (span_is(json_get(error, "code"), "\"image_unavailable\""))
         return skip_because("image_gone", "%s", message);
     return skip_because("replay_failed", "the replay ended as %s: %s", name, message);

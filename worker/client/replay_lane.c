@@ -30,14 +30,15 @@ static bool report(const struct replay *replay, const struct record *record,
     return replay->options->report(replay->options->context, verdict, buf_span(&line), err);
 }
 
-/* Sends `source` as the replay of `original`; with no source, it closes the session. */
+/* Sends `source`, to be compared with `original`; with no source, it closes the session. */
 static struct skip send_job(struct replay *replay, struct lane *lane, const struct record *source,
                             int64_t original)
 {
     uint64_t tag = ++replay->last_tag;
     struct replay_name id = replay_name(replay, tag);
     struct replay_name session = replay_name(replay, (uint64_t)lane->session_run);
-    struct replay_target target = {id.text, original, .session = lane->steps ? session.text : NULL};
+    int64_t repeated = source ? record_int(source, RECORD_RUN) : lane->session_run;
+    struct replay_target target = {id.text, repeated, .session = lane->steps ? session.text : NULL};
     AUTO_BUF struct buf job = {.max = MIB};
     if (source) {
         job.max += source->fields[RECORD_JOB].len + source->fields[RECORD_RESULT].len;
@@ -51,7 +52,7 @@ static struct skip send_job(struct replay *replay, struct lane *lane, const stru
         return skip_because("replay_failed", "%s", err.message);
     lane->tag = tag;
     lane->job_bytes = job.len;
-    lane->original = source ? original : 0;
+    lane->original = original;
     return (struct skip){0};
 }
 
@@ -70,7 +71,7 @@ static bool send_or_skip(struct replay *replay, struct lane *lane, const struct 
     struct skip skip = lane->halt;
     if (!skip.reason)
         skip = skip_of_record(record, replay->options->side_effects);
-    /* Opening a session again needs the same settings, so the same pins as the first time. */
+    /* Opening a session again needs the very same job, so the first opening is repeated. */
     AUTO_ROWS struct db_rows *rows = NULL;
     struct record source = *record;
     bool opens = span_is(record->fields[RECORD_OP], "session.open");
@@ -90,7 +91,7 @@ static bool send_or_skip(struct replay *replay, struct lane *lane, const struct 
 static void end_session(struct replay *replay, struct lane *lane)
 {
     if (lane->is_open)
-        send_job(replay, lane, NULL, lane->session_run);
+        send_job(replay, lane, NULL, 0);
     else
         lane_free(lane);
     lane->is_open = false;
