@@ -4,7 +4,7 @@
 # The names under "Commands:", and the words that follow a command in its usage lines.
 _sandq_commands() {
     sed -n '/^Commands:$/,/^$/s/^  \([a-z][a-z-]*\) .*/\1/p' <<<"$1"
-    sed -n "1,/^\$/s/^.\{7\}sandq $2 \[\{0,1\}\([a-z][a-z-]*\).*/\1/p" <<<"$1"
+    sed -n "1,/^\$/s/^.\{7\}sandq $2 \[\{0,1\}\([a-z][a-z|-]*\).*/\1/p" <<<"$1" | tr '|' '\n'
 }
 
 # A line a flag: its short form or "-", its long form, and the name of its value if it has one.

@@ -146,6 +146,7 @@ def test_completion_offers_every_flag(prefix):
         ("help doc", ["doctor"]),
         ("audit e", ["export", "erase"]),
         ("audit list --json --si", ["--since"]),
+        ("cache ", ["list", "warm", "prune"]),
         ("images ", ["list", "build"]),
         ("images build go --re", ["--rebuild"]),
         ("run main.py --loc", ["--local"]),
