@@ -103,8 +103,11 @@ def empty_registry():
 def test_schemathesis_finds_no_fault(deployment, empty_registry):
     env = {f"SANDQ_INSTALLERS_{name}_INDEX": empty_registry for name in ("PIP", "NPM")}
     env |= {"SANDQ_DEPENDENCIES_NETWORK": "host", "SANDQ_DEPENDENCIES_PROXY": None}
+    # Made-up programs may never end, and made-up sessions are never closed.
+    env |= {f"SANDQ_{section}_TIMEOUT_MS": 2000 for section in ("LIMITS", "CEILINGS")}
+    env |= {"SANDQ_SESSIONS_DRAIN_GRACE_S": 0}
     deployment.start_worker(env=env)
-    gateway = Gateway(deployment)
+    gateway = Gateway(deployment, env=env)
     done = subprocess.run(
         [
             *(venv(*CLIENTS) / "schemathesis", "run", gateway.url + "/openapi.json"),
@@ -152,6 +155,10 @@ def test_the_served_document_is_whole_and_has_this_gateways_settings(sandq):
         ({"files": [{"path": "/etc/a", "content": ""}]}, False),
         ({"files": [{"path": "a"}]}, False),
         ({"limits": {"pids": 0}}, False),
+        ({"session": None, "paths": None, "network": {"allow": ["*.example.org:443"]}}, True),
+        ({"network": {"allow": ["https://example.org"]}}, False),
+        ({"paths": ["a"]}, False),
+        ({"session": "a", "args": []}, False),
         ({"colour": "red"}, False),
     ],
 )

@@ -128,6 +128,15 @@ def test_an_erased_result_is_gone(gateway, sandq, job_id):
     assert gateway.get(f"/v1/jobs/{job_id}").refusal == (410, "result_erased")
 
 
+def test_a_step_that_does_not_suit_its_session_is_a_conflict(gateway, job_id):
+    session = {"session": job_id}
+    gateway.post("/v1/jobs", session | {"op": "session.open", "language": "bash"})
+    assert gateway.post("/v1/jobs", session | HELLO).status == 409
+    assert gateway.post("/v1/jobs", session | {"code": 7}).status == 400
+    closing_id = gateway.post("/v1/jobs?wait=false", session | {"op": "session.close"}).json["id"]
+    gateway.wait_for_status(closing_id, "ok")
+
+
 def test_a_session_keeps_its_variables(gateway, job_id):
     session = {"session": job_id}
     steps = [

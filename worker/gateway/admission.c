@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gateway/access.h"
 #include "gateway/desk.h"
+#include "gateway/doorman.h"
 #include "gateway/routes.h"
 #include "gateway/tickets.h"
 
@@ -52,7 +52,7 @@ static bool may_go_without_key(const struct request *request)
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
             ->client_addr;
     return gateway->config->gateway.no_auth || (request->route->gate == GATE_KEY_OR_ADDRESS &&
-                                                access_knows_address(gateway->access, address));
+                                                doorman_knows_address(gateway->doorman, address));
 }
 
 static bool authenticate(struct request *request)
@@ -62,7 +62,7 @@ static bool authenticate(struct request *request)
         return true;
     struct span key = key_of(request);
     if (key.data)
-        request->tenant = access_tenant_of_key(gateway->access, key);
+        request->tenant = doorman_tenant_of_key(gateway->doorman, key);
     /* With no key to forget, any web page could make a visitor's browser run code here. */
     else if (may_go_without_key(request) && !request_header(request, "Origin"))
         request->tenant = gateway->config->gateway.keyless_tenant;

@@ -7,8 +7,8 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "gateway/access.h"
 #include "gateway/desk.h"
+#include "gateway/doorman.h"
 #include "gateway/http.h"
 #include "gateway/relay.h"
 #include "gateway/tickets.h"
@@ -94,7 +94,7 @@ static void serve(struct gateway *gateway, int signals)
 static bool start(struct gateway *gateway, const char *default_key, struct error *err)
 {
     const struct config *config = gateway->config;
-    if (!(gateway->access = access_create(&config->gateway, default_key, err)) ||
+    if (!(gateway->doorman = doorman_create(&config->gateway, default_key, err)) ||
         !(gateway->http = http_start(gateway, err)) || !(gateway->relay = relay_start(config, err)))
         return false;
     gateway->desk = desk_start(config);
@@ -124,7 +124,7 @@ bool gateway_run(const struct config *config, const char *default_key, int signa
     http_stop(gateway.http);
     relay_stop(gateway.relay);
     peers_destroy(&gateway.peers);
-    access_free(gateway.access);
+    doorman_free(gateway.doorman);
     traffic_free(gateway.traffic);
     return started;
 }

@@ -10,7 +10,7 @@
 
 struct gateway {
     const struct config *config;
-    struct access *access;
+    struct doorman *doorman;
     struct relay *relay;
     struct desk *desk;
     struct tickets *tickets;

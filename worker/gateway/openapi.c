@@ -28,26 +28,37 @@ static struct span embedded_document(const char *name)
 /* JSON Schema's patterns have no flag for ignoring case. */
 static void add_in_any_case(struct buf *pattern, const char *name)
 {
+    if (strcmp(buf_text(pattern), "^(?:") != 0)
+        buf_add_text(pattern, "|");
     for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
         if (isalpha(*at))
             buf_printf(pattern, "[%c%c]", tolower(*at), toupper(*at));
         else
             buf_printf(pattern, "%s%c", strchr("^$\\.*+?()[]{}|", *at) ? "\\" : "", *at);
     }
-    buf_add_text(pattern, "|");
 }
 
-static void put_language_pattern(const struct writer *writer)
+/* `selection` is "languages", or "languages with pip" or "languages with npm". */
+static bool is_selected(const struct language *language, const char *selection)
+{
+    const char *installer = strrchr(selection, ' ');
+    return !installer ||
+           (language->installer && language->installer->syntax ==
+                                       (strcmp(installer, " pip") == 0 ? SYNTAX_PIP : SYNTAX_NPM));
+}
+
+static void put_language_pattern(const struct writer *writer, const char *selection)
 {
     AUTO_BUF struct buf pattern = {.max = writer->out->max};
     buf_add_text(&pattern, "^(?:");
     for (size_t i = 0; i < writer->config->languages.count; i++) {
         const struct language *language = writer->config->languages.items[i];
+        if (!is_selected(language, selection))
+            continue;
         add_in_any_case(&pattern, language->name);
         for (size_t k = 0; k < language->aliases.count; k++)
             add_in_any_case(&pattern, language->aliases.items[k]);
     }
-    buf_truncate(&pattern, pattern.len - 1);
     buf_add_text(&pattern, ")$");
     json_put_span(writer->out, "pattern", buf_span(&pattern));
 }
@@ -56,8 +67,10 @@ static void put_language_pattern(const struct writer *writer)
 static void put_setting(const struct writer *writer, const char *name)
 {
     const struct limits *ceilings = &writer->config->ceilings;
-    if (strcmp(name, "languages") == 0)
-        put_language_pattern(writer);
+    if (starts_with(name, "languages"))
+        put_language_pattern(writer, name);
+    if (strcmp(name, "sessions.max_age_s") == 0)
+        json_put_int(writer->out, "maximum", writer->config->sessions.max_age_s);
     if (strcmp(name, "ceilings.timeout_ms in seconds") == 0)
         json_put_double(writer->out, "maximum", ceilings->timeout_ms / 1000.0);
     for (const struct setting *limit = limit_settings; limit->name; limit++)

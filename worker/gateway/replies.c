@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 
-static unsigned status_of_invalid(struct span result)
+static unsigned status_of_invalid(const struct request *request, struct span result)
 {
     static const struct {
         const char *code;
@@ -17,13 +17,14 @@ static unsigned status_of_invalid(struct span result)
     for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
         if (span_is(code, statuses[i].code))
             return statuses[i].status;
-    return 400;
+    /* A step that is well formed can only be at odds with its session. */
+    return request->in_session ? 409 : 400;
 }
 
 void reply_result(struct request *request, struct buf result, result_handler handler)
 {
     if (span_is(json_get(buf_span(&result), "status"), "\"invalid\""))
-        request_answer_json(request, status_of_invalid(buf_span(&result)), result);
+        request_answer_json(request, status_of_invalid(request, buf_span(&result)), result);
     else if (handler)
         handler(request, result);
     else

@@ -14,6 +14,7 @@ struct request {
     struct buf body;
     struct buf memo;       /* What the route will need in order to word the result. */
     struct ticket *ticket; /* While it waits for a job. */
+    bool in_session;       /* Its job is well formed, and is a session's step. */
     int64_t began_us;
 
     unsigned status; /* 0 until it has an answer. */

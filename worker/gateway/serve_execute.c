@@ -19,7 +19,7 @@ static bool translate(struct request *request, struct span body, struct buf *job
     if (!values[TIMEOUT].data)
         return true;
     json_open_object(job, "limits");
-    if (!put_timeout(job, values[TIMEOUT], request->gateway->config, err))
+    if (!put_timeout(job, values[TIMEOUT], request, err))
         return error_wrap(err, "timeout");
     json_close_object(job);
     return true;

@@ -16,7 +16,7 @@ enum { DEFAULT_TIMEOUT_MS = 10000, MAX_FETCHED = 100 };
 
 struct translation {
     struct field_reader in;
-    const struct config *config;
+    const struct request *request;
     struct span body;
     struct buf *job, *memo;
 };
@@ -37,8 +37,8 @@ static bool put_limits(const struct translation *t)
         return error_set(t->in.err, ERR_INVALID, "compile_timeout: must be a positive number");
     json_open_object(t->job, "limits");
     if (!run.data)
-        json_put_int(t->job, "timeout_ms", MIN(DEFAULT_TIMEOUT_MS, t->config->ceilings.timeout_ms));
-    else if (!put_timeout(t->job, run, t->config, t->in.err))
+        json_put_int(t->job, "timeout_ms", MIN(DEFAULT_TIMEOUT_MS, longest_timeout_ms(t->request)));
+    else if (!put_timeout(t->job, run, t->request, t->in.err))
         return error_wrap(t->in.err, "run_timeout");
     if (memory.data && json_number(memory) != -1)
         json_put_raw(t->job, "memory_mb", memory);
@@ -126,7 +126,8 @@ static bool is_compiled(const struct translation *t)
 {
     struct error ignored = {0};
     struct span name = json_string(member(t->body, "language"), t->in.arena);
-    const struct language *language = config_find_language(t->config, name.data ?: "", &ignored);
+    const struct language *language =
+        config_find_language(t->request->gateway->config, name.data ?: "", &ignored);
     return language && language->compile.count;
 }
 
@@ -134,7 +135,7 @@ static bool translate(struct request *request, struct span body, struct buf *job
 {
     static const char *const alike[] = {"language", "code", "stdin", "id", "context"};
     AUTO_ARENA struct arena arena = {0};
-    struct translation t = {{&arena, err}, request->gateway->config, body, job, &request->memo};
+    struct translation t = {{&arena, err}, request, body, job, &request->memo};
     for (size_t i = 0; i < ARRAY_LEN(alike); i++)
         json_put_raw(job, alike[i], json_get(body, alike[i]));
     t.memo->max = job->max;

@@ -75,7 +75,9 @@ void submit_job(struct request *request, struct span text, bool wait, result_han
     struct error err = {0};
     struct ticket_order order = {&job, .mode = wait ? AWAIT_RESULT : AWAIT_QUEUEING,
                                  .on_result = on_result};
-    if (!prepare(request, text, &job, &order, &err))
+    bool valid = prepare(request, text, &job, &order, &err);
+    request->in_session = valid && job.session;
+    if (!valid)
         reply_invalid(request, &job, &err);
     else if (strcmp(job.tenant, request->tenant) != 0)
         request_fail(request, NULL, 403, "wrong_tenant",
@@ -120,10 +122,16 @@ void submit_translated(struct request *request, translator translate, result_han
         request_refuse(request, &err);
 }
 
-bool put_timeout(struct buf *limits, struct span seconds, const struct config *config,
+uint32_t longest_timeout_ms(const struct request *request)
+{
+    const struct config *config = request->gateway->config;
+    return access_ceilings(config, access_find_tenant(config, request->tenant)).timeout_ms;
+}
+
+bool put_timeout(struct buf *limits, struct span seconds, const struct request *request,
                  struct error *err)
 {
-    double most = config->ceilings.timeout_ms / 1000.0;
+    double most = longest_timeout_ms(request) / 1000.0;
     double given = json_number(seconds);
     if (!(given > 0 && given <= most))
         return error_set(err, ERR_INVALID,
