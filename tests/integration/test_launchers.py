@@ -254,3 +254,18 @@ def test_node_collects_garbage_before_the_memory_limit(sandq):
     # Allocates 320 MB in all, and keeps 48 MB at a time.
     code = "const kept = []; for (let i = 0; i < 4000; i++) kept[i % 600] = Array(10_000).fill(i)"
     assert sandq.run("javascript", code, limits={"memory_mb": 192})["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "console.log(await 1)",
+        "const all = [await Promise.resolve(1)]; console.log(...all)",
+        "console.log(`${await 1}`); import fs from 'fs'",
+        "if ((await import('fs')).existsSync('.')) console.log(1)",
+    ],
+)
+def test_javascript_may_first_await_inside_an_expression(sandq, code):
+    result = sandq.run("javascript", code + "\nthrow new Error('late')")
+    assert (result["stdout"], result["exception"]["line"], result["files"]) == ("1\n", 2, [])
+    assert "at file:///sandbox/main.js:2" in result["stderr"]

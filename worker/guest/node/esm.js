@@ -6,10 +6,10 @@ const { dirname } = require("node:path");
 
 const START = "sandq.start";
 
-function prepareModule(program) {
+function prepareModule(program, isMissedByNode) {
   defineCommonJsGlobals(program.path);
   // Node takes a .js file for a module by its syntax since 20.19, and a .ts file never.
-  const needsStandIn = program.isCompiled || !process.features.require_module;
+  const needsStandIn = program.isCompiled || isMissedByNode || !process.features.require_module;
   if (!needsStandIn && !/\bresult\b/.test(program.source)) {
     return;
   }
@@ -21,7 +21,9 @@ function prepareModule(program) {
     program.readResult = start({ url: `file://${program.path}`, filename: program.path });
   };
   const url = `file://${path}`;
-  const source = program.source + epilogue(url);
+  // So that stack traces name the program, and not its stand-in. TypeScript has a source map.
+  const name = needsStandIn && !program.isCompiled ? `\n//# sourceURL=file://${program.path}` : "";
+  const source = program.source + epilogue(url) + name;
   if (program.importsTypeScript) {
     Module.register("./typescript-hooks.js", `file://${__filename}`, { data: { url, source } });
   } else {

@@ -29,9 +29,9 @@ function prepareProgram(path, compiledPath, hasDependencies) {
   if (isCompiled) {
     require("./typescript.js").supportTypeScript(program);
   }
-  if (shape === "module" || isInModulePackage()) {
+  if (shape.startsWith("module") || isInModulePackage()) {
     program.isModule = true;
-    require("./esm.js").prepareModule(program);
+    require("./esm.js").prepareModule(program, shape === "module that Node misses");
   } else if (shape === "script with result") {
     exposeCommonJsResult(program);
   }
@@ -50,18 +50,22 @@ function shapeOf(source) {
   if (error === null) {
     return "script with result";
   }
-  return isModuleSyntax(source, error) ? "module" : "script";
+  if (isModuleError(error)) {
+    return "module";
+  }
+  return awaitsInExpression(source) ? "module that Node misses" : "script";
 }
 
-function isModuleSyntax(source, error) {
-  if (
-    MODULE_SYNTAX.test(error) ||
-    COMMONJS_PARAMETERS.some((name) => error.includes(`'${name}'`))
-  ) {
-    return true;
-  }
-  // Inside an expression, a top-level `await` gives errors that do not name it.
-  return /\bawait\b/.test(source) && /^(?:missing \)|Missing \}|Unexpected (?!end))/.test(error);
+function isModuleError(error) {
+  return (
+    MODULE_SYNTAX.test(error) || COMMONJS_PARAMETERS.some((name) => error.includes(`'${name}'`))
+  );
+}
+
+// Inside an expression, a top-level `await` gives errors that do not name it.
+function awaitsInExpression(source) {
+  const error = syntaxError(`async () => {${source.replace(/^#!/, "//")}\n}`);
+  return /\bawait\b/.test(source) && (error === null || MODULE_SYNTAX.test(error));
 }
 
 function syntaxError(source) {
