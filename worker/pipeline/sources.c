@@ -39,6 +39,11 @@ static const char *find_word(struct span text, const char *from, struct span wor
     return NULL;
 }
 
+static const char *skip(const char *at, const char *characters)
+{
+    return at + strspn(at, characters);
+}
+
 static bool has_text(struct span text, const char *part)
 {
     return memmem(text.data, text.len, part, strlen(part));
@@ -64,14 +69,39 @@ static bool may_hide_names(struct span text)
         if ((unsigned char)text.data[i] >= 0x80 &&
             (is_word_character(text.data[i + 1]) || text.data[i + 1] == '('))
             return true;
-    return has_text(text, "coding") || has_text(text, "\\u") || memchr(text.data, 0, text.len);
+    return has_text(text, ".constructor") || has_text(text, "coding") || has_text(text, "\\u") ||
+           memchr(text.data, 0, text.len);
+}
+
+/* `word` is "require" or "import", and the text ends with a NUL. */
+static bool may_choose_module(struct span text, struct span word)
+{
+    for (const char *at = text.data; (at = find_word(text, at, word, true)); at++) {
+        const char *after = skip(at + word.len, " ");
+        if (*after != '(' && *at == 'i' && after > at + word.len)
+            continue; /* An import statement. */
+        if (*after != '(' || (after[1] != '"' && after[1] != '\''))
+            return true;
+        const char *end = skip(after + 2, WORD_CHARACTERS "@:./-");
+        if (*end != after[1] || end[1] != ')')
+            return true;
+    }
+    return has_text(text, "data:");
+}
+
+/* Most Node programs have one of these two words, and only a few choose a module at run time. */
+static bool may_match(struct span text, const char *pattern)
+{
+    bool is_choice = strcmp(pattern, "require.[?]") == 0 || strcmp(pattern, "import.[?]") == 0;
+    return is_choice ? may_choose_module(text, (struct span){pattern, strcspn(pattern, ".")})
+                     : has_every_part(text, pattern);
 }
 
 static bool may_break(struct span text, const struct rule *rule, enum inspector inspector)
 {
     struct strings patterns = rule_patterns(rule, inspector);
     for (size_t i = 0; i < patterns.count; i++)
-        if (has_every_part(text, patterns.items[i]))
+        if (may_match(text, patterns.items[i]))
             return true;
     static const char *const path_starts[] = {"\"/", "'/", "`/", "../", "..\"", "..'"};
     for (size_t i = 0; rule->paths.count && i < ARRAY_LEN(path_starts); i++)
@@ -100,11 +130,6 @@ static bool is_plain(const struct installer *installer, struct span name)
         if (span_is(name, installer->plain_modules.items[i]))
             return true;
     return false;
-}
-
-static const char *skip(const char *at, const char *characters)
-{
-    return at + strspn(at, characters);
 }
 
 /* `at` is the word "import", in text that ends with a NUL. */

@@ -22,7 +22,9 @@ const NPM_FOLDERS = [
 const NPM_PREFIX = /^npm (?:ERR!|error)(?: (?:notarget|network|404)\b)?/;
 const NPM_ADVICE = /In most cases|Note that you|This is a problem|To correct|If you|A complete log/;
 const REASON_LIMIT = 500;
+const OUTAGE = /^npm \S+ code (?:E5\d\d|E429|ECONN|ETIMEDOUT|ENOTFOUND|EAI_|E\w+UNREACH)/m;
 
+/** A fault of the package's. An outage is none: the cache would keep its absence for a day. */
 class InstallError extends Error {}
 
 function main() {
@@ -48,6 +50,9 @@ function install({ packages = [], optional = [], pins = [] }) {
     return installPins(pins, [...packages, ...optional]);
   }
   if (!fs.existsSync(`${PROJECT}/package.json`)) {
+    if (isWholeTree(packages)) {
+      return installWholeTree(packages);
+    }
     writeManifest({});
   }
   if (packages.length > 0) {
@@ -61,6 +66,22 @@ function install({ packages = [], optional = [], pins = [] }) {
         throw error;
       }
     }
+  }
+}
+
+/** A replay names all that was installed, which can be several versions of one package. */
+function isWholeTree(specs) {
+  const names = new Set(specs.map((spec) => split(spec)[0]));
+  return names.size < specs.length && specs.every((spec) => /.@\d+\.\d+\.\d+/.test(spec));
+}
+
+function installWholeTree(pins) {
+  installPins(pins, []);
+  // A version that no other package asks for must have been the job's own.
+  const installed = new Set(listPackages(INSTALLED));
+  const own = pins.filter((pin) => !installed.has(pin));
+  if (own.length > 0) {
+    installPins(pins, [...own, ...pins.map((pin) => split(pin)[0])]);
   }
 }
 
@@ -145,7 +166,8 @@ function npmInstall(specs, blamed = specs) {
   if (status !== 0) {
     const reason = reasonIn(stderr ?? "") || error?.message || `npm ended with ${signal ?? status}`;
     const named = blamed.filter((spec) => reason.includes(split(spec)[0]));
-    throw new InstallError(`${(named.length > 0 ? named : blamed).join(", ")}: ${reason}`);
+    const Kind = OUTAGE.test(stderr) ? Error : InstallError;
+    throw new Kind(`${(named.length > 0 ? named : blamed).join(", ")}: ${reason}`);
   }
 }
 

@@ -29,7 +29,7 @@ SITE = VOLUME / "site"
 # In the volume, since /tmp is memory and wheels can be large.
 WORK = VOLUME / ".work"
 STAGE, KNOWN, ENVIRONMENT = WORK / "stage", WORK / "known", WORK / "environment"
-PIP_WHEEL_FOLDERS = ("/usr/share/python-wheels", "/.sandq-tools/python")
+PIP_WHEEL_FOLDERS = ("/.sandq-tools/python", "/usr/share/python-wheels")
 # Has a job's subprocesses, which get the folder through PYTHONPATH, read its .pth files too.
 USER_CUSTOMIZE = f"import site\n\nsite.addsitedir({str(SITE)!r})\n"
 REASON_LIMIT = 500
@@ -37,6 +37,10 @@ REASON_LIMIT = 500
 
 class InstallError(Exception):
     pass
+
+
+class OutageError(Exception):
+    """Fails optional packages too, since the cache would keep their absence for a day."""
 
 
 def main() -> int:
@@ -48,7 +52,7 @@ def main() -> int:
         # In a virtual environment, pip leaves the image's packages where they are.
         venv.EnvBuilder(symlinks=True).create(ENVIRONMENT)
         install(request)
-    except (InstallError, OSError) as error:
+    except (InstallError, OutageError, OSError) as error:
         print(without_secrets(str(error), request)[:REASON_LIMIT], file=sys.stderr)
         return 1
     finally:
@@ -100,7 +104,8 @@ def pip_install(specs: list[str], request: dict[str, Any], *flags: str) -> None:
         check=False,
     )
     if done.returncode != 0:
-        raise InstallError(explain(specs, done.stderr) or f"pip ended with {done.returncode}")
+        kind = OutageError if "Retrying" in done.stderr else InstallError
+        raise kind(explain(specs, done.stderr) or f"pip ended with {done.returncode}")
     adopt_stage()
 
 

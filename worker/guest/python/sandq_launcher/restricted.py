@@ -228,6 +228,8 @@ def run(allowed: list[str], main: dict[str, object]) -> NoReturn:
         print_exception(error)
     if "result" in variables:
         main["result"] = variables["result"]
+    # Otherwise the launcher's handler would take the program for finished, and exit with 0.
+    main["__file__"] = PROGRAM
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
