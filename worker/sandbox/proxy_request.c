@@ -1,5 +1,6 @@
 #include "sandbox/proxy_request.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define SCHEME "http://"
@@ -20,6 +21,27 @@ static struct span take_until(struct span *text, const char *separator)
 static bool begins(struct span text, const char *start)
 {
     return text.len >= strlen(start) && strncasecmp(text.data, start, strlen(start)) == 0;
+}
+
+static bool has_control(struct span text, bool tab_is_fine)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (iscntrl((unsigned char)text.data[i]) && !(tab_is_fine && text.data[i] == '\t'))
+            return true;
+    return false;
+}
+
+/* A server might find a Host where this file sees none: after a lone LF, in a folded line, or with
+ * a space before its colon. */
+static bool are_plain_headers(struct span headers)
+{
+    for (struct span line; (line = take_until(&headers, "\r\n")).len;) {
+        struct span name = take_until(&line, ":");
+        if (!name.len || has_control(name, false) || memchr(name.data, ' ', name.len) ||
+            has_control(line, true))
+            return false;
+    }
+    return true;
 }
 
 static bool read_target(struct span authority, struct proxy_request *request, struct error *err)
@@ -47,10 +69,15 @@ bool proxy_request_parse(struct span head, struct proxy_request *request, struct
                          struct error *err)
 {
     struct span version = take_until(&head, "\r\n");
+    bool plain = !has_control(version, false) && are_plain_headers(head);
     struct span method = take_until(&version, " ");
     struct span target = take_until(&version, " ");
     if (!method.len || !target.len || !begins(version, "HTTP/1."))
         return error_set(err, ERR_INVALID, "this is an HTTP proxy, and that was no HTTP request");
+    if (!plain)
+        return error_set(err, ERR_INVALID,
+                         "the request has a control character, or a header that is not "
+                         "\"Name: value\" on one line");
     request->is_connect = span_is(method, "CONNECT");
     if (request->is_connect)
         return read_target(target, request, err);
