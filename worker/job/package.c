@@ -11,7 +11,9 @@
 /* Installers take a name with such an ending for a file. */
 static bool looks_like_archive(struct span name)
 {
-    static const char *const endings[] = {".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2"};
+    static const char *const endings[] = {".whl",     ".zip",    ".tar",    ".tgz",
+                                          ".tbz",     ".txz",    ".tlz",    ".tar.gz",
+                                          ".tar.bz2", ".tar.xz", ".tar.lz", ".tar.lzma"};
     for (size_t i = 0; i < ARRAY_LEN(endings); i++) {
         size_t len = strlen(endings[i]);
         if (name.len >= len && strncasecmp(name.data + name.len - len, endings[i], len) == 0)
