@@ -19,6 +19,7 @@ INIT_SOURCES := $(wildcard worker/guest/*.c worker/guest/init/*.c) \
 	$(addprefix common/,base.c buf.c clock.c error.c glob.c)
 INIT_OBJECTS := $(INIT_SOURCES:%.c=$(BUILD)/guest-obj/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 
 LAUNCHERS := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o -name '*.sh'))
 TABLES := $(sort $(wildcard sql/*.sql config/*.cfg docs/*.json))
@@ -81,7 +82,13 @@ uninstall:
 deb: $(BUILD)/sandq
 	@scripts/deb $< $(BUILD)
 
-unit-tests: $(UNIT_TESTS)
+# Without libFuzzer, a target gets a main that replays its seeds.
+$(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/support.o \
+		$(if $(findstring fuzzer,$(SANITIZE)),,$(BUILD)/obj/tests/fuzz/replay.o) $(BUILD)/libsandq.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ $(LIBS)
+
+unit-tests: $(UNIT_TESTS) $(FUZZ_TARGETS)
 
 sanitized:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \

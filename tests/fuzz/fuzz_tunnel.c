@@ -1,0 +1,105 @@
+/* The input is the tunnel frames of a hostile init. Each connection leads to a socket pair, whose
+ * far end sends back what it gets. */
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "guest/tunnel.h"
+#include "tests/fuzz/support.h"
+
+struct connection {
+    uint32_t id;
+    int near, far;
+    struct buf sent; /* By init. */
+    size_t acknowledged, returned;
+};
+
+struct scene {
+    struct tunnel tunnel;
+    struct connection connections[TUNNEL_CHANNELS];
+    size_t count;
+};
+
+static struct connection *find(struct scene *scene, uint32_t id)
+{
+    for (size_t i = 0; i < scene->count; i++)
+        if (scene->connections[i].id == id)
+            return &scene->connections[i];
+    return NULL;
+}
+
+/* What comes back on a connection is what was sent on that one, in order. */
+static void take_answer(void *context, enum frame_type type, struct span head, struct span rest)
+{
+    struct tunnel_note note;
+    REQUIRE(frame_take_struct(&(struct frame){type, head}, &note, sizeof note));
+    struct connection *connection = find(context, note.id);
+    REQUIRE(connection);
+    struct span awaited = buf_span(&connection->sent);
+    take_bytes(&awaited, connection->returned);
+    REQUIRE(begins_with(awaited, rest));
+    connection->returned += rest.len;
+    connection->acknowledged += type == FRAME_TUNNEL_ACK ? note.bytes : 0;
+    REQUIRE(connection->acknowledged <= connection->sent.len);
+}
+
+static void open_connection(struct scene *scene, uint32_t id)
+{
+    int ends[2];
+    if (id == 0 || find(scene, id) || scene->count == TUNNEL_CHANNELS)
+        return;
+    REQUIRE(tunnel_has_room(&scene->tunnel));
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    scene->connections[scene->count++] = (struct connection){id, ends[0], ends[1], .sent.max = MIB};
+    tunnel_add(&scene->tunnel, id, ends[0]);
+}
+
+static void take(struct scene *scene, struct frame frame)
+{
+    struct frame rest = frame;
+    struct tunnel_note note = {0};
+    bool has_note = frame_take_struct(&rest, &note, sizeof note);
+    struct connection *connection = has_note ? find(scene, note.id) : NULL;
+    if (connection && frame.type == FRAME_TUNNEL_DATA)
+        buf_add_span(&connection->sent, rest.payload);
+    if (frame.type == FRAME_TUNNEL_OPEN)
+        open_connection(scene, note.id);
+    else
+        tunnel_take(&scene->tunnel, &frame);
+}
+
+static void serve(struct scene *scene)
+{
+    for (size_t i = 0; i < scene->count; i++) {
+        int far = scene->connections[i].far;
+        char bytes[4096];
+        ssize_t got = read(far, bytes, sizeof bytes);
+        if (got > 0)
+            send(far, bytes, (size_t)got, MSG_NOSIGNAL);
+        else if (got == 0)
+            shutdown(far, SHUT_WR);
+    }
+    struct pollfd watched[TUNNEL_CHANNELS];
+    tunnel_watch(&scene->tunnel, watched);
+    poll(watched, TUNNEL_CHANNELS, 0);
+    tunnel_serve(&scene->tunnel, watched);
+    for (size_t i = 0; i < TUNNEL_CHANNELS; i++)
+        REQUIRE(scene->tunnel.channels[i].unacknowledged <= TUNNEL_WINDOW);
+}
+
+void fuzz(struct span input)
+{
+    struct scene scene = {.tunnel = {.send = take_answer, .context = &scene}};
+    /* A frame of any other type lets the sockets move. */
+    for (struct frame frame; frame_take(&input, &frame) == FRAME_WHOLE;)
+        if (frame_is_for_tunnel(&frame))
+            take(&scene, frame);
+        else
+            serve(&scene);
+    tunnel_close_all(&scene.tunnel);
+    for (size_t i = 0; i < scene.count; i++) {
+        REQUIRE(fcntl(scene.connections[i].near, F_GETFD) < 0);
+        close(scene.connections[i].far);
+        buf_free(&scene.connections[i].sent);
+    }
+}
