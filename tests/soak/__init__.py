@@ -1,0 +1,1 @@
+"""A long run of mixed jobs while things fail. See docs/testing.md."""
