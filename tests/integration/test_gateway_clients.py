@@ -157,6 +157,8 @@ def test_the_served_document_is_whole_and_has_this_gateways_settings(sandq):
         ({"limits": {"pids": 0}}, False),
         ({"session": None, "paths": None, "network": {"allow": ["*.example.org:443"]}}, True),
         ({"network": {"allow": ["https://example.org"]}}, False),
+        ({"network": {"allow": ["[2001:db8::1]:80"]}, "deadline": "2001-01-01T00:00:00Z"}, True),
+        ({"network": {"allow": ["[e:7eb38]"]}}, False),
         ({"paths": ["a"]}, False),
         ({"session": "a", "args": []}, False),
         ({"colour": "red"}, False),
