@@ -1,13 +1,29 @@
-/* Shows a result as if the program had run here. */
+/* Sends a job, and shows it as if the program ran here. */
 #pragma once
 
-#include "common/error.h"
+#include "client/courier.h"
 
 /* The code for a job that did not run, as with `docker run`. */
 enum { EXIT_NOT_RUN = 125 };
 
-/* Writes the program's streams, and then what went wrong or was cut. */
-void run_result_print(struct span result);
-/* Writes the result's files under the folder. */
-MUST_CHECK bool run_result_save(struct span result, const char *folder, struct error *err);
-int run_result_exit_code(struct span result);
+struct manner {
+    bool json, no_stream;
+    const char *save; /* A folder for the result's files, or NULL. */
+    int interrupts;   /* From interrupts_open, and the courier's `cancel_fd`. */
+};
+
+/* clang-format off */
+#define MANNER_FLAGS(to) \
+    {"json", 0, NULL, "print the whole result as JSON", .on = &(to).json}, \
+    {"no-stream", 0, NULL, "print the output only at the end", .on = &(to).no_stream}, \
+    {"save", 0, "FOLDER", "write the files that it made there", .text = &(to).save}
+/* clang-format on */
+
+/* As catch_interrupts, but the signals keep their usual effect until run_and_show is first called,
+ * so that Ctrl-C ends a wait for standard input. */
+int interrupts_open(void);
+
+/* Writes the program's streams, and then what went wrong or was cut. Returns the exit code.
+ * `job` and `result` are as for courier_send; `result` is empty if none came. */
+int run_and_show(struct courier *courier, struct buf *job, const struct manner *manner,
+                 struct buf *result);

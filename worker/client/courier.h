@@ -1,0 +1,47 @@
+/* Takes one job at a time to the queue, or through a pipeline in this process, and waits for its
+ * result. Use from one thread at a time. */
+#pragma once
+
+#include "common/buf.h"
+#include "config/config.h"
+
+struct courier_options {
+    const char *tenant, *user, *agent; /* Each may be NULL. */
+    bool local;
+    bool could_be_local; /* The command has --local, so an error may suggest it. */
+    /* The job under way is cancelled when this becomes readable. The caller empties it. */
+    int cancel_fd;
+};
+
+/* One `output` message, borrowed for the call. */
+struct output_piece {
+    int64_t seq;
+    int stream; /* STREAM_STDOUT or STREAM_STDERR */
+    struct span text;
+};
+
+struct output_listener {
+    void (*hear)(void *context, const struct output_piece *piece);
+    void *context;
+};
+
+struct courier;
+
+/* Borrows the settings and the options' strings. Connects to nothing until the first job. */
+struct courier *courier_create(const struct config *config, const struct courier_options *options);
+/* A local courier's sessions end with it. */
+void courier_release(struct courier **courier);
+#define AUTO_COURIER __attribute__((cleanup(courier_release)))
+
+/* Returns an open JSON object that says who asks, for the caller to add fields to and free.
+ * NULL for `id` makes a new one. */
+struct buf courier_begin(const struct courier *courier, const char *id);
+
+/* Closes the object, sends it, and replaces `result`. `listener` may be NULL; otherwise the job is
+ * streamed to it. A cancelled job has its result too, unless that is slow to come: ERR_CONFLICT. */
+MUST_CHECK bool courier_send(struct courier *courier, struct buf *job,
+                             const struct output_listener *listener, struct buf *result,
+                             struct error *err);
+
+/* Call about once a second between jobs, so that the broker keeps the connection. */
+void courier_tend(struct courier *courier);

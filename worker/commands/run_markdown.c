@@ -1,0 +1,114 @@
+#include "commands/run_markdown.h"
+
+#include "client/markdown.h"
+#include "common/json_write.h"
+#include "common/utf8.h"
+
+struct document {
+    const struct config *config;
+    struct courier *courier;
+    const struct run_options *options;
+    const struct manner *manner;
+    const struct language *untagged; /* May be NULL. */
+    struct span text;
+    struct shelf files;
+};
+
+/* NULL if it is no program: output, data, or a language that is not set up. */
+static const struct language *language_of(const struct document *document,
+                                          const struct code_block *block)
+{
+    struct error ignored = {0};
+    return *block->tag ? config_find_language(document->config, block->tag, &ignored)
+                       : document->untagged;
+}
+
+/* Nothing runs unless all can: half of a program may do what the whole would not. */
+static bool check_blocks(const struct document *document, size_t *count, struct error *err)
+{
+    struct markdown markdown = {.rest = document->text};
+    for (struct code_block block; markdown_next_block(&markdown, &block);) {
+        buf_free(&block.code);
+        if (!language_of(document, &block))
+            continue;
+        if (!block.closed)
+            return error_set(err, ERR_INVALID,
+                             "the block at line %zu has no closing fence, so it may be cut short; "
+                             "nothing was run",
+                             block.line);
+        ++*count;
+    }
+    return *count || error_set(err, ERR_INVALID,
+                               "no fenced block is tagged with a language that sandq runs, as in "
+                               "```python; -l names one for blocks with no tag");
+}
+
+static int run_block(struct document *document, const struct code_block *block,
+                     const struct language *language, bool is_last)
+{
+    const char *prefix = document->options->id;
+    AUTO_BUF struct buf id = {.max = MIB};
+    buf_printf(&id, "%s-%zu", prefix ?: "", block->line);
+    AUTO_BUF struct buf job = courier_begin(document->courier, prefix ? buf_text(&id) : NULL);
+    AUTO_BUF struct buf result = {0};
+    struct error err = {0};
+    json_put_text(&job, "language", language->name);
+    json_put_span(&job, "code", buf_span(&block->code));
+    shelf_write(&document->files, 0, language->file, &job);
+    if (!run_job_add_settings(document->options, &job, &err))
+        return fail_usage("run", "%s", err.message);
+
+    int exit_code = run_and_show(document->courier, &job, document->manner, &result);
+    if (exit_code && !document->manner->json)
+        print_note("the %s block at line %zu failed%s", language->name, block->line,
+                   is_last ? "" : "; those after it were not run");
+    if (!exit_code && !is_last && shelf_put_result(&document->files, buf_span(&result)))
+        print_note("some files of the block at line %zu are too large to reach the next",
+                   block->line);
+    return exit_code;
+}
+
+static int run_blocks(struct document *document, size_t left)
+{
+    struct markdown markdown = {.rest = document->text};
+    int exit_code = 0;
+    for (struct code_block block; !exit_code && markdown_next_block(&markdown, &block);) {
+        const struct language *language = language_of(document, &block);
+        if (language)
+            exit_code = run_block(document, &block, language, --left == 0);
+        buf_free(&block.code);
+    }
+    return exit_code;
+}
+
+static bool prepare(struct document *document, const char *path, struct buf *text,
+                    struct error *err)
+{
+    const struct run_options *options = document->options;
+    if (options->code || options->operands.count)
+        return error_set(err, ERR_INVALID, "--markdown takes no other program, and no arguments");
+    if (options->language &&
+        !(document->untagged = config_find_language(document->config, options->language, err)))
+        return false;
+    if (!run_read_file(path, text, err) || !run_shelve_files(options->files, &document->files, err))
+        return false;
+    document->text = buf_span(text);
+    return utf8_is_text(document->text) ||
+           error_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", path);
+}
+
+int run_markdown(const char *path, const struct config *config, struct courier *courier,
+                 const struct run_options *options, const struct manner *manner)
+{
+    AUTO_BUF struct buf text = {.max = config_max_message(config)};
+    /* Base64 makes them a third larger, and the code needs room too. */
+    struct document document = {config, courier, options, manner,
+                                .files.max_bytes = text.max / 3 * 2};
+    struct error err = {0};
+    size_t count = 0;
+    int exit_code = prepare(&document, path, &text, &err) && check_blocks(&document, &count, &err)
+                        ? run_blocks(&document, count)
+                        : fail_usage("run", "%s", err.message);
+    shelf_free(&document.files);
+    return exit_code;
+}
