@@ -1,0 +1,230 @@
+#include "commands/session.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "audit/session_list.h"
+#include "commands/run_job.h"
+#include "commands/run_result.h"
+#include "commands/selection.h"
+#include "common/json_write.h"
+#include "common/nearest.h"
+#include "common/table.h"
+
+void session_call_free(struct session_call *session)
+{
+    courier_release(&session->remote.courier);
+    invocation_free(&session->call);
+}
+
+bool session_call_begin(struct session_call *session, int argc, char **argv,
+                        const struct session_syntax *syntax, int cancel_fd)
+{
+    struct invocation *call = &session->call;
+    if (!invocation_begin(call, argc, argv, syntax->help, syntax->flags))
+        return false;
+    struct strings given = call->operands;
+    if (given.count <= syntax->least)
+        call->exit_code =
+            fail_usage(argv[0], "name the session%s", syntax->least ? " and a file" : "");
+    else if (given.count > syntax->most + 1)
+        call->exit_code = fail_usage(argv[0], "unexpected \"%s\"", given.items[syntax->most + 1]);
+    if (call->exit_code)
+        return false;
+    session->sender.cancel_fd = cancel_fd;
+    session->remote =
+        (struct remote){courier_create(&call->config, &session->sender), given.items[0]};
+    call->operands = (struct strings){given.items + 1, given.count - 1};
+    return true;
+}
+
+static int open_main(int argc, char **argv)
+{
+    static const struct command_help help = {
+        "session open NAME [FLAGS]",
+        "Opens a session. Opening it again with the same flags does no harm.\n",
+        "  sandq session open work\n"
+        "  sandq session open web -l typescript -d zod --idle-timeout-s 600\n",
+    };
+    AUTO_SESSION_CALL struct session_call session = {0};
+    const char *language = "python";
+    struct job_flags settings = {0};
+    const struct flag flags[] = {
+        {"language", 'l', "NAME", "default: python", .text = &language},
+        SANDBOX_FLAGS(settings),
+        IDLE_FLAG(settings),
+        SENDER_FLAGS(session.sender),
+        {0},
+    };
+    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 0}, -1))
+        return session.call.exit_code;
+    struct error err = {0};
+    AUTO_BUF struct buf fields = {0};
+    if (!job_flags_encode(&settings, &fields, &err))
+        return fail_usage(argv[0], "%s", err.message);
+    return remote_open(&session.remote, language, buf_span(&fields), &err) ? 0 : fail(&err);
+}
+
+static int run_main(int argc, char **argv)
+{
+    static const struct command_help help = {
+        "session run NAME FILE [FLAGS]\n       sandq session run NAME -c CODE [FLAGS]",
+        "Runs a turn, and prints its output and then its last expression's value. Standard input,\n"
+        "Ctrl-C and the exit code are as for `sandq run`.\n",
+        "  sandq session run work -c 'total = 6 * 7'\n"
+        "  sandq session run work plot.py --save figures\n"
+        "  sandq session run work -l bash -c 'ls -l'\n",
+    };
+    AUTO_SESSION_CALL struct session_call session = {0};
+    AUTO_FD int interrupts = interrupts_open();
+    struct run_options options = {0};
+    struct manner manner = {.interrupts = interrupts};
+    const struct flag flags[] = {
+        {"language", 'l', "NAME", "the session's own, or bash", .text = &options.language},
+        PROGRAM_FLAGS(options),
+        MANNER_FLAGS(manner),
+        TURN_FLAGS(options.flags),
+        SENDER_FLAGS(session.sender),
+        {0},
+    };
+    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 1},
+                            interrupts))
+        return session.call.exit_code;
+    options.operands = session.call.operands;
+    struct error err = {0};
+    AUTO_BUF struct buf job = remote_begin(&session.remote, NULL, options.id);
+    AUTO_BUF struct buf result = {0};
+    if (!run_job_build(&options, &session.call.config, true, &job, &err))
+        return fail_usage(argv[0], "%s", err.message);
+    return run_and_show(session.remote.courier, &job, &manner, &result);
+}
+
+static int close_main(int argc, char **argv)
+{
+    static const struct command_help help = {
+        "session close NAME [FLAGS]",
+        "Ends a session, with its processes and files.\n",
+        "  sandq session close work\n",
+    };
+    AUTO_SESSION_CALL struct session_call session = {0};
+    const struct flag flags[] = {SENDER_FLAGS(session.sender), {0}};
+    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 0}, -1))
+        return session.call.exit_code;
+    struct error err = {0};
+    return remote_close(&session.remote, &err) ? 0 : fail(&err);
+}
+
+static void print_sessions_table(const struct db_rows *rows)
+{
+    static const struct table_column columns[SESSION_COLUMNS] = {
+        {.title = "TENANT"}, {.title = "NAME"},  {.title = "LANGUAGE"},
+        {.title = "STATE"},  {.title = "SINCE"}, {.title = "WORKER"},
+    };
+    struct table *table = table_begin(stdout, columns, SESSION_COLUMNS);
+    for (size_t row = 0; row < db_row_count(rows); row++)
+        for (int column = 0; column < SESSION_COLUMNS; column++)
+            table_add_span(table, db_cell(rows, row, column));
+    table_end(table);
+}
+
+static void print_sessions_json(const struct db_rows *rows)
+{
+    static const char *const names[SESSION_COLUMNS] = {"tenant", "name",  "language",
+                                                       "state",  "since", "worker"};
+    for (size_t row = 0; row < db_row_count(rows); row++) {
+        AUTO_BUF struct buf line = {.max = MIB};
+        json_open_object(&line, NULL);
+        for (int column = 0; column < SESSION_COLUMNS; column++)
+            json_put_span(&line, names[column], db_cell(rows, row, column));
+        json_close_object(&line);
+        puts(buf_text(&line));
+    }
+}
+
+static int list_main(int argc, char **argv)
+{
+    static const struct command_help help = {
+        "session list [FLAGS]",
+        "Lists the open sessions, the newest first. It needs the database alone.\n",
+        "  sandq session list\n"
+        "  sandq session list --all --tenant acme --json\n",
+    };
+    const char *tenant = NULL;
+    bool all = false;
+    bool json = false;
+    const struct flag flags[] = {
+        {"tenant", 0, "NAME", "only this tenant's", .text = &tenant},
+        {"all", 'a', NULL, "those that expired or were lost, too", .on = &all},
+        {"json", 0, NULL, "print a line of JSON for each", .on = &json},
+        {0},
+    };
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    if (call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"; `sandq session ls` lists a session's files",
+                          call.operands.items[0]);
+    struct error err = {0};
+    struct db *db = db_connect(call.config.database.url, &err);
+    AUTO_ROWS struct db_rows *rows = db ? session_list_query(db, tenant, all, &err) : NULL;
+    db_close(db);
+    if (!rows)
+        return fail(&err);
+    (json ? print_sessions_json : print_sessions_table)(rows);
+    if (db_row_count(rows) == MAX_SESSIONS_LISTED)
+        print_note("only the newest %d are shown; --tenant narrows the list", MAX_SESSIONS_LISTED);
+    return finish_output(&err) || err.code == ERR_CONFLICT ? 0 : fail(&err);
+}
+
+static const struct command subcommands[] = {
+    {"open", "start a session", open_main},
+    {"run", "run code in it", run_main},
+    {"prompt", "type code into it, or into a new one", session_prompt_main},
+    {"put", "copy a file into it", session_put_main},
+    {"get", "copy a file out of it", session_get_main},
+    {"ls", "list its files", session_ls_main},
+    {"close", "end it", close_main},
+    {"list", "list the sessions", list_main},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: sandq session COMMAND [NAME] [FLAGS]\n\n"
+          "Works in a sandbox that keeps its variables and files between turns.\n\nCommands:\n",
+          out);
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
+        fprintf(out, "  %-7s %s\n", subcommands[i].name, subcommands[i].summary);
+    fputs("\nExamples:\n"
+          "  sandq session open work && sandq session put work sales.csv\n"
+          "  sandq session run work -c 'import pandas; pandas.read_csv(\"sales.csv\").describe()'\n"
+          "  sandq session prompt --local\n",
+          out);
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_help(stdout);
+        return 0;
+    }
+    struct nearest nearest = {.given = argv[1]};
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++) {
+        if (strcmp(argv[1], subcommands[i].name) == 0) {
+            static char name[32];
+            text_format(name, sizeof name, "session %s", subcommands[i].name);
+            argv[1] = name;
+            return subcommands[i].run(argc - 1, argv + 1);
+        }
+        nearest_offer(&nearest, subcommands[i].name);
+    }
+    if (argv[1][0] == '-')
+        return fail_usage(argv[0], "name a command first, such as `sandq session list`");
+    return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
+                      nearest.name);
+}
+
+const struct command session_command = {"session", "work in a sandbox that remembers", run};

@@ -1,0 +1,225 @@
+/* `sandq session prompt`. */
+#include "commands/session.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "client/entry.h"
+#include "client/lines.h"
+#include "commands/run_result.h"
+#include "common/json.h"
+#include "common/json_write.h"
+#include "common/thread.h"
+#include "common/utf8.h"
+
+enum { TEND_MS = 1000, MAX_FILES_SHOWN = 10 };
+
+static const struct command_help help = {
+    "session prompt [NAME] [FLAGS]",
+    "Runs each entry that you type as a turn. With no NAME it opens a session, and closes it at "
+    "the\n"
+    "end. A named one stays open; it is opened first if it is not there.\n"
+    "An entry that starts with ! is for bash. A blank line ends a Python block, and two end any\n"
+    "entry. Ctrl-C interrupts a turn or drops an entry, and Ctrl-D leaves.\n",
+    "  sandq session prompt work\n"
+    "  sandq session prompt --local -l javascript\n"
+    "  rlwrap sandq session prompt --save figures\n",
+};
+
+struct prompt {
+    struct remote remote;
+    struct manner manner;
+    enum entry_syntax syntax;
+    struct span turn_fields;
+    struct buf entry;
+    bool on_terminal, over;
+    int exit_code;
+};
+
+/* Returns whether there was one. SIGTERM ends the prompt. */
+static bool take_signals(struct prompt *prompt)
+{
+    bool any = false;
+    struct signalfd_siginfo info;
+    while (fd_wait_readable(prompt->manner.interrupts, 0) &&
+           read(prompt->manner.interrupts, &info, sizeof info) == sizeof info) {
+        any = true;
+        prompt->over |= info.ssi_signo != SIGINT || !prompt->on_terminal;
+        if (prompt->over)
+            prompt->exit_code = 128 + (int)info.ssi_signo;
+    }
+    return any;
+}
+
+/* Otherwise a figure would come and go unseen. */
+static void name_files(struct span result)
+{
+    AUTO_ARENA struct arena arena = {0};
+    size_t count = 0;
+    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);)
+        if (++count <= MAX_FILES_SHOWN)
+            print_note("made %s", json_string(json_get(file.value, "path"), &arena).data ?: "");
+    if (count > MAX_FILES_SHOWN)
+        print_note("and %zu more", count - MAX_FILES_SHOWN);
+}
+
+static void run_entry(struct prompt *prompt)
+{
+    const char *code = buf_text(&prompt->entry);
+    AUTO_BUF struct buf job = remote_begin(&prompt->remote, NULL, NULL);
+    AUTO_BUF struct buf result = {0};
+    if (*code == '!')
+        json_put_text(&job, "language", "bash");
+    json_put_text(&job, "code", code + (*code == '!'));
+    job_add_fields(&job, prompt->turn_fields);
+    buf_truncate(&prompt->entry, 0);
+
+    prompt->exit_code = run_and_show(prompt->remote.courier, &job, &prompt->manner, &result);
+    take_signals(prompt);
+    if (!result.len)
+        return;
+    if (prompt->on_terminal)
+        name_files(buf_span(&result));
+    prompt->over |= remote_is_gone(buf_span(&result));
+}
+
+static bool is_ready(const struct prompt *prompt)
+{
+    const char *text = buf_text(&prompt->entry);
+    size_t len = prompt->entry.len;
+    if (prompt->on_terminal && len > 3 && strcmp(text + len - 3, "\n\n\n") == 0)
+        return true;
+    return *text == '!' ? entry_is_complete(ENTRY_SHELL, text + 1)
+                        : entry_is_complete(prompt->syntax, text);
+}
+
+static void take_line(struct prompt *prompt, struct span line)
+{
+    struct buf *entry = &prompt->entry;
+    if (line.len && line.data[line.len - 1] == '\r')
+        line.len--;
+    if (!entry->len && (span_is(line, "exit") || span_is(line, "quit"))) {
+        prompt->exit_code = prompt->on_terminal ? 0 : prompt->exit_code;
+        prompt->over = true;
+    } else if (!line.data || !utf8_is_text(line) || !buf_add_span(entry, line) ||
+               !buf_add_text(entry, "\n")) {
+        print_note("dropped an entry that is too long, or is not UTF-8 text");
+        buf_truncate(entry, 0);
+        prompt->exit_code = EXIT_NOT_RUN;
+    } else if (strspn(buf_text(entry), " \t\n") == entry->len) {
+        buf_truncate(entry, 0);
+    } else if (is_ready(prompt)) {
+        run_entry(prompt);
+    }
+}
+
+static void await_input(struct prompt *prompt, struct lines *input)
+{
+    struct pollfd fds[] = {{input->fd, POLLIN, 0}, {prompt->manner.interrupts, POLLIN, 0}};
+    if (prompt->on_terminal)
+        fputs(prompt->entry.len ? "... " : ">>> ", stderr);
+    while (poll(fds, ARRAY_LEN(fds), TEND_MS) <= 0)
+        courier_tend(prompt->remote.courier);
+    bool interrupted = take_signals(prompt);
+    if (interrupted)
+        buf_truncate(&prompt->entry, 0);
+    else
+        lines_fill(input);
+    if (prompt->on_terminal && (interrupted || input->ended))
+        fputs("\n", stderr);
+}
+
+static void converse(struct prompt *prompt)
+{
+    AUTO_LINES struct lines input = {STDIN_FILENO, .max_line = prompt->entry.max};
+    while (!prompt->over && !input.ended) {
+        await_input(prompt, &input);
+        for (struct span line; !prompt->over && lines_next(&input, &line);)
+            take_line(prompt, line);
+    }
+    if (!prompt->over && prompt->entry.len)
+        run_entry(prompt);
+    buf_free(&prompt->entry);
+}
+
+/* One that is there already keeps its own settings. */
+static bool find_or_open(const struct remote *remote, const char *language, struct span settings,
+                         struct error *err)
+{
+    AUTO_BUF struct buf job = remote_begin(remote, "session.list", NULL);
+    AUTO_BUF struct buf result = {0};
+    if (remote_ask(remote, &job, &result, err))
+        return true;
+    if (err->code != ERR_NOT_FOUND)
+        return false;
+    print_note("opening a new session named %s", remote->name);
+    return remote_open(remote, language, settings, err);
+}
+
+static int attend(struct prompt *prompt, const char *name, const char *language,
+                  struct span settings)
+{
+    char uuid[UUID_SIZE];
+    char own_name[UUID_SIZE + 8];
+    uuid_generate(uuid);
+    text_format(own_name, sizeof own_name, "prompt-%s", uuid);
+    struct remote remote = prompt->remote =
+        (struct remote){prompt->remote.courier, name ?: own_name};
+    struct error err = {0};
+    if (!(name ? find_or_open : remote_open)(&remote, language, settings, &err))
+        return fail(&err);
+    if (prompt->on_terminal)
+        print_note("!COMMAND runs in bash, and Ctrl-D leaves");
+    converse(prompt);
+    prompt->remote.name = NULL;
+    if (!name && !remote_close(&remote, &err) && err.code != ERR_NOT_FOUND)
+        return fail(&err);
+    return prompt->on_terminal && !prompt->over ? 0 : prompt->exit_code;
+}
+
+int session_prompt_main(int argc, char **argv)
+{
+    const char *language = "python";
+    struct courier_options sender = {.could_be_local = true};
+    struct job_flags settings = {0};
+    struct prompt prompt = {.on_terminal = isatty(STDIN_FILENO)};
+    const struct flag flags[] = {
+        {"language", 'l', "NAME", "the session's; default: python", .text = &language},
+        LOCAL_FLAG(sender),
+        {"save", 0, "FOLDER", "write each turn's files there", .text = &prompt.manner.save},
+        SANDBOX_FLAGS(settings),
+        IDLE_FLAG(settings),
+        SENDER_FLAGS(sender),
+        {0},
+    };
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    if (call.operands.count > 1)
+        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[1]);
+    if (call.operands.count && sender.local)
+        return fail_usage(argv[0], "a local session ends with the prompt; leave its name out");
+
+    struct error err = {0};
+    struct job_flags each_turn = {.timeout_ms = settings.timeout_ms, .policy = settings.policy};
+    AUTO_BUF struct buf for_open = {0};
+    AUTO_BUF struct buf for_turns = {0};
+    const struct language *chosen = config_find_language(&call.config, language, &err);
+    if (!chosen || !job_flags_encode(&settings, &for_open, &err) ||
+        !job_flags_encode(&each_turn, &for_turns, &err))
+        return fail_usage(argv[0], "%s", err.message);
+
+    AUTO_FD int interrupts = catch_interrupts();
+    sender.cancel_fd = prompt.manner.interrupts = interrupts;
+    AUTO_COURIER struct courier *courier = courier_create(&call.config, &sender);
+    prompt.remote.courier = courier;
+    prompt.syntax = entry_syntax_of(chosen->name);
+    prompt.turn_fields = buf_span(&for_turns);
+    prompt.entry.max = config_max_message(&call.config) / 2;
+    return attend(&prompt, call.operands.count ? call.operands.items[0] : NULL, chosen->name,
+                  buf_span(&for_open));
+}
