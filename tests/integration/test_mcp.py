@@ -1,0 +1,247 @@
+"""`sandq mcp`, with the real client packages and with messages written out."""
+
+import base64
+import json
+import re
+import subprocess
+import uuid
+from itertools import count
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from harness import ROOT, wait_until
+from harness.paths import sandq_binary
+from harness.process import Process
+from harness.venvs import venv
+
+NO_SERVERS = {"SANDQ_AMQP_URL": None, "SANDQ_DATABASE_URL": None}
+META = "io.modelcontextprotocol/"
+PNG = b"\x89PNG\r\n\x1a\n"
+FOREVER = {"code": "import time; time.sleep(500)", "timeout": 500}
+
+
+class Server(Process):
+    def __init__(self, deployment, *args, env=None):
+        self.deployment, self.agent, self.ids = deployment, uuid.uuid4().hex, count(1)
+        super().__init__(deployment, "mcp", "--agent", self.agent, *args, env=env)
+
+    def send(self, method, **fields):
+        self.write(json.dumps({"jsonrpc": "2.0", "method": method} | fields).encode() + b"\n")
+
+    def receive(self):
+        return json.loads(self.read_until(b"\n"))
+
+    def ask(self, method, **params):
+        number = next(self.ids)
+        self.send(method, id=number, params=params)
+        response = self.receive()
+        assert response["id"] == number
+        return response
+
+    def start(self, request_id, arguments):
+        self.send("tools/call", id=request_id, params={"name": "run_code", "arguments": arguments})
+
+    def call(self, tool, **arguments):
+        return self.ask("tools/call", name=tool, arguments=arguments)["result"]
+
+    def text(self, tool="run_code", fails=False, **arguments):
+        result = self.call(tool, **arguments)
+        assert result["isError"] == fails, result
+        return "\n".join(item["text"] for item in result["content"])
+
+    def wait_for_status(self, status):
+        query = "SELECT 1 FROM code_executions WHERE agent_id = %s AND op = 'run' AND status = %s"
+        wait_until(lambda: self.deployment.sql(query, [self.agent, status]), 90, status)
+
+    def sessions(self):
+        query = """SELECT name FROM sessions JOIN code_executions ON run = opened_run
+                   WHERE agent_id = %s"""
+        return [row.name for row in self.deployment.sql(query, [self.agent])]
+
+
+@pytest.fixture(scope="module")
+def server(sandq):
+    with Server(sandq) as started:
+        yield started
+
+
+@pytest.mark.parametrize(
+    ("package", "flags", "version"),
+    [("mcp==1.30.0", ["--local"], "2025-11-25"), ("mcp==2.4.1", [], "2026-07-28")],
+)
+def test_the_real_client(sandq, package, flags, version):
+    calls = [
+        ["run_code", {"code": "x = 6"}],
+        ["run_code", {"code": "x * 7", "language": "python"}],
+        ["run_code", {"code": "import matplotlib.pyplot as plt; plt.plot([1, x]); plt.show()"}],
+        ["run_code", {"code": "print('so far'); x / 0"}],
+        ["write_file", {"path": "a/é.txt", "content": "héllo"}],
+        ["read_file", {"path": "a/é.txt"}],
+    ]
+    script = Path(__file__).with_name("clients") / "call_mcp.py"
+    done = subprocess.run(
+        [venv(package) / "python", script, sandq_binary(), "mcp", *flags],
+        input=json.dumps(calls),
+        env=sandq.environment(NO_SERVERS if flags else None),
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout)
+    assert seen["version"] == version
+    schemas = {tool["name"]: tool["inputSchema"] for tool in seen["tools"]}
+    assert list(schemas) == ["run_code", "write_file", "read_file"]
+    for name, arguments in calls:
+        jsonschema.validate(arguments, schemas[name])
+    assert [each["isError"] for each in seen["results"]] == [False] * 3 + [True] + [False] * 2
+    _, value, figure, failure, _, read = (each["content"] for each in seen["results"])
+    assert (value[0]["text"], read[0]["text"]) == ("42", "héllo")
+    assert (figure[1]["type"], figure[1]["mimeType"]) == ("image", "image/png")
+    assert base64.b64decode(figure[1]["data"]).startswith(PNG)
+    assert re.match(r"so far\n.*ZeroDivisionError.*exit code 1", failure[0]["text"], re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "agreed"),
+    [(version, version) for version in ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")]
+    + [("2099-01-01", "2025-11-25")],
+)
+def test_the_handshake_agrees_on_a_version(server, wanted, agreed):
+    result = server.ask("initialize", protocolVersion=wanted, capabilities={})["result"]
+    server.send("notifications/initialized")
+    assert (result["protocolVersion"], result["capabilities"]) == (agreed, {"tools": {}})
+
+
+def test_an_unknown_version_in_a_request_gets_the_known_ones(server):
+    meta = {META + "protocolVersion": "2099-01-01", META + "clientCapabilities": {}}
+    error = server.ask("tools/list", _meta=meta)["error"]
+    assert (error["code"], error["data"]["requested"]) == (-32022, "2099-01-01")
+    assert "2026-07-28" in error["data"]["supported"]
+
+
+def test_a_batch_gets_one_answer(server):
+    call = {"name": "run_code", "arguments": {"code": "1 + 1"}}
+    batch = [
+        {"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": call},
+        {"jsonrpc": "2.0", "method": "notifications/initialized"},
+        {"jsonrpc": "2.0", "id": "b", "method": "ping"},
+    ]
+    server.write(json.dumps(batch).encode() + b"\r\n")
+    first, second = server.receive()
+    assert (first["result"]["content"][0]["text"], second["id"]) == ("2", "b")
+
+
+def test_bad_messages_are_answered_and_survived(sandq):
+    with Server(sandq, env={"SANDQ_QUEUE_MAX_MESSAGE_MB": 1}) as small:
+        for line, code in [(b"{\xff", -32700), (b"7", -32600), (b"x" * (5 << 20), -32600)]:
+            small.write(b"\n" + line + b"\n")
+            assert small.receive()["error"]["code"] == code
+        assert small.ask("prompts/list")["error"]["code"] == -32601
+        assert small.ask("tools/call", name="format_disk")["error"]["code"] == -32602
+        assert "larger than 1 MiB" in small.text(code="#" * (2 << 20), fails=True)
+        assert small.finish() == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "said"),
+    [
+        ("run_code", {}, "code: is required"),
+        ("run_code", {"code": 5}, "code: must be a string"),
+        ("run_code", {"code": "\0"}, "NUL"),
+        ("run_code", {"code": "", "lang": "js"}, "did you mean"),
+        ("run_code", {"code": "", "language": "cobol"}, "python"),
+        ("run_code", {"code": "", "timeout": 0}, "positive"),
+        ("run_code", {"code": "while 1: pass", "timeout": 0.2}, "timed out after 200 ms"),
+        ("run_code", {"code": "", "dependencies": ["--pre"]}, "dependencies"),
+        ("run_code", {"code": "import os; os._exit(3)"}, "variables are gone"),
+        ("write_file", {"path": "../x", "content": ""}, "/sandbox"),
+        ("write_file", {"path": "x"}, "content"),
+        ("write_file", {"path": "x", "content_base64": "!"}, "not base64"),
+        ("read_file", {"path": "absent.txt"}, "absent.txt"),
+        ("read_file", {"path": "x", "offset": -1}, "offset"),
+    ],
+)
+def test_the_model_is_told_what_went_wrong(server, tool, arguments, said):
+    assert said in server.text(tool, fails=True, **arguments)
+
+
+def test_languages_share_files_and_keep_their_variables(server):
+    server.text("write_file", path="n.txt", content="6")
+    server.text(language="js", code="const n = +require('fs').readFileSync('n.txt', 'utf8')")
+    server.text(language="js", code="require('fs').writeFileSync('m.txt', `${n * 7}`)")
+    assert server.text(language="bash", code="cat m.txt") == "42"
+    assert server.text("read_file", path="/sandbox/m.txt") == "42"
+
+
+def test_long_text_is_cut_or_comes_in_parts(server):
+    printed = server.text(code="t = 'a' + '€' * 20000 + 'z'; open('t', 'w').write(t); print(t)")
+    assert re.match(r"a€+\n.*cut.*\n€+z\n", printed)
+    assert len(printed.encode()) < 34000
+    first, note = (item["text"] for item in server.call("read_file", path="t")["content"])
+    rest = server.text("read_file", path="t", offset=int(re.search(r"offset (\d+)", note)[1]))
+    assert first + rest == "a" + "€" * 20000 + "z"
+
+
+def test_binary_files(server):
+    image = base64.b64encode(PNG + bytes(100000)).decode()
+    server.text("write_file", path="picture", content_base64=image)
+    assert server.call("read_file", path="picture")["content"][0]["data"] == image
+    server.text("write_file", path="not.png", content_base64="AAEC")
+    assert "neither UTF-8 text nor an image" in server.text("read_file", path="not.png")
+
+
+def test_cancelling_stops_a_running_and_a_waiting_call(server):
+    server.text(code="kept = 1")
+    server.start("running", FOREVER)
+    server.start(0, {"code": "kept = 2"})
+    server.wait_for_status("running")
+    assert server.ask("ping")["result"] == {}
+    for request_id in (0, "unknown", "running"):
+        server.send("notifications/cancelled", params={"requestId": request_id})
+    assert server.text(code="kept") == "1"
+    server.wait_for_status("cancelled")
+
+
+def test_a_session_that_ended_is_replaced(sandq):
+    with Server(sandq, "--user", "ada") as own:
+        own.text(code="x = 1; open('f', 'w').write('kept');")
+        (name,) = own.sessions()
+        assert sandq.call({"op": "session.close", "session": name})["status"] == "ok"
+        said = own.text(code="open('f').read(), 'x' in globals()")
+        assert said.startswith("('kept', False)\n[note] The earlier session had ended")
+        own.start("last", {"code": "6 * 7"})
+        code, rest = own.finish()
+        assert (code, json.loads(rest)["result"]["content"][0]["text"]) == (0, "42")
+        assert own.sessions() == []
+        query = "SELECT DISTINCT user_id FROM code_executions WHERE agent_id = %s"
+        assert sandq.sql(query, [own.agent]) == [("ada",)]
+
+
+@pytest.mark.parametrize("way", ["signal", "closed output"])
+def test_a_host_that_leaves_takes_its_session_along(sandq, way):
+    with Server(sandq) as own:
+        own.start(1, FOREVER)
+        own.wait_for_status("running")
+        own.process.terminate() if way == "signal" else own.process.stdout.close()
+        assert own.process.wait(90) == 0
+        own.wait_for_status("cancelled")
+        assert own.sessions() == []
+
+
+def test_without_a_broker_it_starts_and_says_why_calls_fail(sandq):
+    with Server(sandq, env=NO_SERVERS) as own:
+        assert len(own.ask("tools/list")["result"]["tools"]) == 3
+        assert "--local" in own.text(code="1", fails=True)
+
+
+def test_the_documented_commands_start(sandq):
+    blocks = re.findall(r"```json\n(.*?)```", (ROOT / "docs/mcp.md").read_text(), re.DOTALL)
+    assert blocks
+    for block in blocks:
+        (servers,) = json.loads(block).values()
+        ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
+        assert json.loads(sandq.cli(*servers["sandq"]["args"], input=ping).stdout)["result"] == {}

@@ -1,0 +1,40 @@
+/* One place to work in any language, made of sessions that open as they are needed.
+ *
+ * Bash and the file operations use the main language's session. Another language gets a session of
+ * its own, or a plain job if it has no kernel. Files that are written or come back from a run are
+ * carried to the others, as far as they fit in a job. Use from one thread at a time. */
+#pragma once
+
+#include "client/remote.h"
+
+struct workspace_options {
+    const struct language *language;
+    /* Checked objects, with fields for the main session, for the others, and for a plain job. */
+    struct span main_settings, side_settings, job_settings;
+};
+
+struct workspace_turn {
+    const struct language *language;
+    struct span code;
+    uint32_t timeout_ms; /* 0 for the settings' own. */
+    struct span fields;  /* A checked object of further fields, or absent. */
+};
+
+struct workspace;
+
+/* Borrows all that it is given. */
+struct workspace *workspace_create(const struct config *config, struct courier *courier,
+                                   const struct workspace_options *options);
+/* Closes its sessions, as far as it can. */
+void workspace_close(struct workspace *workspace);
+
+MUST_CHECK bool workspace_run(struct workspace *workspace, const struct workspace_turn *turn,
+                              struct buf *result, struct error *err);
+MUST_CHECK bool workspace_write(struct workspace *workspace, const char *path, struct span content,
+                                struct error *err);
+/* As remote_read. */
+MUST_CHECK bool workspace_read(struct workspace *workspace, const struct file_piece *piece,
+                               struct buf *content, uint64_t *size, struct error *err);
+
+/* Whether a session was found gone, and was replaced, since this was last asked. */
+bool workspace_take_loss(struct workspace *workspace);

@@ -1,0 +1,59 @@
+#include "gateway/mcp.h"
+
+#include "commands/job_flags.h"
+
+static const struct command_help help = {
+    "mcp [FLAGS]",
+    "Serves the Model Context Protocol on standard input and output, for an MCP host to start.\n"
+    "Its tools are run_code, write_file and read_file. They share a session, which opens with\n"
+    "the first call and closes with the connection. The flags set that session up.\n",
+    "  sandq mcp --local\n"
+    "  sandq mcp --user ada --agent desktop --memory-mb 2048 -d scipy\n",
+};
+
+static int run(int argc, char **argv)
+{
+    const char *language = "python";
+    struct courier_options sender = {.could_be_local = true};
+    struct job_flags settings = {0};
+    const struct flag flags[] = {
+        LOCAL_FLAG(sender),
+        {"language", 'l', "NAME", "the session's; default: python", .text = &language},
+        SANDBOX_FLAGS(settings),
+        IDLE_FLAG(settings),
+        SENDER_FLAGS(sender),
+        {0},
+    };
+    AUTO_INVOCATION struct invocation call = {0};
+    if (!invocation_begin(&call, argc, argv, &help, flags))
+        return call.exit_code;
+    if (call.operands.count)
+        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
+
+    /* Packages and an image suit one language, and only sessions can be idle. */
+    struct job_flags side = settings;
+    side.image = NULL;
+    side.dependencies = (struct strings){0};
+    struct job_flags plain = side;
+    plain.idle_timeout_s = NULL;
+
+    struct error err = {0};
+    AUTO_BUF struct buf for_main = {0};
+    AUTO_BUF struct buf for_side = {0};
+    AUTO_BUF struct buf for_jobs = {0};
+    const struct language *chosen = config_find_language(&call.config, language, &err);
+    if (!chosen || !job_flags_encode(&settings, &for_main, &err) ||
+        !job_flags_encode(&side, &for_side, &err) || !job_flags_encode(&plain, &for_jobs, &err))
+        return fail_usage(argv[0], "%s", err.message);
+    if (!chosen->kernel.count)
+        return fail_usage(argv[0], "%s has no sessions; leave -l out, and run_code still runs it",
+                          chosen->name);
+
+    AUTO_FD int interrupts = catch_interrupts();
+    struct workspace_options options = {chosen, buf_span(&for_main), buf_span(&for_side),
+                                        buf_span(&for_jobs)};
+    mcp_serve(&call.config, sender, &options, interrupts);
+    return 0;
+}
+
+const struct command mcp_command = {"mcp", "serve an MCP host on standard input and output", run};

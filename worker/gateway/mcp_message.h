@@ -1,0 +1,58 @@
+/* The Model Context Protocol's JSON-RPC messages, as text. Nothing here reads or writes a file. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/buf.h"
+
+enum { MCP_MAX_BATCH = 64 };
+
+enum mcp_kind {
+    MCP_IGNORE, /* A response, or a notification that asks for nothing. */
+    MCP_REFUSE,
+    MCP_CANCEL,
+    MCP_INITIALIZE,
+    MCP_DISCOVER,
+    MCP_PING,
+    MCP_LIST_TOOLS,
+    MCP_CALL_TOOL,
+};
+
+enum mcp_code {
+    MCP_PARSE_ERROR = -32700,
+    MCP_INVALID_REQUEST = -32600,
+    MCP_METHOD_NOT_FOUND = -32601,
+    MCP_INVALID_PARAMS = -32602,
+    MCP_INTERNAL_ERROR = -32603,
+    MCP_UNSUPPORTED_VERSION = -32022,
+};
+
+/* The spans are checked JSON, or absent. */
+struct mcp_message {
+    enum mcp_kind kind;
+    struct span id; /* For MCP_CANCEL, that of the request to cancel. */
+    struct span params;
+    /* What a request of the revision without a handshake names in its _meta. */
+    struct span version;
+    enum mcp_code code; /* With `reason`, for MCP_REFUSE. */
+    const char *reason;
+};
+
+struct mcp_line {
+    struct mcp_message *messages;
+    size_t count; /* 0 for a blank line. */
+    bool is_batch;
+};
+
+/* Takes any bytes. The result points into `text` and the arena. */
+struct mcp_line mcp_parse(struct span text, struct arena *arena);
+bool mcp_same_id(struct span left, struct span right);
+
+/* Each adds a whole response. */
+void mcp_write_error(const struct mcp_message *request, enum mcp_code code, const char *reason,
+                     struct buf *out);
+/* For MCP_INITIALIZE and MCP_DISCOVER. */
+void mcp_write_greeting(const struct mcp_message *request, struct buf *out);
+
+/* Between these two, add the result's own members. */
+void mcp_begin_result(const struct mcp_message *request, struct buf *out);
+void mcp_end_result(struct buf *out);
