@@ -5,7 +5,9 @@ BUILD_PACKAGES=(build-essential pkg-config librabbitmq-dev libcurl4-openssl-dev 
     libpq-dev libconfig-dev libcmocka-dev libssl-dev libmicrohttpd-dev libarchive-dev)
 IMAGE_PACKAGES=(mmdebstrap curl ca-certificates)
 TEST_PACKAGES=(python3-pytest python3-pika python3-psycopg2 docker-registry busybox-static
-    musl-tools python3-venv python3-jsonschema)
+    musl-tools python3-venv python3-jsonschema
+    amqp-tools curl jq ruby-bunny php-cli php-amqplib golang-go
+    golang-github-rabbitmq-amqp091-go-dev)
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
 
