@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(build-essential pkg-config librabbitmq-dev libcurl4-openssl-dev libcjson-dev
     libpq-dev libconfig-dev libcmocka-dev libssl-dev libmicrohttpd-dev libarchive-dev)
 IMAGE_PACKAGES=(mmdebstrap curl ca-certificates)
-TEST_PACKAGES=(python3-pytest python3-pika python3-psycopg2 docker-registry busybox-static
+TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2 docker-registry busybox-static
     musl-tools python3-venv python3-jsonschema
     amqp-tools curl jq ruby-bunny php-cli php-amqplib golang-go
     golang-github-rabbitmq-amqp091-go-dev)

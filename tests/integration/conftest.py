@@ -1,14 +1,20 @@
 """Fixtures of the integration tests. A missing service fails a test; nothing is skipped."""
 
+import os
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from harness import Deployment, Services
+from harness.services import enter_stack
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of scripts/test unless it is given --slow")
+    stacks, lane = os.environ.get("SANDQ_TEST_STACKS"), os.environ.get("PYTEST_XDIST_WORKER")
+    if stacks and lane:
+        enter_stack(Path(stacks, lane))
 
 
 @pytest.fixture(scope="session")

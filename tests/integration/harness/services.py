@@ -1,8 +1,10 @@
 """The broker and the database that tests run against."""
 
 import os
+import shlex
 import subprocess
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pika
@@ -16,6 +18,13 @@ def required(name: str) -> str:
     value = os.environ.get(name)
     assert value, f'{name} is not set: run scripts/dev services; eval "$(scripts/dev env)"'
     return value
+
+
+def enter_stack(folder: Path) -> None:
+    """Point this process's environment at the stack in that folder."""
+    os.environ["SANDQ_DEV_DIR"] = str(folder)
+    exports = subprocess.check_output([ROOT / "scripts/dev", "env"], text=True, timeout=60)
+    os.environ.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
 
 
 def connect_broker(url: str) -> pika.BlockingConnection:
