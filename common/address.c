@@ -14,14 +14,24 @@ static bool parse_number(const char *digits, unsigned long max, unsigned long *n
     return isdigit((unsigned char)*digits) && !*end && *number <= max;
 }
 
-static bool is_host(const char *host, bool bracketed)
+/* Respells it too, since an IPv6 address has many spellings and hosts are compared as text. */
+static bool normalise_ipv6(char host[HOST_SIZE])
 {
-    if (bracketed)
-        return inet_pton(AF_INET6, host, &(struct in6_addr){0}) == 1;
-    const char *name = starts_with(host, "*.") ? host + 2 : host;
-    return strcmp(host, "*") == 0 ||
-           (*name && *name != '.' && !strstr(name, "..") &&
-            !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")]);
+    struct in6_addr address;
+    return inet_pton(AF_INET6, host, &address) == 1 &&
+           inet_ntop(AF_INET6, &address, host, HOST_SIZE);
+}
+
+/* Takes a last dot off. */
+static bool normalise_name(char *host)
+{
+    char *name = starts_with(host, "*.") ? host + 2 : host;
+    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.");
+    if (len == 0 || name[len] || *name == '.' || strstr(name, ".."))
+        return strcmp(host, "*") == 0;
+    if (name[len - 1] == '.')
+        name[len - 1] = '\0';
+    return true;
 }
 
 bool host_pattern_parse(const char *text, struct host_pattern *pattern, struct error *err)
@@ -31,12 +41,11 @@ bool host_pattern_parse(const char *text, struct host_pattern *pattern, struct e
     size_t len = strcspn(host, bracketed ? "]" : ":");
     const char *rest = host + len + (bracketed && host[len]);
     bool ok = len < HOST_SIZE && (!bracketed || host[len]);
-    len -= len > 1 && host[len - 1] == '.';
     *pattern = (struct host_pattern){0};
     for (size_t i = 0; ok && i < len; i++)
         pattern->host[i] = (char)tolower((unsigned char)host[i]);
     unsigned long port = 0;
-    ok = ok && is_host(pattern->host, bracketed) &&
+    ok = ok && (bracketed ? normalise_ipv6 : normalise_name)(pattern->host) &&
          (!*rest || (*rest == ':' && parse_number(rest + 1, UINT16_MAX, &port) && port > 0));
     pattern->port = (uint16_t)port;
     return ok || error_set(err, ERR_INVALID,
@@ -116,12 +125,15 @@ bool address_is_permitted(const struct in6_addr *address, struct strings named_r
 {
     /* Of IPv6, only global unicast is public, less the ranges that wrap an IPv4 address. */
     static const char *const public[] = {"0.0.0.0/0", "2000::/3"};
-    static const char *const special[] = {
-        "0.0.0.0/8",      "10.0.0.0/8",    "100.64.0.0/10",   "127.0.0.0/8",
-        "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",    "192.0.2.0/24",
-        "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24",
-        "224.0.0.0/3",    "2001::/23",     "2001:db8::/32",   "2002::/16",
-    };
+    static const char *const special[] =
+        {
+            "0.0.0.0/8",      "10.0.0.0/8",    "100.64.0.0/10",   "127.0.0.0/8",
+            "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",    "192.0.2.0/24",
+            "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24",
+            "224.0.0.0/3",    "2001::/23",     "2001:db8::/32",   "2002::/16",
+            "192.88.99.0/24", "3fff::/20",     "168.63.129.16", /* Public in form, but on Azure it
+                                                                   is the machine's own host. */
+        };
     return in_any(address, named_ranges.items, named_ranges.count) ||
            (in_any(address, public, ARRAY_LEN(public)) &&
             !in_any(address, special, ARRAY_LEN(special)));

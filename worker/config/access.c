@@ -79,7 +79,19 @@ static bool is_taken_place(const char *mount)
     for (size_t i = 0; i < ARRAY_LEN(taken); i++)
         if (span_is(top, taken[i]))
             return true;
-    return top.len == 1 || span_is(top, "/.") || strstr(mount, "/..");
+    /* A link to /run, in most images. */
+    return starts_with(mount, "/var/run") && (!mount[8] || mount[8] == '/');
+}
+
+/* One spelling for each place, so that places can be compared. */
+static bool is_plain_path(const char *path)
+{
+    for (size_t len; *path == '/'; path += 1 + len) {
+        len = strcspn(path + 1, "/");
+        if (len <= 2 && strspn(path + 1, ".") == len)
+            return false;
+    }
+    return !*path;
 }
 
 static bool check_volume(const struct config *config, const void *row, struct error *err)
@@ -90,10 +102,10 @@ static bool check_volume(const struct config *config, const void *row, struct er
         return error_set(err, ERR_INVALID, "needs one of `volume` and `folder`");
     if (is_set(volume->folder) && *volume->folder != '/')
         return error_set(err, ERR_INVALID, "`folder` must be an absolute path");
-    if (!volume->mount || *volume->mount != '/' || is_taken_place(volume->mount))
+    if (!is_set(volume->mount) || !is_plain_path(volume->mount) || is_taken_place(volume->mount))
         return error_set(err, ERR_INVALID,
-                         "needs a `mount` that is absolute and outside the sandbox's own places, "
-                         "such as \"/data\"");
+                         "needs a `mount` such as \"/data\": absolute, with no last slash, and "
+                         "outside the sandbox's own places");
     return true;
 }
 
@@ -109,6 +121,9 @@ static bool check_names(struct strings names, const struct rows *rows, const cha
 static bool check_tenant(const struct config *config, const void *row, struct error *err)
 {
     const struct tenant *tenant = row;
+    const struct tenant *first = access_find_tenant(config, tenant->id ?: tenant->name);
+    if (first != tenant)
+        return error_set(err, ERR_INVALID, "is the same tenant as tenants.%s", first->name);
     bool has_grants = tenant->hosts.count || tenant->secrets.count || tenant->volumes.count ||
                       tenant->images.count || tenant->open_network || tenant->gpus;
     if (has_grants && !config->access.require_user_id &&

@@ -4,6 +4,9 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+/* What a frame counts for in transit besides its bytes, so that tiny ones are bounded too. */
+enum { FRAME_COST = 256 };
+
 static size_t place_of(const struct tunnel *tunnel, uint32_t id)
 {
     size_t place = 0;
@@ -48,51 +51,8 @@ bool frame_is_for_tunnel(const struct frame *frame)
     return frame->type >= FRAME_TUNNEL_OPEN && frame->type <= FRAME_TUNNEL_CLOSE;
 }
 
-void tunnel_take(struct tunnel *tunnel, struct frame *frame)
-{
-    struct tunnel_note note = {0};
-    if (!frame_take_struct(frame, &note, sizeof note) || note.id == 0 ||
-        place_of(tunnel, note.id) == TUNNEL_CHANNELS)
-        return;
-    struct channel *channel = &tunnel->channels[place_of(tunnel, note.id)];
-    if (frame->type == FRAME_TUNNEL_ACK) {
-        channel->unacknowledged -= MIN(note.bytes, channel->unacknowledged);
-    } else if (frame->type == FRAME_TUNNEL_END) {
-        channel->peer_ended = true;
-        settle(channel);
-    } else if (frame->type != FRAME_TUNNEL_DATA ||
-               !buf_add_span(&channel->inbound, frame->payload)) {
-        close_channel(channel);
-    }
-}
-
-void tunnel_watch(const struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS])
-{
-    for (size_t i = 0; i < TUNNEL_CHANNELS; i++) {
-        const struct channel *channel = &tunnel->channels[i];
-        bool reads = !channel->read_ended && channel->unacknowledged < TUNNEL_WINDOW;
-        short events = (short)((reads ? POLLIN : 0) | (channel->inbound.len ? POLLOUT : 0));
-        watched[i] = (struct pollfd){channel->id && events ? channel->fd : -1, events, 0};
-    }
-}
-
-static void read_channel(const struct tunnel *tunnel, struct channel *channel)
-{
-    char bytes[TUNNEL_WINDOW];
-    struct tunnel_note note = {.id = channel->id};
-    ssize_t got = recv(channel->fd, bytes, TUNNEL_WINDOW - channel->unacknowledged, MSG_DONTWAIT);
-    if (got > 0) {
-        channel->unacknowledged += (size_t)got;
-        tunnel->send(tunnel->context, FRAME_TUNNEL_DATA, SPAN_OF_STRUCT(note),
-                     (struct span){bytes, (size_t)got});
-    } else if (got == 0 || errno != EAGAIN) {
-        channel->read_ended = true;
-        tunnel_send_note(tunnel, FRAME_TUNNEL_END, note);
-    }
-}
-
 /* A socket that takes no more may still have its last words to read, such as a refusal. */
-static void write_channel(const struct tunnel *tunnel, struct channel *channel)
+static void write_channel(struct channel *channel)
 {
     struct buf *inbound = &channel->inbound;
     ssize_t sent = send(channel->fd, inbound->data, inbound->len, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -101,25 +61,108 @@ static void write_channel(const struct tunnel *tunnel, struct channel *channel)
     channel->write_failed |= sent < 0;
     size_t done = sent < 0 ? inbound->len : (size_t)sent;
     buf_drop_front(inbound, done);
-    tunnel_send_note(tunnel, FRAME_TUNNEL_ACK, (struct tunnel_note){channel->id, (uint32_t)done});
+    channel->to_acknowledge += done;
+}
+
+static void take_for_channel(struct channel *channel, const struct frame *frame, size_t bytes)
+{
+    if (frame->type == FRAME_TUNNEL_ACK) {
+        channel->unacknowledged -= MIN(bytes, channel->unacknowledged);
+    } else if (frame->type == FRAME_TUNNEL_END) {
+        channel->peer_ended = true;
+        settle(channel);
+    } else if (frame->type == FRAME_TUNNEL_DATA &&
+               buf_add_span(&channel->inbound, frame->payload)) {
+        write_channel(channel);
+    } else {
+        close_channel(channel);
+    }
+}
+
+void tunnel_take(struct tunnel *tunnel, struct frame *frame)
+{
+    struct tunnel_note note = {0};
+    if (!frame_take_struct(frame, &note, sizeof note))
+        return;
+    if (frame->type == FRAME_TUNNEL_DATA)
+        tunnel->arrived += frame->payload.len + FRAME_COST;
+    size_t place = place_of(tunnel, note.id);
+    if (note.id && place < TUNNEL_CHANNELS)
+        take_for_channel(&tunnel->channels[place], frame, note.bytes);
+    else if (!note.id && frame->type == FRAME_TUNNEL_ACK)
+        tunnel->in_transit -= MIN(note.bytes, tunnel->in_transit);
+}
+
+/* A quarter at a time: a sender never waits for less. */
+static void acknowledge(const struct tunnel *tunnel, uint32_t id, size_t *bytes, size_t window)
+{
+    if (*bytes < window / 4)
+        return;
+    tunnel_send_note(tunnel, FRAME_TUNNEL_ACK, (struct tunnel_note){id, (uint32_t)*bytes});
+    *bytes = 0;
+}
+
+static void report(const struct tunnel *tunnel, struct channel *channel)
+{
+    if (channel->write_failed && channel->read_ended) {
+        tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, (struct tunnel_note){.id = channel->id});
+        close_channel(channel);
+    } else {
+        acknowledge(tunnel, channel->id, &channel->to_acknowledge, TUNNEL_WINDOW);
+    }
+}
+
+static size_t room_to_read(const struct tunnel *tunnel, const struct channel *channel)
+{
+    if (channel->read_ended || tunnel->in_transit >= TUNNEL_TRANSIT)
+        return 0;
+    return MIN(TUNNEL_WINDOW - channel->unacknowledged, TUNNEL_TRANSIT - tunnel->in_transit);
+}
+
+void tunnel_watch(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS])
+{
+    acknowledge(tunnel, 0, &tunnel->arrived, TUNNEL_TRANSIT);
+    for (size_t i = 0; i < TUNNEL_CHANNELS; i++) {
+        struct channel *channel = &tunnel->channels[i];
+        if (channel->id)
+            report(tunnel, channel);
+        short events = (short)((room_to_read(tunnel, channel) ? POLLIN : 0) |
+                               (channel->inbound.len ? POLLOUT : 0));
+        watched[i] = (struct pollfd){channel->id && events ? channel->fd : -1, events, 0};
+    }
+}
+
+static void read_channel(struct tunnel *tunnel, struct channel *channel)
+{
+    char bytes[TUNNEL_WINDOW];
+    struct tunnel_note note = {.id = channel->id};
+    ssize_t got = recv(channel->fd, bytes, room_to_read(tunnel, channel), MSG_DONTWAIT);
+    if (got > 0) {
+        channel->unacknowledged += (size_t)got;
+        tunnel->in_transit += (size_t)got + FRAME_COST;
+        tunnel->send(tunnel->context, FRAME_TUNNEL_DATA, SPAN_OF_STRUCT(note),
+                     (struct span){bytes, (size_t)got});
+    } else if (got == 0 || errno != EAGAIN) {
+        channel->read_ended = true;
+        tunnel_send_note(tunnel, FRAME_TUNNEL_END, note);
+    }
 }
 
 void tunnel_serve(struct tunnel *tunnel, const struct pollfd watched[TUNNEL_CHANNELS])
 {
-    for (size_t i = 0; i < TUNNEL_CHANNELS; i++) {
-        struct channel *channel = &tunnel->channels[i];
-        if (!watched[i].revents || !channel->id)
+    size_t first = tunnel->last_read + 1;
+    for (size_t i = first; i < first + TUNNEL_CHANNELS; i++) {
+        size_t place = i % TUNNEL_CHANNELS;
+        struct channel *channel = &tunnel->channels[place];
+        if (!watched[place].revents || !channel->id)
             continue;
-        if (watched[i].events & POLLIN)
+        if (room_to_read(tunnel, channel)) {
             read_channel(tunnel, channel);
-        if (channel->inbound.len)
-            write_channel(tunnel, channel);
-        if (channel->write_failed && channel->read_ended) {
-            tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, (struct tunnel_note){.id = channel->id});
-            close_channel(channel);
-        } else {
-            settle(channel);
+            tunnel->last_read = place;
         }
+        if (channel->inbound.len)
+            write_channel(channel);
+        settle(channel);
     }
 }
 
@@ -128,4 +171,5 @@ void tunnel_close_all(struct tunnel *tunnel)
     for (size_t i = 0; i < TUNNEL_CHANNELS; i++)
         if (tunnel->channels[i].id)
             close_channel(&tunnel->channels[i]);
+    tunnel->in_transit = tunnel->arrived = 0;
 }

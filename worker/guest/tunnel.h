@@ -6,19 +6,22 @@
 
 #include "guest/frame.h"
 
-enum { TUNNEL_CHANNELS = 32, TUNNEL_WINDOW = 64 * 1024 };
+enum { TUNNEL_CHANNELS = 128, TUNNEL_WINDOW = 64 * 1024 };
+/* For all connections together, and less than the engine's pipes hold. Both ends block when they
+ * write, so with more on its way in each direction, each would wait for the other to read. */
+enum { TUNNEL_TRANSIT = 128 * 1024 };
 
 /* Starts each tunnel frame. */
 struct tunnel_note {
     uint32_t id;
-    uint32_t bytes; /* For FRAME_TUNNEL_ACK. */
+    uint32_t bytes; /* For FRAME_TUNNEL_ACK. With the id 0, they have left TUNNEL_TRANSIT. */
 };
 
 struct channel {
     uint32_t id; /* 0 if it is free. */
     int fd;
     struct buf inbound;
-    size_t unacknowledged;
+    size_t unacknowledged, to_acknowledge;
     bool read_ended, peer_ended, write_failed;
 };
 
@@ -27,6 +30,8 @@ struct tunnel {
     void (*send)(void *context, enum frame_type type, struct span head, struct span rest);
     void *context;
     struct channel channels[TUNNEL_CHANNELS];
+    size_t in_transit, arrived;
+    size_t last_read; /* Connections take turns. */
 };
 
 bool tunnel_has_room(const struct tunnel *tunnel);
@@ -38,8 +43,9 @@ bool frame_is_for_tunnel(const struct frame *frame);
 /* For any tunnel frame but OPEN. It sends nothing, and ignores connections that have ended. */
 void tunnel_take(struct tunnel *tunnel, struct frame *frame);
 
-/* Says what to poll, and acts on what the poll found. */
-void tunnel_watch(const struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS]);
+/* The first sends the acknowledgements that are due, and says what to poll. The second acts on
+ * what the poll found. */
+void tunnel_watch(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS]);
 void tunnel_serve(struct tunnel *tunnel, const struct pollfd watched[TUNNEL_CHANNELS]);
 
 /* Sends nothing: both ends do this when a job is over. */

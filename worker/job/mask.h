@@ -14,5 +14,8 @@ void masker_add(struct masker *masker, struct span bytes, bool last, struct buf 
 void masker_free(struct masker *masker);
 size_t mask_room(const struct masker *masker, size_t len);
 
+/* Returns the same span if there is nothing to mask. */
+struct span mask_text(struct strings secrets, struct span text, struct arena *arena);
+
 /* All but the streams: data, the exception, the value, and files with their paths. */
 void mask_reports(struct strings secrets, struct execution *execution);

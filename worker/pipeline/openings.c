@@ -31,6 +31,23 @@ static void grant_network(struct passage *passage, const struct tenant *tenant)
     passage->spec.proxied = job->network == NETWORK_ALLOW_LIST;
 }
 
+/* A tenant may be granted two for one place, such as a read-only and a writable view. */
+static void check_mounts(struct passage *passage)
+{
+    const struct rows *rows = &passage->config->volumes;
+    for (size_t i = 0; i < rows->count; i++) {
+        for (size_t j = 0; j < i && !passage->obstacle.error_code; j++) {
+            const struct shared_volume *one = rows->items[j];
+            const struct shared_volume *other = rows->items[i];
+            if (passage->spec.volumes >> i & passage->spec.volumes >> j & 1 &&
+                strcmp(one->mount, other->mount) == 0)
+                result_fail(&passage->obstacle, STATUS_INVALID, "invalid_job",
+                            "volumes: \"%s\" and \"%s\" are both mounted at %s; name one of them",
+                            one->name, other->name, one->mount);
+        }
+    }
+}
+
 void openings_grant(struct passage *passage)
 {
     const struct job *job = passage->job;
@@ -46,16 +63,20 @@ void openings_grant(struct passage *passage)
         const struct shared_volume *volume = passage->config->volumes.items[i];
         passage->spec.volumes |= (uint64_t)strings_have(job->volumes, volume->name) << i;
     }
+    check_mounts(passage);
     passage->spec.gpus = tenant->gpus;
 }
 
 bool step_fetch_secrets(struct passage *passage)
 {
-    return secrets_fetch(passage->config, passage->job->secrets, &passage->secrets, &passage->arena,
-                         passage->err) ||
-           passage_refuse(passage, STATUS_SYSTEM_ERROR, "secret_unavailable",
-                          "%s. The job did not run; send it again, or tell the operator",
-                          passage->err->message);
+    if (!secrets_fetch(passage->config, passage->job->secrets, &passage->secrets, &passage->arena,
+                       passage->err))
+        return passage_refuse(passage, STATUS_SYSTEM_ERROR, "secret_unavailable",
+                              "%s. The job did not run; send it again, or tell the operator",
+                              passage->err->message);
+    /* Already here, since a compiler can read a volume even if the program never runs. */
+    openings_describe(passage);
+    return true;
 }
 
 static void put_network(struct buf *out, const struct job *job)

@@ -75,7 +75,9 @@ static bool run_command(struct strings command, uint32_t timeout_ms, struct buf 
                                             WEXITSTATUS(status) ?: 128 + WTERMSIG(status));
     kill(-pid, SIGKILL);
     waitpid(pid, NULL, 0);
-    return error_set(err, ERR_SYSTEM, "its command took too long, or printed too much");
+    if (value->overflowed)
+        return error_set(err, ERR_SYSTEM, "its command printed over %d bytes", MAX_SECRET_BYTES);
+    return error_set(err, ERR_SYSTEM, "its command took longer than access.secret_timeout_ms");
 }
 
 static bool fetch(const struct config *config, const struct secret *secret, struct buf *value,
@@ -85,15 +87,27 @@ static bool fetch(const struct config *config, const struct secret *secret, stru
     if (is_set(secret->vault))
         return vault_read(&config->vault, secret, timeout_ms, value, err);
     if (is_set(secret->env)) {
-        buf_add_text(value, getenv(secret->env) ?: "");
-        return true;
+        const char *text = getenv(secret->env);
+        buf_add_text(value, text ?: "");
+        return text || error_set(err, ERR_SYSTEM, "its variable is not set for the worker");
     }
     bool ok = is_set(secret->file) ? buf_read_file(value, secret->file) ||
                                          error_set(err, ERR_SYSTEM, "cannot read its file: %m")
                                    : run_command(secret->command, timeout_ms, value, err);
-    while (value->len && strchr("\r\n", value->data[value->len - 1]))
+    while (value->len && memchr("\r\n", value->data[value->len - 1], 2))
         buf_truncate(value, value->len - 1);
     return ok;
+}
+
+static bool check_value(const struct buf *value, size_t total, struct error *err)
+{
+    if (value->overflowed || total > MAX_BYTES_IN_ALL)
+        return error_set(err, ERR_SYSTEM, "a secret may have %d bytes, and a job's secrets %d",
+                         MAX_SECRET_BYTES, MAX_BYTES_IN_ALL);
+    if (value->len == 0)
+        return error_set(err, ERR_SYSTEM, "it is empty");
+    return utf8_is_text(buf_span(value)) ||
+           error_set(err, ERR_SYSTEM, "it is not UTF-8 text; store it as base64");
 }
 
 static void add_secret(struct secrets *secrets, const char *variable, struct span value,
@@ -124,9 +138,7 @@ bool secrets_fetch(const struct config *config, struct strings names, struct sec
         AUTO_BUF struct buf value = {.max = MAX_SECRET_BYTES};
         bool ok = fetch(config, secret, &value, err);
         total += value.len;
-        if (ok && (!value.len || total > MAX_BYTES_IN_ALL || !utf8_is_text(buf_span(&value))))
-            ok = error_set(err, ERR_SYSTEM, "it is empty, too long, or not text");
-        if (!ok)
+        if (!ok || !check_value(&value, total, err))
             return error_wrap(err, "cannot fetch the secret \"%s\"", secret->name);
         add_secret(secrets, secret->variable ?: secret->name, buf_span(&value), arena);
     }

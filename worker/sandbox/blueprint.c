@@ -30,13 +30,18 @@ static void add_place(struct places *places, const char *path, uint32_t size_mb,
                 MAX(size_mb * INODES_PER_MB, (uint32_t)LEAST_INODES));
 }
 
+static bool is_same_place(const char *declared, const char *place)
+{
+    size_t len = strlen(declared);
+    while (len > 1 && declared[len - 1] == '/')
+        len--;
+    return span_is((struct span){declared, len}, place);
+}
+
 static bool has_place(const struct places *places, const char *path)
 {
-    size_t len = strlen(path);
-    while (len > 1 && path[len - 1] == '/')
-        len--;
     for (size_t i = 0; i < places->count; i++)
-        if (span_is((struct span){path, len}, places->items[i].path))
+        if (is_same_place(path, places->items[i].path))
             return true;
     return false;
 }
@@ -50,7 +55,18 @@ static bool is_inside_a_place(const struct places *places, size_t count, const c
     return false;
 }
 
-static bool plan_places(struct places *places, const struct sandbox_spec *spec, struct error *err)
+static bool is_granted_mount(const struct rows *rows, uint64_t granted, const char *path)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct shared_volume *volume = rows->items[i];
+        if (granted >> i & 1 && is_same_place(path, volume->mount))
+            return true;
+    }
+    return false;
+}
+
+static bool plan_places(struct places *places, const struct config *config,
+                        const struct sandbox_spec *spec, struct error *err)
 {
     char for_builder[48];
     text_format(for_builder, sizeof for_builder, "exec,mode=0775,gid=%d", BUILD_USER);
@@ -65,7 +81,7 @@ static bool plan_places(struct places *places, const struct sandbox_spec *spec, 
     for (const char *path = spec->image.volumes; *path; path += strlen(path) + 1) {
         if (places->count == MAX_TMPFS)
             return error_set(err, ERR_SYSTEM, "the image declares too many volumes");
-        if (has_place(places, path))
+        if (has_place(places, path) || is_granted_mount(&config->volumes, spec->volumes, path))
             continue;
         if (is_inside_a_place(places, writable, path))
             return error_set(err, ERR_SYSTEM,
@@ -162,7 +178,8 @@ bool blueprint_create_container(const struct engine *engine, const char *name,
     struct places places = {0};
     struct mounts mounts = {0};
     struct environment env = {0};
-    if (!plan_places(&places, spec, err) || !plan_mounts(&mounts, engine, spec, err))
+    if (!plan_places(&places, engine->config, spec, err) ||
+        !plan_mounts(&mounts, engine, spec, err))
         return false;
     plan_environment(&env, spec);
     struct container_spec container = {

@@ -104,6 +104,18 @@ static bool follow_once(struct exchange *exchange, struct error *err)
     return true;
 }
 
+/* Between a session's turns nothing is carried. A program must hear that a server has hung up
+ * before it picks that connection for its next request. A TLS goodbye takes a round of its own. */
+static void catch_up(struct tunnel *tunnel)
+{
+    for (int round = 0; round < 2; round++) {
+        struct pollfd watched[TUNNEL_CHANNELS];
+        tunnel_watch(tunnel, watched);
+        poll(watched, TUNNEL_CHANNELS, 0);
+        tunnel_serve(tunnel, watched);
+    }
+}
+
 bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
                   const struct run_order *order, struct execution *execution, uint64_t *flags,
                   struct error *err)
@@ -119,6 +131,10 @@ bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
         .offset = order->offset,
         .length = order->length,
     };
+    if (order->gate) {
+        gate_hide(order->gate, order->secret_values);
+        catch_up(sandbox_tunnel(box));
+    }
     sandbox_send(box, FRAME_RUN, SPAN_OF_STRUCT(request), fields);
     sandbox_flush(box);
 

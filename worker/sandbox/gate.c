@@ -1,9 +1,8 @@
 #include "sandbox/gate.h"
 
-#include <errno.h>
+#include <ctype.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,17 +11,21 @@
 #include "common/clock.h"
 #include "common/json_write.h"
 #include "common/thread.h"
+#include "guest/tunnel.h"
+#include "job/mask.h"
 #include "sandbox/proxy_request.h"
+#include "sandbox/pump.h"
 
-enum { MAX_THREADS_EACH = 64, MAX_THREADS_IN_ALL = 1024 };
+enum { MAX_THREADS_EACH = 2 * TUNNEL_CHANNELS, MAX_THREADS_IN_ALL = 4096 };
 enum { HEAD_TIMEOUT_MS = 60000, CONNECT_TIMEOUT_MS = 10000, RECORD_BYTES = 16 * 1024 };
-enum { REACHED, REFUSED, RECORDS };
+enum { REACHED, REFUSED, UNREACHABLE, RECORDS };
 
 struct gate {
     struct strings allowed_hosts, private_addresses;
     struct arena arena;
     _Atomic int users;
     pthread_mutex_t mutex;
+    struct strings secrets;      /* In lower case, as hosts are. */
     struct buf records[RECORDS]; /* JSON strings, with commas between them. */
 };
 
@@ -44,9 +47,9 @@ static struct strings copy_texts(struct strings texts, struct arena *arena)
 struct gate *gate_create(struct strings allowed_hosts, struct strings private_addresses)
 {
     struct gate *gate = must_alloc(sizeof *gate);
-    *gate = (struct gate){.users = 1,
-                          .mutex = PTHREAD_MUTEX_INITIALIZER,
-                          .records = {{.max = RECORD_BYTES}, {.max = RECORD_BYTES}}};
+    *gate = (struct gate){.users = 1, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    for (int i = 0; i < RECORDS; i++)
+        gate->records[i].max = RECORD_BYTES;
     gate->allowed_hosts = copy_texts(allowed_hosts, &gate->arena);
     gate->private_addresses = copy_texts(private_addresses, &gate->arena);
     return gate;
@@ -62,30 +65,45 @@ void gate_release(struct gate *gate)
     free(gate);
 }
 
-/* A parsed host needs no escapes. */
+void gate_hide(struct gate *gate, struct strings secrets)
+{
+    HOLD(&gate->mutex);
+    if (gate->secrets.count || !secrets.count)
+        return;
+    gate->secrets = copy_texts(secrets, &gate->arena);
+    for (size_t i = 0; i < secrets.count; i++)
+        for (char *letter = (char *)gate->secrets.items[i]; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+}
+
 static void record(struct gate *gate, int which, const struct host_pattern *target)
 {
-    char entry[HOST_SIZE + 16];
-    bool ipv6 = strchr(target->host, ':');
-    text_format(entry, sizeof entry, "\"%s%s%s:%u\"", ipv6 ? "[" : "", target->host,
-                ipv6 ? "]" : "", target->port);
+    char place[HOST_SIZE + 16];
+    text_format(place, sizeof place, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u", target->host,
+                target->port);
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf entry = {.max = 4 * KIB};
     HOLD(&gate->mutex);
+    json_put_span(&entry, NULL, mask_text(gate->secrets, span_of(place), &arena));
     struct buf *list = &gate->records[which];
-    if (!strstr(buf_text(list), entry))
-        buf_printf(list, "%s%s", list->len ? "," : "", entry);
+    if (!strstr(buf_text(list), buf_text(&entry)))
+        buf_printf(list, "%s%s", list->len ? "," : "", buf_text(&entry));
 }
 
 void gate_take_record(struct gate *gate, struct buf *out)
 {
+    static const char *const names[RECORDS] = {"reached", "refused", "unreachable"};
+    bool more = false;
     HOLD(&gate->mutex);
-    if (gate->records[REACHED].overflowed || gate->records[REFUSED].overflowed)
-        json_put_bool(out, "more_hosts", true);
     for (int i = 0; i < RECORDS; i++) {
-        json_open_array(out, i == REACHED ? "reached" : "refused");
+        more |= gate->records[i].overflowed;
+        json_open_array(out, names[i]);
         buf_add_span(out, buf_span(&gate->records[i]));
         json_close_array(out);
         buf_free(&gate->records[i]);
     }
+    if (more)
+        json_put_bool(out, "more_hosts", true);
 }
 
 static struct in6_addr address_of(const struct addrinfo *found)
@@ -120,7 +138,8 @@ static int reach(const struct gate *gate, const struct host_pattern *target, str
                          &found))
         error_format(err, ERR_NOT_FOUND, "has no address");
     else
-        error_format(err, ERR_INVALID, "has only private addresses, which are not permitted");
+        error_format(err, ERR_INVALID,
+                     "has only private addresses, which access.private_addresses does not name");
     int fd = -1;
     for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next) {
         struct in6_addr address = address_of(each);
@@ -151,56 +170,6 @@ static size_t read_head(int client, struct buf *bytes)
     }
 }
 
-/* One direction of a connection. */
-struct flow {
-    int from, to;
-    struct buf *bytes;
-    bool ended;
-};
-
-static bool advance(struct flow *flow)
-{
-    struct buf *bytes = flow->bytes;
-    if (!flow->ended && bytes->len == 0) {
-        ssize_t got =
-            recv(flow->from, buf_reserve(bytes, MAX_PROXY_HEAD), MAX_PROXY_HEAD, MSG_DONTWAIT);
-        flow->ended = got == 0 || (got < 0 && errno != EAGAIN);
-        buf_commit(bytes, got > 0 ? (size_t)got : 0);
-        if (flow->ended)
-            shutdown(flow->to, SHUT_WR);
-    }
-    ssize_t sent =
-        bytes->len ? send(flow->to, bytes->data, bytes->len, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
-    buf_drop_front(bytes, sent > 0 ? (size_t)sent : 0);
-    return sent >= 0 || errno == EAGAIN;
-}
-
-static short interest(const struct flow *from_it, const struct flow *to_it)
-{
-    return (short)((!from_it->ended && !from_it->bytes->len ? POLLIN : 0) |
-                   (to_it->bytes->len ? POLLOUT : 0));
-}
-
-/* Ends with the job at the latest, when the client's socket is closed. */
-static void pump(struct flow up, struct flow down)
-{
-    while (advance(&down) && !(up.ended && down.ended)) {
-        /* A server that has stopped reading may still have an answer to give. */
-        if (!advance(&up)) {
-            up.ended = true;
-            buf_truncate(up.bytes, 0);
-        }
-        short for_server = interest(&down, &up);
-        struct pollfd watched[] = {{up.from, interest(&up, &down), 0},
-                                   {for_server ? down.from : -1, for_server, 0}};
-        if ((up.ended && down.ended) || poll(watched, 2, -1) < 0)
-            return;
-        /* The client has gone, and nothing more of what it sent can be passed on. */
-        if (watched[0].revents & (POLLHUP | POLLERR) && !(watched[0].events & POLLIN))
-            return;
-    }
-}
-
 static void refuse(int client, const char *status, const struct error *why)
 {
     AUTO_BUF struct buf answer = {.max = 4 * KIB};
@@ -215,7 +184,6 @@ static void serve(struct gate *gate, int client)
 {
     AUTO_BUF struct buf received = {.max = MAX_PROXY_HEAD};
     AUTO_BUF struct buf up = {.max = (size_t)2 * MAX_PROXY_HEAD};
-    AUTO_BUF struct buf down = {.max = (size_t)2 * MAX_PROXY_HEAD};
     struct proxy_request request;
     struct error err = {0};
     size_t head_len = read_head(client, &received);
@@ -224,16 +192,14 @@ static void serve(struct gate *gate, int client)
         return;
     }
     AUTO_FD int server = reach(gate, &request.target, &err);
-    if (server >= 0 || err.code == ERR_INVALID)
-        record(gate, server >= 0 ? REACHED : REFUSED, &request.target);
+    int outcome = server >= 0 ? REACHED : err.code == ERR_INVALID ? REFUSED : UNREACHABLE;
+    record(gate, outcome, &request.target);
     if (server < 0) {
-        refuse(client, err.code == ERR_INVALID ? "403 Forbidden" : "502 Bad Gateway", &err);
+        refuse(client, outcome == REFUSED ? "403 Forbidden" : "502 Bad Gateway", &err);
         return;
     }
-    if (request.is_connect)
-        buf_add_text(&down, "HTTP/1.1 200 Connection established\r\n\r\n");
     buf_add(&up, received.data + head_len, received.len - head_len);
-    pump((struct flow){client, server, &up, false}, (struct flow){server, client, &down, false});
+    pump(client, server, buf_span(&up), request.is_connect);
 }
 
 static void *visit_thread(void *argument)

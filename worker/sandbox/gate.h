@@ -11,8 +11,11 @@ struct gate *gate_create(struct strings allowed_hosts, struct strings private_ad
 /* Accepts NULL. Threads that are still resolving a name free it when they end. */
 void gate_release(struct gate *gate);
 
+/* Keeps these out of the record. Only the first call that has any counts. */
+void gate_hide(struct gate *gate, struct strings secrets);
+
 /* A socket on which it serves one client until either side closes, or -1 if it has too many. */
 int gate_connect(struct gate *gate);
 
-/* Adds "reached" and "refused" to an open JSON object, and starts both lists anew. */
+/* Adds "reached", "refused" and "unreachable" to an open JSON object, and starts them anew. */
 void gate_take_record(struct gate *gate, struct buf *out);

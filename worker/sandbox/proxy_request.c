@@ -48,21 +48,22 @@ static bool read_target(struct span authority, struct proxy_request *request, st
 {
     char text[HOST_SIZE + 8];
     if (!text_format(text, sizeof text, "%.*s", (int)authority.len, authority.data) ||
-        strlen(text) != authority.len || strchr(text, '*') ||
-        !host_pattern_parse(text, &request->target, err))
+        strchr(text, '*') || !host_pattern_parse(text, &request->target, err))
         return error_set(err, ERR_INVALID, "the request names no valid host");
     request->target.port = request->target.port ?: request->is_connect ? 443 : 80;
     return true;
 }
 
-/* Host is replaced, so that a server for many names serves the one that was allowed. */
-static void add_headers(struct buf *onward, struct span headers, struct span authority)
+/* Host is left out of a request, and written anew, so that a server for many names serves the one
+ * that was allowed. */
+static void add_headers(struct buf *out, struct span headers, bool of_request)
 {
-    buf_printf(onward, "Host: %.*s\r\nConnection: close\r\n", (int)authority.len, authority.data);
+    buf_add_text(out, "Connection: close\r\n");
     for (struct span line; (line = take_until(&headers, "\r\n")).len;)
-        if (!begins(line, "host:") && !begins(line, "connection:") && !begins(line, "proxy-"))
-            buf_add(onward, line.data, line.len + 2);
-    buf_add_text(onward, "\r\n");
+        if (!begins(line, "connection:") && !begins(line, "keep-alive:") &&
+            !begins(line, "proxy-") && !(of_request && begins(line, "host:")))
+            buf_add(out, line.data, line.len + 2);
+    buf_add_text(out, "\r\n");
 }
 
 bool proxy_request_parse(struct span head, struct proxy_request *request, struct buf *onward,
@@ -73,7 +74,10 @@ bool proxy_request_parse(struct span head, struct proxy_request *request, struct
     struct span method = take_until(&version, " ");
     struct span target = take_until(&version, " ");
     if (!method.len || !target.len || !begins(version, "HTTP/1."))
-        return error_set(err, ERR_INVALID, "this is an HTTP proxy, and that was no HTTP request");
+        return error_set(
+            err, ERR_INVALID,
+            "this is an HTTP proxy, and that was no HTTP request with a head of at most %d bytes",
+            MAX_PROXY_HEAD);
     if (!plain)
         return error_set(err, ERR_INVALID,
                          "the request has a control character, or a header that is not "
@@ -94,6 +98,49 @@ bool proxy_request_parse(struct span head, struct proxy_request *request, struct
         return false;
     buf_printf(onward, "%.*s %s%.*s %.*s\r\n", (int)method.len, method.data,
                *path == '/' ? "" : "/", (int)(end - path), path, (int)version.len, version.data);
-    add_headers(onward, head, authority);
+    buf_printf(onward, "Host: %.*s\r\n", (int)authority.len, authority.data);
+    add_headers(onward, head, true);
     return true;
+}
+
+/* Returns false if the text holds no whole head yet. */
+static bool pass_head_on(struct proxy_answer *answer, struct buf *out)
+{
+    struct span rest = buf_span(&answer->held);
+    struct span head = take_until(&rest, "\r\n\r\n");
+    if (!head.data)
+        return false;
+    head.len += 4;
+    struct span headers = head;
+    struct span status = take_until(&headers, "\r\n");
+    struct span code = status;
+    take_until(&code, " ");
+    /* An interim answer, such as "100 Continue", has the real one after it. */
+    answer->past_head = !begins(code, "1") || begins(code, "101");
+    if (begins(status, "HTTP/1.") && !begins(code, "1") && are_plain_headers(headers)) {
+        buf_add(out, status.data, status.len + 2);
+        add_headers(out, headers, false);
+    } else {
+        buf_add_span(out, head);
+    }
+    buf_drop_front(&answer->held, head.len);
+    return true;
+}
+
+void proxy_answer_add(struct proxy_answer *answer, struct span piece, struct buf *out)
+{
+    struct buf *held = &answer->held;
+    if (answer->past_head) {
+        buf_add_span(out, piece);
+        return;
+    }
+    held->max = MAX(held->max, held->len + piece.len);
+    buf_add_span(held, piece);
+    while (!answer->past_head && pass_head_on(answer, out))
+        continue;
+    answer->past_head |= piece.len == 0 || held->len > MAX_PROXY_HEAD;
+    if (answer->past_head) {
+        buf_add_span(out, buf_span(held));
+        buf_free(held);
+    }
 }

@@ -6,7 +6,7 @@
 
 #include "guest/layout.h"
 
-enum { BACKLOG = 256 };
+enum { BACKLOG = 1024 };
 
 static void send_at_once(void *link, enum frame_type type, struct span head, struct span rest)
 {
@@ -27,12 +27,12 @@ bool proxy_listen(struct proxy *proxy, struct link *link, struct error *err)
     return true;
 }
 
-size_t proxy_watch(const struct proxy *proxy, struct pollfd watched[PROXY_WATCHED])
+size_t proxy_watch(struct proxy *proxy, struct pollfd watched[PROXY_WATCHED])
 {
     if (proxy->listener < 0)
         return 0;
-    watched[0] = (struct pollfd){tunnel_has_room(&proxy->tunnel) ? proxy->listener : -1, POLLIN, 0};
     tunnel_watch(&proxy->tunnel, watched + 1);
+    watched[0] = (struct pollfd){tunnel_has_room(&proxy->tunnel) ? proxy->listener : -1, POLLIN, 0};
     return PROXY_WATCHED;
 }
 

@@ -15,7 +15,7 @@ enum { PROXY_WATCHED = TUNNEL_CHANNELS + 1 };
 
 MUST_CHECK bool proxy_listen(struct proxy *proxy, struct link *link, struct error *err);
 /* Says what to poll, and returns how many entries that took. */
-size_t proxy_watch(const struct proxy *proxy, struct pollfd watched[PROXY_WATCHED]);
+size_t proxy_watch(struct proxy *proxy, struct pollfd watched[PROXY_WATCHED]);
 void proxy_serve(struct proxy *proxy, const struct pollfd watched[PROXY_WATCHED]);
 /* Drops every connection, also those that were never accepted. */
 void proxy_reset(struct proxy *proxy);

@@ -10,6 +10,9 @@ const tls = require("node:tls");
 const proxy = new URL(process.env.HTTP_PROXY ?? "http://127.0.0.1:3128");
 const direct = (process.env.NO_PROXY ?? "").split(",");
 
+const plainAgent = new http.Agent();
+plainAgent.createConnection = net.createConnection;
+
 /** @param {string} host @param {number} port @param {(error: Error | null, socket?: net.Socket) => void} done */
 function reach(host, port, done) {
   if (direct.includes(host)) {
@@ -19,7 +22,7 @@ function reach(host, port, done) {
   }
   const path = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
   http
-    .request({ host: proxy.hostname, port: proxy.port, method: "CONNECT", path, agent: new http.Agent() })
+    .request({ host: proxy.hostname, port: proxy.port, method: "CONNECT", path, agent: plainAgent })
     .once("error", done)
     .once("connect", (answer, socket) => {
       if (answer.statusCode === 200) return done(null, socket);
@@ -42,8 +45,14 @@ function connect(secure, options, done) {
   });
 }
 
-http.globalAgent.createConnection = (options, done) => connect(false, options, done);
-https.globalAgent.createConnection = (options, done) => connect(true, options, done);
+// On the prototypes, since libraries make agents of their own.
+for (const { Agent } of [http, https]) {
+  const original = Agent.prototype.createConnection;
+  Agent.prototype.createConnection = function (options, done) {
+    if (options.socketPath || direct.includes(options.host)) return original.call(this, options, done);
+    return connect(Agent === https.Agent, options, done);
+  };
+}
 
 // Node exports no way to set fetch's dispatcher, but keeps it here once its classes are loaded.
 const dispatcher = Symbol.for("undici.globalDispatcher.1");
