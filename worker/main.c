@@ -7,21 +7,9 @@
 #include "common/version.h"
 
 static const struct command *const commands[] = {
-    &run_command,
-    &worker_command,
-    &batch_command,
-    &session_command,
-    &cancel_command,
-    &audit_command,
-    &replay_command,
-    &status_command,
-    &cache_command,
-    &gateway_command,
-    &mcp_command,
-    &tools_command,
-    &images_command,
-    &migrate_command,
-    &doctor_command,
+    &run_command,   &worker_command, &batch_command,  &session_command, &cancel_command,
+    &audit_command, &replay_command, &status_command, &cache_command,   &gateway_command,
+    &mcp_command,   &tools_command,  &images_command, &migrate_command, &doctor_command,
 };
 
 static void print_help(FILE *out)
@@ -31,11 +19,12 @@ static void print_help(FILE *out)
           "Commands:\n",
           out);
     for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-        if (commands[i]) fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExamples:\n"
           "  sandq run --local -l python -c 'print(6*7)'\n"
           "  sandq worker --concurrency 8\n"
-          "  sandq run --help\n",
+          "  sandq run --help\n"
+          "  sandq --version\n",
           out);
 }
 
@@ -43,7 +32,7 @@ static int dispatch(int argc, char **argv)
 {
     struct nearest nearest = {.given = argv[0]};
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-        if (!commands[i]) continue;
+
         if (strcmp(commands[i]->name, argv[0]) == 0)
             return commands[i]->run(argc, argv);
         nearest_offer(&nearest, commands[i]->name);

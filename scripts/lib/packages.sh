@@ -4,8 +4,8 @@
 BUILD_PACKAGES=(build-essential pkg-config librabbitmq-dev libcurl4-openssl-dev libcjson-dev
     libpq-dev libconfig-dev libcmocka-dev libssl-dev libmicrohttpd-dev libarchive-dev)
 IMAGE_PACKAGES=(mmdebstrap curl ca-certificates)
-TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2 docker-registry busybox-static
-    musl-tools python3-venv python3-jsonschema
+TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2 python3-venv
+    python3-jsonschema python3-yaml docker-registry busybox-static musl-tools git groff-base systemd
     amqp-tools curl jq ruby-bunny php-cli php-amqplib golang-go
     golang-github-rabbitmq-amqp091-go-dev)
 
@@ -27,6 +27,12 @@ server_packages() {
     [[ -n $(postgres_bin) ]] || echo postgresql
 }
 
+# Debian's compose clashes with the plugin that comes with Docker's own packages.
+test_packages() {
+    printf '%s\n' "${TEST_PACKAGES[@]}"
+    docker compose version &>/dev/null || echo docker-compose
+}
+
 # install_groups build|images|servers|test...
 install_groups() {
     local group packages=()
@@ -35,7 +41,7 @@ install_groups() {
         build) packages+=("${BUILD_PACKAGES[@]}") ;;
         images) packages+=("${IMAGE_PACKAGES[@]}") ;;
         servers) mapfile -t -O "${#packages[@]}" packages < <(server_packages) ;;
-        test) packages+=("${TEST_PACKAGES[@]}") ;;
+        test) mapfile -t -O "${#packages[@]}" packages < <(test_packages) ;;
         *) die "no package group '$group'; there are build, images, servers and test" ;;
         esac
     done

@@ -36,7 +36,8 @@ static bool check_url(const char *url, struct error *err)
     return parsed || error_set(err, ERR_INVALID,
                                "%s: set SANDQ_DATABASE_URL or database.url to "
                                "postgresql://user:password@host/name (for a private one: "
-                               "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`)",
+                               "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`; otherwise "
+                               "see docs/install.md)",
                                *url ? "the database's address is malformed" : "no database is set");
 }
 

@@ -178,11 +178,12 @@ struct broker *broker_connect(const struct config *config, const char *role, str
     AUTO_FREE char *urls = must_strdup(config->amqp.url);
     size_t count = parse_addresses(urls, addresses);
     if (count == 0)
-        error_format(err, ERR_INVALID,
-                     "%s: set SANDQ_AMQP_URL or amqp.url to amqp://user:password@host:5672, with "
-                     "no query and with %%-escapes in the password (for a private broker: "
-                     "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`)",
-                     *config->amqp.url ? "the broker's address is malformed" : "no broker is set");
+        error_format(
+            err, ERR_INVALID,
+            "%s: set SANDQ_AMQP_URL or amqp.url to amqp://user:password@host:5672, with "
+            "no query and with %%-escapes in the password (for a private broker: "
+            "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`; otherwise see docs/install.md)",
+            *config->amqp.url ? "the broker's address is malformed" : "no broker is set");
     for (size_t i = 0, first = preferred; i < count; i++) {
         struct broker *broker = connect_to(config, &addresses[(first + i) % count], role, err);
         if (broker) {

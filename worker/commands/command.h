@@ -54,5 +54,6 @@ int fail_usage(const char *command, const char *format, ...) PRINTF(2, 3);
 /* Blocks SIGINT and SIGTERM, and returns a signalfd for them. Call before starting threads. */
 int catch_interrupts(void);
 
-extern const struct command worker_command, run_command, migrate_command, doctor_command;
-extern const struct command batch_command __attribute__((weak)), session_command __attribute__((weak)), cancel_command __attribute__((weak)), audit_command __attribute__((weak)), replay_command __attribute__((weak)), status_command __attribute__((weak)), cache_command __attribute__((weak)), gateway_command __attribute__((weak)), mcp_command __attribute__((weak)), tools_command __attribute__((weak)), images_command __attribute__((weak));
+extern const struct command run_command, worker_command, batch_command, session_command,
+    cancel_command, audit_command, replay_command, status_command, cache_command, gateway_command,
+    mcp_command, tools_command, images_command, migrate_command, doctor_command;
