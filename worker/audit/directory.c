@@ -8,12 +8,50 @@ static bool execute(struct db_pool *db, const struct db_statement *statement, st
     return rows;
 }
 
+static bool ask(struct db_pool *db, const struct db_statement *statement, bool *yes,
+                struct error *err)
+{
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, statement, err);
+    *yes = rows && span_is(db_cell(rows, 0, 0), "true");
+    return rows;
+}
+
+bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
+                   struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT EXISTS (SELECT FROM sessions"
+        " WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND state = 'open')::text",
+        DB_VALUES(db_text(key.tenant), db_text(key.name), db_int(run)),
+        .prepared = true,
+    };
+    return ask(db, &statement, has, err);
+}
+
+bool directory_host_is_gone(struct db_pool *db, const char *worker, bool *gone, struct error *err)
+{
+    struct db_statement statement = {"SELECT session_host_is_gone($1)::text",
+                                     DB_VALUES(db_text(worker))};
+    return ask(db, &statement, gone, err);
+}
+
+bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves, struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT (NOT session_host_is_gone($1) AND"
+        " NOT EXISTS (SELECT FROM workers WHERE name = $1 AND state = 'draining'))::text",
+        DB_VALUES(db_text(worker)),
+        .prepared = true,
+    };
+    return ask(db, &statement, serves, err);
+}
+
 bool directory_find(struct db_pool *db, struct session_key key, struct whereabouts *found,
                     struct error *err)
 {
     struct db_statement statement = {
         "WITH lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
-        " WHERE tenant = $1 AND name = $2 AND state = 'open' AND worker_is_gone(worker)"
+        " WHERE tenant = $1 AND name = $2 AND state = 'open' AND session_host_is_gone(worker)"
         " RETURNING state) "
         "SELECT coalesce((SELECT state FROM lost), state), worker FROM sessions "
         "WHERE tenant = $1 AND name = $2",
@@ -65,14 +103,25 @@ bool directory_offer(struct db_pool *db, const char *worker, const char *queue_p
                      uint32_t capacity, struct error *err)
 {
     struct db_statement statement = {
-        "WITH lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
-        "              WHERE state = 'open' AND worker_is_gone(worker)),"
-        " old AS (DELETE FROM sessions WHERE state <> 'open' AND changed_at < now() - interval '7 "
-        "days'),"
-        " gone AS (DELETE FROM session_hosts WHERE worker <> $1 AND worker_is_gone(worker)) "
-        "INSERT INTO session_hosts VALUES ($1, $2, $3) "
-        "ON CONFLICT (worker) DO UPDATE SET capacity = $3 WHERE session_hosts.capacity <> $3",
+        "INSERT INTO session_hosts AS host VALUES ($1, $2, $3) "
+        "ON CONFLICT (worker) DO UPDATE SET capacity = $3, missed_at = NULL "
+        "WHERE host.capacity <> $3 OR host.missed_at IS NOT NULL",
         DB_VALUES(db_text(worker), db_text(queue_prefix), db_int(capacity)),
+    };
+    return execute(db, &statement, err);
+}
+
+bool directory_clear_up(struct db_pool *db, const char *worker, struct error *err)
+{
+    struct db_statement statement = {
+        "WITH gone AS MATERIALIZED (SELECT worker FROM session_hosts"
+        "  WHERE worker <> $1 AND session_host_is_gone(worker)),"
+        " lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
+        "  WHERE state = 'open' AND worker IN (TABLE gone)),"
+        " old AS (DELETE FROM sessions"
+        "  WHERE state <> 'open' AND changed_at < now() - interval '7 days') "
+        "DELETE FROM session_hosts WHERE worker IN (TABLE gone)",
+        DB_VALUES(db_text(worker)),
     };
     return execute(db, &statement, err);
 }

@@ -16,6 +16,15 @@ struct whereabouts {
     char worker[WORKER_NAME_SIZE];
 };
 
+/* Whether the session that this run opened still counts as open. */
+MUST_CHECK bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
+                              struct error *err);
+/* Gone: its lock has been free for some seconds. Serves: neither gone nor draining. */
+MUST_CHECK bool directory_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
+                                       struct error *err);
+MUST_CHECK bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves,
+                                      struct error *err);
+
 /* Notes a session as lost if its worker is gone. */
 MUST_CHECK bool directory_find(struct db_pool *db, struct session_key key,
                                struct whereabouts *found, struct error *err);
@@ -27,7 +36,9 @@ MUST_CHECK bool directory_open(struct db_pool *db, struct session_key key, const
 MUST_CHECK bool directory_end(struct db_pool *db, struct session_key key, int64_t run,
                               enum session_state state, struct error *err);
 
-/* Says how many sessions this worker will hold, and forgets what has long been gone. */
+/* Notes the sessions of other workers that are gone as lost, and forgets what ended long ago. */
+MUST_CHECK bool directory_clear_up(struct db_pool *db, const char *worker, struct error *err);
+/* Says that this worker is there, and how many sessions it will hold. */
 MUST_CHECK bool directory_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
                                 uint32_t capacity, struct error *err);
 /* A living worker, other than this one, that has room. Its name is empty if there is none. */

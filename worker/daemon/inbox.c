@@ -1,6 +1,7 @@
 #include "daemon/inbox.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -210,6 +211,20 @@ struct task *inbox_answer_for_peer(struct inbox *inbox, int64_t serial, struct b
         return NULL;
     adopt_answer(task);
     return task;
+}
+
+bool inbox_has_copy(struct inbox *inbox, const struct message *message)
+{
+    const struct correlation_id *wanted = &message->correlation_id;
+    HOLD(&inbox->mutex);
+    const struct task *task = NULL;
+    TAILQ_FOREACH (task, &inbox->tasks, link) {
+        const struct correlation_id *own = &task->message.correlation_id;
+        if (task->from_peer && strcmp(task->message.reply_to, message->reply_to) == 0 &&
+            own->len == wanted->len && memcmp(own->bytes, wanted->bytes, own->len) == 0)
+            return true;
+    }
+    return false;
 }
 
 void inbox_visit(struct inbox *inbox, int64_t serial, void (*visit)(struct task *, void *),

@@ -65,6 +65,8 @@ void inbox_finish(struct inbox *inbox, struct task *task);
 bool inbox_await_peer(struct inbox *inbox, struct task *task, bool waits);
 /* Takes the answer over. Returns the task if the caller is to reply for it. */
 struct task *inbox_answer_for_peer(struct inbox *inbox, int64_t serial, struct buf *answer);
+/* Whether a peer's step that it has yet to answer is a copy of this message. */
+bool inbox_has_copy(struct inbox *inbox, const struct message *message);
 /* Calls `visit`, which must not block, if the task is there and has not been answered. */
 void inbox_visit(struct inbox *inbox, int64_t serial, void (*visit)(struct task *, void *),
                  void *context);

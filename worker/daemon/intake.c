@@ -77,8 +77,6 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
         return;
     struct task *task = must_alloc(sizeof *task);
     *task = (struct task){
-        .lane = from_peer ? LANE_JOBS : (enum lane)(event->consumer[0] - '0'),
-        .from_peer = from_peer,
         .message = event->message,
         .connection = intake->connection,
         .tag = event->tag,
@@ -89,14 +87,16 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
         .message_size = task->message.size,
         .message_id = task->message.message_id,
         .sender = task->message.user_id,
-        .vouched_tenant =
-            from_peer ? relay_vouched_tenant(intake->worker, intake->broker, &task->message) : NULL,
         .replies_to_own_queue = topology_owns_queue(config, task->message.reply_to),
         .redeliveries = task->message.redeliveries,
         .serial = ++intake->serial,
         .deadline_ms = clock_ms() + (int64_t)config->worker.delivery_timeout_s * 1000,
         .cancel_fd = bell_create(),
     };
+    if (from_peer)
+        relay_adopt(intake->worker, intake->broker, task);
+    else
+        task->lane = (enum lane)(event->consumer[0] - '0');
     inbox_add(intake->worker->inbox, task);
 }
 

@@ -18,8 +18,11 @@ static bool is_leftover(struct worker *worker, const char *container, const char
     bool gone = false;
     if (strcmp(owner, NOT_A_WORKER) == 0)
         return false;
+    bool of_session = strstr(container, SESSION_CONTAINER_PREFIX) == container;
     if (strcmp(owner, worker->name) != 0)
-        return presence_is_gone(worker->pipeline.db, owner, &gone, &err) && gone;
+        return (of_session ? directory_host_is_gone : presence_is_gone)(worker->pipeline.db, owner,
+                                                                        &gone, &err) &&
+               gone;
     /* One of this worker's own, which it could not remove while the engine was away. */
     return !roster_has(container) && !volumes_is_filling(worker->pipeline.runner.engine.volumes);
 }

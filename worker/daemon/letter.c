@@ -75,6 +75,8 @@ struct letter *letter_for_peer(const struct task *task, const char *reply_to)
     text_format(to->reply_to, sizeof to->reply_to, "%s", reply_to);
     text_format(to->serial.bytes, sizeof to->serial.bytes, "%lld", (long long)ticket->serial);
     to->serial.len = (uint8_t)strlen(to->serial.bytes);
+    if (task->lane == LANE_BULK)
+        to->serial.bytes[to->serial.len++] = BULK_MARK;
     to->serial.present = true;
     return letter;
 }

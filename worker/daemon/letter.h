@@ -24,6 +24,9 @@ enum letter_kind {
     LETTER_FOR_PEER, /* A session's step, for the worker that holds the session. */
 };
 
+/* A peer gets the task's serial as the correlation id, and this after it for the bulk lane. */
+enum { BULK_MARK = 'b' };
+
 struct forwarding {
     char worker[NAME_SIZE], tenant[NAME_SIZE], id[NAME_SIZE], reply_to[NAME_SIZE];
     struct correlation_id serial;

@@ -6,18 +6,25 @@
 
 #include "broker/topology.h"
 #include "common/clock.h"
+#include "common/log.h"
 #include "common/thread.h"
 #include "common/utf8.h"
 #include "daemon/letter.h"
 #include "daemon/outbox.h"
 
 /* The copy is lost if the other worker's connection breaks, so it is sent again now and then. */
-enum { FIRST_RESEND_MS = 5000 };
+enum { FIRST_RESEND_MS = 5000, SLOWEST_RESEND_MS = 20000 };
 
 static void copy_own_address(struct worker *worker, char address[NAME_SIZE])
 {
     HOLD(&worker->peer_queue_mutex);
     memcpy(address, worker->peer_queue, NAME_SIZE);
+}
+
+void relay_await(struct worker *worker, struct task *task, bool waits)
+{
+    if (inbox_await_peer(worker->inbox, task, waits))
+        outbox_post(worker->outbox, task, false);
 }
 
 void relay_forward(struct worker *worker, struct task *task)
@@ -29,14 +36,14 @@ void relay_forward(struct worker *worker, struct task *task)
         char address[NAME_SIZE];
         copy_own_address(worker, address);
         memcpy(relayed->peer, task->ticket.peer, sizeof relayed->peer);
-        relayed->pause_ms = is_first ? FIRST_RESEND_MS : 2 * relayed->pause_ms;
+        relayed->pause_ms =
+            is_first ? FIRST_RESEND_MS : MIN(2 * relayed->pause_ms, SLOWEST_RESEND_MS);
         relayed->again_ms = now_ms + relayed->pause_ms;
         relayed->sent = true;
         outbox_post_letter(worker->outbox, letter_for_peer(task, address));
     }
     /* Most steps are back so soon that making room for another job would cost more. */
-    if (inbox_await_peer(worker->inbox, task, !is_first))
-        outbox_post(worker->outbox, task, false);
+    relay_await(worker, task, !is_first);
 }
 
 bool relay_listen(struct worker *worker, struct broker *broker, const char *consumer,
@@ -63,10 +70,8 @@ static void pass_output_on(struct task *task, void *context)
     outbox_post_output(output->outbox, task, output->body);
 }
 
-bool relay_receive(struct worker *worker, struct message *message)
+static void pass_reply_on(struct worker *worker, struct message *message)
 {
-    if (strcmp(message->routing_key, worker->name) == 0)
-        return true;
     char digits[24];
     text_format(digits, sizeof digits, "%.*s", message->correlation_id.len,
                 message->correlation_id.bytes);
@@ -79,15 +84,33 @@ bool relay_receive(struct worker *worker, struct message *message)
         if (task)
             outbox_post(worker->outbox, task, false);
     }
+}
+
+bool relay_receive(struct worker *worker, struct message *message)
+{
+    if (strcmp(message->routing_key, worker->name) != 0)
+        pass_reply_on(worker, message);
+    else if (!inbox_has_copy(worker->inbox, message))
+        return true;
     buf_free(&message->body);
     return false;
 }
 
-const char *relay_vouched_tenant(const struct worker *worker, const struct broker *broker,
-                                 const struct message *message)
+void relay_adopt(const struct worker *worker, const struct broker *broker, struct task *task)
 {
     const struct access_config *access = &worker->config->access;
+    const struct message *message = &task->message;
+    const struct correlation_id *serial = &message->correlation_id;
+    task->from_peer = true;
+    task->lane = memchr(serial->bytes, BULK_MARK, serial->len) ? LANE_BULK : LANE_JOBS;
     bool trusted = !access->require_user_id || strcmp(message->user_id, broker_user(broker)) == 0 ||
                    access_trusts(access, message->user_id);
-    return trusted && *message->type && utf8_is_text(span_of(message->type)) ? message->type : NULL;
+    if (trusted && *message->type && utf8_is_text(span_of(message->type))) {
+        task->ticket.vouched_tenant = message->type;
+        return;
+    }
+    log_warn("the broker user \"%s\" passed on a session's step; if that is a worker, add it to "
+             "access.trusted_senders",
+             message->user_id);
+    task->ticket.sender = ""; /* Or the step would act for a tenant of the sender's name. */
 }

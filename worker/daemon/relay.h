@@ -8,12 +8,13 @@
 
 /* For a slot whose task belongs with ticket.peer. Gives the task back to the inbox. */
 void relay_forward(struct worker *worker, struct task *task);
+/* The same, without sending, for one that has been forwarded before. */
+void relay_await(struct worker *worker, struct task *task, bool waits);
 
 /* For the intake: makes the queue on which other workers reach this one, and consumes from it. */
 MUST_CHECK bool relay_listen(struct worker *worker, struct broker *broker, const char *consumer,
                              struct error *err);
 /* Whether a message of that queue is a step to serve. If not, it has been dealt with and freed. */
 bool relay_receive(struct worker *worker, struct message *message);
-/* The tenant that the sending worker has verified for such a step, or NULL if it is not trusted. */
-const char *relay_vouched_tenant(const struct worker *worker, const struct broker *broker,
-                                 const struct message *message);
+/* Gives the task of such a step the lane and the tenant that it had at the sending worker. */
+void relay_adopt(const struct worker *worker, const struct broker *broker, struct task *task);

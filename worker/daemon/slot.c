@@ -38,7 +38,10 @@ static void serve(struct worker *worker, struct task *task)
     if (verdict == VERDICT_NO_ENGINE || verdict == VERDICT_NO_DATABASE)
         inbox_set_outage(worker->inbox, verdict == VERDICT_NO_ENGINE ? OUTAGE_ENGINE : OUTAGE_AUDIT,
                          &err);
-    inbox_put_back(worker->inbox, task, verdict == VERDICT_WAIT);
+    if (task->relayed.sent)
+        relay_await(worker, task, verdict == VERDICT_WAIT);
+    else
+        inbox_put_back(worker->inbox, task, verdict == VERDICT_WAIT);
 }
 
 void *slot_thread(void *argument)

@@ -92,6 +92,8 @@ static void give_sessions_grace(struct worker *worker, int signal_fd)
 static void drain(struct worker *worker, int signal_fd)
 {
     give_sessions_grace(worker, signal_fd);
+    /* Or their steps would wait at other workers for as long as this one's jobs run. */
+    sessions_stop_serving(worker->pipeline.runner.sessions);
     inbox_drain(worker->inbox);
     log_info("draining: %zu jobs are running; signal again to hand them back",
              inbox_census(worker->inbox).running);

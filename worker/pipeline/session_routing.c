@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/thread.h"
 #include "pipeline/passage.h"
 
-/* After the claim, so that a step that has run gets its stored result whatever has happened since.
- */
+/* It counts after the claim, so that a step that has run gets its stored result regardless. */
 #define obstruct(passage, ...) (result_fail(&(passage)->obstacle, __VA_ARGS__), true)
 
 static bool wait_or_give_up(struct passage *passage, enum verdict verdict)
@@ -29,8 +29,14 @@ static bool is_in_doubt(struct passage *passage)
 
 static bool forward(struct passage *passage, const char *worker)
 {
-    text_format(passage->ticket->peer, sizeof passage->ticket->peer, "%s", worker);
-    return is_in_doubt(passage) || wait_or_give_up(passage, VERDICT_FORWARD);
+    struct ticket *ticket = passage->ticket;
+    if (is_in_doubt(passage) || wait_or_give_up(passage, VERDICT_FORWARD))
+        return true;
+    text_format(ticket->peer, sizeof ticket->peer, "%s", worker);
+    /* The end of this pass gives up a claim that was kept, which the peer would wait for. */
+    passage->run = ticket->kept_run;
+    ticket->kept_run = 0;
+    return false;
 }
 
 static bool report_gone(struct passage *passage, enum session_state state)
@@ -56,8 +62,10 @@ static bool find_room(struct passage *passage)
     char host[WORKER_NAME_SIZE] = "";
     if (sessions_have_room(pipeline->runner.sessions))
         return true;
-    if (pipeline->db && !directory_find_host(pipeline->db, passage->result.worker,
-                                             passage->config->queue.prefix, host, passage->err))
+    /* The offer first, or two workers that have just begun to stop would each pass to the other. */
+    if (pipeline->db && !(sessions_offer(pipeline->runner.sessions, passage->err) &&
+                          directory_find_host(pipeline->db, passage->result.worker,
+                                              passage->config->queue.prefix, host, passage->err)))
         return passage_defer(passage, VERDICT_NO_DATABASE);
     return *host ? forward(passage, host)
                  : obstruct(passage, STATUS_REJECTED, "too_many_sessions",
@@ -81,28 +89,63 @@ static void inherit(struct job *job, const struct session *session)
     job->image = session->image_name ? arena_copy(&job->arena, span_of(session->image_name)) : NULL;
 }
 
-bool step_find_session(struct passage *passage)
+static bool serve_here(struct passage *passage)
 {
-    struct pipeline *pipeline = passage->pipeline;
     struct job *job = &passage->ticket->job;
-    struct session_key key = {job->tenant, job->session};
-    if (!job->session)
-        return true;
-    bool busy = false;
-    passage->session = sessions_acquire(pipeline->runner.sessions, key, &busy);
-    if (busy)
-        return wait_or_give_up(passage, VERDICT_WAIT);
-    if (passage->session) {
-        passage->session_run = passage->session->run;
-        if (job->op != OP_OPEN)
-            inherit(job, passage->session);
-        is_in_doubt(passage);
-        return true;
-    }
+    passage->session_run = passage->session->run;
+    if (job->op != OP_OPEN)
+        inherit(job, passage->session);
+    is_in_doubt(passage);
+    return true;
+}
+
+static bool look_elsewhere(struct passage *passage, struct session_key key)
+{
+    struct db_pool *db = passage->pipeline->db;
     struct whereabouts found = {0};
-    if (pipeline->db && !directory_find(pipeline->db, key, &found, passage->err))
+    if (db && !directory_find(db, key, &found, passage->err))
         return passage_defer(passage, VERDICT_NO_DATABASE);
     if (found.state == SESSION_OPEN && strcmp(found.worker, passage->result.worker) != 0)
         return forward(passage, found.worker);
-    return job->op == OP_OPEN ? find_room(passage) : report_gone(passage, found.state);
+    return passage->job->op == OP_OPEN ? find_room(passage) : report_gone(passage, found.state);
+}
+
+/* While its packages are installed, a session exists although it has yet to open. */
+static bool is_opening_cancelled(const struct passage *passage)
+{
+    return passage->job->op == OP_OPEN && passage->ticket->kept_run &&
+           !passage->session->complete && fd_wait_readable(passage->ticket->cancel_fd, 0);
+}
+
+static bool find_afresh(struct passage *passage)
+{
+    struct session_table *sessions = passage->pipeline->runner.sessions;
+    struct session_key key = {passage->job->tenant, passage->job->session};
+    bool busy = false;
+    passage->session = sessions_acquire(sessions, key, &busy);
+    if (busy)
+        return wait_or_give_up(passage, VERDICT_WAIT);
+    if (passage->session && is_opening_cancelled(passage)) {
+        sessions_end(sessions, passage->session, SESSION_UNKNOWN);
+        passage->session = NULL;
+        return true;
+    }
+    if (passage->session && !sessions_confirm(sessions, &passage->session, passage->err))
+        return passage_defer(passage, VERDICT_NO_DATABASE);
+    return passage->session ? serve_here(passage) : look_elsewhere(passage, key);
+}
+
+bool step_find_session(struct passage *passage)
+{
+    char *peer = passage->ticket->peer;
+    bool peer_serves = false;
+    if (!passage->job->session)
+        return true;
+    /* The step itself may end the session, so the peer's answer counts, and not the directory. */
+    if (*peer && !directory_host_serves(passage->pipeline->db, peer, &peer_serves, passage->err))
+        return passage_defer(passage, VERDICT_NO_DATABASE);
+    if (peer_serves)
+        return wait_or_give_up(passage, VERDICT_FORWARD);
+    *peer = '\0';
+    return find_afresh(passage);
 }

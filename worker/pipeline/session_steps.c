@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "pipeline/passage.h"
+#include "pipeline/sources.h"
 
 static void end_session(struct passage *passage, enum session_state how)
 {
@@ -30,11 +31,19 @@ static bool conclude(struct passage *passage, bool ok, struct execution *executi
     return true;
 }
 
+static bool brings_source_files(const struct job *job)
+{
+    struct sources sources = {.job = job};
+    sources_next(&sources); /* The code itself. */
+    return sources_next(&sources);
+}
+
 static bool write_files(struct passage *passage)
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     if (passage->job->file_count == 0)
         return true;
+    passage->session->needs_watching |= brings_source_files(passage->job);
     bool ok = session_write(passage->session, passage->job, &execution, passage->err);
     return (ok && execution.status == STATUS_OK) || conclude(passage, ok, &execution);
 }
@@ -111,9 +120,11 @@ static bool open_session(struct passage *passage)
     if (!passage->session &&
         !(check_kernel(passage) && step_fetch_secrets(passage) && create_session(passage)))
         return false;
-    bool is_new = passage->session->run == passage->run;
-    if (step_provide_packages(passage) && (!is_new || write_files(passage)))
+    bool is_new = !passage->session->complete;
+    if (step_provide_packages(passage) && (!is_new || write_files(passage))) {
+        passage->session->complete = true;
         return succeed(passage);
+    }
     if (is_new && passage->session && passage->verdict == VERDICT_ANSWERED)
         end_session(passage, SESSION_UNKNOWN);
     return false;
@@ -131,8 +142,7 @@ static bool check_turn(struct passage *passage)
                             &passage->ticket->job.arena, passage->err))
         return passage_refuse(passage, STATUS_INVALID, "invalid_job", "dependencies: %s",
                               passage->err->message);
-    /* Its result could not be recorded, so the claim was free again. */
-    if (passage->run && strcmp(session->last_turn, job->id) == 0)
+    if (passage->run && session_has_run_turn(session, job->id))
         return passage_refuse(
             passage, STATUS_SYSTEM_ERROR, "turn_in_doubt",
             "the turn has run, and its result is lost; look at the session's state "
@@ -156,7 +166,7 @@ static bool run_turn(struct passage *passage)
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
     bool ok = session_run_turn(session, job, &order, &execution, passage->err);
     if (ok && execution.status != STATUS_INVALID)
-        text_format(session->last_turn, sizeof session->last_turn, "%s", job->id);
+        session_note_turn(session, job->id);
     passage_end_stage(passage, STAGE_RUN);
     return conclude(passage, ok, &execution);
 }

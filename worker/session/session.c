@@ -9,6 +9,7 @@
 #include "sandbox/roster.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
+enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
 
 static void append_copies(struct strings *to, struct strings from, struct arena *arena)
 {
@@ -24,7 +25,7 @@ static void plan_container(struct session *session, const struct sandbox_spec *f
 {
     char uuid[UUID_SIZE];
     uuid_generate(uuid);
-    text_format(session->container, sizeof session->container, "sandq-session-%s", uuid);
+    text_format(session->container, sizeof session->container, SESSION_CONTAINER_PREFIX "%s", uuid);
     struct sandbox_spec *spec = &session->spec;
     *spec = *for_jobs;
     spec->session = true;
@@ -47,6 +48,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .policy = job->policy,
         .auto_dependencies = job->auto_dependencies,
         .idle_timeout_s = job->idle_timeout_s,
+        .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
         .opened_ms = clock_ms(),
     };
     struct arena *arena = &session->arena;
@@ -74,8 +76,28 @@ void session_destroy(struct session *session, const struct engine *engine)
         log_debug("cannot remove a session's volume yet: %s", err.message);
     gate_release(session->gate);
     package_set_free(&session->packages);
+    buf_free(&session->turns);
     arena_free(&session->arena);
     free(session);
+}
+
+void session_note_turn(struct session *session, const char *id)
+{
+    char digest[SHA256_HEX_SIZE];
+    sha256_hex(span_of(id), digest);
+    if (session->turns.len == session->turns.max)
+        buf_drop_front(&session->turns, session->turns.max / 2);
+    buf_add(&session->turns, digest, TURN_DIGEST_BYTES);
+}
+
+bool session_has_run_turn(const struct session *session, const char *id)
+{
+    char digest[SHA256_HEX_SIZE];
+    sha256_hex(span_of(id), digest);
+    for (size_t at = 0; at < session->turns.len; at += TURN_DIGEST_BYTES)
+        if (memcmp(session->turns.data + at, digest, TURN_DIGEST_BYTES) == 0)
+            return true;
+    return false;
 }
 
 static bool ask(struct session *session, enum run_kind kind, struct span fields,

@@ -8,6 +8,8 @@
 #include "deps/order.h"
 #include "sandbox/exchange.h"
 
+#define SESSION_CONTAINER_PREFIX "sandq-session-"
+
 struct session {
     struct session_key key;
     int64_t run; /* The one that opened it. */
@@ -24,7 +26,8 @@ struct session {
     struct gate *gate;  /* May be NULL. */
     struct package_set packages;
     bool needs_watching; /* An earlier turn may have named something that a rule is about. */
-    char last_turn[MAX_ID_BYTES + 1];
+    bool complete;       /* It has the packages and the files that it was opened with. */
+    struct buf turns;    /* Digests of the ids of its latest turns. */
 
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
@@ -34,7 +37,7 @@ struct session {
     /* The table's. */
     TAILQ_ENTRY(session) link;
     bool busy;
-    int64_t opened_ms, used_ms;
+    int64_t opened_ms, used_ms, confirmed_ms;
 };
 
 /* Copies what it needs of the job that opens it. */
@@ -46,6 +49,10 @@ void session_destroy(struct session *session, const struct engine *engine);
 /* Starts the container and the interpreter. Fails as sandbox_start does. */
 MUST_CHECK bool session_start(struct session *session, const struct engine *engine,
                               struct error *err);
+
+/* A turn's claim can end with no result, and then only the session knows that it has run. */
+void session_note_turn(struct session *session, const char *id);
+bool session_has_run_turn(const struct session *session, const char *id);
 
 /* A step that init refuses has the status `invalid`, with the reason in its stderr. */
 MUST_CHECK bool session_write(struct session *session, const struct job *job,

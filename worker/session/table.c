@@ -7,6 +7,9 @@
 #include "common/log.h"
 #include "common/thread.h"
 
+/* Others wait far longer than this before they take a worker for dead. */
+enum { TRUST_DIRECTORY_MS = 1000 };
+
 struct session_table {
     const struct engine *engine;
     struct db_pool *db;
@@ -14,6 +17,7 @@ struct session_table {
     TAILQ_HEAD(, session) sessions;
     size_t count;
     _Atomic uint32_t capacity;
+    _Atomic bool stopped;
 };
 
 struct session_table *sessions_create(const struct engine *engine, struct db_pool *db)
@@ -69,6 +73,17 @@ void sessions_stop_opening(struct session_table *table)
     table->capacity = 0;
 }
 
+void sessions_stop_serving(struct session_table *table)
+{
+    table->stopped = true;
+}
+
+bool sessions_offer(struct session_table *table, struct error *err)
+{
+    return directory_offer(table->db, table->engine->owner.worker,
+                           table->engine->config->queue.prefix, table->capacity, err);
+}
+
 bool sessions_add(struct session_table *table, struct session *session)
 {
     HOLD(&table->mutex);
@@ -122,20 +137,48 @@ static void end_each(struct session_table *table, verdict_on_session *judge, con
         sessions_end(table, session, how);
 }
 
-static enum session_state judge_by_age(struct session *session, const void *context)
+static enum session_state judge_by_health(struct session *session, const void *context)
 {
-    const struct sessions_config *config = context;
+    const struct session_table *table = context;
+    const struct sessions_config *config = &table->engine->config->sessions;
     int64_t now_ms = clock_ms();
     if (now_ms - session->used_ms >= (int64_t)session->idle_timeout_s * 1000 ||
         now_ms - session->opened_ms >= (int64_t)config->max_age_s * 1000)
         return SESSION_EXPIRED;
     sandbox_is_resetting(session->box); /* Looking shows a container that has died. */
-    return sandbox_has_failed(session->box) ? SESSION_LOST : SESSION_OPEN;
+    return table->stopped || sandbox_has_failed(session->box) ? SESSION_LOST : SESSION_OPEN;
 }
 
 void sessions_expire(struct session_table *table)
 {
-    end_each(table, judge_by_age, &table->engine->config->sessions);
+    end_each(table, judge_by_health, table);
+}
+
+/* A worker that was frozen or cut off may hold a session that clients have been told is lost. */
+static bool is_still_listed(const struct session_table *table, struct session *session,
+                            bool *listed, struct error *err)
+{
+    int64_t now_ms = clock_ms();
+    *listed = !table->db || now_ms - session->confirmed_ms < TRUST_DIRECTORY_MS;
+    if (*listed)
+        return true;
+    if (!directory_has(table->db, session->key, session->run, listed, err))
+        return false;
+    session->confirmed_ms = now_ms;
+    return true;
+}
+
+bool sessions_confirm(struct session_table *table, struct session **session, struct error *err)
+{
+    bool listed = false;
+    if (!is_still_listed(table, *session, &listed, err))
+        return false;
+    enum session_state state = listed ? judge_by_health(*session, table) : SESSION_LOST;
+    if (state != SESSION_OPEN) {
+        sessions_end(table, *session, state);
+        *session = NULL;
+    }
+    return true;
 }
 
 struct listing {
@@ -163,8 +206,7 @@ bool sessions_reconcile(struct session_table *table, struct error *err)
 {
     const char *worker = table->engine->owner.worker;
     int64_t asked_ms = clock_ms();
-    if (!directory_offer(table->db, worker, table->engine->config->queue.prefix, table->capacity,
-                         err))
+    if (!sessions_offer(table, err) || !directory_clear_up(table->db, worker, err))
         return false;
     AUTO_ROWS struct db_rows *rows = directory_list(table->db, worker, err);
     if (!rows)

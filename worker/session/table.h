@@ -14,6 +14,11 @@ void sessions_free(struct session_table *table);
 struct session *sessions_acquire(struct session_table *table, struct session_key key, bool *busy);
 void sessions_release(struct session_table *table, struct session *session);
 
+/* For one that is acquired: ends it, and sets *session to NULL, if it should not take another step.
+ * Fails if the database is away. */
+MUST_CHECK bool sessions_confirm(struct session_table *table, struct session **session,
+                                 struct error *err);
+
 bool sessions_have_room(struct session_table *table);
 /* Adds it, acquired. False if there is no room, or there is one of that name. */
 MUST_CHECK bool sessions_add(struct session_table *table, struct session *session);
@@ -23,6 +28,10 @@ void sessions_end(struct session_table *table, struct session *session, enum ses
 size_t sessions_count(struct session_table *table);
 /* It has no room from now on. */
 void sessions_stop_opening(struct session_table *table);
+/* Each counts as lost from now on, once its step has ended. */
+void sessions_stop_serving(struct session_table *table);
+/* Tells other workers how much room there is. */
+MUST_CHECK bool sessions_offer(struct session_table *table, struct error *err);
 
 /* Ends those that have expired, or whose container has died. */
 void sessions_expire(struct session_table *table);

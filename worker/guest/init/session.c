@@ -53,9 +53,9 @@ static bool run_turn(struct session *session, struct errand *errand, struct erro
 {
     struct init *init = session->init;
     size_t which = errand->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
+    reset_reports(); /* First, since they may be what left no room for this turn's code. */
     if (!transfer_end_upload(&session->upload, init, errand))
         return true;
-    reset_reports();
     struct timespec since = await_next_tick(session);
     if (kernel_run_turn(session->kernels, KERNELS, which, init, errand, err)) {
         if (collect_outputs(init, errand, &since) && errand->request.file_bytes)

@@ -1,6 +1,7 @@
 // A session's interpreter: runs the turns that init announces on descriptor 3.
 
 // Taken now, since a turn may replace them.
+const { Buffer } = require("node:buffer");
 const { closeSync, createReadStream, openSync, readFileSync } = require("node:fs");
 const { writeFileSync, writeSync } = require("node:fs");
 const { Socket } = require("node:net");
@@ -18,7 +19,7 @@ const { supportTypeScript } = require("./typescript.js");
 
 const CONTROL_FD = 3;
 const FOLDER = "/run/sandq/";
-const MAX_VALUE_LENGTH = 2 ** 20;
+const MAX_VALUE_BYTES = 64 * 1024;
 const MAX_REMEMBERED = 1000;
 const INTERRUPTED = 130;
 const TURN_PLACE = /(\/sandbox\/turn-\d+\.[jt]s):(\d+)/;
@@ -82,11 +83,17 @@ async function run(turn) {
     await new Promise(setImmediate);
   }
   if (turn === current && value !== undefined) {
-    const text = inspect(value);
-    const cut = text.length > MAX_VALUE_LENGTH ? `${text.slice(0, MAX_VALUE_LENGTH)}...` : text;
-    writeFileSync(`${FOLDER}value.txt`, cut);
+    writeFileSync(`${FOLDER}value.txt`, shorten(inspect(value)));
   }
   finish(turn, process.exitCode & 0xff);
+}
+
+function shorten(text) {
+  if (Buffer.byteLength(text) <= MAX_VALUE_BYTES) {
+    return text;
+  }
+  const head = Buffer.alloc(MAX_VALUE_BYTES - 3);
+  return `${head.toString("utf8", 0, head.write(text))}...`;
 }
 
 function prepare(turn) {

@@ -22,7 +22,7 @@ globals()["__builtins__"] = dict(vars(builtins))
 CONTROL_FD = 3
 # Out of the way of code that uses low descriptors by number.
 HIDDEN_FD = 250
-MAX_VALUE_LENGTH = 1 << 20
+MAX_VALUE_BYTES = 64 * 1024
 INTERRUPTED = 130
 MISSING = object()
 
@@ -102,10 +102,10 @@ class Kernel:
 
     def report_value(self, value: object) -> None:
         vars(builtins)["_"] = value
-        text = repr(value)
-        if len(text) > MAX_VALUE_LENGTH:
-            text = text[:MAX_VALUE_LENGTH] + "..."
-        write("value.txt", text.encode(errors="replace"))
+        text = repr(value)[: MAX_VALUE_BYTES + 1].encode(errors="replace")
+        if len(text) > MAX_VALUE_BYTES:
+            text = text[: MAX_VALUE_BYTES - 3].decode(errors="ignore").encode() + b"..."
+        write("value.txt", text)
 
 
 def read(name: str) -> str:
