@@ -1,0 +1,176 @@
+"""Sessions when a worker dies or freezes, or a server is away. No turn may run twice."""
+
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from harness import docker, wait_until
+from harness.fleet import PATIENCE, await_metric, await_state, name_of
+from harness.sessions import Session, attempts, deafened, ok, refusal, start_owner, start_worker
+
+LOST = ("invalid", "session_lost")
+
+
+@pytest.fixture
+def relayed(deployment):
+    """Opens a session, and starts a second worker that gets all of its further steps."""
+    with ExitStack() as stack:
+
+        def start(of_owner=None, of_forwarder=None):
+            owner = start_owner(deployment, **of_owner or {})
+            session = Session(deployment.client()).open()
+            stack.enter_context(deafened(deployment, owner))
+            return session, owner, start_worker(deployment, **of_forwarder or {})
+
+        yield start
+
+
+def volumes_of(worker):
+    named = ["--filter=name=sandq-session-", f"--filter=label=sandq.worker={name_of(worker)}"]
+    return docker("volume", "ls", "--quiet", *named).split()
+
+
+def test_a_killed_owner_loses_the_session_and_leaves_nothing(deployment, relayed):
+    session, owner, forwarder = relayed()
+    sent = session.begin(id="turn")
+    assert volumes_of(owner)
+
+    owner.kill()
+
+    # Sooner than any lease or heartbeat would tell.
+    assert refusal(session.client.receive(sent, timeout=25)) == LOST
+    assert refusal(session.run("1")) == LOST
+    assert attempts(deployment, "turn") == ["abandoned", "invalid"]
+    wait_until(lambda: not deployment.containers(name_of(owner)), PATIENCE, "containers to go")
+    wait_until(lambda: not volumes_of(owner), PATIENCE, "the volume to go")
+    assert session.open().worker == name_of(forwarder)
+
+
+def test_a_frozen_owner_that_wakes_runs_no_turn_of_a_lost_session(deployment, relayed):
+    session, owner, forwarder = relayed({"SANDQ_WORKER_LEASE_S": 3})
+    owner.signal(signal.SIGSTOP)
+
+    assert refusal(session.run("ran = 1", id="turn")) == LOST
+    assert session.open().worker == name_of(forwarder)
+    session.value("mine = 1")
+    owner.signal(signal.SIGCONT)
+
+    await_state(owner, "running")
+    wait_until(lambda: not volumes_of(owner), PATIENCE, "the old session to go")
+    assert [session.value("mine") for _ in range(4)] == ["1"] * 4
+    query = "SELECT id FROM code_executions WHERE op = 'run' AND worker = %s"
+    assert deployment.sql(query, [name_of(owner)]) == []
+
+
+@pytest.mark.parametrize("fields", [{"id": "turn"}, {}], ids=["with an id", "with none"])
+def test_a_turn_whose_forwarder_is_killed_comes_again_and_runs_once(deployment, relayed, fields):
+    session, _, forwarder = relayed()
+    sent = session.begin(**fields)
+
+    forwarder.kill()
+
+    await_metric(start_worker(deployment), "sandq_consuming", 1)
+    session.release()
+    result = session.client.receive(sent)
+    if fields:
+        assert (ok(result)["value"], result["duplicate"]) == ("1", True)
+    else:
+        assert refusal(result) == ("system_error", "turn_in_doubt")
+    assert session.value("n") == "1"
+
+
+def test_a_turn_that_is_redelivered_to_its_owner_runs_once(deployment):
+    broker = deployment.forward(deployment.services.amqp_url)
+    worker = start_worker(deployment, SANDQ_AMQP_URL=broker.url)
+    session = Session(deployment.client()).open()
+    sent = session.begin(id="turn")
+
+    broker.cut()
+    await_state(worker, "disconnected")
+    broker.restore()
+
+    await_metric(worker, "sandq_deliveries_held", 2)
+    session.release()
+    assert [ok(session.client.receive(sent))["value"] for _ in range(2)] == ["1", "1"]
+    assert (session.value("n"), attempts(deployment, "turn")) == ("1", ["ok"])
+
+
+def test_a_step_reaches_an_owner_that_was_cut_off_from_the_broker(deployment):
+    broker = deployment.forward(deployment.services.amqp_url)
+    owner = start_worker(deployment, SANDQ_AMQP_URL=broker.url)
+    session = Session(deployment.client()).open()
+    forwarder = start_worker(deployment)
+    broker.cut()
+    await_state(owner, "disconnected")
+    sent = session.send(code="n = globals().get('n', 0) + 1", id="turn")
+    await_metric(forwarder, "sandq_deliveries_held", 1)
+
+    broker.restore()
+
+    ok(session.client.receive(sent))
+    assert (session.value("n"), attempts(deployment, "turn")) == ("1", ["ok"])
+
+
+def test_a_session_and_its_running_turn_outlast_a_database_outage(deployment, relayed):
+    database = deployment.forward(deployment.database_url)
+    through = {"SANDQ_DATABASE_URL": database.url}
+    session, owner, forwarder = relayed(through, through)
+    sent = session.begin(id="turn")
+    database.cut()
+    for worker in owner, forwarder:
+        await_state(worker, "paused")
+    session.release()
+
+    database.restore()
+
+    assert ok(session.client.receive(sent))["value"] == "1"
+    assert (session.value("n"), attempts(deployment, "turn")) == ("1", ["ok"])
+
+
+def test_an_owner_that_must_take_its_lock_again_keeps_its_sessions(deployment, relayed):
+    session, owner, _ = relayed()
+    session.value("n = 0")
+    lock = "(classid::bigint << 32 | objid::bigint) = hashtextextended(%s, 0)"
+
+    ended = deployment.sql(
+        "SELECT pg_terminate_backend(pid, 9000) FROM pg_locks"
+        f" WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND {lock}",
+        [name_of(owner)],
+    )
+
+    assert ended == [(True,)]
+    assert session.value("n += 1; n") == "1"
+
+
+def test_a_turn_whose_claim_was_ended_does_not_run_again(deployment):
+    start_worker(deployment)
+    session = Session(deployment.client()).open()
+    sent = session.begin(id="turn")
+    deployment.sql(
+        "UPDATE code_executions SET status = 'abandoned', holds_id = false, finished_at = now()"
+        " WHERE id = 'turn'"
+    )
+
+    session.release()
+
+    in_doubt = ("system_error", "turn_in_doubt")
+    assert refusal(session.client.receive(sent)) == in_doubt
+    assert session.value("n") == "1"
+    assert refusal(session.run("n = 2", id="turn")) == in_doubt
+
+
+def test_after_the_grace_steps_do_not_wait_for_the_owners_jobs(deployment):
+    owner = start_worker(deployment, SANDQ_WORKER_DRAIN_TIMEOUT_S=600)
+    client = deployment.client()
+    idle, busy = Session(client).open("bash"), Session(client).open()
+    sent = busy.begin()
+    start_worker(deployment)
+
+    owner.signal(signal.SIGTERM)
+
+    await_state(owner, "draining")
+    assert refusal(idle.run(":")) == LOST
+    busy.release()
+    assert ok(client.receive(sent))["value"] == "1"
+    assert owner.wait() == 0

@@ -1,0 +1,116 @@
+"""Packages and policy inside a session."""
+
+from contextlib import closing
+
+import pytest
+
+from harness import Deployment, wait_until
+from harness.fleet import PATIENCE
+from harness.registry import Registry, unique
+from harness.sessions import Session, ok, refusal, start_worker
+
+CONFIG = 'installers = { pip = { more_packages = ["listed"]; }; };'
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with closing(Registry()) as loopback:
+        yield loopback
+
+
+@pytest.fixture(scope="module")
+def local(_services, tmp_path_factory, registry):
+    with closing(Deployment(_services, tmp_path_factory.mktemp("sessions"))) as deployment:
+        start_worker(deployment, CONFIG, **registry.settings())
+        yield deployment
+
+
+@pytest.fixture
+def session(local):
+    with closing(Session(local.client())) as fresh:
+        yield fresh
+
+
+def test_python_packages_arrive_at_the_start_and_midway(session, registry):
+    first, named, listed = map(registry.add_wheel, [unique("first"), unique("named"), "listed"])
+    session.open(dependencies=[first], files=[{"path": "f", "content": "1"}])
+    session.value(f"import {first}; runs = 0")
+    assert session.run(f"import {named}")["exception"]["type"] == "ModuleNotFoundError"
+
+    by_name = ok(session.run(f"runs += 1; import {named}", dependencies=[named]))
+    by_import = ok(session.run("runs += 1; import listed"))
+    failed = session.run("runs += 1", dependencies=[unique("absent")])
+
+    assert f"{named}==1.0" in by_name["dependencies"]["resolved"]
+    assert "listed==1.0" in by_import["dependencies"]["resolved"]
+    assert failed["status"] == "dependency_error"
+    assert session.value(f"runs, {first}.__version__", dependencies=[named]) == "(2, '1.0')"
+    assert [registry.downloads[each] for each in (first, named, listed)] == [1, 1, 1]
+    assert session.read("f") == b"1"
+
+
+def test_a_node_package_arrives_midway(session, registry):
+    name = registry.add_npm(unique("late"))
+    session.open("javascript").value("const kept = 1")
+    assert session.run(f"require('{name}')")["status"] == "error"
+
+    value = session.value(f"[kept, require('{name}').version]", dependencies=[name])
+
+    assert value == "[ 1, '1.0.0' ]"
+
+
+def test_an_open_whose_packages_fail_leaves_no_session(session):
+    result = session.step("open", language="python", dependencies=[unique("absent")])
+
+    assert result["status"] == "dependency_error"
+    assert refusal(session.run("1")) == ("invalid", "session_not_found")
+
+
+def test_an_open_that_is_cancelled_during_its_install_leaves_no_session(local, session, registry):
+    name = registry.add_wheel(unique("slow"))
+    gate = registry.hold(name)
+    sent = session.send(op="session.open", language="python", dependencies=[name], id=name)
+    wait_until(lambda: registry.downloads[name], PATIENCE)
+
+    session.client.broadcast({"op": "cancel", "id": name})
+
+    assert session.client.receive(sent)["status"] == "cancelled"
+    gate.set()
+    assert refusal(session.run("1")) == ("invalid", "session_not_found")
+
+
+def findings(result):
+    return " ".join(finding["message"] for finding in result.get("findings", []))
+
+
+def test_a_warning_follows_a_name_from_an_earlier_turn(session):
+    session.open().value("from os import system as call")
+
+    assert "os.system" in findings(ok(session.run("call('true')")))
+
+
+def test_a_warning_covers_source_that_was_written_earlier(session):
+    ok(session.open().write("helper.py", b"import os\nos.system('true')"))
+
+    assert "os.system" in findings(ok(session.run("import helper")))
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "check"),
+    [
+        ("python", "ran = 1; import os; os.system('true')", "int('ran' in dir())"),
+        (
+            "javascript",
+            "ran = 1; require('child_process').execSync('true')",
+            "+('ran' in globalThis)",
+        ),
+    ],
+)
+def test_a_turn_can_raise_the_policy_but_not_lower_it(local, session, language, code, check):
+    with closing(Session(session.client).open(language, policy="enforce")) as strict:
+        lowered = strict.run(code, policy="off")
+        raised = session.open(language).run(code, policy="enforce")
+
+        assert refusal(lowered) == refusal(raised) == ("rejected", "policy_violation")
+        assert strict.value(check) == session.value(check) == "0"
+        ok(session.run(code))
