@@ -73,6 +73,9 @@ class Registry:
         self._archives[f"{name}-{version}-py3-none-any.whl"] = name, content.getvalue()
         return name
 
+    def withdraw_wheel(self, name: str, version: str) -> None:
+        del self._archives[f"{name}-{version}-py3-none-any.whl"]
+
     def add_source_package(self, name: str) -> str:
         content = _tar(f"{name}-1.0", {"setup.py": "import setuptools; setuptools.setup()"})
         self._archives[f"{name}-1.0.tar.gz"] = name, content
