@@ -95,6 +95,15 @@ def test_a_warning_covers_source_that_was_written_earlier(session):
     assert "os.system" in findings(ok(session.run("import helper")))
 
 
+def test_a_file_that_breaks_a_rule_has_turns_rejected_until_it_is_replaced(session):
+    ok(session.open(policy="enforce").write("helper.py", b"import os\nos.system('true')"))
+    assert refusal(session.run("import helper")) == ("rejected", "policy_violation")
+
+    ok(session.write("helper.py", b"x = 1"))
+
+    assert session.value("import helper; helper.x") == "1"
+
+
 @pytest.mark.parametrize(
     ("language", "code", "check"),
     [

@@ -107,7 +107,8 @@ def test_a_step_with_no_reply_address_is_answered_in_the_results_queue(session):
 
 def test_the_verified_tenant_passes_with_the_step(deployment):
     user = urlsplit(deployment.services.amqp_url).username
-    config = f'access = {{ require_user_id = true; trusted_senders = []; }}; tenants = {{ t = {{ id = "{user}"; max_sessions = 1; }}; }};'
+    config = f"""access = {{ require_user_id = true; }};
+        tenants = {{ own = {{ id = "{user}"; max_sessions = 1; }}; }};"""
     owner = start_owner(deployment, config)
     with deafened(deployment, owner, user_id=user):
         start_worker(deployment, config, SANDQ_SESSIONS_MAX_SESSIONS=0)

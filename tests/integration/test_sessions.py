@@ -1,12 +1,13 @@
 """A session's life on one worker: opening, limits, interruptions, expiry and closing."""
 
 import json
+import re
 import signal
 from contextlib import closing
 
 import pytest
 
-from harness import docker, wait_until
+from harness import ROOT, docker, wait_until
 from harness.fleet import PATIENCE, await_metric
 from harness.sessions import Session, attempts, ok, refusal, start_worker
 
@@ -21,6 +22,14 @@ def session(client):
     """Not yet open."""
     with closing(Session(client)) as fresh:
         yield fresh
+
+
+def test_the_documented_example(client):
+    example = re.search("```json\n(.*?)```", (ROOT / "docs/sessions.md").read_text(), re.DOTALL)[1]
+
+    results = [ok(client.call(line.encode())) for line in example.splitlines()]
+
+    assert results[3]["value"] == "42"
 
 
 def test_opening_again_is_harmless_with_the_same_settings_and_refused_with_others(session):
