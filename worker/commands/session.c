@@ -1,14 +1,13 @@
 #include "commands/session.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "audit/session_list.h"
+#include "commands/group.h"
 #include "commands/run_job.h"
 #include "commands/run_result.h"
 #include "commands/selection.h"
 #include "common/json_write.h"
-#include "common/nearest.h"
 #include "common/table.h"
 
 void session_call_free(struct session_call *session)
@@ -187,44 +186,19 @@ static const struct command subcommands[] = {
     {"list", "list the sessions", list_main},
 };
 
-static void print_help(FILE *out)
-{
-    fputs("Usage: sandq session COMMAND [NAME] [FLAGS]\n\n"
-          "Works in a sandbox that keeps its variables and files between turns.\n\nCommands:\n",
-          out);
-    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
-        fprintf(out, "  %-7s %s\n", subcommands[i].name, subcommands[i].summary);
-    fputs("\nExamples:\n"
-          "  sandq session open work && sandq session put work sales.csv\n"
-          "  sandq session run work -c 'import pandas; pandas.read_csv(\"sales.csv\").describe()'\n"
-          "  sandq session prompt --local\n",
-          out);
-}
-
 static int run(int argc, char **argv)
 {
-    if (argc < 2) {
-        print_help(stderr);
-        return EXIT_USAGE;
-    }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
-        print_help(stdout);
-        return 0;
-    }
-    struct nearest nearest = {.given = argv[1]};
-    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++) {
-        if (strcmp(argv[1], subcommands[i].name) == 0) {
-            static char name[32];
-            text_format(name, sizeof name, "session %s", subcommands[i].name);
-            argv[1] = name;
-            return subcommands[i].run(argc - 1, argv + 1);
-        }
-        nearest_offer(&nearest, subcommands[i].name);
-    }
-    if (argv[1][0] == '-')
-        return fail_usage(argv[0], "name a command first, such as `sandq session list`");
-    return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
-                      nearest.name);
+    static const struct command_group group = {
+        subcommands,
+        ARRAY_LEN(subcommands),
+        "Usage: sandq session COMMAND [NAME] [FLAGS]\n\n"
+        "Works in a sandbox that keeps its variables and files between turns.\n",
+        "Examples:\n"
+        "  sandq session open work && sandq session put work sales.csv\n"
+        "  sandq session run work -c 'import pandas; pandas.read_csv(\"sales.csv\").describe()'\n"
+        "  sandq session prompt --local\n",
+    };
+    return group_dispatch(&group, argc, argv);
 }
 
 const struct command session_command = {"session", "work in a sandbox that remembers", run};

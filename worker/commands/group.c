@@ -1,0 +1,38 @@
+#include "commands/group.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/nearest.h"
+
+static void print_help(const struct command_group *group, FILE *out)
+{
+    fprintf(out, "%s\nCommands:\n", group->before);
+    for (size_t i = 0; i < group->count; i++)
+        fprintf(out, "  %-7s %s\n", group->members[i].name, group->members[i].summary);
+    fprintf(out, "\n%s", group->after);
+}
+
+int group_dispatch(const struct command_group *group, int argc, char **argv)
+{
+    bool wants_help = argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
+    if (argc < 2 || wants_help) {
+        print_help(group, wants_help ? stdout : stderr);
+        return wants_help ? 0 : EXIT_USAGE;
+    }
+    struct nearest nearest = {.given = argv[1]};
+    for (const struct command *it = group->members; it < group->members + group->count; it++) {
+        if (strcmp(argv[1], it->name) == 0) {
+            static char name[32];
+            text_format(name, sizeof name, "%s %s", argv[0], it->name);
+            argv[1] = name;
+            return it->run(argc - 1, argv + 1);
+        }
+        nearest_offer(&nearest, it->name);
+    }
+    if (argv[1][0] == '-')
+        return fail_usage(argv[0], "name a command first, such as `sandq %s %s`", argv[0],
+                          group->members[0].name);
+    return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
+                      nearest.name);
+}

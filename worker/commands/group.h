@@ -1,0 +1,13 @@
+/* A command that is a group of others, as `sandq session` is. */
+#pragma once
+
+#include "commands/command.h"
+
+struct command_group {
+    const struct command *members;
+    size_t count;
+    const char *before, *after; /* The help's whole lines around the list of members. */
+};
+
+/* Runs the member that argv[1] names, with "GROUP MEMBER" as its argv[0]. */
+int group_dispatch(const struct command_group *group, int argc, char **argv);
