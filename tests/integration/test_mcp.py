@@ -221,6 +221,31 @@ def test_a_session_that_ended_is_replaced(sandq):
         assert sandq.sql(query, [own.agent]) == [("ada",)]
 
 
+def test_a_call_whose_worker_died_is_not_repeated(deployment):
+    first = deployment.start_worker()
+    with Server(deployment) as own:
+        own.text("write_file", path="f", content="kept")
+        first.kill()
+        deployment.start_worker()
+        result = own.call("run_code", code="print('ran')")
+        assert result["isError"]
+        assert "ran" not in result["content"][0]["text"].split()
+        assert own.text(code="open('f').read()").startswith("'kept'\n[note] The earlier session")
+
+
+def test_a_language_without_sessions_gets_the_files_and_the_flags(sandq, tmp_path):
+    settings = tmp_path / "plain.cfg"
+    settings.write_text("""languages = { plain = {
+        image = "sandq.local/bash"; file = "main.sh"; run = ["sh", "/sandbox/main.sh"]; }; };\n""")
+    flags = ["--local", "--config", settings, "-l", "sh", "-e", "A=7", "--timeout-ms", 200]
+    with Server(sandq, *flags, "--idle-timeout-s", 600) as own:
+        own.text("write_file", path="n", content="6")
+        own.text(language="plain", code="echo $(($(cat n) * A)) > m; sleep 0.3", timeout=60)
+        assert own.text("read_file", path="m") == "42\n"
+        for language in ("plain", "bash"):
+            assert "after 200 ms" in own.text(language=language, code="sleep 99", fails=True)
+
+
 @pytest.mark.parametrize("way", ["signal", "closed output"])
 def test_a_host_that_leaves_takes_its_session_along(sandq, way):
     with Server(sandq) as own:

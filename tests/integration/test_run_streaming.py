@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 import uuid
 
 import pytest
@@ -48,6 +49,19 @@ def test_output_past_the_limit_is_accounted_for(sandq, flags, last):
         whole = whole[: note.start()] + note[0] + whole[note.start() + int(note[1]) :]
     assert done.stdout == whole
     assert ("was cut" in done.stderr) == bool(note)
+
+
+@pytest.mark.slow
+def test_a_slow_reader_does_not_make_a_local_job_start_again(sandq):
+    code = "seq 100000; sleep 0.3; echo end"
+    with Process(
+        sandq, "run", "--local", "-n", "-l", "sh", "-c", code, "--timeout-ms", 5000
+    ) as run:
+        first = run.read_until(b"\n")
+        time.sleep(30)  # Longer than the job's container is waited for.
+        exit_code, rest = run.finish()
+        assert (exit_code, run.errors()) == (0, "")
+        assert (first + rest).split() == [b"%d" % n for n in range(1, 100001)] + [b"end"]
 
 
 def test_a_reader_that_leaves_cancels_the_job(sandq):

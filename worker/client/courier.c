@@ -4,6 +4,7 @@
 
 #include "client/cancel.h"
 #include "client/client.h"
+#include "client/spool.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/thread.h"
@@ -95,8 +96,13 @@ static bool send_here(struct courier *courier, struct span job, struct buf *resu
             return false;
         }
     }
-    return local_stream(courier->pipeline, job, courier->options.cancel_fd,
-                        (struct output_sink){pass_on, courier}, result, err);
+    int cancel_fd = courier->options.cancel_fd;
+    if (!courier->listener)
+        return local_run(courier->pipeline, job, cancel_fd, result, err);
+    struct spool *spool = spool_start((struct output_sink){pass_on, courier});
+    bool ok = local_stream(courier->pipeline, job, cancel_fd, spool_sink(spool), result, err);
+    spool_finish(spool);
+    return ok;
 }
 
 /* The announcement reaches only the workers that run now. If none answers, the job may still be
@@ -156,6 +162,8 @@ bool courier_send(struct courier *courier, struct buf *job, const struct output_
     if (job->overflowed)
         return error_set(err, ERR_INVALID, "the job is larger than %zu MiB; send less",
                          job->max / MIB);
+    if (fd_wait_readable(courier->options.cancel_fd, 0))
+        return error_set(err, ERR_CONFLICT, "cancelled before it was sent");
     courier->listener = listener;
     bool ok = courier->options.local ? send_here(courier, buf_span(job), result, err)
                                      : send_queued(courier, buf_span(job), result, err);

@@ -20,6 +20,7 @@ struct output_piece {
     struct span text;
 };
 
+/* `hear` may block, and may be called on another thread, but only during courier_send. */
 struct output_listener {
     void (*hear)(void *context, const struct output_piece *piece);
     void *context;

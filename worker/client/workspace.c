@@ -16,6 +16,7 @@ struct room {
     char name[UUID_SIZE + 8];
     struct remote remote;
     bool open, has_ended;
+    bool may_be_open; /* Opening it was cancelled, and no answer came. */
     uint64_t version; /* Of the shelf, when the session last had all of it. */
 };
 
@@ -41,7 +42,8 @@ void workspace_close(struct workspace *workspace)
 {
     for (struct room *room = workspace->rooms, *next; room; room = next) {
         struct error err = {0};
-        if (room->open && !remote_close(&room->remote, &err) && err.code != ERR_NOT_FOUND)
+        if ((room->open || room->may_be_open) && !remote_close(&room->remote, &err) &&
+            err.code != ERR_NOT_FOUND)
             log_warn("cannot close session %s, which is left to expire: %s", room->name,
                      err.message);
         next = room->next;
@@ -90,6 +92,7 @@ static bool open_room(struct workspace *workspace, struct room *room, struct err
     struct span settings =
         room->language == options->language ? options->main_settings : options->side_settings;
     room->open = remote_open(&room->remote, room->language->name, settings, err);
+    room->may_be_open = !room->open && err->code == ERR_CONFLICT;
     room->version = 0;
     workspace->lost |= room->open && room->has_ended;
     return room->open;

@@ -32,6 +32,7 @@ static const struct command_help help = {
 
 struct prompt {
     struct remote remote;
+    char own_name[UUID_SIZE + 8];
     struct manner manner;
     enum entry_syntax syntax;
     struct span turn_fields;
@@ -164,19 +165,16 @@ static int attend(struct prompt *prompt, const char *name, const char *language,
                   struct span settings)
 {
     char uuid[UUID_SIZE];
-    char own_name[UUID_SIZE + 8];
     uuid_generate(uuid);
-    text_format(own_name, sizeof own_name, "prompt-%s", uuid);
-    struct remote remote = prompt->remote =
-        (struct remote){prompt->remote.courier, name ?: own_name};
+    text_format(prompt->own_name, sizeof prompt->own_name, "prompt-%s", uuid);
+    prompt->remote.name = name ?: prompt->own_name;
     struct error err = {0};
-    if (!(name ? find_or_open : remote_open)(&remote, language, settings, &err))
+    if (!(name ? find_or_open : remote_open)(&prompt->remote, language, settings, &err))
         return fail(&err);
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
     converse(prompt);
-    prompt->remote.name = NULL;
-    if (!name && !remote_close(&remote, &err) && err.code != ERR_NOT_FOUND)
+    if (!name && !remote_close(&prompt->remote, &err) && err.code != ERR_NOT_FOUND)
         return fail(&err);
     return prompt->on_terminal && !prompt->over ? 0 : prompt->exit_code;
 }

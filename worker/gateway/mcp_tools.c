@@ -210,7 +210,7 @@ static bool check_names(const struct tool *tool, struct call *call)
         struct nearest nearest = {.given = json_string(given.key, &call->arena).data};
         for (const struct parameter *it = tool->parameters; it->name; it++)
             nearest_offer(&nearest, it->name);
-        if (strcmp(nearest.given, nearest.name) != 0)
+        if (!span_is(span_of(nearest.name), nearest.given))
             return error_set(&call->err, ERR_INVALID,
                              "unknown argument \"%.64s\"; did you mean %s?", nearest.given,
                              nearest.name);
