@@ -58,7 +58,7 @@ def test_a_slow_reader_does_not_make_a_local_job_start_again(sandq):
         sandq, "run", "--local", "-n", "-l", "sh", "-c", code, "--timeout-ms", 5000
     ) as run:
         first = run.read_until(b"\n")
-        time.sleep(30)  # Longer than the job's container is waited for.
+        time.sleep(40)  # Past the timeout and the 30 s of grace that a container gets.
         exit_code, rest = run.finish()
         assert (exit_code, run.errors()) == (0, "")
         assert (first + rest).split() == [b"%d" % n for n in range(1, 100001)] + [b"end"]
