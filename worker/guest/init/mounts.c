@@ -39,7 +39,7 @@ bool mounts_mark_filled(struct span fields, struct error *err)
     for (const char *path; (path = field_next(&fields, FIELD_FILLED));) {
         AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         AUTO_FD int mark = folder >= 0 && syncfs(folder) == 0
-                               ? openat(folder, COMPLETE_MARK, O_WRONLY | O_CREAT | O_CLOEXEC, 0444)
+                               ? openat(folder, COMPLETE_MARK, O_RDONLY | O_CREAT | O_CLOEXEC, 0444)
                                : -1;
         if (mark < 0)
             return error_set(err, ERR_SYSTEM, "cannot mark %s as complete: %m", path);
