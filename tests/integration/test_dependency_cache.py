@@ -169,11 +169,11 @@ def test_recorded_versions_outlast_a_restart_a_lost_cache_and_a_new_release(depl
 
 
 def test_a_recorded_version_that_was_withdrawn_fails_only_once(deployment, registry):
+    start_worker(deployment, registry)
     cache(deployment, registry, "warm", "tiny")
     cache(deployment, registry, "prune", "--all")
     registry.withdraw_wheel("tiny", "1.0")
     registry.add_wheel("tiny", "2.0")
-    start_worker(deployment, registry)
 
     assert deployment.call(VERSION_JOB)["status"] == "dependency_error"
     assert summary(deployment.call(VERSION_JOB)) == ("2.0", "miss")

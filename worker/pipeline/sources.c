@@ -112,8 +112,8 @@ static bool may_break(struct span text, const struct rule *rule, enum inspector 
 
 static bool has_source_files(const struct job *job)
 {
-    struct sources sources = {.job = job};
-    return sources_next(&sources) && sources_next(&sources);
+    struct sources after_the_program = {.job = job, .next = 1};
+    return sources_next(&after_the_program);
 }
 
 bool sources_may_break_rules(const struct job *job, const struct rows *rules)
