@@ -70,7 +70,7 @@ void runner_prepare(const struct runner *runner, bool report)
                 log_warn("%s jobs cannot run: %s", language->name, err.message);
             continue;
         }
-        size_t most_preloads = language->launcher ? language->launcher->preload.count : 0;
+        size_t most_preloads = spec_most_preloads(&plain);
         for (; config->pool.prewarm && !language->optional && spec.preloads <= most_preloads;
              spec.preloads++)
             pool_warm(runner->pool, &spec);

@@ -47,10 +47,17 @@ static bool has_word(struct span line, struct span word)
     return false;
 }
 
-size_t spec_guess_preloads(const struct job *job)
+size_t spec_most_preloads(const struct job *job)
 {
     if (!job->language->launcher || job->session ||
         job->limits.memory_mb < LEAST_MEMORY_FOR_PRELOADS_MB)
+        return 0;
+    return job->language->launcher->preload.count;
+}
+
+size_t spec_guess_preloads(const struct job *job)
+{
+    if (spec_most_preloads(job) == 0)
         return 0;
     struct strings modules = job->language->launcher->preload;
     size_t count = 0;

@@ -31,6 +31,8 @@ struct sandbox_spec spec_create(const struct image *image, const struct language
                                 const struct limits *limits, size_t preloads);
 bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right);
 
+/* How many modules a job of this language and with these limits can have preloaded. */
+size_t spec_most_preloads(const struct job *job);
 /* How many modules to preload for this job. It looks for their names on lines that import, and
  * parses nothing: a wrong guess costs time and changes no result. */
 size_t spec_guess_preloads(const struct job *job);
