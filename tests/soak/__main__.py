@@ -13,6 +13,7 @@ from harness import Deployment, Services
 
 from .checks import judge
 from .fleet import Fleet, Footprint
+from .line import Line
 from .traffic import Stalled, Traffic
 
 JOBS_PER_ROUND = 40_000
@@ -24,9 +25,9 @@ SHOWN_BREACHES = 5
 
 
 class Soak:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, line: Line) -> None:
         self.fleet = Fleet(deployment)
-        self.traffic = Traffic(deployment.client(), self.fleet.steady_name)
+        self.traffic = Traffic(line, self.fleet.steady_name)
         self.footprints: list[Footprint] = []
         self.faults: Counter[str] = Counter()
 
@@ -69,8 +70,11 @@ def listed(counts: dict) -> str:
 
 def main(jobs: int, log_folder: Path) -> int:
     started = time.monotonic()
-    with closing(Deployment(Services(), log_folder)) as deployment:
-        soak = Soak(deployment)
+    with (
+        closing(Deployment(Services(), log_folder)) as deployment,
+        closing(Line(deployment.services.amqp_url, deployment.prefix)) as line,
+    ):
+        soak = Soak(deployment, line)
         soak.run(jobs)
         verdicts = judge(deployment, soak.traffic, soak.footprints)
         attempts = deployment.sql(
@@ -79,7 +83,8 @@ def main(jobs: int, log_folder: Path) -> int:
         )
         print(f"results: {listed(dict(soak.traffic.counts.most_common()))}")
         print(f"faults: {listed(soak.faults)}; attempts cut short: {listed(dict(attempts)) or 0}")
-        print(f"{time.monotonic() - started:.0f} s; the driver used {time.process_time():.0f} s of CPU")
+        elapsed = time.monotonic() - started
+        print(f"{elapsed:.0f} s; the driver used {time.process_time():.1f} s of CPU")
         for check, breaches in verdicts.items():
             print(f"FAILED  {check} ({len(breaches)})" if breaches else f"ok      {check}")
             for breach in breaches[:SHOWN_BREACHES]:

@@ -5,11 +5,11 @@ import json
 import time
 from collections import Counter
 
-from harness import Client
-
+from .line import Line
 from .workload import Step, chains
 
-IN_FLIGHT = 100
+IN_FLIGHT = 200
+GATHERING_S = 0.05
 PATIENCE_S = 180
 
 
@@ -25,15 +25,16 @@ class Stalled(Exception):
 
 
 class Traffic:
-    """A job that the broker has confirmed is never sent again, so that a lost one stays lost."""
+    """A job that the broker has taken is never sent again, so that a lost one stays lost."""
 
-    def __init__(self, client: Client, steady_worker: str) -> None:
+    def __init__(self, line: Line, steady_worker: str) -> None:
         self.awaited: dict[str, list[Step]] = {}
         self.answers: dict[str, bytes] = {}
         self.contradicted: list[str] = []
         self.wrong: list[str] = []
         self.counts: Counter[str] = Counter()
-        self._client = client
+        self._line = line
+        self._unsent: list[dict] = []
         self._chains = chains()
         self._begun = 0
         self._steady_worker = steady_worker
@@ -46,28 +47,28 @@ class Traffic:
             if self._begun + len(steps) <= total:
                 self._begun += len(steps)
                 self._send(steps)
+        self.receive(0)
 
     def drain(self) -> None:
         self._await_fewer_than(1)
 
     def receive(self, seconds: float) -> None:
-        self._client.poll(seconds)
-        arrived, self._client.inbox = self._client.inbox, []
-        for message in arrived:
-            if message.properties.type == "result":
-                self._take(message.properties.correlation_id, message.json())
+        """Send what is unsent, and take the replies that come within that time."""
+        jobs, self._unsent = self._unsent, []
+        for result in self._line.exchange(jobs, seconds):
+            self._take(result["id"], result)
 
     def _await_fewer_than(self, count: int) -> None:
         deadline = time.monotonic() + PATIENCE_S
         while len(self.awaited) >= count:
             if time.monotonic() > deadline:
                 raise Stalled
-            self.receive(1)
+            self.receive(GATHERING_S)
 
     def _send(self, steps: list[Step]) -> None:
         job = steps[0].job
         self.awaited[job["id"]] = steps
-        self._client.send(job, correlation_id=job["id"])
+        self._unsent.append(job)
 
     def _take(self, job_id: str, result: dict) -> None:
         if job_id in self.answers:
@@ -82,7 +83,7 @@ class Traffic:
             self._session_hosts[step.job["session"]] = result["worker"]
         if self._went_with_its_worker(step, result):
             self.counts["steps of lost sessions"] += 1
-        elif result["id"] != job_id or result["status"] != step.status or not step.holds(result):
+        elif result["status"] != step.status or not step.holds(result):
             self.wrong.append(f"{json.dumps(step.job)[:200]} gave {json.dumps(result)[:500]}")
         if later:
             self._send(later)
