@@ -238,28 +238,35 @@ def test_a_worker_and_a_tenant_each_have_a_limit(deployment):
     Session(client).open("bash")
 
 
-def test_a_session_expires_when_idle_and_when_old_however_busy(deployment):
-    start_worker(deployment, SANDQ_SESSIONS_MAX_AGE_S=5, SANDQ_SESSIONS_IDLE_TIMEOUT_S=5)
-    client = deployment.client()
-    idle = Session(client).open("bash", idle_timeout_s=1)
-    busy = Session(client).open("bash")
-
-    wait_until(lambda: busy.run("sleep 0.2")["status"] != "ok", PATIENCE)
-
-    wait_until(lambda: not deployment.containers(), PATIENCE, "the containers to go")
-    assert refusal(idle.run(":")) == refusal(busy.run(":")) == ("invalid", "session_expired")
-    idle_row, busy_row = deployment.sql(
-        "SELECT extract(epoch FROM changed_at - started_at) AS age"
-        " FROM sessions JOIN code_executions ON run = opened_run ORDER BY run"
+def lifetime_s(deployment, session):
+    query = (
+        "SELECT extract(epoch FROM changed_at - started_at) AS seconds FROM sessions"
+        " JOIN code_executions ON run = opened_run WHERE name = %s AND state = 'expired'"
     )
-    assert idle_row.age >= 1
-    assert busy_row.age >= 5
+    return wait_until(lambda: deployment.sql(query, [session.name]), PATIENCE)[0].seconds
 
 
-def test_a_turn_that_outlasts_the_idle_timeout_keeps_its_session(session):
-    session.open("bash", idle_timeout_s=2).bash("sleep 3.5")
+def test_the_idle_timeout_counts_from_the_end_of_the_last_step(sandq, session):
+    # The turn is sent while the session opens, so that it is not idle before that.
+    opening = session.send(op="session.open", language="bash", idle_timeout_s=2)
+    query = "SELECT 1 FROM sessions WHERE name = %s"
+    wait_until(lambda: sandq.sql(query, [session.name]), PATIENCE)
+    session.bash("sleep 2")
+    ok(session.client.receive(opening))
 
-    assert session.bash("echo here") == "here\n"
+    assert lifetime_s(sandq, session) >= 4
+    assert refusal(session.run(":")) == ("invalid", "session_expired")
+
+
+def test_a_session_expires_with_age_however_busy(deployment):
+    start_worker(deployment, SANDQ_SESSIONS_MAX_AGE_S=2)
+    session = Session(deployment.client()).open("bash")
+
+    wait_until(lambda: session.run("sleep 0.2")["status"] != "ok", PATIENCE)
+
+    assert refusal(session.run(":")) == ("invalid", "session_expired")
+    assert lifetime_s(deployment, session) >= 2
+    wait_until(lambda: not deployment.containers(), PATIENCE, "its container to go")
 
 
 @pytest.mark.parametrize("ending", ["close", "second signal", "time"])
