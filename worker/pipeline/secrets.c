@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/json_write.h"
 #include "common/thread.h"
 #include "common/utf8.h"
+#include "job/spellings.h"
 #include "pipeline/vault.h"
 
 enum { MAX_SECRET_BYTES = 64 * 1024, MAX_BYTES_IN_ALL = 128 * 1024 };
@@ -113,15 +113,10 @@ static bool check_value(const struct buf *value, size_t total, struct error *err
 static void add_secret(struct secrets *secrets, const char *variable, struct span value,
                        struct arena *arena)
 {
-    AUTO_BUF struct buf text = {.max = (size_t)8 * MAX_SECRET_BYTES};
+    AUTO_BUF struct buf text = {.max = strlen(variable) + 1 + value.len};
     buf_printf(&text, "%s=%s", variable, value.data);
     secrets->variables.items[secrets->variables.count++] = arena_copy(arena, buf_span(&text));
     secrets->values.items[secrets->values.count++] = arena_copy(arena, value);
-    buf_truncate(&text, 0);
-    json_put_span(&text, NULL, value);
-    if (text.len - 2 != value.len)
-        secrets->values.items[secrets->values.count++] =
-            arena_copy(arena, (struct span){text.data + 1, text.len - 2});
 }
 
 bool secrets_fetch(const struct config *config, struct strings names, struct secrets *secrets,
@@ -131,7 +126,7 @@ bool secrets_fetch(const struct config *config, struct strings names, struct sec
     if (names.count == 0)
         return true;
     secrets->variables.items = arena_alloc(arena, names.count * sizeof *names.items);
-    secrets->values.items = arena_alloc(arena, 2 * names.count * sizeof *names.items);
+    secrets->values.items = arena_alloc(arena, names.count * sizeof *names.items);
     size_t total = 0;
     for (size_t i = 0; i < names.count; i++) {
         const struct secret *secret = rows_find(&config->secrets, names.items[i]);
@@ -142,5 +137,6 @@ bool secrets_fetch(const struct config *config, struct strings names, struct sec
             return error_wrap(err, "cannot fetch the secret \"%s\"", secret->name);
         add_secret(secrets, secret->variable ?: secret->name, buf_span(&value), arena);
     }
+    secrets->values = spellings_of(secrets->values, arena);
     return true;
 }

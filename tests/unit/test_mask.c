@@ -1,0 +1,125 @@
+#include "job/mask.h"
+#include "job/spellings.h"
+#include "tests/unit/support.h"
+
+static void mask_in_pieces(struct strings secrets, struct span text, struct buf *out)
+{
+    struct masker masker = {.secrets = secrets};
+    for (bool last = false; !last;) {
+        last = text.len == 0;
+        struct span piece = last ? span_of("") : take_random_piece(&text);
+        AUTO_BUF struct buf masked = {.max = mask_room(&masker, piece.len)};
+        masker_add(&masker, piece, last, &masked);
+        assert_false(masked.overflowed);
+        buf_add_span(out, buf_span(&masked));
+    }
+    masker_free(&masker);
+}
+
+/* The rule at its plainest: from the left, the longest secret first. */
+static void mask_whole(struct strings secrets, struct span text, struct buf *out)
+{
+    for (size_t at = 0, longest; at < text.len; at += MAX(longest, 1)) {
+        longest = 0;
+        for (size_t i = 0; i < secrets.count; i++)
+            if (starts_with(text.data + at, secrets.items[i]))
+                longest = MAX(longest, strlen(secrets.items[i]));
+        buf_add(out, longest ? "***" : text.data + at, longest ? 3 : 1);
+    }
+}
+
+TEST(where_pieces_end_makes_no_difference_and_no_secret_is_left)
+{
+    for (int round = 0; round < 30000; round++) {
+        AUTO_BUF struct buf one = {.max = 8};
+        AUTO_BUF struct buf two = {.max = 8};
+        AUTO_BUF struct buf text = {.max = 32};
+        AUTO_BUF struct buf pieces = {.max = 128};
+        AUTO_BUF struct buf whole = {.max = 128};
+        add_random_bytes(&one, BYTES("ab"), 1 + random_below(5));
+        add_random_bytes(&two, BYTES("ab"), 1 + random_below(5));
+        add_random_bytes(&text, BYTES("aaabbb\0"), random_below(24));
+        struct strings secrets = {(const char *[]){buf_text(&one), buf_text(&two)}, 2};
+        mask_in_pieces(secrets, buf_span(&text), &pieces);
+        mask_whole(secrets, buf_span(&text), &whole);
+        assert_true(spans_equal(buf_span(&pieces), buf_span(&whole)));
+        assert_null(memmem(buf_text(&pieces), pieces.len, buf_text(&one), one.len));
+        assert_null(memmem(buf_text(&pieces), pieces.len, buf_text(&two), two.len));
+    }
+}
+
+TEST(only_the_start_of_a_secret_is_held_back)
+{
+    struct masker masker = {.secrets = {(const char *[]){"secret"}, 1}};
+    AUTO_BUF struct buf out = {.max = KIB};
+    masker_add(&masker, span_of("a sec"), false, &out);
+    assert_string_equal(buf_text(&out), "a ");
+    masker_add(&masker, span_of("ond secret"), false, &out);
+    assert_string_equal(buf_text(&out), "a second ***");
+    masker_free(&masker);
+}
+
+static void assert_data(const char *secret, const char *data, const char *expected)
+{
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    execution.data = span_of(data);
+    mask_reports((struct strings){&secret, 1}, &execution);
+    assert_string_equal(execution.data.data, expected);
+    assert_null(execution.exception.data);
+}
+
+TEST(data_stays_json_and_keeps_its_digits)
+{
+    assert_data("1234", "{\"1234\": [912340, 1.10, \"\\\"1234\\\\\", null]}",
+                "{\"***\": [\"9***0\", 1.10, \"\\\"***\\\\\", null]}");
+    assert_data("1", "1", "\"***\"");
+    assert_data("key", "not JSON: key", "not JSON: ***");
+    assert_data("{\"a\": 1}", "{\"a\": 1}", "***");
+}
+
+TEST(no_escape_hides_a_secret_in_data)
+{
+    assert_data("a/\xC3\xA9\n", "[\"<\\u0061\\/\\u00e9\\u000a>\"]", "[\"<***>\"]");
+    assert_data("key", "[\"\\u0000\\u0061\"]", "[\"\\u0000\\u0061\"]");
+}
+
+TEST(a_file_keeps_its_size)
+{
+    char content[] = "\0keykey ke";
+    struct output_file omitted = {.path = "big", .size = 99};
+    struct output_file file = {&omitted, "a key.txt", sizeof content - 1, .content = content};
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    execution.files = &file;
+    mask_reports((struct strings){(const char *[]){"key"}, 1}, &execution);
+    assert_string_equal(file.path, "a ***.txt");
+    assert_true(spans_equal((struct span){file.content, file.size}, BYTES("\0****** ke")));
+    assert_null(omitted.content);
+}
+
+static void assert_printed(const char *secret, const char *printed, const char *expected)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct strings spellings = spellings_of((struct strings){&secret, 1}, &arena);
+    assert_string_equal(mask_text(spellings, span_of(printed), &arena).data, expected);
+}
+
+TEST(usual_spellings_and_long_lines_are_masked)
+{
+    assert_printed("a\"'\\\n\x1B", "\"a\\\"'\\\\\\n\\u001b\"", "\"***\"");
+    assert_printed("a\"'\\\n\x1B", "'a\"\\'\\\\\\n\\x1b'", "'***'");
+    assert_printed("a'\x01", "\"a'\\x01\"", "\"***\"");
+    assert_printed("{\r\n  0123456789abcdef\r\n}\n", "{ '0123456789abcdef\\n' }", "{ '***\\n' }");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(where_pieces_end_makes_no_difference_and_no_secret_is_left),
+        cmocka_unit_test(only_the_start_of_a_secret_is_held_back),
+        cmocka_unit_test(data_stays_json_and_keeps_its_digits),
+        cmocka_unit_test(no_escape_hides_a_secret_in_data),
+        cmocka_unit_test(a_file_keeps_its_size),
+        cmocka_unit_test(usual_spellings_and_long_lines_are_masked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
