@@ -9,9 +9,10 @@ from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
 from urllib.parse import quote
 
+import jsonschema
 import pytest
 
-from harness import Deployment, wait_until
+from harness import ROOT, Deployment, wait_until
 from harness.sites import Authority, Site, noise
 
 CLIENTS = {
@@ -22,7 +23,8 @@ CLIENTS = {
     ),
     "urllib": (
         "python",
-        "import os, urllib.request as u\nprint(u.urlopen(os.environ['URL']).read().decode(), end='')",
+        "import os, urllib.request as u\n"
+        "print(u.urlopen(os.environ['URL']).read().decode(), end='')",
     ),
     "curl": ("bash", 'curl --fail --silent --show-error --location "$URL"'),
     "fetch": (
@@ -161,6 +163,7 @@ def test_the_record_is_audited(web):
         "refused": [web.other.host],
         "unreachable": [web.deaf],
     }
+    jsonschema.validate(result, json.loads((ROOT / "docs/result.schema.json").read_text()))
     shown = json.loads(web.sandq.cli("audit", "show", result["id"], "--json").stdout)
     assert shown["result"]["access"] == result["access"]
 
@@ -197,7 +200,8 @@ with requests.Session() as session:
 
 def test_a_jobs_own_servers_are_reached_directly(web):
     code = """const http = require("http")
-const server = http.createServer((_, answer) => answer.end("own")).listen(0, "127.0.0.1", async () => {
+const server = http.createServer((_, answer) => answer.end("own"))
+server.listen(0, "127.0.0.1", async () => {
   const url = `http://127.0.0.1:${server.address().port}`
   console.log(await (await fetch(url)).text())
   http.get(url, (r) => r.on("data", (text) => { console.log(`${text}`); process.exit() }))
