@@ -94,7 +94,7 @@ static bool fetch(const struct config *config, const struct secret *secret, stru
     bool ok = is_set(secret->file) ? buf_read_file(value, secret->file) ||
                                          error_set(err, ERR_SYSTEM, "cannot read its file: %m")
                                    : run_command(secret->command, timeout_ms, value, err);
-    while (value->len && memchr("\r\n", value->data[value->len - 1], 2))
+    while (value->len && strspn(value->data + value->len - 1, "\r\n"))
         buf_truncate(value, value->len - 1);
     return ok;
 }

@@ -1,6 +1,5 @@
 // Loaded where a job has an allow-list. Node heeds no proxy variable, so this sends the
 // connections of fetch, http and https through the proxy.
-"use strict";
 
 const http = require("node:http");
 const https = require("node:https");
@@ -27,7 +26,9 @@ function reach(host, port, done) {
     .once("connect", (answer, socket) => {
       if (answer.statusCode === 200) return done(null, socket);
       socket.destroy();
-      done(new Error(`the proxy answered ${answer.statusCode} ${answer.statusMessage} for ${path}`));
+      done(
+        new Error(`the proxy answered ${answer.statusCode} ${answer.statusMessage} for ${path}`),
+      );
     })
     .end();
 }
@@ -49,7 +50,8 @@ function connect(secure, options, done) {
 for (const { Agent } of [http, https]) {
   const original = Agent.prototype.createConnection;
   Agent.prototype.createConnection = function (options, done) {
-    if (options.socketPath || direct.includes(options.host)) return original.call(this, options, done);
+    if (options.socketPath || direct.includes(options.host))
+      return original.call(this, options, done);
     return connect(Agent === https.Agent, options, done);
   };
 }
