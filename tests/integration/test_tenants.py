@@ -170,8 +170,7 @@ def test_a_user_cannot_pass_for_a_relaying_worker(site, session, signed):
     step = f'{{"session":"{name}","id":"{id}","code":"echo ran"}}'
     header = {"type": site.ann.name, "reply_to": bob.client.reply_queue, "correlation_id": id}
     bob.publish("workers", worker, step, **header, user_id=bob.name if signed else None)
-    result = bob.client.receive(id)
-    assert result["error"]["code"] == ("session_not_found" if signed else "tenant_not_permitted")
+    assert_forged(bob.client.receive(id))
     assert site.ann.name not in tenants_of(site, id)
 
 
