@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/nearest.h"
+#include "commands/group.h"
 
 static const struct command subcommands[] = {
     {"list", "the latest runs, a line each", audit_list_main},
@@ -14,22 +14,6 @@ static const struct command subcommands[] = {
     {"erase", "remove a user's or a run's content, and keep the fact that it ran",
      audit_erase_main},
 };
-
-static void print_help(FILE *out)
-{
-    fputs("Usage: sandq audit COMMAND [FLAGS]\n\n"
-          "Reads the record of what ran. It needs the database alone.\n\nCommands:\n",
-          out);
-    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
-        fprintf(out, "  %-7s %s\n", subcommands[i].name, subcommands[i].summary);
-    fputs("\nEach chooses runs with --run, --id, --session, --user, --agent, --tenant, --status,\n"
-          "--language, --since and --until.\n\n"
-          "Examples:\n"
-          "  sandq audit list --since 2h --status timeout\n"
-          "  sandq audit show report-17\n"
-          "  sandq audit erase --help\n",
-          out);
-}
 
 bool audit_begin(struct selection *selection, int argc, char **argv,
                  const struct command_help *help, const struct flag *flags)
@@ -55,28 +39,19 @@ int audit_end(bool ok, struct error *err)
 
 static int run(int argc, char **argv)
 {
-    if (argc < 2) {
-        print_help(stderr);
-        return EXIT_USAGE;
-    }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
-        print_help(stdout);
-        return 0;
-    }
-    struct nearest nearest = {.given = argv[1]};
-    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++) {
-        if (strcmp(argv[1], subcommands[i].name) == 0) {
-            static char name[32];
-            text_format(name, sizeof name, "audit %s", subcommands[i].name);
-            argv[1] = name;
-            return subcommands[i].run(argc - 1, argv + 1);
-        }
-        nearest_offer(&nearest, subcommands[i].name);
-    }
-    if (argv[1][0] == '-')
-        return fail_usage(argv[0], "name a command first, such as `sandq audit list`");
-    return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
-                      nearest.name);
+    static const struct command_group group = {
+        subcommands,
+        ARRAY_LEN(subcommands),
+        "Usage: sandq audit COMMAND [FLAGS]\n\n"
+        "Reads the record of what ran. It needs the database alone.\n",
+        "Each chooses runs with --run, --id, --session, --user, --agent, --tenant, --status,\n"
+        "--language, --since and --until.\n\n"
+        "Examples:\n"
+        "  sandq audit list --since 2h --status timeout\n"
+        "  sandq audit show report-17\n"
+        "  sandq audit erase --help\n",
+    };
+    return group_dispatch(&group, argc, argv);
 }
 
 const struct command audit_command = {"audit", "list, show, export or erase what ran", run};
