@@ -33,6 +33,8 @@ static void take_answer(void *context, enum frame_type type, struct span head, s
 {
     struct tunnel_note note;
     REQUIRE(frame_take_struct(&(struct frame){type, head}, &note, sizeof note));
+    if (type == FRAME_TUNNEL_ACK && note.id == 0)
+        return; /* For the tunnel as a whole. */
     struct connection *connection = find(context, note.id);
     REQUIRE(connection);
     struct span awaited = buf_span(&connection->sent);
