@@ -35,7 +35,8 @@ def test_python_packages_arrive_at_the_start_and_midway(session, registry):
     first, named, listed = map(registry.add_wheel, [unique("first"), unique("named"), "listed"])
     session.open(dependencies=[first], files=[{"path": "f", "content": "1"}])
     session.value(f"import {first}; runs = 0")
-    assert session.run(f"import {named}")["exception"]["type"] == "ModuleNotFoundError"
+    missing = session.run(f"import {named}")
+    assert "ModuleNotFoundError" in missing["stderr"], missing
 
     by_name = ok(session.run(f"runs += 1; import {named}", dependencies=[named]))
     by_import = ok(session.run("runs += 1; import listed"))

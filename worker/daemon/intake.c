@@ -11,6 +11,10 @@
 
 #define PEER_CONSUMER "peers"
 enum { CONTROL_PREFETCH = 64, MAX_CONSUMERS = 257 };
+/* The broker marks a job as redelivered if it was on its way to a consumer that ends, and that puts
+ * a turn with no id in doubt. A client's next turn comes just as its last one stops waiting. So a
+ * spare consumer ends when it holds a job, and can get no other, or after this much quiet. */
+enum { QUIET_MS = 2000 };
 
 struct intake {
     struct worker *worker;
@@ -19,7 +23,8 @@ struct intake {
     int64_t serial;
     /* For each lane of jobs: one with the slots' prefetch, and one more for each job that waits.
      * A larger prefetch would keep jobs here while other workers stand idle. */
-    size_t consumers[LANE_CONTROL];
+    size_t consumers[LANE_CONTROL], wanted[LANE_CONTROL];
+    int64_t quiet_from_ms;
     /* No name is used twice: a quorum queue takes the new consumer for the ended one, if that
      * still holds jobs, and then loses track of deliveries. */
     size_t numbers[LANE_CONTROL][MAX_CONSUMERS], last_number;
@@ -100,13 +105,40 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
     inbox_add(intake->worker->inbox, task);
 }
 
+static bool end_consumer(struct intake *intake, enum lane lane, size_t place, struct error *err)
+{
+    char name[NAME_SIZE];
+    size_t *numbers = intake->numbers[lane];
+    consumer_name(name, lane, numbers[place]);
+    numbers[place] = numbers[--intake->consumers[lane]];
+    return broker_stop_consuming(intake->broker, name, err);
+}
+
+static bool end_if_spare(struct intake *intake, const char *consumer, struct error *err)
+{
+    for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
+        size_t count = intake->consumers[lane];
+        for (size_t place = 1; count > intake->wanted[lane] && place < count; place++) {
+            char name[NAME_SIZE];
+            consumer_name(name, lane, intake->numbers[lane][place]);
+            if (strcmp(name, consumer) == 0)
+                return end_consumer(intake, lane, place, err);
+        }
+    }
+    return true;
+}
+
 static bool receive(struct intake *intake, struct error *err)
 {
     for (struct broker_event event; broker_poll(intake->broker, &event, err);) {
         if (event.type == EVENT_NONE)
             return true;
-        if (event.type == EVENT_DELIVERY)
-            accept_delivery(intake, &event);
+        if (event.type != EVENT_DELIVERY)
+            continue;
+        accept_delivery(intake, &event);
+        intake->quiet_from_ms = clock_ms() + QUIET_MS;
+        if (!end_if_spare(intake, event.consumer, err))
+            return false;
     }
     return false;
 }
@@ -126,11 +158,12 @@ static bool set_consumers(struct intake *intake, enum lane lane, size_t wanted, 
                             name, *count ? 1 : (uint16_t)slots, err))
             return false;
     }
-    while (*count > wanted) {
-        consumer_name(name, lane, intake->numbers[lane][--*count]);
-        if (!broker_stop_consuming(intake->broker, name, err))
+    if (wanted < intake->wanted[lane])
+        intake->quiet_from_ms = clock_ms() + QUIET_MS;
+    intake->wanted[lane] = wanted;
+    while (*count > wanted && (wanted == 0 || clock_ms() >= intake->quiet_from_ms))
+        if (!end_consumer(intake, lane, *count - 1, err))
             return false;
-    }
     return true;
 }
 
