@@ -66,6 +66,12 @@ void result_cancel(struct result *result)
                 "the job was cancelled; to run it, send it with a new id");
 }
 
+bool result_compiler_timed_out(const struct result *result)
+{
+    return result->status == STATUS_COMPILE_ERROR &&
+           result->execution.exit_code == TIMEOUT_EXIT_CODE;
+}
+
 void result_adopt(struct result *result, struct execution *execution, const struct job *job)
 {
     execution_free(&result->execution);
@@ -87,7 +93,7 @@ void result_adopt(struct result *result, struct execution *execution, const stru
                     job->limits.memory_mb);
     else if (status == STATUS_CANCELLED)
         result_cancel(result);
-    else if (status == STATUS_COMPILE_ERROR && result->execution.exit_code == TIMEOUT_EXIT_CODE)
+    else if (result_compiler_timed_out(result))
         result_fail(result, status, "compile_timeout",
                     "the compiler took over %u ms; simplify the code, or have the operator raise "
                     "compile.timeout_ms",

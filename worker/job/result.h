@@ -52,7 +52,7 @@ struct result {
     struct buf cases; /* Encoded as they finish, so that their output need not be kept. */
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
     size_t cases_left;
-    bool passed;
+    bool passed, cases_out_of_time;
 };
 
 /* `max_bytes` bounds the encoded result. */
@@ -62,6 +62,7 @@ void result_free(struct result *result);
 void result_fail(struct result *result, enum status status, const char *code, const char *format,
                  ...) PRINTF(4, 5);
 void result_cancel(struct result *result);
+bool result_compiler_timed_out(const struct result *result);
 /* Takes the execution over, with its status and the error that goes with it. */
 void result_adopt(struct result *result, struct execution *execution, const struct job *job);
 

@@ -49,6 +49,7 @@ static bool must_stop(const struct grading *grading)
     bool cancelled = fd_wait_readable(performance->order.cancel_fd, 0);
     if (!cancelled && clock_left_ms(performance->deadline_ms) > 0)
         return false;
+    result->cases_out_of_time = !cancelled;
     if (cancelled)
         result_cancel(result);
     else if (result->status == STATUS_OK || result->status == STATUS_TIMEOUT)

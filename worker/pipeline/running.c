@@ -47,11 +47,16 @@ static void blame_for_sandbox(struct passage *passage)
     }
 }
 
-/* A timeout that the delivery's deadline brought forward is not the program's doing. */
+static bool was_cut_short(const struct result *result)
+{
+    return result->status == STATUS_TIMEOUT || result_compiler_timed_out(result) ||
+           result->cases_out_of_time;
+}
+
+/* What the delivery's deadline stopped is not the program's doing, and must not bind its id. */
 static void excuse_early_timeout(struct passage *passage)
 {
-    if (passage->result.status == STATUS_TIMEOUT &&
-        clock_left_ms(passage->ticket->deadline_ms) == 0)
+    if (was_cut_short(&passage->result) && clock_left_ms(passage->ticket->deadline_ms) == 0)
         result_fail(&passage->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
                     "the job did not end within worker.delivery_timeout_s (%u) of its delivery; "
                     "send it again",
@@ -90,9 +95,11 @@ bool step_lease(struct passage *passage)
     AUTO_EXECUTION struct execution compiler = execution_create(job->limits.output_bytes);
     if (!performance_prepare(performance, &compiler, passage->err))
         return passage_lose_sandbox(passage);
-    if (!performance->staged)
-        result_adopt(&passage->result, &compiler, job);
-    return performance->staged;
+    if (performance->staged)
+        return true;
+    result_adopt(&passage->result, &compiler, job);
+    excuse_early_timeout(passage);
+    return false;
 }
 
 static void complete_order(struct passage *passage, struct run_order *order)

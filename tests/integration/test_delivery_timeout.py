@@ -1,0 +1,38 @@
+"""`worker.delivery_timeout_s`: what it cuts short is sandq's failure, and never the program's."""
+
+from contextlib import closing
+
+import pytest
+
+from harness import Deployment
+
+CONFIG = """
+worker = { delivery_timeout_s = 3; };
+languages = {
+    stuck = { image = "sandq.local/bash"; file = "x"; compile = ["sleep", "99"]; run = ["true"]; };
+};
+"""
+JOBS = {
+    "program": {"language": "bash", "code": "sleep 600"},
+    "compiler": {"language": "stuck", "code": ""},
+    "cases after a failed one": {
+        "language": "bash",
+        "code": 'eval "$(cat)"',
+        "cases": [{"stdin": "exit 1"}, {"stdin": "sleep 600"}, {"stdin": "exit 0"}],
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def hurried(_services, tmp_path_factory):
+    with closing(Deployment(_services, tmp_path_factory.mktemp("hurried"))) as deployment:
+        deployment.start_worker(CONFIG)
+        yield deployment
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_that_is_cut_short_may_be_sent_again(hurried, name):
+    result = hurried.call({"id": name, **JOBS[name]})
+    assert result["status"] == "system_error"
+    assert result["error"]["code"] == "delivery_timeout"
+    assert hurried.sql("SELECT holds_id FROM code_executions WHERE id = %s", [name]) == [(False,)]
