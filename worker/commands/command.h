@@ -53,6 +53,8 @@ int fail_usage(const char *command, const char *format, ...) PRINTF(2, 3);
 
 /* Blocks SIGINT and SIGTERM, and returns a signalfd for them. Call before starting threads. */
 int catch_interrupts(void);
+/* Raises the limit on descriptors, and has the memory of large messages go back to the system. */
+void fit_process_for_serving(void);
 
 extern const struct command run_command, worker_command, batch_command, session_command,
     cancel_command, audit_command, replay_command, status_command, cache_command, gateway_command,

@@ -1,8 +1,6 @@
 #include "gateway/gateway.h"
 
-#include <malloc.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "commands/command.h"
 #include "common/log.h"
@@ -20,15 +18,6 @@ static const struct command_help help = {
     "  sandq gateway --listen 0.0.0.0:8443 --cert-file cert.pem --key-file key.pem\n"
     "  sandq gateway --listen 10.1.0.5:8080 --keyless 10.1.0.0/16\n",
 };
-
-static void fit_process_for_many_connections(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    /* So that the memory of a large body goes back to the system. */
-    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
-}
 
 static int run(int argc, char **argv)
 {
@@ -54,7 +43,7 @@ static int run(int argc, char **argv)
     if (keyless.count)
         call.config.gateway.keyless_addresses = keyless;
 
-    fit_process_for_many_connections();
+    fit_process_for_serving();
     AUTO_FD int signals = catch_interrupts();
     struct error err = {0};
     if (gateway_run(&call.config, getenv("SANDQ_API_KEY"), signals, &err))

@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "commands/command.h"
 #include "common/log.h"
@@ -16,17 +15,6 @@ static const struct command_help help = {
     "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq worker\n"
     "  sandq worker --config /etc/sandq.cfg --concurrency 16 --listen 127.0.0.1:9464\n",
 };
-
-static void fit_process_for_long_life(void)
-{
-    /* So that the memory of a large job goes back to the system, whichever thread had it. */
-    mallopt(M_ARENA_MAX, 2);
-    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
-    /* Each container and each delivery takes descriptors. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-}
 
 static int run(int argc, char **argv)
 {
@@ -43,7 +31,8 @@ static int run(int argc, char **argv)
     if (call.operands.count)
         return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
 
-    fit_process_for_long_life();
+    fit_process_for_serving();
+    mallopt(M_ARENA_MAX, 2); /* Or each slot's thread would keep freed memory of its own. */
     AUTO_FD int signals = catch_interrupts();
     struct error err = {0};
     if (worker_run(&call.config, signals, &err))

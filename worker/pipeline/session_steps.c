@@ -31,19 +31,12 @@ static bool conclude(struct passage *passage, bool ok, struct execution *executi
     return true;
 }
 
-static bool brings_source_files(const struct job *job)
-{
-    struct sources sources = {.job = job};
-    sources_next(&sources); /* The code itself. */
-    return sources_next(&sources);
-}
-
 static bool write_files(struct passage *passage)
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     if (passage->job->file_count == 0)
         return true;
-    passage->session->needs_watching |= brings_source_files(passage->job);
+    passage->session->needs_watching |= sources_include_files(passage->job);
     bool ok = session_write(passage->session, passage->job, &execution, passage->err);
     return (ok && execution.status == STATUS_OK) || conclude(passage, ok, &execution);
 }

@@ -110,7 +110,7 @@ static bool may_break(struct span text, const struct rule *rule, enum inspector 
     return false;
 }
 
-static bool has_source_files(const struct job *job)
+bool sources_include_files(const struct job *job)
 {
     struct sources after_the_program = {.job = job, .next = 1};
     return sources_next(&after_the_program);
@@ -121,7 +121,7 @@ bool sources_may_break_rules(const struct job *job, const struct rows *rules)
     for (size_t i = 0; i < rules->count; i++)
         if (may_break(job->code, rules->items[i], job->language->inspector))
             return true;
-    return has_source_files(job) || may_hide_names(job->code);
+    return sources_include_files(job) || may_hide_names(job->code);
 }
 
 static bool is_plain(const struct installer *installer, struct span name)
@@ -190,6 +190,6 @@ bool sources_may_need_packages(const struct job *job)
                          : imports_plain_node(installer, at)))
                 return true;
     }
-    return has_source_files(job) || names_a_companion(installer, text) ||
+    return sources_include_files(job) || names_a_companion(installer, text) ||
            has_text(text, "__import__") || has_text(text, "import_module");
 }

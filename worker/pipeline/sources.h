@@ -11,6 +11,7 @@ struct sources {
     const char *file; /* NULL for the code. */
 };
 bool sources_next(struct sources *sources);
+bool sources_include_files(const struct job *job);
 
 /* Whether reading the source could lead to a finding, or to a package that is missing. These look
  * only for words, and say yes when in doubt, so that most jobs skip the parser. */
