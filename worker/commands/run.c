@@ -10,7 +10,7 @@ static const struct command_help help = {
     "  sandq run -l js -c 'console.log(6*7)' --json\n"
     "  echo hello | sandq run --local -l bash -c 'tr a-z A-Z'\n"
     "  sandq run fetch.py -d requests==2.32.3 --allow api.example.com --secret API_TOKEN\n"
-    "  sandq run --markdown reply.md --user ada --agent helper\n",
+    "  sandq run --markdown reply.md --user ada --agent coder\n",
 };
 
 static int run(int argc, char **argv)

@@ -10,7 +10,7 @@ static const struct command_help help = {
     "Prints the code_execution tool for models that call functions, as /v1/tools serves it: a\n"
     "JSON array to pass as `tools`. Post the arguments of the model's call to /execute.\n",
     "  sandq tools > tools.json\n"
-    "  sandq tools --format anthropic --config /etc/sandq.cfg\n",
+    "  sandq tools --format anthropic --config /etc/sandq/sandq.cfg\n",
 };
 
 static int run(int argc, char **argv)

@@ -13,7 +13,7 @@ static const struct command_help help = {
     "SIGTERM or Ctrl-C lets running jobs finish; a second one hands them back to the queue.\n",
     "  SANDQ_AMQP_URL=amqp://sandq:secret@broker \\\n"
     "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq worker\n"
-    "  sandq worker --config /etc/sandq.cfg --concurrency 16 --listen 127.0.0.1:9464\n",
+    "  sandq worker --config /etc/sandq/sandq.cfg --concurrency 16 --listen 127.0.0.1:9464\n",
 };
 
 static int run(int argc, char **argv)
