@@ -36,3 +36,12 @@ def test_a_job_that_is_cut_short_may_be_sent_again(hurried, name):
     assert result["status"] == "system_error"
     assert result["error"]["code"] == "delivery_timeout"
     assert hurried.sql("SELECT holds_id FROM code_executions WHERE id = %s", [name]) == [(False,)]
+
+
+def test_a_turn_that_is_cut_short_keeps_its_result(hurried):
+    opening = {"op": "session.open", "session": "s", "language": "bash"}
+    assert hurried.call(opening)["status"] == "ok"
+    turn = {"id": "turn", "session": "s", "code": "sleep 600"}
+    assert hurried.call(turn)["status"] == "timeout"
+    assert hurried.call(turn)["duplicate"]
+    assert hurried.call({"op": "session.close", "session": "s"})["status"] == "ok"
