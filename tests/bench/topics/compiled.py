@@ -1,6 +1,7 @@
 """Compiled languages, beside the same compiler and run without sandq."""
 
 import ast
+import os
 import re
 import shlex
 import subprocess
@@ -39,7 +40,8 @@ def measure_language(stage: Stage, report: Report, language: str) -> None:
     code, count = PROGRAMS[language]
     row = language_row(language)
     ensure_image(row["image"], stage.quick)
-    job = {"language": language, "code": code}
+    # The bare compiler has every CPU, and Go's uses them.
+    job = {"language": language, "code": code, "limits": {"cpus": min(os.cpu_count(), 4)}}
     others = Baselines(stage, job)
     argv = ["sh", "-c", f"{shlex.join(row['compile'])} && exec {shlex.join(row['run'])}"]
     # Untimed, between runs: a compiler that found its earlier output would have little to do.
@@ -54,7 +56,7 @@ def measure_language(stage: Stage, report: Report, language: str) -> None:
             f"bare, {language}": without_sandq,
         },
         rate=False,
-        rounds=2,
+        rounds=4,
     )
     report.target(f"{language}: times the bare time", ours.p50_ms / bare.p50_ms, "<=", 1.25)
 

@@ -70,6 +70,22 @@ static bool find_program(const char *name, char path[PATH_MAX], struct error *er
     return error_set(err, ERR_NOT_FOUND, "it has no `%s` on its PATH (%s)", name, search);
 }
 
+/* The root is read-only, so the last answer still holds, and on some engines a search is slow. */
+static bool find_program_again(const char *name, char path[PATH_MAX], struct error *err)
+{
+    static char last_name[NAME_MAX];
+    static char last_path[PATH_MAX];
+    if (*last_path && strcmp(name, last_name) == 0)
+        return text_format(path, PATH_MAX, "%s", last_path);
+    if (!find_program(name, path, err))
+        return false;
+    if (starts_with(path, "/usr/") && text_format(last_name, sizeof last_name, "%s", name))
+        text_format(last_path, sizeof last_path, "%s", path);
+    else
+        *last_path = '\0';
+    return true;
+}
+
 void process_set_variables(struct span fields)
 {
     for (const char *variable; (variable = field_next(&fields, FIELD_VARIABLE));) {
@@ -122,7 +138,7 @@ bool process_start(struct process *process, const struct command *command, struc
     struct span fields = command->fields;
     char path[PATH_MAX];
     int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
-    if (!find_program(field_next(&fields, FIELD_ARGUMENT) ?: "", path, err) ||
+    if (!find_program_again(field_next(&fields, FIELD_ARGUMENT) ?: "", path, err) ||
         !process_open_pipes(process, command, child_fds, err))
         return false;
     process->pid = fork();
