@@ -76,17 +76,26 @@ class Baselines:
         return timed(run, self._stage.count(count))
 
     def bare(
-        self, files: dict[str, str], commands: list[list[str]], count: int, at_once=1, gap_ms=0
+        self,
+        files: dict[str, str],
+        commands: list[list[str]],
+        count: int,
+        at_once=1,
+        gap_ms=0,
+        user="0",
     ) -> Samples:
         """Run the commands in turn, in /sandbox with those files. Each must exit with 0."""
-        enter = ("docker", "--host", engine_address(), "exec", "--interactive", self._unlimited)
+        enter = ("docker", "--host", engine_address(), "exec", "--interactive")
         contents = {name: text.encode() for name, text in files.items()}
         contents["spawner"] = tool("spawner").read_bytes()
-        output_of(*enter, "tar", "-x", input=archive(contents))
+        output_of(*enter, self._unlimited, "tar", "-x", input=archive(contents))
 
         def run(times: int) -> Samples:
             lines = "".join("\t".join(argv) + "\n" for argv in cycled(commands, times))
-            output = output_of(*enter, "./spawner", str(at_once), str(gap_ms), input=lines.encode())
+            spawner = ("./spawner", str(at_once), str(gap_ms))
+            output = output_of(
+                *enter, f"--user={user}", self._unlimited, *spawner, input=lines.encode()
+            )
             pairs = map(bytes.split, output.splitlines())
             return [(int(start) / 1e6, int(end) / 1e6) for start, end in pairs]
 

@@ -12,6 +12,8 @@ from ..baselines import Baselines
 from ..report import FAILURES, Report
 from ..stage import Stage
 
+# The bare compiler runs as sandq's does: on fuse-overlayfs, root opens files far sooner.
+COMPILER = "65533"
 # The program, and how many of it make a round.
 PROGRAMS = {
     "c": ('#include <stdio.h>\nint main(void) { puts("1"); }', 15),
@@ -48,7 +50,7 @@ def measure_language(stage: Stage, report: Report, language: str) -> None:
     clear = ["find", "/build", "-mindepth", "1", "-delete"]
 
     def without_sandq():
-        return others.bare({row["file"]: code}, [clear, argv], 2 * count)[1::2]
+        return others.bare({row["file"]: code}, [clear, argv], 2 * count, user=COMPILER)[1::2]
 
     ours, bare = report.compare(
         {
