@@ -99,7 +99,8 @@ bool step_admit(struct passage *passage)
     if (passage->obstacle.error_code)
         return true;
     passage->policy = choose_policy(passage->job, passage->config);
-    if (passage->session)
+    /* A language that has no sessions is refused for that, whether or not its image is there. */
+    if (passage->session || (passage->job->session && !passage->job->language->kernel.count))
         return true;
     if (!choose_image(passage))
         return false;
