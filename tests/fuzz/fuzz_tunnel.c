@@ -99,9 +99,11 @@ void fuzz(struct span input)
         else
             serve(&scene);
     tunnel_close_all(&scene.tunnel);
+    /* These first, since one may have the number of a near end that was closed earlier. */
+    for (size_t i = 0; i < scene.count; i++)
+        close(scene.connections[i].far);
     for (size_t i = 0; i < scene.count; i++) {
         REQUIRE(fcntl(scene.connections[i].near, F_GETFD) < 0);
-        close(scene.connections[i].far);
         buf_free(&scene.connections[i].sent);
     }
 }
