@@ -245,7 +245,8 @@ def test_results_behind_a_slow_job_do_not_fill_the_memory(deployment):
             lane.answer(sent[code], code.ljust(size))
         for n in range(count):
             assert json.loads(process.stdout.readline())["stdout"] == str(n).ljust(size)
-        assert peak_kib(process.pid) - before < 40 * 1024
+        # All of them would take 100 MB. ThreadSanitizer multiplies the little that is held.
+        assert peak_kib(process.pid) - before < 64 * 1024
         finish(process)
 
 
