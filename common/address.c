@@ -102,21 +102,19 @@ bool address_range_parse(const char *text, struct address_range *range)
     return ok;
 }
 
-static bool in_range(const struct in6_addr *address, const char *text)
+bool address_range_holds(const struct address_range *range, const struct in6_addr *address)
 {
-    struct address_range range;
-    if (!address_range_parse(text, &range))
-        return false;
-    for (unsigned bit = 0; bit < range.bits; bit++)
-        if ((address->s6_addr[bit / 8] ^ range.first.s6_addr[bit / 8]) & (0x80U >> bit % 8))
+    for (unsigned bit = 0; bit < range->bits; bit++)
+        if ((address->s6_addr[bit / 8] ^ range->first.s6_addr[bit / 8]) & (0x80U >> bit % 8))
             return false;
     return true;
 }
 
 static bool in_any(const struct in6_addr *address, const char *const *ranges, size_t count)
 {
+    struct address_range range;
     for (size_t i = 0; i < count; i++)
-        if (in_range(address, ranges[i]))
+        if (address_range_parse(ranges[i], &range) && address_range_holds(&range, address))
             return true;
     return false;
 }

@@ -24,6 +24,16 @@ char *arena_copy(struct arena *arena, struct span bytes)
     return copy;
 }
 
+void arena_append_copies(struct arena *arena, struct strings *to, struct strings from)
+{
+    const char **items = arena_alloc(arena, (to->count + from.count) * sizeof *items);
+    for (size_t i = 0; i < to->count; i++)
+        items[i] = to->items[i];
+    for (size_t i = 0; i < from.count; i++)
+        items[to->count + i] = arena_copy(arena, span_of(from.items[i]));
+    *to = (struct strings){items, to->count + from.count};
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->blocks) {

@@ -126,8 +126,7 @@ bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
         "WHERE run = $1 AND finished_at IS NULL",
         DB_VALUES(db_int(run)),
     };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }
 
 bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const struct result *result,
@@ -144,8 +143,7 @@ bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const stru
                   int_or_null(attempt->job->replay_of, attempt->job->replay_of),
                   SESSION_VALUES(attempt->job)),
     };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }
 
 bool audit_count_deaths(struct db_pool *db, const struct job *job, bool by_id, int64_t *deaths,

@@ -71,3 +71,17 @@ struct db_rows *db_pool_query(struct db_pool *pool, const struct db_statement *s
     give_back(pool, db);
     return rows;
 }
+
+bool db_pool_execute(struct db_pool *pool, const struct db_statement *statement, struct error *err)
+{
+    AUTO_ROWS struct db_rows *rows = db_pool_query(pool, statement, err);
+    return rows;
+}
+
+bool db_pool_ask(struct db_pool *pool, const struct db_statement *statement, bool *yes,
+                 struct error *err)
+{
+    AUTO_ROWS struct db_rows *rows = db_pool_query(pool, statement, err);
+    *yes = rows && span_is(db_cell(rows, 0, 0), "true");
+    return rows;
+}

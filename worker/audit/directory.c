@@ -2,20 +2,6 @@
 
 static const char *const state_names[] = {"", "open", "expired", "lost"};
 
-static bool execute(struct db_pool *db, const struct db_statement *statement, struct error *err)
-{
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, statement, err);
-    return rows;
-}
-
-static bool ask(struct db_pool *db, const struct db_statement *statement, bool *yes,
-                struct error *err)
-{
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, statement, err);
-    *yes = rows && span_is(db_cell(rows, 0, 0), "true");
-    return rows;
-}
-
 bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
                    struct error *err)
 {
@@ -25,14 +11,14 @@ bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_int(run)),
         .prepared = true,
     };
-    return ask(db, &statement, has, err);
+    return db_pool_ask(db, &statement, has, err);
 }
 
 bool directory_host_is_gone(struct db_pool *db, const char *worker, bool *gone, struct error *err)
 {
     struct db_statement statement = {"SELECT session_host_is_gone($1)::text",
                                      DB_VALUES(db_text(worker))};
-    return ask(db, &statement, gone, err);
+    return db_pool_ask(db, &statement, gone, err);
 }
 
 bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves, struct error *err)
@@ -43,7 +29,7 @@ bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves,
         DB_VALUES(db_text(worker)),
         .prepared = true,
     };
-    return ask(db, &statement, serves, err);
+    return db_pool_ask(db, &statement, serves, err);
 }
 
 bool directory_find(struct db_pool *db, struct session_key key, struct whereabouts *found,
@@ -96,7 +82,7 @@ bool directory_end(struct db_pool *db, struct session_key key, int64_t run,
         "WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND $4 <> '' AND state = 'open'",
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_int(run), db_text(state_names[state])),
     };
-    return execute(db, &statement, err);
+    return db_pool_execute(db, &statement, err);
 }
 
 bool directory_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
@@ -108,7 +94,7 @@ bool directory_offer(struct db_pool *db, const char *worker, const char *queue_p
         "WHERE host.capacity <> $3 OR host.missed_at IS NOT NULL",
         DB_VALUES(db_text(worker), db_text(queue_prefix), db_int(capacity)),
     };
-    return execute(db, &statement, err);
+    return db_pool_execute(db, &statement, err);
 }
 
 bool directory_clear_up(struct db_pool *db, const char *worker, struct error *err)
@@ -123,7 +109,7 @@ bool directory_clear_up(struct db_pool *db, const char *worker, struct error *er
         "DELETE FROM session_hosts WHERE worker IN (TABLE gone)",
         DB_VALUES(db_text(worker)),
     };
-    return execute(db, &statement, err);
+    return db_pool_execute(db, &statement, err);
 }
 
 bool directory_find_host(struct db_pool *db, const char *worker, const char *queue_prefix,

@@ -21,14 +21,12 @@ bool pins_write(struct db_pool *db, const char *key, const char *resolved, uint3
         "ON CONFLICT DO NOTHING",
         DB_VALUES(db_text(key), db_text(resolved), db_int(life_s)),
     };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }
 
 bool pins_forget(struct db_pool *db, const char *key, struct error *err)
 {
     struct db_statement statement = {"DELETE FROM resolved_dependencies WHERE key = $1",
                                      DB_VALUES(db_text(key))};
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }

@@ -85,16 +85,13 @@ bool presence_review_claims(struct db *db, const char *name,
 bool presence_probe_audit(struct db_pool *db, struct error *err)
 {
     struct db_statement statement = {.sql = "UPDATE code_executions SET status = '' WHERE false"};
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }
 
 bool presence_is_gone(struct db_pool *db, const char *name, bool *gone, struct error *err)
 {
     struct db_statement statement = {"SELECT worker_is_gone($1)::text", DB_VALUES(db_text(name))};
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    *gone = rows && span_is(db_cell(rows, 0, 0), "true");
-    return rows;
+    return db_pool_ask(db, &statement, gone, err);
 }
 
 bool presence_clear_up(struct db_pool *db, struct error *err)
@@ -110,8 +107,7 @@ bool presence_clear_up(struct db_pool *db, struct error *err)
             " old AS (DELETE FROM cancellations WHERE requested_at < now() - interval '30 days') "
             "DELETE FROM workers WHERE worker_is_gone(name)",
     };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }
 
 bool presence_expire_runs(struct db_pool *db, uint32_t days, bool *more, struct error *err)

@@ -129,14 +129,6 @@ const char *doorman_tenant_of_key(const struct doorman *doorman, struct span key
     return key.len ? tenant : NULL;
 }
 
-static bool network_holds(const struct address_range *network, const struct in6_addr *address)
-{
-    for (size_t bit = 0; bit < network->bits; bit++)
-        if ((network->first.s6_addr[bit / 8] ^ address->s6_addr[bit / 8]) & (0x80 >> bit % 8))
-            return false;
-    return true;
-}
-
 bool doorman_knows_address(const struct doorman *doorman, const struct sockaddr *address)
 {
     if (address->sa_family != AF_INET && address->sa_family != AF_INET6)
@@ -145,7 +137,7 @@ bool doorman_knows_address(const struct doorman *doorman, const struct sockaddr 
                                ? address_from_ipv4(((const struct sockaddr_in *)address)->sin_addr)
                                : ((const struct sockaddr_in6 *)address)->sin6_addr;
     for (size_t i = 0; i < doorman->network_count; i++)
-        if (network_holds(&doorman->networks[i], &wide))
+        if (address_range_holds(&doorman->networks[i], &wide))
             return true;
     return false;
 }

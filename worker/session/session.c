@@ -11,16 +11,6 @@
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
 
-static void append_copies(struct strings *to, struct strings from, struct arena *arena)
-{
-    const char **items = arena_alloc(arena, (to->count + from.count) * sizeof *items);
-    for (size_t i = 0; i < to->count; i++)
-        items[i] = to->items[i];
-    for (size_t i = 0; i < from.count; i++)
-        items[to->count + i] = arena_copy(arena, span_of(from.items[i]));
-    *to = (struct strings){items, to->count + from.count};
-}
-
 static void plan_container(struct session *session, const struct sandbox_spec *for_jobs)
 {
     char uuid[UUID_SIZE];
@@ -57,11 +47,11 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
     session->image_name = job->image ? arena_copy(arena, span_of(job->image)) : NULL;
     memcpy(session->fingerprint, job->fingerprint, sizeof job->fingerprint);
     if (job->language->launcher)
-        append_copies(&session->variables, job->language->launcher->env, arena);
-    append_copies(&session->variables, job->language->env, arena);
-    append_copies(&session->variables, job->env, arena);
-    append_copies(&session->variables, secret_variables, arena);
-    append_copies(&session->secret_values, secret_values, arena);
+        arena_append_copies(arena, &session->variables, job->language->launcher->env);
+    arena_append_copies(arena, &session->variables, job->language->env);
+    arena_append_copies(arena, &session->variables, job->env);
+    arena_append_copies(arena, &session->variables, secret_variables);
+    arena_append_copies(arena, &session->secret_values, secret_values);
     plan_container(session, spec);
     return session;
 }
