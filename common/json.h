@@ -16,6 +16,10 @@ enum json_type { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSO
 /* Checks RFC 8259 strictly, and refuses lone surrogates and nesting past JSON_MAX_DEPTH. A BOM is
  * fine. *value gets the text without its surroundings. An error names the line and column. */
 MUST_CHECK bool json_check(struct span text, struct span *value, struct error *err);
+/* The same, for a piece of a file that starts at that line and column. An error counts from the
+ * file's start, and leaves the line out if it is that one. */
+MUST_CHECK bool json_check_piece(size_t line, size_t column, struct span text, struct span *value,
+                                 struct error *err);
 /* The same, for text that will stand inside `depth` further levels. */
 MUST_CHECK bool json_check_inside(int depth, struct span text, struct span *value,
                                   struct error *err);

@@ -9,6 +9,7 @@
 struct checker {
     const char *at, *end;
     const char *problem;
+    size_t first_line, first_column; /* 0 unless the text is a piece of a file. */
 };
 
 static bool fail(struct checker *in, const char *problem)
@@ -163,21 +164,22 @@ static bool report(const struct checker *in, const char *start, struct error *er
             line_start = at + 1;
         }
     }
-    return error_set(err, ERR_INVALID, "not valid JSON at line %zu, column %zu: %s", line,
-                     (size_t)(in->at - line_start) + 1, in->problem);
+    size_t offset = (size_t)(in->at - line_start);
+    if (in->first_line && line == 1)
+        return error_set(err, ERR_INVALID, "not valid JSON at column %zu: %s",
+                         in->first_column + offset, in->problem);
+    return error_set(err, ERR_INVALID, "not valid JSON at line %zu, column %zu: %s",
+                     (in->first_line ?: 1) + line - 1, offset + 1, in->problem);
 }
 
-bool json_check(struct span text, struct span *value, struct error *err)
-{
-    return json_check_inside(0, text, value, err);
-}
-
-bool json_check_inside(int depth, struct span text, struct span *value, struct error *err)
+static bool check_text(struct checker in, int depth, struct span text, struct span *value,
+                       struct error *err)
 {
     text = span_without_bom(text);
     if (text.len == 0)
         return error_set(err, ERR_INVALID, "not valid JSON: it is empty");
-    struct checker in = {.at = text.data, .end = text.data + text.len};
+    in.at = text.data;
+    in.end = text.data + text.len;
     if (take(&in, "\xFF\xFE") || take(&in, "\xFE\xFF"))
         return error_set(err, ERR_INVALID, "not valid JSON: it is UTF-16; save it as UTF-8");
     skip_space(&in);
@@ -192,4 +194,21 @@ bool json_check_inside(int depth, struct span text, struct span *value, struct e
     }
     *value = found;
     return true;
+}
+
+bool json_check(struct span text, struct span *value, struct error *err)
+{
+    return check_text((struct checker){0}, 0, text, value, err);
+}
+
+bool json_check_piece(size_t line, size_t column, struct span text, struct span *value,
+                      struct error *err)
+{
+    return check_text((struct checker){.first_line = line, .first_column = column}, 0, text, value,
+                      err);
+}
+
+bool json_check_inside(int depth, struct span text, struct span *value, struct error *err)
+{
+    return check_text((struct checker){0}, depth, text, value, err);
 }

@@ -10,26 +10,6 @@
 
 enum { PLACE_BYTES = 128 };
 
-/* json_check counts from the entry's start; people count from the file's. */
-static bool check_json(const struct batch_entry *entry, struct span *value, struct error *err)
-{
-    static const char line_words[] = "not valid JSON at line ";
-    static const char column_words[] = ", column ";
-    struct error cause = {0};
-    if (json_check(entry->text, value, &cause))
-        return true;
-    if (!starts_with(cause.message, line_words))
-        return error_set(err, cause.code, "%s", cause.message);
-    char *rest = NULL;
-    uint64_t line = strtoull(cause.message + strlen(line_words), &rest, 10);
-    uint64_t column = strtoull(rest + strlen(column_words), &rest, 10);
-    if (line == 1)
-        return error_set(err, cause.code, "not valid JSON at column %" PRIu64 "%s",
-                         entry->column + column - 1, rest);
-    return error_set(err, cause.code, "%s%" PRIu64 "%s%" PRIu64 "%s", line_words,
-                     entry->line + line - 1, column_words, column, rest);
-}
-
 /* Leaves out what may differ between two sendings of one job, such as a deadline made anew. */
 static void hash_job(struct span object, char hex[SHA256_HEX_SIZE])
 {
@@ -77,7 +57,7 @@ bool batch_job_build(const struct batch_entry *entry, const struct batch_place *
         return report_size(job, err);
     if (entry->kind == ENTRY_ARRAY_UNCLOSED)
         return error_set(err, ERR_INVALID, "the array has no closing ']'; was the file cut short?");
-    if (!check_json(entry, &object, err))
+    if (!json_check_piece(entry->line, entry->column, entry->text, &object, err))
         return false;
     if (json_type_of(object) != JSON_OBJECT)
         return error_set(err, ERR_INVALID,
