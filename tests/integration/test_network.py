@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import select
 import socket
 import threading
 import uuid
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -310,3 +312,28 @@ def test_a_session_keeps_its_list_and_outlives_connections(web, language, scheme
         assert (access["reached"], access["refused"]) == ([], [web.other.host])
     finally:
         web.sandq.call({"op": "session.close", "session": name})
+
+
+def test_a_request_that_is_still_connecting_ends_with_its_job(deployment):
+    # A listener whose backlog is full leaves further connections waiting.
+    with socket.create_server(("127.0.0.2", 0), backlog=0) as busy:
+        host = f"127.0.0.2:{busy.getsockname()[1]}"
+        worker = deployment.start_worker(
+            f"""access = {{ private_addresses = ["127.0.0.2"]; }};
+            tenants = {{ default = {{ hosts = ["{host}"]; }}; }};"""
+        )
+        threads = Path(f"/proc/{worker.pid}/task")
+        with socket.create_connection(busy.getsockname()):
+            code = f"curl --silent --max-time 0.5 http://{host}/late"
+            result = deployment.run("bash", code, network={"allow": [host]})
+            busy.accept()[0].close()
+
+        wait_until(lambda: "gate\n" not in map(name_of_thread, threads.iterdir()), 60)
+        assert result["access"]["reached"] == []
+        assert select.select([busy], [], [], 0)[0] == []
+
+
+def name_of_thread(folder: Path) -> str:
+    with suppress(OSError):
+        return (folder / "comm").read_text()
+    return ""

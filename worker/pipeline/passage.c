@@ -16,6 +16,8 @@ static void complete_access(struct passage *passage)
     struct gate *gate = passage->session ? passage->session->gate : passage->gate;
     if (passage->access.len == 0)
         return;
+    if (passage->gate)
+        gate_close(passage->gate);
     if (gate)
         gate_take_record(gate, &passage->access);
     json_close_object(&passage->access);

@@ -1,8 +1,10 @@
 #include "sandbox/gate.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,6 +26,7 @@ struct gate {
     struct strings allowed_hosts, private_addresses;
     struct arena arena;
     _Atomic int users;
+    int closed_bell;
     pthread_mutex_t mutex;
     struct strings secrets;      /* In lower case, as hosts are. */
     struct buf records[RECORDS]; /* JSON strings, with commas between them. */
@@ -36,33 +39,41 @@ struct visit {
 
 static _Atomic int thread_count;
 
-static struct strings copy_texts(struct strings texts, struct arena *arena)
-{
-    struct strings copy = {arena_alloc(arena, texts.count * sizeof *texts.items), texts.count};
-    for (size_t i = 0; i < texts.count; i++)
-        copy.items[i] = arena_copy(arena, span_of(texts.items[i]));
-    return copy;
-}
-
 struct gate *gate_create(struct strings allowed_hosts, struct strings private_addresses)
 {
     struct gate *gate = must_alloc(sizeof *gate);
-    *gate = (struct gate){.users = 1, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *gate =
+        (struct gate){.users = 1, .closed_bell = bell_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
     for (int i = 0; i < RECORDS; i++)
         gate->records[i].max = RECORD_BYTES;
-    gate->allowed_hosts = copy_texts(allowed_hosts, &gate->arena);
-    gate->private_addresses = copy_texts(private_addresses, &gate->arena);
+    arena_append_copies(&gate->arena, &gate->allowed_hosts, allowed_hosts);
+    arena_append_copies(&gate->arena, &gate->private_addresses, private_addresses);
     return gate;
 }
 
-void gate_release(struct gate *gate)
+static void leave(struct gate *gate)
 {
-    if (!gate || --gate->users > 0)
+    if (--gate->users > 0)
         return;
+    fd_release(&gate->closed_bell);
     for (int i = 0; i < RECORDS; i++)
         buf_free(&gate->records[i]);
     arena_free(&gate->arena);
     free(gate);
+}
+
+void gate_close(struct gate *gate)
+{
+    HOLD(&gate->mutex);
+    bell_ring(gate->closed_bell);
+}
+
+void gate_release(struct gate *gate)
+{
+    if (!gate)
+        return;
+    gate_close(gate);
+    leave(gate);
 }
 
 void gate_hide(struct gate *gate, struct strings secrets)
@@ -70,13 +81,14 @@ void gate_hide(struct gate *gate, struct strings secrets)
     HOLD(&gate->mutex);
     if (gate->secrets.count || !secrets.count)
         return;
-    gate->secrets = copy_texts(secrets, &gate->arena);
+    arena_append_copies(&gate->arena, &gate->secrets, secrets);
     for (size_t i = 0; i < secrets.count; i++)
         for (char *letter = (char *)gate->secrets.items[i]; *letter; letter++)
             *letter = (char)tolower((unsigned char)*letter);
 }
 
-static void record(struct gate *gate, int which, const struct host_pattern *target)
+/* Returns false if it comes too late for the record. */
+static bool record(struct gate *gate, int which, const struct host_pattern *target)
 {
     char place[HOST_SIZE + 16];
     text_format(place, sizeof place, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u", target->host,
@@ -88,6 +100,7 @@ static void record(struct gate *gate, int which, const struct host_pattern *targ
     struct buf *list = &gate->records[which];
     if (!strstr(buf_text(list), buf_text(&entry)))
         buf_printf(list, "%s%s", list->len ? "," : "", buf_text(&entry));
+    return !fd_wait_readable(gate->closed_bell, 0);
 }
 
 void gate_take_record(struct gate *gate, struct buf *out)
@@ -114,13 +127,20 @@ static struct in6_addr address_of(const struct addrinfo *found)
                : ((const struct sockaddr_in6 *)address)->sin6_addr;
 }
 
-static int connect_to(const struct addrinfo *address)
+/* All jobs share the bound on threads, so one that has ended must not leave any waiting. */
+static bool await_connection(const struct gate *gate, int fd)
 {
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct timeval patience = {.tv_sec = CONNECT_TIMEOUT_MS / 1000};
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    struct pollfd watched[] = {{fd, POLLOUT, 0}, {gate->closed_bell, POLLIN, 0}};
+    poll(watched, ARRAY_LEN(watched), CONNECT_TIMEOUT_MS);
+    return watched[0].revents == POLLOUT;
+}
+
+static int connect_to(const struct gate *gate, const struct addrinfo *address)
+{
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) != 0)
+    if (fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) != 0 &&
+        (errno != EINPROGRESS || !await_connection(gate, fd)))
         fd_release(&fd);
     return fd;
 }
@@ -143,7 +163,8 @@ static int reach(const struct gate *gate, const struct host_pattern *target, str
     int fd = -1;
     for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next) {
         struct in6_addr address = address_of(each);
-        if (address_is_permitted(&address, gate->private_addresses) && (fd = connect_to(each)) < 0)
+        if (address_is_permitted(&address, gate->private_addresses) &&
+            (fd = connect_to(gate, each)) < 0)
             error_format(err, ERR_UNAVAILABLE, "does not answer");
     }
     if (found)
@@ -193,7 +214,8 @@ static void serve(struct gate *gate, int client)
     }
     AUTO_FD int server = reach(gate, &request.target, &err);
     int outcome = server >= 0 ? REACHED : err.code == ERR_INVALID ? REFUSED : UNREACHABLE;
-    record(gate, outcome, &request.target);
+    if (!record(gate, outcome, &request.target))
+        return;
     if (server < 0) {
         refuse(client, outcome == REFUSED ? "403 Forbidden" : "502 Bad Gateway", &err);
         return;
@@ -207,7 +229,7 @@ static void *visit_thread(void *argument)
     struct visit *visit = argument;
     serve(visit->gate, visit->client);
     close(visit->client);
-    gate_release(visit->gate);
+    leave(visit->gate);
     free(visit);
     thread_count--;
     return NULL;

@@ -8,7 +8,9 @@ struct gate;
 
 /* Copies both lists. */
 struct gate *gate_create(struct strings allowed_hosts, struct strings private_addresses);
-/* Accepts NULL. Threads that are still resolving a name free it when they end. */
+/* From now on no new connection carries a byte, so the record is complete. */
+void gate_close(struct gate *gate);
+/* Closes it. Accepts NULL. Threads that are still resolving a name free it when they end. */
 void gate_release(struct gate *gate);
 
 /* Keeps these out of the record. Only the first call that has any counts. */
