@@ -42,6 +42,8 @@ def test_a_turn_that_is_cut_short_keeps_its_result(hurried):
     opening = {"op": "session.open", "session": "s", "language": "bash"}
     assert hurried.call(opening)["status"] == "ok"
     turn = {"id": "turn", "session": "s", "code": "sleep 600"}
-    assert hurried.call(turn)["status"] == "timeout"
+    stopped = hurried.call(turn)
+    assert stopped["status"] == "timeout"
+    assert "worker.delivery_timeout_s (3)" in stopped["error"]["message"]
     assert hurried.call(turn)["duplicate"]
     assert hurried.call({"op": "session.close", "session": "s"})["status"] == "ok"

@@ -109,7 +109,8 @@ def test_an_image_that_is_nowhere_fails_only_its_own_jobs(deployment, images, pu
 def test_a_name_cannot_climb_out_of_what_is_permitted(deployment):
     deployment.start_worker(settings())
     result = deployment.run("bash", "echo ran", image="sandq.local/test-a/../node")
-    assert (result["stdout"], result["exit_code"]) == ("", None)
+    assert (result["status"], result["stdout"], result["exit_code"]) == ("invalid", "", None)
+    assert result["error"]["message"].startswith("image: ")
 
 
 def test_a_tag_that_moves_is_followed(deployment, images):

@@ -221,6 +221,7 @@ def test_the_operator_sets_the_floor_and_changes_the_rules(deployment):
 
 RESTRICTED_PROGRAM = """import datetime, json
 from collections import Counter
+from collections.abc import Sequence
 import shapes
 
 class Box:
@@ -261,6 +262,7 @@ def test_restricted_runs_ordinary_code(sandq, env):
     [
         ("\nimport os", "os"),
         ("\nfrom pathlib import Path", "pathlib"),
+        ("\nfrom json.tool import Path", "json.tool"),
         ("\n().__class__", "__class__"),
     ],
 )
@@ -287,6 +289,21 @@ def test_restricted_guards_hold_at_run_time(sandq, code, kind):
     result = sandq.run("python", "print(1)\n" + code, policy="restricted")
     assert (result["status"], result["exit_code"], result["stdout"]) == ("error", 1, "1\n")
     assert (result["exception"]["type"], result["exception"]["line"]) == (kind, 2)
+
+
+@pytest.mark.parametrize("name", ["PYTHONPATH", "LD_PRELOAD", "HOME"])
+def test_restricted_refuses_variables_that_could_run_a_file(sandq, name):
+    result = sandq.run("python", "print(1)", policy="restricted", env={name: "/sandbox/x"})
+    assert (result["status"], result["stdout"]) == ("rejected", "")
+    assert name in result["error"]["message"]
+
+
+def test_restricted_modules_may_name_a_package_with_its_submodules(sandq):
+    config = 'policy = { restricted_modules = ["email.*"]; };'
+    code = "import email.mime.text\nprint(email.mime.text.MIMEText('hi').get_payload())"
+    flags = ["--local", "--policy", "restricted"]
+    done = sandq.cli("run", "-l", "py", "-c", code, *flags, config=config)
+    assert done.stdout == "hi\n", done.stderr
 
 
 def test_restricted_keeps_the_exit_code(sandq):

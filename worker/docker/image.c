@@ -3,15 +3,15 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "docker/http.h"
+#include "job/path.h"
 
 enum { PULL_TIMEOUT_S = 1200 };
 
 bool docker_inspect_image(struct docker *docker, const char *name, struct image *image,
                           struct error *err)
 {
-    /* The engine would follow "..", and so answer for another image than the one permitted. */
-    if (strstr(name, "..") || strstr(name, "//") || strstr(name, "/./"))
-        return error_set(err, ERR_INVALID, "that is not an image's name");
+    if (!path_check_image_name(name, err))
+        return false;
     AUTO_BUF struct buf path = {.max = 4 * KIB};
     buf_add_text(&path, "/images/");
     url_add_escaped(&path, name);

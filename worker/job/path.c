@@ -41,3 +41,12 @@ const char *path_inside_sandbox(const char *path, struct arena *arena, struct er
     AUTO_BUF struct buf out = {.max = MAX_FILE_PATH - 24};
     return resolve(&out, path, err) ? arena_copy(arena, buf_span(&out)) : NULL;
 }
+
+bool path_check_image_name(const char *name, struct error *err)
+{
+    if (strstr(name, "..") || strstr(name, "//") || strstr(name, "/./"))
+        return error_set(
+            err, ERR_INVALID,
+            "a name has no \"..\", \"//\" or \"/./\"; write it as `docker pull` takes it");
+    return true;
+}

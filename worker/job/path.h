@@ -6,3 +6,7 @@
 /* Resolves "." and ".." in a path that is relative to /sandbox or starts with it. Returns the
  * relative path of something inside, or NULL. */
 const char *path_inside_sandbox(const char *path, struct arena *arena, struct error *err);
+
+/* An image's name becomes part of a URL's path. The engine would follow "..", and so answer for
+ * another image than the one permitted. */
+MUST_CHECK bool path_check_image_name(const char *name, struct error *err);

@@ -4,6 +4,7 @@
 
 #include "common/address.h"
 #include "job/package.h"
+#include "job/path.h"
 
 enum { MAX_HOSTS = 100, MAX_GRANTS = 64 };
 
@@ -19,7 +20,8 @@ bool read_isolation(const struct decoder *d, struct span value)
 
 bool read_image(const struct decoder *d, struct span value)
 {
-    return field_name(&d->in, value, &d->job->image);
+    return field_name(&d->in, value, &d->job->image) &&
+           (!d->job->image || path_check_image_name(d->job->image, d->in.err));
 }
 
 static bool read_some_texts(const struct decoder *d, struct span value, size_t max,

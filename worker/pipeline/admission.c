@@ -94,17 +94,31 @@ static enum policy choose_policy(const struct job *job, const struct config *con
     return MIN(MAX(job->policy, floor), strictest);
 }
 
+/* Many variables make the loader or the interpreter run a file, before any guard is in place. */
+static void check_restricted_env(struct passage *passage)
+{
+    struct strings env = passage->job->env;
+    for (size_t i = 0; i < env.count && !passage->obstacle.error_code; i++)
+        if (!starts_with(env.items[i], "TZ=") && !starts_with(env.items[i], "LANG=") &&
+            !starts_with(env.items[i], "LC_"))
+            result_fail(&passage->obstacle, STATUS_REJECTED, "policy_violation",
+                        "env: the policy `restricted` allows only TZ, LANG and LC_*, not %.*s; "
+                        "pass it in `input`",
+                        (int)MIN(strcspn(env.items[i], "="), 100), env.items[i]);
+}
+
 bool step_admit(struct passage *passage)
 {
     if (passage->obstacle.error_code)
         return true;
     passage->policy = choose_policy(passage->job, passage->config);
-    /* A language that has no sessions is refused for that, whether or not its image is there. */
-    if (passage->session || (passage->job->session && !passage->job->language->kernel.count))
+    if (passage->session)
         return true;
     if (!choose_image(passage))
         return false;
     openings_grant(passage);
+    if (passage->policy == POLICY_RESTRICTED)
+        check_restricted_env(passage);
     return true;
 }
 

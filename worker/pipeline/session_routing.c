@@ -135,11 +135,20 @@ static bool find_afresh(struct passage *passage)
     return passage->session ? serve_here(passage) : look_elsewhere(passage, key);
 }
 
+static bool lacks_kernel(struct passage *passage)
+{
+    const struct language *language = passage->job->language;
+    if (!language || language->kernel.count)
+        return false;
+    return obstruct(passage, STATUS_INVALID, "invalid_job",
+                    "language: %s has no sessions; send it as a job", language->name);
+}
+
 bool step_find_session(struct passage *passage)
 {
     char *peer = passage->ticket->peer;
     bool peer_serves = false;
-    if (!passage->job->session)
+    if (!passage->job->session || lacks_kernel(passage))
         return true;
     /* The step itself may end the session, so the peer's answer counts, and not the directory. */
     if (*peer && !directory_host_serves(passage->pipeline->db, peer, &peer_serves, passage->err))

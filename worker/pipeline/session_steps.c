@@ -90,12 +90,8 @@ static bool create_session(struct passage *passage)
     return entered && passage_lose_sandbox(passage);
 }
 
-static bool check_kernel(struct passage *passage)
+static bool check_policy(struct passage *passage)
 {
-    const struct language *language = passage->job->language;
-    if (!language->kernel.count)
-        return passage_refuse(passage, STATUS_INVALID, "invalid_job",
-                              "language: %s has no sessions; send it as a job", language->name);
     return passage->policy != POLICY_RESTRICTED ||
            passage_refuse(passage, STATUS_REJECTED, "policy_violation",
                           "the policy `restricted` has no sessions; send the code as a job");
@@ -111,7 +107,7 @@ static bool open_session(struct passage *passage)
                               "another name",
                               job->session);
     if (!passage->session &&
-        !(check_kernel(passage) && step_fetch_secrets(passage) && create_session(passage)))
+        !(check_policy(passage) && step_fetch_secrets(passage) && create_session(passage)))
         return false;
     bool is_new = !passage->session->complete;
     if (step_provide_packages(passage) && (!is_new || write_files(passage))) {
@@ -140,7 +136,16 @@ static bool check_turn(struct passage *passage)
             passage, STATUS_SYSTEM_ERROR, "turn_in_doubt",
             "the turn has run, and its result is lost; look at the session's state "
             "before you send it with a new id");
-    return check_kernel(passage);
+    return check_policy(passage);
+}
+
+/* It stays a `timeout`, which binds the id, since a turn that has begun may not run again. */
+static void blame_delivery_timeout(struct passage *passage)
+{
+    result_fail(&passage->result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
+                "the turn was stopped at worker.delivery_timeout_s (%u) from its delivery; split "
+                "the work into shorter turns, or have the operator raise that setting",
+                passage->config->worker.delivery_timeout_s);
 }
 
 static bool run_turn(struct passage *passage)
@@ -161,7 +166,11 @@ static bool run_turn(struct passage *passage)
     if (ok && execution.status != STATUS_INVALID)
         session_note_turn(session, job->id);
     passage_end_stage(passage, STAGE_RUN);
-    return conclude(passage, ok, &execution);
+    if (!conclude(passage, ok, &execution))
+        return false;
+    if (passage->result.status == STATUS_TIMEOUT && order.timeout_ms < job->limits.timeout_ms)
+        blame_delivery_timeout(passage);
+    return true;
 }
 
 static bool take_turn(struct passage *passage)

@@ -31,7 +31,7 @@ def folders() -> list[str]:
     return found
 
 
-def activate() -> None:
+def activate(*, with_path_files: bool = True) -> None:
     """Call it as the job's user, and again whenever the volume has gained packages."""
     if SITE not in sys.path:
         # In a session, the job's own folder is there already, and stays first.
@@ -40,7 +40,7 @@ def activate() -> None:
         del sys.path_importer_cache[folder]
     prepend("PYTHONPATH", SITE)
     prepend("PATH", SCRIPTS)
-    for name in entries():
+    for name in entries() if with_path_files else ():
         if name.endswith(".pth") and name not in read_path_files:
             read_path_files.add(name)
             site.addpackage(SITE, name, set(sys.path))

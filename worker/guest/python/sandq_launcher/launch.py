@@ -43,9 +43,11 @@ def launch() -> None:
     options = await_job(main) if cold_options is None else cold_options.split("\n")
     reports.begin(main, has_input="input" in options)
     figures.collector.wanted = "figures" in options
+    allowed = restricted.allowed_modules(options)
     if "dependencies" in options:
-        dependencies.activate()
-    if (allowed := restricted.allowed_modules(options)) is not None:
+        # A .pth file's code would run with no guards.
+        dependencies.activate(with_path_files=allowed is None)
+    if allowed is not None:
         restricted.run(allowed, main)
 
 

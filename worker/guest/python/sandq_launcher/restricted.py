@@ -47,7 +47,9 @@ def allowed_modules(options: list[str]) -> list[str] | None:
 
 
 def is_listed(module: str, allowed: list[str]) -> bool:
-    return any(f"{module}.".startswith(f"{name}.") for name in allowed)
+    """A package does not vouch for its submodules: json.tool, for one, opens files."""
+    packages = tuple(name[:-1] for name in allowed if name.endswith(".*"))
+    return module in allowed or f"{module}.".startswith(packages)
 
 
 def may_import(module: str, allowed: list[str]) -> bool:
