@@ -209,6 +209,7 @@ def test_an_installed_package_is_complete_read_only_and_holds_no_password(local,
         ("javascript", "console.log((await import('classic')).default.twice(21))"),
         ("javascript", "console.log(require('classic/extra').length + 37)"),
         ("typescript", "import { twice } from 'classic';\nconsole.log(twice(21 as number))"),
+        ("typescript", "#!/bin/ts-node\nimport { twice } from 'classic';\nconsole.log(twice(21))"),
         ("typescript", "import extra from 'classic/extra';\nconsole.log(extra.length + 37)"),
         ("typescript", "import all from 'classic';\nconsole.log(await all.twice(21))"),
     ],
@@ -269,6 +270,30 @@ def test_only_names_and_versions_are_dependencies(local, language, spec):
     result = local.run(language, "", dependencies=[spec])
     assert result["status"] == "invalid", result
     assert "dependencies" in result["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "variable", "file"),
+    [
+        ("python", "import greeting", "PYTHONPATH", "lib/greeting.py"),
+        ("javascript", "require('classic')", "NODE_PATH", "lib/classic/index.js"),
+    ],
+)
+def test_nothing_is_installed_for_what_a_variable_finds(local, language, code, variable, file):
+    result = local.run(language, code, files=as_files({file: ""}), env={variable: "/sandbox/lib"})
+
+    assert (result["status"], result.get("dependencies")) == ("ok", None)
+
+
+def test_a_path_file_runs_no_code_for_a_restricted_job(local, registry):
+    name = registry.add_wheel(unique("hook"), files={"hook.pth": "import os; print('hook')"})
+
+    printed = [
+        output(local.run("python", "", dependencies=[name], policy=policy))
+        for policy in ("off", "restricted")
+    ]
+
+    assert printed == ["hook\n", ""]
 
 
 def test_a_denied_package_is_not_installed(local, registry):

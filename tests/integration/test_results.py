@@ -115,6 +115,10 @@ def test_printing_cannot_forge_a_field(sandq):
     assert "data" not in result
 
 
+def test_a_member_named_length_is_no_size(sandq):
+    assert sandq.run("javascript", "const result = { length: 1e9 }")["data"] == {"length": 1e9}
+
+
 def test_a_result_file_that_is_not_json_comes_as_its_text(sandq):
     result = sandq.run("bash", "printf '{oops' >$SANDQ_RESULT")
     assert (result["status"], result["data"]) == ("ok", "{oops")

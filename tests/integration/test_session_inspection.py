@@ -9,7 +9,10 @@ from harness.fleet import PATIENCE
 from harness.registry import Registry, unique
 from harness.sessions import Session, ok, refusal, start_worker
 
-CONFIG = 'installers = { pip = { more_packages = ["listed"]; }; };'
+CONFIG = """installers = {
+    pip = { more_packages = ["listed"]; deny = ["Forbid_*"]; };
+    npm = { deny = ["Forbid_*"]; };
+};"""
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +61,69 @@ def test_a_node_package_arrives_midway(session, registry):
     value = session.value(f"[kept, require('{name}').version]", dependencies=[name])
 
     assert value == "[ 1, '1.0.0' ]"
+
+
+def test_a_turn_gets_the_version_that_it_names(session, registry):
+    name = unique("moving")
+    session.open()
+    for version in ("1.0", "2.0"):
+        registry.add_wheel(name, version)
+
+    for version in ("1.0", "2.0", "1.0"):
+        code = f"import importlib.metadata as m; m.version('{name}')"
+        assert session.value(code, dependencies=[f"{name}=={version}"]) == repr(version)
+
+
+@pytest.mark.parametrize("language", ["python", "javascript"])
+def test_a_denied_package_that_another_needs_stays_out_of_the_session(session, registry, language):
+    denied, needy, harmless = unique("forbid-"), unique("needy"), unique("harmless")
+    registry.add_wheel(denied.replace("-", "_"))
+    registry.add_npm(denied)
+    for name, needs in ((needy, [denied]), (harmless, [])):
+        registry.add_wheel(name, requires=needs)
+        registry.add_npm(name, dependencies=dict.fromkeys(needs, "1.0.0"))
+    session.open(language)
+
+    refused = session.run("", dependencies=[needy])
+    later = session.run("", dependencies=[harmless])
+
+    assert refused["status"] == "dependency_error"
+    assert f"it needs {denied}, which the operator denies" in refused["error"]["message"]
+    assert [each[: len(harmless)] for each in ok(later)["dependencies"]["resolved"]] == [harmless]
+
+
+def test_an_install_that_outlives_its_turn_has_the_volume_to_itself(session, registry):
+    slow, quick = map(registry.add_wheel, [unique("slow"), unique("quick")])
+    gate = registry.hold(slow)
+    sent = session.open().send(code="", dependencies=[slow], id=slow)
+    wait_until(lambda: registry.downloads[slow], PATIENCE)
+    session.client.broadcast({"op": "cancel", "id": slow})
+    assert session.client.receive(sent)["status"] == "cancelled"
+
+    sent = session.send(code=f"import {quick}, {slow}", dependencies=[quick])
+    wait_until(lambda: session.step("list")["status"] == "ok", PATIENCE)
+    gate.set()
+
+    ok(session.client.receive(sent))
+
+
+def test_bash_turns_have_the_commands_of_python_packages(session, registry):
+    name = unique("tool")
+    files = {f"{name}.py": "def main(): print('ran')"}
+    registry.add_wheel(name, files=files, scripts=f"{name} = {name}:main")
+
+    result = session.open().run(f"set -eu; {name}", language="bash", dependencies=[name])
+
+    assert ok(result)["stdout"] == "ran\n"
+
+
+def test_turns_have_the_commands_of_npm_packages(session, registry):
+    name = unique("tool")
+    registry.add_npm(name, files={"run": "#!/bin/sh\necho ran"}, bin={name: "run"})
+    session.open("javascript", dependencies=[name])
+
+    assert session.value(f"`${{require('child_process').execSync('{name}')}}`") == r"'ran\n'"
+    assert ok(session.run(name, language="bash"))["stdout"] == "ran\n"
 
 
 def test_an_open_whose_packages_fail_leaves_no_session(session):

@@ -11,6 +11,15 @@ static const struct installer *installer_of(const struct passage *passage)
     return (passage->session ? passage->session->language : passage->job->language)->installer;
 }
 
+/* Another version is forgotten before the install, which goes on even if the turn is cancelled. */
+static bool session_lacks(struct session *session, const char *package)
+{
+    if (strings_have(session->packages.required, package))
+        return false;
+    session->packages_edition += package_set_drop_namesakes(&session->packages, package);
+    return true;
+}
+
 static bool add_named_packages(struct passage *passage)
 {
     struct strings named = passage->job->dependencies;
@@ -19,7 +28,7 @@ static bool add_named_packages(struct passage *passage)
             return passage_refuse(passage, STATUS_REJECTED, "dependency_denied",
                                   "the operator denies the package %s; do without it",
                                   named.items[i]);
-        if (!passage->session || !strings_have(passage->session->packages.required, named.items[i]))
+        if (!passage->session || session_lacks(passage->session, named.items[i]))
             package_set_add_named(&passage->ticket->packages, named.items[i]);
     }
     return true;
@@ -38,15 +47,11 @@ static void describe(struct ticket *ticket, const struct receipt *receipt)
 
 static void hand_over(struct passage *passage)
 {
-    const struct package_set *set = &passage->ticket->packages;
-    struct session *session = passage->session;
     describe(passage->ticket, &passage->packages);
     passage->ticket->asked_for_packages_ms = 0;
-    if (session) {
-        for (size_t i = 0; i < set->required.count; i++)
-            package_set_add_named(&session->packages, set->required.items[i]);
-        for (size_t i = 0; i < set->optional.count; i++)
-            package_set_add_imported(&session->packages, set->optional.items[i], true);
+    if (passage->session) {
+        package_set_merge(&passage->session->packages, &passage->ticket->packages);
+        passage->session->has_packages = true;
         return;
     }
     struct package_mount *mount = &passage->spec.packages;
@@ -87,9 +92,10 @@ bool step_provide_packages(struct passage *passage)
     if (package_set_size(&ticket->packages) == 0)
         return true;
     ticket->asked_for_packages_ms = ticket->asked_for_packages_ms ?: clock_ms();
-    struct package_order order = {installer_of(passage),
-                                  passage->session ? &passage->session->spec : &passage->spec,
-                                  passage->job->tenant, &ticket->packages};
+    const struct session *session = passage->session;
+    struct package_order order = {installer_of(passage), session ? &session->spec : &passage->spec,
+                                  passage->job->tenant, &ticket->packages,
+                                  .edition = session ? session->packages_edition : 0};
     enum supply supply =
         cache_supply(passage->pipeline->runner.cache, &order, ticket->asked_for_packages_ms,
                      &passage->packages, passage->err);

@@ -80,6 +80,9 @@ bool execute_inspector(struct sandbox *box, const struct job *job, const struct 
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     add_command(&fields, job, order);
     field_add(&fields, FIELD_OPTION, "inspect");
+    /* It only reads them, for the folders in which imports are looked for. */
+    field_add_all(&fields, FIELD_VARIABLE, job->language->env);
+    field_add_all(&fields, FIELD_VARIABLE, job->env);
     return run(box, RUN_INSPECTOR, buf_span(&fields), order, execution, err);
 }
 

@@ -22,9 +22,11 @@ struct session {
     const char *image_name; /* NULL for the language's own. */
 
     struct strings variables, secret_values;
-    struct span access; /* As openings_describe gives it. */
-    struct gate *gate;  /* May be NULL. */
-    struct package_set packages;
+    struct span access;          /* As openings_describe gives it. */
+    struct gate *gate;           /* May be NULL. */
+    struct package_set packages; /* Those that need no installer, should a turn name them again. */
+    uint32_t packages_edition;
+    bool has_packages;
     bool needs_watching; /* An earlier turn may have named something that a rule is about. */
     bool complete;       /* It has the packages and the files that it was opened with. */
     struct buf turns;    /* Digests of the ids of its latest turns. */

@@ -106,7 +106,9 @@ class Registry:
                 self._gates[name].wait(HOLD_LIMIT_S)
             return "application/octet-stream", content
         if path.startswith("/simple/"):
-            files = [file for file, (name, _) in list(self._archives.items()) if name == last]
+            files = [
+                file for file, (name, _) in list(self._archives.items()) if _slug(name) == last
+            ]
             page = "".join(f'<a href="/simple/-/{file}">{file}</a>' for file in files)
             return ("text/html", f"<!DOCTYPE html>{page}".encode()) if files else None
         name = path.removeprefix("/npm/")
@@ -136,6 +138,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_) -> None:
         pass
+
+
+def _slug(name: str) -> str:
+    return name.replace("_", "-")
 
 
 def _tar(folder: str, files: dict[str, str]) -> bytes:

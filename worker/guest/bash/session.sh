@@ -32,6 +32,11 @@ __sandq_answer() {
     __sandq_turn=
 }
 
+# Puts a folder first in a variable, if the session's packages have that folder.
+__sandq_prepend() {
+    [[ ! -d $2 || :${!1-}: == *:"$2":* ]] || builtin export "$1=$2${!1:+:${!1}}"
+}
+
 # Answers the last turn, and waits for the next.
 __sandq_next() {
     local status=$? options=${__sandq_options:-$-} line=
@@ -47,6 +52,9 @@ __sandq_next() {
         (($? > 128)) || { trap - EXIT && builtin exit 0; }
     done
     exec </run/sandq/stdin
+    __sandq_prepend PATH /deps/bin
+    __sandq_prepend PYTHONPATH /deps/site
+    __sandq_prepend PATH /node_modules/.bin
     __sandq_status='' __sandq_options='' __sandq_turn=$line
     [[ $options != *e* ]] || set -e
 }

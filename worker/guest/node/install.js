@@ -1,6 +1,7 @@
 // Installs npm packages into the volume at /node_modules.
 //
-// stdin is a JSON request: packages, optional, pins, index, token, proxy, ca_file, allow_scripts.
+// stdin is a JSON request: packages, optional, pins, deny, index, token, proxy, ca_file,
+// allow_scripts.
 // stdout is {"resolved": ["name@version"], "bytes": N}. A failure exits with 1 and says why.
 
 const { spawnSync } = require("node:child_process");
@@ -45,7 +46,7 @@ function main() {
   }
 }
 
-function install({ packages = [], optional = [], pins = [] }) {
+function install({ packages = [], optional = [], pins = [], deny = [] }) {
   if (pins.length > 0) {
     return installPins(pins, [...packages, ...optional]);
   }
@@ -56,17 +57,38 @@ function install({ packages = [], optional = [], pins = [] }) {
     writeManifest({});
   }
   if (packages.length > 0) {
-    npmInstall(packages);
+    addUnlessDenied(packages, deny);
   }
   for (const spec of optional.filter((item) => !fs.existsSync(join(INSTALLED, split(item)[0])))) {
     try {
-      npmInstall([spec]);
+      addUnlessDenied([spec], deny);
     } catch (error) {
       if (!(error instanceof InstallError)) {
         throw error;
       }
     }
   }
+}
+
+/** npm says what a package needs only by installing it, so a refusal must undo that. */
+function addUnlessDenied(specs, patterns) {
+  const manifest = fs.readFileSync(`${PROJECT}/package.json`);
+  npmInstall(specs);
+  const names = patterns.length > 0 ? listPackages(INSTALLED).map((spec) => split(spec)[0]) : [];
+  const denied = names.find((name) => patterns.some((pattern) => matches(name, pattern)));
+  if (denied !== undefined) {
+    fs.writeFileSync(`${PROJECT}/package.json`, manifest);
+    npmInstall([]);
+    throw new InstallError(`it needs ${denied}, which the operator denies`);
+  }
+}
+
+/** A shell pattern, in which case does not count, and "_" and "." equal "-". */
+function matches(name, pattern) {
+  const fold = (text) => text.replace(/[_.]/g, "-");
+  const plain = fold(pattern).replace(/[$()+{|}]/g, "\\$&");
+  const source = plain.replaceAll("*", ".*").replaceAll("?", ".").replaceAll("[!", "[^");
+  return new RegExp(`^${source}$`, "i").test(fold(name));
 }
 
 /** A replay names all that was installed, which can be several versions of one package. */

@@ -64,12 +64,16 @@ function hasMembers(value) {
   return tag === "[object Object]" || tag === "[object Array]" || types.isTypedArray(value);
 }
 
+function isList(value) {
+  return Array.isArray(value) || types.isTypedArray(value);
+}
+
 class Encoder {
   ancestors = new Set();
   length = 0;
 
   encode(original) {
-    if (original?.length > MAX_LENGTH) {
+    if ((typeof original === "string" || isList(original)) && original.length > MAX_LENGTH) {
       throw new TooLarge();
     }
     const value = typeof original?.toJSON === "function" ? original.toJSON() : original;
@@ -81,8 +85,7 @@ class Encoder {
     }
     this.count("[]");
     this.ancestors.add(value);
-    const isArray = Array.isArray(value) || types.isTypedArray(value);
-    const json = isArray ? this.encodeArray(value) : this.encodeObject(value);
+    const json = isList(value) ? this.encodeArray(value) : this.encodeObject(value);
     this.ancestors.delete(value);
     return json;
   }

@@ -12,6 +12,7 @@ if (isMainThread) {
 
 function launch() {
   const { receiveRequest, needsNewProcess, runInNewProcess } = require("./request.js");
+  const { addPackageCommands } = require("./request.js");
   const { prepareProgram } = require("./program.js");
   const { defineInput, reportAtExit } = require("./reports.js");
 
@@ -27,7 +28,7 @@ function launch() {
   process.argv.splice(1, Infinity, ...request.argv);
   const hasDependencies = request.options.has("dependencies");
   if (hasDependencies) {
-    process.env.PATH = `/node_modules/.bin:${process.env.PATH}`;
+    addPackageCommands();
   }
   defineInput(request.options.has("input"));
   const program = prepareProgram(request.argv[0], request.options.get("compiled"), hasDependencies);

@@ -3,6 +3,7 @@
 const fs = require("node:fs");
 
 const CONTROL_FD = 3;
+const PACKAGE_COMMANDS = "/node_modules/.bin";
 const LENGTH_SIZE = 4;
 // Carries the job's options into a second process.
 const HANDED_OVER = "SANDQ_COLD_OPTIONS";
@@ -70,6 +71,13 @@ function splitPair(text) {
   return at < 0 ? [text, ""] : [text.slice(0, at), text.slice(at + 1)];
 }
 
+/** A session calls it for every turn. */
+function addPackageCommands() {
+  if (!process.env.PATH?.split(":").includes(PACKAGE_COMMANDS)) {
+    process.env.PATH = `${PACKAGE_COMMANDS}:${process.env.PATH}`;
+  }
+}
+
 /** Node looked for a package.json before the job's files came, and remembers finding none. */
 function needsNewProcess(request) {
   if (request.isCold || !fs.existsSync("package.json")) {
@@ -96,4 +104,10 @@ function runInNewProcess(request) {
   process.exit(status ?? 1);
 }
 
-module.exports = { parseRequest, receiveRequest, needsNewProcess, runInNewProcess };
+module.exports = {
+  addPackageCommands,
+  parseRequest,
+  receiveRequest,
+  needsNewProcess,
+  runInNewProcess,
+};

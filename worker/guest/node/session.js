@@ -11,7 +11,7 @@ const { inspect } = require("node:util");
 const { Inspector } = require("./inspection.js");
 const { parseJson } = require("./json.js");
 const { describe, report } = require("./reports.js");
-const { parseRequest } = require("./request.js");
+const { addPackageCommands, parseRequest } = require("./request.js");
 const { halt, listenForInterrupts } = require("./session-interrupts.js");
 const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
 const { trackTimers } = require("./session-timers.js");
@@ -35,6 +35,9 @@ let inspected = null;
 function obey(line) {
   const [number, ...words] = line.trim().split(" ");
   const { options } = parseRequest(words.map((word) => `O${word}`).join("\0"));
+  if (options.has("dependencies")) {
+    addPackageCommands();
+  }
   if (options.has("inspect")) {
     writeSync(CONTROL_FD, `${number} ${writeFacts(options) ? 0 : 1}\n`);
   } else {

@@ -35,7 +35,7 @@ function suitPackages(path, source) {
     return source;
   }
   try {
-    return `"use strict";${compile(path, "cjs")}`;
+    return `"use strict";${compile(path, "cjs").replace(/^#!/, "//")}`;
   } catch {
     return source; // It has a top-level await.
   }

@@ -1,6 +1,6 @@
 """Installs Python packages into the volume at /deps.
 
-stdin is a JSON request: packages, optional, pins, index, proxy, ca_file, allow_scripts.
+stdin is a JSON request: packages, optional, pins, deny, index, proxy, ca_file, allow_scripts.
 stdout is {"resolved": ["name==version"], "bytes": N}. A failure exits with 1 and says why.
 
 pip installs into a staging folder, and sees only the metadata of what the volume already holds:
@@ -20,6 +20,7 @@ import subprocess
 import sys
 import venv
 import warnings
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -106,6 +107,7 @@ def pip_install(specs: list[str], request: dict[str, Any], *flags: str) -> None:
     if done.returncode != 0:
         kind = OutageError if "Retrying" in done.stderr else InstallError
         raise kind(explain(specs, done.stderr) or f"pip ended with {done.returncode}")
+    check_stage(request.get("deny", []))
     adopt_stage()
 
 
@@ -172,6 +174,13 @@ def records(site: Path) -> dict[str, Path]:
 
 def resolved() -> list[str]:
     return sorted(f"{name}=={path.stem.rpartition('-')[2]}" for name, path in records(SITE).items())
+
+
+def check_stage(denied: list[str]) -> None:
+    for staged in STAGE.glob("lib*/*/site-packages"):
+        for name in records(staged):
+            if any(fnmatchcase(name, canonical(pattern)) for pattern in denied):
+                raise InstallError(f"it needs {name}, which the operator denies")
 
 
 def adopt_stage() -> None:
