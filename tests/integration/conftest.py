@@ -39,6 +39,13 @@ def deployment(services, tmp_path):
             print(f"--- {worker.log_path}\n{worker.log()[-8000:]}")
 
 
+@pytest.fixture
+def idle(deployment):
+    """A deployment whose queues and tables exist, but whose jobs wait: it has no worker."""
+    deployment.start_worker().stop()
+    return deployment
+
+
 @pytest.fixture(scope="session")
 def sandq(_services, tmp_path_factory):
     """A deployment with one default worker, shared by the tests that only run jobs."""

@@ -246,7 +246,8 @@ def test_results_behind_a_slow_job_do_not_fill_the_memory(deployment):
         for n in range(count):
             assert json.loads(process.stdout.readline())["stdout"] == str(n).ljust(size)
         # All of them would take 100 MB. ThreadSanitizer multiplies the little that is held.
-        assert peak_kib(process.pid) - before < 64 * 1024
+        most_mb = 64 if "TSAN_OPTIONS" in os.environ else 40
+        assert peak_kib(process.pid) - before < most_mb * 1024
         finish(process)
 
 

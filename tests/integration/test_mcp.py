@@ -246,6 +246,26 @@ def test_a_language_without_sessions_gets_the_files_and_the_flags(sandq, tmp_pat
             assert "after 200 ms" in own.text(language=language, code="sleep 99", fails=True)
 
 
+def test_a_file_may_become_a_folder_and_one_that_is_not_carried_is_noted(sandq):
+    with Server(sandq, "--local", "-l", "sh") as own:
+        own.text(code="echo 1 > out")
+        own.text(code="rm out; mkdir out; echo 2 > out/a; head -c 8000000 /dev/zero > large")
+        said = own.text(language="python", code="print(open('out/a').read())")
+        assert said.startswith("2\n")
+        assert "too large or too many to be copied" in said
+        assert "[note]" not in own.text(language="python", code="1")
+
+
+@pytest.mark.slow
+def test_it_ends_although_no_worker_is_left_to_close_its_session(deployment):
+    worker = deployment.start_worker()
+    with Server(deployment) as own:
+        own.text(code="1")
+        worker.kill()
+        assert own.finish() == (0, b"")
+        assert "left to expire" in own.errors()
+
+
 @pytest.mark.parametrize("way", ["signal", "closed output"])
 def test_a_host_that_leaves_takes_its_session_along(sandq, way):
     with Server(sandq) as own:

@@ -134,3 +134,15 @@ def test_ctrl_c_closes_the_new_session(sandq):
 
     ended = [("session.open", "ok"), ("run", "cancelled"), ("session.close", "ok")]
     wait_until(lambda: replayed_steps(sandq, opening["run"]) == ended)
+
+
+def test_a_refused_step_that_wrote_files_is_not_passed_over(sandq):
+    session = Session(sandq)
+    files = [{"path": "data", "content": "1"}]
+    assert session.turn("eval('1')", policy="enforce", files=files)["status"] == "rejected"
+    assert session.turn("open('data').read()")["value"] == "'1'"
+    session.close()
+
+    lines = replay(sandq, "--session", session.name)
+
+    assert outcomes(lines) == ["same", *["no_result"] * 3]

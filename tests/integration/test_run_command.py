@@ -9,6 +9,8 @@ import pytest
 
 from harness import wait_until
 from harness.paths import sandq_binary
+from harness.process import Process
+from harness.users import broker_users
 
 NO_SERVERS = {"SANDQ_AMQP_URL": None, "SANDQ_DATABASE_URL": None}
 
@@ -105,3 +107,37 @@ def test_a_wrong_command_line_is_explained(sandq, args, said):
     done = sandq.cli("run", *args)
     assert (done.returncode, done.stdout) == (2, "")
     assert said in done.stderr
+
+
+def test_save_needs_a_folder_and_goes_on_past_a_file_that_it_cannot_write(sandq, tmp_path):
+    code = "for name in a b c; do echo new > $name; done"
+    (tmp_path / "a").mkdir()
+    (tmp_path / "b").symlink_to("precious")
+    (tmp_path / "c").write_text("old")
+
+    empty = sandq.cli("run", "-l", "sh", "-c", "echo ran", "--save", "")
+    done = sandq.cli("run", "-l", "sh", "-c", code, "--save", tmp_path)
+
+    assert (empty.returncode, empty.stdout) == (2, "")
+    assert (done.returncode, done.stderr.count("cannot write")) == (125, 2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "c"]
+    assert (tmp_path / "c").read_text() == "new\n"
+
+
+def test_a_user_who_may_not_publish_is_told_so(sandq):
+    with broker_users(sandq.services, "reader", writes="^$") as (user,):
+        done = sandq.cli("run", "-l", "sh", "-c", "", env={"SANDQ_AMQP_URL": user.url})
+    assert done.returncode == 125
+    assert "write permission" in done.stderr
+    assert "trying again" not in done.stderr
+
+
+@pytest.mark.parametrize("args", [["status"], ["cancel", "any"], ["session", "list"]])
+def test_output_that_is_lost_fails_a_command(sandq, args):
+    with open("/dev/full", "wb") as full, Process(sandq, *args, stdout=full) as command:
+        assert command.finish()[0] == 1
+        assert "cannot write the output" in command.errors()
+
+
+def test_a_database_that_is_not_set_is_no_mistake_in_the_flags(sandq):
+    assert sandq.cli("audit", "list", env=NO_SERVERS).returncode == 1

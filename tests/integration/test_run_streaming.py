@@ -1,17 +1,25 @@
 """`sandq run` shows output as it comes, and runs the blocks of a Markdown text."""
 
+import fcntl
 import json
 import re
 import signal
+import sys
+import termios
 import time
 import uuid
 
 import pytest
 
 from harness import wait_until
+from harness.fleet import Fleet
 from harness.process import Process
 
 FENCE = "```"
+
+
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 def status_of(deployment, job_id):
@@ -73,6 +81,36 @@ def test_a_reader_that_leaves_cancels_the_job(sandq):
         run.process.stdout.close()
         assert run.process.wait(90) == 128 + signal.SIGPIPE
     wait_until(lambda: status_of(sandq, job_id) == "cancelled", 90)
+
+
+def test_ctrl_c_cancels_behind_a_reader_that_has_stopped(sandq):
+    job_id = uuid.uuid4().hex
+    flags = ["-n", "--id", job_id, "--timeout-ms", 500000]
+    with Process(sandq, "run", "-l", "sh", "-c", "seq 100000; sleep 500", *flags) as run:
+        run.read_until(b"\n")
+        wait_until(lambda: unread_bytes(run.process.stdout) > 60000, 90)
+        run.process.send_signal(signal.SIGINT)
+        assert run.process.wait(90) == 130
+    assert status_of(sandq, job_id) == "cancelled"
+
+
+def test_ctrl_c_names_the_command_that_makes_sure(idle):
+    flags = ["-n", "--id", "a", "--tenant", "acme"]
+    no_database = {"SANDQ_DATABASE_URL": None}
+    with Process(idle, "run", "-l", "sh", "-c", "", *flags, env=no_database) as run:
+        wait_until(lambda: idle.client().depth("jobs") == 1, 90)
+        run.process.send_signal(signal.SIGINT)
+        assert run.finish() == (130, b"")
+        assert "`sandq cancel a --tenant acme`" in run.errors()
+
+
+@pytest.mark.slow
+def test_a_signal_ends_a_command_that_is_blocked(idle):
+    fleet = Fleet(idle)
+    with fleet.holding("LOCK TABLE code_executions"), Process(idle, "replay") as replay:
+        fleet.await_blocked("")
+        replay.process.terminate()
+        assert replay.process.wait(90) == 130
 
 
 def test_ctrl_c_holds_while_no_worker_runs(deployment):

@@ -77,6 +77,19 @@ def test_a_failed_get_leaves_the_earlier_file(session, tmp_path):
     assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(earlier, "precious")]
 
 
+def test_get_replaces_what_a_link_points_to_once_the_copy_is_whole(session, tmp_path):
+    earlier, link = tmp_path / "earlier", tmp_path / "link"
+    earlier.write_text("precious")
+    link.symlink_to(earlier)
+    session("put", "-", "new", input="new")
+
+    assert session("get", "absent", link).returncode == 1
+    assert earlier.read_text() == "precious"
+    assert session("get", "new", link).returncode == 0
+    assert (link.is_symlink(), earlier.read_text()) == (True, "new")
+    assert session("get", "new", "/dev/stdout").stdout == "new"
+
+
 @pytest.mark.parametrize(
     ("args", "exit_code", "said"),
     [
@@ -90,6 +103,7 @@ def test_a_failed_get_leaves_the_earlier_file(session, tmp_path):
         (["run", "never-opened", "-c", "1"], 125, "never-opened"),
         (["ls", "never-opened"], 1, "never-opened"),
         (["open", "a", "-l", "cobol"], 1, "python"),
+        (["prompt", "--save", ""], 2, "--save is empty"),
         (["prompt", "a", "--local"], 2, "leave its name out"),
     ],
 )
@@ -123,6 +137,18 @@ def test_the_prompt_reads_a_pipe_and_closes_its_session(sandq, flags, typed, pri
     done = sandq.cli("session", "prompt", *flags, input=typed)
     assert (done.stdout, done.returncode) == (printed, 0), done.stderr
     assert not [each for each in listed(sandq) if each.startswith("prompt-")]
+
+
+def test_the_prompt_does_not_run_the_rest_of_an_entry_that_it_dropped(sandq):
+    done = sandq.cli("session", "prompt", "-l", "sh", input=b"cat <<END\n\xe9\necho ran\nEND\n")
+    assert (done.stdout, done.returncode) == (b"", 125)
+
+
+def test_the_prompt_gives_an_open_session_the_flags_that_a_turn_can_have(session):
+    done = session("prompt", "-d", "../here", "--memory-mb", 100, input="1\n")
+    assert (done.stdout, done.returncode) == ("", 125)
+    assert "keeps its own limits" in done.stderr
+    assert "dependencies" in done.stderr
 
 
 def test_the_prompt_on_a_terminal(sandq, name, session):

@@ -18,6 +18,9 @@ void broker_close(struct broker *broker);
 /* From any thread: breaks the connection, which fails a call that a full broker is holding up. */
 void broker_interrupt(const struct broker *broker);
 
+/* Whether it failed because the user lacks a permission. */
+bool broker_was_denied(const struct broker *broker);
+
 /* The name that it logged in with. */
 const char *broker_user(const struct broker *broker);
 

@@ -58,6 +58,7 @@ bool report_close(struct broker *broker, const amqp_method_t *method, struct err
         copy_name(reason, close->reply_text);
     }
     broker->healthy = false;
+    broker->was_denied = code == AMQP_ACCESS_REFUSED;
     return error_set(err,
                      code == AMQP_NOT_FOUND             ? ERR_NOT_FOUND
                      : code == AMQP_PRECONDITION_FAILED ? ERR_CONFLICT
@@ -209,6 +210,11 @@ void broker_close(struct broker *broker)
     fd_release(&broker->socket);
     buf_free(&broker->arriving.message.body);
     free(broker);
+}
+
+bool broker_was_denied(const struct broker *broker)
+{
+    return broker->was_denied;
 }
 
 const char *broker_user(const struct broker *broker)

@@ -17,7 +17,7 @@ static bool write_tombstone(struct db *db, struct cancellation *item, struct err
     return true;
 }
 
-static bool publish(struct broker *broker, const struct config *config,
+bool cancel_publish(struct broker *broker, const struct config *config,
                     const struct cancel_request *request, struct error *err)
 {
     AUTO_BUF struct buf body = {.max = 8 * KIB};
@@ -29,7 +29,7 @@ static bool publish(struct broker *broker, const struct config *config,
 }
 
 /* A job that had not started is announced too: its claim may have been under way. */
-static void announce(const struct config *config, const struct cancellation *items, size_t count)
+void cancel_announce(const struct config *config, const struct cancellation *items, size_t count)
 {
     struct error err = {0};
     struct broker *broker = NULL;
@@ -38,14 +38,14 @@ static void announce(const struct config *config, const struct cancellation *ite
         if (item->state != CANCEL_NOT_STARTED && item->state != CANCEL_RUNNING)
             continue;
         broker = broker ?: broker_connect(config, "sandq cancel", &err);
-        ok = broker && publish(broker, config, &item->request, &err);
+        ok = broker && cancel_publish(broker, config, &item->request, &err);
     }
     broker_close(broker);
     if (!ok)
         log_warn("%s; workers will find the cancellation in the database", err.message);
 }
 
-bool cancel_jobs(const struct config *config, struct cancellation *items, size_t count,
+bool cancel_note(const struct config *config, struct cancellation *items, size_t count,
                  struct error *err)
 {
     for (size_t i = 0; i < count; i++)
@@ -55,6 +55,13 @@ bool cancel_jobs(const struct config *config, struct cancellation *items, size_t
     for (size_t i = 0; ok && i < count; i++)
         ok = write_tombstone(db, &items[i], err);
     db_close(db);
-    announce(config, items, count);
+    return ok;
+}
+
+bool cancel_jobs(const struct config *config, struct cancellation *items, size_t count,
+                 struct error *err)
+{
+    bool ok = cancel_note(config, items, count, err);
+    cancel_announce(config, items, count);
     return ok;
 }

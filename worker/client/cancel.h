@@ -4,7 +4,7 @@
  * running jobs' once a second. The message on the control exchange only makes them look now. */
 #pragma once
 
-#include "config/config.h"
+#include "broker/broker.h"
 #include "job/control.h"
 
 struct cancellation {
@@ -23,3 +23,11 @@ struct cancellation {
  * then the items before the failure have their outcome. A broker that is away gets a warning. */
 MUST_CHECK bool cancel_jobs(const struct config *config, struct cancellation *items, size_t count,
                             struct error *err);
+/* Its two halves. */
+MUST_CHECK bool cancel_note(const struct config *config, struct cancellation *items, size_t count,
+                            struct error *err);
+void cancel_announce(const struct config *config, const struct cancellation *items, size_t count);
+
+/* One announcement, on a connection of the caller's. */
+MUST_CHECK bool cancel_publish(struct broker *broker, const struct config *config,
+                               const struct cancel_request *request, struct error *err);

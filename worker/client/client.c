@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "client/cancel.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/log.h"
@@ -23,7 +24,7 @@ struct client {
     const struct config *config;
     enum place queue;
     struct broker *broker; /* NULL while it is away. */
-    char reply_queue[NAME_SIZE];
+    char reply_queue[NAME_SIZE], user[NAME_SIZE];
     TAILQ_HEAD(, pending) pending;
     bool has_unsent;
     int64_t not_before_ms; /* For the next connection, or the next sending. */
@@ -38,6 +39,7 @@ static bool connect_broker(struct client *client, struct error *err)
     if (client->broker && topology_measure(client->broker, client->queue, &depth, err) &&
         topology_declare_private(client->broker, NULL, client->reply_queue, err) &&
         broker_consume(client->broker, client->reply_queue, "results", 0, err)) {
+        text_format(client->user, sizeof client->user, "%s", broker_user(client->broker));
         if (depth.consumers == 0 && !client->lost_ms)
             log_warn("no worker is taking jobs from %s; they will wait for one",
                      topology_name(client->config, client->queue).text);
@@ -75,6 +77,11 @@ void client_close(struct client *client)
     }
     broker_close(client->broker);
     free(client);
+}
+
+const char *client_user(const struct client *client)
+{
+    return client->user;
 }
 
 void client_observe(struct client *client, const struct client_observer *observer)
@@ -249,6 +256,9 @@ bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struc
         if (!client->broker && !try_reconnecting(client, err))
             return false;
         if (client->broker && !exchange(client, answer, err)) {
+            /* A new connection would succeed, only to be denied again. */
+            if (broker_was_denied(client->broker))
+                return error_append(err, ". Have the operator give that user write permission");
             if (err->code != ERR_UNAVAILABLE)
                 return false;
             lose_broker(client, err);
@@ -265,11 +275,6 @@ bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struc
 
 bool client_cancel(struct client *client, const struct cancel_request *request, struct error *err)
 {
-    AUTO_BUF struct buf body = {.max = 8 * KIB};
-    control_encode(request, &body);
-    struct place_name exchange = topology_name(client->config, EXCHANGE_CONTROL);
-    struct publication publication = {exchange.text, "", .body = buf_span(&body)};
-    uint64_t number = 0;
-    return client->broker ? broker_publish(client->broker, &publication, &number, err)
+    return client->broker ? cancel_publish(client->broker, client->config, request, err)
                           : error_set(err, ERR_UNAVAILABLE, "the broker is away");
 }

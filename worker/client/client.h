@@ -16,6 +16,9 @@ MUST_CHECK struct client *client_open(const struct config *config, enum place qu
                                       struct error *err);
 void client_close(struct client *client);
 
+/* The broker's user that it connected as. */
+const char *client_user(const struct client *client);
+
 /* What a caller may hear of, besides results. Each function may be NULL. They are called during
  * client_await, and must not call the client. */
 struct client_observer {
@@ -47,7 +50,7 @@ struct answer {
 };
 
 /* Returns with one result, or with none after the time or once `interrupt_fd` (or -1) is
- * readable. Fails if the broker stays away for five minutes. */
+ * readable. Fails if the broker stays away for five minutes, or denies the user its queue. */
 MUST_CHECK bool client_await(struct client *client, int timeout_ms, int interrupt_fd,
                              struct answer *answer, struct error *err);
 

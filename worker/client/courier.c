@@ -5,6 +5,7 @@
 #include "client/cancel.h"
 #include "client/client.h"
 #include "client/spool.h"
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/thread.h"
@@ -18,13 +19,14 @@ struct courier {
     struct client *client;
     struct pipeline *pipeline;
     uint64_t tag;
+    int64_t deadline_ms;
     const struct output_listener *listener;
 };
 
 struct courier *courier_create(const struct config *config, const struct courier_options *options)
 {
     struct courier *courier = must_alloc(sizeof *courier);
-    *courier = (struct courier){config, .options = *options};
+    *courier = (struct courier){config, .options = *options, .deadline_ms = INT64_MAX};
     return courier;
 }
 
@@ -105,6 +107,23 @@ static bool send_here(struct courier *courier, struct span job, struct buf *resu
     return ok;
 }
 
+static bool cancel_in_database(const struct courier *courier, const char *id, struct error *err)
+{
+    const struct config *config = courier->config;
+    struct cancellation item = {.request.id = id};
+    if (!access_verify_tenant(&config->access, client_user(courier->client),
+                              courier->options.tenant, &item.request.tenant, err))
+        return error_set(err, ERR_CONFLICT, "%s is for another tenant, and will not run", id);
+    if (!is_set(config->database.url) || !cancel_jobs(config, &item, 1, err))
+        return error_set(
+            err, ERR_CONFLICT,
+            "no worker has confirmed the cancellation; `sandq cancel %s --tenant %s` makes sure",
+            id, item.request.tenant);
+    if (item.state == CANCEL_FINISHED)
+        return error_set(err, ERR_CONFLICT, "%s has ended, with the status %s", id, item.status);
+    return error_set(err, ERR_CONFLICT, "cancelled %s", id);
+}
+
 /* The announcement reaches only the workers that run now. If none answers, the job may still be
  * queued, and only the database can keep it from running later. */
 static bool cancel(struct courier *courier, struct span job, struct answer *answer,
@@ -112,17 +131,11 @@ static bool cancel(struct courier *courier, struct span job, struct answer *answ
 {
     AUTO_ARENA struct arena arena = {0};
     const char *id = json_string(json_get(job, "id"), &arena).data;
-    const struct config *config = courier->config;
-    struct cancellation item = {.request = {courier->options.tenant, id}};
-    if (client_cancel(courier->client, &item.request, err) &&
+    if (client_cancel(courier->client, &(struct cancel_request){courier->options.tenant, id},
+                      err) &&
         client_await(courier->client, CANCEL_PATIENCE_MS, -1, answer, err) && answer->arrived)
         return true;
-    if (!item.request.tenant && !config->access.require_user_id)
-        item.request.tenant = DEFAULT_TENANT;
-    if (item.request.tenant && is_set(config->database.url) && cancel_jobs(config, &item, 1, err))
-        return error_set(err, ERR_CONFLICT, "cancelled %s", id);
-    return error_set(err, ERR_CONFLICT,
-                     "no worker has confirmed the cancellation; `sandq cancel %s` makes sure", id);
+    return cancel_in_database(courier, id, err);
 }
 
 static bool send_queued(struct courier *courier, struct span job, struct buf *result,
@@ -144,6 +157,8 @@ static bool send_queued(struct courier *courier, struct span job, struct buf *re
         ok = client_await(courier->client, BROKER_POLL_MS, cancel_fd, &answer, err);
         if (ok && !answer.arrived && fd_wait_readable(cancel_fd, 0))
             ok = cancel(courier, job, &answer, err);
+        else if (ok && !answer.arrived && clock_ms() >= courier->deadline_ms)
+            ok = error_set(err, ERR_UNAVAILABLE, "no worker has answered");
     }
     client_forget(courier->client, courier->tag);
     if (ok)
@@ -169,6 +184,11 @@ bool courier_send(struct courier *courier, struct buf *job, const struct output_
                                      : send_queued(courier, buf_span(job), result, err);
     courier->listener = NULL;
     return ok;
+}
+
+void courier_give_up_at(struct courier *courier, int64_t deadline_ms)
+{
+    courier->deadline_ms = deadline_ms;
 }
 
 void courier_tend(struct courier *courier)

@@ -44,5 +44,8 @@ MUST_CHECK bool courier_send(struct courier *courier, struct buf *job,
                              const struct output_listener *listener, struct buf *result,
                              struct error *err);
 
+/* From that clock_ms() on, it waits for no worker: ERR_UNAVAILABLE, and the job stays queued. */
+void courier_give_up_at(struct courier *courier, int64_t deadline_ms);
+
 /* Call about once a second between jobs, so that the broker keeps the connection. */
 void courier_tend(struct courier *courier);

@@ -61,7 +61,9 @@ struct skip skip_of_record(const struct record *record, bool allows_side_effects
         return skip_because("no_result", "this attempt has no result: it is %s", name);
     if (!is_answer(status)) {
         struct skip skip = skip_because("no_result", "it did not run to its end: %s", name);
-        skip.changed_nothing = !fields[RECORD_EXIT_CODE].data && status != STATUS_SYSTEM_ERROR;
+        /* A step's files are written before anything can refuse it. */
+        skip.changed_nothing = !fields[RECORD_EXIT_CODE].data && status != STATUS_SYSTEM_ERROR &&
+                               !json_count(json_get(record_object(record, RECORD_JOB), "files"));
         return skip;
     }
     struct span job = record_object(record, RECORD_JOB);

@@ -32,13 +32,20 @@ static void drop(struct shelf *shelf, struct shelved **link)
     free(file);
 }
 
+static bool is_at_or_below(const char *path, const char *top)
+{
+    return starts_with(path, top) && strchr("/", path[strlen(top)]);
+}
+
+/* A file may have become a folder, or a folder a file, and a job that has both is invalid. */
 static void forget(struct shelf *shelf, const char *path)
 {
-    struct shelved **link = &shelf->files;
-    while (*link && strcmp((*link)->path, path) != 0)
-        link = &(*link)->next;
-    if (*link)
-        drop(shelf, link);
+    for (struct shelved **link = &shelf->files; *link;) {
+        if (is_at_or_below((*link)->path, path) || is_at_or_below(path, (*link)->path))
+            drop(shelf, link);
+        else
+            link = &(*link)->next;
+    }
 }
 
 bool shelf_put(struct shelf *shelf, const char *path, struct span content, bool executable)

@@ -10,7 +10,8 @@ struct shelf {
     struct shelved *files;
 };
 
-/* Copies the file, in place of any at that path. If there is no room, neither is kept. */
+/* Copies the file, in place of any at, above or below that path. If there is no room, neither is
+ * kept. */
 bool shelf_put(struct shelf *shelf, const char *path, struct span content, bool executable);
 /* Puts the files of a checked result. Returns how many could not be kept. */
 size_t shelf_put_result(struct shelf *shelf, struct span result);

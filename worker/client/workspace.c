@@ -4,10 +4,13 @@
 #include <string.h>
 
 #include "client/shelf.h"
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/log.h"
 #include "job/path.h"
+
+enum { CLOSING_PATIENCE_MS = 10000 };
 
 /* One language's session. */
 struct room {
@@ -26,7 +29,7 @@ struct workspace {
     struct workspace_options options;
     struct room *rooms;
     struct shelf shelf;
-    bool lost;
+    bool lost, left_out, has_other_languages;
 };
 
 struct workspace *workspace_create(const struct config *config, struct courier *courier,
@@ -40,6 +43,7 @@ struct workspace *workspace_create(const struct config *config, struct courier *
 
 void workspace_close(struct workspace *workspace)
 {
+    courier_give_up_at(workspace->courier, clock_ms() + CLOSING_PATIENCE_MS);
     for (struct room *room = workspace->rooms, *next; room; room = next) {
         struct error err = {0};
         if ((room->open || room->may_be_open) && !remote_close(&room->remote, &err) &&
@@ -166,23 +170,24 @@ static bool run_alone(struct workspace *workspace, const struct workspace_turn *
     shelf_write(&workspace->shelf, 0, turn->language->file, &job);
     if (!courier_send(workspace->courier, &job, NULL, result, err))
         return false;
-    shelf_put_result(&workspace->shelf, buf_span(result));
+    workspace->left_out |= shelf_put_result(&workspace->shelf, buf_span(result)) > 0;
     return true;
 }
 
 bool workspace_run(struct workspace *workspace, const struct workspace_turn *turn,
                    struct buf *result, struct error *err)
 {
+    bool is_bash = strcmp(turn->language->name, "bash") == 0;
+    workspace->has_other_languages |= !is_bash && turn->language != workspace->options.language;
     if (!turn->language->kernel.count)
         return run_alone(workspace, turn, result, err);
-    bool is_bash = strcmp(turn->language->name, "bash") == 0;
     struct room *room =
         find_room(workspace, is_bash ? workspace->options.language : turn->language);
     if (!work_in(workspace, room, run_turn, &(struct running){turn, result}, err))
         return false;
     if (remote_is_gone(buf_span(result)))
         note_end(room);
-    shelf_put_result(&workspace->shelf, buf_span(result));
+    workspace->left_out |= shelf_put_result(&workspace->shelf, buf_span(result)) > 0;
     room->version = workspace->shelf.version;
     return true;
 }
@@ -206,7 +211,7 @@ bool workspace_write(struct workspace *workspace, const char *path, struct span 
     struct room *room = find_room(workspace, workspace->options.language);
     if (!writing.path || !work_in(workspace, room, write_whole, &writing, err))
         return false;
-    shelf_put(&workspace->shelf, writing.path, content, false);
+    workspace->left_out |= !shelf_put(&workspace->shelf, writing.path, content, false);
     room->version = workspace->shelf.version;
     return true;
 }
@@ -233,9 +238,14 @@ bool workspace_read(struct workspace *workspace, const struct file_piece *piece,
     return ok;
 }
 
-bool workspace_take_loss(struct workspace *workspace)
+struct workspace_news workspace_news(const struct workspace *workspace)
 {
-    bool lost = workspace->lost;
+    return (struct workspace_news){workspace->lost,
+                                   workspace->left_out && workspace->has_other_languages};
+}
+
+void workspace_forget_news(struct workspace *workspace)
+{
     workspace->lost = false;
-    return lost;
+    workspace->left_out &= !workspace->has_other_languages;
 }

@@ -25,7 +25,7 @@ struct workspace;
 /* Borrows all that it is given. */
 struct workspace *workspace_create(const struct config *config, struct courier *courier,
                                    const struct workspace_options *options);
-/* Closes its sessions, as far as it can. */
+/* Closes its sessions, as far as it can within some seconds. */
 void workspace_close(struct workspace *workspace);
 
 MUST_CHECK bool workspace_run(struct workspace *workspace, const struct workspace_turn *turn,
@@ -36,5 +36,11 @@ MUST_CHECK bool workspace_write(struct workspace *workspace, const char *path, s
 MUST_CHECK bool workspace_read(struct workspace *workspace, const struct file_piece *piece,
                                struct buf *content, uint64_t *size, struct error *err);
 
-/* Whether a session was found gone, and was replaced, since this was last asked. */
-bool workspace_take_loss(struct workspace *workspace);
+/* What the user has yet to be told. */
+struct workspace_news {
+    bool lost;      /* A session was found gone, and was replaced. */
+    bool uncarried; /* Several languages are in use, and a file did not fit on its way across. */
+};
+struct workspace_news workspace_news(const struct workspace *workspace);
+/* Call once the user has them. */
+void workspace_forget_news(struct workspace *workspace);

@@ -15,18 +15,6 @@ static const struct command subcommands[] = {
      audit_erase_main},
 };
 
-bool audit_begin(struct selection *selection, int argc, char **argv,
-                 const struct command_help *help, const struct flag *flags)
-{
-    struct invocation *call = &selection->call;
-    if (!selection_begin(selection, argc, argv, help, flags))
-        return false;
-    if (call->operands.count)
-        call->exit_code = fail_usage(argv[0], "unexpected \"%s\"; to name a job, use --id",
-                                     call->operands.items[0]);
-    return !call->operands.count;
-}
-
 int audit_end(bool ok, struct error *err)
 {
     if (ok && finish_output(err))

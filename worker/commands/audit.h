@@ -11,9 +11,6 @@ int audit_export_main(int argc, char **argv);
 int audit_prune_main(int argc, char **argv);
 int audit_erase_main(int argc, char **argv);
 
-/* As selection_begin, for a subcommand that takes no operand. */
-MUST_CHECK bool audit_begin(struct selection *selection, int argc, char **argv,
-                            const struct command_help *help, const struct flag *flags);
 /* Flushes the output, prints the error unless `ok`, and returns the exit code. */
 int audit_end(bool ok, struct error *err);
 

@@ -11,24 +11,29 @@ enum { LIST_LIMIT = 100, SHOW_LIMIT = 10 };
 static const struct command_help list_help = {
     "audit list [FLAGS]",
     "Lists runs, the latest first. A filter that is repeated matches any of its values.\n",
-    "  sandq audit list --since 2h --status timeout --status memory_limit\n"
-    "  sandq audit list --user ada --limit 0 --json\n",
+    .examples = "  sandq audit list --since 2h --status timeout --status memory_limit\n"
+                "  sandq audit list --user ada --limit 0 --json\n",
+    .no_operands = true,
+    .operand_advice = "to name a job, use --id",
 };
 
 static const struct command_help show_help = {
     "audit show ID... [FLAGS]\n       sandq audit show --run NUMBER",
     "Shows a job and its result in full, for each attempt at it, the latest first.\n"
     "The exit code is 1 if no run matches.\n",
-    "  sandq audit show report-17\n"
-    "  sandq audit show --status error --limit 1\n"
-    "  sandq audit show --run 4211 --json | jq -r .job.code\n",
+    .examples = "  sandq audit show report-17\n"
+                "  sandq audit show --status error --limit 1\n"
+                "  sandq audit show --run 4211 --json | jq -r .job.code\n",
 };
 
 static const struct command_help export_help = {
     "audit export [FLAGS]",
     "Prints runs as JSON lines, each with its whole job and result, the oldest first.\n",
-    "  sandq audit export --since 2030-01-01 --until 2030-02-01 | gzip >january.jsonl.gz\n"
-    "  sandq audit export --user ada\n",
+    .examples =
+        "  sandq audit export --since 2030-01-01 --until 2030-02-01 | gzip >january.jsonl.gz\n"
+        "  sandq audit export --user ada\n",
+    .no_operands = true,
+    .operand_advice = "to name a job, use --id",
 };
 
 static const struct table_column columns[] = {
@@ -111,7 +116,7 @@ int audit_list_main(int argc, char **argv)
          .text = &selection.limit_text},
         {0},
     };
-    if (!audit_begin(&selection, argc, argv, &list_help, flags))
+    if (!selection_begin(&selection, argc, argv, &list_help, flags))
         return selection.call.exit_code;
     struct error err = {0};
     int64_t count = 0;
@@ -160,7 +165,7 @@ int audit_export_main(int argc, char **argv)
         {"limit", 'n', "N", "only the latest N", .text = &selection.limit_text},
         {0},
     };
-    if (!audit_begin(&selection, argc, argv, &export_help, flags))
+    if (!selection_begin(&selection, argc, argv, &export_help, flags))
         return selection.call.exit_code;
     struct error err = {0};
     if (!selection_connect(&selection, &err))

@@ -11,8 +11,10 @@ static const struct command_help prune_help = {
     "Deletes the runs that started before a time, for good. Without --until, that time is\n"
     "audit.retention_days ago. Runs that are still going stay. The id of a deleted run is free\n"
     "again: the same job, sent once more, will run once more.\n",
-    "  sandq audit prune --until 90d --dry-run\n"
-    "  sandq audit prune --until 2030-01-01 --tenant acme\n",
+    .examples = "  sandq audit prune --until 90d --dry-run\n"
+                "  sandq audit prune --until 2030-01-01 --tenant acme\n",
+    .no_operands = true,
+    .operand_advice = "to name a job, use --id",
 };
 
 static const struct command_help erase_help = {
@@ -20,8 +22,10 @@ static const struct command_help erase_help = {
     "Removes the job, the result and the previews of runs, for good, and keeps the fact that they\n"
     "ran. The same goes for their other attempts, their replays, and the steps of sessions that\n"
     "they opened. It needs --user, --id, --run, --session, --agent or --tenant.\n",
-    "  sandq audit erase --user ada --dry-run\n"
-    "  sandq audit erase --id report-17 --tenant acme\n",
+    .examples = "  sandq audit erase --user ada --dry-run\n"
+                "  sandq audit erase --id report-17 --tenant acme\n",
+    .no_operands = true,
+    .operand_advice = "to name a job, use --id",
 };
 
 struct removal {
@@ -55,7 +59,7 @@ static bool begin(struct selection *selection, int argc, char **argv,
         {"dry-run", 0, NULL, "only count the runs", .on = dry_run},
         {0},
     };
-    return audit_begin(selection, argc, argv, help, flags);
+    return selection_begin(selection, argc, argv, help, flags);
 }
 
 int audit_prune_main(int argc, char **argv)

@@ -14,8 +14,10 @@ static const struct command_help help = {
     "Counts runs in groups, with their wall times (median, 95th percentile and longest), the sum\n"
     "of their CPU time and their highest peak of memory. Groups are by status, language, tenant,\n"
     "user, agent, worker, day or hour.\n",
-    "  sandq audit stats --since 24h\n"
-    "  sandq audit stats --by user --tenant acme --json\n",
+    .examples = "  sandq audit stats --since 24h\n"
+                "  sandq audit stats --by user --tenant acme --json\n",
+    .no_operands = true,
+    .operand_advice = "to name a job, use --id",
 };
 
 static const struct {
@@ -77,7 +79,7 @@ int audit_stats_main(int argc, char **argv)
          .text = &selection.limit_text},
         {0},
     };
-    if (!audit_begin(&selection, argc, argv, &help, flags))
+    if (!selection_begin(&selection, argc, argv, &help, flags))
         return selection.call.exit_code;
     struct error err = {0};
     const struct grouping *grouping = grouping_find(by, &err);

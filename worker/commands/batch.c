@@ -11,6 +11,7 @@
 #include "client/conveyor.h"
 #include "commands/batch_pump.h"
 #include "commands/command.h"
+#include "commands/interrupts.h"
 #include "common/utf8.h"
 
 enum { EXIT_SOME_NOT_RUN = 3 };
@@ -22,8 +23,8 @@ static const struct command_help help = {
     "--name, it fetches what has run and runs the rest.\n"
     "The exit code is 0 if every job got to run, however it ended; 3 if some did not, such as a\n"
     "bad line; and 1 if the batch could not finish.\n",
-    "  sandq batch jobs.jsonl --name eval-7 --output results.jsonl\n"
-    "  ./make-jobs | sandq batch --in-flight 1000 | jq -r .status\n",
+    .examples = "  sandq batch jobs.jsonl --name eval-7 --output results.jsonl\n"
+                "  ./make-jobs | sandq batch --in-flight 1000 | jq -r .status\n",
 };
 
 static bool is_standard(const char *path)
@@ -82,7 +83,7 @@ static int submit(const struct config *config, struct batch_options options)
 {
     struct error err = {0};
     struct batch_tally tally = {0};
-    AUTO_FD int interrupts = catch_interrupts();
+    AUTO_FD int interrupts = interrupts_catch();
     options.interrupts = interrupts;
     return batch_pump(config, &options, &tally, &err) ? exit_code_of(&tally)
                                                       : report_stop(&options, &tally, &err);
@@ -104,17 +105,11 @@ static int open_and_submit(const struct config *config, struct batch_options opt
     return submit(config, options);
 }
 
-static bool parse_in_flight(const char *text, size_t *count)
-{
-    *count = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
-    return *count >= 1 && *count <= CONVEYOR_MOST_IN_FLIGHT;
-}
-
 static int run(int argc, char **argv)
 {
     char new_name[32];
     text_format(new_name, sizeof new_name, "batch-%016" PRIx64, random_u64());
-    struct batch_options options = {new_name, .in_flight = CONVEYOR_USUAL_IN_FLIGHT};
+    struct batch_options options = {.name = new_name};
     const char *in_flight = NULL;
     const char *output = NULL;
     const struct flag flags[] = {
@@ -130,9 +125,11 @@ static int run(int argc, char **argv)
         return fail_usage(argv[0], "name one file; for several, use `cat FILES | sandq batch`");
     if (call.operands.count == 0 && isatty(STDIN_FILENO))
         return fail_usage(argv[0], "name a file of jobs, or - to type them");
-    if (in_flight && !parse_in_flight(in_flight, &options.in_flight))
-        return fail_usage(argv[0], "--in-flight must be a whole number from 1 to %d",
-                          CONVEYOR_MOST_IN_FLIGHT);
+    struct error err = {0};
+    int64_t most = CONVEYOR_USUAL_IN_FLIGHT;
+    if (in_flight && !parse_count("in-flight", in_flight, 1, CONVEYOR_MOST_IN_FLIGHT, &most, &err))
+        return fail_usage(argv[0], "%s", err.message);
+    options.in_flight = (size_t)most;
     struct span name = span_of(options.name);
     if (name.len == 0 || name.len > MAX_BATCH_NAME_BYTES || !utf8_is_text(name))
         return fail_usage(argv[0], "--name must be 1 to %d bytes of UTF-8", MAX_BATCH_NAME_BYTES);

@@ -4,6 +4,7 @@
 
 #include "audit/presence.h"
 #include "commands/command.h"
+#include "commands/interrupts.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/table.h"
@@ -17,9 +18,9 @@ static const struct command_help help = {
     "  warm   installs one set now, so that the first job that needs just those does not wait\n"
     "  prune  removes the sets that have expired or are past the size bound, as workers do\n"
     "The database says whose cache is meant; `run --local` has a cache of its own.\n",
-    "  sandq cache list\n"
-    "  sandq cache warm -l python sympy tabulate\n"
-    "  sandq cache prune --all\n",
+    .examples = "  sandq cache list\n"
+                "  sandq cache warm -l python sympy tabulate\n"
+                "  sandq cache prune --all\n",
 };
 
 struct options {
@@ -107,7 +108,7 @@ static bool warm(struct pipeline *pipeline, const struct options *options, struc
     json_put_texts(&job, "dependencies", packages);
     json_close_object(&job);
     AUTO_BUF struct buf result = {.max = config_max_message(pipeline->runner.config)};
-    AUTO_FD int interrupts = catch_interrupts();
+    AUTO_FD int interrupts = interrupts_catch();
     if (!local_run(pipeline, buf_span(&job), interrupts, &result, err))
         return false;
     AUTO_ARENA struct arena arena = {0};

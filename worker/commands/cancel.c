@@ -16,8 +16,8 @@ static const struct command_help help = {
     "sender gets a `cancelled` result. It needs the database, and no worker need be running.\n"
     "An unknown id cannot be told from a queued one, so it stays cancelled for 30 days.\n"
     "The exit code is 3 if a job had already finished, and 1 if the database failed.\n",
-    "  sandq cancel report-17\n"
-    "  sandq cancel --tenant acme --json job-1 job-2\n",
+    .examples = "  sandq cancel report-17\n"
+                "  sandq cancel --tenant acme --json job-1 job-2\n",
 };
 
 static bool came_too_late(const struct cancellation *item)
@@ -70,7 +70,7 @@ static int cancel(struct invocation *call, const char *tenant, bool as_json)
         if (came_too_late(&items[i]))
             exit_code = EXIT_TOO_LATE;
     }
-    return noted ? exit_code : fail(&err);
+    return noted ? end_output(exit_code) : fail(&err);
 }
 
 static bool is_name(const char *text)

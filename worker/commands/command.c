@@ -1,14 +1,14 @@
 #include "commands/command.h"
 
+#include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include "common/log.h"
 #include "common/nearest.h"
@@ -50,14 +50,29 @@ int fail_usage(const char *command, const char *format, ...)
     return EXIT_USAGE;
 }
 
-int catch_interrupts(void)
+bool parse_count(const char *flag, const char *text, int64_t least, int64_t most, int64_t *count,
+                 struct error *err)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
+    int64_t value = strtoll(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || value < least || value > most)
+        return error_set(err, ERR_INVALID,
+                         "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not \"%.80s\"",
+                         flag, least, most, text);
+    *count = value;
+    return true;
+}
+
+bool finish_output(struct error *err)
+{
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           error_set(err, errno == EPIPE ? ERR_CONFLICT : ERR_SYSTEM,
+                     "cannot write the output: %m");
+}
+
+int end_output(int exit_code)
+{
+    struct error err = {0};
+    return finish_output(&err) || err.code == ERR_CONFLICT ? exit_code : fail(&err);
 }
 
 void fit_process_for_serving(void)
@@ -135,6 +150,12 @@ static int reject_flag(const struct parser *parser, const char *command, const c
     return fail_usage(command, "unknown flag --%s; did you mean --%s?", given, nearest.name);
 }
 
+/* What an unset shell variable gives would, with "/name" after it, stand for the root. */
+static bool is_empty_folder(const struct flag *flag)
+{
+    return flag->value_name && strcmp(flag->value_name, "FOLDER") == 0 && !*optarg;
+}
+
 static bool parse(struct invocation *call, struct parser *parser, int argc, char **argv)
 {
     optind = 0;
@@ -147,10 +168,25 @@ static bool parse(struct invocation *call, struct parser *parser, int argc, char
             call->exit_code = reject_flag(parser, argv[0], argv[optind - 1], code);
             return false;
         }
+        if (is_empty_folder(&parser->flags[index])) {
+            call->exit_code = fail_usage(argv[0], "--%s is empty; name a folder, such as .",
+                                         parser->flags[index].name);
+            return false;
+        }
         store(call, parser, index, (size_t)argc);
     }
     call->operands = (struct strings){(const char **)argv + optind, (size_t)(argc - optind)};
     return true;
+}
+
+static bool check_operands(struct invocation *call, const char *command,
+                           const struct command_help *help)
+{
+    if (!help->no_operands || call->operands.count == 0)
+        return true;
+    call->exit_code = fail_usage(command, "unexpected \"%s\"%s%s", call->operands.items[0],
+                                 help->operand_advice ? "; " : "", help->operand_advice ?: "");
+    return false;
 }
 
 bool invocation_begin(struct invocation *call, int argc, char **argv,
@@ -172,6 +208,8 @@ bool invocation_begin(struct invocation *call, int argc, char **argv,
         print_help(&parser, help);
         return false;
     }
+    if (!check_operands(call, argv[0], help))
+        return false;
     struct error err = {0};
     if (!config_load(&call->config, file, parser.overrides, parser.count, &err)) {
         print_note("%s", err.message);

@@ -18,6 +18,13 @@ struct flag {
     const char *setting;   /* The path of the setting that it overrides. */
 };
 
+/* clang-format off */
+/* Rows for the flags of a command that serves. */
+#define LOG_FLAGS \
+    {"log-level", 0, "LEVEL", "debug, info, warn or error", .setting = "log.level"}, \
+    {"log-format", 0, "FORMAT", "text or json", .setting = "log.format"}
+/* clang-format on */
+
 struct command {
     const char *name, *summary;
     /* Returns the exit code. argv[0] is the command's name. */
@@ -28,6 +35,8 @@ struct command_help {
     const char *usage;    /* What follows "sandq ". */
     const char *about;    /* Whole lines. */
     const char *examples; /* Whole lines, indented. */
+    bool no_operands;
+    const char *operand_advice; /* For one who gives an operand all the same, or NULL. */
 };
 
 struct invocation {
@@ -51,8 +60,14 @@ int fail(const struct error *err);
 /* Adds where to find help, and returns EXIT_USAGE. */
 int fail_usage(const char *command, const char *format, ...) PRINTF(2, 3);
 
-/* Blocks SIGINT and SIGTERM, and returns a signalfd for them. Call before starting threads. */
-int catch_interrupts(void);
+/* Reads a flag's whole number. Writes only on success. */
+MUST_CHECK bool parse_count(const char *flag, const char *text, int64_t least, int64_t most,
+                            int64_t *count, struct error *err);
+/* Flushes standard output, and fails if any of it was lost. ERR_CONFLICT if its reader left. */
+MUST_CHECK bool finish_output(struct error *err);
+/* Returns the exit code, unless finish_output fails for another reason than that. */
+int end_output(int exit_code);
+
 /* Raises the limit on descriptors, and has the memory of large messages go back to the system. */
 void fit_process_for_serving(void);
 

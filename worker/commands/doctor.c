@@ -17,7 +17,8 @@ static const struct command_help help = {
     "a program in each language, and provokes a timeout and a real out-of-memory kill to see\n"
     "that this engine's limits are enforced and reported. Exits 1 if anything fails.\n"
     "A language whose sandq.local image is not built is marked \"-\", and is no failure.\n",
-    "  sandq doctor\n  sandq doctor --local\n",
+    .examples = "  sandq doctor\n  sandq doctor --local\n",
+    .no_operands = true,
 };
 
 static void print_finding(const char *verdict, const char *subject, const char *text)
@@ -200,8 +201,6 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
     bool ok = check_engine(&call.config);
     if (!local) {
         ok &= check_database(&call.config);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "commands/command.h"
+#include "commands/interrupts.h"
 #include "common/log.h"
 
 static const struct command_help help = {
@@ -11,12 +12,13 @@ static const struct command_help help = {
     "no state, so several can run side by side. Keys come from SANDQ_API_KEY or gateway.keys.\n"
     "Give it the workers' settings file, whose languages and ceilings it checks jobs against.\n"
     "SIGTERM or Ctrl-C lets waiting requests finish; a second one answers them with 503.\n",
-    "  export SANDQ_API_KEY=$(openssl rand -hex 32)\n"
-    "  sandq gateway &\n"
-    "  curl -H \"X-API-Key: $SANDQ_API_KEY\" -d '{\"code\":\"print(6*7)\"}' "
-    "localhost:8080/execute\n"
-    "  sandq gateway --listen 0.0.0.0:8443 --cert-file cert.pem --key-file key.pem\n"
-    "  sandq gateway --listen 10.1.0.5:8080 --keyless 10.1.0.0/16\n",
+    .examples = "  export SANDQ_API_KEY=$(openssl rand -hex 32)\n"
+                "  sandq gateway &\n"
+                "  curl -H \"X-API-Key: $SANDQ_API_KEY\" -d '{\"code\":\"print(6*7)\"}' "
+                "localhost:8080/execute\n"
+                "  sandq gateway --listen 0.0.0.0:8443 --cert-file cert.pem --key-file key.pem\n"
+                "  sandq gateway --listen 10.1.0.5:8080 --keyless 10.1.0.0/16\n",
+    .no_operands = true,
 };
 
 static int run(int argc, char **argv)
@@ -30,21 +32,18 @@ static int run(int argc, char **argv)
         {"keyless", 0, "ADDRESS", "may call /run_code with no key; repeatable", .texts = &keyless},
         {"no-auth", 0, NULL, "let anyone call every route with no key", .on = &no_auth},
         {"max-waiting", 0, "N", "requests that may wait at once", .setting = "gateway.max_waiting"},
-        {"log-level", 0, "LEVEL", "debug, info, warn or error", .setting = "log.level"},
-        {"log-format", 0, "FORMAT", "text or json", .setting = "log.format"},
+        LOG_FLAGS,
         {0},
     };
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
     call.config.gateway.no_auth |= no_auth;
     if (keyless.count)
         call.config.gateway.keyless_addresses = keyless;
 
     fit_process_for_serving();
-    AUTO_FD int signals = catch_interrupts();
+    AUTO_FD int signals = interrupts_catch_for_serving();
     struct error err = {0};
     if (gateway_run(&call.config, getenv("SANDQ_API_KEY"), signals, &err))
         return EXIT_SUCCESS;

@@ -14,10 +14,10 @@ static const struct command_help help = {
     "those for Python, JavaScript, TypeScript and Bash. One that is current is left alone.\n"
     "A build needs root or sudo, and installs mmdebstrap with apt if that is missing.\n"
     "SANDQ_DEBIAN_MIRROR and SANDQ_DEBIAN_SECURITY_MIRROR say where the packages come from.\n",
-    "  sandq images build\n"
-    "  sandq images build go rust\n"
-    "  sandq images build --rebuild python\n"
-    "  sandq images build lua.recipe\n",
+    .examples = "  sandq images build\n"
+                "  sandq images build go rust\n"
+                "  sandq images build --rebuild python\n"
+                "  sandq images build lua.recipe\n",
 };
 
 /* The script and the recipes travel inside the program, so that they always match it, and no

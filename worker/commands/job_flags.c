@@ -7,12 +7,8 @@
 
 static void put_texts(struct buf *out, const char *name, struct strings texts)
 {
-    if (!texts.count)
-        return;
-    json_open_array(out, name);
-    for (size_t i = 0; i < texts.count; i++)
-        json_put_text(out, NULL, texts.items[i]);
-    json_close_array(out);
+    if (texts.count)
+        json_put_texts(out, name, texts);
 }
 
 static void put_if_given(struct buf *out, const char *name, const char *text)

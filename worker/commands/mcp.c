@@ -1,5 +1,6 @@
 #include "gateway/mcp.h"
 
+#include "commands/interrupts.h"
 #include "commands/job_flags.h"
 
 static const struct command_help help = {
@@ -7,8 +8,9 @@ static const struct command_help help = {
     "Serves the Model Context Protocol on standard input and output, for an MCP host to start.\n"
     "Its tools are run_code, write_file and read_file. They share a session, which opens with\n"
     "the first call and closes with the connection. The flags set that session up.\n",
-    "  sandq mcp --local\n"
-    "  sandq mcp --user ada --agent desktop --memory-mb 2048 -d scipy\n",
+    .examples = "  sandq mcp --local\n"
+                "  sandq mcp --user ada --agent desktop --memory-mb 2048 -d scipy\n",
+    .no_operands = true,
 };
 
 static int run(int argc, char **argv)
@@ -27,8 +29,6 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
 
     /* Packages and an image suit one language, and only sessions can be idle. */
     struct job_flags side = settings;
@@ -49,7 +49,7 @@ static int run(int argc, char **argv)
         return fail_usage(argv[0], "%s has no sessions; leave -l out, and run_code still runs it",
                           chosen->name);
 
-    AUTO_FD int interrupts = catch_interrupts();
+    AUTO_FD int interrupts = interrupts_catch();
     struct workspace_options options = {chosen, buf_span(&for_main), buf_span(&for_side),
                                         buf_span(&for_jobs)};
     mcp_serve(&call.config, sender, &options, interrupts);

@@ -9,7 +9,8 @@ static const struct command_help help = {
     "migrate [FLAGS]",
     "Creates the audit's tables, or brings them up to date. Workers do the same as they start;\n"
     "this is for doing it ahead of them. It is safe to run at any time.\n",
-    "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq migrate\n",
+    .examples = "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq migrate\n",
+    .no_operands = true,
 };
 
 static int run(int argc, char **argv)
@@ -17,8 +18,6 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, NULL))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
 
     struct error err = {0};
     struct schema_versions versions;

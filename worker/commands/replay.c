@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "commands/interrupts.h"
 #include "commands/selection.h"
 #include "common/json.h"
 #include "common/thread.h"
@@ -17,9 +18,12 @@ static const struct command_help help = {
     "Runs audited jobs again, on the image, limits and package versions that they had, and says\n"
     "for each whether its result is the same, is different, or was skipped. A session is replayed\n"
     "whole. The exit code is 1 if any differ, and 2 if none was compared or the replay failed.\n",
-    "  sandq replay --id report-17\n"
-    "  sandq replay --since 7d --language python --image python=python:3.14-slim\n"
-    "  sandq replay --agent grader --limit 1000 --json | jq 'select(.verdict != \"same\")'\n",
+    .examples =
+        "  sandq replay --id report-17\n"
+        "  sandq replay --since 7d --language python --image python=python:3.14-slim\n"
+        "  sandq replay --agent grader --limit 1000 --json | jq 'select(.verdict != \"same\")'\n",
+    .no_operands = true,
+    .operand_advice = "to name a job, use --id",
 };
 
 struct tally {
@@ -127,7 +131,7 @@ static int replay(struct selection *selection, struct strings images, struct rep
     struct tally tally = {.json = selection->json};
     struct error err = {0};
     bool ok = selection_connect(selection, &err) && read_images(selection, images, &options, &err);
-    AUTO_FD int interrupts = catch_interrupts();
+    AUTO_FD int interrupts = interrupts_catch();
     options.interrupt_fd = interrupts;
     options.report = report;
     options.context = &tally;
@@ -157,9 +161,6 @@ static int run(int argc, char **argv)
     };
     if (!selection_begin(&selection, argc, argv, &help, flags))
         return selection.call.exit_code;
-    if (selection.call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"; to name a job, use --id",
-                          selection.call.operands.items[0]);
     struct error err = {0};
     int64_t in_flight = DEFAULT_IN_FLIGHT;
     if (in_flight_text &&

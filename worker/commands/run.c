@@ -6,11 +6,12 @@ static const struct command_help help = {
     "Runs one program in a sandbox, and behaves as it would: the same streams and exit code.\n"
     "Standard input goes to the program unless it is a terminal. Ctrl-C cancels the job.\n"
     "The exit code is 124 after a timeout, and 125 if the program could not be run.\n",
-    "  sandq run analysis.py --file data.csv --save out\n"
-    "  sandq run -l js -c 'console.log(6*7)' --json\n"
-    "  echo hello | sandq run --local -l bash -c 'tr a-z A-Z'\n"
-    "  sandq run fetch.py -d requests==2.32.3 --allow api.example.com --secret API_TOKEN\n"
-    "  sandq run --markdown reply.md --user ada --agent coder\n",
+    .examples =
+        "  sandq run analysis.py --file data.csv --save out\n"
+        "  sandq run -l js -c 'console.log(6*7)' --json\n"
+        "  echo hello | sandq run --local -l bash -c 'tr a-z A-Z'\n"
+        "  sandq run fetch.py -d requests==2.32.3 --allow api.example.com --secret API_TOKEN\n"
+        "  sandq run --markdown reply.md --user ada --agent coder\n",
 };
 
 static int run(int argc, char **argv)

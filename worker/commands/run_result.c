@@ -1,30 +1,51 @@
 #include "commands/run_result.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/echo.h"
 #include "commands/command.h"
+#include "commands/run_save.h"
 #include "common/json.h"
 #include "common/thread.h"
-#include "job/path.h"
 
-enum { MAX_FINDINGS_SHOWN = 20 };
+enum { MAX_FINDINGS_SHOWN = 20, READER_PATIENCE_MS = 1000 };
 
 struct screen {
+    int interrupts;
+    bool given_up[STREAM_COUNT];
     int write_error; /* The errno of the first write to standard output that failed. */
     bool in_mid_line;
 };
 
+/* A reader that has stopped reading must not keep Ctrl-C from cancelling the job. */
+static bool await_reader(const struct screen *screen, int fd)
+{
+    struct pollfd watched[] = {{fd, POLLOUT, 0}, {screen->interrupts, POLLIN, 0}};
+    poll(watched, ARRAY_LEN(watched), -1);
+    return !watched[1].revents || poll(watched, 1, READER_PATIENCE_MS) != 0;
+}
+
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+static bool write_stream(struct screen *screen, int stream, struct span bytes)
+{
+    int fd = stream == STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+    for (size_t at = 0; at < bytes.len && !screen->given_up[stream]; at += PIPE_BUF) {
+        if (!await_reader(screen, fd))
+            screen->given_up[stream] = true;
+        else if (!fd_write_all(fd, (struct span){bytes.data + at, MIN(bytes.len - at, PIPE_BUF)}))
+            return false;
+    }
+    return true;
+}
+
 static void show(void *context, int stream, struct span bytes)
 {
     struct screen *screen = context;
-    bool written = fd_write_all(stream == STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes);
+    bool written = write_stream(screen, stream, bytes);
     if (stream != STREAM_STDOUT || !bytes.len)
         return;
     screen->in_mid_line = bytes.data[bytes.len - 1] != '\n';
@@ -73,74 +94,17 @@ static void print_result(struct echo *echo, struct screen *screen, struct span r
         print_notes(echo, result);
 }
 
-static bool write_with_folders(char *path, struct span content)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        bool made = mkdir(path, 0777) == 0 || errno == EEXIST;
-        *slash = '/';
-        if (!made)
-            return false;
-    }
-    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
-    return fd >= 0 && fd_write_all(fd, content);
-}
-
-static bool save_file(struct span file, const char *folder, struct error *err)
-{
-    AUTO_ARENA struct arena arena = {0};
-    AUTO_BUF struct buf content = {.max = file.len};
-    /* The name comes from untrusted code. */
-    const char *name =
-        path_inside_sandbox(json_string(json_get(file, "path"), &arena).data ?: "", &arena, err);
-    struct span encoded = json_string(json_get(file, "content_base64"), &arena);
-    char path[PATH_MAX];
-    if (!name)
-        return false;
-    if (!encoded.data || !base64_decode(&content, encoded)) {
-        print_note("%s was too large to come back", name);
-        return true;
-    }
-    return (text_format(path, sizeof path, "%s/%s", folder, name) &&
-            write_with_folders(path, buf_span(&content))) ||
-           error_set(err, ERR_SYSTEM, "cannot write %s: %m", path);
-}
-
-static bool save_files(struct span result, const char *folder, struct error *err)
-{
-    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);)
-        if (!save_file(file.value, folder, err))
-            return false;
-    return true;
-}
-
 static int exit_code_of(struct span result)
 {
     struct span code = json_get(result, "exit_code");
     return json_type_of(code) == JSON_NUMBER ? (int)json_number(code) : EXIT_NOT_RUN;
 }
 
-static sigset_t interrupt_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    return signals;
-}
-
-int interrupts_open(void)
-{
-    sigset_t signals = interrupt_signals();
-    return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 int run_and_show(struct courier *courier, struct buf *job, const struct manner *manner,
                  struct buf *result)
 {
-    sigset_t signals = interrupt_signals();
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    struct screen screen = {0};
+    interrupts_defer();
+    struct screen screen = {.interrupts = manner->interrupts};
     AUTO_ECHO struct echo echo = {show, note_restart, .context = &screen};
     struct output_listener listener = {echo_hear, &echo};
     struct error err = {0};
@@ -152,9 +116,9 @@ int run_and_show(struct courier *courier, struct buf *job, const struct manner *
     } else if (ok) {
         print_result(&echo, &screen, buf_span(result));
     }
-    ok = ok && (!manner->save || save_files(buf_span(result), manner->save, &err));
     if (!ok)
         print_note("%s", err.message);
+    ok = ok && (!manner->save || save_files(buf_span(result), manner->save));
     if (screen.write_error == EPIPE)
         return 128 + SIGPIPE;
     if (screen.write_error) {

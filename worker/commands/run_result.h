@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/courier.h"
+#include "commands/interrupts.h"
 
 /* The code for a job that did not run, as with `docker run`. */
 enum { EXIT_NOT_RUN = 125 };
@@ -19,11 +20,8 @@ struct manner {
     {"save", 0, "FOLDER", "write the files that it made there", .text = &(to).save}
 /* clang-format on */
 
-/* As catch_interrupts, but the signals keep their usual effect until run_and_show is first called,
- * so that Ctrl-C ends a wait for standard input. */
-int interrupts_open(void);
-
 /* Writes the program's streams, and then what went wrong or was cut. Returns the exit code.
+ * It defers interrupts from then on.
  * `job` and `result` are as for courier_send; `result` is empty if none came. */
 int run_and_show(struct courier *courier, struct buf *job, const struct manner *manner,
                  struct buf *result);

@@ -1,9 +1,5 @@
 #include "commands/selection.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "audit/cursor.h"
@@ -27,18 +23,6 @@ static const struct flag filter_flags[FILTER_KEY_COUNT] = {
     [FILTER_STATUS] = {"status", 0, "STATUS", .help = "only with this status, such as timeout"},
     [FILTER_LANGUAGE] = {"language", 'l', "NAME", .help = "only in this language"},
 };
-
-bool parse_count(const char *flag, const char *text, int64_t least, int64_t most, int64_t *count,
-                 struct error *err)
-{
-    int64_t value = strtoll(text, NULL, 10);
-    if (!*text || text[strspn(text, "0123456789")] || value < least || value > most)
-        return error_set(err, ERR_INVALID,
-                         "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not \"%.80s\"",
-                         flag, least, most, text);
-    *count = value;
-    return true;
-}
 
 static bool check_status(const char *name, struct error *err)
 {
@@ -142,8 +126,10 @@ bool selection_connect(struct selection *selection, struct error *err)
 {
     struct schema_versions versions;
     selection->db = db_connect(selection->call.config.database.url, err);
-    if (!selection->db || !schema_inspect(selection->db, &versions, err))
+    if (!selection->db || !schema_inspect(selection->db, &versions, err)) {
+        err->code = ERR_UNAVAILABLE; /* Whatever is wrong there, the flags are not. */
         return false;
+    }
     if (versions.found < versions.latest)
         return error_set(err, ERR_UNAVAILABLE, "the database %s: run `sandq migrate`",
                          versions.found ? "has an older format" : "has no audit yet");
@@ -159,11 +145,4 @@ void selection_free(struct selection *selection)
 {
     db_close(selection->db);
     invocation_free(&selection->call);
-}
-
-bool finish_output(struct error *err)
-{
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           error_set(err, errno == EPIPE ? ERR_CONFLICT : ERR_SYSTEM,
-                     "cannot write the output: %m");
 }

@@ -23,9 +23,3 @@ MUST_CHECK bool selection_connect(struct selection *selection, struct error *err
 MUST_CHECK bool selection_resolve_language(struct selection *selection, const char **name,
                                            struct error *err);
 void selection_free(struct selection *selection);
-
-/* Reads a flag's whole number. Writes only on success. */
-MUST_CHECK bool parse_count(const char *flag, const char *text, int64_t least, int64_t most,
-                            int64_t *count, struct error *err);
-/* Flushes standard output, and fails if any of it was lost. ERR_CONFLICT if its reader left. */
-MUST_CHECK bool finish_output(struct error *err);

@@ -42,8 +42,8 @@ static int open_main(int argc, char **argv)
     static const struct command_help help = {
         "session open NAME [FLAGS]",
         "Opens a session. Opening it again with the same flags does no harm.\n",
-        "  sandq session open work\n"
-        "  sandq session open web -l typescript -d zod --idle-timeout-s 600\n",
+        .examples = "  sandq session open work\n"
+                    "  sandq session open web -l typescript -d zod --idle-timeout-s 600\n",
     };
     AUTO_SESSION_CALL struct session_call session = {0};
     const char *language = "python";
@@ -70,9 +70,9 @@ static int run_main(int argc, char **argv)
         "session run NAME FILE [FLAGS]\n       sandq session run NAME -c CODE [FLAGS]",
         "Runs a turn, and prints its output and then its last expression's value. Standard input,\n"
         "Ctrl-C and the exit code are as for `sandq run`.\n",
-        "  sandq session run work -c 'total = 6 * 7'\n"
-        "  sandq session run work plot.py --save figures\n"
-        "  sandq session run work -l bash -c 'ls -l'\n",
+        .examples = "  sandq session run work -c 'total = 6 * 7'\n"
+                    "  sandq session run work plot.py --save figures\n"
+                    "  sandq session run work -l bash -c 'ls -l'\n",
     };
     AUTO_SESSION_CALL struct session_call session = {0};
     AUTO_FD int interrupts = interrupts_open();
@@ -103,7 +103,7 @@ static int close_main(int argc, char **argv)
     static const struct command_help help = {
         "session close NAME [FLAGS]",
         "Ends a session, with its processes and files.\n",
-        "  sandq session close work\n",
+        .examples = "  sandq session close work\n",
     };
     AUTO_SESSION_CALL struct session_call session = {0};
     const struct flag flags[] = {SENDER_FLAGS(session.sender), {0}};
@@ -145,8 +145,10 @@ static int list_main(int argc, char **argv)
     static const struct command_help help = {
         "session list [FLAGS]",
         "Lists the open sessions, the newest first. It needs the database alone.\n",
-        "  sandq session list\n"
-        "  sandq session list --all --tenant acme --json\n",
+        .examples = "  sandq session list\n"
+                    "  sandq session list --all --tenant acme --json\n",
+        .no_operands = true,
+        .operand_advice = "`sandq session ls` lists a session's files",
     };
     const char *tenant = NULL;
     bool all = false;
@@ -160,9 +162,6 @@ static int list_main(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"; `sandq session ls` lists a session's files",
-                          call.operands.items[0]);
     struct error err = {0};
     struct db *db = db_connect(call.config.database.url, &err);
     AUTO_ROWS struct db_rows *rows = db ? session_list_query(db, tenant, all, &err) : NULL;
@@ -172,7 +171,7 @@ static int list_main(int argc, char **argv)
     (json ? print_sessions_json : print_sessions_table)(rows);
     if (db_row_count(rows) == MAX_SESSIONS_LISTED)
         print_note("only the newest %d are shown; --tenant narrows the list", MAX_SESSIONS_LISTED);
-    return finish_output(&err) || err.code == ERR_CONFLICT ? 0 : fail(&err);
+    return end_output(0);
 }
 
 static const struct command subcommands[] = {

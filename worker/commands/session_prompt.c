@@ -25,9 +25,9 @@ static const struct command_help help = {
     "end. A named one stays open; it is opened first if it is not there.\n"
     "An entry that starts with ! is for bash. A blank line ends a Python block, and two end any\n"
     "entry. Ctrl-C interrupts a turn or drops an entry, and Ctrl-D leaves.\n",
-    "  sandq session prompt work\n"
-    "  sandq session prompt --local -l javascript\n"
-    "  rlwrap sandq session prompt --save figures\n",
+    .examples = "  sandq session prompt work\n"
+                "  sandq session prompt --local -l javascript\n"
+                "  rlwrap sandq session prompt --save figures\n",
 };
 
 struct prompt {
@@ -111,6 +111,8 @@ static void take_line(struct prompt *prompt, struct span line)
         print_note("dropped an entry that is too long, or is not UTF-8 text");
         buf_truncate(entry, 0);
         prompt->exit_code = EXIT_NOT_RUN;
+        /* In a script, the entry's other lines would follow, and run as code of their own. */
+        prompt->over = !prompt->on_terminal;
     } else if (strspn(buf_text(entry), " \t\n") == entry->len) {
         buf_truncate(entry, 0);
     } else if (is_ready(prompt)) {
@@ -148,13 +150,18 @@ static void converse(struct prompt *prompt)
 }
 
 /* One that is there already keeps its own settings. */
-static bool find_or_open(const struct remote *remote, const char *language, struct span settings,
+static bool find_or_open(const struct prompt *prompt, const char *language, struct span settings,
                          struct error *err)
 {
+    const struct remote *remote = &prompt->remote;
     AUTO_BUF struct buf job = remote_begin(remote, "session.list", NULL);
     AUTO_BUF struct buf result = {0};
-    if (remote_ask(remote, &job, &result, err))
+    if (remote_ask(remote, &job, &result, err)) {
+        if (settings.len > prompt->turn_fields.len)
+            print_note("%s is open already, and keeps its own limits, variables, image and access",
+                       remote->name);
         return true;
+    }
     if (err->code != ERR_NOT_FOUND)
         return false;
     print_note("opening a new session named %s", remote->name);
@@ -169,7 +176,8 @@ static int attend(struct prompt *prompt, const char *name, const char *language,
     text_format(prompt->own_name, sizeof prompt->own_name, "prompt-%s", uuid);
     prompt->remote.name = name ?: prompt->own_name;
     struct error err = {0};
-    if (!(name ? find_or_open : remote_open)(&prompt->remote, language, settings, &err))
+    if (name ? !find_or_open(prompt, language, settings, &err)
+             : !remote_open(&prompt->remote, language, settings, &err))
         return fail(&err);
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
@@ -203,7 +211,10 @@ int session_prompt_main(int argc, char **argv)
         return fail_usage(argv[0], "a local session ends with the prompt; leave its name out");
 
     struct error err = {0};
-    struct job_flags each_turn = {.timeout_ms = settings.timeout_ms, .policy = settings.policy};
+    struct job_flags each_turn = {.timeout_ms = settings.timeout_ms,
+                                  .policy = settings.policy,
+                                  .dependencies = settings.dependencies,
+                                  .no_auto_dependencies = settings.no_auto_dependencies};
     AUTO_BUF struct buf for_open = {0};
     AUTO_BUF struct buf for_turns = {0};
     const struct language *chosen = config_find_language(&call.config, language, &err);
@@ -211,7 +222,7 @@ int session_prompt_main(int argc, char **argv)
         !job_flags_encode(&each_turn, &for_turns, &err))
         return fail_usage(argv[0], "%s", err.message);
 
-    AUTO_FD int interrupts = catch_interrupts();
+    AUTO_FD int interrupts = interrupts_catch();
     sender.cancel_fd = prompt.manner.interrupts = interrupts;
     AUTO_COURIER struct courier *courier = courier_create(&call.config, &sender);
     prompt.remote.courier = courier;

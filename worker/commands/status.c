@@ -14,8 +14,10 @@ static const struct command_help help = {
     "status [FLAGS]",
     "Shows the living workers with their slots, and how many messages wait in each queue.\n"
     "If the database or the broker does not answer, it shows the other's part and exits with 1.\n",
-    "  sandq status\n"
-    "  sandq status --json | jq .queues.jobs.waiting\n",
+    .examples = "  sandq status\n"
+                "  sandq status --json | jq .queues.jobs.waiting\n",
+    .no_operands = true,
+    .operand_advice = "for one job, use `sandq audit show`",
 };
 
 static const char *const queue_keys[QUEUE_COUNT] = {"jobs", "bulk", "results", "dead"};
@@ -174,14 +176,11 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"; for one job, use `sandq audit show`",
-                          call.operands.items[0]);
     struct survey survey = {0};
     survey_workers(&call, &survey);
     survey_queues(&call.config, &survey);
     (as_json ? print_json : print_tables)(&call.config, &survey);
-    return survey.has_workers && survey.has_queues ? 0 : 1;
+    return end_output(survey.has_workers && survey.has_queues ? 0 : 1);
 }
 
 const struct command status_command = {"status", "show workers, slots and queue depths", run};

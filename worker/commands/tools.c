@@ -9,8 +9,9 @@ static const struct command_help help = {
     "tools [FLAGS]",
     "Prints the code_execution tool for models that call functions, as /v1/tools serves it: a\n"
     "JSON array to pass as `tools`. Post the arguments of the model's call to /execute.\n",
-    "  sandq tools > tools.json\n"
-    "  sandq tools --format anthropic --config /etc/sandq/sandq.cfg\n",
+    .examples = "  sandq tools > tools.json\n"
+                "  sandq tools --format anthropic --config /etc/sandq/sandq.cfg\n",
+    .no_operands = true,
 };
 
 static int run(int argc, char **argv)
@@ -23,12 +24,10 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
 
     AUTO_BUF struct buf tools = {.max = 8 * MIB};
     struct error err = {0};
-    if (!tools_write(&call.config, format, &tools, &err))
+    if (!tools_write(&call.config, call.config.ceilings.timeout_ms, format, &tools, &err))
         return fail_usage(argv[0], "--%s", err.message);
     buf_add_text(&tools, "\n");
     if (fd_write_all(STDOUT_FILENO, buf_span(&tools)))

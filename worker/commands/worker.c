@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "commands/command.h"
+#include "commands/interrupts.h"
 #include "common/log.h"
 
 static const struct command_help help = {
@@ -11,9 +12,11 @@ static const struct command_help help = {
     "Takes jobs from the queue, runs them, records them and replies. It brings the database up\n"
     "to date and declares the queues by itself. Start more workers to do more.\n"
     "SIGTERM or Ctrl-C lets running jobs finish; a second one hands them back to the queue.\n",
-    "  SANDQ_AMQP_URL=amqp://sandq:secret@broker \\\n"
-    "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq worker\n"
-    "  sandq worker --config /etc/sandq/sandq.cfg --concurrency 16 --listen 127.0.0.1:9464\n",
+    .examples =
+        "  SANDQ_AMQP_URL=amqp://sandq:secret@broker \\\n"
+        "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq worker\n"
+        "  sandq worker --config /etc/sandq/sandq.cfg --concurrency 16 --listen 127.0.0.1:9464\n",
+    .no_operands = true,
 };
 
 static int run(int argc, char **argv)
@@ -21,19 +24,16 @@ static int run(int argc, char **argv)
     const struct flag flags[] = {
         {"concurrency", 'j', "N", "jobs that run at once", .setting = "worker.concurrency"},
         {"listen", 0, "HOST:PORT", "serve /metrics and /healthz", .setting = "worker.listen"},
-        {"log-level", 0, "LEVEL", "debug, info, warn or error", .setting = "log.level"},
-        {"log-format", 0, "FORMAT", "text or json", .setting = "log.format"},
+        LOG_FLAGS,
         {0},
     };
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    if (call.operands.count)
-        return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[0]);
 
     fit_process_for_serving();
     mallopt(M_ARENA_MAX, 2); /* Or each slot's thread would keep freed memory of its own. */
-    AUTO_FD int signals = catch_interrupts();
+    AUTO_FD int signals = interrupts_catch_for_serving();
     struct error err = {0};
     if (worker_run(&call.config, signals, &err))
         return EXIT_SUCCESS;

@@ -60,10 +60,12 @@ static bool mark_running(struct server *server, const struct task *task, size_t 
 static void call_tool(struct server *server, const struct task *task, size_t index, struct buf *out)
 {
     size_t before = out->len;
-    if (mark_running(server, task, index, true))
-        mcp_call_tool(&server->tools, &task->line.messages[index], out);
+    bool has_news = mark_running(server, task, index, true) &&
+                    mcp_call_tool(&server->tools, &task->line.messages[index], out);
     if (!mark_running(server, task, index, false))
         buf_truncate(out, before);
+    else if (has_news)
+        workspace_forget_news(server->tools.workspace);
 }
 
 static void respond(struct server *server, const struct task *task, size_t index, struct buf *out)

@@ -8,6 +8,7 @@
 #include "common/nearest.h"
 #include "common/utf8.h"
 #include "gateway/mcp_content.h"
+#include "gateway/tools.h"
 
 #define LARGEST_OFFSET 9e15
 
@@ -157,14 +158,8 @@ static void put_parameter(const struct mcp_tools *tools, const struct parameter 
     json_put_text(out, "description", parameter->description);
     if (parameter->type == JSON_ARRAY)
         json_put_raw(out, "items", span_of("{\"type\":\"string\"}"));
-    if (strcmp(parameter->name, "language") == 0) {
-        const struct rows *languages = &tools->config->languages;
-        json_open_array(out, "enum");
-        for (size_t i = 0; i < languages->count; i++)
-            json_put_text(out, NULL, ((const struct language *)languages->items[i])->name);
-        json_close_array(out);
-        json_put_text(out, "default", tools->options->language->name);
-    }
+    if (strcmp(parameter->name, "language") == 0)
+        tools_put_language_choice(tools->config, tools->options->language->name, out);
     json_close_object(out);
 }
 
@@ -240,14 +235,18 @@ static void run_tool(const struct tool *tool, struct call *call)
     bool ok = check_names(tool, call) && check_values(tool, call) && tool->run(call);
     if (!ok && call->err.code != ERR_NONE)
         mcp_add_note(call->out, "%s", call->err.message);
-    if (workspace_take_loss(call->tools->workspace))
+    struct workspace_news news = workspace_news(call->tools->workspace);
+    if (news.uncarried)
+        mcp_add_note(call->out, "[note] Some files were too large or too many to be copied between "
+                                "languages. Use them in the language that made them.");
+    if (news.lost)
         mcp_add_note(call->out, "[note] The earlier session had ended, so this is a new one. Its "
                                 "variables and packages are gone, and some files may be.");
     json_close_array(call->out);
     json_put_bool(call->out, "isError", !ok);
 }
 
-void mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
+bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
                    struct buf *out)
 {
     struct call call = {tools, json_get(request->params, "arguments"), .out = out};
@@ -258,10 +257,11 @@ void mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *requ
         if (span_is(name, all_tools[i].name))
             tool = &all_tools[i];
 
+    bool has_arguments = type == JSON_OBJECT || type == JSON_NULL;
     if (!tool) {
         mcp_write_error(request, MCP_INVALID_PARAMS,
                         "no such tool; there are run_code, write_file and read_file", out);
-    } else if (type != JSON_OBJECT && type != JSON_NULL) {
+    } else if (!has_arguments) {
         mcp_write_error(request, MCP_INVALID_PARAMS, "arguments must be an object", out);
     } else {
         mcp_begin_result(request, out);
@@ -269,4 +269,5 @@ void mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *requ
         mcp_end_result(out);
     }
     arena_free(&call.arena);
+    return tool && has_arguments;
 }

@@ -13,6 +13,6 @@ struct mcp_tools {
 /* Does not touch the workspace, so any thread may call it. */
 void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *request,
                     struct buf *out);
-/* Blocks while the tool works. */
-void mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
+/* Blocks while the tool works. Returns whether the response has the workspace's news. */
+bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
                    struct buf *out);

@@ -7,6 +7,7 @@
 #include "common/nearest.h"
 #include "common/version.h"
 #include "gateway/openapi.h"
+#include "gateway/submit.h"
 #include "gateway/tools.h"
 #include "gateway/traffic.h"
 
@@ -66,7 +67,8 @@ static void serve_tools(struct request *request)
 {
     struct error err = {0};
     struct buf out = {.max = 8 * MIB};
-    if (tools_write(request->gateway->config, request_query(request, "format"), &out, &err))
+    if (tools_write(request->gateway->config, longest_timeout_ms(request),
+                    request_query(request, "format"), &out, &err))
         request_answer_json(request, MHD_HTTP_OK, out);
     else
         request_refuse(request, &err);

@@ -27,13 +27,13 @@ def _for_each(names: list[str], *calls: str) -> None:
 
 
 @contextmanager
-def broker_users(services: Services, *roles: str) -> Iterator[list[User]]:
-    """Each may use every queue, and none may pass for another."""
+def broker_users(services: Services, *roles: str, writes: str = ".*") -> Iterator[list[User]]:
+    """Each may read every queue, and none may pass for another."""
     names = [f"{role}-{uuid.uuid4().hex[:8]}" for role in roles]
     password = uuid.uuid4().hex
     parts = urlsplit(services.amqp_url)
     server = parts.netloc.rpartition("@")[2]
-    permit = 'set_permissions(Name, <<"/">>, <<".*">>, <<".*">>, <<".*">>'
+    permit = f'set_permissions(Name, <<"/">>, <<".*">>, <<"{writes}">>, <<".*">>'
     _for_each(names, f'add_user(Name, <<"{password}">>', permit)
     try:
         yield [
