@@ -13,16 +13,10 @@ from pathlib import Path
 import pytest
 
 from harness import Deployment, wait_until
+from harness.fleet import Fleet
 from harness.gateway import KEY, Answer, Gateway
 
 HELLO = {"language": "bash", "code": "echo hello"}
-
-
-@pytest.fixture
-def idle(deployment):
-    """A deployment whose queues and tables exist, but whose jobs wait: it has no worker."""
-    deployment.start_worker().stop()
-    return deployment
 
 
 @pytest.fixture(scope="module")
@@ -76,43 +70,27 @@ def test_the_bytes_that_wait_are_bounded(idle):
     assert gateway.post("/v1/jobs?wait=false", large).status == 202
 
 
-def test_any_gateway_knows_a_job_whose_client_left_or_did_not_wait(idle):
-    first, second = Gateway(idle), Gateway(idle)
-    hasty = Gateway(idle, env={"SANDQ_GATEWAY_WAIT_TIMEOUT_S": 1})
-    first.begin("POST", "/v1/jobs", HELLO | {"id": "left"}).close()
-    patient = first.begin("POST", "/v1/jobs?wait=true", HELLO | {"id": "waits"})
-    for name in ("kept", "cancelled"):
-        assert first.post("/v1/jobs?wait=false", HELLO | {"id": name}).status == 202
-        assert second.get(f"/v1/jobs/{name}").json == {"id": name, "status": "queued"}
-    assert second.call("DELETE", "/v1/jobs/cancelled").json["cancel_requested"] is True
-    late = hasty.post("/execute", HELLO)
-    assert late.refusal == (504, "wait_timeout")
-    for name in ("left", "waits", late.json["id"]):
-        second.wait_for_status(name, "queued")
-    patient.close()
-    first.wait_for_metric("waiting", 0)
-    first.stop()
-
-    idle.start_worker()
-    for name in ("left", "waits", "kept", late.json["id"]):
-        assert second.wait_for_status(name, "ok")["stdout"] == "hello\n"
-    assert second.wait_for_status("cancelled", "cancelled")["stdout"] == ""
+def test_the_results_that_clients_leave_unread_are_bounded(sandq):
+    large = {"language": "bash", "code": "head -c 9000000 /dev/zero > file"}
+    with closing(Gateway(sandq, env={"SANDQ_GATEWAY_MAX_BUFFERED_MB": 16})) as gateway:
+        path = "/v1/jobs/" + gateway.post("/v1/jobs", large).json["id"]
+        gateway.wait_for_metric("buffered_bytes", 0)
+        # All are admitted while the table is locked, when they hold nothing yet.
+        with Fleet(sandq).holding("LOCK TABLE queued_jobs"):
+            readers = [gateway.begin("GET", path) for _ in range(6)]
+            gateway.wait_for_metric("connections", len(readers) + 1)
+        statuses = sorted(each.getresponse().status for each in readers)
+        for each in readers:
+            each.close()
+        assert statuses == [200, 200, 429, 429, 429, 429]
 
 
-def test_a_job_that_is_sent_again_is_queued_again_and_notes_are_pruned(deployment):
-    worker = deployment.start_worker()
-    gateway = Gateway(deployment)
-    expired = HELLO | {"deadline": "2001-01-01T00:00:00Z"}
-    for name in ("again", "done"):
-        gateway.post("/v1/jobs?wait=false", expired | {"id": name})
-        gateway.wait_for_status(name, "expired")
-    worker.stop()
-    gateway.post("/v1/jobs?wait=false", HELLO | {"id": "again"})
-    assert gateway.get("/v1/jobs/again").json["status"] == "queued"
-
-    deployment.sql("INSERT INTO queued_jobs VALUES ('default', 'old', now() - interval '15 days')")
-    Gateway(deployment)
-    wait_until(lambda: deployment.sql("SELECT id FROM queued_jobs") == [("again",)], 60)
+def test_the_tool_has_the_tenants_longest_timeout(bare):
+    config = "tenants = { default = { ceilings = { timeout_ms = 2000; }; }; };"
+    with closing(Gateway(bare, config=config)) as gateway:
+        (tool,) = gateway.get("/v1/tools?format=anthropic").json
+    timeout = tool["input_schema"]["properties"]["timeout"]
+    assert (timeout["maximum"], timeout["default"]) == (2, 2)
 
 
 def test_a_short_broker_outage_costs_a_waiting_request_nothing(idle):

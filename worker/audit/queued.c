@@ -2,6 +2,12 @@
 
 enum { STATUS, RESULT, QUEUED, CANCELLED };
 
+/* Whether the job that `note` stands for has its result. */
+#define NOTE_IS_SPENT                                                                              \
+    " EXISTS (SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"             \
+    " AND status NOT IN ('running', 'abandoned', 'interrupted')"                                   \
+    " AND (holds_id OR finished_at >= note.queued_at))"
+
 /* The row that holds the id decides. Failing that, a result that does not bind the id stands only
  * until the job is sent again, and an attempt that was cut short is back in the queue. */
 static const char look_up_sql[] =
@@ -43,9 +49,12 @@ bool queued_note(struct db_pool *db, struct job_name name, const char *fingerpri
     struct db_statement statement = {
         "WITH rival AS (SELECT FROM code_executions"
         "               WHERE tenant = $1 AND id = $2 AND holds_id AND fingerprint <> $3) "
-        "INSERT INTO queued_jobs SELECT $1, $2, now() - $4::bigint * interval '1 millisecond' "
+        "INSERT INTO queued_jobs AS note (tenant, id, fingerprint, queued_at) "
+        "SELECT $1, $2, $3, now() - $4::bigint * interval '1 millisecond' "
         "WHERE NOT EXISTS (SELECT FROM rival) "
-        "ON CONFLICT (tenant, id) DO UPDATE SET queued_at = excluded.queued_at",
+        "ON CONFLICT (tenant, id) DO UPDATE SET queued_at = excluded.queued_at, fingerprint = $3,"
+        " senders = CASE WHEN" NOTE_IS_SPENT " THEN 1 ELSE note.senders + 1 END "
+        "WHERE coalesce(note.fingerprint, $3) = $3 OR" NOTE_IS_SPENT,
         DB_VALUES(db_text(name.tenant), db_text(name.id), db_text(fingerprint), db_int(age_ms)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
@@ -57,21 +66,20 @@ bool queued_note(struct db_pool *db, struct job_name name, const char *fingerpri
 
 bool queued_withdraw(struct db_pool *db, struct job_name name, struct error *err)
 {
-    struct db_statement statement = {"DELETE FROM queued_jobs WHERE tenant = $1 AND id = $2",
-                                     DB_VALUES(db_text(name.tenant), db_text(name.id))};
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    struct db_statement statement = {
+        "WITH fewer AS (UPDATE queued_jobs SET senders = senders - 1"
+        "               WHERE tenant = $1 AND id = $2 AND senders > 1) "
+        "DELETE FROM queued_jobs WHERE tenant = $1 AND id = $2 AND senders = 1",
+        DB_VALUES(db_text(name.tenant), db_text(name.id)),
+    };
+    return db_pool_execute(db, &statement, err);
 }
 
 bool queued_prune(struct db_pool *db, struct error *err)
 {
     struct db_statement statement = {
         .sql = "DELETE FROM queued_jobs AS note "
-               "WHERE queued_at < now() - interval '14 days' OR EXISTS ("
-               " SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"
-               " AND status NOT IN ('running', 'abandoned', 'interrupted')"
-               " AND (holds_id OR finished_at >= note.queued_at))",
+               "WHERE queued_at < now() - interval '14 days' OR" NOTE_IS_SPENT,
     };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows;
+    return db_pool_execute(db, &statement, err);
 }

@@ -10,6 +10,7 @@
 #include "gateway/tickets.h"
 
 #define SKIPPED_BODY_BYTES (64 * KIB)
+#define SMALL_RESULT_BYTES (16 * KIB)
 
 static bool is_chunked(const struct request *request)
 {
@@ -75,17 +76,33 @@ static bool authenticate(struct request *request)
     return false;
 }
 
+static size_t budget_of(const struct config *config)
+{
+    return MAX(config->gateway.max_buffered_mb * MIB, config_max_message(config));
+}
+
+/* Only results take the count past the budget, and then by one of them at most. */
+bool admit_result(struct request *request, const char *id, size_t bytes)
+{
+    const struct gateway *gateway = request->gateway;
+    if (bytes <= SMALL_RESULT_BYTES || gateway->buffered_bytes <= budget_of(gateway->config))
+        return true;
+    request_fail(request, id, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_requests",
+                 "the job has its result, but the gateway holds as many bytes as "
+                 "gateway.max_buffered_mb allows; fetch it from /v1/jobs/{id} shortly");
+    return false;
+}
+
 static bool has_room_for(struct request *request, size_t more_bytes)
 {
     const struct config *config = request->gateway->config;
     size_t most = config_max_message(config);
-    size_t budget = MAX(config->gateway.max_buffered_mb * MIB, most);
     if (more_bytes > most - request->body.len)
         request_fail(request, NULL, 413, "too_large",
                      "the body is larger than %u MiB; send less, or have the operator raise "
                      "queue.max_message_mb",
                      config->queue.max_message_mb);
-    else if (request->gateway->buffered_bytes + more_bytes > budget)
+    else if (request->gateway->buffered_bytes + more_bytes > budget_of(config))
         request_fail(request, NULL, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_requests",
                      "the gateway holds as many bytes as gateway.max_buffered_mb allows; try again "
                      "shortly");

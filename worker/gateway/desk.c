@@ -15,11 +15,21 @@ struct desk {
     struct db_pool *db;
     struct mailbox waiting, finished;
     size_t load;
+    pthread_mutex_t announcing;
     pthread_t threads[];
 };
 
+/* It only hastens what the tombstone does, so a broker that hangs may hold one thread at most. */
+static void announce(struct desk *desk, const struct cancellation *item)
+{
+    if (pthread_mutex_trylock(&desk->announcing) != 0)
+        return;
+    cancel_announce(desk->config, item, 1);
+    pthread_mutex_unlock(&desk->announcing);
+}
+
 /* An unknown id gets no tombstone, which would cancel whatever job is later given that id. */
-static bool cancel(const struct desk *desk, struct errand *errand, struct job_name name)
+static bool cancel(struct desk *desk, struct errand *errand, struct job_name name)
 {
     struct job_standing *standing = &errand->standing;
     if (!queued_look_up(desk->db, name, errand->just_queued, standing, &errand->err))
@@ -27,14 +37,15 @@ static bool cancel(const struct desk *desk, struct errand *errand, struct job_na
     if (standing->state != JOB_QUEUED && standing->state != JOB_RUNNING)
         return true;
     struct cancellation item = {.request = {.tenant = name.tenant, .id = name.id}};
-    if (!cancel_jobs(desk->config, &item, 1, &errand->err))
+    if (!cancel_note(desk->config, &item, 1, &errand->err))
         return false;
+    announce(desk, &item);
     standing->cancel_requested = true;
     return item.state != CANCEL_FINISHED ||
            queued_look_up(desk->db, name, false, standing, &errand->err);
 }
 
-static bool carry_out(const struct desk *desk, struct errand *errand)
+static bool carry_out(struct desk *desk, struct errand *errand)
 {
     struct job_name name = {errand->tenant, errand->id};
     struct error *err = &errand->err;
@@ -76,7 +87,7 @@ struct desk *desk_start(const struct config *config)
 {
     size_t count = config->database.connections;
     struct desk *desk = must_alloc(sizeof *desk + count * sizeof *desk->threads);
-    desk->config = config;
+    *desk = (struct desk){config, .announcing = PTHREAD_MUTEX_INITIALIZER};
     desk->db = db_pool_create(&config->database);
     mailbox_init(&desk->waiting);
     mailbox_init(&desk->finished);

@@ -101,7 +101,8 @@ static bool start(struct gateway *gateway, const char *default_key, struct error
     gateway->tickets = tickets_create(gateway);
     tickets_read_news(gateway->tickets);
     if (!*config->database.url)
-        log_warn("SANDQ_DATABASE_URL is not set, so jobs cannot be fetched or cancelled by id");
+        log_warn(
+            "SANDQ_DATABASE_URL is not set, so GET, DELETE and ?wait=false on /v1/jobs get 503");
     if (config->gateway.no_auth)
         log_warn("no key is needed: anyone who can connect may run code");
     log_info("listening on %s", http_url(gateway->http));

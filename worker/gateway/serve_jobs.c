@@ -3,6 +3,7 @@
 
 #include "common/json.h"
 #include "common/utf8.h"
+#include "gateway/admission.h"
 #include "gateway/replies.h"
 #include "gateway/routes.h"
 #include "gateway/submit.h"
@@ -45,7 +46,7 @@ static void on_found(void *context, struct errand *errand)
     } else if (standing->result.len == 0) {
         request_fail(request, errand->id, 410, "result_erased",
                      "the job has finished, but its result was erased from the audit");
-    } else {
+    } else if (admit_result(request, errand->id, standing->result.len)) {
         request_answer_json(request, 200, standing->result);
         standing->result = (struct buf){0};
     }

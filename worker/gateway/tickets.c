@@ -6,12 +6,14 @@
 #include "common/clock.h"
 #include "common/json_write.h"
 #include "common/log.h"
+#include "gateway/admission.h"
 #include "gateway/desk.h"
 #include "gateway/relay.h"
 #include "gateway/replies.h"
 
 /* Most jobs end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
 enum { NOTE_AFTER_MS = 200, COMMENT_EVERY_MS = 15000 };
+enum { SHORTEST_RENOTE_MS = 1000, LONGEST_RENOTE_MS = 30000 };
 
 struct ticket {
     struct tickets *tickets;
@@ -23,7 +25,7 @@ struct ticket {
     size_t bytes;
     bool sent, accepted;
     enum { NOTE_NEEDLESS, NOTE_DUE, NOTE_UNDER_WAY, NOTE_MADE } note;
-    int64_t opened_ms, commented_ms;
+    int64_t opened_ms, commented_ms, note_due_ms;
     int64_t unsafe_ms; /* Since when the broker has not been known to have the job. */
 };
 
@@ -117,6 +119,18 @@ static void send_job(struct ticket *ticket)
     ticket->unsafe_ms = clock_ms();
 }
 
+/* The workers wait for the database too, so the job is likely to be queued still when it is back.
+ */
+static void note_again_later(struct ticket *ticket)
+{
+    const struct gateway *gateway = ticket->tickets->gateway;
+    int64_t age_ms = clock_ms() - ticket->opened_ms;
+    if (gateway->draining || age_ms >= (int64_t)gateway->config->gateway.wait_timeout_s * 1000)
+        return;
+    ticket->note = NOTE_DUE;
+    ticket->note_due_ms = clock_ms() + MIN(MAX(age_ms / 4, SHORTEST_RENOTE_MS), LONGEST_RENOTE_MS);
+}
+
 static void on_noted(void *context, struct errand *errand)
 {
     const struct gateway *gateway = context;
@@ -125,6 +139,8 @@ static void on_noted(void *context, struct errand *errand)
         return;
     ticket->note = NOTE_MADE;
     if (ticket->sent) {
+        if (!errand->ok && errand->err.code == ERR_UNAVAILABLE)
+            note_again_later(ticket);
         close_if_settled(ticket);
     } else if (errand->ok) {
         send_job(ticket);
@@ -162,6 +178,7 @@ void ticket_open(struct request *request, const struct ticket_order *order)
                               request->tenant,
                               .bytes = order->message.len,
                               .opened_ms = clock_ms()};
+    ticket->note_due_ms = ticket->opened_ms + NOTE_AFTER_MS;
     ticket->order.job = NULL;
     text_format(ticket->id, sizeof ticket->id, "%s", order->job->id);
     memcpy(ticket->fingerprint, order->job->fingerprint, sizeof ticket->fingerprint);
@@ -212,7 +229,9 @@ static void take_news(struct ticket *ticket, struct mail *news)
         close_if_settled(ticket);
         return;
     }
-    if (request && request->streaming) {
+    if (request && !admit_result(request, ticket->id, news->body.len)) {
+        detach(ticket);
+    } else if (request && request->streaming) {
         request_end_events(detach(ticket), "result", buf_span(&news->body));
     } else if (request) {
         reply_result(detach(ticket), news->body, ticket->order.on_result);
@@ -281,7 +300,7 @@ static void review(struct ticket *ticket)
     }
     if (ticket->request && now_ms - ticket->opened_ms >= (int64_t)config->wait_timeout_s * 1000)
         dismiss(ticket, 504, "wait_timeout", "no result came within gateway.wait_timeout_s");
-    if (ticket->note == NOTE_DUE && ticket->accepted && now_ms - ticket->opened_ms >= NOTE_AFTER_MS)
+    if (ticket->note == NOTE_DUE && ticket->accepted && now_ms >= ticket->note_due_ms)
         note(ticket);
     if (ticket->request && ticket->request->streaming &&
         now_ms - ticket->commented_ms >= COMMENT_EVERY_MS) {

@@ -83,7 +83,7 @@ void traffic_put_metrics(const struct gateway *gateway, struct buf *out)
         {"sandq_gateway_waiting", "Jobs that requests wait for.", tickets_count(gateway->tickets)},
         {"sandq_gateway_connections", "Open connections.", gateway->peers.count},
         {"sandq_gateway_buffered_bytes", "Bytes of bodies held.", gateway->buffered_bytes},
-        {"sandq_gateway_broker_up", "1 while jobs can be queued.", gateway->has_broker},
+        {"sandq_gateway_broker_up", "1 while it is connected to the broker.", gateway->has_broker},
     };
     put_counts(gateway->traffic, out);
     put_durations(gateway->traffic, out);
