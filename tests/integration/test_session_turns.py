@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.sessions import Session, content, ok
+from harness.sessions import Session, content, ok, refusal
 
 SHORT = {"timeout_ms": 300}
 
@@ -303,3 +303,22 @@ def test_a_turn_that_fills_the_folder_for_reports_does_not_block_the_next(python
     python.run("#" * 99999)
 
     assert python.value("#" * 99999 + "\nkept") == "41"
+
+
+def test_a_shell_that_cannot_start_for_want_of_pids_costs_the_session_nothing(sandq):
+    fill = """import os, signal
+children = []
+try:
+    while pid := os.fork():
+        children.append(pid)
+    signal.pause()
+except OSError:
+    pass"""
+    with closing(Session(sandq.client()).open(limits={"pids": 8})) as session:
+        session.value(fill)
+
+        refusals = [refusal(session.run("true", language="bash")) for _ in range(2)]
+
+        assert refusals == [("invalid", "turn_refused")] * 2
+        session.value("for pid in children: os.kill(pid, 9); os.waitpid(pid, 0)")
+        assert ok(session.run("echo ran", language="bash"))["stdout"] == "ran\n"

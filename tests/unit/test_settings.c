@@ -60,6 +60,7 @@ TEST(a_fault_names_its_line_and_its_cause)
         {"\n\npool = { = };", "line 3: syntax error"},
         {"limits = { memory_mb = 8192; };", "above ceilings.memory_mb"},
         {"languages = { zig = { file = \"a\"; }; };", "languages.zig: needs `image`"},
+        {"languages = { python = { compile = [\"true\"]; }; };", "`compile` cannot go with"},
         {"registries = { a = { server = \"a\"; }; };", "registries.a: needs"},
     };
     clearenv();

@@ -7,6 +7,7 @@
 #include "common/buf.h"
 #include "common/embedded.h"
 #include "config/table.h"
+#include "guest/frame.h"
 
 static const char *variable(const char *name)
 {
@@ -75,6 +76,10 @@ static bool link_language(const struct config *config, struct language *language
     if (!language->launcher || !language->launcher->argv.count)
         return error_set(err, ERR_INVALID, "`launchers` has no row \"%s\" with an `argv`",
                          language->launcher_name);
+    /* After a compiler, init could not tell the fork server's spare from a leftover. */
+    if (language->compile.count && language->launcher->mode == LAUNCH_FORK)
+        return error_set(err, ERR_INVALID,
+                         "`compile` cannot go with a launcher that forks; give `run` in its place");
     return true;
 }
 

@@ -144,8 +144,14 @@ bool process_start(struct process *process, const struct command *command, struc
     process->pid = fork();
     if (process->pid == 0)
         become(path, command, child_fds);
+    bool started = process->pid > 0 || error_set(err, ERR_SYSTEM, "cannot start %s: %m", path);
     process_close_fds(child_fds);
-    return process->pid > 0 || error_set(err, ERR_SYSTEM, "cannot start %s: %m", path);
+    if (!started) {
+        /* A pid of -1 would pass for a process, and to kill() it means all of them. */
+        process_close_fds(process->fds);
+        *process = NO_PROCESS;
+    }
+    return started;
 }
 
 void process_kill_all(uid_t user)
