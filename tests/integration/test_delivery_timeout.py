@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Deployment
+from harness import Deployment, engine_address
 
 CONFIG = """
 worker = { delivery_timeout_s = 3; };
@@ -36,6 +36,16 @@ def test_a_job_that_is_cut_short_may_be_sent_again(hurried, name):
     assert result["status"] == "system_error"
     assert result["error"]["code"] == "delivery_timeout"
     assert hurried.sql("SELECT holds_id FROM code_executions WHERE id = %s", [name]) == [(False,)]
+
+
+def test_a_job_does_not_wait_past_it_for_a_container(deployment):
+    engine = deployment.forward(engine_address())
+    deployment.start_worker(CONFIG, {"DOCKER_HOST": engine.url})
+    engine.stall_at(b"/start")
+
+    result = deployment.run("bash", "")
+
+    assert result["error"]["code"] == "delivery_timeout"
 
 
 def test_a_turn_that_is_cut_short_keeps_its_result(hurried):

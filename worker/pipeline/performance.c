@@ -24,9 +24,9 @@ static bool hold_ready_sandbox(struct performance *performance, struct error *er
     performance_end(performance);
     const struct job *job = performance->job;
     int64_t started_us = clock_us();
-    performance->box =
-        pool_lease(performance->runner->pool,
-                   &(struct lease_request){performance->spec, job->tenant, job->fresh}, err);
+    struct lease_request request = {performance->spec, job->tenant, job->fresh,
+                                    performance->deadline_ms};
+    performance->box = pool_lease(performance->runner->pool, &request, err);
     performance->leasing_us += clock_us() - started_us;
     return performance->box;
 }

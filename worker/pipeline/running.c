@@ -18,6 +18,14 @@ static bool run_once(struct performance *performance, struct result *result, str
     return true;
 }
 
+static void report_delivery_timeout(struct passage *passage)
+{
+    result_fail(&passage->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                "the job did not end within worker.delivery_timeout_s (%u) of its delivery; "
+                "send it again",
+                passage->config->worker.delivery_timeout_s);
+}
+
 static void blame_for_sandbox(struct passage *passage)
 {
     const struct job *job = passage->job;
@@ -34,6 +42,8 @@ static void blame_for_sandbox(struct passage *passage)
                     job->image ?: job->language->image, job->language->name, cause.message);
     } else if (!docker_ping(passage->pipeline->runner.engine.docker, err)) {
         passage->verdict = VERDICT_NO_ENGINE;
+    } else if (clock_left_ms(passage->ticket->deadline_ms) == 0) {
+        report_delivery_timeout(passage);
     } else if (++passage->ticket->sandboxes_lost < MAX_SANDBOXES_LOST) {
         log_warn("the sandbox failed, so the job starts again: %s", cause.message);
         passage->pipeline->stats.retries++;
@@ -57,10 +67,7 @@ static bool was_cut_short(const struct result *result)
 static void excuse_early_timeout(struct passage *passage)
 {
     if (was_cut_short(&passage->result) && clock_left_ms(passage->ticket->deadline_ms) == 0)
-        result_fail(&passage->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
-                    "the job did not end within worker.delivery_timeout_s (%u) of its delivery; "
-                    "send it again",
-                    passage->config->worker.delivery_timeout_s);
+        report_delivery_timeout(passage);
 }
 
 /* A session's step never starts again, since part of it may have run. */

@@ -197,7 +197,7 @@ struct pool *pool_create(const struct engine *engine, const struct pool_config *
 static struct entry *take(struct pool *pool, const struct lease_request *request, struct error *err)
 {
     HOLD(&pool->mutex);
-    int64_t deadline_ms = clock_ms() + LEASE_TIMEOUT_MS;
+    int64_t deadline_ms = MIN(clock_ms() + LEASE_TIMEOUT_MS, request->deadline_ms);
     struct waiter waiter = {0};
     struct entry *entry = best_idle(pool, request);
     *(entry ? &pool->stats.hits : &pool->stats.misses) += 1;
@@ -232,6 +232,8 @@ struct sandbox *pool_lease(struct pool *pool, const struct lease_request *reques
         if (sandbox_await_ready(entry->box, err))
             return entry->box;
         pool_release(pool, entry->box);
+        if (clock_left_ms(request->deadline_ms) == 0)
+            break;
     }
     return NULL;
 }
@@ -259,7 +261,7 @@ void pool_release(struct pool *pool, struct sandbox *box)
     }
     retire(entry);
     if (!entry->single_use)
-        refill(pool, &(struct lease_request){&entry->spec, entry->tenant, false}, 1);
+        refill(pool, &(struct lease_request){&entry->spec, entry->tenant, .fresh = false}, 1);
 }
 
 void pool_warm(struct pool *pool, const struct sandbox_spec *spec)

@@ -12,8 +12,9 @@ struct pool_stats {
 
 struct lease_request {
     const struct sandbox_spec *spec;
-    const char *tenant; /* A sandbox serves only the tenant of its first job. */
-    bool fresh;         /* One that no job has used or will use. */
+    const char *tenant;  /* A sandbox serves only the tenant of its first job. */
+    bool fresh;          /* One that no job has used or will use. */
+    int64_t deadline_ms; /* Past it, the lease waits for no start. */
 };
 
 /* Borrows both. `slots` is how many leases there can be at once. With `refill`, it starts
