@@ -1,5 +1,6 @@
 """Packages and policy inside a session."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -74,6 +75,21 @@ def test_a_turn_gets_the_version_that_it_names(session, registry):
         assert session.value(code, dependencies=[f"{name}=={version}"]) == repr(version)
 
 
+@pytest.mark.slow
+def test_a_version_that_another_package_replaced_comes_back_when_named(session, registry):
+    base = unique("base")
+    for version in ("1.0", "2.0"):
+        registry.add_wheel(base, version)
+    needy = registry.add_wheel(unique("needy"), requires=[f"{base}>=2"])
+    session.open()
+    code = f"import importlib.metadata as m; m.version('{base}')"
+
+    pin = f"{base}==1.0"
+    seen = [session.value(code, dependencies=[each]) for each in (pin, needy, pin)]
+
+    assert seen == ["'1.0'", "'2.0'", "'1.0'"]
+
+
 @pytest.mark.parametrize("language", ["python", "javascript"])
 def test_a_denied_package_that_another_needs_stays_out_of_the_session(session, registry, language):
     denied, needy, harmless = unique("forbid-"), unique("needy"), unique("harmless")
@@ -92,6 +108,7 @@ def test_a_denied_package_that_another_needs_stays_out_of_the_session(session, r
     assert [each[: len(harmless)] for each in ok(later)["dependencies"]["resolved"]] == [harmless]
 
 
+@pytest.mark.slow
 def test_an_install_that_outlives_its_turn_has_the_volume_to_itself(session, registry):
     slow, quick = map(registry.add_wheel, [unique("slow"), unique("quick")])
     gate = registry.hold(slow)
@@ -101,7 +118,8 @@ def test_an_install_that_outlives_its_turn_has_the_volume_to_itself(session, reg
     assert session.client.receive(sent)["status"] == "cancelled"
 
     sent = session.send(code=f"import {quick}, {slow}", dependencies=[quick])
-    wait_until(lambda: session.step("list")["status"] == "ok", PATIENCE)
+    time.sleep(20)  # Long enough for a second installer to start its download, were it free to.
+    assert registry.downloads[quick] == 0
     gate.set()
 
     ok(session.client.receive(sent))

@@ -28,7 +28,7 @@ static struct strings begin_options(struct passage *passage, size_t more)
 {
     struct strings options = {
         .items = arena_alloc(&passage->arena, (OTHER_OPTIONS + more) * sizeof *options.items)};
-    if (passage->session ? passage->session->has_packages : passage->spec.packages.path != NULL)
+    if (passage->session ? passage->session->resolved.len > 0 : passage->spec.packages.path != NULL)
         options.items[options.count++] = "dependencies";
     if (passage->policy == POLICY_RESTRICTED) {
         struct strings modules = passage->config->policy.restricted_modules;

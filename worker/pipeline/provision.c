@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/json_write.h"
 #include "deps/catalog.h"
 #include "pipeline/passage.h"
@@ -45,13 +46,26 @@ static void describe(struct ticket *ticket, const struct receipt *receipt)
     json_close_object(out);
 }
 
+/* What one package needs can replace the version that an earlier turn named. */
+static void forget_replaced(struct session *session, const struct buf *resolved)
+{
+    AUTO_ARENA struct arena arena = {0};
+    for (struct json_members old = {.rest = buf_span(&session->resolved)}; json_next(&old);)
+        if (!memmem(resolved->data, resolved->len, old.value.data, old.value.len))
+            session->packages_edition +=
+                package_set_drop_namesakes(&session->packages, json_string(old.value, &arena).data);
+    buf_free(&session->resolved);
+    session->resolved.max = resolved->len;
+    buf_add_span(&session->resolved, buf_span(resolved));
+}
+
 static void hand_over(struct passage *passage)
 {
     describe(passage->ticket, &passage->packages);
     passage->ticket->asked_for_packages_ms = 0;
     if (passage->session) {
+        forget_replaced(passage->session, &passage->packages.resolved);
         package_set_merge(&passage->session->packages, &passage->ticket->packages);
-        passage->session->has_packages = true;
         return;
     }
     struct package_mount *mount = &passage->spec.packages;

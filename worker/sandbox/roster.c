@@ -13,16 +13,23 @@ static int compare_names(const void *left, const void *right)
     return strcmp(left, right);
 }
 
+/* A name that is a lock may be here twice: for its holder, and for one who tries to take it. */
+static int compare_entries(const void *left, const void *right)
+{
+    return compare_names(left, right)
+               ?: ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
+}
+
 void roster_add(const char *name)
 {
     HOLD(&mutex);
-    tsearch(name, &names, compare_names);
+    tsearch(name, &names, compare_entries);
 }
 
 void roster_remove(const char *name)
 {
     HOLD(&mutex);
-    tdelete(name, &names, compare_names);
+    tdelete(name, &names, compare_entries);
 }
 
 bool roster_has(const char *name)

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Borrows the name until it is removed. */
+/* Borrows the name until it is removed, by the same pointer. */
 void roster_add(const char *name);
 void roster_remove(const char *name);
 bool roster_has(const char *name);

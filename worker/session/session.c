@@ -66,6 +66,7 @@ void session_destroy(struct session *session, const struct engine *engine)
         log_debug("cannot remove a session's volume yet: %s", err.message);
     gate_release(session->gate);
     package_set_free(&session->packages);
+    buf_free(&session->resolved);
     buf_free(&session->turns);
     arena_free(&session->arena);
     free(session);

@@ -26,7 +26,7 @@ struct session {
     struct gate *gate;           /* May be NULL. */
     struct package_set packages; /* Those that need no installer, should a turn name them again. */
     uint32_t packages_edition;
-    bool has_packages;
+    struct buf resolved; /* As its latest receipt has it. Empty until there is one. */
     bool needs_watching; /* An earlier turn may have named something that a rule is about. */
     bool complete;       /* It has the packages and the files that it was opened with. */
     struct buf turns;    /* Digests of the ids of its latest turns. */

@@ -51,17 +51,17 @@ function install({ packages = [], optional = [], pins = [], deny = [] }) {
     return installPins(pins, [...packages, ...optional]);
   }
   if (!fs.existsSync(`${PROJECT}/package.json`)) {
-    if (isWholeTree(packages)) {
-      return installWholeTree(packages);
-    }
     writeManifest({});
+    if (isWholeTree(packages)) {
+      return undoIfDenied(deny, () => installWholeTree(packages));
+    }
   }
   if (packages.length > 0) {
-    addUnlessDenied(packages, deny);
+    undoIfDenied(deny, () => npmInstall(packages));
   }
   for (const spec of optional.filter((item) => !fs.existsSync(join(INSTALLED, split(item)[0])))) {
     try {
-      addUnlessDenied([spec], deny);
+      undoIfDenied(deny, () => npmInstall([spec]));
     } catch (error) {
       if (!(error instanceof InstallError)) {
         throw error;
@@ -71,9 +71,9 @@ function install({ packages = [], optional = [], pins = [], deny = [] }) {
 }
 
 /** npm says what a package needs only by installing it, so a refusal must undo that. */
-function addUnlessDenied(specs, patterns) {
+function undoIfDenied(patterns, change) {
   const manifest = fs.readFileSync(`${PROJECT}/package.json`);
-  npmInstall(specs);
+  change();
   const names = patterns.length > 0 ? listPackages(INSTALLED).map((spec) => split(spec)[0]) : [];
   const denied = names.find((name) => patterns.some((pattern) => matches(name, pattern)));
   if (denied !== undefined) {

@@ -11,8 +11,8 @@ if (isMainThread) {
 }
 
 function launch() {
-  const { receiveRequest, needsNewProcess, runInNewProcess } = require("./request.js");
-  const { addPackageCommands } = require("./request.js");
+  const requests = require("./request.js");
+  const { addPackageCommands, receiveRequest, needsNewProcess, runInNewProcess } = requests;
   const { prepareProgram } = require("./program.js");
   const { defineInput, reportAtExit } = require("./reports.js");
 

@@ -226,7 +226,7 @@ def merge(source: Path, target: Path) -> None:
 def finish_site() -> None:
     for entry in SITE.iterdir():
         # An old backport, such as `typing`, would hide the real one, since the volume comes first.
-        if entry.name.removesuffix(".py") in getattr(sys, "stdlib_module_names", ()):
+        if entry.name.partition(".")[0] in getattr(sys, "stdlib_module_names", ()):
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
     if any(SITE.glob("*.pth")):
         (SITE / "usercustomize.py").write_text(USER_CUSTOMIZE)
