@@ -2,8 +2,9 @@
 
 enum { STATUS, RESULT, QUEUED, CANCELLED };
 
-/* Whether the job that `note` stands for has its result. */
+/* Whether `note` was withdrawn, or its job has a result. */
 #define NOTE_IS_SPENT                                                                              \
+    " note.senders = '{}' OR"                                                                      \
     " EXISTS (SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"             \
     " AND status NOT IN ('running', 'abandoned', 'interrupted')"                                   \
     " AND (holds_id OR finished_at >= note.queued_at))"
@@ -16,7 +17,7 @@ static const char look_up_sql[] =
     "SELECT status, result,"
     " (holds_id IS NOT TRUE AND ($3::boolean OR status IN ('abandoned', 'interrupted') OR EXISTS ("
     "     SELECT FROM queued_jobs WHERE tenant = $1 AND id = $2"
-    "     AND queued_at > coalesce(finished_at, '-infinity'))))::text,"
+    "     AND senders <> '{}' AND queued_at > coalesce(finished_at, '-infinity'))))::text,"
     " EXISTS (SELECT FROM cancellations WHERE tenant = $1 AND id = $2)::text "
     "FROM (SELECT) AS one LEFT JOIN latest ON true";
 
@@ -44,18 +45,20 @@ bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
 }
 
 bool queued_note(struct db_pool *db, struct job_name name, const char *fingerprint, int64_t age_ms,
-                 struct error *err)
+                 int64_t token, struct error *err)
 {
     struct db_statement statement = {
         "WITH rival AS (SELECT FROM code_executions"
         "               WHERE tenant = $1 AND id = $2 AND holds_id AND fingerprint <> $3) "
-        "INSERT INTO queued_jobs AS note (tenant, id, fingerprint, queued_at) "
-        "SELECT $1, $2, $3, now() - $4::bigint * interval '1 millisecond' "
+        "INSERT INTO queued_jobs AS note (tenant, id, fingerprint, queued_at, senders) "
+        "SELECT $1, $2, $3, now() - $4::bigint * interval '1 millisecond', ARRAY[$5::bigint] "
         "WHERE NOT EXISTS (SELECT FROM rival) "
         "ON CONFLICT (tenant, id) DO UPDATE SET queued_at = excluded.queued_at, fingerprint = $3,"
-        " senders = CASE WHEN" NOTE_IS_SPENT " THEN 1 ELSE note.senders + 1 END "
+        " senders = CASE WHEN" NOTE_IS_SPENT " THEN excluded.senders"
+        "  WHEN cardinality(note.senders) >= 16 THEN '{0}' ELSE note.senders || $5::bigint END "
         "WHERE coalesce(note.fingerprint, $3) = $3 OR" NOTE_IS_SPENT,
-        DB_VALUES(db_text(name.tenant), db_text(name.id), db_text(fingerprint), db_int(age_ms)),
+        DB_VALUES(db_text(name.tenant), db_text(name.id), db_text(fingerprint), db_int(age_ms),
+                  db_int(token)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     return rows &&
@@ -64,13 +67,12 @@ bool queued_note(struct db_pool *db, struct job_name name, const char *fingerpri
                       "the id \"%s\" belongs to a different job; give this one a new id", name.id));
 }
 
-bool queued_withdraw(struct db_pool *db, struct job_name name, struct error *err)
+bool queued_withdraw(struct db_pool *db, struct job_name name, int64_t token, struct error *err)
 {
     struct db_statement statement = {
-        "WITH fewer AS (UPDATE queued_jobs SET senders = senders - 1"
-        "               WHERE tenant = $1 AND id = $2 AND senders > 1) "
-        "DELETE FROM queued_jobs WHERE tenant = $1 AND id = $2 AND senders = 1",
-        DB_VALUES(db_text(name.tenant), db_text(name.id)),
+        "UPDATE queued_jobs SET senders = array_remove(senders, $3::bigint) "
+        "WHERE tenant = $1 AND id = $2",
+        DB_VALUES(db_text(name.tenant), db_text(name.id), db_int(token)),
     };
     return db_pool_execute(db, &statement, err);
 }

@@ -20,12 +20,13 @@ struct job_standing {
 MUST_CHECK bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
                                struct job_standing *standing, struct error *err);
 
-/* Notes that the job was sent `age_ms` ago. ERR_CONFLICT if a job with another fingerprint holds
- * the id, or waits under it. */
+/* Notes that the job was sent `age_ms` ago. `token` is random and not 0. ERR_CONFLICT if a job
+ * with another fingerprint holds the id, or waits under it. */
 MUST_CHECK bool queued_note(struct db_pool *db, struct job_name name, const char *fingerprint,
-                            int64_t age_ms, struct error *err);
+                            int64_t age_ms, int64_t token, struct error *err);
 /* For a job that was noted, but did not reach the broker. Other senders' notes stand. */
-MUST_CHECK bool queued_withdraw(struct db_pool *db, struct job_name name, struct error *err);
+MUST_CHECK bool queued_withdraw(struct db_pool *db, struct job_name name, int64_t token,
+                                struct error *err);
 
 /* Deletes the notes of jobs that have finished, and very old ones. */
 MUST_CHECK bool queued_prune(struct db_pool *db, struct error *err);

@@ -58,9 +58,9 @@ static bool carry_out(struct desk *desk, struct errand *errand)
         return cancel(desk, errand, name);
     case ERRAND_NOTE:
         return queued_note(desk->db, name, errand->fingerprint, clock_ms() - errand->queued_ms,
-                           err);
+                           errand->token, err);
     case ERRAND_WITHDRAW:
-        return queued_withdraw(desk->db, name, err);
+        return queued_withdraw(desk->db, name, errand->token, err);
     default:
         return queued_prune(desk->db, err);
     }

@@ -14,6 +14,7 @@ struct errand {
     bool just_queued;                  /* To look up or cancel. */
     char fingerprint[SHA256_HEX_SIZE]; /* To note. */
     int64_t queued_ms;                 /* To note. */
+    int64_t token;                     /* To note or withdraw. */
 
     /* Called by desk_deliver, with the outcome below. May be NULL. */
     void (*done)(void *context, struct errand *errand);

@@ -13,7 +13,7 @@
 
 /* Most jobs end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
 enum { NOTE_AFTER_MS = 200, COMMENT_EVERY_MS = 15000 };
-enum { SHORTEST_RENOTE_MS = 1000, LONGEST_RENOTE_MS = 30000 };
+enum { SHORTEST_RENOTE_MS = 1000, LONGEST_RENOTE_MS = 30000, RENOTE_FOR_MS = 1800000 };
 
 struct ticket {
     struct tickets *tickets;
@@ -22,6 +22,7 @@ struct ticket {
     struct ticket_order order;
     const char *tenant;
     char id[MAX_ID_BYTES + 1], fingerprint[SHA256_HEX_SIZE];
+    int64_t token; /* Tells its note from those of other requests for the same job. */
     size_t bytes;
     bool sent, accepted;
     enum { NOTE_NEEDLESS, NOTE_DUE, NOTE_UNDER_WAY, NOTE_MADE } note;
@@ -125,7 +126,9 @@ static void note_again_later(struct ticket *ticket)
 {
     const struct gateway *gateway = ticket->tickets->gateway;
     int64_t age_ms = clock_ms() - ticket->opened_ms;
-    if (gateway->draining || age_ms >= (int64_t)gateway->config->gateway.wait_timeout_s * 1000)
+    /* Well past the 504, which tells the client to ask by the id. */
+    int64_t oldest_ms = (int64_t)gateway->config->gateway.wait_timeout_s * 1000 + RENOTE_FOR_MS;
+    if (gateway->draining || age_ms >= oldest_ms)
         return;
     ticket->note = NOTE_DUE;
     ticket->note_due_ms = clock_ms() + MIN(MAX(age_ms / 4, SHORTEST_RENOTE_MS), LONGEST_RENOTE_MS);
@@ -157,6 +160,7 @@ static void note(struct ticket *ticket)
     struct errand *errand = errand_create(ERRAND_NOTE, ticket->tenant, ticket->id);
     errand->letter.tag = ticket->tag;
     errand->queued_ms = ticket->opened_ms;
+    errand->token = ticket->token = ticket->token ?: (int64_t)(random_u64() >> 1) | 1;
     memcpy(errand->fingerprint, ticket->fingerprint, sizeof errand->fingerprint);
     errand->done = on_noted;
     errand->context = gateway;
@@ -248,12 +252,18 @@ static void doubt(struct ticket *ticket)
     ticket->accepted = false;
 }
 
+static void withdraw_note(const struct ticket *ticket)
+{
+    struct errand *errand = errand_create(ERRAND_WITHDRAW, ticket->tenant, ticket->id);
+    errand->token = ticket->token;
+    desk_post(ticket->tickets->gateway->desk, errand);
+}
+
 /* A job that the broker never confirmed must not pass for queued. */
 static void give_up(struct ticket *ticket)
 {
     if (ticket->order.mode == AWAIT_QUEUEING)
-        desk_post(ticket->tickets->gateway->desk,
-                  errand_create(ERRAND_WITHDRAW, ticket->tenant, ticket->id));
+        withdraw_note(ticket);
     if (ticket->request)
         request_fail(detach(ticket), ticket->id, 503, "broker_unavailable",
                      "the broker is away or full, and the job may or may not run; send it again "
