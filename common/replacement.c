@@ -36,6 +36,9 @@ bool replacement_begin(struct replacement *file, const char *target)
     bool exists = lstat(target, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return fail_with(S_ISDIR(old.st_mode) ? EISDIR : EEXIST);
+    /* A rename would not ask. */
+    if (exists && access(target, W_OK) != 0)
+        return false;
     const char *slash = strrchr(target, '/');
     char folder[PATH_MAX];
     text_format(folder, sizeof folder, "%.*s", slash ? (int)(slash - target) + 1 : 2,
@@ -44,7 +47,11 @@ bool replacement_begin(struct replacement *file, const char *target)
                      random_u64()))
         return fail_with(ENAMETOOLONG);
     file->target = target;
-    return create(file, folder, exists ? old.st_mode & 0777 : 0666);
+    if (!create(file, folder, exists ? old.st_mode & 0777 : 0666))
+        return false;
+    if (exists)
+        fchmod(file->fd, old.st_mode & 0777); /* Undoes the umask, where there are modes at all. */
+    return true;
 }
 
 bool replacement_commit(struct replacement *file)

@@ -13,7 +13,7 @@ struct replacement {
     const char *target;
 };
 
-/* Borrows `target`, which must be a regular file or nothing: a link is never followed. */
+/* Borrows `target`, which must be a writable file or nothing: a link is never followed. */
 MUST_CHECK bool replacement_begin(struct replacement *file, const char *target);
 MUST_CHECK bool replacement_commit(struct replacement *file);
 /* Leaves nothing of one that was not committed. */

@@ -1,8 +1,6 @@
 #include "client/batch_job.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/json.h"
 #include "common/json_write.h"

@@ -52,6 +52,13 @@ static const char *side_effect_of(struct span job, struct span result)
     return may_write_volumes(job, access) ? "a writable volume" : NULL;
 }
 
+/* A step's packages and files are in the session before the policy can refuse it. */
+static bool brought_anything(const struct record *record)
+{
+    return json_count(json_get(record_object(record, RECORD_JOB), "files")) ||
+           json_get(record_object(record, RECORD_RESULT), "dependencies").data;
+}
+
 struct skip skip_of_record(const struct record *record, bool allows_side_effects)
 {
     const struct span *fields = record->fields;
@@ -61,9 +68,8 @@ struct skip skip_of_record(const struct record *record, bool allows_side_effects
         return skip_because("no_result", "this attempt has no result: it is %s", name);
     if (!is_answer(status)) {
         struct skip skip = skip_because("no_result", "it did not run to its end: %s", name);
-        /* A step's files are written before anything can refuse it. */
         skip.changed_nothing = !fields[RECORD_EXIT_CODE].data && status != STATUS_SYSTEM_ERROR &&
-                               !json_count(json_get(record_object(record, RECORD_JOB), "files"));
+                               !brought_anything(record);
         return skip;
     }
     struct span job = record_object(record, RECORD_JOB);

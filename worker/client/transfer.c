@@ -91,7 +91,9 @@ bool transfer_download(const struct transfer *it, const char *target, struct err
     AUTO_FREE char *linked = realpath(target, NULL);
     AUTO_REPLACEMENT struct replacement file = {.fd = -1};
     if (!replacement_begin(&file, linked ?: target))
-        return report_unwritable(target, err);
+        return errno == EEXIST ? error_set(err, ERR_INVALID,
+                                           "%s is a link to nothing; name the file itself", target)
+                               : report_unwritable(target, err);
     return download(it, file.fd, err) &&
            (replacement_commit(&file) || report_unwritable(target, err));
 }

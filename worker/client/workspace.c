@@ -4,13 +4,10 @@
 #include <string.h>
 
 #include "client/shelf.h"
-#include "common/clock.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/log.h"
 #include "job/path.h"
-
-enum { CLOSING_PATIENCE_MS = 10000 };
 
 /* One language's session. */
 struct room {
@@ -43,7 +40,7 @@ struct workspace *workspace_create(const struct config *config, struct courier *
 
 void workspace_close(struct workspace *workspace)
 {
-    courier_give_up_at(workspace->courier, clock_ms() + CLOSING_PATIENCE_MS);
+    remote_prepare_to_leave(workspace->courier);
     for (struct room *room = workspace->rooms, *next; room; room = next) {
         struct error err = {0};
         if ((room->open || room->may_be_open) && !remote_close(&room->remote, &err) &&

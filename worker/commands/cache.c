@@ -172,7 +172,7 @@ static int run(int argc, char **argv)
         if ((actions[i].run == warm) != (call.operands.count > 1))
             return fail_usage(argv[0], "`warm` needs packages, and the others take none");
         struct error err = {0};
-        return act(&actions[i], &call, &options, &err) ? 0 : fail(&err);
+        return act(&actions[i], &call, &options, &err) ? end_output(0) : fail(&err);
     }
     return fail_usage(argv[0], "say list, warm or prune");
 }

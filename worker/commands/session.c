@@ -6,7 +6,6 @@
 #include "commands/group.h"
 #include "commands/run_job.h"
 #include "commands/run_result.h"
-#include "commands/selection.h"
 #include "common/json_write.h"
 #include "common/table.h"
 
