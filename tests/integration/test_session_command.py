@@ -80,6 +80,7 @@ def test_a_failed_get_leaves_the_earlier_file(session, tmp_path):
 def test_get_replaces_what_a_link_points_to_once_the_copy_is_whole(session, tmp_path):
     earlier, link = tmp_path / "earlier", tmp_path / "link"
     earlier.write_text("precious")
+    earlier.chmod(0o666)
     link.symlink_to(earlier)
     session("put", "-", "new", input="new")
 
@@ -87,7 +88,10 @@ def test_get_replaces_what_a_link_points_to_once_the_copy_is_whole(session, tmp_
     assert earlier.read_text() == "precious"
     assert session("get", "new", link).returncode == 0
     assert (link.is_symlink(), earlier.read_text()) == (True, "new")
+    assert earlier.stat().st_mode & 0o777 == 0o666
     assert session("get", "new", "/dev/stdout").stdout == "new"
+    earlier.unlink()
+    assert "is a link to nothing" in session("get", "new", link).stderr
 
 
 @pytest.mark.parametrize(
@@ -149,6 +153,17 @@ def test_the_prompt_gives_an_open_session_the_flags_that_a_turn_can_have(session
     assert (done.stdout, done.returncode) == ("", 125)
     assert "keeps its own limits" in done.stderr
     assert "dependencies" in done.stderr
+
+
+@pytest.mark.slow
+def test_the_prompt_ends_although_no_worker_is_left_to_close_its_session(deployment):
+    worker = deployment.start_worker()
+    with Process(deployment, "session", "prompt") as prompt:
+        prompt.write(b"6 * 7\n")
+        prompt.read_until(b"42\n")
+        worker.kill()
+        assert prompt.finish() == (1, b"")
+        assert "no worker has answered" in prompt.errors()
 
 
 def test_the_prompt_on_a_terminal(sandq, name, session):

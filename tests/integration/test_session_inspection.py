@@ -109,6 +109,31 @@ def test_a_denied_package_that_another_needs_stays_out_of_the_session(session, r
 
 
 @pytest.mark.slow
+def test_a_denied_package_in_a_whole_tree_stays_out_too(session, registry):
+    denied, twin = registry.add_npm(unique("forbid-")), unique("twin")
+    for version in ("1.0.0", "2.0.0"):
+        registry.add_npm(twin, version, dependencies={denied: "1.0.0"})
+    session.open("javascript")
+
+    refused = session.run("", dependencies=[f"{twin}@1.0.0", f"{twin}@2.0.0"])
+
+    assert refused["status"] == "dependency_error"
+    assert session.run(f"require('{denied}')")["status"] == "error"
+
+
+@pytest.mark.slow
+def test_replay_does_not_pass_over_a_refused_turn_that_installed(local, session, registry):
+    name = registry.add_wheel(unique("early"))
+    refused = session.open().run("eval('1')", policy="enforce", dependencies=[name])
+    assert refusal(refused) == ("rejected", "policy_violation")
+    ok(session.run(f"import {name}"))
+
+    done = local.cli("replay", "--session", session.name)
+
+    assert done.stdout.endswith("1 same, 0 different, 2 skipped\n")
+
+
+@pytest.mark.slow
 def test_an_install_that_outlives_its_turn_has_the_volume_to_itself(session, registry):
     slow, quick = map(registry.add_wheel, [unique("slow"), unique("quick")])
     gate = registry.hold(slow)

@@ -120,8 +120,7 @@ static void send_job(struct ticket *ticket)
     ticket->unsafe_ms = clock_ms();
 }
 
-/* The workers wait for the database too, so the job is likely to be queued still when it is back.
- */
+/* The workers wait for the database too, so the job is likely to outlast its outage. */
 static void note_again_later(struct ticket *ticket)
 {
     const struct gateway *gateway = ticket->tickets->gateway;
@@ -160,7 +159,7 @@ static void note(struct ticket *ticket)
     struct errand *errand = errand_create(ERRAND_NOTE, ticket->tenant, ticket->id);
     errand->letter.tag = ticket->tag;
     errand->queued_ms = ticket->opened_ms;
-    errand->token = ticket->token = ticket->token ?: (int64_t)(random_u64() >> 1) | 1;
+    errand->token = ticket->token;
     memcpy(errand->fingerprint, ticket->fingerprint, sizeof errand->fingerprint);
     errand->done = on_noted;
     errand->context = gateway;
@@ -180,6 +179,7 @@ void ticket_open(struct request *request, const struct ticket_order *order)
                               request,
                               *order,
                               request->tenant,
+                              .token = (int64_t)(random_u64() >> 1) | 1,
                               .bytes = order->message.len,
                               .opened_ms = clock_ms()};
     ticket->note_due_ms = ticket->opened_ms + NOTE_AFTER_MS;
