@@ -11,7 +11,7 @@
 #include "common/thread.h"
 #include "pipeline/local.h"
 
-enum { CANCEL_PATIENCE_MS = 4000 };
+enum { CANCEL_PATIENCE_MS = 4000, LEAVING_PATIENCE_MS = 10000 };
 
 struct courier {
     const struct config *config;
@@ -186,9 +186,9 @@ bool courier_send(struct courier *courier, struct buf *job, const struct output_
     return ok;
 }
 
-void courier_give_up_at(struct courier *courier, int64_t deadline_ms)
+void courier_prepare_to_leave(struct courier *courier)
 {
-    courier->deadline_ms = deadline_ms;
+    courier->deadline_ms = clock_ms() + LEAVING_PATIENCE_MS;
 }
 
 void courier_tend(struct courier *courier)

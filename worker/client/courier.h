@@ -44,8 +44,9 @@ MUST_CHECK bool courier_send(struct courier *courier, struct buf *job,
                              const struct output_listener *listener, struct buf *result,
                              struct error *err);
 
-/* From that clock_ms() on, it waits for no worker: ERR_UNAVAILABLE, and the job stays queued. */
-void courier_give_up_at(struct courier *courier, int64_t deadline_ms);
+/* For a client that is ending. Some seconds from now it stops waiting for workers: sending then
+ * fails with ERR_UNAVAILABLE, and the job stays queued. */
+void courier_prepare_to_leave(struct courier *courier);
 
 /* Call about once a second between jobs, so that the broker keeps the connection. */
 void courier_tend(struct courier *courier);

@@ -1,10 +1,7 @@
 #include "client/remote.h"
 
-#include "common/clock.h"
 #include "common/json.h"
 #include "common/json_write.h"
-
-enum { CLOSING_PATIENCE_MS = 10000 };
 
 struct buf remote_begin(const struct remote *remote, const char *op, const char *id)
 {
@@ -55,11 +52,6 @@ bool remote_close(const struct remote *remote, struct error *err)
     AUTO_BUF struct buf job = remote_begin(remote, "session.close", NULL);
     AUTO_BUF struct buf result = {0};
     return remote_ask(remote, &job, &result, err);
-}
-
-void remote_prepare_to_leave(struct courier *courier)
-{
-    courier_give_up_at(courier, clock_ms() + CLOSING_PATIENCE_MS);
 }
 
 size_t remote_piece_bytes(const struct config *config)

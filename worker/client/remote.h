@@ -23,9 +23,6 @@ MUST_CHECK bool remote_open(const struct remote *remote, const char *language, s
                             struct error *err);
 MUST_CHECK bool remote_close(const struct remote *remote, struct error *err);
 
-/* For a client that is ending: from now on it waits only some seconds for the workers. */
-void remote_prepare_to_leave(struct courier *courier);
-
 /* How much of a file one message can safely carry. */
 size_t remote_piece_bytes(const struct config *config);
 

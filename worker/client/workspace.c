@@ -40,7 +40,7 @@ struct workspace *workspace_create(const struct config *config, struct courier *
 
 void workspace_close(struct workspace *workspace)
 {
-    remote_prepare_to_leave(workspace->courier);
+    courier_prepare_to_leave(workspace->courier);
     for (struct room *room = workspace->rooms, *next; room; room = next) {
         struct error err = {0};
         if ((room->open || room->may_be_open) && !remote_close(&room->remote, &err) &&

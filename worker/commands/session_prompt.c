@@ -182,7 +182,7 @@ static int attend(struct prompt *prompt, const char *name, const char *language,
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
     converse(prompt);
-    remote_prepare_to_leave(prompt->remote.courier);
+    courier_prepare_to_leave(prompt->remote.courier);
     if (!name && !remote_close(&prompt->remote, &err) && err.code != ERR_NOT_FOUND)
         return fail(&err);
     return prompt->on_terminal && !prompt->over ? 0 : prompt->exit_code;

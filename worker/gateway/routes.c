@@ -42,10 +42,7 @@ static void put_language(struct buf *out, const struct language *language)
 {
     json_open_object(out, NULL);
     json_put_text(out, "name", language->name);
-    json_open_array(out, "aliases");
-    for (size_t i = 0; i < language->aliases.count; i++)
-        json_put_text(out, NULL, language->aliases.items[i]);
-    json_close_array(out);
+    json_put_texts(out, "aliases", language->aliases);
     json_put_text(out, "file", language->file);
     json_put_text(out, "image", language->image);
     json_put_bool(out, "compiled", language->compile.count);
