@@ -147,11 +147,14 @@ def test_workers_leave_a_broker_that_has_gone_silent(fleet, deployment):
     settings = {"SANDQ_AMQP_URL": addresses, "SANDQ_AMQP_HEARTBEAT_S": 2}
     workers = [fleet.start_busy(**settings) for _ in range(2)]
     connections = silent.accepted
+    consumers = fleet.client.consumers()
 
     silent.freeze()
 
     for worker in workers:
         worker.wait_for_log("consuming jobs", count=2)
+    # The broker may be the last to notice, and only then does it hand the jobs out again.
+    wait_until(lambda: fleet.client.consumers() == consumers, 60, "the old consumers to go")
     fleet.finish()
     assert silent.accepted == connections, "a worker went back to the silent address first"
     assert [fleet.attempts(job_id) for job_id in fleet.jobs] == [["ok"], ["ok"]]

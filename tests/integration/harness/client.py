@@ -81,8 +81,10 @@ class Client:
         return Message(body, properties) if method else None
 
     def depth(self, queue: str = "jobs") -> int:
-        target = f"{self._prefix}.{queue}"
-        return self.with_channel(lambda c: c.queue_declare(target, True)).method.message_count
+        return self._measure(queue).message_count
+
+    def consumers(self, queue: str = "jobs") -> int:
+        return self._measure(queue).consumer_count
 
     def poll(self, seconds: float, patience: float = TIMEOUT) -> None:
         """Fill the inbox, returning once something has arrived or the time is up."""
@@ -103,6 +105,10 @@ class Client:
     def close(self) -> None:
         self.with_channel(lambda c: c.queue_delete(self.reply_queue))
         self._disconnect()
+
+    def _measure(self, queue: str):
+        target = f"{self._prefix}.{queue}"
+        return self.with_channel(lambda c: c.queue_declare(target, True)).method
 
     def _open_channel(self):
         if self._channel and self._channel.is_open:
