@@ -21,7 +21,8 @@ INIT_OBJECTS := $(INIT_SOURCES:%.c=$(BUILD)/guest-obj/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 
-LAUNCHERS := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o -name '*.sh'))
+GUEST_FILES := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o -name '*.sh') \
+	worker/guest/etc/hosts)
 TABLES := $(sort $(wildcard sql/*.sql config/*.cfg docs/*.json))
 # What `sandq images` unpacks and runs.
 IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh images.sh packages.sh) \
@@ -60,9 +61,9 @@ $(BUILD)/images.tar: $(IMAGE_BUILDER)
 	@mkdir -p $(@D)
 	@tar -cf $@ --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=a=rX,u+w $(sort $^)
 
-$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/images.tar $(LAUNCHERS) $(TABLES)
+$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/images.tar $(GUEST_FILES) $(TABLES)
 	@scripts/embed guest/init=$(BUILD)/init images.tar=$(BUILD)/images.tar \
-		$(foreach f,$(LAUNCHERS) $(TABLES),$(f:worker/%=%)=$f) >$@
+		$(foreach f,$(GUEST_FILES) $(TABLES),$(f:worker/%=%)=$f) >$@
 
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c
 	@mkdir -p $(@D)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Deployment, Services
+from harness.engine import assert_engine_answers
 from harness.services import enter_stack
 
 
@@ -15,6 +16,10 @@ def pytest_configure(config):
     stacks, lane = os.environ.get("SANDQ_TEST_STACKS"), os.environ.get("PYTEST_XDIST_WORKER")
     if stacks and lane:
         enter_stack(Path(stacks, lane))
+
+
+def pytest_runtest_setup():
+    assert_engine_answers()
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,11 @@ class Recorder(Forwarder):
         text = b"".join(self._sent).decode(errors="replace")
         starts = (found.start() for found in re.finditer(r'\{"Image":', text))
         bodies = (json.JSONDecoder().raw_decode(text, start)[0] for start in starts)
-        return [body["HostConfig"] for body in bodies if body.get("OpenStdin")]
+        return [
+            body["HostConfig"] | {"NetworkDisabled": body["NetworkDisabled"]}
+            for body in bodies
+            if body.get("OpenStdin")
+        ]
 
     def _hold_if_marked(self, data: bytes) -> None:
         self._sent.append(data)
@@ -122,7 +126,9 @@ def test_open_is_a_second_interface_behind_the_same_walls(site):
     opened, requests = look(network="open")
     assert (closed["stdout"], opened["stdout"]) == ("lo\n", "eth0\nlo\n")
     assert closed_request["NetworkMode"] == "none"
-    assert closed_request | {"NetworkMode": "bridge"} in requests
+    volumes = [mount for mount in closed_request["Mounts"] if mount["Target"] != "/etc/hosts"]
+    difference = {"NetworkMode": "bridge", "NetworkDisabled": False, "Mounts": volumes}
+    assert closed_request | difference in requests
     assert not {"DeviceRequests", "Runtime"} & set(closed_request)
     assert opened["access"] == {"network": "open", "secrets": [], "volumes": []}
     assert look()[0]["stdout"] == "lo\n"

@@ -99,6 +99,25 @@ def test_jobs_wait_while_the_engine_is_unreachable(fleet, deployment):
     assert fleet.attempts("queued-0") == ["ok"]
 
 
+def test_jobs_wait_while_the_engine_answers_pings_but_hangs(fleet, deployment):
+    engine = deployment.forward(engine_address())
+    worker = fleet.start(DOCKER_HOST=engine.url)
+    engine.cut()
+    await_metric(worker, "sandq_consuming", 0)
+
+    engine.restore(stall_at=b"/info")
+    fleet.send("job")
+    # A second question shows that the first one's silence did not count as an answer.
+    for _ in range(2):
+        engine.await_stall()
+        engine.stall_at(b"/info")
+    assert (health(worker)["docker"], fleet.client.depth()) == (False, 1)
+    engine.restore()
+
+    fleet.finish()
+    assert fleet.attempts("job") == ["ok"]
+
+
 def test_a_job_may_outlast_the_heartbeat_and_the_lease(fleet):
     heartbeat_s, lease_s = 2, 6
     settings = {"SANDQ_AMQP_HEARTBEAT_S": heartbeat_s, "SANDQ_WORKER_LEASE_S": lease_s}

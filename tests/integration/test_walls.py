@@ -55,7 +55,26 @@ def test_the_engine_holds_the_jobs_limits(container):
 
 def test_nothing_of_the_host_is_mounted(container):
     assert not container["HostConfig"]["Binds"]
-    assert {(mount["Type"], mount["RW"]) for mount in container["Mounts"]} == {("volume", False)}
+    mounts = {mount["Destination"]: mount for mount in container["Mounts"]}
+    if hosts := mounts.pop("/etc/hosts", None):
+        assert (hosts["Source"], hosts["RW"]) == (mounts["/.sandq"]["Source"] + "/etc/hosts", False)
+    assert {(mount["Type"], mount["RW"]) for mount in mounts.values()} == {("volume", False)}
+
+
+def has_joined_a_network(described: dict) -> bool:
+    return any(each["EndpointID"] for each in described["NetworkSettings"]["Networks"].values())
+
+
+def test_it_joins_no_network_of_an_engine_that_can_deadlock_on_leaving_one(container):
+    can_deadlock = docker("version", "--format={{.Server.Version}}").startswith("20.10.")
+    assert has_joined_a_network(container) != can_deadlock
+
+
+def test_another_runtime_gets_its_loopback_from_the_engine(deployment):
+    deployment.start_worker('docker = { runtime = "io.containerd.runc.v2"; };')
+    assert evaluate(deployment, "result = socket.gethostbyname('sandbox')") == "127.0.0.1"
+    described = json.loads(docker("inspect", *deployment.containers()))
+    assert all(map(has_joined_a_network, described))
 
 
 @pytest.mark.parametrize("language", READ_STATUS)
@@ -127,6 +146,9 @@ def test_the_workers_settings_stay_outside(sandq):
         ("import getpass; result = getpass.getuser()", "nobody"),
         ("import locale; result = locale.getpreferredencoding()", "UTF-8"),
         ("result = socket.gethostbyname(socket.gethostname())", "127.0.0.1"),
+        ("result = socket.getaddrinfo('localhost', 80, socket.AF_INET)[0][4][0]", "127.0.0.1"),
+        ("result = socket.gethostbyaddr('127.0.0.1')[0]", "localhost"),
+        ("result = open('/etc/hostname').read()", "sandbox\n"),
         ("result = open(os.path.expanduser('~/.rc'), 'w').write('ab')", 2),
         ("result = open('/dev/stdout', 'w').write('ab')", 2),
         ("import pty; result = os.isatty(pty.openpty()[1])", True),

@@ -90,14 +90,14 @@ static void add_mounts(cJSON *host, const struct container_spec *spec)
     for (size_t i = 0; i < spec->volume_count; i++) {
         cJSON *mount = append_object(mounts);
         const struct volume_mount *volume = &spec->volumes[i];
-        cJSON_AddStringToObject(mount, "Type", volume->is_folder ? "bind" : "volume");
+        cJSON_AddStringToObject(mount, "Type", volume->is_bound ? "bind" : "volume");
         cJSON_AddStringToObject(mount, "Source", volume->volume);
         cJSON_AddStringToObject(mount, "Target", volume->path);
         cJSON_AddBoolToObject(mount, "ReadOnly", !volume->writable);
         cJSON *options =
-            cJSON_AddObjectToObject(mount, volume->is_folder ? "BindOptions" : "VolumeOptions");
-        if (volume->is_folder) {
-            /* What is mounted below the folder would stay writable. */
+            cJSON_AddObjectToObject(mount, volume->is_bound ? "BindOptions" : "VolumeOptions");
+        if (volume->is_bound) {
+            /* What is mounted below it would stay writable. */
             cJSON_AddTrueToObject(options, "NonRecursive");
             continue;
         }
@@ -121,6 +121,7 @@ static cJSON *describe(const struct container_spec *spec, const char *runtime)
     /* With these, a worker's death closes init's input, and the container goes with it. */
     cJSON_AddTrueToObject(body, "OpenStdin");
     cJSON_AddTrueToObject(body, "StdinOnce");
+    cJSON_AddBoolToObject(body, "NetworkDisabled", spec->offline_mode == OFFLINE_BY_RUNTIME);
     labels_add(body, spec->owner, NULL);
 
     cJSON *host = cJSON_AddObjectToObject(body, "HostConfig");

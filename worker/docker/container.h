@@ -13,7 +13,7 @@ struct tmpfs_mount {
 struct volume_mount {
     const char *volume, *path;
     bool writable;
-    bool is_folder;   /* `volume` is a path on the engine's host. */
+    bool is_bound;    /* `volume` is a path on the engine's host. */
     const char *kind; /* If set, a volume that this creates is labelled with it and the owner. */
 };
 
@@ -28,6 +28,7 @@ struct container_spec {
     struct owner owner;
     struct strings env;
     const char *network; /* NULL for none. */
+    enum offline_mode offline_mode;
     uint32_t memory_mb, pids, gpus;
     double cpus;
     const struct tmpfs_mount *tmpfs;

@@ -15,6 +15,11 @@ MUST_CHECK bool docker_ping(struct docker *docker, struct error *err);
 /* Such as "Docker 27.1.1, cgroup v2". */
 MUST_CHECK bool docker_describe(struct docker *docker, struct buf *out, struct error *err);
 
+/* Who gives a container with no network its loopback. The engine also writes its /etc/hosts. */
+enum offline_mode { OFFLINE_UNKNOWN, OFFLINE_BY_ENGINE, OFFLINE_BY_RUNTIME };
+/* The one that is safe on this engine, or OFFLINE_UNKNOWN on failure. */
+MUST_CHECK enum offline_mode docker_offline_mode(struct docker *docker, struct error *err);
+
 enum { IMAGE_ID_SIZE = 72 };
 
 struct image {

@@ -15,6 +15,7 @@ struct docker {
     const char *socket_path; /* NULL for TCP. */
     char base_url[300];
     atomic_int api_minor; /* 0 until known. */
+    _Atomic enum offline_mode offline_mode;
 };
 
 struct docker *docker_open(const struct docker_config *config, struct error *err)
@@ -52,6 +53,11 @@ const struct docker_config *http_config(const struct docker *docker)
     return docker->config;
 }
 
+_Atomic enum offline_mode *http_known_offline_mode(struct docker *docker)
+{
+    return &docker->offline_mode;
+}
+
 static void use_certificates(CURL *curl, const char *folder)
 {
     char path[PATH_MAX];
@@ -84,6 +90,27 @@ static CURL *new_handle(const struct docker *docker, const char *version, const 
     return curl;
 }
 
+static bool explain_silence(const struct docker *docker, CURL *curl, CURLcode code,
+                            const char *detail, struct error *err)
+{
+    long os_error = 0;
+    curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &os_error);
+    const char *cause = *detail ? detail : curl_easy_strerror(code);
+    if (code == CURLE_COULDNT_CONNECT && os_error)
+        cause = strerrordesc_np((int)os_error);
+    curl_off_t connected_us = 0;
+    curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &connected_us);
+    if (code == CURLE_OPERATION_TIMEDOUT && connected_us)
+        return error_set(err, ERR_UNAVAILABLE,
+                         "Docker at %s did not answer in time: %s. If `docker rm` hangs too, "
+                         "restart Docker",
+                         docker->config->host, cause);
+    return error_set(err, ERR_UNAVAILABLE,
+                     "cannot reach Docker at %s: %s. Start Docker, check that this user may use it "
+                     "(`docker ps`), or set DOCKER_HOST",
+                     docker->config->host, cause);
+}
+
 static bool perform(struct docker *docker, CURL *curl, struct error *err)
 {
     char detail[CURL_ERROR_SIZE] = "";
@@ -94,17 +121,10 @@ static bool perform(struct docker *docker, CURL *curl, struct error *err)
         return true;
     if (code == CURLE_WRITE_ERROR)
         return error_set(err, ERR_SYSTEM, "Docker's answer is too large");
-
-    long os_error = 0;
-    curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &os_error);
-    const char *cause = *detail ? detail : curl_easy_strerror(code);
-    if (code == CURLE_COULDNT_CONNECT && os_error)
-        cause = strerrordesc_np((int)os_error);
-    docker->api_minor = 0; /* It may come back upgraded. */
-    return error_set(err, ERR_UNAVAILABLE,
-                     "cannot reach Docker at %s: %s. Start Docker, check that this user may use it "
-                     "(`docker ps`), or set DOCKER_HOST",
-                     docker->config->host, cause);
+    /* It may come back upgraded. */
+    docker->api_minor = 0;
+    docker->offline_mode = OFFLINE_UNKNOWN;
+    return explain_silence(docker, curl, code, detail, err);
 }
 
 struct receiver {
@@ -183,7 +203,7 @@ static struct curl_slist *set_request(CURL *curl, const struct request *request)
 
 static bool negotiate(struct docker *docker, char version[16], struct error *err)
 {
-    if (docker->api_minor == 0 && !docker_ping(docker, err))
+    if (docker->api_minor == 0 && !http_ping(docker, err))
         return false;
     text_format(version, 16, "/v1.%d", atomic_load(&docker->api_minor) ?: NEWEST_API_MINOR);
     return true;
@@ -232,19 +252,10 @@ CURL *http_connect(struct docker *docker, char version[16], struct error *err)
     return NULL;
 }
 
-bool docker_ping(struct docker *docker, struct error *err)
+bool http_ping(struct docker *docker, struct error *err)
 {
     struct request ping = {"GET", "/_ping", .timeout_s = CONNECT_TIMEOUT_S, .unversioned = true};
     return http_send(docker, &ping, NULL, err);
-}
-
-bool docker_describe(struct docker *docker, struct buf *out, struct error *err)
-{
-    AUTO_JSON cJSON *info = http_fetch_json(docker, &(struct request){"GET", .path = "/info"}, err);
-    if (info)
-        buf_printf(out, "Docker %s, cgroup v%s", member_text(info, "ServerVersion"),
-                   member_text(info, "CgroupVersion"));
-    return info;
 }
 
 void url_add_escaped(struct buf *url, const char *text)

@@ -25,10 +25,15 @@ MUST_CHECK bool http_send(struct docker *docker, const struct request *request, 
 MUST_CHECK cJSON *http_fetch_json(struct docker *docker, const struct request *request,
                                   struct error *err);
 
+/* Also learns which version of the API to speak. */
+MUST_CHECK bool http_ping(struct docker *docker, struct error *err);
+
 /* A connection for a request written by hand, whose path must start with *version. */
 MUST_CHECK CURL *http_connect(struct docker *docker, char version[16], struct error *err);
 
 const struct docker_config *http_config(const struct docker *docker);
+/* Forgotten whenever the engine cannot be reached. */
+_Atomic enum offline_mode *http_known_offline_mode(struct docker *docker);
 
 /* Adds text to a URL, escaped. */
 void url_add_escaped(struct buf *url, const char *text);

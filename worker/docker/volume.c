@@ -19,7 +19,8 @@ static void show(const cJSON *volume, volume_visitor *visit, void *context)
     const cJSON *labels = cJSON_GetObjectItem(volume, "Labels");
     visit(context,
           &(struct volume){member_text(volume, "Name"), member_text(labels, WORKER_LABEL),
-                           member_text(labels, KIND_LABEL), member_text(labels, NOTE_LABEL)});
+                           member_text(labels, KIND_LABEL), member_text(labels, NOTE_LABEL),
+                           member_text(volume, "Mountpoint")});
 }
 
 bool docker_inspect_volume(struct docker *docker, const char *name, volume_visitor *visit,

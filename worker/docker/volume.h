@@ -6,6 +6,7 @@
 /* Its labels are "" where it has none. */
 struct volume {
     const char *name, *worker, *kind, *note;
+    const char *folder; /* On the engine's host, and of its choosing. */
 };
 typedef void volume_visitor(void *context, const struct volume *volume);
 

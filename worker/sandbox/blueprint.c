@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "docker/volume.h"
 #include "guest/layout.h"
 
 enum {
@@ -94,9 +95,10 @@ static bool plan_places(struct places *places, const struct config *config,
 }
 
 struct mounts {
-    struct volume_mount items[3 + ARRAY_LEN(((struct rows *)NULL)->items)];
+    struct volume_mount items[4 + ARRAY_LEN(((struct rows *)NULL)->items)];
     size_t count;
     char guest[CONTAINER_NAME_SIZE], tools[CONTAINER_NAME_SIZE];
+    char hosts_file[PATH_MAX];
 };
 
 static void add_granted_volumes(struct mounts *mounts, const struct rows *rows, uint64_t granted)
@@ -107,7 +109,7 @@ static void add_granted_volumes(struct mounts *mounts, const struct rows *rows, 
         if (granted >> i & 1)
             mounts->items[mounts->count++] =
                 (struct volume_mount){is_folder ? volume->folder : volume->volume, volume->mount,
-                                      volume->writable, .is_folder = is_folder};
+                                      volume->writable, .is_bound = is_folder};
     }
 }
 
@@ -126,6 +128,25 @@ static bool plan_mounts(struct mounts *mounts, const struct engine *engine,
     return volumes_guest(engine->volumes, spec->image.id, mounts->guest, err) &&
            (!*spec->tools_image_id || volumes_tool(engine->volumes, spec->tools_image_id,
                                                    TOOLS_FOLDER "/.", mounts->tools, err));
+}
+
+static void add_hosts_file(void *context, const struct volume *guest)
+{
+    struct mounts *mounts = context;
+    text_format(mounts->hosts_file, sizeof mounts->hosts_file, "%s/etc/hosts", guest->folder);
+    mounts->items[mounts->count++] =
+        (struct volume_mount){mounts->hosts_file, "/etc/hosts", .is_bound = true};
+}
+
+/* An engine that is left out writes no /etc/hosts, so the guest's volume supplies one. It is bound
+ * by its path, since that engine cannot mount one file of a volume. */
+static bool plan_loopback(enum offline_mode *mode, struct mounts *mounts, struct docker *docker,
+                          struct error *err)
+{
+    *mode = docker_offline_mode(docker, err);
+    if (*mode == OFFLINE_BY_RUNTIME)
+        return docker_inspect_volume(docker, mounts->guest, add_hosts_file, mounts, err);
+    return *mode == OFFLINE_BY_ENGINE;
 }
 
 struct environment {
@@ -178,8 +199,10 @@ bool blueprint_create_container(const struct engine *engine, const char *name,
     struct places places = {0};
     struct mounts mounts = {0};
     struct environment env = {0};
+    enum offline_mode offline_mode = OFFLINE_UNKNOWN;
     if (!plan_places(&places, engine->config, spec, err) ||
-        !plan_mounts(&mounts, engine, spec, err))
+        !plan_mounts(&mounts, engine, spec, err) ||
+        (!spec->network && !plan_loopback(&offline_mode, &mounts, engine->docker, err)))
         return false;
     plan_environment(&env, spec);
     struct container_spec container = {
@@ -189,6 +212,7 @@ bool blueprint_create_container(const struct engine *engine, const char *name,
         .owner = engine->owner,
         .env = {env.items, env.count},
         .network = spec->network,
+        .offline_mode = offline_mode,
         .memory_mb = spec->memory_mb,
         .pids = blueprint_pids(spec, spec->pids),
         .gpus = spec->gpus,

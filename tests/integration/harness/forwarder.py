@@ -91,9 +91,11 @@ class Forwarder:
             shut_down(*self._sockets)
         self._end_stall()
 
-    def restore(self) -> None:
+    def restore(self, stall_at: bytes | None = None) -> None:
         """End a stall or a freeze, and accept connections again on the same port."""
         self._end_stall()
+        if stall_at:
+            self.stall_at(stall_at)
         if self._listener is not None:
             return
         self._listener = socket.create_server(("127.0.0.1", self.port))
