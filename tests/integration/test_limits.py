@@ -147,8 +147,9 @@ open(os.environ["SANDQ_RESULT"], "w").write("1")""",
 os.makedirs("/tmp/a/b"); os.mkfifo("/tmp/a/b/pipe"); os.symlink("/usr", "/tmp/a/link")
 open(b"/sandbox/\\xff\\n", "w").close()
 os.chmod("/tmp/a/b", 0); os.chmod("/tmp/a", 0); os.chmod("main.py", 0)""",
+    # A path has at most 4 KiB, and AppArmor refuses a folder whose own would pass 8.
     "folders deeper than a path can be": """
-for _ in range(3000):
+for _ in range(2500):
     os.mkdir("dd"); os.chdir("dd")""",
     "System V objects": """
 libc = ctypes.CDLL(None)
