@@ -45,9 +45,9 @@ class Baselines:
         host = model["HostConfig"] | {"AutoRemove": False, "Mounts": []}
         return {"Image": image, "Env": model["Config"]["Env"], "HostConfig": host, "User": "65534"}
 
-    def container_a_job(self, argv: list[str], count: int, at_once: int = 1) -> Samples:
+    def container_a_job(self, argv: list[str], count: int, at_once: int = 1, **more) -> Samples:
         """Create, attach, start, wait and remove. The program must print 1."""
-        body = self.settings | {"Cmd": argv}
+        body = self.settings | {"Cmd": argv} | more
 
         def run() -> None:
             path = f"/containers/{engine.call('POST', '/containers/create', body)['Id']}"

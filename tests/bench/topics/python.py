@@ -33,6 +33,10 @@ def measure(stage: Stage, report: Report) -> None:
     )
     report.row("docker exec", lambda: others.docker_exec(ARGV, 40))
     container = report.row("a container a job", lambda: others.container_a_job(ARGV, 20))
+    report.row(
+        "a container a job, no networking",
+        lambda: others.container_a_job(ARGV, 20, NetworkDisabled=True),
+    )
     pooled = report.row("llm-sandbox, pooled", lambda: peer("pooled", 20))
     report.row("llm-sandbox", lambda: peer("plain", 10))
     fresh = PRINT | {"isolation": "fresh"}
