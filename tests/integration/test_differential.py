@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import docker, engine_address
+from harness.engine import remove_containers
 
 LANGUAGES = {
     "python": ("sandq.local/python", "python3", "main.py"),
@@ -69,7 +70,7 @@ def plain_containers():
             containers[language] = docker("run", *flags, image, "sleep", "900").strip()
         yield containers
     finally:
-        docker("rm", "--force", *containers.values(), check=False)
+        remove_containers(containers.values())
 
 
 def archive(files: dict[str, str]) -> bytes:

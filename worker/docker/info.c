@@ -1,6 +1,7 @@
 /* What the engine says of itself. */
 #include <string.h>
 
+#include "common/log.h"
 #include "docker/http.h"
 
 enum { INFO_TIMEOUT_S = 20 };
@@ -44,8 +45,9 @@ enum offline_mode docker_offline_mode(struct docker *docker, struct error *err)
     }
     /* A proxy in front of the engine may refuse the question. */
     if (!info)
-        return OFFLINE_BY_ENGINE;
-    mode = choose_offline_mode(info, http_config(docker)->runtime);
+        log_warn("cannot ask Docker for /info, which tells how to keep 20.10 from hanging: %s",
+                 cause.message);
+    mode = info ? choose_offline_mode(info, http_config(docker)->runtime) : OFFLINE_BY_ENGINE;
     *known = mode;
     return mode;
 }

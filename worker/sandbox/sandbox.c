@@ -214,7 +214,7 @@ static void remove_container(struct sandbox *box)
         log_warn("cannot remove the container %s: %s", box->name, err.message);
 }
 
-/* The engine makes a missing volume anew, empty, and then finds no init in it. */
+/* If the guest's volume was removed, the engine finds no hosts file, or no init in a new one. */
 static bool launch_with_volumes_checked(struct sandbox *box, const struct sandbox_spec *spec,
                                         struct error *err)
 {

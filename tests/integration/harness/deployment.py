@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .client import Client
-from .engine import docker
+from .engine import docker, remove_containers
 from .forwarder import Forwarder
 from .paths import sandq_binary
 from .sanitizers import assert_no_report
@@ -131,9 +131,7 @@ class Deployment:
         return docker(*listing, "--quiet", f"--filter=label=sandq.deployment={rows[0].id}").split()
 
     def _delete_from_engine(self) -> None:
-        # Unchecked, since the engine may be removing some of them already.
-        if containers := self.containers():
-            docker("rm", "--force", *containers, check=False)
+        remove_containers(self.containers())
         if volumes := self._labelled("volume", "ls"):
             docker("volume", "rm", *volumes, check=False)
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Iterable
 
 # An engine that hangs stays so, and each further test would wait for it.
 unanswered: list[str] = []
@@ -15,19 +16,37 @@ def assert_engine_answers() -> None:
     assert not unanswered, f"the engine hangs, since {unanswered[0]}; restart Docker"
 
 
+def _run(args: tuple[str, ...], timeout: float) -> subprocess.CompletedProcess:
+    return subprocess.run(
+        ["docker", "--host", engine_address(), *args],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+
+
+def _note_if_hung(command: str) -> None:
+    try:
+        _run(("info",), 30)
+    except subprocess.TimeoutExpired:
+        unanswered.append(f"neither `docker {command}` nor `docker info` got an answer")
+
+
+def remove_containers(containers: Iterable[str]) -> None:
+    """One at a time, since Docker 20.10 can deadlock when two leave a network at once."""
+    for container in containers:
+        # Unchecked, since the engine may be removing it already.
+        docker("rm", "--force", container, check=False)
+
+
 def docker(*args: str, check: bool = True, timeout: float = 120) -> str:
     assert_engine_answers()
     try:
-        done = subprocess.run(
-            ["docker", "--host", engine_address(), *args],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-            check=False,
-        )
+        done = _run(args, timeout)
     except subprocess.TimeoutExpired:
-        unanswered.append(f"`docker {args[0]}` got no answer in {timeout} s")
+        _note_if_hung(args[0])
         raise
     assert not check or done.returncode == 0, f"docker {' '.join(args)}: {done.stderr}"
     return done.stdout
