@@ -269,3 +269,15 @@ def test_javascript_may_first_await_inside_an_expression(sandq, code):
     result = sandq.run("javascript", code + "\nthrow new Error('late')")
     assert (result["stdout"], result["exception"]["line"], result["files"]) == ("1\n", 2, [])
     assert "at file:///sandbox/main.js:2" in result["stderr"]
+
+
+def test_a_containers_later_jobs_start_as_its_first_did(deployment):
+    deployment.start_worker()
+    code = "import sys; result = sorted(sys.modules)"
+    # More jobs than containers, so that some are not a container's first.
+    first, *later = (run_quietly(deployment, "python", code)["data"] for _ in range(8))
+    assert later == [first] * 7
+
+    own = files(resource_py="OWN = True")
+    result = run_quietly(deployment, "python", "from resource import OWN as result", files=own)
+    assert result["data"] is True

@@ -15,6 +15,8 @@ from .server import JOB_ID
 STANDARD_MODULES = (
     *("typing", "re", "collections", "itertools", "functools", "math", "json", "string"),
     *("random", "heapq", "bisect", "copy", "traceback", "linecache", "tokenize", "ast"),
+    # The server's os.wait4 would load this after the first job, once `shadowable` is settled.
+    "resource",
 )
 SAMPLE_PROGRAM = """
 def sample(items, scale=1.5):
