@@ -172,7 +172,7 @@ def test_a_pin_wins_over_a_preloaded_module_and_the_image(local, registry):
     assert output(local.run("python", code, dependencies=["numpy==0.5"])) == "0.5\n"
 
 
-ROUNDED_PROGRAM = """import multiprocessing, os, subprocess, sys, typing
+ROUNDED_PROGRAM = """import colorsys, multiprocessing, os, subprocess, sys, typing
 import rounded, by_path_file
 if __name__ == "__main__":
     subprocess.run([sys.executable, "-c", "import by_path_file; print('child')"], check=True)
@@ -190,6 +190,7 @@ def test_an_installed_package_is_complete_read_only_and_holds_no_password(local,
         "rounded.pth": "inner",
         "inner/by_path_file.py": "",
         "typing.py": "raise SystemExit('an old backport')",
+        "colorsys.abi3.so": "a compiled one",
     }
     registry.add_wheel(
         "rounded", files=files, requires=["numpy"], scripts="rounded-tool = rounded:main"

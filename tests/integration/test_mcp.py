@@ -221,6 +221,19 @@ def test_a_session_that_ended_is_replaced(sandq):
         assert sandq.sql(query, [own.agent]) == [("ada",)]
 
 
+def test_a_cancelled_call_leaves_the_news_of_a_lost_session_to_the_next(sandq):
+    with Server(sandq) as own:
+        own.text(code="x = 1")
+        assert sandq.call({"op": "session.close", "session": own.sessions()[0]})["status"] == "ok"
+        own.start("unheard", FOREVER)
+        wait_until(own.sessions, 90, "the new session")
+        own.wait_for_status("running")
+        own.send("notifications/cancelled", params={"requestId": "unheard"})
+
+        assert "The earlier session had ended" in own.text(code="1")
+        assert own.text(code="2") == "2"
+
+
 def test_a_call_whose_worker_died_is_not_repeated(deployment):
     first = deployment.start_worker()
     with Server(deployment) as own:

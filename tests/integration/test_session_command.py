@@ -5,11 +5,13 @@ import os
 import pty
 import random
 import signal
+import subprocess
 import uuid
 
 import pytest
 
 from harness import wait_until
+from harness.paths import sandq_binary
 from harness.process import Process
 
 SMALL_MESSAGES = {"SANDQ_QUEUE_MAX_MESSAGE_MB": 1}
@@ -92,6 +94,27 @@ def test_get_replaces_what_a_link_points_to_once_the_copy_is_whole(session, tmp_
     assert session("get", "new", "/dev/stdout").stdout == "new"
     earlier.unlink()
     assert "is a link to nothing" in session("get", "new", link).stderr
+
+
+def test_get_leaves_a_write_protected_file(sandq, name, session, tmp_path):
+    protected = tmp_path / "protected"
+    protected.write_text("precious")
+    protected.chmod(0o444)
+    session("put", "-", "rival", input="new")
+    # Root may write any file, unless it gives that power up.
+    humbly = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] * (os.getuid() == 0)
+
+    done = subprocess.run(
+        [*humbly, sandq_binary(), "session", "get", name, "rival", protected],
+        env=sandq.environment(),
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+
+    assert (done.returncode, protected.read_text()) == (1, "precious")
+    assert "Permission denied" in done.stderr
 
 
 @pytest.mark.parametrize(
