@@ -103,6 +103,7 @@ def test_jobs_wait_while_the_engine_answers_pings_but_hangs(fleet, deployment):
     engine = deployment.forward(engine_address())
     worker = fleet.start(DOCKER_HOST=engine.url)
     engine.cut()
+    await_state(worker, "paused")
     await_metric(worker, "sandq_consuming", 0)
 
     engine.restore(stall_at=b"/info")
