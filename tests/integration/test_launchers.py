@@ -245,7 +245,8 @@ def test_node_loses_no_output_to_an_early_exit(sandq):
 
 
 def test_node_memory_hog_meets_the_memory_limit(sandq):
-    code = "console.log('start'); const all = []; for (;;) all.push(Array(100_000).fill(1.5))"
+    # In large steps: one that creeps up to the limit reads Node's own code from disk over and over.
+    code = "console.log('start'); const all = []; for (;;) all.push(Array(2_000_000).fill(1.5))"
     result = sandq.run("javascript", code, limits={"memory_mb": 128})
     assert (result["status"], result["stdout"]) == ("memory_limit", "start\n")
 
