@@ -5,13 +5,11 @@ import os
 import pty
 import random
 import signal
-import subprocess
 import uuid
 
 import pytest
 
 from harness import wait_until
-from harness.paths import sandq_binary
 from harness.process import Process
 
 SMALL_MESSAGES = {"SANDQ_QUEUE_MAX_MESSAGE_MB": 1}
@@ -96,7 +94,7 @@ def test_get_replaces_what_a_link_points_to_once_the_copy_is_whole(session, tmp_
     assert "is a link to nothing" in session("get", "new", link).stderr
 
 
-def test_get_leaves_a_write_protected_file(sandq, name, session, tmp_path):
+def test_get_leaves_a_write_protected_file(session, tmp_path):
     protected = tmp_path / "protected"
     protected.write_text("precious")
     protected.chmod(0o444)
@@ -104,14 +102,7 @@ def test_get_leaves_a_write_protected_file(sandq, name, session, tmp_path):
     # Root may write any file, unless it gives that power up.
     humbly = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] * (os.getuid() == 0)
 
-    done = subprocess.run(
-        [*humbly, sandq_binary(), "session", "get", name, "rival", protected],
-        env=sandq.environment(),
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=False,
-    )
+    done = session("get", "rival", protected, under=humbly)
 
     assert (done.returncode, protected.read_text()) == (1, "precious")
     assert "Permission denied" in done.stderr

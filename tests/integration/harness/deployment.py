@@ -58,11 +58,16 @@ class Deployment:
             worker.wait_for_log("consuming jobs")
         return worker
 
-    def cli(self, *args, input: str | bytes = "", env=None, config=None, timeout: float = 120):
-        """Run sandq in `folder`. The streams are text, unless `input` is bytes."""
+    def cli(
+        self, *args, input: str | bytes = "", env=None, config=None, timeout: float = 120, under=()
+    ):
+        """Run sandq in `folder`, `under` another command if one is given.
+
+        The streams are text, unless `input` is bytes.
+        """
         binary_streams = isinstance(input, bytes)
         done = subprocess.run(
-            [sandq_binary(), *map(str, args)],
+            [*under, sandq_binary(), *map(str, args)],
             input=input,
             env=self.environment(env, config),
             cwd=self.folder,
