@@ -47,20 +47,52 @@ def test_a_killed_owner_loses_the_session_and_leaves_nothing(deployment, relayed
     assert session.open().worker == name_of(forwarder)
 
 
-def test_a_frozen_owner_that_wakes_runs_no_turn_of_a_lost_session(deployment, relayed):
-    session, owner, forwarder = relayed({"SANDQ_WORKER_LEASE_S": 3})
-    owner.signal(signal.SIGSTOP)
+def outcomes_after_waking(deployment, step_id):
+    """Waits for the attempt that the owner's own copy of the step leads to."""
 
-    assert refusal(session.run("ran = 1", id="turn")) == LOST
+    def outcomes():
+        statuses = attempts(deployment, step_id)
+        return len(statuses) > 1 and "running" not in statuses and set(statuses)
+
+    return wait_until(outcomes, PATIENCE, f"a second attempt at {step_id}")
+
+
+@pytest.mark.parametrize(
+    "step", [{"code": "mine = 2"}, {"op": "session.close"}], ids=["a turn", "a close"]
+)
+def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, relayed, step):
+    session, owner, forwarder = relayed({"SANDQ_WORKER_LEASE_S": 3})
+    owner.freeze()
+    assert refusal(session.client.receive(session.send(id="step", **step))) == LOST
     assert session.open().worker == name_of(forwarder)
     session.value("mine = 1")
+
     owner.signal(signal.SIGCONT)
 
+    assert outcomes_after_waking(deployment, "step") == {"invalid"}
     await_state(owner, "running")
     wait_until(lambda: not volumes_of(owner), PATIENCE, "the old session to go")
     assert [session.value("mine") for _ in range(4)] == ["1"] * 4
-    query = "SELECT id FROM code_executions WHERE op = 'run' AND worker = %s"
-    assert deployment.sql(query, [name_of(owner)]) == []
+    ok(session.client.receive(session.send(id="step", **step)))
+
+
+def test_a_step_that_reaches_the_owner_late_spares_the_next_session(deployment):
+    broker = deployment.forward(deployment.services.amqp_url)
+    owner = start_owner(deployment)
+    session = Session(deployment.client()).open()
+    with deafened(deployment, owner):
+        start_owner(deployment, SANDQ_AMQP_URL=broker.url)
+        broker.stall_at(b"mine = 2")
+        sent = session.send(code="mine = 2")
+        broker.await_stall()
+    session.close()
+    assert session.open().worker == name_of(owner)
+    session.value("mine = 1")
+
+    broker.restore()
+
+    assert refusal(session.client.receive(sent)) == LOST
+    assert session.value("mine") == "1"
 
 
 @pytest.mark.parametrize("fields", [{"id": "turn"}, {}], ids=["with an id", "with none"])

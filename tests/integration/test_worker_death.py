@@ -118,7 +118,7 @@ def test_a_frozen_worker_loses_its_job_and_cannot_overwrite_the_result(fleet):
     sleeper = fleet.start(SANDQ_AMQP_HEARTBEAT_S=2, SANDQ_WORKER_LEASE_S=4)
     container = fleet.occupy(sleeper, "job")
 
-    sleeper.signal(signal.SIGSTOP)
+    sleeper.freeze()
     fleet.release(container)
     successor = fleet.start()
     fleet.release(fleet.await_gate(successor, "job"))

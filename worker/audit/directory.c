@@ -39,7 +39,7 @@ bool directory_find(struct db_pool *db, struct session_key key, struct whereabou
         "WITH lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
         " WHERE tenant = $1 AND name = $2 AND state = 'open' AND session_host_is_gone(worker)"
         " RETURNING state) "
-        "SELECT coalesce((SELECT state FROM lost), state), worker FROM sessions "
+        "SELECT coalesce((SELECT state FROM lost), state), worker, opened_run::text FROM sessions "
         "WHERE tenant = $1 AND name = $2",
         DB_VALUES(db_text(key.tenant), db_text(key.name)),
         .prepared = true,
@@ -51,6 +51,7 @@ bool directory_find(struct db_pool *db, struct session_key key, struct whereabou
     while (found->state < SESSION_LOST && !span_is(db_cell(rows, 0, 0), state_names[found->state]))
         found->state++;
     text_format(found->worker, sizeof found->worker, "%s", db_cell(rows, 0, 1).data);
+    found->opened_run = db_cell_int(rows, 0, 2);
     return true;
 }
 

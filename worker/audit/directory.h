@@ -14,6 +14,7 @@ struct session_key {
 struct whereabouts {
     enum session_state state;
     char worker[WORKER_NAME_SIZE];
+    int64_t opened_run;
 };
 
 /* Whether the session that this run opened still counts as open. */

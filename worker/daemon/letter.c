@@ -73,10 +73,10 @@ struct letter *letter_for_peer(const struct task *task, const char *reply_to)
     text_format(to->tenant, sizeof to->tenant, "%s", ticket->job.tenant);
     text_format(to->id, sizeof to->id, "%s", ticket->job.id);
     text_format(to->reply_to, sizeof to->reply_to, "%s", reply_to);
-    text_format(to->serial.bytes, sizeof to->serial.bytes, "%lld", (long long)ticket->serial);
+    const char lane[] = {task->lane == LANE_BULK ? BULK_MARK : '\0', '\0'};
+    text_format(to->serial.bytes, sizeof to->serial.bytes, "%lld%s%c%lld",
+                (long long)ticket->serial, lane, SESSION_MARK, (long long)ticket->meant_session);
     to->serial.len = (uint8_t)strlen(to->serial.bytes);
-    if (task->lane == LANE_BULK)
-        to->serial.bytes[to->serial.len++] = BULK_MARK;
     to->serial.present = true;
     return letter;
 }

@@ -24,8 +24,9 @@ enum letter_kind {
     LETTER_FOR_PEER, /* A session's step, for the worker that holds the session. */
 };
 
-/* A peer gets the task's serial as the correlation id, and this after it for the bulk lane. */
-enum { BULK_MARK = 'b' };
+/* The correlation id that a peer gets: the task's serial, BULK_MARK for the bulk lane, then
+ * SESSION_MARK and the ticket's meant_session. */
+enum { BULK_MARK = 'b', SESSION_MARK = 's' };
 
 struct forwarding {
     char worker[NAME_SIZE], tenant[NAME_SIZE], id[NAME_SIZE], reply_to[NAME_SIZE];

@@ -70,12 +70,16 @@ static void pass_output_on(struct task *task, void *context)
     outbox_post_output(output->outbox, task, output->body);
 }
 
-static void pass_reply_on(struct worker *worker, struct message *message)
+static int64_t number_at(const struct correlation_id *id, size_t offset)
 {
     char digits[24];
-    text_format(digits, sizeof digits, "%.*s", message->correlation_id.len,
-                message->correlation_id.bytes);
-    int64_t serial = strtoll(digits, NULL, 10);
+    text_format(digits, sizeof digits, "%.*s", (int)(id->len - offset), id->bytes + offset);
+    return strtoll(digits, NULL, 10);
+}
+
+static void pass_reply_on(struct worker *worker, struct message *message)
+{
+    int64_t serial = number_at(&message->correlation_id, 0);
     if (strcmp(message->type, "output") == 0) {
         inbox_visit(worker->inbox, serial, pass_output_on,
                     &(struct output){worker->outbox, buf_span(&message->body)});
@@ -103,6 +107,9 @@ void relay_adopt(const struct worker *worker, const struct broker *broker, struc
     const struct correlation_id *serial = &message->correlation_id;
     task->from_peer = true;
     task->lane = memchr(serial->bytes, BULK_MARK, serial->len) ? LANE_BULK : LANE_JOBS;
+    const char *mark = memchr(serial->bytes, SESSION_MARK, serial->len);
+    if (mark)
+        task->ticket.meant_session = number_at(serial, (size_t)(mark + 1 - serial->bytes));
     bool trusted = !access->require_user_id || strcmp(message->user_id, broker_user(broker)) == 0 ||
                    access_trusts(access, message->user_id);
     if (trusted && *message->type && utf8_is_text(span_of(message->type))) {

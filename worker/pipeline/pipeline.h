@@ -32,6 +32,9 @@ struct ticket {
     bool decoded;
     struct error fault; /* Why the job is invalid, if it is. */
     uint32_t sandboxes_lost;
+    /* The run that opened the session that a step found first, here or on the worker that passed
+     * it on. 0 until then. */
+    int64_t meant_session;
     int64_t kept_run; /* A claim that it holds while it waits for packages. */
     struct package_set packages;
     int64_t asked_for_packages_ms;

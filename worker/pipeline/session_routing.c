@@ -56,6 +56,28 @@ static bool report_gone(struct passage *passage, enum session_state state)
                     reports[state].why);
 }
 
+/* A copy of a step can outlive the answer that its session is lost, as in a frozen worker. By the
+ * time it is served, the client may have opened the name again. */
+static bool stays_with_its_session(struct passage *passage, int64_t opened_run)
+{
+    int64_t *meant = &passage->ticket->meant_session;
+    if (passage->job->op == OP_OPEN)
+        return true;
+    *meant = *meant ?: opened_run;
+    return *meant == opened_run;
+}
+
+static bool report_replaced(struct passage *passage)
+{
+    if (passage->session)
+        sessions_release(passage->pipeline->runner.sessions, passage->session);
+    passage->session = NULL;
+    return obstruct(passage, STATUS_INVALID, "session_lost",
+                    "the session \"%s\" ended before this step was done, and has been opened anew; "
+                    "send the step again if it suits the new one",
+                    passage->job->session);
+}
+
 static bool find_room(struct passage *passage)
 {
     struct pipeline *pipeline = passage->pipeline;
@@ -92,6 +114,8 @@ static void inherit(struct job *job, const struct session *session)
 static bool serve_here(struct passage *passage)
 {
     struct job *job = &passage->ticket->job;
+    if (!stays_with_its_session(passage, passage->session->run))
+        return report_replaced(passage);
     passage->session_run = passage->session->run;
     if (job->op != OP_OPEN)
         inherit(job, passage->session);
@@ -106,7 +130,8 @@ static bool look_elsewhere(struct passage *passage, struct session_key key)
     if (db && !directory_find(db, key, &found, passage->err))
         return passage_defer(passage, VERDICT_NO_DATABASE);
     if (found.state == SESSION_OPEN && strcmp(found.worker, passage->result.worker) != 0)
-        return forward(passage, found.worker);
+        return stays_with_its_session(passage, found.opened_run) ? forward(passage, found.worker)
+                                                                 : report_replaced(passage);
     return passage->job->op == OP_OPEN ? find_room(passage) : report_gone(passage, found.state);
 }
 

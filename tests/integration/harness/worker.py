@@ -1,5 +1,6 @@
 """One `sandq worker` process."""
 
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -45,6 +46,12 @@ class Worker:
 
     def signal(self, number: int) -> None:
         self.process.send_signal(number)
+
+    def freeze(self) -> None:
+        """Return once every thread has stopped, which on a busy machine is well after the signal."""
+        self.signal(signal.SIGSTOP)
+        flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
+        wait_until(lambda: os.waitid(os.P_PID, self.pid, flags), 60, "the worker to stop")
 
     def wait(self, timeout: float = 60) -> int:
         """Return the exit code, which is then the test's to judge."""
