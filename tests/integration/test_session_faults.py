@@ -72,8 +72,25 @@ def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, re
     assert outcomes_after_waking(deployment, "step") == {"invalid"}
     await_state(owner, "running")
     wait_until(lambda: not volumes_of(owner), PATIENCE, "the old session to go")
-    assert [session.value("mine") for _ in range(4)] == ["1"] * 4
+    assert [session.value("mine", id=f"look-{n}") for n in range(4)] == ["1"] * 4
     ok(session.client.receive(session.send(id="step", **step)))
+
+
+def test_a_delivery_that_a_frozen_worker_has_yet_to_read_spares_the_next_session(deployment):
+    owner = start_worker(deployment, SANDQ_AMQP_HEARTBEAT_S=2, SANDQ_WORKER_LEASE_S=3)
+    session = Session(deployment.client()).open()
+    owner.freeze()
+    sent = session.send(code="mine = 2", id="step")
+    start_worker(deployment)
+    assert refusal(session.client.receive(sent)) == LOST
+    session.open().value("mine = 1")
+
+    owner.signal(signal.SIGCONT)
+
+    owner.wait_for_log("consuming jobs", count=2)
+    wait_until(lambda: not volumes_of(owner), PATIENCE, "the old session to go")
+    await_metric(owner, "sandq_deliveries_held", 0)
+    assert (session.value("mine", id="look"), attempts(deployment, "step")) == ("1", ["invalid"])
 
 
 def test_a_step_that_reaches_the_owner_late_spares_the_next_session(deployment):

@@ -48,7 +48,7 @@ class Worker:
         self.process.send_signal(number)
 
     def freeze(self) -> None:
-        """Return once every thread has stopped, which on a busy machine is well after the signal."""
+        """Return once every thread has stopped, which on a busy machine takes a while."""
         self.signal(signal.SIGSTOP)
         flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
         wait_until(lambda: os.waitid(os.P_PID, self.pid, flags), 60, "the worker to stop")
