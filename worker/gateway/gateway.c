@@ -78,9 +78,9 @@ static void serve(struct gateway *gateway, int signals)
     while (loop.signal_count == 0)
         turn(&loop);
 
-    log_info("stopping, once %zu requests are answered", gateway->requests);
     gateway->draining = true;
     http_stop_listening(gateway->http);
+    log_info("stopping, once %zu requests are answered", gateway->requests);
     int64_t deadline_ms = clock_ms() + (int64_t)gateway->config->gateway.drain_timeout_s * 1000;
     while (is_busy(gateway) && loop.signal_count == 1 && clock_ms() < deadline_ms)
         turn(&loop);
