@@ -71,6 +71,9 @@ static void put_setting(const struct writer *writer, const char *name)
         put_language_pattern(writer, name);
     if (strcmp(name, "sessions.max_age_s") == 0)
         json_put_int(writer->out, "maximum", writer->config->sessions.max_age_s);
+    if (strcmp(name, "longest compile timeout") == 0)
+        json_put_int(writer->out, "maximum",
+                     MAX(writer->config->compile.timeout_ms, ceilings->timeout_ms));
     if (strcmp(name, "ceilings.timeout_ms in seconds") == 0)
         json_put_double(writer->out, "maximum", ceilings->timeout_ms / 1000.0);
     for (const struct setting *limit = limit_settings; limit->name; limit++)

@@ -19,7 +19,7 @@ read_field read_id, read_tenant, read_context, read_op, read_session, read_langu
     read_deadline, read_replay_of, read_stream;
 /* read_program.c: what a program is given. */
 read_field read_stdin, read_stdin_base64, read_args, read_env, read_input, read_outputs,
-    read_limits, read_files, read_cases, read_stop_on_failure;
+    read_limits, read_files, read_cases, read_stop_on_failure, read_code_file, read_compile_timeout;
 /* read_surroundings.c: what it runs in. */
 read_field read_isolation, read_image, read_dependencies, read_auto_dependencies, read_policy,
     read_network, read_secrets, read_volumes;

@@ -30,6 +30,8 @@ static const struct field {
     {"session", read_session, ANY, true},
     {"language", read_language, RUN | TURN | OPEN, false},
     {"code", read_code, RUN | TURN, true},
+    {"code_file", read_code_file, RUN, true},
+    {"compile_timeout_ms", read_compile_timeout, RUN, true},
     {"stdin", read_stdin, RUN | TURN, true},
     {"stdin_base64", read_stdin_base64, RUN | TURN, true},
     {"args", read_args, RUN, true},

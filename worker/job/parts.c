@@ -187,10 +187,10 @@ static bool check_paths(const struct field_reader *in, const struct job *job)
     for (size_t i = 1; i <= job->file_count; i++) {
         size_t len = strlen(paths[i - 1]);
         if (starts_with(paths[i], paths[i - 1]) && (!paths[i][len] || paths[i][len] == '/'))
-            return error_set(in->err, ERR_INVALID, "the path \"%.100s\" is %s; rename it",
-                             paths[i - 1],
-                             strcmp(paths[i - 1], job->language->file) == 0 ? "where `code` goes"
-                                                                            : "used twice");
+            return error_set(in->err, ERR_INVALID, "the path \"%.100s\" is %s", paths[i - 1],
+                             strcmp(paths[i - 1], job->language->file) == 0
+                                 ? "where `code` goes; rename it, or give another code_file"
+                                 : "used twice; rename it");
         entries += count_new_entries(paths[i], paths[i - 1]);
     }
     return entries <= MAX_JOB_FILES + 1 ||

@@ -3,10 +3,34 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "job/code_file.h"
 #include "job/parts.h"
 
 /* The kernel refuses a longer argument or variable; the sum must fit a frame. */
 enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_COMMAND_BYTES = 512 * 1024 };
+
+bool read_code_file(const struct decoder *d, struct span value)
+{
+    const char *name = d->job->language->file;
+    if (!field_name(&d->in, value, &name))
+        return false;
+    const struct language *language =
+        code_file_apply(d->job->language, name, d->in.arena, d->in.err);
+    if (language)
+        d->job->language = language;
+    return language;
+}
+
+bool read_compile_timeout(const struct decoder *d, struct span value)
+{
+    uint64_t timeout_ms = d->config->compile.timeout_ms;
+    uint64_t ceiling_ms =
+        access_ceilings(d->config, access_find_tenant(d->config, d->job->tenant)).timeout_ms;
+    if (!field_whole_number(&d->in, value, 1, MAX(timeout_ms, ceiling_ms), &timeout_ms))
+        return false;
+    d->job->compile_timeout_ms = (uint32_t)timeout_ms;
+    return true;
+}
 
 bool read_stdin(const struct decoder *d, struct span value)
 {

@@ -95,8 +95,8 @@ void result_adopt(struct result *result, struct execution *execution, const stru
         result_cancel(result);
     else if (result_compiler_timed_out(result))
         result_fail(result, status, "compile_timeout",
-                    "the compiler took over %u ms; simplify the code, or have the operator raise "
-                    "compile.timeout_ms",
+                    "the compiler took over %u ms; simplify the code, or raise "
+                    "compile_timeout_ms",
                     result->execution.timeout_ms);
     else if (status == STATUS_COMPILE_ERROR && result->execution.signal == SIGKILL)
         result_fail(result, status, code,

@@ -42,7 +42,7 @@ static bool compile(struct performance *performance, struct execution *execution
     const struct compile_config *own = &performance->runner->config->compile;
     const struct sandbox_spec *spec = performance->spec;
     struct sandbox *box = performance->box;
-    struct run_order order = {within_deadline(performance, own->timeout_ms),
+    struct run_order order = {within_deadline(performance, performance->job->compile_timeout_ms),
                               .cancel_fd = performance->order.cancel_fd};
     bool grows = own->memory_mb > spec->memory_mb || own->pids > spec->pids;
     performance->built = true;

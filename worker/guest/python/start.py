@@ -5,6 +5,6 @@ The path is set here, not in the language table, to keep the image's own PYTHONP
 
 import os
 
-from sandq_launcher.interpreter import PROGRAM, exec_python
+from sandq_launcher.interpreter import exec_python
 
-exec_python([PROGRAM], dict(os.environ))
+exec_python(["/sandbox/main.py"], dict(os.environ))

@@ -7,7 +7,8 @@ import sys
 
 from . import START_UP_MODULES
 
-PROGRAM = "/sandbox/main.py"
+# A job with a `code_file` gets an interpreter of its own.
+PROGRAM = sys.argv[0]
 TOOLS_FOLDER = "/.sandq-tools/python"
 LAUNCHER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
