@@ -113,6 +113,7 @@ enum file_kind {
     FILE_LISTED_FOLDER,
     FILE_LISTED_LINK,
     FILE_LISTED_OTHER,
+    FILE_DELETED,
 };
 
 struct file_header {

@@ -14,6 +14,7 @@ struct output_file {
     char *content;    /* NULL if it was omitted. */
     uint64_t rest;    /* Bytes of the file outside `content`, if a piece was asked for. */
     const char *type; /* Set in a listing, which has no content. */
+    bool deleted;     /* It has only a path then. */
 };
 
 struct usage {

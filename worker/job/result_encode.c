@@ -152,18 +152,39 @@ static bool put_file(struct buf *out, const struct output_file *file, bool with_
 
 static size_t listing_bytes(const struct output_file *file)
 {
-    return strlen(file->path) + 100;
+    return file->deleted ? 0 : strlen(file->path) + 100;
+}
+
+/* Returns whether all of them fit. */
+static bool put_deleted(struct buf *out, const struct output_file *files)
+{
+    AUTO_BUF struct buf paths = {.max = room_in(out) / 2};
+    bool whole = true;
+    for (const struct output_file *file = files; file && whole; file = file->next) {
+        size_t start = paths.len;
+        if (file->deleted)
+            json_put_text(&paths, NULL, file->path);
+        whole = keep_if_fits(&paths, start, paths.max);
+    }
+    if (paths.len) {
+        json_open_array(out, "deleted");
+        buf_add_span(out, buf_span(&paths));
+        json_close_array(out);
+    }
+    return whole;
 }
 
 /* Returns whether all of them came whole. Content yields to the names of later files. */
 static bool put_files(struct buf *out, const struct output_file *files)
 {
+    bool whole = put_deleted(out, files);
     size_t reserved = 0;
     for (const struct output_file *file = files; file; file = file->next)
         reserved += listing_bytes(file);
-    bool whole = true;
     json_open_array(out, "files");
     for (const struct output_file *file = files; file; file = file->next) {
+        if (file->deleted)
+            continue;
         reserved -= listing_bytes(file);
         if (file->content && put_file(out, file, true, room_in(out) - MIN(room_in(out), reserved)))
             continue;

@@ -26,7 +26,9 @@ static bool begin_output(struct transcript *transcript, const struct file_header
     file->path = arena_copy(&run->arena, path);
     file->size = header->size;
     file->rest = header->rest;
-    file->type = header->kind == FILE_PLAIN ? NULL : types[header->kind - FILE_LISTED_FILE];
+    file->deleted = header->kind == FILE_DELETED;
+    if (header->kind != FILE_PLAIN && !file->deleted)
+        file->type = types[header->kind - FILE_LISTED_FILE];
     file->content = header->omitted ? NULL : expect_content(transcript, size);
     *(transcript->last_file ? &transcript->last_file->next : &run->files) = file;
     transcript->last_file = file;
@@ -56,6 +58,7 @@ static bool begin_file(struct transcript *transcript, struct frame *frame)
     case FILE_LISTED_FOLDER:
     case FILE_LISTED_LINK:
     case FILE_LISTED_OTHER:
+    case FILE_DELETED:
         return begin_output(transcript, &header, frame->payload);
     case FILE_RESULT:
         run->data_cut = header.omitted;

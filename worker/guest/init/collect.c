@@ -21,7 +21,7 @@ struct collector {
     const struct timespec *since; /* Set in a session, whose files must keep their modes. */
     uint64_t bytes_left;
     size_t files_left;
-    bool saw_change;
+    bool saw_change, trusts_inventory;
 };
 
 void collect_send(struct link *link, struct file_header header, const char *name, int fd,
@@ -80,13 +80,23 @@ static bool is_wanted(struct span fields, const char *path)
     return false;
 }
 
+static bool was_touched_since(const struct timespec *since, const struct stat *status)
+{
+    const struct timespec *touched = &status->st_ctim;
+    return touched->tv_sec != since->tv_sec ? touched->tv_sec > since->tv_sec
+                                            : touched->tv_nsec >= since->tv_nsec;
+}
+
+/* A session's file is also new if its folder was renamed, or if it was written between turns. */
 static bool has_changed(const struct collector *out, const char *path, const struct stat *status)
 {
-    const struct timespec *changed = &status->st_ctim;
+    struct inventory *files = &out->init->stage.files;
+    bool is_as_before = inventory_check(files, path, status);
     if (!out->since)
-        return !stage_is_unchanged(&out->init->stage, path, status);
-    return changed->tv_sec != out->since->tv_sec ? changed->tv_sec > out->since->tv_sec
-                                                 : changed->tv_nsec >= out->since->tv_nsec;
+        return !is_as_before;
+    if (!is_as_before && !inventory_put(files, path, status))
+        out->errand->report.flags |= RUN_FILES_CUT;
+    return was_touched_since(out->since, status) || (!is_as_before && out->trusts_inventory);
 }
 
 static void visit_file(struct collector *out, const char *path, struct stat *status)
@@ -143,6 +153,29 @@ static void walk(struct collector *out, char *path, size_t len)
     free(entries);
 }
 
+static void send_deletion(void *collector, const char *path)
+{
+    struct collector *out = collector;
+    if (!is_wanted(out->errand->fields, path))
+        return;
+    if (out->files_left == 0) {
+        out->errand->report.flags |= RUN_FILES_CUT;
+        return;
+    }
+    out->files_left--;
+    collect_send(&out->init->link, (struct file_header){.kind = FILE_DELETED}, path, -1, 0);
+}
+
+static void send_changes(struct collector *out)
+{
+    struct inventory *files = &out->init->stage.files;
+    char path[MAX_FILE_PATH + 1];
+    out->trusts_inventory = !files->has_gaps;
+    files->has_gaps = false;
+    walk(out, path, 0);
+    inventory_sweep(files, send_deletion, out);
+}
+
 static void send_figures(struct collector *out)
 {
     for (int number = 1; number <= MAX_FIGURES; number++) {
@@ -163,7 +196,11 @@ static void send_figures(struct collector *out)
 bool collect_outputs(struct init *init, struct errand *errand, const struct timespec *since)
 {
     uint64_t room = errand->request.file_bytes;
-    struct collector out = {init, errand, since, room, MAX_OUTPUT_FILES, false};
+    struct collector out = {.init = init,
+                            .errand = errand,
+                            .since = since,
+                            .bytes_left = room,
+                            .files_left = MAX_OUTPUT_FILES};
     identity_for_files(JOB_USER);
     send_report(&init->link, RESULT_FILE, FILE_RESULT, room);
     send_report(&init->link, EXCEPTION_FILE, FILE_EXCEPTION, MAX_EXCEPTION_BYTES);
@@ -174,9 +211,10 @@ bool collect_outputs(struct init *init, struct errand *errand, const struct time
     struct span fields = errand->fields;
     bool wants_files = field_next(&fields, FIELD_OUTPUT);
     if (wants_files) {
-        char path[MAX_FILE_PATH + 1];
-        walk(&out, path, 0);
+        send_changes(&out);
         send_figures(&out);
+    } else if (room) {
+        init->stage.files.has_gaps = true;
     }
     identity_for_files(0);
     return out.saw_change || !wants_files;

@@ -123,8 +123,9 @@ static void wait_for_worker(struct session *session)
 
 bool session_serve(struct init *init, struct error *err)
 {
-    struct session session = {
-        init, {{.process = NO_PROCESS}, {.process = NO_PROCESS}}, .upload.fd = -1};
+    struct session session = {init,
+                              {{.process = NO_PROCESS}, {.process = NO_PROCESS}},
+                              .upload = {.fd = -1, .files = &init->stage.files}};
     link_flush(&init->link);
     while (!init->link.closed) {
         struct frame frame;

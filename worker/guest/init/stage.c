@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -10,16 +9,9 @@
 #include "guest/init/identity.h"
 #include "guest/layout.h"
 
-struct written_file {
-    char *path;
-    ino_t inode;
-    off_t size;
-    struct timespec modified;
-};
-
 struct stage stage_create(void)
 {
-    return (struct stage){.stdin_bytes.max = 128 * MIB, .written.max = 4 * MIB, .fd = -1};
+    return (struct stage){.stdin_bytes.max = 128 * MIB, .fd = -1};
 }
 
 static int create_with_folders(char *path, mode_t mode)
@@ -42,10 +34,7 @@ static bool remember(struct stage *stage)
     struct stat status;
     if (futimens(stage->fd, times) != 0 || fstat(stage->fd, &status) != 0)
         return false;
-    struct written_file file = {must_strdup(stage->path), status.st_ino, status.st_size,
-                                status.st_mtim};
-    stage->sorted = false;
-    return buf_add(&stage->written, &file, sizeof file);
+    return inventory_put(&stage->files, stage->path, &status);
 }
 
 static bool write_piece(struct stage *stage, struct span bytes)
@@ -91,33 +80,8 @@ bool stage_begin_file(struct stage *stage, struct frame *frame, struct error *er
     return stage->file.size > 0 || stage_add_data(stage, (struct span){0}, err);
 }
 
-static int compare_paths(const void *left, const void *right)
-{
-    return strcmp(((const struct written_file *)left)->path,
-                  ((const struct written_file *)right)->path);
-}
-
-bool stage_is_unchanged(struct stage *stage, const char *path, const struct stat *now)
-{
-    size_t count = stage->written.len / sizeof(struct written_file);
-    if (count == 0)
-        return false;
-    if (!stage->sorted)
-        qsort(stage->written.data, count, sizeof(struct written_file), compare_paths);
-    stage->sorted = true;
-    struct written_file key = {.path = (char *)path};
-    const struct written_file *then =
-        bsearch(&key, stage->written.data, count, sizeof key, compare_paths);
-    return then && then->inode == now->st_ino && then->size == now->st_size &&
-           then->modified.tv_sec == now->st_mtim.tv_sec &&
-           then->modified.tv_nsec == now->st_mtim.tv_nsec;
-}
-
 void stage_forget(struct stage *stage)
 {
-    struct written_file *files = (void *)stage->written.data;
-    for (size_t i = 0; i < stage->written.len / sizeof *files; i++)
-        free(files[i].path);
-    buf_free(&stage->written);
+    inventory_free(&stage->files);
     buf_free(&stage->stdin_bytes);
 }

@@ -1,14 +1,12 @@
 /* Puts a job's files in place as they arrive, and remembers them, to tell later what changed. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "guest/frame.h"
+#include "guest/init/inventory.h"
 
 struct stage {
     struct buf stdin_bytes;
-    struct buf written; /* struct written_file */
-    bool sorted;
+    struct inventory files; /* Also those of a session. */
     struct file_header file;
     char path[MAX_FILE_PATH + 1];
     uint64_t missing_bytes;
@@ -20,6 +18,4 @@ struct stage stage_create(void);
 MUST_CHECK bool stage_begin_file(struct stage *stage, struct frame *frame, struct error *err);
 MUST_CHECK bool stage_add_data(struct stage *stage, struct span bytes, struct error *err);
 
-/* Whether this file of WORK_FOLDER came with the job and is as it came. */
-bool stage_is_unchanged(struct stage *stage, const char *path, const struct stat *now);
 void stage_forget(struct stage *stage);

@@ -49,16 +49,29 @@ static bool open_for_kernel(struct upload *upload, uint64_t kind)
     return upload->fd >= 0 || blame(&upload->failure, "write", upload->path);
 }
 
+/* So that the next turn does not seem to have made the file. */
+static void end_file(struct upload *upload)
+{
+    struct stat status;
+    if (upload->fd >= 0 && upload->is_users) {
+        identity_for_files(JOB_USER);
+        if (lstat(upload->path, &status) == 0 && S_ISREG(status.st_mode))
+            inventory_put(upload->files, upload->path, &status);
+        identity_for_files(0);
+    }
+    fd_release(&upload->fd);
+}
+
 void transfer_begin_file(struct upload *upload, struct frame *frame)
 {
     struct file_header header;
-    fd_release(&upload->fd);
+    end_file(upload);
     if (upload->failure.code != ERR_NONE || !frame_take_struct(frame, &header, sizeof header))
         return;
     text_format(upload->path, sizeof upload->path, "%.*s", (int)frame->payload.len,
                 frame->payload.data);
-    bool users = header.kind == FILE_PLAIN || header.kind == FILE_EXECUTABLE;
-    if (!(users ? open_for_user(upload, &header) : open_for_kernel(upload, header.kind)))
+    upload->is_users = header.kind == FILE_PLAIN || header.kind == FILE_EXECUTABLE;
+    if (!(upload->is_users ? open_for_user(upload, &header) : open_for_kernel(upload, header.kind)))
         fd_release(&upload->fd);
 }
 
@@ -73,7 +86,7 @@ void transfer_add_data(struct upload *upload, struct span bytes)
 bool transfer_end_upload(struct upload *upload, struct init *init, struct errand *errand)
 {
     bool ok = upload->failure.code == ERR_NONE;
-    fd_release(&upload->fd);
+    end_file(upload);
     if (!ok)
         transfer_refuse(init, errand, &upload->failure);
     upload->failure.code = ERR_NONE;

@@ -4,9 +4,11 @@
 
 #include "guest/init/init.h"
 
-/* Start with {.fd = -1}. */
+/* Start with {.fd = -1}, and `files`. */
 struct upload {
     int fd;
+    bool is_users; /* Not the kernel's own. */
+    struct inventory *files;
     char path[MAX_FILE_PATH + 1];
     struct error failure; /* The first since the last report. Later files are not written. */
 };
