@@ -20,6 +20,9 @@ void broker_interrupt(const struct broker *broker);
 
 /* Whether it failed because the user lacks a permission. */
 bool broker_was_denied(const struct broker *broker);
+/* Whether the broker holds back what is published, as far as broker_poll has heard. It tells only
+ * a connection that has published since the shortage began. */
+bool broker_is_blocked(const struct broker *broker);
 
 /* The name that it logged in with. */
 const char *broker_user(const struct broker *broker);

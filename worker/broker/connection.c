@@ -226,3 +226,8 @@ void broker_interrupt(const struct broker *broker)
 {
     shutdown(broker->socket, SHUT_RDWR);
 }
+
+bool broker_is_blocked(const struct broker *broker)
+{
+    return broker->blocked;
+}

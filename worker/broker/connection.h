@@ -18,7 +18,7 @@ enum { CHANNEL = 1 };
 struct broker {
     amqp_connection_state_t state;
     const struct config *config;
-    bool healthy, was_denied;
+    bool healthy, was_denied, blocked;
     int socket;     /* A copy, since the library closes its own whenever it sees fit. */
     size_t address; /* Its place among the configured ones. */
     char user[NAME_SIZE];

@@ -95,6 +95,11 @@ static bool read_method(struct broker *broker, const amqp_method_t *method,
         return true;
     case AMQP_CONNECTION_BLOCKED_METHOD:
         log_warn("the broker is short of memory or disk, and holds back what is published");
+        broker->blocked = true;
+        return true;
+    case AMQP_CONNECTION_UNBLOCKED_METHOD:
+        log_info("the broker takes what is published again");
+        broker->blocked = false;
         return true;
     case AMQP_BASIC_CANCEL_METHOD:
         return error_set(err, ERR_UNAVAILABLE,
