@@ -69,14 +69,12 @@ static bool is_granted_mount(const struct rows *rows, uint64_t granted, const ch
 static bool plan_places(struct places *places, const struct config *config,
                         const struct sandbox_spec *spec, struct error *err)
 {
-    char for_builder[48];
-    text_format(for_builder, sizeof for_builder, "exec,mode=0775,gid=%d", BUILD_USER);
     add_place(places, WORK_FOLDER, spec->disk_mb, "exec,mode=1777");
     add_place(places, "/tmp", spec->disk_mb, "exec,mode=1777");
     add_place(places, HOME_FOLDER, spec->disk_mb, "exec,mode=1777");
     add_place(places, "/dev/shm", spec->disk_mb, "mode=1777");
     add_place(places, REPORT_FOLDER, REPORT_MB, "mode=1777");
-    add_place(places, BUILD_FOLDER, BUILD_MB, for_builder);
+    add_place(places, BUILD_FOLDER, BUILD_MB, "exec,mode=1775");
     size_t writable = places->count;
     /* The engine would make each a writable volume, unbounded and never reset. */
     for (const char *path = spec->image.volumes; *path; path += strlen(path) + 1) {
@@ -245,9 +243,14 @@ void blueprint_add_setup(struct buf *fields, const struct config *config,
     if (spec->packages.path && !spec->session)
         field_add(fields, spec->packages.writable ? FIELD_WRITABLE : FIELD_FILLED,
                   spec->packages.path);
+    if (spec->packages.path && spec->packages.writable)
+        field_add(fields, FIELD_KEPT, spec->packages.path);
     for (size_t i = 0; i < config->volumes.count; i++) {
         const struct shared_volume *volume = config->volumes.items[i];
-        if (spec->volumes >> i & 1 && volume->writable && is_set(volume->volume))
+        if (!(spec->volumes >> i & 1) || !volume->writable)
+            continue;
+        field_add(fields, FIELD_KEPT, volume->mount);
+        if (is_set(volume->volume))
             field_add(fields, FIELD_WRITABLE, volume->mount);
     }
 }

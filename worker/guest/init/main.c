@@ -7,8 +7,11 @@
 
 #include "guest/init/collect.h"
 #include "guest/init/mounts.h"
+#include "guest/init/network.h"
+#include "guest/init/places.h"
 #include "guest/init/reset.h"
 #include "guest/init/run.h"
+#include "guest/init/seccomp.h"
 #include "guest/init/session.h"
 #include "guest/layout.h"
 
@@ -16,7 +19,8 @@ static bool become_ready(struct init *init, struct error *err)
 {
     stage_forget(&init->stage);
     proxy_reset(&init->proxy);
-    if (!reset_after_job(err) || !launcher_prepare(&init->launcher, err))
+    if (!reset_after_job(err) || !launcher_prepare(&init->launcher, err) ||
+        !network_check_clean(err))
         return false;
     if (cgroup_oom_kills(&init->cgroup) > 0)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
@@ -29,7 +33,7 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     struct setup_request request;
     if (!frame_take_struct(frame, &request, sizeof request))
         return error_set(err, ERR_SYSTEM, "a malformed setup frame");
-    return mounts_prepare(frame->payload, err) &&
+    return places_prepare(frame->payload, err) && mounts_prepare(frame->payload, err) &&
            (!request.proxied || proxy_listen(&init->proxy, &init->link, err)) &&
            launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) &&
            become_ready(init, err) && (!request.session || session_serve(init, err));
@@ -47,6 +51,8 @@ static bool carry_out(struct init *init, struct errand *errand, struct error *er
         run_inspector(init, errand);
         return true;
     }
+    if (errand->request.kind == RUN_INSTALLER)
+        network_stop_checking();
     if (!run_program(init, errand, err))
         return false;
     if (errand->request.kind == RUN_COMPILER)
@@ -92,16 +98,6 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     }
 }
 
-/* Where the image has a folder of the same name, the runtime gives the mount that folder's mode. */
-static bool restore_modes(void)
-{
-    static const char *const shared[] = {WORK_FOLDER, REPORT_FOLDER, HOME_FOLDER, "/tmp"};
-    for (size_t i = 0; i < ARRAY_LEN(shared); i++)
-        if (chmod(shared[i], 01777) != 0)
-            return false;
-    return chmod(BUILD_FOLDER, 0775) == 0;
-}
-
 static bool serve(struct init *init, struct error *err)
 {
     sigset_t children;
@@ -111,8 +107,10 @@ static bool serve(struct init *init, struct error *err)
     signal(SIGPIPE, SIG_IGN);
     umask(022);
     init->child_exits = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (init->child_exits < 0 || !restore_modes() || chdir(WORK_FOLDER) != 0)
+    if (init->child_exits < 0 || chdir(WORK_FOLDER) != 0)
         return error_set(err, ERR_SYSTEM, "cannot start: %m");
+    if (!seccomp_install(err))
+        return false;
 
     for (struct frame frame; link_await(&init->link, &frame);)
         if (!obey(init, &frame, err))
