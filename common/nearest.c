@@ -5,7 +5,7 @@
 
 enum { LONGEST_COMPARED = 64 };
 
-static size_t edit_distance(const char *left, const char *right)
+size_t edit_distance(const char *left, const char *right)
 {
     size_t left_len = strnlen(left, LONGEST_COMPARED);
     size_t right_len = strnlen(right, LONGEST_COMPARED);

@@ -11,3 +11,6 @@ struct nearest {
 };
 
 void nearest_offer(struct nearest *nearest, const char *known);
+
+/* How many letters must be added, dropped or changed. Case makes no difference. */
+size_t edit_distance(const char *left, const char *right);

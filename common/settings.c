@@ -313,6 +313,30 @@ bool settings_read_environment(const struct settings *settings, const char *pref
     return ok;
 }
 
+void settings_visit_variables(const struct settings *settings, const char *prefix,
+                              visit_variable *visit, void *context)
+{
+    for (const struct setting *setting = settings->table; setting->name; setting++) {
+        char name[256];
+        variable_name(name, sizeof name, prefix, setting->name);
+        void *slot = (char *)settings->target + setting->offset;
+        struct settings inner = {.table = setting->members, .target = slot};
+        if (setting->type == SETTING_GROUP) {
+            settings_visit_variables(&inner, name, visit, context);
+        } else if (setting->type == SETTING_ROWS) {
+            const struct rows *rows = slot;
+            for (size_t i = 0; i < rows->count; i++) {
+                char row_prefix[256];
+                variable_name(row_prefix, sizeof row_prefix, name, row_name(rows->items[i]));
+                inner.target = rows->items[i];
+                settings_visit_variables(&inner, row_prefix, visit, context);
+            }
+        } else {
+            visit(context, name);
+        }
+    }
+}
+
 bool settings_set(const struct settings *settings, const char *path, const char *text,
                   struct error *err)
 {

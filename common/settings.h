@@ -47,6 +47,11 @@ MUST_CHECK bool settings_read(const struct settings *settings, const char *origi
 MUST_CHECK bool settings_read_environment(const struct settings *settings, const char *prefix,
                                           struct error *err);
 
+/* Calls `visit` with the name of each variable that the above reads. */
+typedef void visit_variable(void *context, const char *name);
+void settings_visit_variables(const struct settings *settings, const char *prefix,
+                              visit_variable *visit, void *context);
+
 /* Sets one value, such as "worker.concurrency", from the text of a flag or a variable. */
 MUST_CHECK bool settings_set(const struct settings *settings, const char *path, const char *text,
                              struct error *err);

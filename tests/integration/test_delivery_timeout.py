@@ -8,6 +8,8 @@ from harness import Deployment, engine_address
 
 CONFIG = """
 worker = { delivery_timeout_s = 3; };
+limits = { timeout_ms = 3000; total_timeout_ms = 3000; };
+ceilings = { timeout_ms = 3000; total_timeout_ms = 3000; };
 languages = {
     stuck = { image = "sandq.local/bash"; file = "x"; compile = ["sleep", "99"]; run = ["true"]; };
 };
@@ -48,6 +50,12 @@ def test_a_job_does_not_wait_past_it_for_a_container(deployment):
     assert result["error"]["code"] == "delivery_timeout"
 
 
+def test_a_worker_refuses_a_ceiling_that_no_job_could_reach(deployment):
+    done = deployment.cli("worker", env={"SANDQ_WORKER_DELIVERY_TIMEOUT_S": 60})
+    assert done.returncode != 0
+    assert "ceilings.timeout_ms (600000) is above worker.delivery_timeout_s" in done.stderr
+
+
 def test_a_turn_that_is_cut_short_keeps_its_result(hurried):
     opening = {"op": "session.open", "session": "s", "language": "bash"}
     assert hurried.call(opening)["status"] == "ok"
@@ -55,5 +63,6 @@ def test_a_turn_that_is_cut_short_keeps_its_result(hurried):
     stopped = hurried.call(turn)
     assert stopped["status"] == "timeout"
     assert "worker.delivery_timeout_s (3)" in stopped["error"]["message"]
+    assert "timeout_ms" not in stopped["error"]["message"]
     assert hurried.call(turn)["duplicate"]
     assert hurried.call({"op": "session.close", "session": "s"})["status"] == "ok"

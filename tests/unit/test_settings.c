@@ -59,6 +59,11 @@ TEST(a_fault_names_its_line_and_its_cause)
         {"@include \"other.cfg\"", "@include is not supported"},
         {"\n\npool = { = };", "line 3: syntax error"},
         {"limits = { memory_mb = 8192; };", "above ceilings.memory_mb"},
+        {"worker = { delivery_timeout_s = 599; };",
+         "ceilings.timeout_ms (600000) is above worker.delivery_timeout_s"},
+        {"ceilings = { total_timeout_ms = 1500001; };", "ceilings.total_timeout_ms (1500001)"},
+        {"tenants = { a = { ceilings = { timeout_ms = 1500001; }; }; };",
+         "tenants.a: ceilings.timeout_ms"},
         {"languages = { zig = { file = \"a\"; }; };", "languages.zig: needs `image`"},
         {"languages = { python = { compile = [\"true\"]; }; };", "`compile` cannot go with"},
         {"registries = { a = { server = \"a\"; }; };", "registries.a: needs"},
@@ -90,6 +95,56 @@ TEST(a_bad_variable_is_named)
     }
 }
 
+TEST(a_near_miss_of_a_variable_is_refused)
+{
+    static const char *const rows[][2] = {
+        {"SANDQ_AMQP_URI", "did you mean SANDQ_AMQP_URL?"},
+        {"SANDQ_amqp_url", "did you mean SANDQ_AMQP_URL?"},
+        {"SANDQ_CONCURENCY", "did you mean SANDQ_CONCURRENCY?"},
+        {"SANDQ_APIKEY", "did you mean SANDQ_API_KEY?"},
+        {"SANDQ_LIMITS_TIMEOUT", "did you mean SANDQ_LIMITS_TIMEOUT_MS?"},
+        {"SANDQ_LIMIT_MEMORY_MB", "did you mean SANDQ_LIMITS_MEMORY_MB?"},
+        {"SANDQ_RETENTION_DAYS", "did you mean SANDQ_AUDIT_RETENTION_DAYS?"},
+        {"SANDQ_LANGUAGES_PYHTON_IMAGE", "did you mean SANDQ_LANGUAGES_PYTHON_IMAGE?"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        clearenv();
+        setenv(rows[i][0], "1", true);
+        assert_false(load(""));
+        assert_contains(err.message, rows[i][0]);
+        assert_contains(err.message, rows[i][1]);
+        setenv(rows[i][0], "", true);
+        assert_true(load(""));
+    }
+}
+
+TEST(the_variables_of_others_are_left_alone)
+{
+    static const char *const names[] = {
+        "SANDQ_GATEWAY_PORT",
+        "SANDQ_GATEWAY_SERVICE_HOST",
+        "SANDQ_GATEWAY_SERVICE_PORT_HTTP",
+        "SANDQ_PORT",
+        "SANDQ_PORT_8080_TCP_ADDR",
+        "SANDQ_DOCKER_PORT",
+        "SANDQ_DEV_CA_FILE",
+        "SANDQ_TEST_LANES",
+        "SANDQ_BIN",
+        "SANDQ_INPUT",
+        "SANDQ_RESULT",
+        "SANDQ_URL",
+        "SANDQ_VERSION",
+        "SANDQ_IMAGE",
+        "SANDQ_DEBIAN_MIRROR",
+        "SANDQ_API_KEY",
+        "SANDQ_API_KEY_2",
+    };
+    clearenv();
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        setenv(names[i], "1", true);
+    assert_true(load("secrets = { second = { env = \"SANDQ_API_KEY_2\"; }; };"));
+}
+
 TEST(changing_one_key_of_a_row_keeps_the_others)
 {
     clearenv();
@@ -114,6 +169,8 @@ int main(void)
         cmocka_unit_test(a_fault_names_its_line_and_its_cause),
         cmocka_unit_test(a_file_from_windows_is_fine),
         cmocka_unit_test(a_bad_variable_is_named),
+        cmocka_unit_test(a_near_miss_of_a_variable_is_refused),
+        cmocka_unit_test(the_variables_of_others_are_left_alone),
         cmocka_unit_test(changing_one_key_of_a_row_keeps_the_others),
         cmocka_unit_test(an_added_language_wins_over_an_alias_of_its_name),
     };

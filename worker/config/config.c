@@ -6,6 +6,7 @@
 
 #include "common/buf.h"
 #include "common/embedded.h"
+#include "config/environment.h"
 #include "config/table.h"
 #include "guest/frame.h"
 
@@ -117,6 +118,31 @@ static bool check_values(const struct config *config, struct error *err)
     return true;
 }
 
+/* A job that is given more time than its delivery has could never use it, however often it is sent.
+ */
+static bool check_timeouts(const struct config *config, const struct limits *ceilings,
+                           struct error *err)
+{
+    uint32_t most_s = config->worker.delivery_timeout_s;
+    for (const struct setting *limit = limit_settings; limit->name; limit++)
+        if (strstr(limit->name, "timeout_ms") && limits_get(ceilings, limit) > most_s * 1000.0)
+            return error_set(err, ERR_INVALID,
+                             "ceilings.%s (%.15g) is above worker.delivery_timeout_s (%u seconds); "
+                             "lower the ceiling, or raise that and the broker's consumer_timeout",
+                             limit->name, limits_get(ceilings, limit), most_s);
+    return true;
+}
+
+static bool check_ceilings(const struct config *config, struct error *err)
+{
+    for (size_t i = 0; i < config->tenants.count; i++) {
+        const struct tenant *tenant = config->tenants.items[i];
+        if (!check_timeouts(config, &tenant->ceilings, err))
+            return error_wrap(err, "tenants.%s", tenant->name);
+    }
+    return check_timeouts(config, &config->ceilings, err);
+}
+
 static void fill_automatic_values(struct config *config)
 {
     struct worker_config *worker = &config->worker;
@@ -137,8 +163,9 @@ bool config_load(struct config *config, const char *file, const struct config_ov
         !read_environment(&settings, err) || !apply(&settings, overrides, override_count, err))
         return false;
     fill_automatic_values(config);
-    return check_rows(config, err) && check_values(config, err) &&
-           rules_check(&config->rules, err) && access_check(config, err);
+    return environment_check(config, err) && check_rows(config, err) && check_values(config, err) &&
+           check_ceilings(config, err) && rules_check(&config->rules, err) &&
+           access_check(config, err);
 }
 
 void config_free(struct config *config)
