@@ -25,13 +25,15 @@ void log_set_id(const char *id)
 
 static void add_json(struct buf *line, const char *time, const char *level, const char *message)
 {
-    json_open_object(line, NULL);
-    json_put_text(line, "time", time);
-    json_put_text(line, "level", level);
+    AUTO_BUF struct buf json = {.max = line->max};
+    json_open_object(&json, NULL);
+    json_put_text(&json, "time", time);
+    json_put_text(&json, "level", level);
     if (current_id)
-        json_put_text(line, "id", current_id);
-    json_put_text(line, "message", message);
-    json_close_object(line);
+        json_put_text(&json, "id", current_id);
+    json_put_text(&json, "message", message);
+    json_close_object(&json);
+    utf8_add_json_escaped(line, buf_span(&json));
 }
 
 static void add_text(struct buf *line, const char *time, const char *level, const char *message)

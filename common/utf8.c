@@ -58,6 +58,38 @@ void utf8_add_repaired(struct buf *out, struct span bytes)
     }
 }
 
+/* The code point that the bytes start with, if it changes the order in which text is shown. Or 0.
+ */
+static unsigned bidi_control_at(struct span bytes)
+{
+    const unsigned char *at = (const unsigned char *)bytes.data;
+    if (at[0] == 0xD8 && bytes.len >= 2 && at[1] == 0x9C)
+        return 0x061C;
+    if (at[0] != 0xE2 || bytes.len < 3 || !is_continuation(bytes.data[1]) ||
+        !is_continuation(bytes.data[2]))
+        return 0;
+    unsigned point = 0x2000 | (at[1] & 0x3FU) << 6 | (at[2] & 0x3FU);
+    /* The marks; the line and paragraph separators, embeddings and overrides; the isolates. */
+    bool controls = point == 0x200E || point == 0x200F || (point >= 0x2028 && point <= 0x202E) ||
+                    (point >= 0x2066 && point <= 0x2069);
+    return controls ? point : 0;
+}
+
+void utf8_add_json_escaped(struct buf *out, struct span json)
+{
+    size_t copied = 0;
+    for (size_t at = 0; at < json.len; at++) {
+        struct span rest = {json.data + at, json.len - at};
+        unsigned control = bidi_control_at(rest);
+        if (!control)
+            continue;
+        buf_add(out, json.data + copied, at - copied);
+        buf_printf(out, "\\u%04x", control);
+        copied = at + utf8_step(rest, &(bool){false});
+    }
+    buf_add(out, json.data + copied, json.len - copied);
+}
+
 void utf8_add_escaped(struct buf *out, struct span bytes)
 {
     while (bytes.len) {
@@ -71,6 +103,8 @@ void utf8_add_escaped(struct buf *out, struct span bytes)
             buf_add_text(out, "\\n");
         else if (first < 0x20 || first == 0x7F || (first == 0xC2 && last < 0xA0))
             buf_printf(out, "\\x%02x", last);
+        else if (bidi_control_at(bytes))
+            buf_printf(out, "\\u%04x", bidi_control_at(bytes));
         else
             buf_add(out, bytes.data, len);
         bytes = (struct span){bytes.data + len, bytes.len - len};

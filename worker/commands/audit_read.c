@@ -66,7 +66,7 @@ static void print_json(const struct record *record, bool with_content)
     size_t content = record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len;
     AUTO_BUF struct buf line = {.max = MIB + 2 * content}; /* Base64 adds a third. */
     record_encode(record, with_content, &line);
-    puts(buf_text(&line));
+    print_json_line(buf_span(&line));
 }
 
 /* Prints up to `selection->limit` runs. If the cursor has one more, a note says so. */

@@ -41,7 +41,7 @@ static void print_json(const struct db_rows *rows, size_t groups, const struct g
         for (int i = TOTAL_RUNS; i < TOTAL_COUNT; i++)
             json_put_raw(&line, totals[i].field, db_cell(rows, row, i));
         json_close_object(&line);
-        puts(buf_text(&line));
+        print_json_line(buf_span(&line));
     }
 }
 

@@ -65,8 +65,13 @@ static int cancel(struct invocation *call, const char *tenant, bool as_json)
     int exit_code = 0;
     for (size_t i = 0; i < count && items[i].state != CANCEL_FAILED; i++) {
         AUTO_BUF struct buf line = {.max = 4 * KIB};
-        (as_json ? describe_as_json : describe)(&line, &items[i]);
-        puts(buf_text(&line));
+        if (as_json) {
+            describe_as_json(&line, &items[i]);
+            print_json_line(buf_span(&line));
+        } else {
+            describe(&line, &items[i]);
+            puts(buf_text(&line));
+        }
         if (came_too_late(&items[i]))
             exit_code = EXIT_TOO_LATE;
     }

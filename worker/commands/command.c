@@ -26,6 +26,13 @@ static void print_line(const char *format, va_list args)
     fprintf(stderr, "sandq: %s\n", buf_text(&line));
 }
 
+void print_json_line(struct span json)
+{
+    AUTO_BUF struct buf line = {.max = 3 * json.len};
+    utf8_add_json_escaped(&line, json);
+    puts(buf_text(&line));
+}
+
 void print_note(const char *format, ...)
 {
     va_list args;

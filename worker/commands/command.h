@@ -53,6 +53,9 @@ MUST_CHECK bool invocation_begin(struct invocation *call, int argc, char **argv,
                                  const struct command_help *help, const struct flag *flags);
 void invocation_free(struct invocation *call);
 
+/* Prints a line on standard output, with its bidirectional controls escaped. */
+void print_json_line(struct span json);
+
 /* Each prints "sandq: " and the message, escaped, on standard error. */
 void print_note(const char *format, ...) PRINTF(1, 2);
 /* Returns 1. */

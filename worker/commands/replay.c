@@ -73,7 +73,7 @@ static bool report(void *context, enum replay_verdict verdict, struct span line,
     struct tally *tally = context;
     tally->verdicts[verdict]++;
     if (tally->json)
-        puts(line.data);
+        print_json_line(line);
     else
         print_for_people(verdict, line);
     return finish_output(err);

@@ -135,7 +135,7 @@ static void print_sessions_json(const struct db_rows *rows)
         for (int column = 0; column < SESSION_COLUMNS; column++)
             json_put_span(&line, names[column], db_cell(rows, row, column));
         json_close_object(&line);
-        puts(buf_text(&line));
+        print_json_line(buf_span(&line));
     }
 }
 

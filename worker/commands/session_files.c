@@ -123,7 +123,7 @@ int session_ls_main(int argc, char **argv)
     if (!json)
         print_files(file.rest);
     while (json && json_next(&file))
-        printf("%.*s\n", (int)file.value.len, file.value.data);
+        print_json_line(file.value);
     if (json_count(json_get(buf_span(&result), "truncated")))
         print_note("the folder has more entries than these");
     return end_output(0);
