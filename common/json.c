@@ -220,3 +220,20 @@ void json_add_to_hash(struct sha256 *hash, struct span value)
 {
     hash_until_separator(hash, &value);
 }
+
+static void digest_of(struct span value, uint8_t digest[SHA256_SIZE])
+{
+    struct sha256 *hash = sha256_begin();
+    json_add_to_hash(hash, value);
+    sha256_end(hash, digest);
+}
+
+bool json_equal(struct span left, struct span right)
+{
+    if (!left.data || !right.data)
+        return !left.data && !right.data;
+    uint8_t digests[2][SHA256_SIZE];
+    digest_of(left, digests[0]);
+    digest_of(right, digests[1]);
+    return memcmp(digests[0], digests[1], SHA256_SIZE) == 0;
+}

@@ -47,5 +47,7 @@ double json_number(struct span value);
 
 /* Adds the value without white space between its tokens, so on one line. */
 void json_add_compact(struct buf *out, struct span value);
+/* By the same rule as the hash below. An absent value equals only another. */
+bool json_equal(struct span left, struct span right);
 /* Hashes the value so that key order, white space and escapes make no difference. */
 void json_add_to_hash(struct sha256 *hash, struct span value);

@@ -112,6 +112,22 @@ def test_a_step_that_reaches_the_owner_late_spares_the_next_session(deployment):
     assert session.value("mine") == "1"
 
 
+def test_a_late_copy_of_a_refused_opening_opens_nothing(deployment):
+    host = start_owner(deployment, SANDQ_WORKER_LEASE_S=3)
+    opening = {"id": "open", "op": "session.open", "session": "s", "language": "bash"}
+    with deafened(deployment, host):
+        start_worker(deployment, SANDQ_SESSIONS_MAX_SESSIONS=0)
+        host.freeze()
+        assert refusal(deployment.call(opening)) == ("rejected", "too_many_sessions")
+
+        host.signal(signal.SIGCONT)
+
+        assert outcomes_after_waking(deployment, "open") == {"rejected", "invalid"}
+        assert deployment.sql("SELECT name FROM sessions") == []
+        await_state(host, "running")
+        wait_until(lambda: deployment.call(opening)["status"] == "ok", PATIENCE, "the session")
+
+
 @pytest.mark.parametrize("fields", [{"id": "turn"}, {}], ids=["with an id", "with none"])
 def test_a_turn_whose_forwarder_is_killed_comes_again_and_runs_once(deployment, relayed, fields):
     session, _, forwarder = relayed()

@@ -22,9 +22,8 @@ static struct buf preview(struct span bytes)
 
 static struct heading heading_of(const struct job *job)
 {
-    struct heading heading = {.code_preview = preview(job->code)};
-    if (job->code.data)
-        sha256_hex(job->code, heading.code_hash);
+    struct heading heading = {.code_preview = preview(job->sent_code)};
+    job_code_hash(job, heading.code_hash);
     return heading;
 }
 
@@ -72,7 +71,7 @@ bool audit_claim(struct db_pool *db, const struct attempt *attempt, struct claim
         "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         DB_VALUES(HEADING_VALUES(attempt, heading), db_text(job->fingerprint),
                   db_int(attempt->delivery), db_text(buf_text(&limits)),
-                  int_or_null(job->replay_of, job->replay_of), SESSION_VALUES(job),
+                  int_or_null(attempt->replay_of, attempt->replay_of), SESSION_VALUES(job),
                   int_or_null(attempt->session_run, attempt->session_run)),
         .prepared = true,
     };
@@ -140,7 +139,7 @@ bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const stru
         "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, false, now())",
         DB_VALUES(HEADING_VALUES(attempt, heading), db_text(status_name(result->status)),
                   db_text(result->error_code), db_bytes(encoded),
-                  int_or_null(attempt->job->replay_of, attempt->job->replay_of),
+                  int_or_null(attempt->replay_of, attempt->replay_of),
                   SESSION_VALUES(attempt->job)),
     };
     return db_pool_execute(db, &statement, err);
@@ -161,15 +160,29 @@ bool audit_count_deaths(struct db_pool *db, const struct job *job, bool by_id, i
     return rows;
 }
 
-bool audit_replays_on_own_image(struct db_pool *db, const struct job *job, bool *does,
-                                struct error *err)
+bool audit_count_refusals(struct db_pool *db, const struct job *job, int64_t *refusals,
+                          struct error *err)
 {
     struct db_statement statement = {
-        "SELECT '' FROM code_executions WHERE run = $1 AND tenant = $2 AND image = $3",
-        DB_VALUES(db_int(job->replay_of), db_text(job->tenant), db_text(job->image)),
+        "SELECT count(*)::text FROM code_executions "
+        "WHERE id = $1 AND tenant = $2 AND NOT holds_id AND error_code IS NOT NULL",
+        DB_VALUES(db_text(job->id), db_text(job->tenant)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    *does = rows && db_row_count(rows) > 0;
+    *refusals = rows ? db_cell_int(rows, 0, 0) : 0;
+    return rows;
+}
+
+bool audit_inherit_context(struct db_pool *db, struct job *step, struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT e.user_id, e.agent_id FROM sessions AS s JOIN code_executions AS e"
+        " ON e.run = s.opened_run WHERE s.tenant = $1 AND s.name = $2",
+        DB_VALUES(db_text(step->tenant), db_text(step->session)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    if (rows && db_row_count(rows))
+        job_inherit_context(step, db_cell(rows, 0, 0).data, db_cell(rows, 0, 1).data);
     return rows;
 }
 

@@ -11,6 +11,7 @@ struct attempt {
     const struct job *job;
     struct span message;
     int64_t session_run; /* The run that opened the job's session, or 0. */
+    int64_t replay_of;   /* The run that the job is known to repeat, or 0. */
 };
 
 enum claim_verdict {
@@ -42,9 +43,11 @@ MUST_CHECK bool audit_refusal(struct db_pool *db, const struct attempt *attempt,
 /* How many workers have died while running this job: under its id, or else under any. */
 MUST_CHECK bool audit_count_deaths(struct db_pool *db, const struct job *job, bool by_id,
                                    int64_t *deaths, struct error *err);
-/* Whether the run that this job replays was the same tenant's, and ran on the job's image. */
-MUST_CHECK bool audit_replays_on_own_image(struct db_pool *db, const struct job *job, bool *does,
-                                           struct error *err);
+/* How many answers to the job's id have left it free to be sent again. */
+MUST_CHECK bool audit_count_refusals(struct db_pool *db, const struct job *job, int64_t *refusals,
+                                     struct error *err);
+/* Gives a step the user and agent of its session, which may have been lost or have expired. */
+MUST_CHECK bool audit_inherit_context(struct db_pool *db, struct job *step, struct error *err);
 
 /* Notes that the job must not run, or not go on, unless it has finished. `state` gets the status
  * of the row that holds the id, or "" if there is none. */

@@ -101,15 +101,38 @@ struct record record_in_row(const struct db_rows *rows, size_t row)
     return record;
 }
 
+static struct query select_run(int64_t run)
+{
+    struct query query = query_begin("SELECT ");
+    record_select_heading(&query);
+    query_add_value(&query, "job, result FROM code_executions WHERE run = ", db_int(run));
+    return query;
+}
+
+static struct record record_if_any(const struct db_rows *rows)
+{
+    return rows && db_row_count(rows) ? record_in_row(rows, 0) : (struct record){0};
+}
+
 bool record_read(struct db *db, int64_t run, struct db_rows **rows, struct record *record,
                  struct error *err)
 {
-    AUTO_QUERY struct query query = query_begin("SELECT ");
-    record_select_heading(&query);
-    query_add_value(&query, "job, result FROM code_executions WHERE run = ", db_int(run));
+    AUTO_QUERY struct query query = select_run(run);
     db_rows_release(rows);
     *rows = query_run(db, &query, err);
-    *record = *rows && db_row_count(*rows) ? record_in_row(*rows, 0) : (struct record){0};
+    *record = record_if_any(*rows);
+    return *rows;
+}
+
+bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **rows,
+                           struct record *record, struct error *err)
+{
+    AUTO_QUERY struct query query = select_run(run);
+    struct db_statement statement = {
+        .sql = buf_text(&query.sql), .values = query.values, .count = query.count};
+    db_rows_release(rows);
+    *rows = db_pool_query(db, &statement, err);
+    *record = record_if_any(*rows);
     return *rows;
 }
 

@@ -1,6 +1,7 @@
 /* One row of the audit, as it was read. */
 #pragma once
 
+#include "audit/db_pool.h"
 #include "audit/filter.h"
 
 enum record_field {
@@ -60,6 +61,8 @@ struct record record_in_row(const struct db_rows *rows, size_t row);
  * run has been deleted, every field is absent. */
 MUST_CHECK bool record_read(struct db *db, int64_t run, struct db_rows **rows,
                             struct record *record, struct error *err);
+MUST_CHECK bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **rows,
+                                      struct record *record, struct error *err);
 
 /* The numbers of a session's runs, a row each, in the order in which they took effect. */
 MUST_CHECK struct db_rows *record_list_session(struct db *db, int64_t session_run,

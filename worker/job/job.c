@@ -108,18 +108,23 @@ static void take_fingerprint(struct job *job, const struct span *values)
     sha256_end_hex(hash, job->fingerprint);
 }
 
-static bool read_fields(const struct decoder *d, struct span object)
+static bool sort_out(const struct field_reader *in, struct span object, struct span *values)
 {
     const char *names[ARRAY_LEN(fields)];
-    struct span values[ARRAY_LEN(fields)] = {0};
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
         names[i] = fields[i].name;
+    return fields_sort_out(in, object, names, values, ARRAY_LEN(fields));
+}
+
+static bool read_fields(const struct decoder *d, struct span object)
+{
+    struct span values[ARRAY_LEN(fields)] = {0};
     if (json_type_of(object) != JSON_OBJECT)
         return error_set(d->in.err, ERR_INVALID,
                          "a job must be a JSON object, such as "
                          "{\"language\":\"python\",\"code\":\"print(1)\"}, not %s",
                          json_type_name(json_type_of(object)));
-    if (!fields_sort_out(&d->in, object, names, values, ARRAY_LEN(fields)))
+    if (!sort_out(&d->in, object, values))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
         if (!read_one(d, &fields[i], values[i]))
@@ -137,6 +142,8 @@ static void salvage_heading(struct decoder d, struct span object)
         if (json_type_of(value) != JSON_NULL)
             fields[i].read(&d, value);
     }
+    /* A replay that is refused still holds a copy of its original, which erasing must reach. */
+    read_replay_of(&d, json_get(object, "replay_of"));
 }
 
 static const char *default_id(const char *fallback_id, struct arena *arena)
@@ -168,6 +175,56 @@ bool job_decode(struct job *job, struct span body, const char *fallback_id,
                 const struct config *config, struct error *err)
 {
     return job_decode_from(job, body, &(struct origin){.fallback_id = fallback_id}, config, err);
+}
+
+void job_inherit_context(struct job *job, const char *user_id, const char *agent_id)
+{
+    if (!job->user_id && user_id)
+        job->user_id = arena_copy(&job->arena, span_of(user_id));
+    if (!job->agent_id && agent_id)
+        job->agent_id = arena_copy(&job->arena, span_of(agent_id));
+}
+
+const char *job_code_hash(const struct job *job, char hash[SHA256_HEX_SIZE])
+{
+    if (!job->sent_code.data)
+        return NULL;
+    sha256_hex(job->sent_code, hash);
+    return hash;
+}
+
+/* Any other field can carry code, or decides what the code does. */
+static bool may_differ_in_replay(const char *name)
+{
+    static const char *names[] = {"id",        "tenant",         "context", "session",
+                                  "replay_of", "limits",         "image",   "isolation",
+                                  "deadline",  "idle_timeout_s", "stream"};
+    return strings_have((struct strings){names, ARRAY_LEN(names)}, name);
+}
+
+static bool sort_out_message(struct span message, struct span *values)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct error ignored = {0};
+    struct span object = {0};
+    return message.len && json_check(message, &object, &ignored) &&
+           sort_out(&(struct field_reader){.arena = &arena, .err = &ignored}, object, values);
+}
+
+const char *job_find_replay_difference(struct span replay, struct span original,
+                                       struct span resolved)
+{
+    struct span now[ARRAY_LEN(fields)] = {0};
+    struct span then[ARRAY_LEN(fields)] = {0};
+    if (!sort_out_message(replay, now) || !sort_out_message(original, then))
+        return "code";
+    for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
+        bool is_pinned =
+            fields[i].read == read_dependencies && resolved.data && json_equal(now[i], resolved);
+        if (!is_pinned && !may_differ_in_replay(fields[i].name) && !json_equal(now[i], then[i]))
+            return fields[i].name;
+    }
+    return NULL;
 }
 
 void job_free(struct job *job)

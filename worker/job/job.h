@@ -18,6 +18,7 @@ struct job_file {
     const char *path; /* Relative, with no "." or "..". */
     struct span content;
     bool executable;
+    bool deletes;    /* In session.write: the file is removed, and has no content. */
     bool has_offset; /* In a session: the content goes into the file, which keeps the rest. */
     uint64_t offset;
 };
@@ -34,7 +35,10 @@ struct job {
     enum op op;
     const char *session;             /* NULL for OP_RUN. */
     const struct language *language; /* A session's step may have none. */
-    struct span code, stdin_bytes;
+    struct span code;                /* As it runs: see source_text.h. */
+    struct span sent_code;           /* As it came. */
+    size_t stray_cr_line;
+    struct span stdin_bytes;
     struct span input; /* JSON text, or absent. */
     struct strings args, outputs;
     struct strings env; /* NAME=value */
@@ -58,7 +62,7 @@ struct job {
     uint64_t offset, length;
     bool has_deadline;
     int64_t deadline_wall_ms;
-    int64_t replay_of; /* The run that this one repeats, or 0. */
+    int64_t replay_of; /* The run that this one says that it repeats, or 0. */
     /* Equal for two jobs that ask for the same thing. The audit stores it, so the way that it is
      * computed must never change for a field that exists. */
     char fingerprint[SHA256_HEX_SIZE];
@@ -82,3 +86,14 @@ struct origin {
 MUST_CHECK bool job_decode_from(struct job *job, struct span body, const struct origin *origin,
                                 const struct config *config, struct error *err);
 void job_free(struct job *job);
+
+/* Copies each that the job does not name itself. Either may be NULL. */
+void job_inherit_context(struct job *job, const char *user_id, const char *agent_id);
+
+/* Fills and returns `hash`, of the code as it came. NULL if the job has no code. */
+const char *job_code_hash(const struct job *job, char hash[SHA256_HEX_SIZE]);
+
+/* The first field in which the message `replay` differs from the message `original`, and may not;
+ * or NULL. Its packages may also be those that the original `resolved`, which may be absent. */
+const char *job_find_replay_difference(struct span replay, struct span original,
+                                       struct span resolved);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/timestamp.h"
+#include "job/source_text.h"
 
 bool read_id(const struct decoder *d, struct span value)
 {
@@ -88,8 +89,14 @@ bool read_language(const struct decoder *d, struct span value)
 
 bool read_code(const struct decoder *d, struct span value)
 {
-    return value.data ? field_text(&d->in, value, &d->job->code)
-                      : error_set(d->in.err, ERR_INVALID, "is required: the program, as a string");
+    if (!value.data)
+        return error_set(d->in.err, ERR_INVALID, "is required: the program, as a string");
+    if (!field_text(&d->in, value, &d->job->sent_code))
+        return false;
+    struct source_text source = source_text_read(d->job->sent_code, d->in.arena);
+    d->job->code = source.text;
+    d->job->stray_cr_line = source.stray_cr_line;
+    return true;
 }
 
 bool read_deadline(const struct decoder *d, struct span value)

@@ -41,6 +41,8 @@ bool step_decode(struct passage *passage)
     if (ticket->job.forgery)
         return passage_refuse(passage, STATUS_REJECTED, "tenant_not_permitted", "%s",
                               ticket->job.forgery);
+    if (!replay_find_original(passage))
+        return false;
     if (ticket->fault.code == ERR_NONE)
         return true;
     result_fail(&passage->result, STATUS_INVALID,
@@ -62,12 +64,7 @@ static bool choose_image(struct passage *passage)
     const struct job *job = passage->job;
     struct pipeline *pipeline = passage->pipeline;
     struct error *err = passage->err;
-    bool permitted = is_permitted_by_name(job, passage->config);
-    if (!permitted && job->replay_of && pipeline->db &&
-        !audit_replays_on_own_image(pipeline->db, job, &permitted, err))
-        return passage_defer(passage, VERDICT_NO_DATABASE);
-
-    if (!permitted)
+    if (!is_permitted_by_name(job, passage->config) && !replay_is_on_own_image(passage))
         result_fail(
             &passage->obstacle, STATUS_REJECTED, "image_not_permitted",
             "the image \"%s\" is not permitted; leave `image` out, or have the operator add "
@@ -107,9 +104,22 @@ static void check_restricted_env(struct passage *passage)
                         (int)MIN(strcspn(env.items[i], "="), 100), env.items[i]);
 }
 
+/* Bash would take it for a part of a word, and run something else without a complaint. */
+static bool check_line_ends(struct passage *passage)
+{
+    const struct job *job = passage->job;
+    if (!job->stray_cr_line || job->language->inspector != INSPECTOR_BASH)
+        return true;
+    result_fail(&passage->obstacle, STATUS_INVALID, "invalid_job",
+                "code: line %zu has a lone CR, though other lines end in LF; end every line with "
+                "LF, and write a CR that you mean as $'\\r'",
+                job->stray_cr_line);
+    return false;
+}
+
 bool step_admit(struct passage *passage)
 {
-    if (passage->obstacle.error_code)
+    if (passage->obstacle.error_code || !check_line_ends(passage))
         return true;
     passage->policy = choose_policy(passage->job, passage->config);
     if (passage->session)

@@ -17,15 +17,13 @@ static const char *choose_kind(const struct passage *passage)
 static void put_job(struct buf *out, const struct job *job)
 {
     char hash[SHA256_HEX_SIZE];
-    if (job->code.data)
-        sha256_hex(job->code, hash);
     json_put_text(out, "id", job->id);
     json_put_text(out, "tenant", job->tenant);
     json_put_text(out, "user_id", job->user_id);
     json_put_text(out, "agent_id", job->agent_id);
     json_put_text(out, "session", job->session);
     json_put_text(out, "language", job->language ? job->language->name : NULL);
-    json_put_text(out, "code_hash", job->code.data ? hash : NULL);
+    json_put_text(out, "code_hash", job_code_hash(job, hash));
 }
 
 void step_alert(struct passage *passage)

@@ -12,8 +12,14 @@ enum { MOST_REDELIVERIES = BROKER_DELIVERY_LIMIT / 2 };
 
 static struct attempt attempt_of(const struct passage *passage)
 {
-    return (struct attempt){passage->result.worker, passage->ticket->serial, passage->job,
-                            passage->ticket->message, passage->session_run};
+    return (struct attempt){
+        .worker = passage->result.worker,
+        .delivery = passage->ticket->serial,
+        .job = passage->job,
+        .message = passage->ticket->message,
+        .session_run = passage->session_run,
+        .replay_of = passage->ticket->original.run,
+    };
 }
 
 static void fail_for_audit(struct passage *passage)
@@ -83,6 +89,15 @@ static bool follow_verdict(struct passage *passage, enum claim_verdict verdict)
     return false;
 }
 
+/* A step that has reached its session has taken them from there. */
+static bool find_context_of_step(struct passage *passage)
+{
+    const struct job *job = passage->job;
+    if (!job->session || job->op == OP_OPEN || passage->session_run)
+        return true;
+    return audit_inherit_context(passage->pipeline->db, &passage->ticket->job, passage->err);
+}
+
 bool step_claim(struct passage *passage)
 {
     struct ticket *ticket = passage->ticket;
@@ -92,7 +107,8 @@ bool step_claim(struct passage *passage)
         return true;
     struct attempt attempt = attempt_of(passage);
     struct claim claim = {0};
-    if (!audit_claim(passage->pipeline->db, &attempt, &claim, &ticket->reply, passage->err))
+    if (!find_context_of_step(passage) ||
+        !audit_claim(passage->pipeline->db, &attempt, &claim, &ticket->reply, passage->err))
         return handle_audit_failure(passage);
     passage->run = claim.run;
     passage_end_stage(passage, STAGE_CLAIM);
@@ -110,9 +126,10 @@ static bool write_result(struct passage *passage, bool with_content)
     struct attempt attempt = attempt_of(passage);
     if (!with_content)
         attempt.message = (struct span){0};
-    return passage->run
-               ? audit_finish(db, passage->run, &passage->result, buf_span(reply), passage->err)
-               : audit_refusal(db, &attempt, &passage->result, buf_span(reply), passage->err);
+    if (passage->run)
+        return audit_finish(db, passage->run, &passage->result, buf_span(reply), passage->err);
+    return find_context_of_step(passage) &&
+           audit_refusal(db, &attempt, &passage->result, buf_span(reply), passage->err);
 }
 
 /* The work of a job that has run is worth waiting out an outage for. */

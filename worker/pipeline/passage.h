@@ -41,6 +41,13 @@ bool step_decode(struct passage *passage);
 bool step_admit(struct passage *passage);
 bool step_check_start(struct passage *passage);
 
+/* replay_check.c. Each puts what it refuses in the obstacle. */
+/* Fills the ticket's `original`. */
+bool replay_find_original(struct passage *passage);
+/* For a step that has its session. */
+void replay_check_step(struct passage *passage);
+bool replay_is_on_own_image(const struct passage *passage);
+
 /* bookkeeping.c */
 bool step_claim(struct passage *passage);
 /* Records the result, or gives the claim up if there is none. */

@@ -13,6 +13,13 @@ struct pipeline {
     _Atomic bool abandoning; /* Runs are being killed to end the worker, and get no result. */
 };
 
+/* The audited run that a job is known to repeat. All zero if there is none. */
+struct original_run {
+    int64_t run;
+    int64_t session_run;                                   /* The one that opened its session. */
+    const char *image_id, *image_name, *image_fingerprint; /* Each may be NULL. */
+};
+
 /* One delivery of one job, which may pass through the pipeline several times. */
 struct ticket {
     /* Set by the caller, and borrowed. */
@@ -31,9 +38,11 @@ struct ticket {
     struct job job;
     bool decoded;
     struct error fault; /* Why the job is invalid, if it is. */
+    struct original_run original;
     uint32_t sandboxes_lost;
     /* The run that opened the session that a step found first, here or on the worker that passed
-     * it on. 0 until then. */
+     * it on. 0 until then. For a session.open that is passed on: 1, plus the refusals that its id
+     * had by then. */
     int64_t meant_session;
     int64_t kept_run; /* A claim that it holds while it waits for packages. */
     struct package_set packages;

@@ -27,9 +27,23 @@ static bool is_in_doubt(struct passage *passage)
                     "the turn was delivered twice and may have run already; give turns an `id`");
 }
 
+/* A copy of an opening can outlive its refusal, as in a frozen worker, and must not open what the
+ * client has given up on. So it carries the count of its id's refusals, which then rises. */
+static bool count_refusals(struct passage *passage, int64_t *count_plus_one)
+{
+    int64_t count = 0;
+    if (!audit_count_refusals(passage->pipeline->db, passage->job, &count, passage->err))
+        return passage_defer(passage, VERDICT_NO_DATABASE);
+    *count_plus_one = count + 1;
+    return true;
+}
+
 static bool forward(struct passage *passage, const char *worker)
 {
     struct ticket *ticket = passage->ticket;
+    if (passage->job->op == OP_OPEN && !ticket->meant_session &&
+        !count_refusals(passage, &ticket->meant_session))
+        return false;
     if (is_in_doubt(passage) || wait_or_give_up(passage, VERDICT_FORWARD))
         return true;
     text_format(ticket->peer, sizeof ticket->peer, "%s", worker);
@@ -78,12 +92,26 @@ static bool report_replaced(struct passage *passage)
                     passage->job->session);
 }
 
+static bool check_not_refused(struct passage *passage)
+{
+    int64_t then = passage->ticket->meant_session;
+    int64_t now = 0;
+    if (then && !count_refusals(passage, &now))
+        return false;
+    if (now <= then)
+        return true;
+    return obstruct(passage, STATUS_INVALID, "session_not_found",
+                    "the session \"%s\" was not opened, since this session.open was refused while "
+                    "a copy of it was on its way; send it again",
+                    passage->job->session);
+}
+
 static bool find_room(struct passage *passage)
 {
     struct pipeline *pipeline = passage->pipeline;
     char host[WORKER_NAME_SIZE] = "";
     if (sessions_have_room(pipeline->runner.sessions))
-        return true;
+        return check_not_refused(passage);
     /* The offer first, or two workers that have just begun to stop would each pass to the other. */
     if (pipeline->db && !(sessions_offer(pipeline->runner.sessions, passage->err) &&
                           directory_find_host(pipeline->db, passage->result.worker,
@@ -117,8 +145,11 @@ static bool serve_here(struct passage *passage)
     if (!stays_with_its_session(passage, passage->session->run))
         return report_replaced(passage);
     passage->session_run = passage->session->run;
+    job_inherit_context(job, passage->session->user_id, passage->session->agent_id);
     if (job->op != OP_OPEN)
         inherit(job, passage->session);
+    if (!passage->obstacle.error_code)
+        replay_check_step(passage);
     is_in_doubt(passage);
     return true;
 }

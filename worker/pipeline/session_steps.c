@@ -73,6 +73,7 @@ static bool create_session(struct passage *passage)
     struct session *session =
         session_create(job, &passage->spec, passage->secrets.variables, passage->secrets.values);
     session->run = passage->run;
+    session->replayed_run = passage->ticket->original.session_run;
     openings_describe(passage);
     session->access =
         (struct span){arena_copy(&session->arena, buf_span(&passage->access)), passage->access.len};

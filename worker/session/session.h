@@ -12,7 +12,9 @@
 
 struct session {
     struct session_key key;
-    int64_t run; /* The one that opened it. */
+    int64_t run;                    /* The one that opened it. */
+    int64_t replayed_run;           /* The one that opened the session that it replays, or 0. */
+    const char *user_id, *agent_id; /* Each may be NULL. */
     char fingerprint[SHA256_HEX_SIZE];
     const struct language *language;
     struct limits limits;
@@ -22,6 +24,7 @@ struct session {
     const char *image_name; /* NULL for the language's own. */
 
     struct strings variables, secret_values;
+    struct buf unfinished_secrets[STREAM_COUNT];
     struct span access;          /* As openings_describe gives it. */
     struct gate *gate;           /* May be NULL. */
     struct package_set packages; /* Those that need no installer, should a turn name them again. */

@@ -1,0 +1,54 @@
+#include "job/source_text.h"
+#include "tests/unit/support.h"
+
+static void assert_read(const char *code, const char *expected, size_t stray_cr_line)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct source_text source = source_text_read(span_of(code), &arena);
+    assert_string_equal(source.text.data, expected);
+    assert_int_equal(source.text.len, strlen(expected));
+    assert_int_equal(source.stray_cr_line, stray_cr_line);
+}
+
+TEST(each_kind_of_line_end_becomes_lf)
+{
+    assert_read("", "", 0);
+    assert_read("\r", "\n", 0);
+    assert_read("\xEF\xBB\xBF# a\r\nb\r\n", "# a\nb\n", 0);
+    assert_read("a\r\r\nb\r\r\n", "a\nb\n", 0);
+    assert_read("a\rb\r", "a\nb\n", 0);
+    assert_read("a\rb", "a\nb", 0);
+    assert_read("a\r\rb\r\n", "a\n\nb\n", 0);
+    assert_read("a\nb\r", "a\nb\n", 0);
+    assert_read("# don't\recho it\\'s", "# don't\necho it\\'s", 0);
+    assert_read("echo 'a\rb'\recho c", "echo 'a\nb'\necho c", 0);
+    assert_read("cat <<E\ra\rE", "cat <<E\na\nE", 0);
+}
+
+TEST(a_cr_in_a_string_stays)
+{
+    static const char *const programs[] = {
+        "tr -d '\r'",           "tr -d \"\r\"\n",
+        "cat <<<'a\rb'",        "# don't\necho 'a\rb'\n",
+        "echo \"\\\"\n\rb\"\n", "echo ${#a} '\r'\necho\n",
+        "cat <<E\na\rb\nE\n",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(programs); i++)
+        assert_read(programs[i], programs[i], 0);
+}
+
+TEST(a_lone_cr_among_lfs_is_reported_and_ends_a_comment)
+{
+    assert_read("a\nb\rc\nd\re\n", "a\nb\rc\nd\re\n", 2);
+    assert_read("a // b\rc\nd\n", "a // b\nc\nd\n", 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_kind_of_line_end_becomes_lf),
+        cmocka_unit_test(a_cr_in_a_string_stays),
+        cmocka_unit_test(a_lone_cr_among_lfs_is_reported_and_ends_a_comment),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
