@@ -112,8 +112,8 @@ static void require_streamed(const struct run *run, int stream)
 static void require_sound_result(struct run *run)
 {
     struct job job = {.id = "id"};
-    /* The exception and the value are never cut. A cap that leaves little more than room for them
-     * makes a small input do what megabytes would under a real one. */
+    /* A cap that leaves little more than room for the exception and the value makes a small input
+     * do what megabytes would under a real one. */
     size_t uncut = run->execution.exception.len + 6 * run->execution.value.len;
     AUTO_BUF struct buf encoded = {.max = run->options & SMALL_RESULT ? uncut + KIB : MIB};
     AUTO_ARENA struct arena arena = {0};

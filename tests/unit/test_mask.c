@@ -1,15 +1,19 @@
+#include "guest/frame.h"
 #include "job/mask.h"
 #include "job/spellings.h"
 #include "tests/unit/support.h"
 
 static void mask_in_pieces(struct strings secrets, struct span text, struct buf *out)
 {
-    struct masker masker = {.secrets = secrets};
+    struct masker masker = masker_create(secrets, NULL);
     for (bool last = false; !last;) {
         last = text.len == 0;
         struct span piece = last ? span_of("") : take_random_piece(&text);
         AUTO_BUF struct buf masked = {.max = mask_room(&masker, piece.len)};
-        masker_add(&masker, piece, last, &masked);
+        if (last)
+            masker_end(&masker, false, &masked);
+        else
+            masker_add(&masker, piece, &masked);
         assert_false(masked.overflowed);
         buf_add_span(out, buf_span(&masked));
     }
@@ -50,20 +54,69 @@ TEST(where_pieces_end_makes_no_difference_and_no_secret_is_left)
 
 TEST(only_the_start_of_a_secret_is_held_back)
 {
-    struct masker masker = {.secrets = {(const char *[]){"secret"}, 1}};
+    struct masker masker = masker_create((struct strings){(const char *[]){"secret"}, 1}, NULL);
     AUTO_BUF struct buf out = {.max = KIB};
-    masker_add(&masker, span_of("a sec"), false, &out);
+    masker_add(&masker, span_of("a sec"), &out);
     assert_string_equal(buf_text(&out), "a ");
-    masker_add(&masker, span_of("ond secret"), false, &out);
+    masker_add(&masker, span_of("ond secret"), &out);
     assert_string_equal(buf_text(&out), "a second ***");
     masker_free(&masker);
+}
+
+static const char *token[] = {"sk-0123456789abcdef"};
+
+static void assert_run(struct buf *unfinished, bool was_killed, const char *written,
+                       const char *expected)
+{
+    struct masker masker = masker_create((struct strings){token, 1}, unfinished);
+    AUTO_BUF struct buf out = {.max = KIB};
+    for (struct span text = span_of(written); text.len;)
+        masker_add(&masker, take_random_piece(&text), &out);
+    masker_end(&masker, was_killed, &out);
+    masker_free(&masker);
+    assert_string_equal(buf_text(&out), expected);
+}
+
+TEST(a_secret_that_a_kill_cut_is_masked)
+{
+    assert_run(NULL, true, "a sk-01", "a ***");
+    assert_run(NULL, true, "a sk-01\n", "a sk-01\n");
+    assert_run(NULL, false, "yes", "yes");
+}
+
+TEST(a_secret_is_masked_across_turns)
+{
+    for (int round = 0; round < 100; round++) {
+        AUTO_BUF struct buf unfinished = {0};
+        assert_run(&unfinished, false, "a sk-01", "a ***");
+        assert_run(&unfinished, false, "", "");
+        assert_run(&unfinished, false, "23456789abcd", "***");
+        assert_run(&unfinished, false, "ef, yes", "***, yes");
+        assert_run(&unfinished, false, "k-0 is no secret", "k-0 is no secret");
+        assert_run(&unfinished, false, "def f", "def f");
+        /* Its start was written between the turns. */
+        assert_run(&unfinished, false, "89abcdef 89abcdef", "*** 89abcdef");
+    }
+}
+
+TEST(a_secret_that_a_launcher_cut_is_dropped)
+{
+    AUTO_BUF struct buf text = {.max = MIB};
+    buf_printf(&text, "%s%*ssk-0123...", *token, MAX_VALUE_BYTES - 29, "");
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    execution.value = buf_span(&text);
+
+    mask_reports((struct strings){token, 1}, false, &execution);
+
+    assert_true(starts_with(execution.value.data, "*** "));
+    assert_string_equal(execution.value.data + execution.value.len - 4, " ...");
 }
 
 static void assert_data(const char *secret, const char *data, const char *expected)
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     execution.data = span_of(data);
-    mask_reports((struct strings){&secret, 1}, &execution);
+    mask_reports((struct strings){&secret, 1}, false, &execution);
     assert_string_equal(execution.data.data, expected);
     assert_null(execution.exception.data);
 }
@@ -90,7 +143,7 @@ TEST(a_file_keeps_its_size)
     struct output_file file = {&omitted, "a key.txt", sizeof content - 1, .content = content};
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     execution.files = &file;
-    mask_reports((struct strings){(const char *[]){"key"}, 1}, &execution);
+    mask_reports((struct strings){(const char *[]){"key"}, 1}, false, &execution);
     assert_string_equal(file.path, "a ***.txt");
     assert_true(spans_equal((struct span){file.content, file.size}, BYTES("\0****** ke")));
     assert_null(omitted.content);
@@ -116,6 +169,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(where_pieces_end_makes_no_difference_and_no_secret_is_left),
         cmocka_unit_test(only_the_start_of_a_secret_is_held_back),
+        cmocka_unit_test(a_secret_that_a_kill_cut_is_masked),
+        cmocka_unit_test(a_secret_is_masked_across_turns),
+        cmocka_unit_test(a_secret_that_a_launcher_cut_is_dropped),
         cmocka_unit_test(data_stays_json_and_keeps_its_digits),
         cmocka_unit_test(no_escape_hides_a_secret_in_data),
         cmocka_unit_test(a_file_keeps_its_size),

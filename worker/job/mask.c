@@ -5,51 +5,104 @@
 
 #include "common/json.h"
 #include "common/json_write.h"
+#include "guest/frame.h"
 
 #define MASK "***"
 
 /* A digit becomes "***", with its quotes. */
 enum { MOST_GROWTH = 6 };
 
+/* A shorter start or end of a secret, where it may be the program's own text, is left as it is. */
+enum { LEAST_START_BYTES = 4, LEAST_END_BYTES = 8 };
+
 struct match {
     size_t len;   /* Of the longest secret that starts here. */
     bool pending; /* The text ends in what may become one. */
 };
 
+static void match_one(struct match *match, const char *secret, struct span text)
+{
+    size_t same = 0;
+    while (same < text.len && secret[same] && secret[same] == text.data[same])
+        same++;
+    if (!secret[same])
+        match->len = MAX(match->len, same);
+    else
+        match->pending |= same == text.len;
+}
+
 static struct match match_at(struct strings secrets, struct span text)
 {
     struct match match = {0};
-    for (size_t i = 0; i < secrets.count; i++) {
-        const char *secret = secrets.items[i];
-        size_t same = 0;
-        while (same < text.len && secret[same] && secret[same] == text.data[same])
-            same++;
-        if (!secret[same])
-            match.len = MAX(match.len, same);
-        else
-            match.pending |= same == text.len;
-    }
+    for (size_t i = 0; i < secrets.count; i++)
+        match_one(&match, secrets.items[i], text);
     return match;
 }
 
+/* The start of a secret may have been dropped, with the rest of the output between two turns. */
+static void match_ends(struct match *match, struct strings secrets, struct span text)
+{
+    for (size_t i = 0; i < secrets.count; i++) {
+        size_t len = strlen(secrets.items[i]);
+        for (size_t from = 1; from + LEAST_END_BYTES <= len; from++)
+            match_one(match, secrets.items[i] + from, text);
+    }
+}
+
+/* Adds those of the text's bytes `from` to `to` that no earlier turn has shown. */
+static void add_unshown(const struct masker *masker, struct span text, size_t from, size_t to,
+                        struct buf *out)
+{
+    from = MAX(from, masker->shown);
+    if (from < to)
+        buf_add(out, text.data + from, to - from);
+}
+
 /* Returns how much of the text it has dealt with. */
-static size_t scan(struct strings secrets, struct span text, bool last, struct buf *out)
+static size_t scan(const struct masker *masker, struct span text, bool last, struct buf *out)
 {
     size_t copied = 0;
     size_t at = 0;
     while (at < text.len) {
-        struct match match = match_at(secrets, (struct span){text.data + at, text.len - at});
+        struct span rest = {text.data + at, text.len - at};
+        struct match match = match_at(masker->secrets, rest);
+        if (masker->starts_turn && at == masker->shown)
+            match_ends(&match, masker->secrets, rest);
         if (match.pending && !last)
             break;
-        if (match.len) {
-            buf_add(out, text.data + copied, at - copied);
+        if (match.len && at + match.len > masker->shown) {
+            add_unshown(masker, text, copied, at, out);
             buf_add_text(out, MASK);
             copied = at + match.len;
         }
         at += MAX(match.len, 1);
     }
-    buf_add(out, text.data + copied, at - copied);
+    add_unshown(masker, text, copied, at, out);
     return at;
+}
+
+/* Where the start of a secret that the text ends in begins, or else the text's length. */
+static size_t find_unfinished(struct strings secrets, struct span text)
+{
+    size_t at = 0;
+    while (at < text.len) {
+        struct match match = match_at(secrets, (struct span){text.data + at, text.len - at});
+        if (match.pending)
+            break;
+        at += MAX(match.len, 1);
+    }
+    return at;
+}
+
+struct masker masker_create(struct strings secrets, struct buf *unfinished)
+{
+    struct masker masker = {.secrets = secrets, .unfinished = unfinished};
+    if (unfinished) {
+        masker.starts_turn = true;
+        masker.shown = masker.held.max = unfinished->len;
+        buf_add_span(&masker.held, buf_span(unfinished));
+    }
+    return masker;
 }
 
 size_t mask_room(const struct masker *masker, size_t len)
@@ -57,12 +110,32 @@ size_t mask_room(const struct masker *masker, size_t len)
     return (masker->held.len + len) * strlen(MASK);
 }
 
-void masker_add(struct masker *masker, struct span bytes, bool last, struct buf *out)
+void masker_add(struct masker *masker, struct span bytes, struct buf *out)
 {
     struct buf *held = &masker->held;
     held->max = MAX(held->max, held->len + bytes.len);
     buf_add_span(held, bytes);
-    buf_drop_front(held, scan(masker->secrets, buf_span(held), last, out));
+    size_t done = scan(masker, buf_span(held), false, out);
+    buf_drop_front(held, done);
+    masker->starts_turn &= done <= masker->shown;
+    masker->shown -= MIN(masker->shown, done);
+}
+
+void masker_end(struct masker *masker, bool was_killed, struct buf *out)
+{
+    struct span held = buf_span(&masker->held);
+    size_t start = find_unfinished(masker->secrets, held);
+    struct span unfinished = {held.data + start, held.len - start};
+    bool hides =
+        was_killed ? unfinished.len > 0 : masker->unfinished && unfinished.len >= LEAST_START_BYTES;
+    scan(masker, (struct span){held.data, hides ? start : held.len}, true, out);
+    if (hides && held.len > masker->shown)
+        buf_add_text(out, MASK);
+    if (masker->unfinished) {
+        buf_free(masker->unfinished);
+        *masker->unfinished = (struct buf){.max = unfinished.len};
+        buf_add_span(masker->unfinished, unfinished);
+    }
 }
 
 void masker_free(struct masker *masker)
@@ -75,9 +148,25 @@ struct span mask_text(struct strings secrets, struct span text, struct arena *ar
     AUTO_BUF struct buf out = {.max = text.len * strlen(MASK)};
     if (!text.len)
         return text;
-    scan(secrets, text, true, &out);
+    scan(&(struct masker){.secrets = secrets}, text, true, &out);
     if (out.len == text.len && memcmp(buf_text(&out), text.data, text.len) == 0)
         return text;
+    return (struct span){arena_copy(arena, buf_span(&out)), out.len};
+}
+
+/* A launcher, which does not know the secrets, cuts a very long text and ends it with dots. */
+static struct span mask_reported_text(struct strings secrets, struct span text, struct arena *arena)
+{
+    static const char dots[] = "...";
+    struct span kept = {text.data, text.len - MIN(text.len, strlen(dots))};
+    if (text.len < MAX_VALUE_BYTES - KIB || memcmp(kept.data + kept.len, dots, strlen(dots)) != 0)
+        return mask_text(secrets, text, arena);
+    size_t start = find_unfinished(secrets, kept);
+    if (start == kept.len)
+        return mask_text(secrets, text, arena);
+    AUTO_BUF struct buf out = {.max = text.len * strlen(MASK)};
+    buf_add_span(&out, mask_text(secrets, (struct span){text.data, start}, arena));
+    buf_add_text(&out, dots);
     return (struct span){arena_copy(arena, buf_span(&out)), out.len};
 }
 
@@ -95,11 +184,14 @@ static size_t token_length(struct span json)
     return len + 1;
 }
 
-static void add_masked_token(struct strings secrets, struct span token, struct buf *out)
+typedef struct span text_mask(struct strings secrets, struct span text, struct arena *arena);
+
+static void add_masked_token(struct strings secrets, struct span token, text_mask *mask,
+                             struct buf *out)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span text = *token.data == '"' ? json_string(token, &arena) : token;
-    struct span masked = mask_text(secrets, text, &arena);
+    struct span masked = mask(secrets, text, &arena);
     if (masked.data == text.data) {
         buf_add_span(out, token);
         return;
@@ -111,7 +203,8 @@ static void add_masked_token(struct strings secrets, struct span token, struct b
 
 /* Token by token, so that no escape hides a secret and the JSON stays JSON: a number with a secret
  * in it becomes a string. The last pass is for a secret that is itself a JSON document. */
-static struct span mask_json(struct strings secrets, struct span text, struct arena *arena)
+static struct span mask_json(struct strings secrets, struct span text, text_mask *mask,
+                             struct arena *arena)
 {
     struct span json = {0};
     struct error ignored = {0};
@@ -121,33 +214,46 @@ static struct span mask_json(struct strings secrets, struct span text, struct ar
     for (size_t at = 0, len; at < json.len; at += MAX(len, 1)) {
         len = token_length((struct span){json.data + at, json.len - at});
         if (len)
-            add_masked_token(secrets, (struct span){json.data + at, len}, &out);
+            add_masked_token(secrets, (struct span){json.data + at, len}, mask, &out);
         else
             buf_add(&out, json.data + at, 1);
     }
     return mask_text(secrets, (struct span){arena_copy(arena, buf_span(&out)), out.len}, arena);
 }
 
-/* A star a byte, so that sizes and offsets hold. */
-static void mask_content(struct strings secrets, char *content, size_t size)
+/* A star a byte, so that sizes and offsets hold. Every place is tried, also within a secret, so
+ * that a piece of a file gets the stars that the whole file would. */
+static void mask_content(struct strings secrets, char *content, size_t size, bool was_killed)
 {
-    for (size_t at = 0, len; at < size; at += MAX(len, 1)) {
-        len = match_at(secrets, (struct span){content + at, size - at}).len;
-        memset(content + at, '*', len);
+    size_t masked_to = 0;
+    for (size_t at = 0; at < size; at++) {
+        struct match match = match_at(secrets, (struct span){content + at, size - at});
+        bool is_cut = was_killed && match.pending && size - at >= LEAST_START_BYTES;
+        masked_to = MAX(masked_to, is_cut ? size : at + match.len);
+        if (at < masked_to)
+            content[at] = '*';
     }
 }
 
-void mask_reports(struct strings secrets, struct execution *execution)
+size_t mask_margin(struct strings secrets)
+{
+    size_t margin = 0;
+    for (size_t i = 0; i < secrets.count; i++)
+        margin = MAX(margin, strlen(secrets.items[i]) - 1);
+    return margin;
+}
+
+void mask_reports(struct strings secrets, bool was_killed, struct execution *execution)
 {
     struct arena *arena = &execution->arena;
     if (!secrets.count)
         return;
-    execution->data = mask_json(secrets, execution->data, arena);
-    execution->exception = mask_json(secrets, execution->exception, arena);
-    execution->value = mask_text(secrets, execution->value, arena);
+    execution->data = mask_json(secrets, execution->data, mask_text, arena);
+    execution->exception = mask_json(secrets, execution->exception, mask_reported_text, arena);
+    execution->value = mask_reported_text(secrets, execution->value, arena);
     for (struct output_file *file = execution->files; file; file = file->next) {
         file->path = mask_text(secrets, span_of(file->path), arena).data;
         if (file->content)
-            mask_content(secrets, file->content, file->size);
+            mask_content(secrets, file->content, file->size, was_killed);
     }
 }

@@ -3,19 +3,30 @@
 
 #include "job/result.h"
 
-/* For one stream, which may come in pieces of any size. Start with `secrets` set. */
+/* For one stream of one run, which may come in pieces of any size. */
 struct masker {
     struct strings secrets;
     struct buf held; /* The end of the last piece, which may be the start of a secret. */
+    struct buf *unfinished;
+    size_t shown;     /* So much of `held` is an earlier turn's. */
+    bool starts_turn; /* The turn's first byte has yet to be dealt with. */
 };
 
-/* `out` must have room for mask_room bytes. With `last`, nothing is held back. */
-void masker_add(struct masker *masker, struct span bytes, bool last, struct buf *out);
+/* `unfinished` is NULL, or a session's: it takes the start of a secret from the end of one turn to
+ * the next. Borrows both. */
+struct masker masker_create(struct strings secrets, struct buf *unfinished);
+/* For both, `out` must have room for mask_room bytes. */
+void masker_add(struct masker *masker, struct span bytes, struct buf *out);
+/* Adds what was held back. A kill may have cut a secret in two, and so may the end of a turn. */
+void masker_end(struct masker *masker, bool was_killed, struct buf *out);
 void masker_free(struct masker *masker);
 size_t mask_room(const struct masker *masker, size_t len);
 
 /* Returns the same span if there is nothing to mask. */
 struct span mask_text(struct strings secrets, struct span text, struct arena *arena);
 
+/* How much must be seen on each side of a piece of a file, to find every secret that touches it. */
+size_t mask_margin(struct strings secrets);
+
 /* All but the streams: data, the exception, the value, and files with their paths. */
-void mask_reports(struct strings secrets, struct execution *execution);
+void mask_reports(struct strings secrets, bool was_killed, struct execution *execution);

@@ -48,7 +48,8 @@ struct result {
     const char *error_code; /* NULL if there is no `error`. */
     char error_message[1024];
     const char *worker;
-    char image[80]; /* Empty if none was chosen. */
+    char image[80];                /* Empty if none was chosen. */
+    const char *image_fingerprint; /* Borrowed. May be NULL. */
     struct execution execution;
     struct buf cases; /* Encoded as they finish, so that their output need not be kept. */
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */

@@ -11,6 +11,7 @@ enum {
     CLOSING_BYTES = 256, /* For `truncated`, brackets, and a later "duplicate". */
     CASE_BYTES = 200,    /* A case without its streams. */
     STREAM_NAMES_BYTES = 128,
+    MAX_TYPE_BYTES = 1024,
 };
 
 static const char *const stream_names[] = {"stdout", "stderr"};
@@ -98,18 +99,42 @@ static void put_usage(struct buf *out, const struct usage *usage)
     json_close_object(out);
 }
 
-static void put_exception(struct buf *out, const struct execution *run)
+/* One that is too long is cut as a stream is, and shrinks until it fits. */
+static void put_message(struct buf *out, struct span json, size_t limit, size_t room)
 {
+    AUTO_ARENA struct arena arena = {0};
+    struct span message = json_string(json, &arena);
+    if (message.len <= limit && json.len <= room) {
+        json_put_raw(out, "message", json);
+        return;
+    }
+    __attribute__((cleanup(capture_free))) struct capture capture = capture_create(limit);
+    capture_add(&capture, message);
+    size_t start = out->len;
+    for (size_t max = MIN(message.len, room);; max = max / 4 * 3) {
+        AUTO_BUF struct buf text = {.max = max + 64};
+        capture_render(&capture, max, &text);
+        json_put_span(out, "message", buf_span(&text));
+        if (max == 0 || keep_if_fits(out, start, room))
+            return;
+    }
+}
+
+static void put_exception(struct buf *out, const struct execution *run, size_t room)
+{
+    AUTO_ARENA struct arena arena = {0};
     struct span report = {0};
     struct error ignored = {0};
     if (run->status != STATUS_ERROR || !json_check(run->exception, &report, &ignored) ||
         json_type_of(json_get(report, "type")) != JSON_STRING)
         return;
+    struct span type = json_string(json_get(report, "type"), &arena);
     struct span message = json_get(report, "message");
     double line = json_number(json_get(report, "line"));
     json_open_object(out, "exception");
-    json_put_raw(out, "type", json_get(report, "type"));
-    json_put_raw(out, "message", json_type_of(message) == JSON_STRING ? message : span_of("\"\""));
+    json_put_span(out, "type", utf8_head(type, MAX_TYPE_BYTES));
+    put_message(out, json_type_of(message) == JSON_STRING ? message : span_of("\"\""),
+                run->streams[STREAM_STDERR].limit, room);
     if (line >= 1 && line <= INT32_MAX)
         json_put_int(out, "line", (int64_t)line);
     else
@@ -249,13 +274,14 @@ static void put_heading(struct buf *out, const struct result *result, const stru
         json_put_text(out, "message", result->error_message);
         json_close_object(out);
     }
-    put_exception(out, &result->execution);
     if (result->execution.ran)
         put_usage(out, &result->execution.usage);
     if (result->worker)
         json_put_text(out, "worker", result->worker);
     if (*result->image)
         json_put_text(out, "image", result->image);
+    if (*result->image && result->image_fingerprint)
+        json_put_text(out, "image_fingerprint", result->image_fingerprint);
     if (result->execution.value.data)
         json_put_span(out, "value", result->execution.value);
     if (result->execution.state_lost)
@@ -276,6 +302,7 @@ void result_encode(const struct result *result, const struct job *job, struct bu
     const struct execution *run = &result->execution;
     json_open_object(out, NULL);
     put_heading(out, result, job);
+    put_exception(out, run, room_in(out) / 3 * 2);
 
     /* Data cannot be cut, only dropped, so it goes first; but streams keep up to half. */
     size_t written = run->streams[STREAM_STDOUT].head.len + run->streams[STREAM_STDERR].head.len;

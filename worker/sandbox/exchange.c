@@ -34,21 +34,15 @@ void exchange_send_job_files(struct sandbox *box, const struct job *job)
         const struct job_file *file = &job->files[i];
         struct file_header header = {file->executable ? FILE_EXECUTABLE : FILE_PLAIN,
                                      .placed = file->has_offset, .offset = file->offset};
+        if (file->deletes)
+            header.kind = FILE_DELETED;
         exchange_send_file(box, header, file->path, file->content);
     }
 }
 
 void exchange_send_program(struct sandbox *box, const struct job *job, enum file_kind kind)
 {
-    AUTO_BUF struct buf code = {.max = job->code.len};
-    const char *rest = span_without_bom(job->code).data;
-    for (const char *crlf;
-         (crlf = memmem(rest, (size_t)(job->code.data + job->code.len - rest), "\r\n", 2));
-         rest = crlf + 1)
-        buf_add(&code, rest, (size_t)(crlf - rest));
-    buf_add_text(&code, rest);
-    exchange_send_file(box, (struct file_header){.kind = kind}, job->language->file,
-                       buf_span(&code));
+    exchange_send_file(box, (struct file_header){.kind = kind}, job->language->file, job->code);
     exchange_send_file(box, (struct file_header){.kind = FILE_INPUT}, "the input",
                        job->input.data ? job->input : span_of("null"));
 }
@@ -140,13 +134,18 @@ bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
 
     execution->timeout_ms = order->timeout_ms;
     struct exchange exchange = {
-        box,
-        order,
-        {execution, order->matcher, order->file_bytes, .live = order->live,
-         .maskers = {{.secrets = order->secret_values}, {.secrets = order->secret_values}}},
-        order->cancel_fd,
-        clock_ms() + order->timeout_ms + GRACE_MS,
+        .box = box,
+        .order = order,
+        .transcript = {.execution = execution,
+                       .matcher = order->matcher,
+                       .file_bytes = order->file_bytes,
+                       .live = order->live},
+        .cancel_fd = order->cancel_fd,
+        .deadline_ms = clock_ms() + order->timeout_ms + GRACE_MS,
     };
+    for (int i = 0; i < STREAM_COUNT; i++)
+        exchange.transcript.maskers[i] = masker_create(
+            order->secret_values, order->unfinished_secrets ? &order->unfinished_secrets[i] : NULL);
     bool ok = true;
     while (ok && !exchange.transcript.ended)
         ok = follow_once(&exchange, err);

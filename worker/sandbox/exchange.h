@@ -19,6 +19,7 @@ struct run_order {
     struct matcher *matcher; /* Gets the whole of stdout. */
     struct live *live;
     struct gate *gate;
+    struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */
 };
 
 /* *flags gets the report's enum run_flag. */
@@ -30,5 +31,5 @@ MUST_CHECK bool exchange_run(struct sandbox *box, enum run_kind kind, struct spa
 void exchange_send_file(struct sandbox *box, struct file_header header, const char *path,
                         struct span content);
 void exchange_send_job_files(struct sandbox *box, const struct job *job);
-/* The code without a BOM or CRLF, over which some interpreters trip; and the job's input. */
+/* The code and the job's input. */
 void exchange_send_program(struct sandbox *box, const struct job *job, enum file_kind kind);

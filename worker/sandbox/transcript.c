@@ -84,19 +84,32 @@ static bool add_data(struct transcript *transcript, struct span bytes)
     return true;
 }
 
-static void add_output(struct transcript *transcript, int stream, struct span bytes, bool last)
+static void add_masked(struct transcript *transcript, int stream, struct span bytes)
 {
-    struct masker *masker = &transcript->maskers[stream];
-    AUTO_BUF struct buf masked = {.max = mask_room(masker, bytes.len)};
-    if (masker->secrets.count) {
-        masker_add(masker, bytes, last, &masked);
-        bytes = buf_span(&masked);
-    }
     if (bytes.len == 0)
         return;
     capture_add(&transcript->execution->streams[stream], bytes);
     if (transcript->live)
         live_add(transcript->live, stream, bytes);
+}
+
+static void add_output(struct transcript *transcript, int stream, struct span bytes)
+{
+    struct masker *masker = &transcript->maskers[stream];
+    AUTO_BUF struct buf masked = {.max = mask_room(masker, bytes.len)};
+    if (masker->secrets.count) {
+        masker_add(masker, bytes, &masked);
+        bytes = buf_span(&masked);
+    }
+    add_masked(transcript, stream, bytes);
+}
+
+static void end_output(struct transcript *transcript, int stream, bool was_killed)
+{
+    struct masker *masker = &transcript->maskers[stream];
+    AUTO_BUF struct buf masked = {.max = mask_room(masker, 0)};
+    masker_end(masker, was_killed, &masked);
+    add_masked(transcript, stream, buf_span(&masked));
 }
 
 void transcript_free(struct transcript *transcript)
@@ -138,13 +151,15 @@ static bool end(struct transcript *transcript, struct frame *frame)
     run->files_cut = report.flags & RUN_FILES_CUT;
     run->state_lost = report.flags & RUN_STATE_LOST;
     struct strings secrets = transcript->maskers[STREAM_STDOUT].secrets;
+    bool was_killed =
+        run->signal || (report.flags & (RUN_TIMED_OUT | RUN_KILLED | RUN_OUT_OF_MEMORY));
     for (int i = 0; i < STREAM_COUNT; i++) {
-        add_output(transcript, i, span_of(""), true);
+        end_output(transcript, i, was_killed);
         /* With secrets, init has dropped nothing, and the mask has changed the count. */
         if (!secrets.count)
             run->streams[i].total = MAX(run->streams[i].total, report.stream_bytes[i]);
     }
-    mask_reports(secrets, run);
+    mask_reports(secrets, was_killed, run);
     transcript->flags = report.flags;
     transcript->ended = true;
     return true;
@@ -160,10 +175,10 @@ static bool add(struct transcript *transcript, struct frame *frame)
     case FRAME_STDOUT:
         if (transcript->matcher)
             matcher_add(transcript->matcher, frame->payload);
-        add_output(transcript, STREAM_STDOUT, frame->payload, false);
+        add_output(transcript, STREAM_STDOUT, frame->payload);
         return true;
     case FRAME_STDERR:
-        add_output(transcript, STREAM_STDERR, frame->payload, false);
+        add_output(transcript, STREAM_STDERR, frame->payload);
         return true;
     case FRAME_FILE:
         return begin_file(transcript, frame);

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "docker/volume.h"
+#include "job/mask.h"
 #include "sandbox/roster.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
@@ -45,6 +46,8 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
     session->key.tenant = arena_copy(arena, span_of(job->tenant));
     session->key.name = arena_copy(arena, span_of(job->session));
     session->image_name = job->image ? arena_copy(arena, span_of(job->image)) : NULL;
+    session->user_id = job->user_id ? arena_copy(arena, span_of(job->user_id)) : NULL;
+    session->agent_id = job->agent_id ? arena_copy(arena, span_of(job->agent_id)) : NULL;
     memcpy(session->fingerprint, job->fingerprint, sizeof job->fingerprint);
     if (job->language->launcher)
         arena_append_copies(arena, &session->variables, job->language->launcher->env);
@@ -68,6 +71,8 @@ void session_destroy(struct session *session, const struct engine *engine)
     package_set_free(&session->packages);
     buf_free(&session->resolved);
     buf_free(&session->turns);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        buf_free(&session->unfinished_secrets[i]);
     arena_free(&session->arena);
     free(session);
 }
@@ -120,7 +125,9 @@ bool session_run_turn(struct session *session, const struct job *job, const stru
     exchange_send_program(session->box, job, FILE_TURN_CODE);
     exchange_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
                        order->stdin_bytes);
-    return ask(session, own ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), *order, execution, err);
+    struct run_order turn = *order;
+    turn.unfinished_secrets = session->unfinished_secrets;
+    return ask(session, own ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), turn, execution, err);
 }
 
 bool session_start(struct session *session, const struct engine *engine, struct error *err)
@@ -147,13 +154,33 @@ bool session_write(struct session *session, const struct job *job, struct execut
                (struct run_order){FILE_STEP_TIMEOUT_MS, .cancel_fd = -1}, execution, err);
 }
 
+static void keep_piece(struct output_file *file, uint64_t offset, uint64_t length)
+{
+    offset = MIN(offset, file->size);
+    length = MIN(length, file->size - offset);
+    if (file->content)
+        file->content += offset;
+    file->rest += file->size - length;
+    file->size = length;
+}
+
+/* It asks for a margin around each piece, since the piece's ends may fall inside a secret. */
 bool session_read(struct session *session, const struct job *job, size_t max_bytes,
                   struct execution *execution, struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
     field_add_all(&fields, FIELD_ARGUMENT, job->paths);
-    struct run_order order = {FILE_STEP_TIMEOUT_MS, .cancel_fd = -1, .file_bytes = max_bytes,
-                              .offset = job->offset, .length = job->length};
-    return ask(session, job->op == OP_READ ? RUN_READ : RUN_LIST, buf_span(&fields), order,
-               execution, err);
+    uint64_t margin = mask_margin(session->secret_values);
+    uint64_t before = MIN(margin, job->offset);
+    struct run_order order = {.timeout_ms = FILE_STEP_TIMEOUT_MS,
+                              .cancel_fd = -1,
+                              .file_bytes = max_bytes,
+                              .offset = job->offset - before,
+                              .length = before + job->length + margin};
+    bool reads = job->op == OP_READ;
+    if (!ask(session, reads ? RUN_READ : RUN_LIST, buf_span(&fields), order, execution, err))
+        return false;
+    for (struct output_file *file = execution->files; reads && file; file = file->next)
+        keep_piece(file, before, job->length);
+    return true;
 }

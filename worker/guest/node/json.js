@@ -29,7 +29,8 @@ function textOf(value) {
   if (typeof value === "string") {
     return value;
   }
-  return types.isNativeError(value) ? String(value) : inspect(value, { customInspect: false });
+  const options = { customInspect: false, maxStringLength: null };
+  return types.isNativeError(value) ? String(value) : inspect(value, options);
 }
 
 class TooLarge extends Error {}

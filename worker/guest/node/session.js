@@ -86,7 +86,9 @@ async function run(turn) {
     await new Promise(setImmediate);
   }
   if (turn === current && value !== undefined) {
-    writeFileSync(`${FOLDER}value.txt`, shorten(inspect(value)));
+    // By default it cuts a string sooner, where the worker could not find a part of a secret.
+    const text = inspect(value, { maxStringLength: MAX_VALUE_BYTES });
+    writeFileSync(`${FOLDER}value.txt`, shorten(text));
   }
   finish(turn, process.exitCode & 0xff);
 }
@@ -163,7 +165,7 @@ function asSyntaxError(turn, { message, loc }) {
 
 function printError(error) {
   try {
-    const text = inspect(error)
+    const text = inspect(error, { maxStringLength: null })
       .split("\n")
       .map((line) => line.replace(KERNEL_FRAME, "$1\0"))
       .join("\n")
