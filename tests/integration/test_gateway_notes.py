@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from harness import ROOT, wait_until
-from harness.gateway import Gateway
+from harness import ROOT, Deployment, wait_until
+from harness.gateway import Answer, Gateway
 
 HELLO = {"language": "bash", "code": "echo hello"}
 QUEUE = "/v1/jobs?wait=false"
@@ -58,6 +58,38 @@ def test_the_id_of_a_job_that_waits_is_refused_to_another_job(idle):
     assert second.post(QUEUE, HELLO | {"id": "a"}).status == 202
     idle.start_worker()
     assert second.wait_for_status("a", "ok")["stdout"] == "hello\n"
+
+
+def test_a_request_that_waits_neither_takes_nor_loses_a_queued_id(idle: Deployment) -> None:
+    first, second = Gateway(idle), Gateway(idle)
+    assert first.post(QUEUE, HELLO | {"id": "a"}).status == 202
+    waiting = first.begin("POST", "/v1/jobs", HELLO | {"id": "b"})
+    wait_until(lambda: idle.client().depth() == 2, 60, "both jobs to be queued")
+
+    for name in ("a", "b"):
+        for path in (QUEUE, "/v1/jobs", "/execute", "/run_code"):
+            rival = second.post(path, HELLO | {"id": name, "code": "echo other"})
+            assert rival.refusal == (409, "id_conflict")
+
+    assert idle.client().depth() == 2
+    idle.start_worker()
+    assert Answer.read(waiting).json["stdout"] == "hello\n"
+
+
+def test_a_job_whose_id_was_taken_over_amqp_never_gets_the_others_result(idle: Deployment) -> None:
+    client = idle.client()
+    rival = client.send(HELLO | {"id": "a", "code": "echo other"})
+    gateway = Gateway(idle)
+    assert gateway.post(QUEUE, HELLO | {"id": "a"}).status == 202
+    assert gateway.post(QUEUE, HELLO | {"id": "b"}).status == 202
+
+    idle.start_worker(env={"SANDQ_CONCURRENCY": 1})
+    assert client.receive(rival)["stdout"] == "other\n"
+    gateway.wait_for_status("b", "ok")
+    Gateway(idle)
+    wait_until(lambda: idle.sql("SELECT id FROM queued_jobs") == [("a",)], 60, "the pruning")
+
+    assert gateway.get("/v1/jobs/a").refusal == (409, "id_conflict")
 
 
 def test_a_sending_that_fails_takes_back_only_its_own_note(idle):

@@ -1,6 +1,6 @@
 #include "audit/queued.h"
 
-enum { STATUS, RESULT, QUEUED, CANCELLED };
+enum { STATUS, RESULT, QUEUED, CANCELLED, DISPLACED };
 
 /* Whether `note` was withdrawn, or its job has a result. */
 #define NOTE_IS_SPENT                                                                              \
@@ -8,6 +8,16 @@ enum { STATUS, RESULT, QUEUED, CANCELLED };
     " EXISTS (SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"             \
     " AND status NOT IN ('running', 'abandoned', 'interrupted')"                                   \
     " AND (holds_id OR finished_at >= note.queued_at))"
+
+/* Whether the job of `note` never had its turn, because another took its id: one that came over
+ * AMQP, which leaves no note. */
+#define NOTE_IS_DISPLACED                                                                          \
+    " note.senders <> '{}' AND"                                                                    \
+    " EXISTS (SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"             \
+    " AND holds_id AND fingerprint <> note.fingerprint) AND"                                       \
+    " NOT EXISTS (SELECT FROM code_executions WHERE tenant = note.tenant AND id = note.id"         \
+    " AND fingerprint = note.fingerprint AND status NOT IN ('abandoned', 'interrupted')"           \
+    " AND finished_at >= note.queued_at)"
 
 /* The row that holds the id decides. Failing that, a result that does not bind the id stands only
  * until the job is sent again, and an attempt that was cut short is back in the queue. */
@@ -18,7 +28,9 @@ static const char look_up_sql[] =
     " (holds_id IS NOT TRUE AND ($3::boolean OR status IN ('abandoned', 'interrupted') OR EXISTS ("
     "     SELECT FROM queued_jobs WHERE tenant = $1 AND id = $2"
     "     AND senders <> '{}' AND queued_at > coalesce(finished_at, '-infinity'))))::text,"
-    " EXISTS (SELECT FROM cancellations WHERE tenant = $1 AND id = $2)::text "
+    " EXISTS (SELECT FROM cancellations WHERE tenant = $1 AND id = $2)::text,"
+    " EXISTS (SELECT FROM queued_jobs AS note WHERE tenant = $1 AND id = $2"
+    "         AND" NOTE_IS_DISPLACED ")::text "
     "FROM (SELECT) AS one LEFT JOIN latest ON true";
 
 bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
@@ -29,6 +41,11 @@ bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     if (!rows)
         return false;
+    if (span_is(db_cell(rows, 0, DISPLACED), "true"))
+        return error_set(err, ERR_CONFLICT,
+                         "a different job took the id \"%s\" while this one was queued; send it "
+                         "again with a new id",
+                         name.id);
     struct span status = db_cell(rows, 0, STATUS);
     *standing =
         (struct job_standing){.cancel_requested = span_is(db_cell(rows, 0, CANCELLED), "true")};
@@ -81,7 +98,8 @@ bool queued_prune(struct db_pool *db, struct error *err)
 {
     struct db_statement statement = {
         .sql = "DELETE FROM queued_jobs AS note "
-               "WHERE queued_at < now() - interval '14 days' OR" NOTE_IS_SPENT,
+               "WHERE queued_at < now() - interval '14 days'"
+               " OR ((" NOTE_IS_SPENT ") AND NOT (" NOTE_IS_DISPLACED "))",
     };
     return db_pool_execute(db, &statement, err);
 }

@@ -16,7 +16,8 @@ struct job_standing {
     struct buf result; /* If finished, and not erased. The caller frees it. */
 };
 
-/* `just_queued` says that the caller knows the job to be on its way, noted or not. */
+/* `just_queued` says that the caller knows the job to be on its way, noted or not.
+ * ERR_CONFLICT if the job that was noted has lost its id to another. */
 MUST_CHECK bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
                                struct job_standing *standing, struct error *err);
 

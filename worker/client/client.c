@@ -273,6 +273,21 @@ bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struc
     }
 }
 
+bool client_probe_for_block(struct client *client)
+{
+    if (!client->broker)
+        return false;
+    if (broker_is_blocked(client->broker))
+        return true;
+    struct publication probe = {
+        .routing_key = client->reply_queue, .body = span_of("{}"), .transient = true};
+    struct error err = {0};
+    uint64_t number = 0;
+    if (!broker_publish(client->broker, &probe, &number, &err))
+        lose_broker(client, &err);
+    return false;
+}
+
 bool client_cancel(struct client *client, const struct cancel_request *request, struct error *err)
 {
     return client->broker ? cancel_publish(client->broker, client->config, request, err)

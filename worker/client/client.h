@@ -54,6 +54,10 @@ struct answer {
 MUST_CHECK bool client_await(struct client *client, int timeout_ms, int interrupt_fd,
                              struct answer *answer, struct error *err);
 
+/* The broker says that it blocks publishers only to a connection that publishes. So this sends a
+ * message to itself, and returns what it has said so far. A failure shows in client_await. */
+bool client_probe_for_block(struct client *client);
+
 /* Tells the workers that are running now. */
 MUST_CHECK bool client_cancel(struct client *client, const struct cancel_request *request,
                               struct error *err);

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "gateway/canceller.h"
 #include "gateway/desk.h"
 #include "gateway/doorman.h"
 #include "gateway/http.h"
@@ -98,6 +99,7 @@ static bool start(struct gateway *gateway, const char *default_key, struct error
         !(gateway->http = http_start(gateway, err)) || !(gateway->relay = relay_start(config, err)))
         return false;
     gateway->desk = desk_start(config);
+    gateway->canceller = canceller_start(config);
     gateway->tickets = tickets_create(gateway);
     tickets_read_news(gateway->tickets);
     if (!*config->database.url)
@@ -123,6 +125,7 @@ bool gateway_run(const struct config *config, const char *default_key, int signa
     gateway.tickets = NULL;
     desk_stop(gateway.desk);
     http_stop(gateway.http);
+    canceller_stop(gateway.canceller);
     relay_stop(gateway.relay);
     peers_destroy(&gateway.peers);
     doorman_free(gateway.doorman);

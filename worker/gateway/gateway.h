@@ -13,6 +13,7 @@ struct gateway {
     struct doorman *doorman;
     struct relay *relay;
     struct desk *desk;
+    struct canceller *canceller;
     struct tickets *tickets;
     struct http *http;
     struct traffic *traffic;

@@ -10,7 +10,7 @@
 #include "common/thread.h"
 
 enum { ORDER_SUBMIT, ORDER_FORGET };
-enum { STOP_TIMEOUT_S = 15 };
+enum { STOP_TIMEOUT_S = 15, PROBE_EVERY_MS = 1000, STUCK_AFTER_MS = 5000 };
 
 struct relay {
     const struct config *config;
@@ -19,6 +19,8 @@ struct relay {
     struct client *client; /* NULL until it can be opened. */
     struct error logged;   /* So that an outage is one line, not one a try. */
     int64_t pause_ms;
+    _Atomic int64_t probed_ms;
+    _Atomic bool blocked;
 };
 
 static void tell(struct relay *relay, enum relay_news news, uint64_t tag, struct buf body)
@@ -38,8 +40,11 @@ static void on_accepted(void *relay, uint64_t tag)
     tell(relay, NEWS_ACCEPTED, tag, (struct buf){0});
 }
 
-static void on_outage(void *relay, const struct error *cause)
+static void on_outage(void *context, const struct error *cause)
 {
+    struct relay *relay = context;
+    relay->probed_ms = clock_ms();
+    relay->blocked = false;
     tell(relay, cause ? NEWS_BROKER_DOWN : NEWS_BROKER_UP, 0, (struct buf){0});
 }
 
@@ -75,12 +80,21 @@ static bool obey(struct relay *relay, struct error *err)
     return ok;
 }
 
+static void probe(struct relay *relay)
+{
+    if (clock_left_ms(relay->probed_ms + PROBE_EVERY_MS) > 0)
+        return;
+    relay->blocked = client_probe_for_block(relay->client);
+    relay->probed_ms = clock_ms();
+}
+
 static void serve(struct relay *relay)
 {
+    probe(relay);
     struct error err = {0};
     struct answer answer = {0};
     if (obey(relay, &err) &&
-        client_await(relay->client, INT32_MAX, relay->orders.bell, &answer, &err)) {
+        client_await(relay->client, PROBE_EVERY_MS, relay->orders.bell, &answer, &err)) {
         if (answer.arrived)
             tell(relay, NEWS_RESULT, answer.tag, answer.result);
         return;
@@ -153,6 +167,12 @@ void relay_stop(struct relay *relay)
 struct mailbox *relay_news(struct relay *relay)
 {
     return &relay->news;
+}
+
+/* A large job fills the socket, and the thread is then stuck before it can read of the block. */
+bool relay_is_blocked(const struct relay *relay)
+{
+    return relay->blocked || clock_ms() - relay->probed_ms > STUCK_AFTER_MS;
 }
 
 void relay_submit(struct relay *relay, uint64_t tag, struct buf job)

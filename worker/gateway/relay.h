@@ -22,6 +22,9 @@ void relay_stop(struct relay *relay);
 
 struct mailbox *relay_news(struct relay *relay);
 
+/* Whether the broker, though connected, holds back what is published. */
+bool relay_is_blocked(const struct relay *relay);
+
 /* Takes the job over, which must fit a message. */
 void relay_submit(struct relay *relay, uint64_t tag, struct buf job);
 /* As client_forget. News of the tag may still be on its way. */

@@ -24,11 +24,19 @@ static unsigned status_of_invalid(const struct request *request, struct span res
 void reply_result(struct request *request, struct buf result, result_handler handler)
 {
     if (span_is(json_get(buf_span(&result), "status"), "\"invalid\""))
-        request_answer_json(request, status_of_invalid(request, buf_span(&result)), result);
+        request_answer_error(request, status_of_invalid(request, buf_span(&result)), result);
     else if (handler)
         handler(request, result);
     else
         request_answer_json(request, 200, result);
+}
+
+bool result_is_passing_fault(struct span result)
+{
+    struct span code = json_get(json_get(result, "error"), "code");
+    return span_is(json_get(result, "status"), "\"system_error\"") &&
+           !span_is(code, "\"image_unavailable\"") && !span_is(code, "\"interpreter_missing\"") &&
+           !span_is(code, "\"too_many_deliveries\"");
 }
 
 void reply_state(struct request *request, unsigned status, const char *id,

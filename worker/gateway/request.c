@@ -10,6 +10,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/json_write.h"
+#include "gateway/routes.h"
 
 #define MAX_UNSENT_EVENT_BYTES (4 * MIB)
 #define EVENT_BLOCK_BYTES (4 * KIB)
@@ -117,11 +118,35 @@ void request_answer(struct request *request, unsigned status, const char *type, 
                  MHD_create_response_from_buffer(body.len, body.data, MHD_RESPMEM_MUST_FREE));
 }
 
+static void end_padded_answer(struct request *request, struct buf body)
+{
+    buf_free(&request->events);
+    request->events = body;
+    request->events_sent = 0;
+    request->stream_ended = true;
+    request_recount(request);
+    resume(request);
+}
+
 void request_answer_json(struct request *request, unsigned status, struct buf body)
 {
     body.max = body.len + 1;
     buf_add_text(&body, "\n");
+    if (request->padded) {
+        end_padded_answer(request, body);
+        return;
+    }
     request_answer(request, status, "application/json", body);
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        request_add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+}
+
+void request_answer_error(struct request *request, unsigned status, struct buf body)
+{
+    if (request->route && request->route->answer_error)
+        request->route->answer_error(request, status, body);
+    else
+        request_answer_json(request, status, body);
 }
 
 void request_fail(struct request *request, const char *id, unsigned status, const char *code,
@@ -147,9 +172,7 @@ void request_fail(struct request *request, const char *id, unsigned status, cons
         buf_free(&body);
         return;
     }
-    request_answer_json(request, status, body);
-    if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
-        request_add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    request_answer_error(request, status, body);
 }
 
 void request_refuse(struct request *request, const struct error *err)
@@ -183,16 +206,31 @@ static ssize_t read_events(void *context, uint64_t position, char *out, size_t r
     return (ssize_t)len;
 }
 
+static void begin_in_pieces(struct request *request, const char *type)
+{
+    request->events.max =
+        2 * (MAX_UNSENT_EVENT_BYTES + config_max_message(request->gateway->config));
+    set_response(request, MHD_HTTP_OK, type,
+                 MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, EVENT_BLOCK_BYTES, read_events,
+                                                   request, NULL));
+    /* Or nginx would hold the pieces back. */
+    request_add_header(request, "X-Accel-Buffering", "no");
+}
+
+void request_pad(struct request *request)
+{
+    if (!request->padded)
+        begin_in_pieces(request, "application/json");
+    request->padded = true;
+    if (request->events.len == 0)
+        buf_add_text(&request->events, " ");
+    resume(request);
+}
+
 void request_begin_events(struct request *request)
 {
     request->streaming = true;
-    request->events.max =
-        2 * (MAX_UNSENT_EVENT_BYTES + config_max_message(request->gateway->config));
-    set_response(request, MHD_HTTP_OK, "text/event-stream",
-                 MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, EVENT_BLOCK_BYTES, read_events,
-                                                   request, NULL));
-    /* Or nginx would hold the events back. */
-    request_add_header(request, "X-Accel-Buffering", "no");
+    begin_in_pieces(request, "text/event-stream");
     request_send_comment(request);
 }
 

@@ -16,12 +16,13 @@ struct request {
     struct ticket *ticket; /* While it waits for a job. */
     bool in_session;       /* Its job is well formed, and is a session's step. */
     int64_t began_us;
+    int64_t pad_at_ms; /* When it is next to be padded, while it waits; 0 for never. */
 
     unsigned status; /* 0 until it has an answer. */
     struct MHD_Response *response;
-    struct buf events; /* Those from `events_sent` on are yet to be sent. */
+    struct buf events; /* Or a padded answer. From `events_sent` on, it is yet to be sent. */
     size_t events_sent, answer_bytes, charged_bytes;
-    bool handled, suspended, dropped, streaming, stream_ended;
+    bool handled, suspended, dropped, streaming, padded, stream_ended;
 };
 
 struct request *request_create(struct gateway *gateway, struct MHD_Connection *connection,
@@ -43,11 +44,17 @@ void request_drop(struct request *request);
 /* Each answers the request. The first two take the body over. */
 void request_answer(struct request *request, unsigned status, const char *type, struct buf body);
 void request_answer_json(struct request *request, unsigned status, struct buf body);
+/* As request_answer_json, unless the route has errors of its own. */
+void request_answer_error(struct request *request, unsigned status, struct buf body);
 /* {"id","error":{"code","message"}}, with no id if that is NULL. In a stream, the last event. */
 void request_fail(struct request *request, const char *id, unsigned status, const char *code,
                   const char *format, ...) PRINTF(5, 6);
 /* 400, or 413 for ERR_TOO_LARGE. */
 void request_refuse(struct request *request, const struct error *err);
+
+/* Sends a space, which keeps a client from timing out. The first begins the answer, as 200 and
+ * JSON, so any status that is given afterwards is lost. */
+void request_pad(struct request *request);
 
 /* These add to an answer that was given in the same turn of the loop. */
 void request_add_header(struct request *request, const char *name, const char *value);

@@ -7,6 +7,7 @@
 #include "common/nearest.h"
 #include "common/version.h"
 #include "gateway/openapi.h"
+#include "gateway/relay.h"
 #include "gateway/submit.h"
 #include "gateway/tools.h"
 #include "gateway/traffic.h"
@@ -14,11 +15,17 @@
 static void serve_health(struct request *request)
 {
     const struct gateway *gateway = request->gateway;
-    const char *state = gateway->draining ? "draining" : gateway->has_broker ? "running" : "paused";
+    bool blocked = gateway->has_broker && relay_is_blocked(gateway->relay);
+    const char *state = "running";
+    if (gateway->draining)
+        state = "draining";
+    else if (!gateway->has_broker || blocked)
+        state = "paused";
     struct buf out = {.max = KIB};
     json_open_object(&out, NULL);
     json_put_text(&out, "state", state);
     json_put_bool(&out, "broker", gateway->has_broker);
+    json_put_bool(&out, "broker_blocked", blocked);
     json_put_text(&out, "version", SANDQ_VERSION);
     json_close_object(&out);
     request_answer_json(request, strcmp(state, "running") == 0 ? 200 : 503, out);
@@ -64,7 +71,7 @@ static void serve_tools(struct request *request)
 {
     struct error err = {0};
     struct buf out = {.max = 8 * MIB};
-    if (tools_write(request->gateway->config, longest_timeout_ms(request),
+    if (tools_write(request->gateway->config, ceilings_of(request).timeout_ms,
                     request_query(request, "format"), &out, &err))
         request_answer_json(request, MHD_HTTP_OK, out);
     else
@@ -72,16 +79,17 @@ static void serve_tools(struct request *request)
 }
 
 const struct route routes[ROUTE_COUNT] = {
-    {"POST", "/v1/jobs", GATE_KEY, WAITS_FOR_JOB, serve_post_job},
-    {"GET", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, serve_get_job},
-    {"DELETE", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, serve_cancel_job},
-    {"POST", "/execute", GATE_KEY, WAITS_FOR_JOB, serve_execute},
-    {"POST", "/run_code", GATE_KEY_OR_ADDRESS, WAITS_FOR_JOB, serve_run_code},
-    {"GET", "/v1/languages", GATE_KEY, WAITS_NEVER, serve_languages},
-    {"GET", "/v1/tools", GATE_KEY, WAITS_NEVER, serve_tools},
-    {"GET", "/healthz", GATE_OPEN, WAITS_NEVER, serve_health},
-    {"GET", "/metrics", GATE_OPEN, WAITS_NEVER, serve_metrics},
-    {"GET", "/openapi.json", GATE_OPEN, WAITS_NEVER, serve_openapi},
+    {"POST", "/v1/jobs", GATE_KEY, WAITS_FOR_JOB, .handle = serve_post_job},
+    {"GET", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, .handle = serve_get_job},
+    {"DELETE", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, .handle = serve_cancel_job},
+    {"POST", "/execute", GATE_KEY, WAITS_FOR_JOB, .handle = serve_execute},
+    {"POST", "/run_code", GATE_KEY_OR_ADDRESS, WAITS_FOR_JOB, .handle = serve_run_code,
+     .answer_error = answer_run_code_error, .retries_as_new_job = true},
+    {"GET", "/v1/languages", GATE_KEY, WAITS_NEVER, .handle = serve_languages},
+    {"GET", "/v1/tools", GATE_KEY, WAITS_NEVER, .handle = serve_tools},
+    {"GET", "/healthz", GATE_OPEN, WAITS_NEVER, .handle = serve_health},
+    {"GET", "/metrics", GATE_OPEN, WAITS_NEVER, .handle = serve_metrics},
+    {"GET", "/openapi.json", GATE_OPEN, WAITS_NEVER, .handle = serve_openapi},
 };
 
 /* Returns the path's id, "" if the route has none, or NULL if the path is not this route's. */

@@ -59,7 +59,7 @@ static bool prepare(const struct request *request, struct span text, struct job 
 
     if (order->mode == AWAIT_RESULT && span_is(json_get(object, "stream"), "true"))
         order->mode = AWAIT_EVENTS;
-    order->client_knows_id = order->mode != AWAIT_RESULT || has(object, "id");
+    order->has_clients_id = has(object, "id");
     order->message.max = config_max_message(config);
     stamp(object, request->tenant, &order->message);
     if (!order->message.overflowed)
@@ -77,6 +77,9 @@ void submit_job(struct request *request, struct span text, bool wait, result_han
                                  .on_result = on_result};
     bool valid = prepare(request, text, &job, &order, &err);
     request->in_session = valid && job.session;
+    /* A session's other steps are quick, and their effect is wanted even if the answer is not. */
+    order.ends_with_client = order.mode == AWAIT_RESULT && !order.has_clients_id &&
+                             (job.op == OP_RUN || job.op == OP_TURN);
     if (!valid)
         reply_invalid(request, &job, &err);
     else if (strcmp(job.tenant, request->tenant) != 0)
@@ -122,16 +125,16 @@ void submit_translated(struct request *request, translator translate, result_han
         request_refuse(request, &err);
 }
 
-uint32_t longest_timeout_ms(const struct request *request)
+struct limits ceilings_of(const struct request *request)
 {
     const struct config *config = request->gateway->config;
-    return access_ceilings(config, access_find_tenant(config, request->tenant)).timeout_ms;
+    return access_ceilings(config, access_find_tenant(config, request->tenant));
 }
 
 bool put_timeout(struct buf *limits, struct span seconds, const struct request *request,
                  struct error *err)
 {
-    double most = longest_timeout_ms(request) / 1000.0;
+    double most = ceilings_of(request).timeout_ms / 1000.0;
     double given = json_number(seconds);
     if (!(given > 0 && given <= most))
         return error_set(err, ERR_INVALID,

@@ -13,8 +13,8 @@ typedef bool (*translator)(struct request *request, struct span body, struct buf
                            struct error *err);
 void submit_translated(struct request *request, translator translate, result_handler on_result);
 
-/* The longest timeout that the request's tenant may ask for. */
-uint32_t longest_timeout_ms(const struct request *request);
+/* The most that the request's tenant may ask for. */
+struct limits ceilings_of(const struct request *request);
 /* Adds `timeout_ms` to an open object, given a JSON number of seconds. */
 MUST_CHECK bool put_timeout(struct buf *limits, struct span seconds, const struct request *request,
                             struct error *err);

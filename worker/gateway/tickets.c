@@ -7,12 +7,15 @@
 #include "common/json_write.h"
 #include "common/log.h"
 #include "gateway/admission.h"
+#include "gateway/canceller.h"
 #include "gateway/desk.h"
 #include "gateway/relay.h"
 #include "gateway/replies.h"
+#include "gateway/routes.h"
 
-/* Most jobs end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
-enum { NOTE_AFTER_MS = 200, COMMENT_EVERY_MS = 15000 };
+/* Most streams end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
+enum { NOTE_AFTER_MS = 200, NOTE_PATIENCE_MS = 2000 };
+enum { COMMENT_EVERY_MS = 15000, PAD_EVERY_MS = 3000, MAX_RESENDS = 2 };
 enum { SHORTEST_RENOTE_MS = 1000, LONGEST_RENOTE_MS = 30000, RENOTE_FOR_MS = 1800000 };
 
 struct ticket {
@@ -24,7 +27,8 @@ struct ticket {
     char id[MAX_ID_BYTES + 1], fingerprint[SHA256_HEX_SIZE];
     int64_t token; /* Tells its note from those of other requests for the same job. */
     size_t bytes;
-    bool sent, accepted;
+    bool sent, accepted, was_ever_accepted;
+    unsigned resends;
     enum { NOTE_NEEDLESS, NOTE_DUE, NOTE_UNDER_WAY, NOTE_MADE } note;
     int64_t opened_ms, commented_ms, note_due_ms;
     int64_t unsafe_ms; /* Since when the broker has not been known to have the job. */
@@ -112,11 +116,19 @@ static void close_if_settled(struct ticket *ticket)
         close_ticket(ticket);
 }
 
+/* The message is kept if the job may have to be sent again. */
 static void send_job(struct ticket *ticket)
 {
-    relay_submit(ticket->tickets->gateway->relay, ticket->tag, ticket->order.message);
-    ticket->order.message = (struct buf){0};
+    struct buf *kept = &ticket->order.message;
+    struct buf message = *kept;
+    *kept = (struct buf){0};
+    if (ticket->request && ticket->request->pad_at_ms) {
+        kept->max = message.len;
+        buf_add_span(kept, buf_span(&message));
+    }
+    relay_submit(ticket->tickets->gateway->relay, ticket->tag, message);
     ticket->sent = true;
+    ticket->accepted = false;
     ticket->unsafe_ms = clock_ms();
 }
 
@@ -140,17 +152,19 @@ static void on_noted(void *context, struct errand *errand)
     if (!ticket)
         return;
     ticket->note = NOTE_MADE;
-    if (ticket->sent) {
-        if (!errand->ok && errand->err.code == ERR_UNAVAILABLE)
-            note_again_later(ticket);
-        close_if_settled(ticket);
-    } else if (errand->ok) {
-        send_job(ticket);
-    } else {
+    bool is_rival = !errand->ok && errand->err.code == ERR_CONFLICT;
+    bool needs_note = ticket->order.mode == AWAIT_QUEUEING;
+    if (!ticket->sent && (is_rival || (needs_note && !errand->ok))) {
         if (ticket->request)
             reply_errand_failed(detach(ticket), errand);
         close_ticket(ticket);
+        return;
     }
+    if (!ticket->sent)
+        send_job(ticket);
+    if (!errand->ok && errand->err.code == ERR_UNAVAILABLE)
+        note_again_later(ticket);
+    close_if_settled(ticket);
 }
 
 static void note(struct ticket *ticket)
@@ -180,7 +194,7 @@ void ticket_open(struct request *request, const struct ticket_order *order)
                               *order,
                               request->tenant,
                               .token = (int64_t)(random_u64() >> 1) | 1,
-                              .bytes = order->message.len,
+                              .bytes = order->message.len * (request->pad_at_ms ? 2 : 1),
                               .opened_ms = clock_ms()};
     ticket->note_due_ms = ticket->opened_ms + NOTE_AFTER_MS;
     ticket->order.job = NULL;
@@ -190,13 +204,21 @@ void ticket_open(struct request *request, const struct ticket_order *order)
     tickets->count++;
     gateway->buffered_bytes += ticket->bytes;
 
-    if (order->client_knows_id && *gateway->config->database.url)
+    bool has_database = is_set(gateway->config->database.url);
+    if (order->mode == AWAIT_EVENTS && has_database)
         ticket->note = NOTE_DUE;
-    /* Noted first, so that the note is older than any result, and a 202 is true everywhere. */
-    if (order->mode == AWAIT_QUEUEING)
+    /* Noted first, so that the note is older than any result, a 202 is true everywhere, and of two
+     * jobs with one id only the first is queued. */
+    if (order->mode == AWAIT_QUEUEING || (order->has_clients_id && has_database))
         note(ticket);
     else
         send_job(ticket);
+}
+
+static void cancel_and_close(struct ticket *ticket)
+{
+    canceller_add(ticket->tickets->gateway->canceller, ticket->tenant, ticket->id);
+    close_ticket(ticket);
 }
 
 void ticket_abandon(struct request *request)
@@ -205,12 +227,15 @@ void ticket_abandon(struct request *request)
     if (!ticket)
         return;
     request_drop(detach(ticket));
-    close_if_settled(ticket);
+    if (ticket->order.ends_with_client)
+        cancel_and_close(ticket);
+    else
+        close_if_settled(ticket);
 }
 
 static void on_accepted(struct ticket *ticket)
 {
-    ticket->accepted = true;
+    ticket->accepted = ticket->was_ever_accepted = true;
     struct request *request = ticket->request;
     if (request && ticket->order.mode == AWAIT_QUEUEING) {
         reply_state(detach(ticket), 202, ticket->id, &(struct job_standing){.state = JOB_QUEUED});
@@ -222,6 +247,13 @@ static void on_accepted(struct ticket *ticket)
     }
 }
 
+/* A padded answer can no longer tell the client to try again, so the gateway does. */
+static bool should_resend(const struct ticket *ticket, struct span result)
+{
+    return ticket->request && ticket->request->padded && ticket->resends < MAX_RESENDS &&
+           result_is_passing_fault(result);
+}
+
 /* A worker's message may overtake the broker's confirmation, and proves as much. */
 static void take_news(struct ticket *ticket, struct mail *news)
 {
@@ -231,6 +263,11 @@ static void take_news(struct ticket *ticket, struct mail *news)
         if (news->kind == NEWS_OUTPUT && request && request->streaming)
             request_send_event(request, "output", buf_span(&news->body));
         close_if_settled(ticket);
+        return;
+    }
+    if (should_resend(ticket, buf_span(&news->body))) {
+        ticket->resends++;
+        send_job(ticket);
         return;
     }
     if (request && !admit_result(request, ticket->id, news->body.len)) {
@@ -259,10 +296,26 @@ static void withdraw_note(const struct ticket *ticket)
     desk_post(ticket->tickets->gateway->desk, errand);
 }
 
+/* Some protocols' clients answer a failure with a new job, so the first would only hold it up.
+ * Returns whether the ticket was such a client's, and is closed. */
+static bool fail_and_cancel(struct ticket *ticket, unsigned status, const char *code,
+                            const char *cause)
+{
+    if (!ticket->request || !ticket->order.ends_with_client ||
+        !ticket->request->route->retries_as_new_job)
+        return false;
+    request_fail(detach(ticket), NULL, status, code, "%s, so the job is cancelled; send it again",
+                 cause);
+    cancel_and_close(ticket);
+    return true;
+}
+
 /* A job that the broker never confirmed must not pass for queued. */
 static void give_up(struct ticket *ticket)
 {
-    if (ticket->order.mode == AWAIT_QUEUEING)
+    if (fail_and_cancel(ticket, 503, "broker_unavailable", "the broker is away or full"))
+        return;
+    if (ticket->note != NOTE_NEEDLESS && !ticket->was_ever_accepted)
         withdraw_note(ticket);
     if (ticket->request)
         request_fail(detach(ticket), ticket->id, 503, "broker_unavailable",
@@ -291,6 +344,8 @@ void tickets_read_news(struct tickets *tickets)
 /* The client learns the id from this answer, so the job must be findable from now on. */
 static void dismiss(struct ticket *ticket, unsigned status, const char *code, const char *cause)
 {
+    if (fail_and_cancel(ticket, status, code, cause))
+        return;
     request_fail(detach(ticket), ticket->id, status, code,
                  "%s, but the job may still run; fetch it from /v1/jobs/{id}, or send it again "
                  "with this id",
@@ -299,24 +354,46 @@ static void dismiss(struct ticket *ticket, unsigned status, const char *code, co
         ticket->note = NOTE_DUE;
 }
 
+static void keep_client_waiting(struct ticket *ticket, int64_t now_ms)
+{
+    struct request *request = ticket->request;
+    if (request->streaming && now_ms - ticket->commented_ms >= COMMENT_EVERY_MS) {
+        request_send_comment(request);
+        ticket->commented_ms = now_ms;
+    } else if (request->pad_at_ms && now_ms >= request->pad_at_ms) {
+        request_pad(request);
+        request->pad_at_ms = now_ms + PAD_EVERY_MS;
+    }
+}
+
+/* A request that is padded can no longer be told to try again, so it waits for the broker. */
+static bool has_lost_broker(const struct ticket *ticket, int64_t now_ms)
+{
+    int64_t most_ms = (int64_t)ticket->tickets->gateway->config->gateway.broker_timeout_s * 1000;
+    return ticket->sent && !ticket->accepted && now_ms - ticket->unsafe_ms >= most_ms &&
+           !(ticket->request && ticket->request->padded);
+}
+
 static void review(struct ticket *ticket)
 {
     const struct gateway_config *config = &ticket->tickets->gateway->config->gateway;
     int64_t now_ms = clock_ms();
-    if (ticket->sent && !ticket->accepted &&
-        now_ms - ticket->unsafe_ms >= (int64_t)config->broker_timeout_s * 1000) {
+    if (has_lost_broker(ticket, now_ms)) {
         give_up(ticket);
         return;
     }
-    if (ticket->request && now_ms - ticket->opened_ms >= (int64_t)config->wait_timeout_s * 1000)
+    if (ticket->request && now_ms - ticket->opened_ms >= (int64_t)config->wait_timeout_s * 1000) {
         dismiss(ticket, 504, "wait_timeout", "no result came within gateway.wait_timeout_s");
+        return;
+    }
+    /* A job that is waited for can do without its note, should the database hang. */
+    if (!ticket->sent && ticket->order.mode != AWAIT_QUEUEING &&
+        now_ms - ticket->opened_ms >= NOTE_PATIENCE_MS)
+        send_job(ticket);
     if (ticket->note == NOTE_DUE && ticket->accepted && now_ms >= ticket->note_due_ms)
         note(ticket);
-    if (ticket->request && ticket->request->streaming &&
-        now_ms - ticket->commented_ms >= COMMENT_EVERY_MS) {
-        request_send_comment(ticket->request);
-        ticket->commented_ms = now_ms;
-    }
+    if (ticket->request)
+        keep_client_waiting(ticket, now_ms);
     close_if_settled(ticket);
 }
 

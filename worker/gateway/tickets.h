@@ -1,5 +1,6 @@
-/* A ticket follows one job from its request to its answer. It outlives a client that leaves for
- * as long as it takes to make the job safe: stored by the broker, and known to the database. */
+/* A ticket follows one job from its request to its answer. If the client leaves, a job whose id
+ * it never knew is cancelled. For any other the ticket stays for as long as it takes to make the
+ * job safe: stored by the broker, and known to the database. */
 #pragma once
 
 #include "gateway/request.h"
@@ -12,7 +13,8 @@ struct ticket_order {
     const struct job *job; /* Borrowed for the call. */
     struct buf message;    /* Taken over. */
     enum { AWAIT_RESULT, AWAIT_EVENTS, AWAIT_QUEUEING } mode;
-    bool client_knows_id; /* So it may ask for the job by id while it waits. */
+    bool has_clients_id;   /* The client chose its id, which another job may have too. */
+    bool ends_with_client; /* It is cancelled if the client leaves. */
     result_handler on_result;
 };
 

@@ -1,0 +1,144 @@
+#include "gateway/canceller.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "client/cancel.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/thread.h"
+#include "gateway/mailbox.h"
+#include "job/job.h"
+
+enum { BATCH_SIZE = 256, MAX_PENDING = 65536, STOP_TIMEOUT_S = 15 };
+enum { RETRY_EVERY_MS = 1000, RETRY_FOR_MS = 1800000 };
+
+struct unwanted_job {
+    struct mail letter;
+    const char *tenant;
+    char id[MAX_ID_BYTES + 1];
+    int64_t added_ms;
+};
+
+struct canceller {
+    const struct config *config;
+    struct mailbox added, failed;
+    _Atomic size_t pending;
+    pthread_t thread;
+};
+
+struct batch {
+    struct unwanted_job *jobs[BATCH_SIZE];
+    struct cancellation items[BATCH_SIZE];
+    size_t count;
+};
+
+static bool take_batch(struct mailbox *mailbox, struct batch *batch)
+{
+    for (batch->count = 0; batch->count < BATCH_SIZE; batch->count++) {
+        struct unwanted_job *job = (struct unwanted_job *)mailbox_take(mailbox);
+        if (!job)
+            break;
+        batch->jobs[batch->count] = job;
+        batch->items[batch->count] =
+            (struct cancellation){.request = {.tenant = job->tenant, .id = job->id}};
+    }
+    return batch->count;
+}
+
+/* Frees the jobs, or keeps them for another try. */
+static void end_batch(struct canceller *canceller, const struct batch *batch, bool try_again)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        struct unwanted_job *job = batch->jobs[i];
+        if (try_again && clock_ms() - job->added_ms < RETRY_FOR_MS) {
+            mailbox_post(&canceller->failed, &job->letter);
+        } else {
+            mail_free(&job->letter);
+            canceller->pending--;
+        }
+    }
+}
+
+/* The workers note what is announced, so that serves without a database too, while one runs. */
+static void cancel_batch(struct canceller *canceller, struct batch *batch)
+{
+    const struct config *config = canceller->config;
+    struct error err = {0};
+    bool failed =
+        is_set(config->database.url) && !cancel_note(config, batch->items, batch->count, &err);
+    if (failed)
+        log_warn("cannot note that %zu jobs are cancelled: %s", batch->count, err.message);
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->items[i].state == CANCEL_FAILED)
+            batch->items[i].state = CANCEL_NOT_STARTED;
+    cancel_announce(config, batch->items, batch->count);
+    end_batch(canceller, batch, failed);
+}
+
+/* Returns whether the next batch may follow at once. */
+static bool retry_batch(struct canceller *canceller, struct batch *batch)
+{
+    struct error ignored = {0};
+    if (!take_batch(&canceller->failed, batch))
+        return false;
+    bool noted = cancel_note(canceller->config, batch->items, batch->count, &ignored);
+    end_batch(canceller, batch, !noted);
+    return noted;
+}
+
+static void *run(void *argument)
+{
+    struct canceller *canceller = argument;
+    struct batch batch;
+    for (;;) {
+        bool closed = canceller->added.closed;
+        if (take_batch(&canceller->added, &batch))
+            cancel_batch(canceller, &batch);
+        else if (retry_batch(canceller, &batch))
+            continue;
+        else if (closed)
+            return NULL;
+        else
+            fd_wait_readable(canceller->added.bell, RETRY_EVERY_MS);
+    }
+}
+
+struct canceller *canceller_start(const struct config *config)
+{
+    struct canceller *canceller = must_alloc(sizeof *canceller);
+    canceller->config = config;
+    mailbox_init(&canceller->added);
+    mailbox_init(&canceller->failed);
+    canceller->thread = thread_start("canceller", run, canceller);
+    return canceller;
+}
+
+void canceller_stop(struct canceller *canceller)
+{
+    if (!canceller)
+        return;
+    mailbox_close(&canceller->added);
+    struct timespec deadline = {.tv_sec = time(NULL) + STOP_TIMEOUT_S};
+    bool ended = pthread_timedjoin_np(canceller->thread, NULL, &deadline) == 0;
+    if (canceller->pending)
+        log_warn("%zu jobs whose clients have left may still run", (size_t)canceller->pending);
+    if (!ended)
+        return;
+    mailbox_destroy(&canceller->added);
+    mailbox_destroy(&canceller->failed);
+    free(canceller);
+}
+
+void canceller_add(struct canceller *canceller, const char *tenant, const char *id)
+{
+    if (canceller->pending >= MAX_PENDING) {
+        log_warn("the job %s may still run: %d others wait to be cancelled", id, MAX_PENDING);
+        return;
+    }
+    struct unwanted_job *job = must_alloc(sizeof *job);
+    *job = (struct unwanted_job){.tenant = tenant, .added_ms = clock_ms()};
+    text_format(job->id, sizeof job->id, "%s", id);
+    canceller->pending++;
+    mailbox_post(&canceller->added, &job->letter);
+}
