@@ -7,13 +7,14 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/crypto.h"
 
-enum { MAX_VALUES = 24, MAX_PREPARED = 16, DEFAULT_TIMEOUT_MS = 30000 };
+enum { MAX_VALUES = 24, MAX_PREPARED = 16, DEFAULT_TIMEOUT_MS = 30000, POOLER_PROBES = 8 };
 
 struct db {
     PGconn *connection;
     int64_t timeout_ms;
-    bool timed_out;
+    bool timed_out, misplaced;
     const char *prepared[MAX_PREPARED];
 };
 
@@ -41,25 +42,53 @@ static bool check_url(const char *url, struct error *err)
                                *url ? "the database's address is malformed" : "no database is set");
 }
 
-struct db *db_connect(const char *url, struct error *err)
+static PGconn *open_connection(const char *url, const char *kind_of_session)
 {
     /* What the URL says wins over those before it. */
-    const char *const keys[] = {"connect_timeout", "application_name", "dbname", "client_encoding",
-                                NULL};
-    const char *const values[] = {"5", "sandq", url, "UTF8", NULL};
-    if (!check_url(url, err))
-        return NULL;
-    struct db *db = must_alloc(sizeof *db);
-    db->timeout_ms = DEFAULT_TIMEOUT_MS;
-    db->connection = PQconnectdbParams(keys, values, true);
-    if (PQstatus(db->connection) == CONNECTION_OK && PQsetnonblocking(db->connection, true) == 0) {
-        PQsetNoticeProcessor(db->connection, ignore_notice, NULL);
+    const char *const keys[] = {"connect_timeout", "application_name", "target_session_attrs",
+                                "dbname",          "client_encoding",  NULL};
+    const char *const values[] = {"5", "sandq", kind_of_session, url, "UTF8", NULL};
+    return PQconnectdbParams(keys, values, true);
+}
+
+static bool found_read_only(const PGconn *connection)
+{
+    return PQstatus(connection) != CONNECTION_OK && strstr(PQerrorMessage(connection), "read-only");
+}
+
+/* Takes the connection, and closes it if it has failed. */
+static struct db *adopt(PGconn *connection, struct error *err)
+{
+    if (PQstatus(connection) == CONNECTION_OK && PQsetnonblocking(connection, true) == 0) {
+        PQsetNoticeProcessor(connection, ignore_notice, NULL);
+        struct db *db = must_alloc(sizeof *db);
+        *db = (struct db){.connection = connection, .timeout_ms = DEFAULT_TIMEOUT_MS};
         return db;
     }
-    fail(err, ERR_UNAVAILABLE, "cannot reach the database", PQerrorMessage(db->connection));
-    error_suffix(err, ". Start PostgreSQL, or correct SANDQ_DATABASE_URL");
-    db_close(db);
+    fail(err, ERR_UNAVAILABLE, "cannot reach the database", PQerrorMessage(connection));
+    if (found_read_only(connection))
+        error_suffix(err, ". SANDQ_DATABASE_URL must name a server that accepts writes");
+    else
+        error_suffix(err, ". Start PostgreSQL, or correct SANDQ_DATABASE_URL");
+    PQfinish(connection);
     return NULL;
+}
+
+struct db *db_connect_to_write(const char *url, struct error *err)
+{
+    return check_url(url, err) ? adopt(open_connection(url, "read-write"), err) : NULL;
+}
+
+struct db *db_connect(const char *url, struct error *err)
+{
+    if (!check_url(url, err))
+        return NULL;
+    PGconn *connection = open_connection(url, "read-write");
+    if (found_read_only(connection)) {
+        PQfinish(connection);
+        connection = open_connection(url, "any");
+    }
+    return adopt(connection, err);
 }
 
 void db_close(struct db *db)
@@ -71,7 +100,7 @@ void db_close(struct db *db)
 
 bool db_is_broken(const struct db *db)
 {
-    return db->timed_out || PQstatus(db->connection) != CONNECTION_OK;
+    return db->timed_out || db->misplaced || PQstatus(db->connection) != CONNECTION_OK;
 }
 
 void db_set_timeout(struct db *db, int64_t timeout_ms)
@@ -115,7 +144,18 @@ static bool await_result(struct db *db, int64_t deadline_ms)
     return true;
 }
 
-static bool check_result(const PGresult *result, struct error *err)
+/* A session stays read-only after its database has ceased to be, and a standby stays one. A
+ * prepared statement is missing, there already, or another, if a pooler has changed the session. */
+static bool blames_session(const char *state)
+{
+    static const char *const states[] = {"25006", "26000", "42P05", "08P01"};
+    for (size_t i = 0; i < ARRAY_LEN(states); i++)
+        if (strcmp(state, states[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool check_result(struct db *db, const PGresult *result, struct error *err)
 {
     if (PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK)
         return true;
@@ -127,6 +167,7 @@ static bool check_result(const PGresult *result, struct error *err)
         starts_with(state, "P0"))
         return fail(err, ERR_INVALID, "the database refused", message);
     fail(err, ERR_UNAVAILABLE, "the database failed", message);
+    db->misplaced |= blames_session(state);
     if (strcmp(state, "42P01") == 0)
         error_suffix(err, ". Run `sandq migrate`");
     return false;
@@ -146,7 +187,7 @@ static PGresult *collect(struct db *db, bool sent, struct error *err)
             last = next;
         }
     }
-    if (complete ? check_result(last, err) : lost(db, err))
+    if (complete ? check_result(db, last, err) : lost(db, err))
         return last;
     PQclear(last);
     return NULL;
@@ -204,6 +245,50 @@ bool db_execute(struct db *db, const struct db_statement *statement, struct erro
 bool db_run_script(struct db *db, const char *sql, struct error *err)
 {
     return succeeded(collect(db, PQsendQuery(db->connection, sql), err));
+}
+
+static bool ask_number(struct db *db, const char *sql, int64_t *number, struct error *err)
+{
+    AUTO_ROWS struct db_rows *rows = db_query(db, &(struct db_statement){.sql = sql}, err);
+    *number = rows ? db_cell_int(rows, 0, 0) : 0;
+    return rows;
+}
+
+/* Sets a variable in the session. A pooler that lends its latest session first then shows it to
+ * the second client, and one that lends them in turn hides it from the first. */
+static bool check_isolation(struct db *db, struct db *second, struct error *err)
+{
+    static const char question[] =
+        "SELECT coalesce(nullif(current_setting('sandq.probe', true), ''), '0')";
+    int64_t token = (int64_t)(random_u64() >> 2) + 1;
+    int64_t first_sees = 0;
+    int64_t second_sees = 0;
+    char sql[64];
+    text_format(sql, sizeof sql, "SET sandq.probe = '%" PRId64 "'", token);
+    if (!db_run_script(db, sql, err) || !ask_number(db, question, &first_sees, err) ||
+        !ask_number(second, question, &second_sees, err))
+        return false;
+    return (first_sees == token && second_sees != token) ||
+           error_set(err, ERR_UNAVAILABLE,
+                     "the database is behind a pooler in transaction mode, which cannot keep a "
+                     "worker's lock. Connect to PostgreSQL directly, or give the pooler "
+                     "pool_mode = session");
+}
+
+bool db_check_own_session(struct db *db, const char *url, struct error *err)
+{
+    int64_t pid = 0;
+    if (!ask_number(db, "SELECT pg_backend_pid()::text", &pid, err))
+        return false;
+    if (pid == PQbackendPID(db->connection))
+        return true; /* A pooler would have announced a number of its own. */
+    struct db *second = db_connect(url, err);
+    bool own = second;
+    /* More than once, since a session that the pooler opens meanwhile upsets its order. */
+    for (int round = 0; own && round < POOLER_PROBES; round++)
+        own = check_isolation(db, second, err);
+    db_close(second);
+    return own;
 }
 
 size_t db_row_count(const struct db_rows *rows)

@@ -8,8 +8,14 @@
 
 struct db;
 
+/* To the first of the URL's hosts that accepts writes, or else to one that is read-only. */
 MUST_CHECK struct db *db_connect(const char *url, struct error *err);
+/* Never to one that is read-only, since a standby does not show the workers' locks. */
+MUST_CHECK struct db *db_connect_to_write(const char *url, struct error *err);
 void db_close(struct db *db);
+/* Fails if a pooler shares the connection's session with other clients. `url` is its own. */
+MUST_CHECK bool db_check_own_session(struct db *db, const char *url, struct error *err);
+/* Whether only a new connection can help: this one is lost, or was refused a write. */
 bool db_is_broken(const struct db *db);
 /* For each statement; 30 seconds unless set. */
 void db_set_timeout(struct db *db, int64_t timeout_ms);

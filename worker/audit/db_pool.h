@@ -1,4 +1,5 @@
-/* A few connections that many threads share, opened as they are needed. */
+/* A few connections that many threads share, opened as they are needed. If the server allows
+ * fewer than the settings do, the threads share those. */
 #pragma once
 
 #include "audit/db.h"
@@ -9,6 +10,8 @@ struct db_pool;
 /* Borrows the settings. */
 struct db_pool *db_pool_create(const struct database_config *config);
 void db_pool_free(struct db_pool *pool);
+/* Makes room at the server for a connection that matters more. */
+void db_pool_close_idle(struct db_pool *pool);
 
 /* As db_query. If the connection turns out to have broken, it tries once on a new one, so the
  * statement must be safe to repeat. */

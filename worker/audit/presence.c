@@ -88,6 +88,12 @@ bool presence_probe_audit(struct db_pool *db, struct error *err)
     return db_pool_execute(db, &statement, err);
 }
 
+bool presence_is_alive(struct db_pool *db, const char *name, bool *alive, struct error *err)
+{
+    struct db_statement statement = {"SELECT worker_is_alive($1)::text", DB_VALUES(db_text(name))};
+    return db_pool_ask(db, &statement, alive, err);
+}
+
 bool presence_is_gone(struct db_pool *db, const char *name, bool *gone, struct error *err)
 {
     struct db_statement statement = {"SELECT worker_is_gone($1)::text", DB_VALUES(db_text(name))};

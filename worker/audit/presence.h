@@ -27,6 +27,10 @@ MUST_CHECK bool presence_review_claims(struct db *db, const char *name,
 /* Whether the pool has a connection that may write to the audit. */
 MUST_CHECK bool presence_probe_audit(struct db_pool *db, struct error *err);
 
+/* Whether the worker's lock is held, as another connection sees it. */
+MUST_CHECK bool presence_is_alive(struct db_pool *db, const char *name, bool *alive,
+                                  struct error *err);
+/* The opposite, but false just after the database has started. */
 MUST_CHECK bool presence_is_gone(struct db_pool *db, const char *name, bool *gone,
                                  struct error *err);
 /* Ends the claims of workers that are gone, and forgets them and old cancellations. */

@@ -1,6 +1,7 @@
 #include "daemon/keeper.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "audit/claims.h"
 #include "audit/presence.h"
@@ -13,6 +14,7 @@ enum { BEAT_MS = 1000, STOP_CHECK_MS = 200, QUERY_TIMEOUT_MS = 10000 };
 struct keeper {
     struct worker *worker;
     struct db *db;
+    struct error cause; /* Of the outage, if there is one. */
 };
 
 static void disconnect(struct keeper *keeper)
@@ -26,13 +28,18 @@ static bool hold_lock(struct keeper *keeper, struct error *err)
     const struct worker *worker = keeper->worker;
     if (keeper->db)
         return true;
-    keeper->db = db_connect(worker->config->database.url, err);
-    if (!keeper->db)
-        return false;
-    db_set_timeout(keeper->db, QUERY_TIMEOUT_MS);
-    if (!presence_enter(keeper->db, worker->name, worker->config->worker.lease_s, err))
-        disconnect(keeper);
-    return keeper->db;
+    const char *url = worker->config->database.url;
+    keeper->db = db_connect_to_write(url, err);
+    if (keeper->db) {
+        db_set_timeout(keeper->db, QUERY_TIMEOUT_MS);
+        if (db_check_own_session(keeper->db, url, err) &&
+            presence_enter(keeper->db, worker->name, worker->config->worker.lease_s, err))
+            return true;
+    }
+    disconnect(keeper);
+    /* The slots may have taken the last connection that the server allows. */
+    db_pool_close_idle(worker->pipeline.db);
+    return false;
 }
 
 /* A claim can outlive its delivery, when the database commits it after the worker has stopped
@@ -99,6 +106,14 @@ static void obey(struct keeper *keeper, struct task *task)
     inbox_finish(keeper->worker->inbox, task);
 }
 
+/* An outage often starts as a lost connection, and shows its real cause only at the next one. */
+static void log_new_cause(struct keeper *keeper, const struct error *err, bool alive)
+{
+    if (!alive && keeper->cause.code && strcmp(err->message, keeper->cause.message) != 0)
+        log_warn("jobs still wait: %s", err->message);
+    keeper->cause = alive ? (struct error){0} : *err;
+}
+
 void *keeper_thread(void *argument)
 {
     struct keeper *keeper = argument;
@@ -116,6 +131,7 @@ void *keeper_thread(void *argument)
         if (keeper->db && db_is_broken(keeper->db))
             disconnect(keeper);
         inbox_set_outage(inbox, OUTAGE_DATABASE, alive ? NULL : &err);
+        log_new_cause(keeper, &err, alive);
         pause_ms = alive ? 0 : clock_backoff_ms(pause_ms);
         next_beat_ms = clock_ms() + (alive ? BEAT_MS : MIN(pause_ms, BEAT_MS));
     }
