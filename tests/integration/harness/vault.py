@@ -31,23 +31,27 @@ class Vault:
                 stderr=log,
             )
 
-    def put(self, path: str, **fields) -> None:
-        """Write a new version of `secret/PATH`, once the server is ready."""
+    def put(self, path: str, mount: str = "secret", **fields) -> None:
+        """Write a new version of `MOUNT/PATH`."""
+        self.write(f"{mount}/data/{path}", data=fields)
+
+    def write(self, path: str, **body) -> None:
+        """Post to `/v1/PATH` as root, once the server is ready for it."""
 
         def written() -> bool:
             assert self._process.poll() is None, self._log.read_text()
-            return "Root Token" in self._log.read_text() and self._post(path, fields) == 200
+            return "Root Token" in self._log.read_text() and self._post(path, body) in (200, 204)
 
-        wait_until(written, 120, "Vault to take a secret")
+        wait_until(written, 120, f"Vault to take {path}")
 
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
 
-    def _post(self, path: str, fields: dict) -> int:
+    def _post(self, path: str, body: dict) -> int:
         context = ssl.create_default_context(cafile=self.ca_file)
         server = http.client.HTTPSConnection("127.0.0.1", self._port, timeout=60, context=context)
         with closing(server):
             headers = {"X-Vault-Token": self.token}
-            server.request("POST", f"/v1/secret/data/{path}", json.dumps({"data": fields}), headers)
+            server.request("POST", f"/v1/{path}", json.dumps(body), headers)
             return server.getresponse().status
