@@ -6,6 +6,7 @@
 
 #include "commands/command.h"
 #include "common/embedded.h"
+#include "docker/context.h"
 
 static const struct command_help help = {
     "images [list] [FLAGS]\n"
@@ -43,14 +44,18 @@ static int open_archive(void)
 }
 
 /* So that the `docker` command reaches the engine that jobs will run on. */
-static void export_engine(const struct config *config)
+static bool export_engine(const struct config *config, struct error *err)
 {
-    setenv("DOCKER_HOST", config->docker.host, true);
+    struct docker_address address;
+    if (!docker_find_address(&config->docker, &address, err))
+        return false;
+    setenv("DOCKER_HOST", address.host, true);
     unsetenv("DOCKER_CONTEXT");
-    if (is_set(config->docker.cert_path)) {
-        setenv("DOCKER_CERT_PATH", config->docker.cert_path, true);
+    if (*address.cert_path) {
+        setenv("DOCKER_CERT_PATH", address.cert_path, true);
         setenv("DOCKER_TLS_VERIFY", "1", true);
     }
+    return true;
 }
 
 /* Returns only on failure. */
@@ -72,7 +77,11 @@ static int become_builder(struct invocation *call, const char *action, bool rebu
         argv[count++] = call->operands.items[i];
     argv[count] = NULL;
 
-    export_engine(&call->config);
+    struct error err = {0};
+    if (!export_engine(&call->config, &err)) {
+        print_note("%s", err.message);
+        return EXIT_FAILURE;
+    }
     signal(SIGPIPE, SIG_DFL);
     execvp(argv[0], (char **)argv);
     print_note("cannot run bash, which builds the images: %m");

@@ -27,16 +27,18 @@ static bool is_leftover(struct worker *worker, const char *container, const char
     return !roster_has(container) && !volumes_is_filling(worker->pipeline.runner.engine.volumes);
 }
 
-static void sweep_container(void *context, const char *container, const char *owner)
+static void sweep_container(void *context, const struct listed_container *container)
 {
     struct worker *worker = context;
     struct error err = {0};
-    if (worker_is_stopping(worker) || !is_leftover(worker, container, owner))
+    if (worker_is_stopping(worker) || !is_leftover(worker, container->name, container->worker))
         return;
-    if (docker_remove(worker->pipeline.runner.engine.docker, container, &err))
-        log_debug("removed %s, left by %s", container, owner);
+    /* By id, since a living worker may have taken the name of a volume's lock meanwhile. */
+    if (docker_remove(worker->pipeline.runner.engine.docker, container->id, &err))
+        log_debug("removed %s, left by %s", container->name, container->worker);
     else
-        log_warn("cannot remove %s, left by %s: %s", container, owner, err.message);
+        log_warn("cannot remove %s, left by %s: %s", container->name, container->worker,
+                 err.message);
 }
 
 static void sweep_volume(void *context, const struct volume *volume)
@@ -64,9 +66,22 @@ static void sweep_volumes(struct worker *worker)
         log_debug("cannot clear volumes up now: %s", err.message);
 }
 
+/* A worker that cannot see its own lock cannot trust what it sees of the others'. */
+static bool sees_own_lock(struct worker *worker)
+{
+    struct error err = {0};
+    bool alive = false;
+    if (presence_is_alive(worker->pipeline.db, worker->name, &alive, &err) && !alive)
+        log_warn("the database does not show this worker's lock, so others may take it for dead. "
+                 "If this repeats, see that no pooler in transaction mode is in between");
+    return alive;
+}
+
 static void sweep(struct worker *worker)
 {
     struct error err = {0};
+    if (!sees_own_lock(worker))
+        return;
     if (!presence_clear_up(worker->pipeline.db, &err) ||
         !sessions_reconcile(worker->pipeline.runner.sessions, &err) ||
         !docker_list(worker->pipeline.runner.engine.docker, worker->deployment, sweep_container,

@@ -1,8 +1,10 @@
 #include "docker/container.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
+#include "common/log.h"
 #include "docker/labels.h"
 
 enum { CPU_PERIOD_US = 100000, OPEN_FILES = 4096 };
@@ -34,6 +36,16 @@ static void add_ulimit(cJSON *ulimits, const char *name, double value)
     cJSON_AddNumberToObject(ulimit, "Hard", value);
 }
 
+/* What TCP keeps of a closed connection would reach the next job: its port, its peer's round-trip
+ * time and window, and a Fast Open cookie. */
+static void add_sysctls(cJSON *host)
+{
+    cJSON *sysctls = cJSON_AddObjectToObject(host, "Sysctls");
+    cJSON_AddStringToObject(sysctls, "net.ipv4.tcp_max_tw_buckets", "0");
+    cJSON_AddStringToObject(sysctls, "net.ipv4.tcp_no_metrics_save", "1");
+    cJSON_AddStringToObject(sysctls, "net.ipv4.tcp_fastopen", "0");
+}
+
 static void add_walls(cJSON *host, const char *network)
 {
     cJSON_AddStringToObject(host, "NetworkMode", network);
@@ -46,10 +58,8 @@ static void add_walls(cJSON *host, const char *network)
     add_list_of_one(host, "SecurityOpt", "no-new-privileges");
     add_list_of_one(host, "ExtraHosts", "sandbox:127.0.0.1");
     cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "LogConfig"), "Type", "none");
-    /* Otherwise a job's closed sockets would keep their ports from the next job. */
     if (strcmp(network, "host") != 0)
-        cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "Sysctls"),
-                                "net.ipv4.tcp_max_tw_buckets", "0");
+        add_sysctls(host);
 }
 
 static void add_size(cJSON *host, uint32_t memory_mb, uint32_t pids)
@@ -134,8 +144,41 @@ static cJSON *describe(const struct container_spec *spec, const char *runtime)
     return body;
 }
 
-bool docker_create(struct docker *docker, const struct container_spec *spec, struct error *err)
+/* The engine has only words for its warnings. One about anything else, such as IP forwarding, is
+ * no reason to refuse jobs, and would come again with each container. */
+static bool check_warning(const char *warning, struct error *err)
 {
+    static atomic_bool logged;
+    if (strcasestr(warning, "platform"))
+        return error_set(err, ERR_SYSTEM,
+                         "Docker cannot run the image natively: %s. Use an image that is built for "
+                         "the engine's architecture",
+                         warning);
+    if (strcasestr(warning, "discarded") || strcasestr(warning, "cgroup") ||
+        strcasestr(warning, "does not support"))
+        return error_set(err, ERR_SYSTEM,
+                         "Docker cannot run the container as asked: %s. Turn on the memory, swap, "
+                         "cpu and pids controllers on its host",
+                         warning);
+    if (!atomic_exchange(&logged, true))
+        log_warn("Docker warns: %s", warning);
+    return true;
+}
+
+static bool check_warnings(const cJSON *answer, struct error *err)
+{
+    const cJSON *warning = NULL;
+    cJSON_ArrayForEach (warning, cJSON_GetObjectItem(answer, "Warnings"))
+        if (!check_warning(cJSON_GetStringValue(warning) ?: "", err))
+            return false;
+    return true;
+}
+
+bool docker_create_with_id(struct docker *docker, const struct container_spec *spec,
+                           char id[CONTAINER_NAME_SIZE], struct error *err)
+{
+    if (!docker_check_engine(docker, err))
+        return false;
     char path[256];
     text_format(path, sizeof path, "/containers/create?name=%s", spec->name);
     AUTO_JSON cJSON *body = describe(spec, http_config(docker)->runtime);
@@ -144,16 +187,29 @@ bool docker_create(struct docker *docker, const struct container_spec *spec, str
         http_fetch_json(docker, &(struct request){"POST", path, .body = span_of(text)}, err);
     if (!answer)
         return false;
-    const char *warning =
-        cJSON_GetStringValue(cJSON_GetArrayItem(cJSON_GetObjectItem(answer, "Warnings"), 0));
-    if (!warning)
+    text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(answer, "Id"));
+    struct error refusal = {0};
+    if (check_warnings(answer, &refusal))
         return true;
-    if (!docker_remove(docker, spec->name, err))
-        return false;
-    return error_set(err, ERR_SYSTEM,
-                     "Docker cannot run the container as asked: %s. Turn on the memory, swap, cpu "
-                     "and pids controllers on its host",
-                     warning);
+    if (docker_remove(docker, id, err))
+        *err = refusal;
+    return false;
+}
+
+bool docker_create(struct docker *docker, const struct container_spec *spec, struct error *err)
+{
+    char id[CONTAINER_NAME_SIZE];
+    return docker_create_with_id(docker, spec, id, err);
+}
+
+bool docker_find_id(struct docker *docker, const char *name, char id[CONTAINER_NAME_SIZE],
+                    struct error *err)
+{
+    char path[256];
+    text_format(path, sizeof path, "/containers/%s/json", name);
+    AUTO_JSON cJSON *found = http_fetch_json(docker, &(struct request){"GET", .path = path}, err);
+    text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(found, "Id"));
+    return found;
 }
 
 static bool call(struct docker *docker, const char *method, const char *name, const char *action,
@@ -194,8 +250,8 @@ bool docker_remove(struct docker *docker, const char *name, struct error *err)
 }
 
 bool docker_list(struct docker *docker, const char *deployment,
-                 void (*visit)(void *context, const char *name, const char *worker), void *context,
-                 struct error *err)
+                 void (*visit)(void *context, const struct listed_container *container),
+                 void *context, struct error *err)
 {
     AUTO_JSON cJSON *list = labels_fetch_owned(docker, "/containers/json?all=1&", deployment, err);
     const cJSON *container = NULL;
@@ -203,8 +259,12 @@ bool docker_list(struct docker *docker, const char *deployment,
         const char *name =
             cJSON_GetStringValue(cJSON_GetArrayItem(cJSON_GetObjectItem(container, "Names"), 0));
         if (name && *name == '/')
-            visit(context, name + 1,
-                  member_text(cJSON_GetObjectItem(container, "Labels"), WORKER_LABEL));
+            visit(context,
+                  &(struct listed_container){
+                      .id = member_text(container, "Id"),
+                      .name = name + 1,
+                      .worker = member_text(cJSON_GetObjectItem(container, "Labels"), WORKER_LABEL),
+                  });
     }
     return list;
 }

@@ -1,4 +1,4 @@
-/* Containers, by name. Names must need no escaping in a URL. */
+/* Containers, by name or by id. Names must need no escaping in a URL. */
 #pragma once
 
 #include "docker/docker.h"
@@ -40,6 +40,12 @@ struct container_spec {
 /* ERR_CONFLICT if the name is taken. A limit that the engine cannot enforce is an error. */
 MUST_CHECK bool docker_create(struct docker *docker, const struct container_spec *spec,
                               struct error *err);
+/* The same. A name can pass to another container at any moment, but an id never does. */
+MUST_CHECK bool docker_create_with_id(struct docker *docker, const struct container_spec *spec,
+                                      char id[CONTAINER_NAME_SIZE], struct error *err);
+/* ERR_NOT_FOUND if no container has the name. */
+MUST_CHECK bool docker_find_id(struct docker *docker, const char *name,
+                               char id[CONTAINER_NAME_SIZE], struct error *err);
 MUST_CHECK bool docker_start(struct docker *docker, const char *name, struct error *err);
 MUST_CHECK bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb,
                               uint32_t pids, struct error *err);
@@ -47,9 +53,12 @@ MUST_CHECK bool docker_resize(struct docker *docker, const char *name, uint32_t 
 /* Kills it, and returns once it is gone. Close its attach stream first, or this may hang. */
 MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);
 
+struct listed_container {
+    const char *id, *name, *worker;
+};
 /* Calls `visit` for each of the deployment's containers, running or not. */
 MUST_CHECK bool docker_list(struct docker *docker, const char *deployment,
-                            void (*visit)(void *context, const char *name, const char *worker),
+                            void (*visit)(void *context, const struct listed_container *container),
                             void *context, struct error *err);
 
 /* Files as tar archives. These work on a container that has never started. */

@@ -11,6 +11,10 @@ struct docker;
 MUST_CHECK struct docker *docker_open(const struct docker_config *config, struct error *err);
 void docker_close(struct docker *docker);
 
+/* Fails, with ERR_UNAVAILABLE, for an engine that would ignore limits or cannot run init. It asks
+ * only once, and again after the engine has been away. */
+MUST_CHECK bool docker_check_engine(struct docker *docker, struct error *err);
+/* Includes that check. */
 MUST_CHECK bool docker_ping(struct docker *docker, struct error *err);
 /* Such as "Docker 27.1.1, cgroup v2". */
 MUST_CHECK bool docker_describe(struct docker *docker, struct buf *out, struct error *err);
@@ -20,10 +24,12 @@ enum offline_mode { OFFLINE_UNKNOWN, OFFLINE_BY_ENGINE, OFFLINE_BY_RUNTIME };
 /* The one that is safe on this engine, or OFFLINE_UNKNOWN on failure. */
 MUST_CHECK enum offline_mode docker_offline_mode(struct docker *docker, struct error *err);
 
-enum { IMAGE_ID_SIZE = 72 };
+enum { IMAGE_ID_SIZE = 72, IMAGE_FINGERPRINT_SIZE = 33 };
 
 struct image {
     char id[IMAGE_ID_SIZE];
+    /* Of its layers and environment. Unlike the id, it is the same in each of Docker's stores. */
+    char fingerprint[IMAGE_FINGERPRINT_SIZE];
     /* Paths that the image declares as volumes, each ended by a NUL, then an empty one. */
     char volumes[512];
 };

@@ -6,32 +6,42 @@
 #include <unistd.h>
 
 #include "common/thread.h"
+#include "docker/context.h"
 
-/* Engines differ in the oldest version that they accept, so the version is negotiated. */
-enum { NEWEST_API_MINOR = 44, CONNECT_TIMEOUT_S = 5 };
+/* Engines differ in the oldest version that they accept, so the version is negotiated. Before
+ * raising this, read the API's changelog for the calls that this folder makes. */
+enum { NEWEST_API_MINOR = 56, CONNECT_TIMEOUT_S = 5 };
 
 struct docker {
     const struct docker_config *config;
+    struct docker_address address;
     const char *socket_path; /* NULL for TCP. */
     char base_url[300];
     atomic_int api_minor; /* 0 until known. */
-    _Atomic enum offline_mode offline_mode;
+    atomic_uint traits;
 };
+
+static bool check_scheme(const struct docker_config *config, const char *host, struct error *err)
+{
+    return starts_with(host, "unix://") || starts_with(host, "tcp://") ||
+           error_set(err, ERR_INVALID,
+                     "cannot use the Docker host \"%s\"%s: set DOCKER_HOST to unix://PATH or "
+                     "tcp://HOST:PORT",
+                     host, *config->host ? "" : " of the current Docker context");
+}
 
 struct docker *docker_open(const struct docker_config *config, struct error *err)
 {
-    bool is_unix = starts_with(config->host, "unix://");
-    if (!is_unix && !starts_with(config->host, "tcp://")) {
-        error_format(err, ERR_INVALID,
-                     "cannot use the Docker host \"%s\": set DOCKER_HOST to unix://PATH or "
-                     "tcp://HOST:PORT",
-                     config->host);
+    struct docker *docker = must_alloc(sizeof *docker);
+    if (!docker_find_address(config, &docker->address, err) ||
+        !check_scheme(config, docker->address.host, err)) {
+        free(docker);
         return NULL;
     }
     curl_global_init(CURL_GLOBAL_DEFAULT);
-    struct docker *docker = must_alloc(sizeof *docker);
-    const char *address = strstr(config->host, "//") + 2;
-    bool tls = !is_unix && *config->cert_path;
+    bool is_unix = starts_with(docker->address.host, "unix://");
+    const char *address = strstr(docker->address.host, "//") + 2;
+    bool tls = !is_unix && *docker->address.cert_path;
     bool has_port = strchr(strchr(address, ']') ?: address, ':');
     docker->config = config;
     docker->socket_path = is_unix ? address : NULL;
@@ -53,9 +63,9 @@ const struct docker_config *http_config(const struct docker *docker)
     return docker->config;
 }
 
-_Atomic enum offline_mode *http_known_offline_mode(struct docker *docker)
+_Atomic unsigned *http_known_traits(struct docker *docker)
 {
-    return &docker->offline_mode;
+    return &docker->traits;
 }
 
 static void use_certificates(CURL *curl, const char *folder)
@@ -86,7 +96,7 @@ static CURL *new_handle(const struct docker *docker, const char *version, const 
     /* HTTP/2 cannot be upgraded to an attach stream. */
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     if (starts_with(docker->base_url, "https"))
-        use_certificates(curl, docker->config->cert_path);
+        use_certificates(curl, docker->address.cert_path);
     return curl;
 }
 
@@ -104,11 +114,11 @@ static bool explain_silence(const struct docker *docker, CURL *curl, CURLcode co
         return error_set(err, ERR_UNAVAILABLE,
                          "Docker at %s did not answer in time: %s. If `docker rm` hangs too, "
                          "restart Docker",
-                         docker->config->host, cause);
+                         docker->address.host, cause);
     return error_set(err, ERR_UNAVAILABLE,
                      "cannot reach Docker at %s: %s. Start Docker, check that this user may use it "
                      "(`docker ps`), or set DOCKER_HOST",
-                     docker->config->host, cause);
+                     docker->address.host, cause);
 }
 
 static bool perform(struct docker *docker, CURL *curl, struct error *err)
@@ -123,7 +133,7 @@ static bool perform(struct docker *docker, CURL *curl, struct error *err)
         return error_set(err, ERR_SYSTEM, "Docker's answer is too large");
     /* It may come back upgraded. */
     docker->api_minor = 0;
-    docker->offline_mode = OFFLINE_UNKNOWN;
+    docker->traits = 0;
     return explain_silence(docker, curl, code, detail, err);
 }
 

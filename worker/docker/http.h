@@ -32,8 +32,8 @@ MUST_CHECK bool http_ping(struct docker *docker, struct error *err);
 MUST_CHECK CURL *http_connect(struct docker *docker, char version[16], struct error *err);
 
 const struct docker_config *http_config(const struct docker *docker);
-/* Forgotten whenever the engine cannot be reached. */
-_Atomic enum offline_mode *http_known_offline_mode(struct docker *docker);
+/* What info.c has learnt of the engine. It becomes 0 whenever the engine cannot be reached. */
+_Atomic unsigned *http_known_traits(struct docker *docker);
 
 /* Adds text to a URL, escaped. */
 void url_add_escaped(struct buf *url, const char *text);

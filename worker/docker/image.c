@@ -7,6 +7,21 @@
 
 enum { PULL_TIMEOUT_S = 1200 };
 
+static void take_fingerprint(const cJSON *found, struct image *image)
+{
+    const cJSON *lists[] = {cJSON_GetObjectItem(cJSON_GetObjectItem(found, "RootFS"), "Layers"),
+                            cJSON_GetObjectItem(cJSON_GetObjectItem(found, "Config"), "Env")};
+    struct sha256 *hash = sha256_begin();
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        const cJSON *item = NULL;
+        cJSON_ArrayForEach (item, lists[i])
+            sha256_add_piece(hash, span_of(cJSON_GetStringValue(item) ?: ""));
+    }
+    char digits[SHA256_HEX_SIZE];
+    sha256_end_hex(hash, digits);
+    text_format(image->fingerprint, sizeof image->fingerprint, "%s", digits);
+}
+
 bool docker_inspect_image(struct docker *docker, const char *name, struct image *image,
                           struct error *err)
 {
@@ -23,6 +38,7 @@ bool docker_inspect_image(struct docker *docker, const char *name, struct image 
 
     *image = (struct image){0};
     text_format(image->id, sizeof image->id, "%s", member_text(found, "Id"));
+    take_fingerprint(found, image);
     size_t used = 0;
     const cJSON *volume = NULL;
     cJSON_ArrayForEach (volume,
@@ -50,18 +66,29 @@ static void add_credentials(struct buf *header, const struct registry *registry)
         *at = *at == '+' ? '-' : '_';
 }
 
-/* A pull can fail inside a 200; then its last line says why. */
-static bool check_progress(const struct buf *progress, struct error *err)
+/* Older engines give only "error", and newer ones may give only "errorDetail". */
+static bool check_report(struct span line, struct error *err)
 {
-    const char *line = strstr(buf_text(progress), "{\"errorDetail\"");
-    if (!line)
-        return true;
     AUTO_ARENA struct arena arena = {0};
     struct span report = {0};
-    if (!json_check((struct span){line, strcspn(line, "\n")}, &report, err))
-        return error_wrap(err, "Docker's report");
-    struct span message = json_string(json_get(json_get(report, "errorDetail"), "message"), &arena);
-    return error_set(err, ERR_SYSTEM, "%s", message.data ?: line);
+    struct error ignored = {0};
+    if (!json_check(line, &report, &ignored))
+        return true; /* The first line that was kept may lack its start. */
+    struct span detail = json_get(json_get(report, "errorDetail"), "message");
+    struct span message = json_string(detail.data ? detail : json_get(report, "error"), &arena);
+    return message.len == 0 || error_set(err, ERR_SYSTEM, "%s", message.data);
+}
+
+/* A pull can fail inside a 200; then one of its last lines says why. */
+static bool check_progress(const struct buf *progress, struct error *err)
+{
+    for (const char *line = buf_text(progress); *line; line += strspn(line, "\n")) {
+        size_t len = strcspn(line, "\n");
+        if (!check_report((struct span){line, len}, err))
+            return false;
+        line += len;
+    }
+    return true;
 }
 
 bool docker_pull(struct docker *docker, const char *name, const struct registry *registry,
@@ -83,5 +110,8 @@ bool docker_pull(struct docker *docker, const char *name, const struct registry 
                            .timeout_s = PULL_TIMEOUT_S,
                            .keep_only_end = true,
                            .stop = stop};
-    return http_send(docker, &pull, &progress, err) && check_progress(&progress, err);
+    struct image image;
+    return http_send(docker, &pull, &progress, err) && check_progress(&progress, err) &&
+           (docker_inspect_image(docker, name, &image, err) ||
+            error_wrap(err, "the pull ended without it"));
 }

@@ -5,6 +5,20 @@
 #include "docker/http.h"
 
 enum { INFO_TIMEOUT_S = 20 };
+enum { TRAITS_KNOWN = 1, TRAIT_DEADLOCKS = 2 };
+
+/* init is built with this program, so for the same architecture. Docker gives the kernel's name
+ * for an architecture, and Podman gives Go's. */
+#if defined(__x86_64__)
+#define ARCHITECTURE "x86_64"
+#define GO_ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define ARCHITECTURE "aarch64"
+#define GO_ARCHITECTURE "arm64"
+#else
+#define ARCHITECTURE "" /* Not compared. */
+#define GO_ARCHITECTURE ""
+#endif
 
 static cJSON *fetch_info(struct docker *docker, struct error *err)
 {
@@ -24,36 +38,86 @@ bool docker_describe(struct docker *docker, struct buf *out, struct error *err)
 /* When two containers leave one of its networks at once, even "none", Docker 20.10 can deadlock,
  * and then starts and removes nothing until it is restarted: github.com/moby/moby/issues/46661.
  * Without the engine, the runtime must bring the loopback up, and only runc is known to. */
-static enum offline_mode choose_offline_mode(const cJSON *info, const char *runtime)
+static bool can_deadlock(const cJSON *info, const char *runtime)
 {
     bool is_runc = strcmp(*runtime ? runtime : member_text(info, "DefaultRuntime"), "runc") == 0;
-    return is_runc && starts_with(member_text(info, "ServerVersion"), "20.10.") ? OFFLINE_BY_RUNTIME
-                                                                                : OFFLINE_BY_ENGINE;
+    return is_runc && starts_with(member_text(info, "ServerVersion"), "20.10.");
 }
 
-enum offline_mode docker_offline_mode(struct docker *docker, struct error *err)
+static bool check_architecture(const cJSON *info, struct error *err)
 {
-    _Atomic enum offline_mode *known = http_known_offline_mode(docker);
-    enum offline_mode mode = *known;
-    if (mode != OFFLINE_UNKNOWN)
-        return mode;
+    const char *theirs = member_text(info, "Architecture");
+    if (!*theirs || !*ARCHITECTURE || strcmp(theirs, ARCHITECTURE) == 0 ||
+        strcmp(theirs, GO_ARCHITECTURE) == 0)
+        return true;
+    return error_set(err, ERR_UNAVAILABLE,
+                     "Docker's host has the architecture %s, and this sandq is built for %s: use a "
+                     "sandq built for that host, or set DOCKER_HOST to another engine",
+                     theirs, ARCHITECTURE);
+}
+
+/* A rootless engine with no cgroups accepts every limit with no warning, and applies none. */
+static bool check_limits(const cJSON *info, struct error *err)
+{
+    static const struct {
+        const char *member, *controller;
+    } limits[] = {{"MemoryLimit", "memory"}, {"CpuCfsQuota", "cpu"}, {"PidsLimit", "pids"}};
+    if (strcmp(member_text(info, "CgroupDriver"), "none") == 0)
+        return error_set(err, ERR_UNAVAILABLE,
+                         "Docker runs without cgroups, so jobs would have no limits. A rootless "
+                         "engine needs cgroup v2 and systemd, with the memory, cpu and pids "
+                         "controllers delegated to its user");
+    for (size_t i = 0; i < ARRAY_LEN(limits); i++)
+        if (cJSON_IsFalse(cJSON_GetObjectItemCaseSensitive(info, limits[i].member)))
+            return error_set(err, ERR_UNAVAILABLE,
+                             "Docker cannot apply %s limits. Turn that cgroup controller on, and "
+                             "for a rootless engine delegate it to the engine's user",
+                             limits[i].controller);
+    return true;
+}
+
+/* Returns 0 on failure, and for an engine that cannot hold sandboxes. */
+static unsigned learn_traits(struct docker *docker, struct error *err)
+{
+    _Atomic unsigned *known = http_known_traits(docker);
+    unsigned traits = *known;
+    if (traits)
+        return traits;
     struct error cause = {0};
     AUTO_JSON cJSON *info = fetch_info(docker, &cause);
     if (!info && cause.code == ERR_UNAVAILABLE) {
         *err = cause;
-        return OFFLINE_UNKNOWN;
+        return 0;
     }
     /* A proxy in front of the engine may refuse the question. */
     if (!info)
-        log_warn("cannot ask Docker for /info, which tells how to keep 20.10 from hanging: %s",
+        log_warn("cannot ask Docker for /info, which tells whether it applies limits, and how to "
+                 "keep 20.10 from hanging: %s",
                  cause.message);
-    mode = info ? choose_offline_mode(info, http_config(docker)->runtime) : OFFLINE_BY_ENGINE;
-    *known = mode;
-    return mode;
+    if (!check_architecture(info, err) || !check_limits(info, err))
+        return 0;
+    traits = TRAITS_KNOWN;
+    if (can_deadlock(info, http_config(docker)->runtime))
+        traits |= TRAIT_DEADLOCKS;
+    *known = traits;
+    return traits;
+}
+
+enum offline_mode docker_offline_mode(struct docker *docker, struct error *err)
+{
+    unsigned traits = learn_traits(docker, err);
+    if (!traits)
+        return OFFLINE_UNKNOWN;
+    return traits & TRAIT_DEADLOCKS ? OFFLINE_BY_RUNTIME : OFFLINE_BY_ENGINE;
+}
+
+bool docker_check_engine(struct docker *docker, struct error *err)
+{
+    return learn_traits(docker, err);
 }
 
 /* A deadlocked engine still answers a ping, but not the question that follows a failure. */
 bool docker_ping(struct docker *docker, struct error *err)
 {
-    return http_ping(docker, err) && docker_offline_mode(docker, err) != OFFLINE_UNKNOWN;
+    return http_ping(docker, err) && docker_check_engine(docker, err);
 }

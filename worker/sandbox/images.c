@@ -8,6 +8,7 @@
 #include "common/thread.h"
 
 enum { MAX_IMAGES = 64, MAX_PULLS = 4, RETRY_PULL_MS = 10000, IMAGE_NAME_SIZE = 256 };
+enum { OUTAGE_PAUSE_MS = 1000 };
 
 struct entry {
     struct images *images;
@@ -119,6 +120,9 @@ static void *pull(void *argument)
                      entry->name, err.message);
         log_warn("%s", entry->failure.message);
     }
+    /* A waiting job would ask again at once. */
+    if (!ok && err.code == ERR_UNAVAILABLE && !images->stopping)
+        clock_sleep_ms(OUTAGE_PAUSE_MS);
     HOLD(&images->mutex);
     entry->state = ok || err.code == ERR_UNAVAILABLE ? UNKNOWN : PULL_FAILED;
     entry->changed_ms = clock_ms();

@@ -8,18 +8,19 @@
 #include "common/clock.h"
 #include "common/crypto.h"
 #include "common/embedded.h"
+#include "common/log.h"
 #include "common/thread.h"
 #include "guest/layout.h"
 
 #define GUEST_PREFIX "guest/"
 #define FILLING_FOLDER "/.sandq-filling"
 
-enum { STALE_LOCK_MS = 20000, LOCK_RETRY_MS = 50 };
+enum { STALE_LOCK_MS = 20000, LOCK_PATIENCE_MS = 3 * STALE_LOCK_MS, LOCK_RETRY_MS = 50 };
 
 struct volumes {
     struct docker *docker;
     struct owner owner;
-    char guest_name[CONTAINER_NAME_SIZE];
+    char guest_hash[SHA256_HEX_SIZE];
     pthread_mutex_t mutex;
     struct buf complete; /* The names known to be complete, run together. */
 };
@@ -35,9 +36,7 @@ struct volumes *volumes_create(struct docker *docker, struct owner owner)
             sha256_add_piece(hash, file->content);
         }
     }
-    char hex[SHA256_HEX_SIZE];
-    sha256_end_hex(hash, hex);
-    text_format(volumes->guest_name, sizeof volumes->guest_name, "sandq-guest-%.20s", hex);
+    sha256_end_hex(hash, volumes->guest_hash);
     return volumes;
 }
 
@@ -89,30 +88,55 @@ static bool pack(const struct embedded_file *files, const char *prefix, struct b
 }
 
 struct filling {
-    const char *volume, *image_id;
+    const char *kind, *hash, *image_id;
     const char *tool_path; /* NULL for the guest's files. */
 };
 
+/* The container that was last seen holding a lock, and since when. */
+struct rival {
+    char id[CONTAINER_NAME_SIZE];
+    int64_t since_ms;
+};
+
+/* One container that holds the lock for long has lost its worker. Several in turn have not.
+ * Fails with ERR_CONFLICT if that container cannot be removed. */
+static bool remove_if_stale(struct docker *docker, const char *name, struct rival *rival,
+                            struct error *err)
+{
+    struct rival now = {.since_ms = clock_ms()};
+    struct error cause = {0};
+    if (!docker_find_id(docker, name, now.id, &cause) && cause.code == ERR_UNAVAILABLE) {
+        *err = cause;
+        return false;
+    }
+    if (!rival->since_ms || strcmp(now.id, rival->id) != 0)
+        *rival = now;
+    if (now.since_ms - rival->since_ms < STALE_LOCK_MS ||
+        (*rival->id && docker_remove(docker, rival->id, &cause)))
+        return true;
+    return error_set(err, ERR_CONFLICT, "cannot remove the stale container %s: %s", name,
+                     cause.message);
+}
+
 /* A container that never starts gives access to the volume. Its name, which only one container
- * can have, is the lock between workers. */
-static bool take_lock(const struct volumes *volumes, const struct filling *filling,
-                      struct error *err)
+ * can have, is the lock between workers. It is used by its id, so that a worker which has lost
+ * the lock can neither write through its successor nor remove it. */
+static bool take_lock(const struct volumes *volumes, const char *volume, const char *image_id,
+                      char id[CONTAINER_NAME_SIZE], struct error *err)
 {
     struct container_spec holder = {
-        .name = filling->volume,
-        .image = filling->image_id,
+        .name = volume,
+        .image = image_id,
         .program = "/never-started",
         .owner = volumes->owner,
-        .volumes = &(struct volume_mount){filling->volume, FILLING_FOLDER, .writable = true},
+        .volumes = &(struct volume_mount){volume, FILLING_FOLDER, .writable = true},
         .volume_count = 1,
     };
-    int64_t stale_ms = clock_ms() + STALE_LOCK_MS;
-    while (!docker_create(volumes->docker, &holder, err)) {
-        int64_t now_ms = clock_ms();
-        if (err->code != ERR_CONFLICT || now_ms > stale_ms + STALE_LOCK_MS)
-            return false;
-        /* Its worker died while it held the lock. */
-        if (now_ms > stale_ms && !docker_remove(volumes->docker, holder.name, err))
+    int64_t deadline_ms = clock_ms() + LOCK_PATIENCE_MS;
+    struct rival rival = {0};
+    while (!docker_create_with_id(volumes->docker, &holder, id, err)) {
+        if (err->code != ERR_CONFLICT || clock_left_ms(deadline_ms) == 0 ||
+            !remove_if_stale(volumes->docker, volume, &rival, err))
             return false;
         clock_sleep_ms(LOCK_RETRY_MS);
     }
@@ -121,10 +145,9 @@ static bool take_lock(const struct volumes *volumes, const struct filling *filli
 
 /* An upload is not atomic, so a marker goes last and a marked volume is never written again. */
 static bool fill_unless_marked(struct docker *docker, const struct filling *filling,
-                               struct error *err)
+                               const char *holder, struct error *err)
 {
     static const struct embedded_file marker[] = {{COMPLETE_MARK, {"", 0}}, {0}};
-    const char *holder = filling->volume;
     if (docker_download(docker, holder, FILLING_FOLDER "/" COMPLETE_MARK, NULL, err))
         return true;
     if (err->code != ERR_NOT_FOUND)
@@ -138,27 +161,53 @@ static bool fill_unless_marked(struct docker *docker, const struct filling *fill
            docker_upload(docker, holder, FILLING_FOLDER, buf_span(&mark), err);
 }
 
-static bool ensure(struct volumes *volumes, const struct filling *filling, struct error *err)
+/* ERR_CONFLICT if the volume's lock cannot be had. */
+static bool complete(struct volumes *volumes, const struct filling *filling, const char *volume,
+                     struct error *err)
 {
-    HOLD(&volumes->mutex);
-    if (strstr(buf_text(&volumes->complete), filling->volume))
-        return true;
-    if (!take_lock(volumes, filling, err)) {
-        err->code = err->code == ERR_CONFLICT ? ERR_SYSTEM : err->code;
-        return error_wrap(err, "cannot prepare the volume %s", filling->volume);
-    }
-    bool filled = fill_unless_marked(volumes->docker, filling, err);
-    if (!docker_remove(volumes->docker, filling->volume, err) || !filled)
-        return error_wrap(err, "cannot fill the volume %s", filling->volume);
-    buf_add_rolling(&volumes->complete, span_of(filling->volume));
+    char holder[CONTAINER_NAME_SIZE];
+    if (!take_lock(volumes, volume, filling->image_id, holder, err))
+        return error_wrap(err, "cannot prepare the volume %s", volume);
+    bool filled = fill_unless_marked(volumes->docker, filling, holder, err);
+    struct error cause = {0};
+    if (!docker_remove(volumes->docker, holder, &cause) && cause.code != ERR_UNAVAILABLE)
+        log_warn("cannot remove the container %s: %s", volume, cause.message);
+    if (!filled)
+        return error_wrap(err, "cannot fill the volume %s", volume);
+    buf_add_rolling(&volumes->complete, span_of(volume));
     return true;
+}
+
+/* An engine can be left with a container that it cannot remove until it restarts. If that one
+ * holds the lock, a spare volume, with a lock of its own, serves instead. */
+static bool ensure(struct volumes *volumes, const struct filling *filling,
+                   char name[CONTAINER_NAME_SIZE], struct error *err)
+{
+    char spare[CONTAINER_NAME_SIZE];
+    text_format(name, CONTAINER_NAME_SIZE, "sandq-%s-%.20s", filling->kind, filling->hash);
+    text_format(spare, sizeof spare, "sandq-%s-spare-%.20s", filling->kind, filling->hash);
+    HOLD(&volumes->mutex);
+    bool has_spare = strstr(buf_text(&volumes->complete), spare);
+    if (!has_spare) {
+        if (strstr(buf_text(&volumes->complete), name) || complete(volumes, filling, name, err))
+            return true;
+        if (err->code != ERR_CONFLICT)
+            return false;
+        log_warn("%s. Using %s instead", err->message, spare);
+    }
+    text_format(name, CONTAINER_NAME_SIZE, "%s", spare);
+    if (has_spare || complete(volumes, filling, name, err))
+        return true;
+    if (err->code == ERR_CONFLICT)
+        err->code = ERR_SYSTEM; /* To the caller, a conflict is about the sandbox's own name. */
+    return false;
 }
 
 bool volumes_guest(struct volumes *volumes, const char *image_id, char name[CONTAINER_NAME_SIZE],
                    struct error *err)
 {
-    text_format(name, CONTAINER_NAME_SIZE, "%s", volumes->guest_name);
-    return ensure(volumes, &(struct filling){name, image_id, NULL}, err);
+    struct filling guest = {.kind = "guest", .hash = volumes->guest_hash, .image_id = image_id};
+    return ensure(volumes, &guest, name, err);
 }
 
 bool volumes_tool(struct volumes *volumes, const char *image_id, const char *path,
@@ -169,6 +218,6 @@ bool volumes_tool(struct volumes *volumes, const char *image_id, const char *pat
     sha256_add_piece(hash, span_of(path));
     char hex[SHA256_HEX_SIZE];
     sha256_end_hex(hash, hex);
-    text_format(name, CONTAINER_NAME_SIZE, "sandq-tool-%.20s", hex);
-    return ensure(volumes, &(struct filling){name, image_id, path}, err);
+    struct filling tool = {.kind = "tool", .hash = hex, .image_id = image_id, .tool_path = path};
+    return ensure(volumes, &tool, name, err);
 }

@@ -93,9 +93,9 @@ class Deployment:
     def run(self, language: str, code: str, **fields) -> dict:
         return self.call({"language": language, "code": code, **fields})
 
-    def forward(self, target: str) -> Forwarder:
+    def forward(self, target: str, kind: type[Forwarder] = Forwarder) -> Forwarder:
         """Return a forwarder that stays open until the workers have stopped."""
-        self._forwarders.append(Forwarder(target))
+        self._forwarders.append(kind(target))
         return self._forwarders[-1]
 
     def containers(self, worker: str | None = None) -> list[str]:

@@ -3,13 +3,16 @@
 import os
 import subprocess
 from collections.abc import Iterable
+from functools import cache
 
 # An engine that hangs stays so, and each further test would wait for it.
 unanswered: list[str] = []
 
 
+@cache
 def engine_address() -> str:
-    return os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    question = ["docker", "context", "inspect", "--format={{.Endpoints.docker.Host}}"]
+    return os.environ.get("DOCKER_HOST") or subprocess.check_output(question, text=True).strip()
 
 
 def assert_engine_answers() -> None:
