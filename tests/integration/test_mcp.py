@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import signal
 import subprocess
 import uuid
 from itertools import count
@@ -11,7 +12,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness import ROOT, wait_until
+from harness import ROOT, Deployment, wait_until
 from harness.paths import sandq_binary
 from harness.process import Process
 from harness.venvs import venv
@@ -219,6 +220,73 @@ def test_a_session_that_ended_is_replaced(sandq):
         assert own.sessions() == []
         query = "SELECT DISTINCT user_id FROM code_executions WHERE agent_id = %s"
         assert sandq.sql(query, [own.agent]) == [("ada",)]
+
+
+LIST_FILES = "find . -type f | sort | xargs -r grep -H ''"
+
+
+def end_session(server: Server) -> None:
+    (name,) = server.sessions()
+    assert server.deployment.call({"op": "session.close", "session": name})["status"] == "ok"
+
+
+def test_a_new_session_gets_no_stale_or_deleted_file(sandq: Deployment) -> None:
+    with Server(sandq, "-l", "sh") as own:
+        for path in ("deleted", "changed", "grown", "old/moved", "late", "interrupted"):
+            own.text("write_file", path=path, content="old")
+        own.text(code="rm deleted; echo new > changed; mv old new; truncate -s 9M grown")
+        own.text(code="(sleep 0.2; echo new > late; echo > /tmp/done) >/dev/null 2>&1 &")
+        own.text(code="until [ -e /tmp/done ]; do sleep 0.1; done")
+        own.text(code="echo new > interrupted; sleep 99", timeout=1, fails=True)
+        end_session(own)
+
+        *files, _, note = own.text(code=LIST_FILES).split("\n")
+
+    assert files == ["./changed:new", "./interrupted:new", "./late:new", "./new/moved:old"]
+    assert "Files put back, as the last finished call left them: 4." in note
+
+
+@pytest.mark.slow
+def test_no_file_is_put_back_that_a_long_list_of_changes_may_hide(sandq: Deployment) -> None:
+    with Server(sandq, "-l", "sh") as own:
+        own.text("write_file", path="z", content="old")
+        own.text(code="mkdir a; (cd a; seq 10000 | xargs touch); echo new > z", timeout=60)
+        own.text(code="rm -r a", timeout=60)
+        end_session(own)
+
+        said = own.text(code=LIST_FILES)
+
+    assert re.fullmatch(r"\(no output\)\n\[note\] .* So are its files\.", said)
+
+
+@pytest.mark.slow
+def test_no_file_is_put_back_after_a_call_whose_result_never_came(deployment: Deployment) -> None:
+    worker = deployment.start_worker()
+    with Server(deployment, "-l", "sh") as own:
+        own.text("write_file", path="f", content="old")
+        own.start("unheard", {"code": "echo new > f; sleep 500", "timeout": 500})
+        own.wait_for_status("running")
+        worker.freeze()
+        own.send("notifications/cancelled", params={"requestId": "unheard"})
+        wait_until(
+            lambda: deployment.sql("SELECT id FROM cancellations"), 90, "the client to give up"
+        )
+        worker.signal(signal.SIGCONT)
+        own.wait_for_status("cancelled")
+        end_session(own)
+
+        assert own.text(code=LIST_FILES).endswith("So are its files.")
+
+
+def test_deleted_and_outgrown_files_go_from_the_other_languages(sandq: Deployment) -> None:
+    listing = "require('fs').readdirSync('.').join()"
+    with Server(sandq, "--local", "-l", "sh") as own:
+        own.text(code="touch deleted grown out")
+        assert own.text(language="js", code=listing) == "'deleted,grown,out'"
+        own.text(code="rm deleted out; mkdir out; touch out/a; truncate -s 9M grown")
+
+        assert own.text(language="js", code=listing) == "'out'"
+        assert own.text(code="echo * out/*") == "grown out out/a\n"
 
 
 def test_a_cancelled_call_leaves_the_news_of_a_lost_session_to_the_next(sandq):

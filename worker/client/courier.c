@@ -19,6 +19,7 @@ struct courier {
     struct client *client;
     struct pipeline *pipeline;
     uint64_t tag;
+    bool left_job_unanswered;
     int64_t deadline_ms;
     const struct output_listener *listener;
 };
@@ -161,6 +162,7 @@ static bool send_queued(struct courier *courier, struct span job, struct buf *re
             ok = error_set(err, ERR_UNAVAILABLE, "no worker has answered");
     }
     client_forget(courier->client, courier->tag);
+    courier->left_job_unanswered = !ok;
     if (ok)
         *result = answer.result;
     return ok;
@@ -171,6 +173,7 @@ bool courier_send(struct courier *courier, struct buf *job, const struct output_
 {
     buf_free(result);
     result->max = job->max;
+    courier->left_job_unanswered = false;
     if (listener)
         json_put_bool(job, "stream", true);
     json_close_object(job);
@@ -184,6 +187,11 @@ bool courier_send(struct courier *courier, struct buf *job, const struct output_
                                      : send_queued(courier, buf_span(job), result, err);
     courier->listener = NULL;
     return ok;
+}
+
+bool courier_left_job_unanswered(const struct courier *courier)
+{
+    return courier->left_job_unanswered;
 }
 
 void courier_prepare_to_leave(struct courier *courier)

@@ -44,6 +44,9 @@ MUST_CHECK bool courier_send(struct courier *courier, struct buf *job,
                              const struct output_listener *listener, struct buf *result,
                              struct error *err);
 
+/* Whether the latest courier_send failed after its job had gone out, so that it may have run. */
+bool courier_left_job_unanswered(const struct courier *courier);
+
 /* For a client that is ending. Some seconds from now it stops waiting for workers: sending then
  * fails with ERR_UNAVAILABLE, and the job stays queued. */
 void courier_prepare_to_leave(struct courier *courier);

@@ -5,6 +5,8 @@
 
 #include "common/json.h"
 #include "common/json_write.h"
+#include "guest/frame.h"
+#include "job/code_file.h"
 #include "job/job.h"
 
 struct shelved {
@@ -38,7 +40,7 @@ static bool is_at_or_below(const char *path, const char *top)
 }
 
 /* A file may have become a folder, or a folder a file, and a job that has both is invalid. */
-static void forget(struct shelf *shelf, const char *path)
+static void make_way(struct shelf *shelf, const char *path)
 {
     for (struct shelved **link = &shelf->files; *link;) {
         if (is_at_or_below((*link)->path, path) || is_at_or_below(path, (*link)->path))
@@ -48,9 +50,18 @@ static void forget(struct shelf *shelf, const char *path)
     }
 }
 
+void shelf_forget(struct shelf *shelf, const char *path)
+{
+    struct shelved **link = &shelf->files;
+    while (*link && strcmp((*link)->path, path) != 0)
+        link = &(*link)->next;
+    if (*link)
+        drop(shelf, link);
+}
+
 bool shelf_put(struct shelf *shelf, const char *path, struct span content, bool executable)
 {
-    forget(shelf, path);
+    make_way(shelf, path);
     if (shelf->count == MAX_JOB_FILES ||
         weight(path, content.len) > shelf->max_bytes - shelf->bytes)
         return false;
@@ -70,19 +81,52 @@ static bool looks_executable(const struct buf *content)
     return starts_with(buf_text(content), "#!") || starts_with(buf_text(content), "\177ELF");
 }
 
-size_t shelf_put_result(struct shelf *shelf, struct span result)
+/* `truncated` also has "files" if they are all named, and one is too large to come. */
+static bool names_every_change(struct span result)
 {
-    size_t left_out = 0;
-    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);) {
-        AUTO_ARENA struct arena arena = {0};
-        AUTO_BUF struct buf content = {.max = file.value.len};
-        const char *path = json_string(json_get(file.value, "path"), &arena).data ?: "";
-        struct span encoded = json_string(json_get(file.value, "content_base64"), &arena);
-        forget(shelf, path);
-        left_out += !encoded.data || !base64_decode(&content, encoded) ||
-                    !shelf_put(shelf, path, buf_span(&content), looks_executable(&content));
+    bool is_cut = false;
+    bool has_omitted = false;
+    for (struct json_members part = {.rest = json_get(result, "truncated")}; json_next(&part);)
+        is_cut |= span_is(part.value, "\"files\"");
+    struct span files = json_get(result, "files");
+    for (struct json_members file = {.rest = files}; json_next(&file);)
+        has_omitted |= span_is(json_get(file.value, "omitted"), "true");
+    return !is_cut || (has_omitted && json_count(files) + json_count(json_get(result, "deleted")) <
+                                          MAX_OUTPUT_FILES);
+}
+
+static bool put_returned(struct shelf *shelf, const char *path, struct span file)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf content = {.max = file.len};
+    struct span encoded = json_string(json_get(file, "content_base64"), &arena);
+    if (encoded.data && base64_decode(&content, encoded))
+        return shelf_put(shelf, path, buf_span(&content), looks_executable(&content));
+    make_way(shelf, path);
+    return false;
+}
+
+bool shelf_put_result(struct shelf *shelf, struct span result,
+                      const struct shelf_observer *observer)
+{
+    AUTO_ARENA struct arena arena = {0};
+    bool whole = names_every_change(result);
+    if (!whole)
+        shelf_free(shelf);
+    for (struct json_members gone = {.rest = json_get(result, "deleted")}; json_next(&gone);) {
+        const char *path = json_string(gone.value, &arena).data ?: "";
+        shelf_forget(shelf, path);
+        if (observer)
+            observer->outdated(observer->context, path);
     }
-    return left_out;
+    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);) {
+        const char *path = json_string(json_get(file.value, "path"), &arena).data ?: "";
+        bool kept = put_returned(shelf, path, file.value);
+        if (!kept && observer)
+            observer->outdated(observer->context, path);
+        whole &= kept;
+    }
+    return whole;
 }
 
 size_t shelf_write(const struct shelf *shelf, uint64_t version, const char *except, struct buf *job)
@@ -103,6 +147,25 @@ size_t shelf_write(const struct shelf *shelf, uint64_t version, const char *exce
     if (count)
         json_close_array(job);
     return count;
+}
+
+static bool has(const struct shelf *shelf, const char *path)
+{
+    for (const struct shelved *file = shelf->files; file; file = file->next)
+        if (is_at_or_below(file->path, path))
+            return true;
+    return false;
+}
+
+/* A compiler would be given the renamed program alone, without the other sources. */
+void shelf_write_beside(const struct shelf *shelf, const struct language *language, struct buf *job)
+{
+    bool renames = !language->compile.count && has(shelf, language->file);
+    char name[MAX_ID_BYTES];
+    text_format(name, sizeof name, "sandq_program%s", code_file_extension(language));
+    if (renames)
+        json_put_text(job, "code_file", name);
+    shelf_write(shelf, 0, renames ? name : language->file, job);
 }
 
 void shelf_free(struct shelf *shelf)

@@ -2,7 +2,8 @@
  *
  * Bash and the file operations use the main language's session. Another language gets a session of
  * its own, or a plain job if it has no kernel. Files that are written or come back from a run are
- * carried to the others, as far as they fit in a job. Use from one thread at a time. */
+ * carried to the others, as far as they fit in a job, and so are deletions. Use from one thread at
+ * a time. */
 #pragma once
 
 #include "client/remote.h"
@@ -38,7 +39,9 @@ MUST_CHECK bool workspace_read(struct workspace *workspace, const struct file_pi
 
 /* What the user has yet to be told. */
 struct workspace_news {
-    bool lost;      /* A session was found gone, and was replaced. */
+    bool lost;             /* A session was found gone, and was replaced. */
+    size_t restored;       /* How many files the new one was given. */
+    bool restoring_failed; /* Then it may lack any of them. */
     bool uncarried; /* Several languages are in use, and a file did not fit on its way across. */
 };
 struct workspace_news workspace_news(const struct workspace *workspace);

@@ -54,7 +54,7 @@ static int run_block(struct document *document, const struct code_block *block,
     struct error err = {0};
     json_put_text(&job, "language", language->name);
     json_put_span(&job, "code", buf_span(&block->code));
-    shelf_write(&document->files, 0, language->file, &job);
+    shelf_write_beside(&document->files, language, &job);
     if (!run_job_add_settings(document->options, &job, &err))
         return fail_usage("run", "%s", err.message);
 
@@ -62,9 +62,10 @@ static int run_block(struct document *document, const struct code_block *block,
     if (exit_code && !document->manner->json)
         print_note("the %s block at line %zu failed%s", language->name, block->line,
                    is_last ? "" : "; those after it were not run");
-    if (!exit_code && !is_last && shelf_put_result(&document->files, buf_span(&result)))
-        print_note("some files of the block at line %zu are too large to reach the next",
-                   block->line);
+    if (!exit_code && !is_last && !shelf_put_result(&document->files, buf_span(&result), NULL))
+        print_note(
+            "some files of the block at line %zu are too large or too many to reach the next",
+            block->line);
     return exit_code;
 }
 

@@ -228,6 +228,22 @@ static bool check_values(const struct tool *tool, struct call *call)
     return true;
 }
 
+static void tell_of_loss(const struct workspace_news *news, struct buf *out)
+{
+    char files[256] = "So are its files.";
+    if (news->restoring_failed)
+        text_format(files, sizeof files, "Any of its files may be missing or cut short.");
+    else if (news->restored)
+        text_format(files, sizeof files,
+                    "Files put back, as the last finished call left them: %zu. Any other file, "
+                    "link or empty folder is gone.",
+                    news->restored);
+    mcp_add_note(out,
+                 "[note] The earlier session had ended, so this is a new one. Its variables and "
+                 "packages are gone. %s",
+                 files);
+}
+
 /* Wrong arguments are the tool's errors, not the protocol's, so that the model can mend them. */
 static void run_tool(const struct tool *tool, struct call *call)
 {
@@ -238,10 +254,10 @@ static void run_tool(const struct tool *tool, struct call *call)
     struct workspace_news news = workspace_news(call->tools->workspace);
     if (news.uncarried)
         mcp_add_note(call->out, "[note] Some files were too large or too many to be copied between "
-                                "languages. Use them in the language that made them.");
+                                "languages, or could not be for another reason. Use them in the "
+                                "language that last changed them.");
     if (news.lost)
-        mcp_add_note(call->out, "[note] The earlier session had ended, so this is a new one. Its "
-                                "variables and packages are gone, and some files may be.");
+        tell_of_loss(&news, call->out);
     json_close_array(call->out);
     json_put_bool(call->out, "isError", !ok);
 }

@@ -132,9 +132,9 @@ bool decode_cases(const struct field_reader *in, struct span value, struct job *
 static bool decode_file(const struct field_reader *in, struct span value, bool in_session,
                         struct job_file *out)
 {
-    enum { PATH, CONTENT, CONTENT_BASE64, EXECUTABLE, OFFSET, COUNT };
-    static const char *const names[] = {"path", "content", "content_base64", "executable",
-                                        "offset"};
+    enum { PATH, CONTENT, CONTENT_BASE64, EXECUTABLE, OFFSET, DELETE, COUNT };
+    static const char *const names[] = {"path",       "content", "content_base64",
+                                        "executable", "offset",  "delete"};
     struct span values[COUNT] = {0};
     struct span path = {0};
     if (!fields_sort_out(in, value, names, values, in_session ? COUNT : OFFSET))
@@ -144,10 +144,16 @@ static bool decode_file(const struct field_reader *in, struct span value, bool i
         return error_wrap(in->err, "offset");
     if (!field_text(in, values[PATH], &path))
         return error_wrap(in->err, "path");
-    if (!path.data || (!values[CONTENT].data && !values[CONTENT_BASE64].data))
+    if (!field_bool(in, values[DELETE], &out->deletes))
+        return error_wrap(in->err, "delete");
+    bool has_content = values[CONTENT].data || values[CONTENT_BASE64].data;
+    if (out->deletes && (has_content || values[EXECUTABLE].data || out->has_offset))
+        return error_set(in->err, ERR_INVALID, "with delete, give only the path");
+    if (!path.data || !(has_content || out->deletes))
         return error_set(in->err, ERR_INVALID, "needs a path, and content or content_base64");
     if (path.len && path.data[path.len - 1] == '/')
         return error_set(in->err, ERR_INVALID, "path: names a folder; give a file inside it");
+    out->content = span_of("");
     out->path = path_inside_sandbox(path.data, in->arena, in->err);
     return (out->path || error_wrap(in->err, "path")) &&
            field_bytes(in, "content", values[CONTENT], values[CONTENT_BASE64], &out->content) &&

@@ -60,6 +60,16 @@ bool inventory_put(struct inventory *inventory, const char *path, const struct s
     return true;
 }
 
+void inventory_forget(struct inventory *inventory, const char *path)
+{
+    struct known_file *file = find(inventory, path);
+    if (!file)
+        return;
+    inventory->bytes -= bytes_for(path);
+    tdelete(file, &inventory->tree, compare_paths);
+    free(file);
+}
+
 bool inventory_check(struct inventory *inventory, const char *path, const struct stat *status)
 {
     struct known_file *file = find(inventory, path);
@@ -100,9 +110,7 @@ void inventory_sweep(struct inventory *inventory, void (*gone)(void *context, co
     for (struct known_file *file = first, *next; file; file = next) {
         next = file->next_gone;
         gone(context, file->path);
-        inventory->bytes -= bytes_for(file->path);
-        tdelete(file, &inventory->tree, compare_paths);
-        free(file);
+        inventory_forget(inventory, file->path);
     }
 }
 

@@ -14,6 +14,7 @@ struct inventory {
 
 /* Adds the file, or brings it up to date. Returns false if there is no room. */
 bool inventory_put(struct inventory *inventory, const char *path, const struct stat *status);
+void inventory_forget(struct inventory *inventory, const char *path);
 /* Whether the file is as it was put. It then need not be looked for by the next sweep. */
 bool inventory_check(struct inventory *inventory, const char *path, const struct stat *status);
 /* Reports and forgets the paths that are regular files no more. */

@@ -39,6 +39,16 @@ static bool open_for_user(struct upload *upload, const struct file_header *heade
     return ok;
 }
 
+static void delete_for_user(struct upload *upload)
+{
+    identity_for_files(JOB_USER);
+    if (workspace_delete(upload->path))
+        inventory_forget(upload->files, upload->path);
+    else
+        blame(&upload->failure, "delete", upload->path);
+    identity_for_files(0);
+}
+
 /* These belong to root, in a sticky folder, so the session's processes cannot replace them. */
 static bool open_for_kernel(struct upload *upload, uint64_t kind)
 {
@@ -70,6 +80,10 @@ void transfer_begin_file(struct upload *upload, struct frame *frame)
         return;
     text_format(upload->path, sizeof upload->path, "%.*s", (int)frame->payload.len,
                 frame->payload.data);
+    if (header.kind == FILE_DELETED) {
+        delete_for_user(upload);
+        return;
+    }
     upload->is_users = header.kind == FILE_PLAIN || header.kind == FILE_EXECUTABLE;
     if (!(upload->is_users ? open_for_user(upload, &header) : open_for_kernel(upload, header.kind)))
         fd_release(&upload->fd);

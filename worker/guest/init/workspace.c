@@ -63,6 +63,22 @@ int workspace_create(const char *path, int flags)
     return fd;
 }
 
+static bool is_absent(int error)
+{
+    return error == ENOENT || error == ENOTDIR || error == EISDIR;
+}
+
+bool workspace_delete(const char *path)
+{
+    char parent[MAX_FILE_PATH + 3];
+    text_format(parent, sizeof parent, "./%s", path);
+    char *name = strrchr(parent, '/');
+    *name++ = '\0';
+    struct stat status;
+    AUTO_FD int folder = open_at(AT_FDCWD, parent, O_PATH | O_DIRECTORY, &status);
+    return (folder >= 0 && unlinkat(folder, name, 0) == 0) || is_absent(errno);
+}
+
 const char *workspace_explain(int error)
 {
     switch (error) {

@@ -11,5 +11,7 @@
 int workspace_open(const char *path, int flags, struct stat *status);
 /* For writing, with its folders. */
 int workspace_create(const char *path, int flags);
+/* Also true if there is no such file, or a folder has its name. */
+bool workspace_delete(const char *path);
 /* What to tell a user of that errno. */
 const char *workspace_explain(int error);
