@@ -164,6 +164,16 @@ TEST(usual_spellings_and_long_lines_are_masked)
     assert_printed("{\r\n  0123456789abcdef\r\n}\n", "{ '0123456789abcdef\\n' }", "{ '***\\n' }");
 }
 
+TEST(a_password_within_a_value_is_masked_by_itself)
+{
+    const char *url = "postgresql://app:p%40ss:word@db.example.com/app";
+    assert_printed(url, "app p%40ss:word p@ss:word db.example.com", "app *** *** db.example.com");
+    assert_printed("https://example.com:443/a@b", "443/a", "443/a");
+    assert_printed("amqp://guest:guest@h", "guest", "guest");
+    const char *json = "{\"user\":\"reporter\",\"apiKey\":\"a\\/bcdef\",\"token\":1234567}";
+    assert_printed(json, "reporter a/bcdef ?key=a%2Fbcdef", "reporter *** ?key=***");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +186,7 @@ int main(void)
         cmocka_unit_test(no_escape_hides_a_secret_in_data),
         cmocka_unit_test(a_file_keeps_its_size),
         cmocka_unit_test(usual_spellings_and_long_lines_are_masked),
+        cmocka_unit_test(a_password_within_a_value_is_masked_by_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
