@@ -120,6 +120,7 @@ def test_a_run_whose_image_is_gone_is_skipped(sandq):
     id, gone = sandq.run("bash", "echo")["id"], "sha256:" + "0" * 64
     assert not docker("image", "inspect", "--format={{.Id}}", gone, check=False).strip()
     sandq.sql("UPDATE code_executions SET image = %s WHERE id = %s", [gone, id])
+    rewrite(sandq, id, "result", image_fingerprint="0" * 32)
 
     line = replay_one(sandq, id, exit_code=2)
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from audited import json_lines, replay, tables_holding, unique
+from audited import json_lines, replay, replay_one, tables_holding, unique
 from harness import Deployment
 from harness.sessions import Session, ok, refusal
 
@@ -121,3 +121,18 @@ def test_erasing_reaches_a_replay_that_was_refused_for_its_limits(sandq):
     json_lines(sandq, "audit", "erase", "--id", original["id"])
 
     assert tables_holding(sandq, secret) == []
+
+
+def test_an_image_that_has_another_id_here_is_found_by_its_content(sandq):
+    """The audit is changed to what a worker on Docker's other image store would have recorded."""
+    original = ok(sandq.call(JOB))
+    with closing(Session(sandq.client()).open("bash")) as session:
+        turn = ok(session.run("echo 1"))
+    sandq.sql(
+        "UPDATE code_executions SET image = %s WHERE id = %s OR session = %s",
+        ["sha256:" + "0" * 64, original["id"], session.name],
+    )
+
+    for id in (original["id"], turn["id"]):
+        line = replay_one(sandq, id)
+        assert (line["verdict"], line["image"]) == ("same", original["image"])

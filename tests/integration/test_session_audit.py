@@ -40,8 +40,8 @@ def test_a_step_may_name_its_own_and_keeps_them_when_the_session_is_lost(sandq):
 
 
 def test_no_bidirectional_control_is_printed_as_it_is(sandq):
-    user = unique(OVERRIDE)
-    id = ok(sandq.run("bash", f"echo {OVERRIDE} $SRANDOM", id=user, context={"user_id": user}))["id"]
+    id = unique(OVERRIDE)
+    ok(sandq.run("bash", f"echo {OVERRIDE} $SRANDOM", id=id, context={"user_id": id}))
 
     for args in (
         ["audit", "list", "--id", id],

@@ -52,6 +52,14 @@ static void data_counts_to_the_last_digit_but_not_by_key_order(void **state)
     assert_fields_differ("{}", "{'data':0,'value':'0'}", "data;value;");
 }
 
+static void deletions_count_if_they_were_recorded(void **state)
+{
+    (void)state;
+    assert_fields_differ("{'deleted':['a']}", "{}", "deleted;");
+    assert_fields_differ("{'deleted':['a']}", "{'deleted':['a']}", "");
+    assert_fields_differ("{}", "{'deleted':['a']}", "");
+}
+
 static void files_are_matched_by_path(void **state)
 {
     (void)state;
@@ -75,6 +83,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(who_ran_it_and_how_fast_is_no_difference),
         cmocka_unit_test(data_counts_to_the_last_digit_but_not_by_key_order),
+        cmocka_unit_test(deletions_count_if_they_were_recorded),
         cmocka_unit_test(files_are_matched_by_path),
         cmocka_unit_test(each_case_is_compared),
     };

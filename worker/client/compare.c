@@ -190,6 +190,10 @@ size_t compare_results(struct span before, struct span after, struct buf *out)
     struct comparison comparison = {.out = out};
     compare_runs(&comparison, before, after);
     compare_files(&comparison, before, after);
+    /* Its absence proves nothing, since older workers did not report it. */
+    if (json_get(before, "deleted").data)
+        compare_values(&comparison, "deleted", json_get(before, "deleted"),
+                       json_get(after, "deleted"));
     compare_cases(&comparison, before, after);
     return comparison.count;
 }

@@ -58,11 +58,44 @@ static bool is_permitted_by_name(const struct job *job, const struct config *con
            glob_any_matches(access_find_tenant(config, job->tenant)->images, job->image);
 }
 
+/* Docker's two image stores give one image different ids. So a worker that lacks a replay's id
+ * looks for the same content, under the names that the original may have had. */
+static bool plan_on_equal_image(struct passage *passage)
+{
+    struct ticket *ticket = passage->ticket;
+    struct original_run *original = &ticket->original;
+    struct job renamed = ticket->job;
+    const char *names[] = {original->image_name, renamed.language->image};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        struct error err = {0};
+        renamed.image = names[i];
+        if (!renamed.image || !is_permitted_by_name(&renamed, passage->config))
+            continue;
+        if (!runner_plan(&passage->pipeline->runner, &renamed, &passage->spec, &err)) {
+            if (err.code == ERR_UNAVAILABLE || err.code == ERR_CONFLICT)
+                *passage->err = err;
+        } else if (strcmp(passage->spec.image.fingerprint, original->image_fingerprint) == 0) {
+            original->image_id = arena_copy(&ticket->job.arena, span_of(passage->spec.image.id));
+            ticket->job.image = original->image_id;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool plan(struct passage *passage)
+{
+    passage->result.image_fingerprint = passage->spec.image.fingerprint;
+    if (runner_plan(&passage->pipeline->runner, passage->job, &passage->spec, passage->err))
+        return true;
+    return passage->err->code == ERR_NOT_FOUND && replay_is_on_own_image(passage) &&
+           passage->ticket->original.image_fingerprint && plan_on_equal_image(passage);
+}
+
 /* Before the claim, so that a job holds none while its image is pulled. */
 static bool choose_image(struct passage *passage)
 {
     const struct job *job = passage->job;
-    struct pipeline *pipeline = passage->pipeline;
     struct error *err = passage->err;
     if (!is_permitted_by_name(job, passage->config) && !replay_is_on_own_image(passage))
         result_fail(
@@ -70,7 +103,7 @@ static bool choose_image(struct passage *passage)
             "the image \"%s\" is not permitted; leave `image` out, or have the operator add "
             "it to images.allowed",
             job->image);
-    else if (runner_plan(&pipeline->runner, job, &passage->spec, err))
+    else if (plan(passage))
         return true;
     else if (err->code == ERR_UNAVAILABLE)
         return passage_defer(passage, VERDICT_NO_ENGINE);
