@@ -18,6 +18,17 @@ TEST(a_path_is_resolved_or_refused)
     }
 }
 
+TEST(the_working_folder_is_called_a_folder)
+{
+    static const char *const paths[] = {".", "./", "a/..", "/sandbox", "/sandbox/"};
+    AUTO_ARENA struct arena arena = {0};
+    for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
+        struct error err = {0};
+        assert_null(path_inside_sandbox(paths[i], &arena, &err));
+        assert_contains(err.message, "is a folder");
+    }
+}
+
 TEST(a_resolved_path_has_only_plain_parts)
 {
     for (int round = 0; round < 5000; round++) {
@@ -119,6 +130,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_path_is_resolved_or_refused),
+        cmocka_unit_test(the_working_folder_is_called_a_folder),
         cmocka_unit_test(a_resolved_path_has_only_plain_parts),
         cmocka_unit_test(a_path_resolves_to_where_its_steps_lead),
         cmocka_unit_test(a_name_that_the_kernel_would_refuse_is_too_long),

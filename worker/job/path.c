@@ -15,7 +15,8 @@ static bool leaves(const char *path, struct error *err)
 
 static bool resolve(struct buf *out, const char *path, struct error *err)
 {
-    const char *at = starts_with(path, WORK_FOLDER "/") ? path + strlen(WORK_FOLDER) : path;
+    bool is_absolute = starts_with(path, WORK_FOLDER "/") || strcmp(path, WORK_FOLDER) == 0;
+    const char *at = is_absolute ? path + strlen(WORK_FOLDER) : path;
     if (at == path && *path == '/')
         return leaves(path, err);
     for (; *at; at += *at == '/') {
@@ -33,6 +34,11 @@ static bool resolve(struct buf *out, const char *path, struct error *err)
                                  out->max, NAME_MAX);
         }
     }
+    if (out->len == 0 && *path)
+        return error_set(err, ERR_INVALID,
+                         "\"%.100s\" is a folder, " WORK_FOLDER
+                         " itself; name a file in it, such as data/in.csv",
+                         path);
     return out->len > 0 || leaves(path, err);
 }
 
