@@ -10,6 +10,9 @@ function prepareModule(program, isMissedByNode) {
   defineCommonJsGlobals(program.path);
   // Node takes a .js file for a module by its syntax since 20.19, and a .ts file never.
   const needsStandIn = program.isCompiled || isMissedByNode || !process.features.require_module;
+  if (!needsStandIn && program.path !== "/sandbox/main.js") {
+    Module.runMain = Module.runMain.bind(Module, program.path);
+  }
   if (!needsStandIn && !/\bresult\b/.test(program.source)) {
     return;
   }
@@ -25,7 +28,7 @@ function prepareModule(program, isMissedByNode) {
   const name = needsStandIn && !program.isCompiled ? `\n//# sourceURL=file://${program.path}` : "";
   const source = program.source + epilogue(url) + name;
   if (program.importsTypeScript) {
-    Module.register("./typescript-hooks.js", `file://${__filename}`, { data: { url, source } });
+    require("./typescript.js").registerHooks({ url, source });
   } else {
     substituteSource(url, source);
   }

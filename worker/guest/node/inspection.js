@@ -7,6 +7,7 @@ const { dirname, join, relative, resolve } = require("node:path");
 const { Scope } = require("./names.js");
 const { parse, parseCompiled } = require("./parser.js");
 const { Walker } = require("./statements.js");
+const { findOwnFile } = require("./tsconfig.js");
 
 const SANDBOX = "/sandbox";
 const SOURCE = /\.(?:[cm]?[jt]s|[jt]sx|node)$/;
@@ -161,6 +162,11 @@ class Inspection {
     }
     if (this.reportsCalls) {
       add("import", specifier.replace(/^node:/, ""), at);
+    }
+    const isTypeScript = [this.main, file].some((each) => /\.m?tsx?$/.test(each));
+    const aliased = isTypeScript && findOwnFile(specifier, join(SANDBOX, file));
+    if (aliased) {
+      return this.follow(aliased);
     }
     const name = PACKAGE.exec(specifier)?.[0];
     const isPackage = name !== undefined && !Module.builtinModules.includes(specifier);

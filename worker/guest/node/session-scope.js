@@ -2,8 +2,10 @@
 
 const { existsSync } = require("node:fs");
 const Module = require("node:module");
+const { forgetReplacedPackages } = require("./session-packages.js");
 const { rewrite } = require("./session-rewrite.js");
-const { esbuild } = require("./typescript.js");
+const { findOwnFile } = require("./tsconfig.js");
+const { esbuild, supportDynamicImport } = require("./typescript.js");
 
 // A turn's own `process` or `URL` must not replace the one that packages use, so it is kept here.
 // Node's `crypto` module can stand in for the global, and sessions often declare it.
@@ -38,6 +40,7 @@ function refuseAssignment() {
 
 /** Returns the turn's last expression, which is awaited if it is a promise. */
 async function evaluate(turn, code) {
+  forgetReplacedPackages();
   const { names, hoisted, body } = rewrite(code);
   const meta = { url: `file://${turn.path}`, filename: turn.path, dirname: "/sandbox" };
   const helpers = { seal, meta, import: (...args) => importInto(turn, ...args) };
@@ -60,7 +63,8 @@ async function evaluate(turn, code) {
 /** `wanted` pairs each variable with an export's name, or with null for the whole module. */
 async function importInto(turn, specifier, wanted, load) {
   // Only `require` compiles the session's own TypeScript files.
-  const isRequired = turn.isTypeScript && specifier.startsWith(".");
+  const isRequired =
+    turn.isTypeScript && (/^\.|\.json$/.test(specifier) || findOwnFile(specifier, turn.path));
   const exported = isRequired ? asNamespace(turn.module.require(specifier)) : await load();
   for (const [variable, name] of wanted) {
     // Node cannot list the exports of most CommonJS packages.
@@ -82,7 +86,9 @@ function transpile({ path, source }) {
   const keepImports = '--tsconfig-raw={"compilerOptions":{"preserveValueImports":true}}';
   const flags = ["--loader=ts", `--sourcefile=${path}`, keepImports];
   try {
-    return { code: esbuild(flags, { input: source, cwd: "/" }) };
+    const code = esbuild(flags, { input: source, cwd: "/" });
+    supportDynamicImport(code);
+    return { code };
   } catch (error) {
     return { complaint: `${error.message}\n` };
   }

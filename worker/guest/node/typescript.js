@@ -2,23 +2,73 @@
 
 const fs = require("node:fs");
 const Module = require("node:module");
+const { basename, dirname } = require("node:path");
+const { findConfig, findOwnFile } = require("./tsconfig.js");
 
-const RELATIVE_IMPORT = /\b(?:from |import |import\()"\.\.?\//;
-const PACKAGE_IMPORT = /^(?:import .*|\}) from "((?:@[^/"]+\/)?\w[^/":]*)/gm;
+const TYPESCRIPT_ENDINGS = [".ts", ".mts", ".tsx"];
+const DYNAMIC_IMPORT = /\bimport\(/;
+const FILE_IMPORT = /\b(?:from|import) "(?:[./]|[^"]*\.json")/;
+const STATIC_IMPORT = /^(?:(?:import .*|export .*|\}) from|import) "([^"]+)"/gm;
+const PACKAGE_IMPORT = /^(?:import .*|export .*|\}) from "((?:@[^/"]+\/)?\w[^/":]*)/gm;
 // For an image that lacks esbuild, and for a job that sets its own PATH.
 const ESBUILD_FOLDERS = "/.sandq-tools:/usr/bin";
 
+let resolvesOwnFiles = false;
+let hasHooks = false;
+
 function supportTypeScript(program) {
   process.setSourceMapsEnabled(true);
-  program.importsTypeScript = RELATIVE_IMPORT.test(program.source);
-  Module._extensions[".ts"] = (loading, path) => {
-    loading._compile(path === program.path ? program.source : compile(path, "cjs"), path);
+  program.importsTypeScript =
+    FILE_IMPORT.test(program.source) ||
+    DYNAMIC_IMPORT.test(program.source) ||
+    findConfig(dirname(program.path ?? "/sandbox/main.ts")) !== undefined;
+  for (const ending of TYPESCRIPT_ENDINGS) {
+    Module._extensions[ending] = (loading, path) => {
+      const source = path === program.path ? program.source : compile(path, "cjs");
+      supportDynamicImport(source);
+      loading._compile(source, path);
+    };
+  }
+  if (!resolvesOwnFiles) {
+    resolvesOwnFiles = true;
+    resolveOwnFiles();
+  }
+}
+
+/** Has `require` find what the TypeScript compiler would. */
+function resolveOwnFiles() {
+  const resolveFilename = Module._resolveFilename;
+  Module._resolveFilename = (request, parent, ...rest) => {
+    const own = parent?.filename && findOwnFile(request, parent.filename);
+    if (own && !request.startsWith(".")) {
+      return resolveFilename(own, parent, ...rest);
+    }
+    try {
+      return resolveFilename(request, parent, ...rest);
+    } catch (error) {
+      if (!own) {
+        throw error;
+      }
+      return resolveFilename(own, parent, ...rest);
+    }
   };
+}
+
+/** import() in CommonJS code goes to the loader of ES modules. */
+function supportDynamicImport(source) {
+  if (!hasHooks && DYNAMIC_IMPORT.test(source)) {
+    registerHooks({});
+  }
+}
+
+/** `main` has the `url` and `source` of a program that is an ES module. */
+function registerHooks(main) {
+  hasHooks = true;
+  Module.register?.("./typescript-hooks.js", `file://${__filename}`, { data: main });
 }
 
 /** One file as JavaScript with an inline source map; `format` is "cjs" or "esm". */
 function compile(path, format) {
-  const { basename, dirname } = require("node:path");
   const flags = format === "cjs" ? ["--format=cjs"] : [];
   return esbuild([basename(path), ...flags], { cwd: dirname(path) });
 }
@@ -28,17 +78,38 @@ function compile(path, format) {
  * An ES module cannot take names from most CommonJS packages, so such a program is compiled again.
  */
 function suitPackages(path, source) {
-  const names = [...source.matchAll(PACKAGE_IMPORT)].map((match) => match[1]);
+  const others = ownImports(path, source);
+  const texts = [source, ...others.values()];
+  const names = texts.flatMap((text) => [...text.matchAll(PACKAGE_IMPORT)].map((each) => each[1]));
   const kinds = new Set(names.map(packageKind));
   const needsModule = kinds.has("module") && !process.features.require_module;
-  if (!kinds.has("commonjs") || needsModule || source.includes("import.meta")) {
+  if (!kinds.has("commonjs") || needsModule || texts.some((text) => text.includes("import.meta"))) {
     return source;
   }
   try {
+    for (const other of [...others.keys()].filter((file) => /\bawait\b/.test(others.get(file)))) {
+      compile(other, "cjs");
+    }
     return `"use strict";${compile(path, "cjs").replace(/^#!/, "//")}`;
   } catch {
-    return source; // It has a top-level await.
+    return source; // One of them has a top-level await.
   }
+}
+
+/** The job's TypeScript files that the source leads to, each as an ES module's text. */
+function ownImports(path, source, found = new Map()) {
+  for (const [, specifier] of source.matchAll(STATIC_IMPORT)) {
+    const file = findOwnFile(specifier, path);
+    if (TYPESCRIPT_ENDINGS.some((ending) => file?.endsWith(ending)) && !found.has(file)) {
+      try {
+        found.set(file, compile(file, "esm"));
+      } catch {
+        continue; // Loading it reports the error.
+      }
+      ownImports(file, found.get(file), found);
+    }
+  }
+  return found;
 }
 
 function packageKind(name) {
@@ -64,4 +135,12 @@ function esbuild(args, options) {
   return stdout;
 }
 
-module.exports = { supportTypeScript, suitPackages, compile, esbuild };
+module.exports = {
+  TYPESCRIPT_ENDINGS,
+  supportTypeScript,
+  supportDynamicImport,
+  registerHooks,
+  suitPackages,
+  compile,
+  esbuild,
+};
