@@ -26,7 +26,7 @@ def publish(registry):
     registry.add_wheel("words", files={"words.py": "HI = 'hi'"})
     for side in ("left", "right"):
         registry.add_wheel(side, files={f"shared/{side}/__init__.py": f"SIDE = {side!r}"})
-    registry.add_source_package("sourceonly")
+    registry.add_source_package("sourceonly", backend="raise SystemExit('error: no compiler')")
     # Built as lodash is: Node cannot tell the names that it exports.
     exports = "const all = {}; all.twice = (n) => n * 2; module.exports = all;"
     files = {"index.js": exports, "extra.js": "module.exports = 'extra';"}
@@ -138,7 +138,10 @@ def test_nothing_is_installed_for(local, language, code, files):
     ],
 )
 def test_an_optional_import_that_cannot_be_installed_fails_no_job(local, language, code):
-    assert output(local.run(language, code)) == "without\n"
+    result = local.run(language, code)
+
+    assert output(result) == "without\n"
+    assert "runs without the optional package" in result["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -221,6 +224,13 @@ def test_an_npm_package_loads_by_require_and_by_import(local, language, code):
     assert (output(result), result["dependencies"]["resolved"]) == ("42\n", ["classic@1.0.0"])
 
 
+def test_another_typescript_file_takes_names_from_a_commonjs_package(local):
+    files = {"util.ts": "import { twice } from 'classic';\nexport const answer = twice(21);"}
+    code = "import { answer } from './util';\nconsole.log(answer)"
+
+    assert output(local.run("typescript", code, files=as_files(files))) == "42\n"
+
+
 @pytest.mark.parametrize("language", ["javascript", "typescript"])
 def test_scoped_names_and_sub_paths_work(local, language):
     code = """import modern from '@scope/modern'; import { part } from '@scope/modern/part';
@@ -233,7 +243,7 @@ def test_scoped_names_and_sub_paths_work(local, language):
     ("language", "spec", "reason"),
     [
         ("python", "words==9.0", "from versions: 1.0"),
-        ("python", "sourceonly", "no wheel"),
+        ("python", "sourceonly", "its build failed: error: no compiler"),
         ("javascript", "classic@9", "No matching version"),
     ],
 )

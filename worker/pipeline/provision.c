@@ -59,8 +59,30 @@ static void forget_replaced(struct session *session, const struct buf *resolved)
     buf_add_span(&session->resolved, buf_span(resolved));
 }
 
+static void note_left_out(struct ticket *ticket, const char *package, const char *why)
+{
+    findings_add(&ticket->findings, "missing_dependency", (struct place_in_source){0},
+                 "the code runs without the optional package %s: %s", package, why);
+}
+
+static bool is_resolved(const struct receipt *receipt, const char *package)
+{
+    AUTO_ARENA struct arena arena = {0};
+    for (struct json_members item = {.rest = buf_span(&receipt->resolved)}; json_next(&item);) {
+        const char *exact = json_string(item.value, &arena).data ?: "";
+        if (packages_have_name((struct strings){&exact, 1}, package_name(package)))
+            return true;
+    }
+    return false;
+}
+
 static void hand_over(struct passage *passage)
 {
+    struct strings optional = passage->ticket->packages.optional;
+    for (size_t i = 0; i < optional.count; i++)
+        if (!is_resolved(&passage->packages, optional.items[i]))
+            note_left_out(passage->ticket, optional.items[i],
+                          "it cannot be installed; name it in `dependencies` to learn why");
     describe(passage->ticket, &passage->packages);
     passage->ticket->asked_for_packages_ms = 0;
     if (passage->session) {
@@ -92,6 +114,8 @@ static bool do_without_optional(struct passage *passage)
     if (ticket->packages.optional.count == 0)
         return passage_refuse(passage, STATUS_DEPENDENCY_ERROR, "dependency_error", "%s",
                               passage->err->message);
+    for (size_t i = 0; i < ticket->packages.optional.count; i++)
+        note_left_out(ticket, ticket->packages.optional.items[i], passage->err->message);
     ticket->packages.optional.count = 0;
     ticket->asked_for_packages_ms = 0;
     passage->keeps_claim = true;

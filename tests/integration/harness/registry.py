@@ -13,6 +13,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 HOLD_LIMIT_S = 300
+# Makes its wheel by copying one that the archive holds.
+BACKEND = """import base64, pathlib
+def build_wheel(folder, *_, **__):
+    pathlib.Path(folder, WHEEL).write_bytes(base64.b64decode(CONTENT))
+    return WHEEL
+"""
 
 
 def unique(stem: str) -> str:
@@ -26,6 +32,8 @@ class Registry:
         self.authorization = authorization
         # How often each package's archives were asked for.
         self.downloads: Counter[str] = Counter()
+        # The status with which every request that has one of these words in its path fails.
+        self.faults: dict[str, int] = {}
         self._archives: dict[str, tuple[str, bytes]] = {}
         self._manifests: dict[str, dict] = defaultdict(dict)
         self._gates: dict[str, threading.Event] = {}
@@ -76,9 +84,17 @@ class Registry:
     def withdraw_wheel(self, name: str, version: str) -> None:
         del self._archives[f"{name}-{version}-py3-none-any.whl"]
 
-    def add_source_package(self, name: str) -> str:
-        content = _tar(f"{name}-1.0", {"setup.py": "import setuptools; setuptools.setup()"})
-        self._archives[f"{name}-1.0.tar.gz"] = name, content
+    def add_source_package(self, name, version="1.0", backend="", build_requires=(), **wheel):
+        """`backend` is more code for its build backend, and `wheel` is as for add_wheel."""
+        self.add_wheel(name, version, **wheel)
+        file = f"{name}-{version}-py3-none-any.whl"
+        content = base64.b64encode(self._archives.pop(file)[1])
+        system = f"requires = {[*build_requires]}\nbuild-backend = 'own'\nbackend-path = ['.']"
+        files = {
+            "pyproject.toml": f"[build-system]\n{system}\n",
+            "own.py": f"WHEEL, CONTENT = {file!r}, {content!r}\n{BACKEND}{backend}",
+        }
+        self._archives[f"{name}-{version}.tar.gz"] = name, _tar(f"{name}-{version}", files)
         return name
 
     def add_npm(self, name, version="1.0.0", files=None, **fields) -> str:
@@ -123,6 +139,8 @@ class _Handler(BaseHTTPRequestHandler):
         registry = self.server.registry
         if registry.authorization and self.headers["Authorization"] not in registry.authorization:
             status, found = 401, None
+        elif faults := [status for word, status in registry.faults.items() if word in self.path]:
+            status, found = faults[0], None
         else:
             found = registry.answer(unquote(self.path))
             status = 200 if found else 404

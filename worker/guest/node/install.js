@@ -1,8 +1,9 @@
 // Installs npm packages into the volume at /node_modules.
 //
-// stdin is a JSON request: packages, optional, pins, deny, index, token, proxy, ca_file,
-// allow_scripts.
-// stdout is {"resolved": ["name@version"], "bytes": N}. A failure exits with 1 and says why.
+// stdin is a JSON request: packages, optional, pins, deny, max_bytes, index, token, proxy,
+// ca_file, allow_scripts.
+// stdout is {"resolved": ["name@version"], "bytes": N}. A failure says why, and exits with 1, or
+// with 75 if another try may succeed.
 
 const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
@@ -14,6 +15,7 @@ const VOLUME = "/node_modules";
 const PROJECT = `${VOLUME}/.project`;
 const INSTALLED = `${PROJECT}/node_modules`;
 const CACHE = `${VOLUME}/.cache`;
+const BACKUP = `${VOLUME}/.backup`;
 const SETTINGS = "/tmp/npmrc";
 const NPM_FOLDERS = [
   join(dirname(process.execPath), "../lib/node_modules/npm"),
@@ -23,7 +25,13 @@ const NPM_FOLDERS = [
 const NPM_PREFIX = /^npm (?:ERR!|error)(?: (?:notarget|network|404)\b)?/;
 const NPM_ADVICE = /In most cases|Note that you|This is a problem|To correct|If you|A complete log/;
 const REASON_LIMIT = 500;
-const OUTAGE = /^npm \S+ code (?:E5\d\d|E429|ECONN|ETIMEDOUT|ENOTFOUND|EAI_|E\w+UNREACH)/m;
+const TEMPORARY_FAILURE = 75;
+// Any other failure, such as a download that broke off, may not happen again.
+const LASTING_FAILURE =
+  /^npm \S+ code (?:E404|E410|ETARGET|ENOVERSIONS|ERESOLVE|EOVERRIDE|EBAD\w+|EUNSUP\w+|\d+)$/m;
+// An answer with its status and URL, or an attempt that failed with its URL and reason.
+const REQUEST = /^npm http fetch GET (?:(\d+) (\S+)|(\S+) attempt \d+ failed with (\w+))/gm;
+const NO_OUTAGE = /^(?:[23]\d\d|404|410)$/;
 
 /** A fault of the package's. An outage is none: the cache would keep its absence for a day. */
 class InstallError extends Error {}
@@ -42,26 +50,27 @@ function main() {
   } catch (error) {
     tidyUp();
     console.error(withoutSecrets(error.message, request).slice(0, REASON_LIMIT));
-    process.exitCode = 1;
+    process.exitCode = error instanceof InstallError ? 1 : TEMPORARY_FAILURE;
   }
 }
 
-function install({ packages = [], optional = [], pins = [], deny = [] }) {
+function install(request) {
+  const { packages, optional, pins } = request;
   if (pins.length > 0) {
     return installPins(pins, [...packages, ...optional]);
   }
   if (!fs.existsSync(`${PROJECT}/package.json`)) {
     writeManifest({});
     if (isWholeTree(packages)) {
-      return undoIfDenied(deny, () => installWholeTree(packages));
+      return allOrNothing(request, () => installWholeTree(packages));
     }
   }
   if (packages.length > 0) {
-    undoIfDenied(deny, () => npmInstall(packages));
+    allOrNothing(request, () => npmInstall(packages));
   }
   for (const spec of optional.filter((item) => !fs.existsSync(join(INSTALLED, split(item)[0])))) {
     try {
-      undoIfDenied(deny, () => npmInstall([spec]));
+      allOrNothing(request, () => npmInstall([spec]));
     } catch (error) {
       if (!(error instanceof InstallError)) {
         throw error;
@@ -71,15 +80,34 @@ function install({ packages = [], optional = [], pins = [], deny = [] }) {
 }
 
 /** npm says what a package needs only by installing it, so a refusal must undo that. */
-function undoIfDenied(patterns, change) {
+function allOrNothing({ deny, max_bytes: maxBytes }, change) {
   const manifest = fs.readFileSync(`${PROJECT}/package.json`);
-  change();
-  const names = patterns.length > 0 ? listPackages(INSTALLED).map((spec) => split(spec)[0]) : [];
-  const denied = names.find((name) => patterns.some((pattern) => matches(name, pattern)));
-  if (denied !== undefined) {
+  fs.rmSync(BACKUP, { recursive: true, force: true });
+  linkTree(INSTALLED, BACKUP);
+  try {
+    change();
+    const names = listPackages(INSTALLED).map((spec) => split(spec)[0]);
+    const denied = names.find((name) => deny.some((pattern) => matches(name, pattern)));
+    if (denied !== undefined) {
+      throw new InstallError(`it needs ${denied}, which the operator denies`);
+    }
+    if (sizeOf(PROJECT) > maxBytes) {
+      throw new InstallError(`it is larger than dependencies.cache_mb (${maxBytes / 2 ** 20})`);
+    }
+  } catch (error) {
     fs.writeFileSync(`${PROJECT}/package.json`, manifest);
-    npmInstall([]);
-    throw new InstallError(`it needs ${denied}, which the operator denies`);
+    fs.rmSync(INSTALLED, { recursive: true, force: true });
+    fs.renameSync(BACKUP, INSTALLED);
+    throw error;
+  }
+}
+
+/** Hard links will do for a copy, since npm replaces a package's folder as a whole. */
+function linkTree(source, target) {
+  fs.mkdirSync(target);
+  for (const entry of fs.readdirSync(source, { withFileTypes: true })) {
+    const copy = entry.isDirectory() ? linkTree : fs.linkSync;
+    copy(join(source, entry.name), join(target, entry.name));
   }
 }
 
@@ -167,13 +195,7 @@ function npmProgram() {
 }
 
 function npmInstall(specs, blamed = specs) {
-  const flags = [
-    "--save-exact",
-    "--no-package-lock",
-    "--no-audit",
-    "--no-fund",
-    "--loglevel=error",
-  ];
+  const flags = ["--save-exact", "--no-package-lock", "--no-audit", "--no-fund", "--loglevel=http"];
   flags.push(
     "--no-update-notifier",
     "--no-color",
@@ -185,17 +207,31 @@ function npmInstall(specs, blamed = specs) {
     [npmProgram(), "install", ...flags, "--", ...specs],
     { cwd: PROJECT, encoding: "utf8", stdio: ["ignore", "ignore", "pipe"], maxBuffer: 16 << 20 },
   );
-  if (status !== 0) {
-    const reason = reasonIn(stderr ?? "") || error?.message || `npm ended with ${signal ?? status}`;
+  const outage = outageIn(stderr ?? "");
+  if (status !== 0 || outage) {
+    const reason =
+      outage || reasonIn(stderr ?? "") || error?.message || `npm ended with ${signal ?? status}`;
     const named = blamed.filter((spec) => reason.includes(split(spec)[0]));
-    const Kind = OUTAGE.test(stderr) ? Error : InstallError;
+    const Kind = !outage && LASTING_FAILURE.test(stderr) ? InstallError : Error;
     throw new Kind(`${(named.length > 0 ? named : blamed).join(", ")}: ${reason}`);
   }
 }
 
+/** npm leaves out an optional dependency that it cannot fetch, and yet succeeds. */
+function outageIn(output) {
+  const lastOutcomes = new Map();
+  for (const [, status, url, failedUrl, reason] of output.matchAll(REQUEST)) {
+    lastOutcomes.set(url ?? failedUrl, status ?? reason);
+  }
+  const [url, outcome] = [...lastOutcomes].find(([, last]) => !NO_OUTAGE.test(last)) ?? [];
+  const what = /^\d/.test(outcome) ? "answered" : "cannot be reached:";
+  return url && `the registry ${what} ${outcome} for ${url}`;
+}
+
 /** npm's first lines, up to where its general advice begins. */
 function reasonIn(output) {
-  const lines = output.split("\n").map((line) => line.replace(NPM_PREFIX, "").trim());
+  const errors = output.split("\n").filter((line) => !/^npm (?:http|notice|warn) /i.test(line));
+  const lines = errors.map((line) => line.replace(NPM_PREFIX, "").trim());
   const text = lines.filter((line) => !/^(?:code|errno|syscall) /.test(line)).join(" ");
   return text.split(NPM_ADVICE)[0].replace(/ +/g, " ").trim();
 }
@@ -208,7 +244,7 @@ function withoutSecrets(text, { index, proxy, token }) {
 
 /** npm's own record names the registry, and jobs can read the volume. */
 function tidyUp() {
-  for (const path of [CACHE, SETTINGS, `${INSTALLED}/.package-lock.json`]) {
+  for (const path of [CACHE, BACKUP, SETTINGS, `${INSTALLED}/.package-lock.json`]) {
     fs.rmSync(path, { recursive: true, force: true });
   }
 }

@@ -1,0 +1,1 @@
+"""Installs Python packages into the volume at /deps. install.py describes the protocol."""
