@@ -168,7 +168,11 @@ static bool names_a_companion(const struct installer *installer, struct span tex
 {
     for (size_t i = 0; i < installer->companions.count; i++) {
         const char *entry = installer->companions.items[i];
-        if (find_word(text, text.data, (struct span){entry, strcspn(entry, "=")}, true))
+        const char *start = entry + (*entry == '*');
+        struct span word = {start, strcspn(start, "*=")};
+        bool is_pattern = word.len != strcspn(entry, "=");
+        if (is_pattern ? memmem(text.data, text.len, word.data, word.len) != NULL
+                       : find_word(text, text.data, word, true) != NULL)
             return true;
     }
     return false;

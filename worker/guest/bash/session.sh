@@ -32,9 +32,15 @@ __sandq_answer() {
     __sandq_turn=
 }
 
-# Puts a folder first in a variable, if the session's packages have that folder.
-__sandq_prepend() {
-    [[ ! -d $2 || :${!1-}: == *:"$2":* ]] || builtin export "$1=$2${!1:+:${!1}}"
+# Adds a folder of the session's packages to a search path, if there is such a folder: after the
+# session's own folders, and before the image's.
+__sandq_add_folder() {
+    [[ -d $2 && :${!1-}: != *:"$2":* ]] || return 0
+    local own='' rest=${!1:+${!1}:}
+    while [[ $rest == [!/]* || $rest == /@(sandbox|tmp|home/sandbox)[/:]* ]]; do
+        own+=${rest%%:*}: rest=${rest#*:}
+    done
+    builtin export "$1=$own$2${rest:+:${rest%:}}"
 }
 
 # Answers the last turn, and waits for the next.
@@ -52,9 +58,9 @@ __sandq_next() {
         (($? > 128)) || { trap - EXIT && builtin exit 0; }
     done
     exec </run/sandq/stdin
-    __sandq_prepend PATH /deps/bin
-    __sandq_prepend PYTHONPATH /deps/site
-    __sandq_prepend PATH /node_modules/.bin
+    __sandq_add_folder PATH /deps/bin
+    __sandq_add_folder PYTHONPATH /deps/site
+    __sandq_add_folder PATH /node_modules/.bin
     __sandq_status='' __sandq_options='' __sandq_turn=$line
     [[ $options != *e* ]] || set -e
 }

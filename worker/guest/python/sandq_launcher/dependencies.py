@@ -8,6 +8,9 @@ import sys
 
 SITE = "/deps/site"
 SCRIPTS = "/deps/bin"
+# Finds the packages by itself, and so also in a child that is given another environment.
+INTERPRETER = "/deps/bin/python"
+WRITABLE_FOLDERS = ("/sandbox/", "/tmp/", "/home/sandbox/")
 
 read_path_files: set[str] = set()
 
@@ -33,20 +36,30 @@ def folders() -> list[str]:
 
 def activate(*, with_path_files: bool = True) -> None:
     """Call it as the job's user, and again whenever the volume has gained packages."""
-    if SITE not in sys.path:
-        # In a session, the job's own folder is there already, and stays first.
-        sys.path.insert(int(sys.path[0] in ("", "/sandbox")), SITE)
+    insert(SITE, sys.path)
     for folder in [folder for folder in sys.path_importer_cache if folder.startswith(SITE)]:
         del sys.path_importer_cache[folder]
-    prepend("PYTHONPATH", SITE)
-    prepend("PATH", SCRIPTS)
+    add_to_variable("PYTHONPATH", SITE)
+    add_to_variable("PATH", SCRIPTS)
+    sys.executable = INTERPRETER
     for name in entries() if with_path_files else ():
         if name.endswith(".pth") and name not in read_path_files:
             read_path_files.add(name)
             site.addpackage(SITE, name, set(sys.path))
 
 
-def prepend(variable: str, folder: str) -> None:
-    value = os.environ.get(variable)
-    if not value or folder not in value.split(os.pathsep):
-        os.environ[variable] = folder + os.pathsep + value if value else folder
+def add_to_variable(name: str, folder: str) -> None:
+    path = os.environ[name].split(os.pathsep) if os.environ.get(name) else []
+    insert(folder, path)
+    os.environ[name] = os.pathsep.join(path)
+
+
+def is_jobs_own(path: str) -> bool:
+    return not os.path.isabs(path) or f"{path}/".startswith(WRITABLE_FOLDERS)
+
+
+def insert(folder: str, path: list[str]) -> None:
+    """After the job's own folders, as site-packages would be, and before the image's."""
+    if folder not in path:
+        others = (place for place, entry in enumerate(path) if not is_jobs_own(str(entry)))
+        path.insert(next(others, len(path)), folder)

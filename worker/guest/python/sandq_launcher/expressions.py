@@ -36,6 +36,8 @@ class Expressions:
         self.reports_calls = reports_calls
         # Identifiers, attributes and string arguments, each with its first line.
         self.words: dict[str, int] = {}
+        # The same for every string.
+        self.strings: dict[str, int] = {}
 
     def note_import(self, module: str, line: int, members: tuple[str, ...] = ()) -> None:
         raise NotImplementedError
@@ -78,7 +80,10 @@ class Expressions:
         value = node.value
         if isinstance(value, bytes):
             value = value[: names.MAX_LENGTH].decode("latin-1")
-        return names.text(value) if isinstance(value, str) else ()
+        if not isinstance(value, str):
+            return ()
+        self.strings.setdefault(value, node.lineno)
+        return names.text(value)
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Meanings:
         parts = [names.texts(self.visit(part)) or [UNKNOWN] for part in node.values]

@@ -76,11 +76,12 @@ class Inspection:
         self.reports_calls = "calls" in options
         self.allowed = restricted.allowed_modules(options)
         self.companions = [
-            option.removeprefix("companion=").partition(":")[::2]
+            option.removeprefix("companion=").rpartition(":")[::2]
             for option in options
             if option.startswith("companion=")
         ]
-        self.files = providers.list_modules()
+        self.all_files = providers.list_files()
+        self.files = [file for file in self.all_files if file.endswith(providers.MODULE_SUFFIXES)]
         folders = [folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder]
         self.providers = Providers(self.files, folders, has_volume="dependencies" in options)
         self.walkers: dict[str, Walker] = {}
@@ -127,9 +128,17 @@ class Inspection:
             self.facts.file = file
             self.report_imports(walker, changes_path=changes_path)
             for word, module in self.companions:
-                if word in walker.words and self.providers.missing(module):
-                    self.facts.add("optional", module, walker.words[word])
+                if (line := line_with(word, walker)) and self.providers.missing(module):
+                    self.facts.add("optional", module, line)
+        self.report_companions_of_files()
         return self.facts.to_json()
+
+    def report_companions_of_files(self) -> None:
+        self.facts.file = self.main
+        for word, module in self.companions:
+            is_used = word.startswith("*") and any(matches(word, file) for file in self.all_files)
+            if is_used and self.providers.missing(module):
+                self.facts.add("optional", module, 1)
 
     def report_imports(self, walker: Walker, *, changes_path: bool) -> None:
         for item in walker.imports:
@@ -140,8 +149,21 @@ class Inspection:
             top = item.module.partition(".")[0]
             if self.providers.is_own(top, self.facts.file, changes_path=changes_path):
                 continue
+            is_optional = item.need == OPTIONAL or self.providers.may_be_own(top)
             for name in self.providers.missing(item.module, item.members):
-                self.facts.add("optional" if item.need == OPTIONAL else "missing", name, item.line)
+                self.facts.add("optional" if is_optional else "missing", name, item.line)
+
+
+def line_with(word: str, walker: Walker) -> int | None:
+    """Where the code first has a companion's word."""
+    if "*" not in word:
+        return walker.words.get(word)
+    return next((line for text, line in walker.strings.items() if matches(word, text)), None)
+
+
+def matches(pattern: str, text: str) -> bool:
+    start, _, end = pattern.partition("*")
+    return text.startswith(start) and text.endswith(end)
 
 
 def may_change_path(walker: Walker) -> bool:

@@ -22,8 +22,8 @@ NAMESPACES = frozenset((
 ))  # fmt: skip
 
 
-def list_modules(folder: str = "") -> list[str]:
-    """The job's files that Python could import, relative to /sandbox."""
+def list_files(folder: str = "") -> list[str]:
+    """The job's files, relative to /sandbox."""
     found = []
     try:
         entries = sorted(os.scandir(f"{SANDBOX}/{folder}"), key=lambda entry: entry.name)
@@ -32,10 +32,22 @@ def list_modules(folder: str = "") -> list[str]:
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             if not os.path.ismount(entry.path):
-                found += list_modules(f"{folder}{entry.name}/")
-        elif entry.name.endswith(MODULE_SUFFIXES) and entry.is_file():
+                found += list_files(f"{folder}{entry.name}/")
+        elif entry.is_file():
             found.append(folder + entry.name)
     return found
+
+
+def remove_cached_bytecode() -> None:
+    """An inspection cannot vouch for it, and Python makes it anew from source, for which it can."""
+    for file in list_files():
+        folder, name = os.path.split(file)
+        is_bytecode = name.endswith(".pyc") and f".{sys.implementation.cache_tag}" in name
+        if is_bytecode and os.path.basename(folder) == "__pycache__":
+            try:
+                os.unlink(f"{SANDBOX}/{file}")
+            except OSError:
+                continue  # The inspection reports what stays.
 
 
 class Providers:
@@ -64,7 +76,21 @@ class Providers:
         folder = importer[: importer.rfind("/") + 1]
         # Outside a package, a file may be run as a script, and then finds its neighbours.
         is_neighbour = folder in homes and folder + "__init__.py" not in self.files
-        return changes_path or is_neighbour or not homes.isdisjoint(self.roots)
+        if changes_path or is_neighbour or not homes.isdisjoint(self.roots):
+            return True
+        return bool(folder) and any(self.is_in_project(top, home, folder) for home in homes)
+
+    def is_in_project(self, top: str, home: str, folder: str) -> bool:
+        """Whether `folder` is in a project that has the package at its top or in src."""
+        if home + "__init__.py" in self.files:
+            return False
+        if f"/{home}".endswith("/src/"):
+            return folder.startswith(home.removesuffix("src/"))
+        return folder.startswith(home) and f"{home}{top}/__init__.py" in self.files
+
+    def may_be_own(self, top: str) -> bool:
+        """Whether some search path, which only the run will show, leads to a file of the job's."""
+        return any(home + "__init__.py" not in self.files for home in self.homes.get(top, ()))
 
     def missing(self, module: str, members: Iterable[str] = ()) -> list[str]:
         """The names to report for `from module import members`, the job's files aside."""

@@ -9,10 +9,10 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from sandq_launcher import dependencies, jsontext, libc, reports
+from sandq_launcher import jsontext, libc, providers, reports
 from sandq_launcher.inspection import Inspector
 
-from . import cell, interrupts
+from . import cell, interrupts, packages
 from .interrupts import attempt
 from .plots import Plots
 
@@ -37,11 +37,11 @@ def serve() -> None:
     os.write(control, b"R")
     for line in open(control, encoding="ascii"):  # noqa: SIM115
         number, *options = line.split()
-        if "dependencies" in options:
-            attempt(dependencies.activate)
         if "inspect" in options:
             code = exit_code(attempt(kernel.inspect, options))
         else:
+            if "dependencies" in options:
+                attempt(packages.refresh)
             code = kernel.run_turn(number)
         interrupts.listen()
         os.write(control, f"{number} {code}\n".encode())
@@ -66,6 +66,8 @@ class Kernel:
 
     def inspect(self, options: list[str]) -> None:
         self.inspected = read("turn.code")
+        if "calls" in options:
+            providers.remove_cached_bytecode()
         write("facts.json", self.inspector.inspect_text(self.inspected, options))
 
     def run_turn(self, number: str) -> int:
