@@ -1,13 +1,17 @@
 """Each kind of kernel state that a job can leave is forbidden, cleared, or ends the container."""
 
 import errno
+import json
 import platform
+import re
+import socket
 import uuid
 from contextlib import closing
 
 import pytest
 
-from harness import Deployment, docker
+from harness import Deployment, docker, engine_address
+from harness.engine_proxy import EngineProxy
 
 IMPORTS = "import array, ctypes, fcntl, os, socket, struct\n"
 CALLS = {
@@ -85,6 +89,12 @@ except OSError as error:
     assert evaluate(single, code, input=CALLS) == error
 
 
+def test_tcp_keeps_nothing_of_a_closed_connection(single):
+    names = ["tcp_max_tw_buckets", "tcp_no_metrics_save", "tcp_fastopen"]
+    code = "result = [int(open(f'/proc/sys/net/ipv4/{name}').read()) for name in INPUT_DATA]"
+    assert evaluate(single, code, input=names) == [0, 1, 0]
+
+
 def test_ordinary_sockets_work_and_keep_the_container(single):
     code = """for family, host in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
     server = socket.create_server((host, 0), family=family)
@@ -150,3 +160,52 @@ socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b"x", (unused, 9))
 assert unused in open("/proc/net/arp").read()"""
     look = "result = open('/proc/net/arp').readlines()[1:]"
     assert leave_and_look(single, leave, look, network="open") == ([], False)
+
+
+class PodmanMounts(EngineProxy):
+    """Gives the real engine Podman's rules for tmpfs, from its pkg/util/mount_opts.go."""
+
+    KNOWN_OPTIONS = frozenset({"ro", "rw", "exec", "noexec", "size", "mode", "notmpcopyup"})
+
+    def __init__(self, target: str) -> None:
+        super().__init__(target)
+        self.added = ["/tmp", "/var/tmp", "/run"]
+        self.change("GET /info", BuildahVersion="1.39.3")
+
+    def _intercept(self, near, far) -> bool:
+        start = near.recv(32, socket.MSG_PEEK | socket.MSG_WAITALL)
+        if b"/containers/create" not in start:
+            return super()._intercept(near, far)
+        head = b""
+        while not head.endswith(b"\r\n\r\n") and (byte := near.recv(1)):
+            head += byte
+        request = json.loads(self._read_body(near, head))
+        mounts = request["HostConfig"]["Tmpfs"]
+        asked = {each.partition("=")[0] for text in mounts.values() for each in text.split(",")}
+        if unknown := asked - self.KNOWN_OPTIONS:
+            self._reply(near, 500, json.dumps({"message": f"unknown options {unknown}"}).encode())
+            return True
+        request["HostConfig"]["Tmpfs"] = dict.fromkeys(self.added, "rw,mode=1777") | {
+            path: text.replace(",notmpcopyup", "") for path, text in mounts.items()
+        }
+        body = json.dumps(request).encode()
+        far.sendall(re.sub(rb"Content-Length: \d+", b"Content-Length: %d" % len(body), head) + body)
+        return False
+
+
+def list_writable(deployment, engine):
+    code = "for d in /run /var/tmp /tmp /extra; do [[ ! -w $d ]] || echo $d; done"
+    return deployment.cli("run", "--local", "-l", "bash", "-c", code, env={"DOCKER_HOST": engine.url})
+
+
+def test_podmans_rules_for_tmpfs_give_a_sandbox_with_no_further_writable_place(deployment):
+    done = list_writable(deployment, deployment.forward(engine_address(), PodmanMounts))
+    assert (done.returncode, done.stdout) == (0, "/tmp\n"), done.stderr
+
+
+def test_no_job_runs_beside_a_writable_mount_that_the_reset_would_miss(deployment):
+    engine = deployment.forward(engine_address(), PodmanMounts)
+    engine.added.append("/extra")
+    done = list_writable(deployment, engine)
+    assert done.returncode != 0 and done.stdout == ""
+    assert "the engine lets jobs write in /extra" in done.stderr

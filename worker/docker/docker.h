@@ -24,6 +24,9 @@ enum offline_mode { OFFLINE_UNKNOWN, OFFLINE_BY_ENGINE, OFFLINE_BY_RUNTIME };
 /* The one that is safe on this engine, or OFFLINE_UNKNOWN on failure. */
 MUST_CHECK enum offline_mode docker_offline_mode(struct docker *docker, struct error *err);
 
+/* False if the engine does not say. */
+bool docker_is_podman(struct docker *docker);
+
 enum { IMAGE_ID_SIZE = 72, IMAGE_FINGERPRINT_SIZE = 33 };
 
 struct image {

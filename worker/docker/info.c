@@ -5,7 +5,7 @@
 #include "docker/http.h"
 
 enum { INFO_TIMEOUT_S = 20 };
-enum { TRAITS_KNOWN = 1, TRAIT_DEADLOCKS = 2 };
+enum { TRAITS_KNOWN = 1, TRAIT_DEADLOCKS = 2, TRAIT_PODMAN = 4 };
 
 /* init is built with this program, so for the same architecture. Docker gives the kernel's name
  * for an architecture, and Podman gives Go's. */
@@ -99,6 +99,9 @@ static unsigned learn_traits(struct docker *docker, struct error *err)
     traits = TRAITS_KNOWN;
     if (can_deadlock(info, http_config(docker)->runtime))
         traits |= TRAIT_DEADLOCKS;
+    /* Podman adds this member to Docker's. */
+    if (*member_text(info, "BuildahVersion"))
+        traits |= TRAIT_PODMAN;
     *known = traits;
     return traits;
 }
@@ -109,6 +112,12 @@ enum offline_mode docker_offline_mode(struct docker *docker, struct error *err)
     if (!traits)
         return OFFLINE_UNKNOWN;
     return traits & TRAIT_DEADLOCKS ? OFFLINE_BY_RUNTIME : OFFLINE_BY_ENGINE;
+}
+
+bool docker_is_podman(struct docker *docker)
+{
+    struct error ignored = {0};
+    return learn_traits(docker, &ignored) & TRAIT_PODMAN;
 }
 
 bool docker_check_engine(struct docker *docker, struct error *err)

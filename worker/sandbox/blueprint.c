@@ -20,6 +20,7 @@ enum {
 struct places {
     struct tmpfs_mount items[MAX_TMPFS];
     size_t count;
+    bool for_podman;
 };
 
 /* Roots belong to root, so that a job can change nothing about them that outlives it. */
@@ -27,8 +28,14 @@ static void add_place(struct places *places, const char *path, uint32_t size_mb,
 {
     struct tmpfs_mount *place = &places->items[places->count++];
     place->path = path;
-    text_format(place->options, sizeof place->options, "%s,size=%um,nr_inodes=%u", access, size_mb,
-                MAX(size_mb * INODES_PER_MB, (uint32_t)LEAST_INODES));
+    /* Podman refuses nr_inodes, which leaves only the memory limit to bound empty files. Unless
+     * told not to, it also copies in the image's files, which the reset could not remove. */
+    if (places->for_podman)
+        text_format(place->options, sizeof place->options, "%s,size=%um,notmpcopyup", access,
+                    size_mb);
+    else
+        text_format(place->options, sizeof place->options, "%s,size=%um,nr_inodes=%u", access,
+                    size_mb, MAX(size_mb * INODES_PER_MB, (uint32_t)LEAST_INODES));
 }
 
 static bool is_same_place(const char *declared, const char *place)
@@ -76,6 +83,11 @@ static bool plan_places(struct places *places, const struct config *config,
     add_place(places, REPORT_FOLDER, REPORT_MB, "mode=1777");
     add_place(places, BUILD_FOLDER, BUILD_MB, "exec,mode=1775");
     size_t writable = places->count;
+    /* Podman would mount these for all to write in. It needs to write in /run itself. */
+    if (places->for_podman) {
+        add_place(places, "/run", 1, "mode=0755");
+        add_place(places, "/var/tmp", 1, "ro");
+    }
     /* The engine would make each a writable volume, unbounded and never reset. */
     for (const char *path = spec->image.volumes; *path; path += strlen(path) + 1) {
         if (places->count == MAX_TMPFS)
@@ -194,7 +206,7 @@ uint32_t blueprint_pids(const struct sandbox_spec *spec, uint32_t job_pids)
 bool blueprint_create_container(const struct engine *engine, const char *name,
                                 const struct sandbox_spec *spec, struct error *err)
 {
-    struct places places = {0};
+    struct places places = {.for_podman = docker_is_podman(engine->docker)};
     struct mounts mounts = {0};
     struct environment env = {0};
     enum offline_mode offline_mode = OFFLINE_UNKNOWN;
