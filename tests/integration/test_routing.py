@@ -93,7 +93,8 @@ def test_no_reply_address_costs_another_job_its_result(fleet):
         fleet.await_reply(f"plain-{number}")
     fleet.finish()
     assert all(fleet.attempts(job_id) == ["ok"] for job_id in fleet.jobs)
-    assert "lost the broker" not in worker.log()
+    assert "lost the" not in worker.log()
+    assert all(len(fleet.replies(f"plain-{number}")) == 1 for number in range(len(addresses)))
     assert "\x1b" not in worker.log()
 
 

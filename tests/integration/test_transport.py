@@ -1,5 +1,6 @@
 """How alerts and live output travel: neither may hold up a job, and both have bounds."""
 
+import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -144,11 +145,12 @@ def test_output_with_no_address_is_not_sent(fleet):
     assert json.loads(fleet.client.get("results").body)["stdout"] == LINES
 
 
-def test_output_to_a_malformed_address_breaks_the_connection_only_once(fleet):
+def test_output_to_the_address_of_an_unknown_node_breaks_the_connection_only_once(fleet):
     worker = fleet.start()
     chatter = "for i in $(seq 20); do echo $i; sleep 0.1; done"
+    process = base64.b64encode(b"\x83Xd\0\7reply@1" + bytes(12)).decode()
 
-    fleet.send("odd", chatter, STREAMED, reply_to="amq.rabbitmq.reply-to.a.b")
+    fleet.send("odd", chatter, STREAMED, reply_to=f"amq.rabbitmq.reply-to.{process}.AAAA")
     fleet.send("plain", TALKER, STREAMED)
 
     fleet.finish()

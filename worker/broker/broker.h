@@ -24,6 +24,9 @@ bool broker_was_denied(const struct broker *broker);
  * a connection that has published since the shortage began. */
 bool broker_is_blocked(const struct broker *broker);
 
+/* The broker's max_message_size, if it failed for publishing more than that. Otherwise 0. */
+size_t broker_exceeded_size(const struct broker *broker);
+
 /* The name that it logged in with. */
 const char *broker_user(const struct broker *broker);
 
@@ -77,6 +80,8 @@ MUST_CHECK bool broker_publish(struct broker *broker, const struct publication *
 
 /* RabbitMQ's direct reply-to. Publishing to a malformed one can cost the connection. */
 bool broker_is_direct_address(const char *reply_to);
+/* Whether it is a direct address that this broker cannot have made, and would fail on. */
+bool broker_would_fail_on(const struct broker *broker, const char *reply_to);
 
 /* With a prefetch of 0, deliveries need no acknowledgement. */
 MUST_CHECK bool broker_consume(struct broker *broker, const char *queue, const char *consumer,
@@ -84,4 +89,5 @@ MUST_CHECK bool broker_consume(struct broker *broker, const char *queue, const c
 MUST_CHECK bool broker_stop_consuming(struct broker *broker, const char *consumer,
                                       struct error *err);
 MUST_CHECK bool broker_ack(struct broker *broker, uint64_t tag, struct error *err);
+/* Counts as one of the message's deliveries. */
 MUST_CHECK bool broker_requeue(struct broker *broker, uint64_t tag, struct error *err);

@@ -45,6 +45,14 @@ bool check_status(struct broker *broker, int status, struct error *err)
     return error_set(err, ERR_UNAVAILABLE, "%s", amqp_error_string2(status));
 }
 
+/* No client is told the limit, but for these words: "... is larger than configured max size N". */
+static size_t find_exceeded_size(const char *reason)
+{
+    static const char label[] = " max size ";
+    const char *at = strstr(reason, "message size ") ? strstr(reason, label) : NULL;
+    return at ? strtoul(at + strlen(label), NULL, 10) : 0;
+}
+
 bool report_close(struct broker *broker, const amqp_method_t *method, struct error *err)
 {
     uint16_t code = 0;
@@ -59,6 +67,7 @@ bool report_close(struct broker *broker, const amqp_method_t *method, struct err
     }
     broker->healthy = false;
     broker->was_denied = code == AMQP_ACCESS_REFUSED;
+    broker->exceeded_size = code == AMQP_PRECONDITION_FAILED ? find_exceeded_size(reason) : 0;
     return error_set(err,
                      code == AMQP_NOT_FOUND             ? ERR_NOT_FOUND
                      : code == AMQP_PRECONDITION_FAILED ? ERR_CONFLICT
@@ -116,6 +125,38 @@ static bool open_socket(struct broker *broker, const struct amqp_connection_info
     return true;
 }
 
+static bool open_channel(struct broker *broker, struct error *err)
+{
+    amqp_channel_open(broker->state, CHANNEL);
+    if (!check_reply(broker, err))
+        return false;
+    broker->published = 0;
+    amqp_confirm_select(broker->state, CHANNEL);
+    return check_reply(broker, err);
+}
+
+bool reopen_channel(struct broker *broker, struct error *err)
+{
+    int status = amqp_send_method(broker->state, CHANNEL, AMQP_CHANNEL_CLOSE_OK_METHOD,
+                                  &(amqp_channel_close_ok_t){0});
+    broker->healthy = check_status(broker, status, err) && open_channel(broker, err);
+    return broker->healthy;
+}
+
+/* 0 if the broker does not say. */
+static long read_major_version(const struct broker *broker)
+{
+    const amqp_table_t *properties = amqp_get_server_properties(broker->state);
+    char version[NAME_SIZE] = "";
+    for (int i = 0; i < properties->num_entries; i++) {
+        const amqp_table_entry_t *entry = &properties->entries[i];
+        if (span_is((struct span){entry->key.bytes, entry->key.len}, "version") &&
+            entry->value.kind == AMQP_FIELD_KIND_UTF8)
+            copy_name(version, entry->value.value.bytes);
+    }
+    return strtol(version, NULL, 10);
+}
+
 static bool log_in(struct broker *broker, const struct amqp_connection_info *address,
                    const char *role, struct error *err)
 {
@@ -135,11 +176,8 @@ static bool log_in(struct broker *broker, const struct amqp_connection_info *add
     if (!check(broker, reply, err))
         return false;
     text_format(broker->user, sizeof broker->user, "%s", address->user);
-    amqp_channel_open(broker->state, CHANNEL);
-    if (!check_reply(broker, err))
-        return false;
-    amqp_confirm_select(broker->state, CHANNEL);
-    return check_reply(broker, err);
+    broker->major_version = read_major_version(broker);
+    return open_channel(broker, err);
 }
 
 static struct broker *connect_to(const struct config *config,
@@ -199,7 +237,8 @@ void broker_close(struct broker *broker)
 {
     if (!broker)
         return;
-    if (broker->healthy) {
+    /* A broker that blocks the connection does not read it, so it would never answer. */
+    if (broker->healthy && !broker->blocked) {
         /* The channel first, so that the broker acts on all that was sent on it. */
         amqp_set_rpc_timeout(broker->state, &(struct timeval){.tv_sec = CONNECT_TIMEOUT_S});
         if (amqp_channel_close(broker->state, CHANNEL, AMQP_REPLY_SUCCESS).reply_type ==
@@ -215,6 +254,11 @@ void broker_close(struct broker *broker)
 bool broker_was_denied(const struct broker *broker)
 {
     return broker->was_denied;
+}
+
+size_t broker_exceeded_size(const struct broker *broker)
+{
+    return broker->exceeded_size;
 }
 
 const char *broker_user(const struct broker *broker)

@@ -22,6 +22,8 @@ struct broker {
     int socket;     /* A copy, since the library closes its own whenever it sees fit. */
     size_t address; /* Its place among the configured ones. */
     char user[NAME_SIZE];
+    long major_version;
+    size_t exceeded_size;
     uint64_t published;
     struct broker_event arriving; /* A message whose frames have not all come. */
     uint64_t missing_bytes;
@@ -34,6 +36,9 @@ MUST_CHECK bool check_status(struct broker *broker, int status, struct error *er
 MUST_CHECK bool check_reply(struct broker *broker, struct error *err);
 /* For a channel.close or connection.close from the broker. Returns false. */
 bool report_close(struct broker *broker, const amqp_method_t *method, struct error *err);
+
+/* After the broker has closed the channel. Its consumers and unconfirmed publications are gone. */
+MUST_CHECK bool reopen_channel(struct broker *broker, struct error *err);
 
 amqp_table_entry_t entry_text(const char *key, const char *value);
 amqp_table_entry_t entry_number(const char *key, int64_t value);

@@ -102,8 +102,11 @@ static bool read_method(struct broker *broker, const amqp_method_t *method,
         broker->blocked = false;
         return true;
     case AMQP_BASIC_CANCEL_METHOD:
+        /* The broker gives no reason. Before 4.3, a timeout closes the channel instead. */
         return error_set(err, ERR_UNAVAILABLE,
-                         "the broker ended a consumer; was its queue deleted?");
+                         "the broker ended a consumer: its queue was deleted, or a job was held "
+                         "past the broker's consumer_timeout, which must be longer than "
+                         "worker.delivery_timeout_s");
     case AMQP_CHANNEL_CLOSE_METHOD:
     case AMQP_CONNECTION_CLOSE_METHOD:
         return report_close(broker, method, err);

@@ -1,4 +1,5 @@
 #include "broker/connection.h"
+#include "broker/direct_address.h"
 
 static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flags_t flag)
 {
@@ -10,7 +11,14 @@ static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flag
 
 bool broker_is_direct_address(const char *reply_to)
 {
-    return starts_with(reply_to, "amq.rabbitmq.reply-to");
+    return starts_with(reply_to, DIRECT_PREFIX);
+}
+
+bool broker_would_fail_on(const struct broker *broker, const char *reply_to)
+{
+    /* Later versions drop such a message, and are free to change the form. */
+    return broker->major_version == 3 && starts_with(reply_to, DIRECT_PREFIX ".") &&
+           !direct_address_is_well_formed(reply_to);
 }
 
 bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
@@ -70,5 +78,6 @@ bool broker_ack(struct broker *broker, uint64_t tag, struct error *err)
 
 bool broker_requeue(struct broker *broker, uint64_t tag, struct error *err)
 {
-    return check_status(broker, amqp_basic_nack(broker->state, CHANNEL, tag, false, true), err);
+    /* Not basic.nack: RabbitMQ 4.3 does not count that, so a job could come back for ever. */
+    return check_status(broker, amqp_basic_reject(broker->state, CHANNEL, tag, true), err);
 }

@@ -1,13 +1,18 @@
 #include "broker/topology.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "broker/connection.h"
+#include "common/log.h"
 
 /* A queue cannot be declared again with other arguments, so none of these may ever change.
  * Operators can lower the bounds with a policy. */
 #define KEPT_BYTES (INT64_C(1) << 30)
 #define KEPT_MS (INT64_C(14) * 24 * 3600 * 1000)
+/* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise. Its word for no limit is
+ * -1, on which 3.10 drops a message after one. */
+#define KEPT_DELIVERIES INT32_MAX
 
 struct place_name topology_name(const struct config *config, enum place place)
 {
@@ -48,6 +53,35 @@ static bool declare_exchange(struct broker *broker, enum place exchange, const c
     return check_reply(broker, err) || error_wrap(err, "cannot declare %s", name.text);
 }
 
+/* A full queue refuses a message, which the worker can count, rather than drop an older one. */
+static bool declare_kept_queue(struct broker *broker, enum place queue, struct error *err)
+{
+    enum { ARGUMENTS_AT_FIRST_RELEASE = 3 };
+    amqp_table_entry_t arguments[] = {
+        entry_text("x-queue-type", "quorum"),
+        entry_number("x-max-length-bytes", KEPT_BYTES),
+        entry_number("x-message-ttl", KEPT_MS),
+        entry_text("x-overflow", "reject-publish"),
+        entry_number("x-delivery-limit", KEPT_DELIVERIES),
+    };
+    struct error refusal = {0};
+    if (declare_queue(broker, queue, (amqp_table_t){ARRAY_LEN(arguments), arguments}, &refusal))
+        return true;
+    if (refusal.code != ERR_CONFLICT) {
+        *err = refusal;
+        return false;
+    }
+    if (!reopen_channel(broker, err) ||
+        !declare_queue(broker, queue, (amqp_table_t){ARGUMENTS_AT_FIRST_RELEASE, arguments}, err))
+        return false;
+    static atomic_bool warned[QUEUE_COUNT];
+    if (!atomic_exchange(&warned[queue], true))
+        log_warn("%s was declared by an earlier version, and can drop messages unseen unless a "
+                 "policy prevents it: see \"Queues from an earlier version\" in docs/delivery.md",
+                 topology_name(broker->config, queue).text);
+    return true;
+}
+
 bool topology_declare(struct broker *broker, struct error *err)
 {
     struct place_name dead = topology_name(broker->config, QUEUE_DEAD);
@@ -59,13 +93,8 @@ bool topology_declare(struct broker *broker, struct error *err)
         entry_text("x-dead-letter-strategy", "at-least-once"),
         entry_text("x-overflow", "reject-publish"),
     };
-    amqp_table_entry_t bounded[] = {
-        entry_text("x-queue-type", "quorum"),
-        entry_number("x-max-length-bytes", KEPT_BYTES),
-        entry_number("x-message-ttl", KEPT_MS),
-    };
-    return declare_queue(broker, QUEUE_DEAD, (amqp_table_t){ARRAY_LEN(bounded), bounded}, err) &&
-           declare_queue(broker, QUEUE_RESULTS, (amqp_table_t){ARRAY_LEN(bounded), bounded}, err) &&
+    return declare_kept_queue(broker, QUEUE_DEAD, err) &&
+           declare_kept_queue(broker, QUEUE_RESULTS, err) &&
            declare_exchange(broker, EXCHANGE_CONTROL, "fanout", err) &&
            declare_exchange(broker, EXCHANGE_ALERTS, "topic", err) &&
            declare_exchange(broker, EXCHANGE_WORKERS, "direct", err) &&

@@ -23,6 +23,7 @@ struct place_name {
 struct place_name topology_name(const struct config *config, enum place place);
 bool topology_owns_queue(const struct config *config, const char *name);
 
+/* Call it before consuming or publishing, since it may replace the channel. */
 MUST_CHECK bool topology_declare(struct broker *broker, struct error *err);
 
 /* A queue that lasts as long as the connection, bound to `exchange` unless that is NULL. */

@@ -9,6 +9,7 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "job/result.h"
 
 enum { PATIENCE_MS = 300000, RESEND_REFUSED_MS = 1000 };
 
@@ -27,6 +28,7 @@ struct client {
     char reply_queue[NAME_SIZE], user[NAME_SIZE];
     TAILQ_HEAD(, pending) pending;
     bool has_unsent;
+    size_t max_job_bytes;  /* The broker's, once it has refused a message. Until then 0. */
     int64_t not_before_ms; /* For the next connection, or the next sending. */
     int64_t lost_ms, pause_ms;
     struct client_observer observer;
@@ -194,8 +196,39 @@ static bool take_message(struct client *client, struct message *message, struct 
     return true;
 }
 
+/* Sending such a job would close the channel, and so hold up all the others. */
+static bool refuse_oversized_job(struct client *client, struct answer *answer)
+{
+    if (!client->max_job_bytes || !client->has_unsent)
+        return false;
+    struct pending *pending = NULL;
+    TAILQ_FOREACH (pending, &client->pending, link)
+        if (pending->job.len > client->max_job_bytes)
+            break;
+    if (!pending)
+        return false;
+    AUTO_ARENA struct arena arena = {0};
+    struct span object = {0};
+    struct error ignored = {0};
+    struct job job = {.id = ""};
+    if (json_check(buf_span(&pending->job), &object, &ignored))
+        job.id = json_string(json_get(object, "id"), &arena).data ?: "";
+    struct result result = result_create(&job, NULL, MIB);
+    result_fail(&result, STATUS_INVALID, "too_large",
+                "the job has %zu bytes, and the broker takes at most %zu; send less, or have the "
+                "operator raise the broker's max_message_size",
+                pending->job.len, client->max_job_bytes);
+    *answer = (struct answer){.arrived = true, .tag = pending->tag, .result.max = MIB};
+    result_encode(&result, &job, &answer->result);
+    result_free(&result);
+    client_forget(client, pending->tag);
+    return true;
+}
+
 static bool exchange(struct client *client, struct answer *answer, struct error *err)
 {
+    if (refuse_oversized_job(client, answer))
+        return true;
     struct broker_event event;
     bool ok = send_unsent(client, err);
     while (ok && !answer->arrived && (ok = broker_poll(client->broker, &event, err)) &&
@@ -220,6 +253,8 @@ static void report_outage(const struct client *client, const struct error *cause
 static void lose_broker(struct client *client, const struct error *cause)
 {
     log_warn("lost the broker: %s; trying again", cause->message);
+    /* Any other loss may be a restart, which is how the limit is raised. */
+    client->max_job_bytes = broker_exceeded_size(client->broker);
     broker_close(client->broker);
     client->broker = NULL;
     client->lost_ms = clock_ms();
@@ -259,7 +294,7 @@ bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struc
             /* A new connection would succeed, only to be denied again. */
             if (broker_was_denied(client->broker))
                 return error_append(err, ". Have the operator give that user write permission");
-            if (err->code != ERR_UNAVAILABLE)
+            if (err->code != ERR_UNAVAILABLE && !broker_exceeded_size(client->broker))
                 return false;
             lose_broker(client, err);
         }

@@ -12,6 +12,8 @@ static const struct {
     const char *what, *labels;
 } kinds[DROP_COUNT] = {
     [DROP_REPLY] = {"a reply", "kind=\"reply\""},
+    [DROP_RESULT] = {"a result", "kind=\"result\""},
+    [DROP_DEAD_JOB] = {"a job for the dead queue", "kind=\"dead_job\""},
     [DROP_OUTPUT] = {"live output", "kind=\"output\""},
     [DROP_EXCHANGE_ALERT] = {"an alert for the exchange", "kind=\"exchange_alert\""},
     [DROP_WEBHOOK_ALERT] = {"an alert for the webhook", "kind=\"webhook_alert\""},
@@ -20,7 +22,9 @@ static const struct {
 void drops_note(struct drops *drops, enum drop drop, const char *cause)
 {
     uint64_t count = ++drops->counts[drop];
-    if (drop == DROP_REPLY) {
+    if (drop == DROP_DEAD_JOB) {
+        log_warn("dropped %s: %s", kinds[drop].what, cause);
+    } else if (drop == DROP_REPLY || drop == DROP_RESULT) {
         log_warn("dropped %s: %s; send the id again to fetch the result", kinds[drop].what, cause);
     } else if (clock_ms() >= drops->quiet_until_ms[drop]) {
         drops->quiet_until_ms[drop] = clock_ms() + QUIET_MS;

@@ -3,13 +3,22 @@
 
 #include "common/buf.h"
 
-enum drop { DROP_REPLY, DROP_OUTPUT, DROP_EXCHANGE_ALERT, DROP_WEBHOOK_ALERT, DROP_COUNT };
+enum drop {
+    DROP_REPLY,
+    DROP_RESULT,
+    DROP_DEAD_JOB,
+    DROP_OUTPUT,
+    DROP_EXCHANGE_ALERT,
+    DROP_WEBHOOK_ALERT,
+    DROP_COUNT
+};
 
 struct drops {
     _Atomic uint64_t counts[DROP_COUNT];
     _Atomic int64_t quiet_until_ms[DROP_COUNT];
 };
 
-/* Logs each reply, since its id is needed to fetch it; of the other kinds, one a second. */
+/* Logs each result and job, since its id is needed to get it back; of the other kinds, one a
+ * second. DROP_REPLY is for a reply_to, and DROP_RESULT for the queue of results. */
 void drops_note(struct drops *drops, enum drop drop, const char *cause);
 void drops_put_metrics(const struct drops *drops, struct buf *out);

@@ -10,24 +10,41 @@
 #include "daemon/relay.h"
 
 #define PEER_CONSUMER "peers"
-enum { CONTROL_PREFETCH = 64, MAX_CONSUMERS = 257 };
+enum { CONTROL_PREFETCH = 64, MAX_SPARES = 256 };
+/* A broker may limit the consumers of a channel, and Amazon MQ allows ten. With the lanes' main
+ * consumers and those for cancels and peers, this makes eight. */
+enum { MAX_OPEN_SPARES = 2 };
 /* The broker marks a job as redelivered if it was on its way to a consumer that ends, and that puts
  * a turn with no id in doubt. A client's next turn comes just as its last one stops waiting. So a
  * spare consumer ends when it holds a job, and can get no other, or after this much quiet. */
 enum { QUIET_MS = 2000 };
+
+/* A consumer with a prefetch of one. One that has ended still counts until its job is settled. */
+struct spare {
+    size_t number;
+    uint64_t held_tag; /* 0 while it holds no job. */
+    bool is_open;
+};
+
+/* A lane's main consumer has the slots' prefetch, and there is a spare for each job that waits.
+ * A larger prefetch would keep jobs here while other workers stand idle. */
+struct consumers {
+    size_t main_number;              /* 0 while there is none. */
+    struct spare spares[MAX_SPARES]; /* The oldest first. */
+    size_t spare_count, wanted_spares;
+};
 
 struct intake {
     struct worker *worker;
     struct broker *broker;
     uint64_t connection; /* Counts up with each one that is lost. */
     int64_t serial;
-    /* For each lane of jobs: one with the slots' prefetch, and one more for each job that waits.
-     * A larger prefetch would keep jobs here while other workers stand idle. */
-    size_t consumers[LANE_CONTROL], wanted[LANE_CONTROL];
+    struct consumers lanes[LANE_CONTROL];
+    bool spares_changed; /* One has taken or settled a job since they were last adjusted. */
     int64_t quiet_from_ms;
     /* No name is used twice: a quorum queue takes the new consumer for the ended one, if that
      * still holds jobs, and then loses track of deliveries. */
-    size_t numbers[LANE_CONTROL][MAX_CONSUMERS], last_number;
+    size_t last_number;
 };
 
 static void consumer_name(char name[NAME_SIZE], enum lane lane, size_t number)
@@ -105,27 +122,72 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
     inbox_add(intake->worker->inbox, task);
 }
 
-static bool end_consumer(struct intake *intake, enum lane lane, size_t place, struct error *err)
+static bool start_consumer(struct intake *intake, enum lane lane, uint32_t prefetch, size_t *number,
+                           struct error *err)
+{
+    enum place queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
+    char name[NAME_SIZE];
+    *number = ++intake->last_number;
+    consumer_name(name, lane, *number);
+    return broker_consume(intake->broker, topology_name(intake->worker->config, queue).text, name,
+                          (uint16_t)prefetch, err);
+}
+
+static bool end_consumer(struct intake *intake, enum lane lane, size_t number, struct error *err)
 {
     char name[NAME_SIZE];
-    size_t *numbers = intake->numbers[lane];
-    consumer_name(name, lane, numbers[place]);
-    numbers[place] = numbers[--intake->consumers[lane]];
+    consumer_name(name, lane, number);
     return broker_stop_consuming(intake->broker, name, err);
 }
 
-static bool end_if_spare(struct intake *intake, const char *consumer, struct error *err)
+static void forget_spare(struct consumers *consumers, struct spare *spare)
 {
+    const struct spare *last = &consumers->spares[--consumers->spare_count];
+    memmove(spare, spare + 1, (size_t)(last - spare) * sizeof *spare);
+}
+
+static bool end_spare(struct intake *intake, enum lane lane, struct spare *spare, struct error *err)
+{
+    size_t number = spare->number;
+    spare->is_open = false;
+    if (!spare->held_tag)
+        forget_spare(&intake->lanes[lane], spare);
+    return end_consumer(intake, lane, number, err);
+}
+
+static void note_delivery(struct intake *intake, const struct broker_event *event)
+{
+    if (strcmp(event->consumer, PEER_CONSUMER) == 0)
+        return;
+    intake->quiet_from_ms = clock_ms() + QUIET_MS;
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
-        size_t count = intake->consumers[lane];
-        for (size_t place = 1; count > intake->wanted[lane] && place < count; place++) {
+        struct consumers *consumers = &intake->lanes[lane];
+        for (size_t i = 0; i < consumers->spare_count; i++) {
             char name[NAME_SIZE];
-            consumer_name(name, lane, intake->numbers[lane][place]);
-            if (strcmp(name, consumer) == 0)
-                return end_consumer(intake, lane, place, err);
+            consumer_name(name, lane, consumers->spares[i].number);
+            if (strcmp(name, event->consumer) == 0) {
+                consumers->spares[i].held_tag = event->tag;
+                intake->spares_changed = true;
+            }
         }
     }
-    return true;
+}
+
+static void note_settlement(struct intake *intake, const struct task *task)
+{
+    if (task->lane == LANE_CONTROL)
+        return;
+    struct consumers *consumers = &intake->lanes[task->lane];
+    for (size_t i = 0; i < consumers->spare_count; i++) {
+        struct spare *spare = &consumers->spares[i];
+        if (spare->held_tag != task->tag)
+            continue;
+        spare->held_tag = 0;
+        if (!spare->is_open)
+            forget_spare(consumers, spare);
+        intake->spares_changed = true;
+        return;
+    }
 }
 
 static bool receive(struct intake *intake, struct error *err)
@@ -136,35 +198,69 @@ static bool receive(struct intake *intake, struct error *err)
         if (event.type != EVENT_DELIVERY)
             continue;
         accept_delivery(intake, &event);
-        intake->quiet_from_ms = clock_ms() + QUIET_MS;
-        if (!end_if_spare(intake, event.consumer, err))
-            return false;
+        note_delivery(intake, &event);
     }
     return false;
 }
 
-static bool set_consumers(struct intake *intake, enum lane lane, size_t wanted, struct error *err)
+static bool end_surplus_spares(struct intake *intake, enum lane lane, struct error *err)
 {
-    const struct config *config = intake->worker->config;
-    uint32_t slots =
-        config->worker.concurrency - (lane == LANE_BULK ? config->worker.reserved_slots : 0);
-    size_t *count = &intake->consumers[lane];
-    char name[NAME_SIZE];
-    for (; *count < MIN(wanted, MAX_CONSUMERS); ++*count) {
-        intake->numbers[lane][*count] = ++intake->last_number;
-        consumer_name(name, lane, intake->last_number);
-        if (!broker_consume(intake->broker,
-                            topology_name(config, lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS).text,
-                            name, *count ? 1 : (uint16_t)slots, err))
+    struct consumers *consumers = &intake->lanes[lane];
+    bool may_end_idle = !consumers->main_number || clock_ms() >= intake->quiet_from_ms;
+    for (size_t i = consumers->spare_count;
+         i-- > 0 && consumers->spare_count > consumers->wanted_spares;) {
+        struct spare *spare = &consumers->spares[i];
+        if (spare->is_open && (spare->held_tag || may_end_idle) &&
+            !end_spare(intake, lane, spare, err))
             return false;
     }
-    if (wanted < intake->wanted[lane])
-        intake->quiet_from_ms = clock_ms() + QUIET_MS;
-    intake->wanted[lane] = wanted;
-    while (*count > wanted && (wanted == 0 || clock_ms() >= intake->quiet_from_ms))
-        if (!end_consumer(intake, lane, *count - 1, err))
-            return false;
     return true;
+}
+
+/* Spares that hold a job make way for new ones. While the open ones are idle, no more are needed.
+ */
+static bool start_missing_spares(struct intake *intake, enum lane lane, struct error *err)
+{
+    struct consumers *consumers = &intake->lanes[lane];
+    while (consumers->spare_count < consumers->wanted_spares) {
+        size_t open = 0;
+        struct spare *oldest_full = NULL;
+        for (size_t i = 0; i < consumers->spare_count; i++) {
+            struct spare *spare = &consumers->spares[i];
+            open += spare->is_open;
+            if (spare->is_open && spare->held_tag && !oldest_full)
+                oldest_full = spare;
+        }
+        if (open == MAX_OPEN_SPARES && !oldest_full)
+            return true;
+        if (open == MAX_OPEN_SPARES && !end_spare(intake, lane, oldest_full, err))
+            return false;
+        struct spare *added = &consumers->spares[consumers->spare_count++];
+        *added = (struct spare){.is_open = true};
+        if (!start_consumer(intake, lane, 1, &added->number, err))
+            return false;
+    }
+    return true;
+}
+
+static bool set_main_consumer(struct intake *intake, enum lane lane, bool wanted, struct error *err)
+{
+    const struct worker_config *config = &intake->worker->config->worker;
+    uint32_t slots = config->concurrency - (lane == LANE_BULK ? config->reserved_slots : 0);
+    size_t number = intake->lanes[lane].main_number;
+    if (wanted)
+        return number || start_consumer(intake, lane, slots, &intake->lanes[lane].main_number, err);
+    intake->lanes[lane].main_number = 0;
+    return !number || end_consumer(intake, lane, number, err);
+}
+
+static bool set_spares(struct intake *intake, enum lane lane, size_t wanted, struct error *err)
+{
+    struct consumers *consumers = &intake->lanes[lane];
+    if (wanted < consumers->wanted_spares)
+        intake->quiet_from_ms = clock_ms() + QUIET_MS;
+    consumers->wanted_spares = MIN(wanted, MAX_SPARES);
+    return end_surplus_spares(intake, lane, err) && start_missing_spares(intake, lane, err);
 }
 
 static bool adjust_consumers(struct intake *intake, struct error *err)
@@ -179,14 +275,26 @@ static bool adjust_consumers(struct intake *intake, struct error *err)
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
         size_t extra = MIN(census.waiting[lane], allowance);
         allowance -= extra;
-        if (!set_consumers(intake, lane, wanted ? 1 + extra : 0, err))
+        if (!set_main_consumer(intake, lane, wanted, err) ||
+            !set_spares(intake, lane, wanted ? extra : 0, err))
             return false;
     }
+    intake->spares_changed = false;
     if (wanted && !worker->consuming)
         log_info("consuming jobs from %s as %s, with %u slots",
                  topology_name(worker->config, QUEUE_JOBS).text, worker->name, config->concurrency);
     worker->consuming = wanted;
     return true;
+}
+
+static bool settle_task(struct intake *intake, const struct task *task, struct error *err)
+{
+    if (task->connection != intake->connection || task->from_peer)
+        return true;
+    note_settlement(intake, task);
+    if (task->state == TASK_DONE || task->lane == LANE_CONTROL)
+        return broker_ack(intake->broker, task->tag, err);
+    return broker_requeue(intake->broker, task->tag, err);
 }
 
 static bool settle(struct intake *intake, struct error *err)
@@ -197,10 +305,7 @@ static bool settle(struct intake *intake, struct error *err)
     for (struct task *task; ok && (task = inbox_take_to_settle(intake->worker->inbox,
                                                                intake->connection, may_requeue));
          task_free(task))
-        if (task->connection == intake->connection && !task->from_peer)
-            ok = (task->state == TASK_DONE || task->lane == LANE_CONTROL
-                      ? broker_ack
-                      : broker_requeue)(intake->broker, task->tag, err);
+        ok = settle_task(intake, task, err);
     return ok;
 }
 
@@ -213,7 +318,7 @@ static bool serve(struct intake *intake, struct error *err)
         bell_clear(bell);
         if (!adjust_consumers(intake, err) || !receive(intake, err) || !settle(intake, err))
             return false;
-        if (!last)
+        if (!last && !intake->spares_changed)
             broker_wait(intake->broker, bell, BROKER_POLL_MS);
     }
     return true;

@@ -11,6 +11,15 @@ bool task_has_reply_address(const struct task *task)
     return *task->message.reply_to && !task->ticket.replies_to_own_queue;
 }
 
+const char *letter_reply_address(const struct letter *letter)
+{
+    if (letter->kind == LETTER_OUTPUT)
+        return letter->feed->reply_to;
+    if (letter->kind == LETTER_RESULT && task_has_reply_address(letter->task))
+        return letter->task->message.reply_to;
+    return "";
+}
+
 static struct feed *share_feed(struct task *task)
 {
     if (!task->feed) {

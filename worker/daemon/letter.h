@@ -47,6 +47,8 @@ struct letter {
 };
 
 bool task_has_reply_address(const struct task *task);
+/* The client's address that it goes to, or "" if it goes to a queue or an exchange of sandq's. */
+const char *letter_reply_address(const struct letter *letter);
 
 struct letter *letter_for_task(struct task *task, enum letter_kind kind);
 /* These copy what they are given. */

@@ -30,6 +30,8 @@ static void put_metrics(struct worker *worker, struct buf *out)
     put_gauge(out, "sandq_slots_busy", "Jobs that are running.", census.running);
     put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", census.held);
     put_gauge(out, "sandq_consuming", "1 while the worker takes jobs.", worker->consuming);
+    put_gauge(out, "sandq_publishing", "1 while the broker takes the worker's results.",
+              worker_can_publish(worker));
 }
 
 static unsigned put_health(struct worker *worker, struct buf *out)
@@ -43,6 +45,7 @@ static unsigned put_health(struct worker *worker, struct buf *out)
     json_put_bool(out, "database",
                   !census.outages[OUTAGE_DATABASE] && !census.outages[OUTAGE_AUDIT]);
     json_put_bool(out, "consuming", worker->consuming);
+    json_put_bool(out, "publishing", worker_can_publish(worker));
     json_close_object(out);
     buf_add_text(out, "\n");
     return strcmp(state, "running") == 0 ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;

@@ -7,10 +7,12 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "daemon/letter.h"
+#include "job/result.h"
 
-/* Some reply addresses make the broker drop the connection. A letter that was on its way when
- * that happened travels alone from then on, and is given up after this many losses. */
+/* A direct address of a node that is not running makes RabbitMQ 3 drop the connection. A letter
+ * that was on its way then travels alone from then on, and is given up after this many losses. */
 enum { MAX_LOSSES = 4 };
+enum { PROBE_EVERY_MS = 1000 };
 
 TAILQ_HEAD(letters, letter);
 
@@ -19,6 +21,8 @@ struct outbox {
     struct broker *broker;
     struct letters unconfirmed, unsent; /* The thread's own, in order. */
     _Atomic size_t output_bytes, alert_bytes;
+    size_t max_message_bytes; /* The broker's, once it has refused a message. Until then 0. */
+    int64_t next_probe_ms;
     int bell;
     pthread_mutex_t mutex; /* For `posted`, and for changing `broker`. */
     struct letters posted;
@@ -35,6 +39,7 @@ struct outbox *outbox_open(struct worker *worker, struct error *err)
     TAILQ_INIT(&outbox->unconfirmed);
     TAILQ_INIT(&outbox->unsent);
     TAILQ_INIT(&outbox->posted);
+    worker->publisher = PUBLISHER_READY;
     return outbox;
 }
 
@@ -127,6 +132,8 @@ static struct broker *swap_broker(struct outbox *outbox, struct broker *broker)
     HOLD(&outbox->mutex);
     struct broker *old = outbox->broker;
     outbox->broker = broker;
+    outbox->worker->publisher = broker ? PUBLISHER_READY : PUBLISHER_DISCONNECTED;
+    outbox->next_probe_ms = 0;
     return old;
 }
 
@@ -136,32 +143,19 @@ static bool may_send(const struct outbox *outbox, const struct letter *letter)
     return !ahead || (!ahead->losses && !letter->losses);
 }
 
-static bool send_letters(struct outbox *outbox, struct error *err)
+static enum drop drop_of(const struct letter *letter)
 {
-    for (struct letter *letter = TAILQ_FIRST(&outbox->unsent), *next;
-         letter && may_send(outbox, letter); letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        TAILQ_REMOVE(&outbox->unsent, letter, link);
-        if (letter->feed && letter->feed->muted) {
-            discard(outbox, letter);
-            continue;
-        }
-        TAILQ_INSERT_TAIL(&outbox->unconfirmed, letter, link);
-        if (!letter_publish(letter, outbox->broker, outbox->worker->config, err))
-            return false;
-    }
-    return true;
+    if (letter->kind == LETTER_DEAD)
+        return DROP_DEAD_JOB;
+    if (letter->kind == LETTER_RESULT)
+        return task_has_reply_address(letter->task) ? DROP_REPLY : DROP_RESULT;
+    return letter->feed ? DROP_OUTPUT : DROP_EXCHANGE_ALERT;
 }
 
 static void report(struct outbox *outbox, const struct letter *letter, const char *problem)
 {
-    if (!letter->task) {
-        drops_note(&outbox->worker->drops, letter->feed ? DROP_OUTPUT : DROP_EXCHANGE_ALERT,
-                   problem);
-        return;
-    }
-    log_set_id(letter->task->ticket.job.id);
-    drops_note(&outbox->worker->drops, DROP_REPLY, problem);
+    log_set_id(letter->task ? letter->task->ticket.job.id : NULL);
+    drops_note(&outbox->worker->drops, drop_of(letter), problem);
     log_set_id(NULL);
 }
 
@@ -179,6 +173,75 @@ static void conclude(struct outbox *outbox, struct letter *letter, const char *p
     }
     TAILQ_REMOVE(&outbox->unconfirmed, letter, link);
     discard(outbox, letter);
+}
+
+/* A client that got nothing would wait for ever, so it gets an error that says where to look. */
+static void replace_if_too_large(struct outbox *outbox, struct letter *letter)
+{
+    size_t most = outbox->max_message_bytes;
+    if (letter->kind != LETTER_RESULT || !most || letter->task->ticket.reply.len <= most)
+        return;
+    struct ticket *ticket = &letter->task->ticket;
+    struct result error = result_create(&ticket->job, outbox->worker->name, MIB);
+    result_fail(&error, STATUS_SYSTEM_ERROR, "result_too_large",
+                "the job ran, but its result has %zu bytes, and the broker takes at most %zu. Read "
+                "it with `sandq audit show`, or have the operator raise the broker's "
+                "max_message_size to queue.max_message_mb",
+                ticket->reply.len, most);
+    report(outbox, letter,
+           "it is above the broker's max_message_size, so an error takes its place");
+    buf_free(&ticket->reply);
+    ticket->reply.max = MIB;
+    result_encode(&error, &ticket->job, &ticket->reply);
+    result_free(&error);
+}
+
+static bool send_letter(struct outbox *outbox, struct letter *letter, struct error *err)
+{
+    if (letter->feed && letter->feed->muted) {
+        discard(outbox, letter);
+        return true;
+    }
+    TAILQ_INSERT_TAIL(&outbox->unconfirmed, letter, link);
+    if (broker_would_fail_on(outbox->broker, letter_reply_address(letter))) {
+        if (letter->feed)
+            letter->feed->muted = true;
+        conclude(outbox, letter, "its reply_to is a malformed direct address");
+        return true;
+    }
+    replace_if_too_large(outbox, letter);
+    outbox->worker->publishing_since_ms = clock_ms();
+    bool sent = letter_publish(letter, outbox->broker, outbox->worker->config, err);
+    outbox->worker->publishing_since_ms = 0;
+    return sent;
+}
+
+static bool send_letters(struct outbox *outbox, struct error *err)
+{
+    for (struct letter *letter = TAILQ_FIRST(&outbox->unsent), *next;
+         letter && may_send(outbox, letter); letter = next) {
+        next = TAILQ_NEXT(letter, link);
+        TAILQ_REMOVE(&outbox->unsent, letter, link);
+        if (!send_letter(outbox, letter, err))
+            return false;
+    }
+    return true;
+}
+
+/* The broker tells only a connection that publishes that it blocks publishers. So the worker sends
+ * itself an empty message now and then, which it ignores. */
+static bool probe_for_block(struct outbox *outbox, struct error *err)
+{
+    bool blocked = broker_is_blocked(outbox->broker);
+    outbox->worker->publisher = blocked ? PUBLISHER_BLOCKED : PUBLISHER_READY;
+    if (blocked || !TAILQ_EMPTY(&outbox->unconfirmed) || clock_ms() < outbox->next_probe_ms)
+        return true;
+    outbox->next_probe_ms = clock_ms() + PROBE_EVERY_MS;
+    char own_queue[NAME_SIZE];
+    worker_copy_peer_queue(outbox->worker, own_queue);
+    struct publication probe = {.routing_key = own_queue, .transient = true};
+    uint64_t number = 0;
+    return broker_publish(outbox->broker, &probe, &number, err);
 }
 
 static bool handle_return(struct outbox *outbox, struct message *message, struct error *err)
@@ -205,7 +268,10 @@ static void handle_confirmation(struct outbox *outbox, const struct broker_event
             continue;
         if (letter->feed)
             letter->feed->proven = true;
-        conclude(outbox, letter, event->type == EVENT_REFUSED ? "the broker refused it" : NULL);
+        conclude(outbox, letter,
+                 event->type == EVENT_REFUSED
+                     ? "the broker refused it, as it does when the queue is full"
+                     : NULL);
     }
 }
 
@@ -215,7 +281,8 @@ static bool serve(struct outbox *outbox, struct error *err)
     while (!worker_is_stopping(outbox->worker)) {
         collect_posted(outbox);
         struct broker_event event;
-        if (!send_letters(outbox, err) || !broker_poll(outbox->broker, &event, err))
+        if (!send_letters(outbox, err) || !probe_for_block(outbox, err) ||
+            !broker_poll(outbox->broker, &event, err))
             return false;
         if (event.type == EVENT_NONE)
             broker_wait(outbox->broker, outbox->bell, BROKER_POLL_MS);
@@ -264,6 +331,8 @@ void *outbox_thread(void *argument)
     struct error err = {0};
     while (!serve(outbox, &err) && !worker_is_stopping(outbox->worker)) {
         log_warn("lost the connection for results: %s", err.message);
+        /* Any other loss may be a restart, which is how the limit is raised. */
+        outbox->max_message_bytes = broker_exceeded_size(outbox->broker);
         count_losses(outbox);
         if (!reconnect(outbox, err.code == ERR_NOT_FOUND))
             break;

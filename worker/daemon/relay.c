@@ -15,12 +15,6 @@
 /* The copy is lost if the other worker's connection breaks, so it is sent again now and then. */
 enum { FIRST_RESEND_MS = 5000, SLOWEST_RESEND_MS = 20000 };
 
-static void copy_own_address(struct worker *worker, char address[NAME_SIZE])
-{
-    HOLD(&worker->peer_queue_mutex);
-    memcpy(address, worker->peer_queue, NAME_SIZE);
-}
-
 void relay_await(struct worker *worker, struct task *task, bool waits)
 {
     if (inbox_await_peer(worker->inbox, task, waits))
@@ -34,7 +28,7 @@ void relay_forward(struct worker *worker, struct task *task)
     bool is_first = strcmp(relayed->peer, task->ticket.peer) != 0;
     if (is_first || now_ms >= relayed->again_ms) {
         char address[NAME_SIZE];
-        copy_own_address(worker, address);
+        worker_copy_peer_queue(worker, address);
         memcpy(relayed->peer, task->ticket.peer, sizeof relayed->peer);
         relayed->pause_ms =
             is_first ? FIRST_RESEND_MS : MIN(2 * relayed->pause_ms, SLOWEST_RESEND_MS);

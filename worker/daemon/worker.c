@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 #include "daemon/webhook.h"
 
 enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAR_UP_MS = 60000 };
+enum { STUCK_PUBLISHING_MS = 5000 };
 
 bool worker_is_stopping(const struct worker *worker)
 {
@@ -31,12 +33,28 @@ bool worker_pause(const struct worker *worker, int64_t duration_ms)
     return fd_wait_readable(worker->stop_bell, (int)duration_ms);
 }
 
+void worker_copy_peer_queue(struct worker *worker, char name[NAME_SIZE])
+{
+    HOLD(&worker->peer_queue_mutex);
+    memcpy(name, worker->peer_queue, NAME_SIZE);
+}
+
+bool worker_can_publish(const struct worker *worker)
+{
+    /* A write that the broker holds up keeps the outbox from reading that it is blocked. */
+    int64_t since_ms = worker->publishing_since_ms;
+    return worker->publisher == PUBLISHER_READY &&
+           (!since_ms || clock_ms() - since_ms < STUCK_PUBLISHING_MS);
+}
+
 const char *worker_state(struct worker *worker)
 {
     struct census census = inbox_census(worker->inbox);
     if (!census.accepting)
         return census.draining ? "draining" : "paused";
-    return worker->consuming ? "running" : "disconnected";
+    if (!worker->consuming || worker->publisher == PUBLISHER_DISCONNECTED)
+        return "disconnected";
+    return worker_can_publish(worker) ? "running" : "blocked";
 }
 
 /* Never used before: a new worker must not inherit a dead one's claims. */

@@ -22,6 +22,8 @@ struct worker {
     struct webhook *webhook; /* NULL unless one is set. */
     struct drops drops;
     _Atomic bool consuming; /* The broker is connected, and has this worker's consumers. */
+    _Atomic enum { PUBLISHER_DISCONNECTED, PUBLISHER_BLOCKED, PUBLISHER_READY } publisher;
+    _Atomic int64_t publishing_since_ms; /* 0 unless the outbox is writing a message. */
     pthread_mutex_t peer_queue_mutex;
     char peer_queue[NAME_SIZE]; /* Where other workers answer this one. */
     int stop_bell;              /* Rings when the threads that serve the slots should end. */
@@ -31,8 +33,11 @@ struct worker {
  * Fails if the engine, the database or the broker is not there at the start. */
 MUST_CHECK bool worker_run(const struct config *config, int signal_fd, struct error *err);
 
-/* One of: running, paused, draining, disconnected. */
+/* Whether the broker takes this worker's results. */
+bool worker_can_publish(const struct worker *worker);
+/* One of: running, paused, draining, disconnected, blocked. */
 const char *worker_state(struct worker *worker);
+void worker_copy_peer_queue(struct worker *worker, char name[NAME_SIZE]);
 bool worker_is_stopping(const struct worker *worker);
 /* Returns early, and true, if the worker is stopping. */
 bool worker_pause(const struct worker *worker, int64_t duration_ms);
