@@ -1,11 +1,8 @@
 """What the launchers add to a plain run: input, `data`, `exception`, figures and TypeScript."""
 
-import base64
-
 import pytest
 
 BIG = 2**70 + 1
-PYPLOT = "import matplotlib.pyplot as plt\n"
 
 
 def files(**texts: str) -> list[dict]:
@@ -173,40 +170,6 @@ def test_uncaught_exception(sandq, language, code, kind, message, line):
 )
 def test_no_exception_unless_it_ended_the_program(sandq, language, code):
     assert sandq.run(language, code).get("exception") is None
-
-
-@pytest.mark.parametrize(
-    ("code", "paths"),
-    [
-        (PYPLOT + "plt.plot([1])", ["figure-1.png"]),
-        (PYPLOT + "plt.plot([1]); plt.show()", ["figure-1.png"]),
-        (
-            PYPLOT + "for n in 1, 2: plt.plot([n]); plt.show(); plt.close()",
-            ["figure-1.png", "figure-2.png"],
-        ),
-        (PYPLOT + "plt.plot([1]); plt.savefig('a.png'); plt.show()", ["a.png"]),
-        (PYPLOT + "plt.plot([1]); plt.show(); plt.savefig('a.png')", ["a.png"]),
-        (PYPLOT + "plt.plot([1]); plt.close(); plt.figure()", []),
-        (PYPLOT + "plt.switch_backend('Agg'); plt.plot([1]); plt.show()", ["figure-1.png"]),
-        # Hidden from the worker, so that it is not preloaded.
-        (
-            "p = __import__('matplot' + 'lib.pyplot').pyplot; p.plot([1]); p.show()",
-            ["figure-1.png"],
-        ),
-    ],
-)
-def test_figures(sandq, code, paths):
-    found = run_quietly(sandq, "python", code).get("files", [])
-    assert [file["path"] for file in found] == paths
-    assert all(base64.b64decode(file["content_base64"]).startswith(b"\x89PNG") for file in found)
-
-
-def test_figures_are_bounded(sandq):
-    code = (
-        PYPLOT
-        + "for n in range(22): plt.figure(figsize=(1, 1)).text(0, 0, n); plt.show(); plt.close()"
-    )
-    assert len(run_quietly(sandq, "python", code)["files"]) == 20
 
 
 def test_each_job_has_its_own_random_numbers(sandq):

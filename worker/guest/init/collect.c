@@ -176,8 +176,19 @@ static void send_changes(struct collector *out)
     inventory_sweep(files, send_deletion, out);
 }
 
+/* The launcher links a figure to the job's own image file of it, if there is one. */
+static bool is_sent_as_file(const struct collector *out, int number)
+{
+    char link[64];
+    char path[MAX_FILE_PATH + 1] = "";
+    text_format(link, sizeof link, REPORT_FOLDER "/figure-%d.saved", number);
+    return readlink(link, path, MAX_FILE_PATH) > 0 && is_wanted(out->errand->fields, path);
+}
+
 static void send_figures(struct collector *out)
 {
+    if (access(REPORT_FOLDER "/figures-cut", F_OK) == 0)
+        out->errand->report.flags |= RUN_FILES_CUT;
     for (int number = 1; number <= MAX_FIGURES; number++) {
         char name[64];
         struct stat status;
@@ -185,6 +196,8 @@ static void send_figures(struct collector *out)
         AUTO_FD int fd = open_report(name, &status);
         if (fd < 0)
             return;
+        if (is_sent_as_file(out, number))
+            continue;
         /* A file of the job's own keeps its name. */
         text_format(name, sizeof name, "figure-%d.png", number);
         for (int copy = 2; access(name, F_OK) == 0; copy++)

@@ -1,113 +1,204 @@
-"""Collects the matplotlib figures that a program shows or leaves open, and does not save.
+"""Makes pyplot behave as on a desktop, and collects the figures that are shown or left open.
 
-It hooks the classes that all backends share, so it works after `matplotlib.use("Agg")` too.
+It hooks pyplot and the classes that all backends share, so `matplotlib.use("Agg")` changes nothing.
 """
 
 from __future__ import annotations
 
 import atexit
-from io import BytesIO, FileIO
+import sys
 
 from . import reports
+from .pictures import ImageFile, Pictures, image_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-MAX_FIGURES = 20
+TEST_RUNNERS = ("unittest.case", "doctest", "_pytest.runner")
+
+
+class History:
+    """What has become of one figure."""
+
+    def __init__(self) -> None:
+        # The number and the hash of its latest picture.
+        self.picture: int | None = None
+        self.digest: int | None = None
+        # Since its last change. matplotlib's `stale` tells of the next one.
+        self.is_shown = False
+        self.is_saved = False
+        self.file: ImageFile | None = None
+        # Set by pause(), which draws the figure and so clears `stale`.
+        self.is_animated = False
 
 
 class Collector:
-    """Sits on sys.meta_path only to learn that pyplot is being imported."""
+    """Sits on sys.meta_path only to hook pyplot once that is imported."""
 
     def __init__(self) -> None:
         self.wanted = False
-        self.hooked = False
-        self.pictures: list[bytes] = []
+        self.pyplot: Any = None
+        self.pictures = Pictures()
+        self.is_pausing = False
+        # After show(), savefig() finds an empty figure that gcf() has made, and saves the last one.
+        self.last_shown: Any = None
+        self.empty_figure: Any = None
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "matplotlib.pyplot" and not self.hooked:
-            self.hooked = True
-            try:
-                self.hook()
-            except (ImportError, AttributeError):
-                return  # Not the real matplotlib; pyplot's own import will tell.
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "matplotlib.pyplot" or self.pyplot is not None:
+            return None
+        from importlib.machinery import PathFinder, SourceFileLoader
 
-    def hook(self) -> None:
-        from functools import wraps
+        spec: Any = PathFinder.find_spec(name, path, target)
+        if spec is None or type(spec.loader) is not SourceFileLoader:
+            return None
+        load = spec.loader.exec_module
+
+        def load_and_hook(module: Any) -> None:
+            load(module)
+            # Otherwise it is a job's own module of that name.
+            if hasattr(module, "_pylab_helpers") and self.pyplot is None:
+                self.hook(module)
+
+        vars(spec.loader)["exec_module"] = load_and_hook
+        return spec
+
+    def hook(self, pyplot: Any) -> None:
         from weakref import WeakKeyDictionary
 
-        from matplotlib._pylab_helpers import Gcf
         from matplotlib.backend_bases import FigureManagerBase
-        from matplotlib.figure import Figure
 
-        # Each figure that was saved or shown, and the picture taken when it was shown.
-        self.seen: WeakKeyDictionary[Any, bytes | None] = WeakKeyDictionary()
-        self.savefig = Figure.savefig
-
-        @wraps(Figure.savefig)
-        def savefig(figure: Any, *args: Any, **kwargs: Any) -> None:
-            self.forget_unchanged(figure)
-            self.savefig(figure, *args, **kwargs)
-            self.mark_seen(figure, None)
-
-        Figure.savefig = savefig
-        FigureManagerBase.show = lambda manager: self.capture(manager.canvas.figure)
+        self.pyplot = pyplot
+        self.managers = pyplot._pylab_helpers.Gcf.figs
+        self.histories: WeakKeyDictionary[Any, History] = WeakKeyDictionary()
+        self.savefig = pyplot.Figure.savefig
+        wrap(pyplot, "show", self.on_show)
+        wrap(pyplot, "pause", self.on_pause)
+        wrap(pyplot, "gcf", self.on_gcf)
+        wrap(pyplot.Figure, "savefig", self.on_savefig)
+        wrap(FigureManagerBase, "destroy", self.on_close)
+        FigureManagerBase.show = lambda manager: self.show(manager.canvas.figure)
         # Registered after matplotlib's own handler, to run before that closes the figures.
-        atexit.register(self.write_all, Gcf)
+        atexit.register(self.on_exit)
 
-    def mark_seen(self, figure: Any, picture: bytes | None) -> None:
-        self.seen[figure] = picture
-        # Any later change to the figure sets this again.
-        figure.stale = False
+    def on_show(self, show: Any, *args: Any, **kwargs: Any) -> None:
+        show(*args, **kwargs)
+        if self.closes_figures(kwargs.get("block")) and not self.is_pausing and not is_in_test():
+            self.close_all()
 
-    def forget_unchanged(self, figure: Any) -> None:
-        """Drop the picture of a figure that is being saved just as it was shown."""
-        picture = self.seen.get(figure)
-        if picture is not None and not figure.stale:
-            self.pictures.remove(picture)
-            self.seen[figure] = None
+    def closes_figures(self, block: bool | None) -> bool:
+        """On a desktop, a show() that blocks returns once the windows have been closed."""
+        return not self.pyplot.isinteractive() if block is None else block
 
-    def capture(self, figure: Any) -> None:
-        if not self.wanted or len(self.pictures) >= MAX_FIGURES:
-            return
-        is_blank = len(figure.get_children()) <= 1
-        if is_blank or (figure in self.seen and not figure.stale):
-            return
-        picture = self.render(figure)
-        self.mark_seen(figure, picture)
-        if picture is not None:
-            self.pictures.append(picture)
+    def close_all(self) -> None:
+        figures = [manager.canvas.figure for manager in self.managers.values()]
+        self.pyplot.close("all")
+        for figure in figures:
+            if not is_blank(figure):
+                self.last_shown = figure
 
-    def render(self, figure: Any) -> bytes | None:
-        """The figure as PNG. The program did not ask for it, so it hears of no trouble."""
-        import logging
-        import warnings
-
-        png = BytesIO()
-        level = logging.root.manager.disable
-        logging.disable()
+    def on_pause(self, pause: Any, *args: Any, **kwargs: Any) -> None:
+        self.is_pausing = True
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                self.savefig(figure, png, format="png")
-        except Exception:
-            return None
+            pause(*args, **kwargs)
         finally:
-            logging.disable(level)
-        return png.getvalue()
+            self.is_pausing = False
 
-    def write_all(self, open_figures: Any) -> None:
-        if not reports.in_main_process():
+    def on_gcf(self, gcf: Any) -> Any:
+        is_new = not self.managers
+        figure = gcf()
+        if is_new and self.last_shown is not None:
+            self.empty_figure = figure
+        return figure
+
+    def on_close(self, destroy: Any, manager: Any) -> None:
+        figure = manager.canvas.figure
+        if figure in self.histories and self.histories[figure].is_animated:
+            self.show(figure)
+        if not is_blank(figure):
+            self.last_shown = self.empty_figure = None
+        destroy(manager)
+
+    def on_savefig(self, savefig: Any, figure: Any, *args: Any, **kwargs: Any) -> None:
+        if figure is self.empty_figure and is_blank(figure):
+            figure = self.last_shown
+        history = self.history_of(figure)
+        savefig(figure, *args, **kwargs)
+        figure.stale = False
+        history.is_saved = True
+        file = image_file(args[0] if args else kwargs["fname"], kwargs.get("format"))
+        history.file = file or history.file
+        if file and history.is_shown and history.picture:
+            self.pictures.files[history.picture] = file
+
+    def history_of(self, figure: Any) -> History:
+        history = self.histories.setdefault(figure, History())
+        # In interactive mode, each change is drawn at once.
+        if figure.stale or history.is_animated or self.pyplot.isinteractive():
+            history.is_shown = history.is_saved = False
+            history.file = None
+        return history
+
+    def show(self, figure: Any) -> None:
+        if not self.wanted or is_blank(figure):
             return
-        for _, manager in sorted(open_figures.figs.items()):
-            self.capture(manager.canvas.figure)
+        history = self.history_of(figure)
+        history.is_animated = self.is_pausing
+        if history.is_animated:
+            return
+        png = history.file and history.file.png()
+        if png and history.is_shown:
+            return
+        png = png or self.draw(figure)
+        figure.stale = False
+        history.is_shown = True
+        if png is None:
+            history.picture = history.digest = None
+        elif hash(png) != history.digest:
+            history.picture, history.digest = self.pictures.add(png), hash(png)
+        if history.file and history.picture:
+            self.pictures.files[history.picture] = history.file
+
+    def draw(self, figure: Any) -> bytes | None:
         try:
-            for number, picture in enumerate(self.pictures, 1):
-                with FileIO(f"{reports.FOLDER}figure-{number}.png", "w") as file:
-                    file.write(picture)
-        except OSError:
-            return
+            return self.pictures.draw(figure, self.savefig)
+        except Exception as error:
+            print(f"A figure cannot be drawn: {type(error).__name__}: {error}", file=sys.stderr)
+            return None
+
+    def finish(self) -> None:
+        """Add the open figures that have been neither shown nor saved as they now are."""
+        for _, manager in sorted(self.managers.items()):
+            history = self.history_of(manager.canvas.figure)
+            if not history.is_shown and not history.is_saved:
+                self.show(manager.canvas.figure)
+        self.pictures.link_files()
+
+    def on_exit(self) -> None:
+        if reports.in_main_process():
+            self.finish()
+
+
+def wrap(owner: Any, name: str, handler: Callable[..., Any]) -> None:
+    """Send calls to the handler, with the original function as its first argument."""
+    from functools import wraps
+
+    original = getattr(owner, name)
+    setattr(owner, name, wraps(original)(lambda *args, **kw: handler(original, *args, **kw)))
+
+
+def is_blank(figure: Any) -> bool:
+    return len(figure.get_children()) <= 1
+
+
+def is_in_test() -> bool:
+    """Tests are written for a machine with no display, where they can examine a shown figure."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") not in TEST_RUNNERS:
+        frame = frame.f_back
+    return frame is not None
 
 
 collector = Collector()

@@ -1,0 +1,144 @@
+"""Plots in jobs and in sessions: docs/figures.md, line by line."""
+
+from contextlib import closing
+
+import pytest
+
+from harness.sessions import Session, content, ok
+
+# Small figures are quick to draw.
+PYPLOT = "import os, matplotlib.pyplot as plt\nplt.rc('figure', figsize=(1, 1))\n"
+ONE = ["figure-1.png"]
+TWO = ["figure-1.png", "figure-2.png"]
+
+
+@pytest.fixture(scope="module")
+def session(sandq):
+    with closing(Session(sandq.client()).open("python")) as opened:
+        yield opened
+
+
+@pytest.fixture(params=["job", "turn"])
+def run(request, sandq):
+    """Runs code as a job or as a turn; it must succeed with nothing on stderr."""
+
+    def run_quietly(code: str, **fields) -> dict:
+        if request.param == "job":
+            result = sandq.run("python", PYPLOT + code, **fields)
+        else:
+            result = request.getfixturevalue("session").run(PYPLOT + code, **fields)
+        assert (result["status"], result["stderr"]) == ("ok", ""), result
+        return result
+
+    return run_quietly
+
+
+def paths(result: dict) -> list[str]:
+    return [file["path"] for file in result["files"]]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("plt.plot([1])", ONE),
+        ("plt.plot([1]); plt.show(); plt.show()", ONE),
+        ("for n in 1, 2: plt.plot([n]); plt.show()", TWO),
+        ("for n in 1, 2: plt.figure(); plt.plot([n])\nplt.show()", TWO),
+        ("plt.plot([1]); plt.close(); plt.figure()", []),
+        ("plt.switch_backend('Agg'); plt.plot([1]); plt.show()", ONE),
+        ("plt.plot([1]); plt.gcf().show(); plt.close()", ONE),
+        ("plt.plot([1]); plt.savefig('a.png')", ["a.png"]),
+        ("plt.plot([1]); plt.savefig('a'); plt.show()", ["a.png"]),
+        ("plt.plot([1]); plt.savefig('a.jpg'); plt.show()", ["a.jpg"]),
+        ("plt.plot([1]); plt.show(); plt.savefig('a.png')", ["a.png"]),
+        ("plt.plot([1]); plt.savefig('a.png'); plt.title('b'); plt.show()", ["a.png", *ONE]),
+        ("plt.plot([1]); plt.savefig('/tmp/a.png'); plt.show()", ONE),
+        ("plt.plot([1]); plt.show(); plt.savefig('/tmp/a.png')", ONE),
+        ("import io; plt.plot([1]); plt.savefig(io.BytesIO()); plt.show()", ONE),
+        ("plt.plot([1]); plt.savefig('a.pdf'); plt.show()", ["a.pdf", *ONE]),
+        ("plt.plot([1]); plt.show(); plt.savefig('a.svg')", ["a.svg", *ONE]),
+        ("plt.plot([1]); plt.savefig('b.png'); plt.show(); os.remove('b.png')", ONE),
+        ("for n in 1, 2: plt.plot([n]); plt.savefig('a.png'); plt.show()", ["a.png", *ONE]),
+    ],
+)
+def test_which_files_come_back(run, code, expected):
+    result = run(code)
+
+    assert paths(result) == expected
+    assert all(content(f).startswith(b"\x89PNG") for f in result["files"] if "png" in f["path"])
+
+
+def test_a_shown_figure_comes_back_when_outputs_leaves_its_file_out(run):
+    assert paths(run("plt.plot([1]); plt.savefig('a.png'); plt.show()", outputs=["*.csv"])) == ONE
+
+
+def test_each_show_starts_a_new_plot(run):
+    both = run("plt.plot([1, 2]); plt.show(); plt.bar(['a'], [4]); plt.show()")
+    alone = run("plt.bar(['a'], [4]); plt.show()")
+
+    assert content(both["files"][1]) == content(alone["files"][0])
+
+
+def test_savefig_after_show_saves_the_plot_that_was_shown(run):
+    before = run("for n in 1, 2: plt.plot([0, n]); plt.savefig(f'{n}.png'); plt.show()")
+    after = run("for n in 1, 2: plt.plot([0, n]); plt.show(); plt.savefig(f'{n}.png')")
+
+    assert paths(after) == ["1.png", "2.png"]
+    assert list(map(content, after["files"])) == list(map(content, before["files"]))
+
+
+def test_savefig_saves_the_plot_of_the_turn_before(session):
+    shown = ok(session.run(PYPLOT + "plt.plot([3, 1]); plt.show()"))
+    saved = ok(session.run("plt.savefig('late.png')"))
+
+    assert paths(saved) == ["late.png"]
+    assert content(saved["files"][0]) == content(shown["files"][0])
+
+
+def test_an_animation_gives_its_last_frame(run):
+    animated = run("for n in 1, 2, 3: plt.plot([0, n]); plt.pause(0.001)")
+    still = run("for n in 1, 2, 3: plt.plot([0, n])")
+
+    assert list(map(content, animated["files"])) == [content(still["files"][0])]
+
+
+def test_a_show_that_would_not_block_leaves_the_plot_open(sandq):
+    code = "plt.plot([1]); plt.show(block=False); result = len(plt.gca().lines)"
+    assert sandq.run("python", PYPLOT + code)["data"] == 1
+
+
+def test_a_unit_test_can_examine_a_plot_that_was_shown(sandq):
+    code = """
+import unittest
+class Test(unittest.TestCase):
+    def test(self):
+        plt.title("mine")
+        plt.show()
+        self.assertEqual(plt.gca().get_title(), "mine")
+unittest.main()
+"""
+    assert "Ran 1 test" in ok(sandq.run("python", PYPLOT + code))["stderr"]
+
+
+def test_pyplot_need_not_be_preloaded(sandq):
+    code = (
+        "p = __import__('matplot' + 'lib.pyplot').pyplot\n"
+        "p.plot([1]); p.show(); result = len(p.gca().lines); p.close()"
+    )
+    result = sandq.run("python", code)
+    assert (paths(result), result["data"]) == (ONE, 0)
+
+
+def test_a_shown_figure_outlasts_a_kill(sandq):
+    result = sandq.run("python", PYPLOT + "plt.plot([1]); plt.show(); os.kill(os.getpid(), 9)")
+    assert paths(result) == ONE
+
+
+def test_figures_past_the_bound_are_reported(run):
+    result = run("for n in range(22): plt.figtext(0, 0, n); plt.show()")
+    assert (len(result["files"]), result["truncated"]) == (20, ["files"])
+
+
+def test_a_figure_that_cannot_be_drawn_is_reported(sandq):
+    result = ok(sandq.run("python", PYPLOT + r"plt.title(r'$\nosuch$'); plt.show()"))
+    assert "A figure cannot be drawn: ValueError" in result["stderr"]
