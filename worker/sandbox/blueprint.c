@@ -177,6 +177,13 @@ static void plan_environment(struct environment *env, const struct sandbox_spec 
         ("HOME=" HOME_FOLDER),         "USER=nobody", "LANG=C.UTF-8", ("SANDQ_INPUT=" INPUT_FILE),
         ("SANDQ_RESULT=" RESULT_FILE),
     };
+    /* Git refuses a repository in a folder that root owns, and a commit with no address. */
+    static const char *const for_git[] = {
+        "GIT_CONFIG_COUNT=1",
+        "GIT_CONFIG_KEY_0=safe.directory",
+        ("GIT_CONFIG_VALUE_0=" WORK_FOLDER),
+        "EMAIL=nobody@sandbox.invalid",
+    };
     static const char *const for_proxy[] = {
         ("HTTP_PROXY=" PROXY_URL),
         ("HTTPS_PROXY=" PROXY_URL),
@@ -190,6 +197,7 @@ static void plan_environment(struct environment *env, const struct sandbox_spec 
     static const char *const thread_variables[] = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                                                    "MKL_NUM_THREADS", "GOMAXPROCS"};
     add_variables(env, usual, ARRAY_LEN(usual));
+    add_variables(env, for_git, ARRAY_LEN(for_git));
     add_variables(env, for_proxy, spec->proxied ? ARRAY_LEN(for_proxy) : 0);
     for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++) {
         text_format(env->threads[i], sizeof env->threads[i], "%s=%.0f", thread_variables[i],
