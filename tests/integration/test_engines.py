@@ -59,6 +59,7 @@ def test_a_pull_that_fails_part_way_is_not_repeated(deployment, engine, last_lin
     ("info", "cause"),
     [
         ({"CgroupDriver": "none"}, "without cgroups"),
+        ({"BuildahVersion": "1.39.3", "Rootless": True, "CgroupVersion": "1"}, "without cgroups"),
         ({"MemoryLimit": False}, "cannot apply memory limits"),
         ({"CpuCfsQuota": False}, "cannot apply cpu limits"),
         ({"PidsLimit": False}, "cannot apply pids limits"),
@@ -74,6 +75,14 @@ def test_an_engine_that_cannot_hold_a_sandbox_gets_no_job(deployment, engine, in
     assert started.returncode == 1 and cause in started.stderr
     assert ran.returncode != 0 and cause in ran.stderr
     assert engine.count("/containers/create") == 0
+
+
+def test_podman_is_not_taken_at_its_word_on_cpu_limits(deployment, engine):
+    engine.change("GET /info", BuildahVersion="1.39.3", CgroupVersion="2", CpuCfsQuota=False)
+
+    done = deployment.cli("cache", "list", "--local", env={"DOCKER_HOST": engine.url})
+
+    assert done.returncode == 0 and engine.count("/info") == 1
 
 
 def test_a_warning_that_costs_no_limit_is_logged_once(deployment, engine):

@@ -56,17 +56,28 @@ static bool check_architecture(const cJSON *info, struct error *err)
                      theirs, ARCHITECTURE);
 }
 
+/* Podman adds this member to Docker's. */
+static bool is_podman(const cJSON *info)
+{
+    return *member_text(info, "BuildahVersion");
+}
+
 /* A rootless engine with no cgroups accepts every limit with no warning, and applies none. */
 static bool check_limits(const cJSON *info, struct error *err)
 {
     static const struct {
         const char *member, *controller;
     } limits[] = {{"MemoryLimit", "memory"}, {"CpuCfsQuota", "cpu"}, {"PidsLimit", "pids"}};
-    if (strcmp(member_text(info, "CgroupDriver"), "none") == 0)
+    bool is_v2 = strcmp(member_text(info, "CgroupVersion"), "2") == 0;
+    bool is_rootless_podman = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(info, "Rootless"));
+    if (strcmp(member_text(info, "CgroupDriver"), "none") == 0 || (is_rootless_podman && !is_v2))
         return error_set(err, ERR_UNAVAILABLE,
                          "Docker runs without cgroups, so jobs would have no limits. A rootless "
                          "engine needs cgroup v2 and systemd, with the memory, cpu and pids "
                          "controllers delegated to its user");
+    /* Podman looks for the files of cgroup v1, so under v2 it denies limits that it applies. */
+    if (is_podman(info) && is_v2)
+        return true;
     for (size_t i = 0; i < ARRAY_LEN(limits); i++)
         if (cJSON_IsFalse(cJSON_GetObjectItemCaseSensitive(info, limits[i].member)))
             return error_set(err, ERR_UNAVAILABLE,
@@ -99,8 +110,7 @@ static unsigned learn_traits(struct docker *docker, struct error *err)
     traits = TRAITS_KNOWN;
     if (can_deadlock(info, http_config(docker)->runtime))
         traits |= TRAIT_DEADLOCKS;
-    /* Podman adds this member to Docker's. */
-    if (*member_text(info, "BuildahVersion"))
+    if (is_podman(info))
         traits |= TRAIT_PODMAN;
     *known = traits;
     return traits;
