@@ -1,4 +1,4 @@
-"""A database that is read-only for a while, allows few connections, or is behind a pooler."""
+"""A database that is read-only for a while, allows few connections, is pooled or is copied."""
 
 import uuid
 from contextlib import closing
@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import wait_until
+from harness import Deployment, engine_address, wait_until
+from harness.engine_proxy import EngineProxy
 from harness.fleet import PATIENCE, Fleet
 from harness.pgbouncer import PgBouncer
 from harness.services import run_sql
@@ -96,6 +97,28 @@ def test_two_connections_are_enough(fleet, deployment, url_with_two_connections)
     fleet.finish()
     assert all(fleet.attempts(job_id) == ["ok"] for job_id in fleet.jobs)
     assert "too many connections" not in worker.log()
+
+
+def test_a_copy_of_the_database_spares_the_originals_containers(fleet, deployment, tmp_path):
+    original = fleet.start()
+    container = fleet.occupy(original, "job")
+    deployment_id = deployment.sql("SELECT id FROM deployment")[0].id
+    (tmp_path / "copy").mkdir()
+
+    with closing(Deployment(deployment.services, tmp_path / "copy")) as copy:
+        assert copy.cli("migrate").returncode == 0
+        copy.sql("UPDATE deployment SET id = %s", [deployment_id])
+        engine = copy.forward(engine_address(), EngineProxy)
+        worker = copy.start_worker(env={"DOCKER_HOST": engine.url})
+        # Once a second sweep has begun, the first has ended.
+        wait_until(lambda: engine.count("/containers/json") >= 2, PATIENCE)
+        worker.stop()
+        # Or closing the copy would remove them.
+        copy.sql("UPDATE deployment SET id = gen_random_uuid()")
+
+    assert container in deployment.containers()
+    fleet.finish()
+    assert fleet.attempts("job") == ["ok"]
 
 
 @pytest.mark.parametrize("round_robin", [0, 1])

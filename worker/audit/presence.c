@@ -13,6 +13,22 @@ bool presence_read_deployment(struct db *db, char id[UUID_SIZE], struct error *e
     return rows;
 }
 
+bool presence_identify_database(struct db *db, char id[DATABASE_ID_SIZE], struct error *err)
+{
+    struct db_statement in_cluster = {
+        .sql = "SELECT system_identifier || '/' || oid FROM pg_control_system(), pg_database "
+               "WHERE datname = current_database()",
+    };
+    /* For a server that keeps its identifier from this role. */
+    struct db_statement alone = {
+        .sql = "SELECT oid::text FROM pg_database WHERE datname = current_database()",
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &in_cluster, err) ?: db_query(db, &alone, err);
+    if (rows)
+        text_format(id, DATABASE_ID_SIZE, "%s", db_cell(rows, 0, 0).data ?: "");
+    return rows;
+}
+
 bool presence_enter(struct db *db, const char *name, uint32_t lease_s, struct error *err)
 {
     struct db_statement statement = {

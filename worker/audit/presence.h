@@ -11,6 +11,11 @@ struct presence {
 
 MUST_CHECK bool presence_read_deployment(struct db *db, char id[UUID_SIZE], struct error *err);
 
+enum { DATABASE_ID_SIZE = 40 };
+/* The id is the same on a standby, and another in a database that was restored from a dump. */
+MUST_CHECK bool presence_identify_database(struct db *db, char id[DATABASE_ID_SIZE],
+                                           struct error *err);
+
 /* Takes the worker's lock, which lasts as long as the connection. The server closes that after
  * `lease_s` of silence, so a frozen worker loses its claims as a dead one does. */
 MUST_CHECK bool presence_enter(struct db *db, const char *name, uint32_t lease_s,

@@ -27,18 +27,26 @@ static bool is_leftover(struct worker *worker, const char *container, const char
     return !roster_has(container) && !volumes_is_filling(worker->pipeline.runner.engine.volumes);
 }
 
+/* A database that was restored beside its original has the same deployment id, but does not show
+ * the locks of the original's workers. */
+static bool is_of_another_copy(const struct worker *worker, struct owner owner)
+{
+    return *owner.database && strcmp(owner.database, worker->database) != 0;
+}
+
 static void sweep_container(void *context, const struct listed_container *container)
 {
     struct worker *worker = context;
+    struct owner owner = container->owner;
     struct error err = {0};
-    if (worker_is_stopping(worker) || !is_leftover(worker, container->name, container->worker))
+    if (worker_is_stopping(worker) || is_of_another_copy(worker, owner) ||
+        !is_leftover(worker, container->name, owner.worker))
         return;
     /* By id, since a living worker may have taken the name of a volume's lock meanwhile. */
     if (docker_remove(worker->pipeline.runner.engine.docker, container->id, &err))
-        log_debug("removed %s, left by %s", container->name, container->worker);
+        log_debug("removed %s, left by %s", container->name, owner.worker);
     else
-        log_warn("cannot remove %s, left by %s: %s", container->name, container->worker,
-                 err.message);
+        log_warn("cannot remove %s, left by %s: %s", container->name, owner.worker, err.message);
 }
 
 static void sweep_volume(void *context, const struct volume *volume)

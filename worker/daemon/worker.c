@@ -68,10 +68,11 @@ static void choose_name(struct worker *worker)
 
 static bool prepare_database(struct worker *worker, struct error *err)
 {
-    struct db *db = db_connect(worker->config->database.url, err);
+    struct db *db = db_connect_to_write(worker->config->database.url, err);
     struct schema_versions versions;
     bool ok = db && schema_migrate(db, &versions, err) &&
-              presence_read_deployment(db, worker->deployment, err);
+              presence_read_deployment(db, worker->deployment, err) &&
+              presence_identify_database(db, worker->database, err);
     db_close(db);
     return ok;
 }
@@ -164,7 +165,8 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
         .stop_bell = bell_create(),
     };
     choose_name(&worker);
-    struct owner owner = {worker.deployment, worker.name};
+    struct owner owner = {
+        .deployment = worker.deployment, .worker = worker.name, .database = worker.database};
     struct keeper *keeper = NULL;
     struct intake *intake = NULL;
     struct monitor *monitor = NULL;

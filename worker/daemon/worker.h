@@ -9,13 +9,14 @@
  *   monitor  serves /metrics and /healthz         monitor.c */
 #pragma once
 
+#include "audit/presence.h"
 #include "common/crypto.h"
 #include "daemon/drops.h"
 #include "daemon/inbox.h"
 
 struct worker {
     const struct config *config;
-    char name[96], deployment[UUID_SIZE];
+    char name[96], deployment[UUID_SIZE], database[DATABASE_ID_SIZE];
     struct pipeline pipeline;
     struct inbox *inbox;
     struct outbox *outbox;

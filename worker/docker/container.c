@@ -258,13 +258,17 @@ bool docker_list(struct docker *docker, const char *deployment,
     cJSON_ArrayForEach (container, list) {
         const char *name =
             cJSON_GetStringValue(cJSON_GetArrayItem(cJSON_GetObjectItem(container, "Names"), 0));
-        if (name && *name == '/')
-            visit(context,
-                  &(struct listed_container){
-                      .id = member_text(container, "Id"),
-                      .name = name + 1,
-                      .worker = member_text(cJSON_GetObjectItem(container, "Labels"), WORKER_LABEL),
-                  });
+        if (!name || *name != '/')
+            continue;
+        const cJSON *labels = cJSON_GetObjectItem(container, "Labels");
+        struct listed_container listed = {
+            .id = member_text(container, "Id"),
+            .name = name + 1,
+            .owner = {.deployment = deployment,
+                      .worker = member_text(labels, WORKER_LABEL),
+                      .database = member_text(labels, DATABASE_LABEL)},
+        };
+        visit(context, &listed);
     }
     return list;
 }

@@ -20,6 +20,7 @@ struct volume_mount {
 /* Whose a container is. */
 struct owner {
     const char *deployment, *worker;
+    const char *database; /* Which copy of the deployment's database, or NULL. */
 };
 
 /* What differs between containers. Every one gets the walls in container.c. */
@@ -54,7 +55,8 @@ MUST_CHECK bool docker_resize(struct docker *docker, const char *name, uint32_t 
 MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);
 
 struct listed_container {
-    const char *id, *name, *worker;
+    const char *id, *name;
+    struct owner owner; /* With "" for a label that it lacks. */
 };
 /* Calls `visit` for each of the deployment's containers, running or not. */
 MUST_CHECK bool docker_list(struct docker *docker, const char *deployment,

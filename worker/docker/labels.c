@@ -5,6 +5,8 @@ cJSON *labels_add(cJSON *object, struct owner owner, const char *kind)
     cJSON *labels = cJSON_AddObjectToObject(object, "Labels");
     cJSON_AddStringToObject(labels, DEPLOYMENT_LABEL, owner.deployment);
     cJSON_AddStringToObject(labels, WORKER_LABEL, owner.worker);
+    if (owner.database)
+        cJSON_AddStringToObject(labels, DATABASE_LABEL, owner.database);
     if (kind)
         cJSON_AddStringToObject(labels, KIND_LABEL, kind);
     return labels;

@@ -5,6 +5,7 @@
 #include "docker/http.h"
 
 #define DEPLOYMENT_LABEL "sandq.deployment"
+#define DATABASE_LABEL "sandq.database"
 #define WORKER_LABEL "sandq.worker"
 #define KIND_LABEL "sandq.kind"
 #define NOTE_LABEL "sandq.note"

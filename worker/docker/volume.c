@@ -7,7 +7,8 @@ bool docker_create_volume(struct docker *docker, const struct volume *volume,
 {
     AUTO_JSON cJSON *body = cJSON_CreateObject();
     cJSON_AddStringToObject(body, "Name", volume->name);
-    cJSON *labels = labels_add(body, (struct owner){deployment, volume->worker}, volume->kind);
+    struct owner owner = {.deployment = deployment, .worker = volume->worker};
+    cJSON *labels = labels_add(body, owner, volume->kind);
     cJSON_AddStringToObject(labels, NOTE_LABEL, volume->note);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
     return http_send(docker, &(struct request){"POST", "/volumes/create", .body = span_of(text)},

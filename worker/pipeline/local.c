@@ -15,8 +15,8 @@ bool local_open_in(struct pipeline *pipeline, const struct config *config, const
                    struct db_pool *db, struct error *err)
 {
     *pipeline = (struct pipeline){0};
-    return runner_open(&pipeline->runner, config, (struct owner){deployment, NOT_A_WORKER}, db,
-                       err);
+    struct owner owner = {.deployment = deployment, .worker = NOT_A_WORKER};
+    return runner_open(&pipeline->runner, config, owner, db, err);
 }
 
 void local_close(struct pipeline *pipeline)
