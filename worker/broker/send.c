@@ -1,5 +1,11 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include "broker/connection.h"
 #include "broker/direct_address.h"
+#include "common/thread.h"
+
+enum { HEARTBEAT_MARGIN_MS = 250 };
 
 static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flags_t flag)
 {
@@ -19,6 +25,17 @@ bool broker_would_fail_on(const struct broker *broker, const char *reply_to)
     /* Later versions drop such a message, and are free to change the form. */
     return broker->major_version == 3 && starts_with(reply_to, DIRECT_PREFIX ".") &&
            !direct_address_is_well_formed(reply_to);
+}
+
+/* Asked to publish after two heartbeats of silence, librabbitmq 0.11 waits for the broker with no
+ * time limit. So the silence must be noticed here, a moment before the library would. */
+static bool has_gone_silent(const struct broker *broker)
+{
+    int64_t limit_ms = (int64_t)amqp_get_heartbeat(broker->state) * 2000 - HEARTBEAT_MARGIN_MS;
+    struct tcp_info tcp = {0};
+    return limit_ms > 0 &&
+           getsockopt(broker->socket, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){sizeof tcp}) == 0 &&
+           tcp.tcpi_last_data_recv >= limit_ms && !fd_wait_readable(broker->socket, 0);
 }
 
 bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
@@ -46,6 +63,8 @@ bool broker_publish(struct broker *broker, const struct publication *publication
                      !broker_is_direct_address(publication->routing_key);
     amqp_bytes_t body = {publication->body.len, (void *)publication->body.data};
     *number = ++broker->published;
+    if (has_gone_silent(broker))
+        return check_status(broker, AMQP_STATUS_HEARTBEAT_TIMEOUT, err);
     return check_status(broker,
                         amqp_basic_publish(broker->state, CHANNEL,
                                            amqp_cstring_bytes(publication->exchange ?: ""),
