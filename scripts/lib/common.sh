@@ -52,8 +52,8 @@ locked() {
 
 # download URL SHA256 FILE
 download() {
-    curl --fail --silent --show-error --location --retry 3 --max-time 600 --output "$3" "$1" ||
-        die "could not download $1"
+    curl --fail --silent --show-error --location --retry 3 --max-time 3600 --speed-time 120 \
+        --output "$3" "$1" || die "could not download $1"
     sha256sum --check --status <<<"$2  $3" || die "$1 does not have the expected SHA-256, $2"
 }
 

@@ -43,7 +43,7 @@ find_recipe() {
 }
 
 validate_recipe() {
-    local name unknown file keys='suite|packages|wheels|files|env|exclude|keep|prepare|check'
+    local name unknown file keys='suite|packages|wheels|download|files|env|exclude|keep|prepare|check'
     name=$(image_name "$1")
     [[ $name =~ ^[a-z0-9]+([._-][a-z0-9]+)*$ ]] ||
         die "'$name' cannot name an image; use small letters and digits, joined by . _ or -"
@@ -69,12 +69,15 @@ debian_keyring() {
     echo "$scratch/keyring$keyring"
 }
 
-# Gathers the recipe's files and wheels in FOLDER. This machine's pip fetches the wheels, since it
-# knows the index and the certificates.
+# Gathers the recipe's files, downloads and wheels in FOLDER. This machine's pip fetches the wheels,
+# since it knows the index and the certificates.
 gather_inputs() {
-    local recipe=$1 folder=$2 wheels
+    local recipe=$1 folder=$2 url sha256 wheels
     mkdir "$folder"
     recipe_files "$recipe" | xargs -rd '\n' cp -t "$folder"
+    while read -r url sha256; do
+        download "$url" "$sha256" "$folder/${url##*/}"
+    done < <(recipe_values "$recipe" download)
     wheels=$(recipe_values "$recipe" wheels)
     [[ -n $wheels ]] || return 0
     install_packages python3-venv

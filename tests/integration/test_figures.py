@@ -142,3 +142,30 @@ def test_figures_past_the_bound_are_reported(run):
 def test_a_figure_that_cannot_be_drawn_is_reported(sandq):
     result = ok(sandq.run("python", PYPLOT + r"plt.title(r'$\nosuch$'); plt.show()"))
     assert "A figure cannot be drawn: ValueError" in result["stderr"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "",
+        "plt.style.use('ggplot')",
+        "plt.rc('font', family='serif', weight='bold')",
+        "plt.rcParams['font.sans-serif'] = ['SimHei']",
+        "plt.rc('font', family='Malgun Gothic')",
+        "plt.rc('pdf', fonttype=42)",
+    ],
+)
+def test_chinese_japanese_and_korean_have_glyphs(run, setting):
+    # A character with no glyph is a warning, and the same box as any other.
+    code = f"""
+def pixels(text):
+    figure = plt.figtext(0, 0.5, text).figure
+    figure.canvas.draw()
+    plt.close()
+    return bytes(figure.canvas.buffer_rgba())
+with plt.rc_context():
+    {setting}
+    result = len(set(map(pixels, [*"销量臺灣あア働込한글", "北 $x^2$", "南 $x^2$"])))
+    plt.figtext(0, 0, "销あ한").figure.savefig("/tmp/a.pdf")
+"""
+    assert run(code)["data"] == 12
