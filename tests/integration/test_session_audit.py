@@ -1,5 +1,7 @@
 """Who the audit says took a session's steps, and how it prints users' text."""
 
+import json
+
 from audited import ids, json_lines, tables_holding, unique
 from harness import docker
 from harness.sessions import Session, ok, refusal
@@ -55,3 +57,13 @@ def test_no_bidirectional_control_is_printed_as_it_is(sandq):
             assert "\\u202e" in shown and OVERRIDE not in shown, args + form
     assert json_lines(sandq, "audit", "export", "--id", id)[0]["job"]["id"] == id
     assert "\\u202e" in sandq.cli("audit", "list", "--language", OVERRIDE).stderr
+
+
+def test_results_printed_as_json_are_escaped_and_mean_the_same(sandq, tmp_path):
+    code = f"echo {OVERRIDE}"
+    jobs = tmp_path / "jobs.jsonl"
+    jobs.write_text(json.dumps({"language": "bash", "code": code}))
+
+    for args in (["run", "-n", "-l", "bash", "-c", code, "--json"], ["batch", str(jobs)]):
+        shown = sandq.cli(*args).stdout
+        assert OVERRIDE not in shown and json.loads(shown)["stdout"] == f"{OVERRIDE}\n"

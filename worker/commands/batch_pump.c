@@ -12,6 +12,7 @@
 #include "client/batch_job.h"
 #include "client/conveyor.h"
 #include "common/thread.h"
+#include "common/utf8.h"
 
 enum { WRITES_A_TURN = 1024 };
 
@@ -102,7 +103,9 @@ static bool take_line(struct pump *pump, struct error *err)
     if (!drop_old_output(pump, err) || !conveyor_take(pump->conveyor, &parcel, err))
         return false;
     buf_free(&pump->line);
-    pump->line = batch_job_output((const void *)parcel.note.data, parcel.result);
+    AUTO_BUF struct buf json = batch_job_output((const void *)parcel.note.data, parcel.result);
+    pump->line = (struct buf){.max = 3 * json.len};
+    utf8_add_json_escaped(&pump->line, buf_span(&json));
     pump->line_written = 0;
     return true;
 }

@@ -41,7 +41,7 @@ static void print_json(const struct receipt *receipt)
     json_put_raw(&line, "resolved",
                  receipt->resolved.len ? buf_span(&receipt->resolved) : span_of("[]"));
     json_close_object(&line);
-    puts(buf_text(&line));
+    print_json_line(buf_span(&line));
 }
 
 static void add_row(struct table *table, const struct receipt *receipt)

@@ -11,6 +11,7 @@
 #include "commands/run_save.h"
 #include "common/json.h"
 #include "common/thread.h"
+#include "common/utf8.h"
 
 enum { MAX_FINDINGS_SHOWN = 20, READER_PATIENCE_MS = 1000 };
 
@@ -111,7 +112,9 @@ int run_and_show(struct courier *courier, struct buf *job, const struct manner *
     bool streamed = !manner->json && !manner->no_stream;
     bool ok = courier_send(courier, job, streamed ? &listener : NULL, result, &err);
     if (ok && manner->json) {
-        show(&screen, STREAM_STDOUT, buf_span(result));
+        AUTO_BUF struct buf line = {.max = 3 * result->len};
+        utf8_add_json_escaped(&line, buf_span(result));
+        show(&screen, STREAM_STDOUT, buf_span(&line));
         show(&screen, STREAM_STDOUT, span_of("\n"));
     } else if (ok) {
         print_result(&echo, &screen, buf_span(result));

@@ -1,5 +1,6 @@
 #include "job/path.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "common/buf.h"
@@ -50,9 +51,13 @@ const char *path_inside_sandbox(const char *path, struct arena *arena, struct er
 
 bool path_check_image_name(const char *name, struct error *err)
 {
-    if (strstr(name, "..") || strstr(name, "//") || strstr(name, "/./"))
-        return error_set(
-            err, ERR_INVALID,
-            "a name has no \"..\", \"//\" or \"/./\"; write it as `docker pull` takes it");
+    const char *end = name;
+    while (*end && (isalnum((unsigned char)*end) || strchr("._-/:@[]", *end)))
+        end++;
+    if (*end || end == name || strchr("./", *name) || strchr("./", end[-1]) || strstr(name, "..") ||
+        strstr(name, "//") || strstr(name, "/."))
+        return error_set(err, ERR_INVALID,
+                         "a name has only letters, digits and ._-/:@, and no part of it is empty, "
+                         "\".\" or \"..\"; write it as `docker pull` takes it");
     return true;
 }
