@@ -20,7 +20,7 @@ static void scan_code(struct scanner *scanner, const char *at)
         scanner->place = IN_COMMENT;
     } else if (strchr("\"'`", *at) || is_here_document) {
         scanner->place = IN_STRING;
-        scanner->quote = is_here_document ? '\0' : *at;
+        scanner->quote = (char)(is_here_document ? '\0' : *at);
     }
 }
 
@@ -68,7 +68,7 @@ static struct span with_lf_for_each_cr(struct span text, struct arena *arena)
     size_t len = 0;
     for (const char *at = text.data; *at; at++)
         if (!starts_with(at, "\r\n"))
-            out[len++] = *at == '\r' ? '\n' : *at;
+            out[len++] = (char)(*at == '\r' ? '\n' : *at);
     return (struct span){out, len};
 }
 
@@ -85,7 +85,7 @@ static struct source_text read_lf_lines(struct span text, struct arena *arena)
         if (*at == '\r' && at[1] && scanner.place != IN_STRING && !source.stray_cr_line)
             source.stray_cr_line = line;
         bool ends_line = *at == '\r' && (scanner.place == IN_COMMENT || !at[1]);
-        out[source.text.len++] = ends_line ? '\n' : *at;
+        out[source.text.len++] = (char)(ends_line ? '\n' : *at);
         line += *at == '\n';
         scan(&scanner, at);
     }
