@@ -116,3 +116,23 @@ def test_the_expected_output_is_nowhere_in_the_sandbox(sandq):
     code = "{ env; cat; grep -rsh '' /sandbox /tmp ~ $SANDQ_INPUT; } | grep -o 'the-[a-z]*-text'"
     result = sandq.run("bash", code, cases=cases(("the-given-text", "the-expected-text")))
     assert result["cases"][0]["stdout"] == "the-given-text\n"
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "fields"),
+    [
+        ("python", "import os; print(os.read(0, os.fstat(0).st_size).decode())", {}),
+        ("python", "import sys; sys.stdin.read(); sys.stdin.seek(0); print(sys.stdin.read())", {}),
+        ("python", "import os; print(os.pread(0, 9, 0).decode())", {"env": {"TZ": "UTC"}}),
+        ("javascript", "console.log(fs.fstatSync(0).isFile() && `${fs.readFileSync(0)}`)", {}),
+        ("javascript", "process.stdin.pipe(process.stdout)", {}),
+        ("javascript", "require('child_process').execSync('cat', { stdio: 'inherit' })", {}),
+        ("bash", "[ -f /dev/stdin ] && cat /dev/stdin", {}),
+    ],
+)
+def test_stdin_is_a_regular_file(sandq, language, code, fields):
+    cases = [{"stdin": text, "expected_stdout": text} for text in ("first", "", "third")]
+    if language == "javascript":
+        code = "const fs = require('fs');\n" + code
+
+    assert sandq.run(language, code, cases=cases, **fields)["passed"]

@@ -28,12 +28,25 @@ TEST(missing_files_read_as_zero)
     assert_counters("tests/unit/cgroup/none", 0, 0);
 }
 
+TEST(paging_is_read_only_when_memory_is_nearly_full)
+{
+    struct cgroup_paging paging = {0};
+
+    assert_false(cgroup_read_if_full("tests/unit/cgroup/none", &paging));
+    assert_false(cgroup_read_if_full("tests/unit/cgroup/v1", &paging));
+    assert_true(cgroup_read_if_full("tests/unit/cgroup/v2", &paging));
+
+    assert_int_equal(paging.cache_bytes, 12288);
+    assert_int_equal(paging.major_faults, 77);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_is_read),
         cmocka_unit_test(version_2_is_read),
         cmocka_unit_test(missing_files_read_as_zero),
+        cmocka_unit_test(paging_is_read_only_when_memory_is_nearly_full),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,7 +41,7 @@ TEST(the_status_follows_the_exit_and_the_flags)
         {0, RUN_TIMED_OUT, STATUS_OK, 0},
         {SIGKILL, RUN_KILLED, STATUS_CANCELLED, 137},
         {SIGKILL, RUN_OUT_OF_MEMORY | RUN_TIMED_OUT, STATUS_MEMORY_LIMIT, 137},
-        {0, RUN_OUT_OF_MEMORY, STATUS_OK, 0},
+        {0, RUN_OUT_OF_MEMORY, STATUS_MEMORY_LIMIT, 0},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         struct run_report report = {.wait_status = rows[i].wait_status, .flags = rows[i].flags};

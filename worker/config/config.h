@@ -11,7 +11,7 @@ struct launcher {
     const char *name;
     unsigned mode; /* enum launch_mode */
     struct strings argv, env, preload, cold_env;
-    uint32_t threads;
+    uint32_t threads, memory_mb;
 };
 
 struct language {

@@ -106,6 +106,7 @@ static const struct setting launcher[] = {
     {LIST(launcher, preload)},
     {LIST(launcher, cold_env)},
     {COUNT(launcher, threads, 0, 256)},
+    {COUNT(launcher, memory_mb, 0, 1024)},
     {0},
 };
 

@@ -22,6 +22,7 @@ static void serve(struct worker *worker, struct task *task)
         stats_end_stage(&worker->pipeline.stats, STAGE_WAIT, &task->stage_began_us);
     struct feed_of_task feed = {worker->outbox, task};
     task->ticket.sink = (struct output_sink){send_output, &feed};
+    task->ticket.bulk = task->lane == LANE_BULK;
     enum verdict verdict = pipeline_advance(&worker->pipeline, &task->ticket, &err);
     task->ticket.sink = (struct output_sink){0};
     if (verdict == VERDICT_FORWARD) {

@@ -5,10 +5,17 @@
 #include <string.h>
 #include <unistd.h>
 
+#define NEARLY_FULL_BYTES (4 * MIB)
+
+static bool is_unified(int folder)
+{
+    return faccessat(folder, "cgroup.controllers", F_OK, 0) == 0;
+}
+
 struct cgroup cgroup_open(const char *root)
 {
     AUTO_FD int folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    bool unified = faccessat(folder, "cgroup.controllers", F_OK, 0) == 0;
+    bool unified = is_unified(folder);
     const char *memory = unified ? "memory.events" : "memory/memory.oom_control";
     const char *cpu = unified ? "cpu.stat" : "cpuacct/cpuacct.usage";
     return (struct cgroup){
@@ -27,7 +34,7 @@ void cgroup_close(struct cgroup *cgroup)
 /* The number after `label`, which starts with a newline so that it matches a line's start. */
 static uint64_t read_counter(int fd, const char *label)
 {
-    char text[1024] = "\n";
+    char text[4096] = "\n";
     if (pread(fd, text + 1, sizeof text - 2, 0) <= 0)
         return 0;
     const char *line = strstr(text, label);
@@ -43,4 +50,29 @@ uint64_t cgroup_cpu_us(const struct cgroup *cgroup)
 {
     return cgroup->unified ? read_counter(cgroup->cpu_fd, "\nusage_usec ")
                            : read_counter(cgroup->cpu_fd, "\n") / 1000;
+}
+
+static uint64_t read_number(int folder, const char *name)
+{
+    AUTO_FD int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    return read_counter(fd, "\n");
+}
+
+bool cgroup_read_if_full(const char *root, struct cgroup_paging *paging)
+{
+    AUTO_FD int folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool unified = is_unified(folder);
+    uint64_t limit = read_number(folder, unified ? "memory.max" : "memory/memory.limit_in_bytes");
+    uint64_t used =
+        read_number(folder, unified ? "memory.current" : "memory/memory.usage_in_bytes");
+    if (limit == 0 || used + NEARLY_FULL_BYTES < limit)
+        return false;
+    AUTO_FD int stat =
+        openat(folder, unified ? "memory.stat" : "memory/memory.stat", O_RDONLY | O_CLOEXEC);
+    *paging = (struct cgroup_paging){
+        .cache_bytes =
+            read_counter(stat, "\nactive_file ") + read_counter(stat, "\ninactive_file "),
+        .major_faults = read_counter(stat, "\npgmajfault "),
+    };
+    return true;
 }

@@ -8,10 +8,20 @@ struct cgroup {
     bool unified;
 };
 
-/* `root` is where the container sees its own group: /sys/fs/cgroup. */
+/* Where the container sees its own group. */
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
 struct cgroup cgroup_open(const char *root);
 void cgroup_close(struct cgroup *cgroup);
 
 /* Totals since the container started; 0 if they cannot be read. */
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
 uint64_t cgroup_cpu_us(const struct cgroup *cgroup);
+
+struct cgroup_paging {
+    uint64_t cache_bytes; /* Of files on disks, which the kernel can drop. */
+    uint64_t major_faults;
+};
+
+/* False, at little cost, unless the group has used nearly all of its memory. */
+MUST_CHECK bool cgroup_read_if_full(const char *root, struct cgroup_paging *paging);

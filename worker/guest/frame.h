@@ -4,7 +4,7 @@
  * numbers and structs travel as they lie in memory.
  *
  *   worker: SETUP         (FILE DATA*)* RUN                                       ...
- *   init:         READY                     (STDOUT|STDERR)* (FILE DATA*)* EXIT   READY
+ *   init:         READY            (STDOUT|STDERR|PROGRESS)* (FILE DATA*)* EXIT   READY
  *
  * init resets the container between EXIT and READY. After a compiler or an inspector has
  * succeeded, and in a session, it does neither and awaits the next RUN. Tunnel frames pass both
@@ -21,9 +21,10 @@ enum frame_type {
     FRAME_FORGET_BUILD, /* Empties BUILD_FOLDER, which the reset leaves for further runs. */
     FRAME_FILE,         /* struct file_header, then the path. */
     FRAME_DATA,         /* The next piece of the latest file. */
-    FRAME_READY,
+    FRAME_READY,        /* struct ready_report. */
     FRAME_STDOUT,
     FRAME_STDERR,
+    FRAME_PROGRESS,    /* struct run_progress. */
     FRAME_EXIT,        /* struct run_report. */
     FRAME_ABANDON,     /* No run follows for the staged files. */
     FRAME_TUNNEL_OPEN, /* These start with a struct tunnel_note. */
@@ -53,6 +54,12 @@ enum launch_mode { LAUNCH_SPARE, LAUNCH_FORK, LAUNCH_NONE };
 
 struct setup_request {
     uint64_t mode, proxied, session;
+    uint64_t stack_bytes;
+    double cpus;
+};
+
+struct ready_report {
+    uint64_t host_cpus;
 };
 
 enum run_kind {
@@ -77,7 +84,9 @@ static inline bool run_keeps_files(uint64_t kind)
 }
 
 struct run_request {
-    uint64_t kind, timeout_ms;
+    uint64_t kind;
+    uint64_t timeout_ms;     /* Not counting waits for a CPU... */
+    uint64_t wall_ms;        /* ...and counting them. */
     uint64_t forward_bytes;  /* Of each stream, send this much as it comes... */
     uint64_t tail_bytes;     /* ...and of the rest only this much, from the end. */
     uint64_t file_bytes;     /* The most to send of the outputs in all, and of `data`. */
@@ -91,11 +100,18 @@ enum run_flag {
     RUN_FILES_CUT = 8,
     RUN_STATE_LOST = 16,
     RUN_NOT_COMPILED = 32,
-    RUN_REFUSED = 64, /* Nothing ran, and stderr says why. */
+    RUN_REFUSED = 64,  /* Nothing ran, and stderr says why. */
+    RUN_STARVED = 128, /* It timed out only by `wall_ms`. */
+};
+
+/* Sent when the demand changes, and after each further second of waiting. */
+struct run_progress {
+    uint64_t demand;  /* In hundredths of a CPU. */
+    uint64_t wait_us; /* How long others have kept it from a CPU. */
 };
 
 struct run_report {
-    uint64_t wait_status, flags, wall_us, cpu_us, memory_peak_kb;
+    uint64_t wait_status, flags, wall_us, wait_us, cpu_us, memory_peak_kb;
     uint64_t stream_bytes[2]; /* All that was written to stdout and stderr, sent or not. */
 };
 
@@ -103,6 +119,7 @@ enum file_kind {
     FILE_PLAIN,
     FILE_EXECUTABLE,
     FILE_STDIN,
+    FILE_CASE_STDIN, /* The program gets this one as a regular file. */
     FILE_INPUT,
     FILE_RESULT,
     FILE_EXCEPTION,
@@ -126,7 +143,7 @@ struct file_header {
 enum {
     MAX_OUTPUT_FILES = 10000,
     MAX_FILE_PATH = 1024,
-    MAX_EXCEPTION_BYTES = 64 * 1024,
+    MAX_EXCEPTION_BYTES = 16 * 1024 * 1024,
     MAX_VALUE_BYTES = 64 * 1024,
     MAX_FACTS_BYTES = 4 * 1024 * 1024,
 };

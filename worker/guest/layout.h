@@ -16,9 +16,12 @@ enum { JOB_USER = 65534, BUILD_USER = 65533 };
 #define INPUT_FILE REPORT_FOLDER "/input.json"
 #define RESULT_FILE REPORT_FOLDER "/result.json"
 #define EXCEPTION_FILE REPORT_FOLDER "/exception.json"
-/* For a session's turn. */
-#define CODE_FILE REPORT_FOLDER "/turn.code"
+/* A runtime with a heap limit of its own makes this file when it reaches that limit. */
+#define OUT_OF_MEMORY_MARK REPORT_FOLDER "/out-of-memory"
+/* For a case, or a session's turn. */
 #define STDIN_FILE REPORT_FOLDER "/stdin"
+/* For a turn. */
+#define CODE_FILE REPORT_FOLDER "/turn.code"
 #define VALUE_FILE REPORT_FOLDER "/value.txt"
 #define FACTS_FILE REPORT_FOLDER "/facts.json"
 

@@ -66,6 +66,13 @@ void result_cancel(struct result *result)
                 "the job was cancelled; to run it, send it with a new id");
 }
 
+void result_fail_starved(struct result *result)
+{
+    result_fail(result, STATUS_SYSTEM_ERROR, "host_overloaded",
+                "other work on the worker's host kept the program from the CPUs; send it again, "
+                "and have the operator lighten that host");
+}
+
 bool result_compiler_timed_out(const struct result *result)
 {
     return result->status == STATUS_COMPILE_ERROR &&

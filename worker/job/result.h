@@ -19,6 +19,7 @@ struct output_file {
 
 struct usage {
     uint64_t wall_us, cpu_us, memory_peak_kb;
+    uint64_t wait_us; /* The part of `wall_us` in which others kept it from a CPU. */
 };
 
 /* One run of one program: a job, one of its cases, or its compiler. */
@@ -27,6 +28,7 @@ struct execution {
     enum status status;
     int exit_code, signal;
     uint32_t timeout_ms;
+    bool starved; /* Its timeout came before it had had its time, and is no verdict. */
     struct usage usage;
     struct capture streams[STREAM_COUNT];
     struct span data, exception, value, facts; /* As the guest left them, so not to be trusted. */
@@ -64,6 +66,7 @@ void result_free(struct result *result);
 void result_fail(struct result *result, enum status status, const char *code, const char *format,
                  ...) PRINTF(4, 5);
 void result_cancel(struct result *result);
+void result_fail_starved(struct result *result);
 bool result_compiler_timed_out(const struct result *result);
 /* Takes the execution over, with its status and the error that goes with it. */
 void result_adopt(struct result *result, struct execution *execution, const struct job *job);

@@ -9,7 +9,7 @@
 
 enum {
     CLOSING_BYTES = 256, /* For `truncated`, brackets, and a later "duplicate". */
-    CASE_BYTES = 200,    /* A case without its streams. */
+    CASE_BYTES = 224,    /* A case without its streams. */
     STREAM_NAMES_BYTES = 128,
     MAX_TYPE_BYTES = 1024,
 };
@@ -95,6 +95,7 @@ static void put_usage(struct buf *out, const struct usage *usage)
     json_open_object(out, "usage");
     json_put_int(out, "wall_ms", usage_ms(usage->wall_us));
     json_put_int(out, "cpu_ms", usage_ms(usage->cpu_us));
+    json_put_int(out, "cpu_wait_ms", usage_ms(usage->wait_us));
     json_put_int(out, "memory_peak_kb", (int64_t)usage->memory_peak_kb);
     json_close_object(out);
 }

@@ -14,8 +14,17 @@ struct grading {
 static void add_usage(struct usage *total, const struct usage *usage)
 {
     total->wall_us += usage->wall_us;
+    total->wait_us += usage->wait_us;
     total->cpu_us += usage->cpu_us;
     total->memory_peak_kb = MAX(total->memory_peak_kb, usage->memory_peak_kb);
+}
+
+/* Only the cases' own clocks count, so that a busy worker takes nothing from the total. */
+static uint32_t time_left_ms(const struct grading *grading)
+{
+    uint32_t total_ms = grading->performance->job->limits.total_timeout_ms;
+    uint64_t used_ms = (grading->usage.wall_us - grading->usage.wait_us) / 1000;
+    return total_ms - (uint32_t)MIN(used_ms, total_ms);
 }
 
 static bool run_case(struct grading *grading, const struct job_case *test, struct error *err)
@@ -24,8 +33,12 @@ static bool run_case(struct grading *grading, const struct job_case *test, struc
     __attribute__((cleanup(matcher_free))) struct matcher matcher =
         matcher_create(test->expected_stdout);
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
-    struct program_input input = {test->stdin_bytes, test->expected_stdout.data ? &matcher : NULL,
-                                  false};
+    struct program_input input = {
+        .timeout_ms = MIN(job->limits.timeout_ms, time_left_ms(grading)),
+        .stdin_bytes = test->stdin_bytes,
+        .matcher = test->expected_stdout.data ? &matcher : NULL,
+        .is_case = true,
+    };
     bool compiled = false;
     if (!performance_run(grading->performance, &input, &execution, &compiled, err))
         return false;
@@ -47,7 +60,7 @@ static bool must_stop(const struct grading *grading)
     const struct performance *performance = grading->performance;
     struct result *result = grading->result;
     bool cancelled = fd_wait_readable(performance->order.cancel_fd, 0);
-    if (!cancelled && clock_left_ms(performance->deadline_ms) > 0)
+    if (!cancelled && time_left_ms(grading) > 0 && clock_left_ms(performance->deadline_ms) > 0)
         return false;
     result->cases_out_of_time = !cancelled;
     if (cancelled)
@@ -67,8 +80,6 @@ bool grade(struct performance *performance, struct result *result, struct error 
 {
     const struct job *job = performance->job;
     struct grading grading = {performance, .result = result};
-    performance->deadline_ms =
-        MIN(performance->deadline_ms, clock_ms() + job->limits.total_timeout_ms);
     for (size_t i = 0; i < job->case_count && !grading.stopped; i++) {
         if (!run_case(&grading, &job->cases[i], err))
             return false;

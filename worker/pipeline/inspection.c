@@ -101,6 +101,10 @@ static bool gather_facts(struct passage *passage, struct questions asks, struct 
         result_cancel(&passage->result);
         return false;
     }
+    if (reading->starved) {
+        result_fail_starved(&passage->result);
+        return false;
+    }
     struct span list = {0};
     struct error ignored = {0};
     bool readable = reading->facts.data && json_check(reading->facts, &list, &ignored) &&

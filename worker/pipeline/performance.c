@@ -3,8 +3,11 @@
 #include "common/clock.h"
 #include "sandbox/execute.h"
 
+#define SMALL_STDIN_BYTES (256 * KIB)
+
 void performance_end(struct performance *performance)
 {
+    cpu_claim_end(&performance->cpu);
     if (!performance->box)
         return;
     if (performance->staged)
@@ -24,16 +27,35 @@ static bool hold_ready_sandbox(struct performance *performance, struct error *er
     performance_end(performance);
     const struct job *job = performance->job;
     int64_t started_us = clock_us();
-    struct lease_request request = {performance->spec, job->tenant, job->fresh,
-                                    performance->deadline_ms};
+    struct lease_request request = {.spec = performance->spec,
+                                    .tenant = job->tenant,
+                                    .fresh = job->fresh,
+                                    .deadline_ms = performance->deadline_ms,
+                                    .cancel_fd = performance->order.cancel_fd};
     performance->box = pool_lease(performance->runner->pool, &request, err);
     performance->leasing_us += clock_us() - started_us;
     return performance->box;
 }
 
-static uint32_t within_deadline(const struct performance *performance, uint32_t timeout_ms)
+/* Waits for a CPU, and returns what every kind of run has in its order. */
+static struct run_order begin_run(struct performance *performance, struct run_order order,
+                                  uint32_t timeout_ms)
 {
-    return MIN(timeout_ms, (uint32_t)MAX(clock_left_ms(performance->deadline_ms), 1));
+    cpu_claim_begin(&performance->cpu, performance->spec->cpus, clock_ms());
+    cpu_claim_wait(&performance->cpu, sandbox_host_cpus(performance->box), order.cancel_fd,
+                   performance->deadline_ms);
+    order.cpu = &performance->cpu;
+    order.deadline_ms = performance->deadline_ms;
+    order.timeout_ms = MIN(timeout_ms, (uint32_t)MAX(clock_left_ms(order.deadline_ms), 1));
+    return order;
+}
+
+static bool check_not_starved(struct performance *performance, const struct execution *execution,
+                              struct error *err)
+{
+    performance->starved = execution->starved;
+    return !performance->starved ||
+           error_set(err, ERR_SYSTEM, "other work kept the job from the CPUs");
 }
 
 /* A job that asks for little memory should not fail to compile for it. */
@@ -41,23 +63,18 @@ static bool compile(struct performance *performance, struct execution *execution
 {
     const struct compile_config *own = &performance->runner->config->compile;
     const struct sandbox_spec *spec = performance->spec;
-    struct sandbox *box = performance->box;
-    struct run_order order = {within_deadline(performance, performance->job->compile_timeout_ms),
-                              .cancel_fd = performance->order.cancel_fd};
-    bool grows = own->memory_mb > spec->memory_mb || own->pids > spec->pids;
+    const struct job *job = performance->job;
+    uint32_t memory_mb = MAX(own->memory_mb, spec->memory_mb);
     performance->built = true;
-    if ((grows && !sandbox_resize(box, spec, MAX(own->memory_mb, spec->memory_mb),
-                                  MAX(own->pids, spec->pids), err)) ||
-        !execute_compiler(box, performance->job, &order, execution, err))
+    if (!sandbox_resize(performance->box, spec, memory_mb, MAX(own->pids, spec->pids), err))
+        return false;
+    struct run_order order = {.cancel_fd = performance->order.cancel_fd};
+    order = begin_run(performance, order, job->compile_timeout_ms);
+    if (!execute_compiler(performance->box, job, memory_mb, &order, execution, err))
         return false;
     if (execution->status != STATUS_OK && execution->status != STATUS_CANCELLED)
         execution->status = STATUS_COMPILE_ERROR;
-    if (!grows || sandbox_has_failed(box) ||
-        sandbox_resize(box, spec, spec->memory_mb, spec->pids, err))
-        return true;
-    /* The kernel refuses a limit below what the container holds. */
-    err->code = err->code == ERR_UNAVAILABLE ? ERR_UNAVAILABLE : ERR_NO_MEMORY;
-    return false;
+    return check_not_starved(performance, execution, err);
 }
 
 bool performance_prepare(struct performance *performance, struct execution *execution,
@@ -86,7 +103,13 @@ bool performance_inspect(struct performance *performance, const struct run_order
 {
     bool ok = execute_inspector(performance->box, performance->job, order, reading, err);
     performance->staged = ok && reading->status == STATUS_OK;
-    return ok;
+    return ok && check_not_starved(performance, reading, err);
+}
+
+/* stdin waits in the container's memory. A small one is not worth a call to the engine. */
+static uint32_t stdin_mb(const struct program_input *input)
+{
+    return (uint32_t)((input->stdin_bytes.len + MIB - SMALL_STDIN_BYTES) / MIB);
 }
 
 bool performance_run(struct performance *performance, const struct program_input *input,
@@ -98,10 +121,14 @@ bool performance_run(struct performance *performance, const struct program_input
     if (!*compiled)
         return true;
     performance->staged = false;
-    struct run_order order = performance->order;
-    order.timeout_ms = within_deadline(performance, performance->job->limits.timeout_ms);
+    const struct sandbox_spec *spec = performance->spec;
+    if (!sandbox_resize(performance->box, spec, spec->memory_mb + stdin_mb(input), spec->pids, err))
+        return false;
+    struct run_order order = begin_run(performance, performance->order, input->timeout_ms);
     order.stdin_bytes = input->stdin_bytes;
     order.matcher = input->matcher;
-    order.file_bytes = input->wants_outputs ? config_max_message(performance->runner->config) : 0;
-    return execute_program(performance->box, performance->job, &order, execution, err);
+    order.is_case = input->is_case;
+    order.file_bytes = input->is_case ? 0 : config_max_message(performance->runner->config);
+    return execute_program(performance->box, performance->job, &order, execution, err) &&
+           check_not_starved(performance, execution, err);
 }

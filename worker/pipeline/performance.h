@@ -1,20 +1,22 @@
 /* One attempt to run a job: the sandbox that it holds, and the programs that it runs there. Each
- * call returns false only if the sandbox failed. */
+ * call returns false only if the sandbox failed, or `starved` is set. */
 #pragma once
 
 #include "pipeline/runner.h"
 #include "sandbox/exchange.h"
 
-/* Start with the first five members set, and end with performance_end. */
+/* Start with the first six members set, and end with performance_end. */
 struct performance {
     const struct runner *runner;
     const struct job *job;
     const struct sandbox_spec *spec;
     int64_t deadline_ms;    /* For compiling and all the runs together. */
     struct run_order order; /* What every run of the program has in common. */
+    struct cpu_claim cpu;
 
     struct sandbox *box;
     bool built, staged;
+    bool starved;       /* Others kept a run from the CPUs for too long, so it has no verdict. */
     int64_t leasing_us; /* Time spent waiting for sandboxes. */
 };
 
@@ -28,9 +30,10 @@ MUST_CHECK bool performance_inspect(struct performance *performance, const struc
                                     struct execution *reading, struct error *err);
 
 struct program_input {
+    uint32_t timeout_ms;
     struct span stdin_bytes;
     struct matcher *matcher; /* May be NULL. */
-    bool wants_outputs;      /* Data, the files and figures. */
+    bool is_case;            /* It gives no data, files or figures. */
 };
 
 /* Prepares, then runs the program once, from a clean state. *compiled is false if `execution` is

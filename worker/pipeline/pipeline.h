@@ -28,7 +28,7 @@ struct ticket {
     const char *message_id;
     const char *sender, *vouched_tenant; /* As in struct origin. */
     struct output_sink sink;             /* For live output, if it can go anywhere. */
-    bool replies_to_own_queue;
+    bool replies_to_own_queue, bulk;
     uint32_t redeliveries;
     int64_t serial; /* Unique within the worker. */
     int64_t deadline_ms;

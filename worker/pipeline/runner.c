@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/log.h"
+#include "sandbox/preloads.h"
 
 bool runner_open(struct runner *runner, const struct config *config, struct owner owner,
                  struct db_pool *db, struct error *err)
@@ -15,6 +16,7 @@ bool runner_open(struct runner *runner, const struct config *config, struct owne
     runner->images = images_create(docker, config);
     runner->pool = pool_create(&runner->engine, &config->pool, config->worker.concurrency,
                                strcmp(owner.worker, NOT_A_WORKER) != 0);
+    runner->cpu_queue = cpu_queue_create();
     runner->cache = cache_create(&runner->engine, db);
     runner->sessions = sessions_create(&runner->engine, db);
     runner->rulebook = rulebook_create(config);
@@ -26,6 +28,7 @@ void runner_close(struct runner *runner)
     rulebook_free(runner->rulebook);
     cache_free(runner->cache);
     sessions_free(runner->sessions);
+    cpu_queue_free(runner->cpu_queue);
     pool_destroy(runner->pool);
     images_free(runner->images);
     volumes_free(runner->engine.volumes);
@@ -53,7 +56,7 @@ bool runner_plan(const struct runner *runner, const struct job *job, struct sand
     struct image image;
     if (!images_find(runner->images, job->image ?: job->language->image, &image, err))
         return false;
-    *spec = spec_create(&image, job->language, &job->limits, spec_guess_preloads(job));
+    *spec = spec_create(&image, job->language, &job->limits, preloads_choose(job));
     return add_tool(runner, job->language, spec, err);
 }
 
@@ -70,9 +73,8 @@ void runner_prepare(const struct runner *runner, bool report)
                 log_warn("%s jobs cannot run: %s", language->name, err.message);
             continue;
         }
-        size_t most_preloads = spec_most_preloads(&plain);
-        for (; config->pool.prewarm && !language->optional && spec.preloads <= most_preloads;
-             spec.preloads++)
+        bool warms = config->pool.prewarm && !language->optional;
+        for (size_t set = 0; warms && preloads_usual(&plain, set, &spec.preloads); set++)
             pool_warm(runner->pool, &spec);
     }
 }

@@ -4,6 +4,7 @@
 #include "deps/cache.h"
 #include "job/result.h"
 #include "pipeline/policy.h"
+#include "sandbox/cpu_queue.h"
 #include "sandbox/images.h"
 #include "sandbox/pool.h"
 #include "session/table.h"
@@ -16,6 +17,7 @@ struct runner {
     struct engine engine;
     struct images *images;
     struct pool *pool;
+    struct cpu_queue *cpu_queue;
     struct cache *cache;
     struct session_table *sessions;
     struct rulebook *rulebook;

@@ -1,6 +1,7 @@
 /* Runs a job, and decides whose fault it is when the sandbox fails. */
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/thread.h"
 #include "pipeline/grading.h"
 #include "pipeline/passage.h"
 
@@ -10,7 +11,8 @@ static bool run_once(struct performance *performance, struct result *result, str
 {
     const struct job *job = performance->job;
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
-    struct program_input input = {.stdin_bytes = job->stdin_bytes, .wants_outputs = true};
+    struct program_input input = {.timeout_ms = job->limits.timeout_ms,
+                                  .stdin_bytes = job->stdin_bytes};
     bool compiled = false;
     if (!performance_run(performance, &input, &execution, &compiled, err))
         return false;
@@ -32,7 +34,9 @@ static void blame_for_sandbox(struct passage *passage)
     struct result *result = &passage->result;
     struct error *err = passage->err;
     struct error cause = *err;
-    if (cause.code == ERR_NO_MEMORY) {
+    if (fd_wait_readable(passage->ticket->cancel_fd, 0)) {
+        result_cancel(result);
+    } else if (cause.code == ERR_NO_MEMORY) {
         result_fail(result, STATUS_MEMORY_LIMIT, "memory_limit",
                     "%u MB is too little for %s and the job's files; raise limits.memory_mb",
                     job->limits.memory_mb, job->language->name);
@@ -45,10 +49,13 @@ static void blame_for_sandbox(struct passage *passage)
     } else if (clock_left_ms(passage->ticket->deadline_ms) == 0) {
         report_delivery_timeout(passage);
     } else if (++passage->ticket->sandboxes_lost < MAX_SANDBOXES_LOST) {
-        log_warn("the sandbox failed, so the job starts again: %s", cause.message);
+        log_warn("%sthe job starts again: %s",
+                 passage->performance.starved ? "" : "the sandbox failed, so ", cause.message);
         passage->pipeline->stats.retries++;
         images_refresh(passage->pipeline->runner.images); /* Its image may have been removed. */
         passage->verdict = VERDICT_RETRY;
+    } else if (passage->performance.starved) {
+        result_fail_starved(result);
     } else {
         result_fail(result, STATUS_SYSTEM_ERROR, "sandbox_failed",
                     "the sandbox failed %d times: %s. Send the job again, and if it goes on, run "
@@ -92,12 +99,15 @@ bool step_lease(struct passage *passage)
 {
     const struct job *job = passage->job;
     struct performance *performance = &passage->performance;
-    *performance = (struct performance){&passage->pipeline->runner,
-                                        job,
-                                        &passage->spec,
-                                        passage->ticket->deadline_ms,
-                                        .order.cancel_fd = passage->ticket->cancel_fd,
-                                        .leasing_us = performance->leasing_us};
+    *performance = (struct performance){
+        .runner = &passage->pipeline->runner,
+        .job = job,
+        .spec = &passage->spec,
+        .deadline_ms = passage->ticket->deadline_ms,
+        .order.cancel_fd = passage->ticket->cancel_fd,
+        .cpu = {.queue = passage->pipeline->runner.cpu_queue, .bulk = passage->ticket->bulk},
+        .leasing_us = performance->leasing_us,
+    };
     text_format(passage->result.image, sizeof passage->result.image, "%s", passage->spec.image.id);
     AUTO_EXECUTION struct execution compiler = execution_create(job->limits.output_bytes);
     if (!performance_prepare(performance, &compiler, passage->err))

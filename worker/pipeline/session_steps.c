@@ -154,7 +154,13 @@ static bool run_turn(struct passage *passage)
     const struct job *job = passage->job;
     struct session *session = passage->session;
     uint32_t left_ms = (uint32_t)MAX(clock_left_ms(passage->ticket->deadline_ms), 1);
+    /* A turn counts among those that compute, but does not wait for them. */
+    struct cpu_claim cpu = {.queue = passage->pipeline->runner.cpu_queue};
+    cpu_claim_begin(&cpu, session->spec.cpus, clock_ms());
+    cpu_claim_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
     struct run_order order = {
+        .deadline_ms = passage->ticket->deadline_ms,
+        .cpu = &cpu,
         .timeout_ms = MIN(job->limits.timeout_ms, left_ms),
         .cancel_fd = passage->ticket->cancel_fd,
         .stdin_bytes = job->stdin_bytes,
@@ -164,13 +170,16 @@ static bool run_turn(struct passage *passage)
     };
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
     bool ok = session_run_turn(session, job, &order, &execution, passage->err);
+    cpu_claim_end(&cpu);
     if (ok && execution.status != STATUS_INVALID)
         session_note_turn(session, job->id);
     passage_end_stage(passage, STAGE_RUN);
     if (!conclude(passage, ok, &execution))
         return false;
-    if (passage->result.status == STATUS_TIMEOUT && order.timeout_ms < job->limits.timeout_ms)
+    if (passage->result.status == STATUS_TIMEOUT && clock_left_ms(order.deadline_ms) == 0)
         blame_delivery_timeout(passage);
+    else if (passage->result.execution.starved)
+        result_fail_starved(&passage->result);
     return true;
 }
 

@@ -5,11 +5,12 @@
 
 #include "docker/volume.h"
 #include "guest/layout.h"
+#include "sandbox/placeholders.h"
 
 enum {
     /* init, a fork server, and the threads of the runtime that starts init. */
     OWN_PROCESSES = 8,
-    REPORT_MB = 64,
+    REPORT_MB = 64, /* Besides a case's stdin. */
     BUILD_MB = 256,
     /* Empty files take no space, so only a count bounds them. */
     LEAST_INODES = 2 * MAX_JOB_FILES,
@@ -80,7 +81,7 @@ static bool plan_places(struct places *places, const struct config *config,
     add_place(places, "/tmp", spec->disk_mb, "exec,mode=1777");
     add_place(places, HOME_FOLDER, spec->disk_mb, "exec,mode=1777");
     add_place(places, "/dev/shm", spec->disk_mb, "mode=1777");
-    add_place(places, REPORT_FOLDER, REPORT_MB, "mode=1777");
+    add_place(places, REPORT_FOLDER, REPORT_MB + config->queue.max_message_mb, "mode=1777");
     add_place(places, BUILD_FOLDER, BUILD_MB, "exec,mode=1775");
     size_t writable = places->count;
     /* Podman would mount these for all to write in. It needs to write in /run itself. */
@@ -231,7 +232,7 @@ bool blueprint_create_container(const struct engine *engine, const char *name,
         .env = {env.items, env.count},
         .network = spec->network,
         .offline_mode = offline_mode,
-        .memory_mb = spec->memory_mb,
+        .memory_mb = spec->memory_mb + spec->own_memory_mb,
         .pids = blueprint_pids(spec, spec->pids),
         .gpus = spec->gpus,
         .cpus = spec->cpus,
@@ -248,14 +249,15 @@ void blueprint_add_setup(struct buf *fields, const struct config *config,
 {
     const struct launcher *launcher = spec->launcher;
     if (launcher) {
-        field_add_all(fields, FIELD_ARGUMENT, launcher->argv);
+        placeholders_add_fields(fields, FIELD_ARGUMENT, launcher->argv, spec->memory_mb);
         field_add_all(fields, FIELD_VARIABLE, launcher->env);
     }
     if (launcher && launcher->mode == LAUNCH_FORK) {
         AUTO_BUF struct buf preload = {.max = 16 * KIB};
         buf_add_text(&preload, "SANDQ_PRELOAD=");
-        for (size_t i = 0; i < spec->preloads; i++)
-            buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
+        for (size_t i = 0; spec->preloads >> i; i++)
+            if (spec->preloads >> i & 1)
+                buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
         field_add(fields, FIELD_VARIABLE, buf_text(&preload));
     }
     if (*spec->tools_image_id)

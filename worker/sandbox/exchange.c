@@ -9,6 +9,8 @@
 /* init keeps the job's deadline. The worker's own is later by this much, for a container that is
  * short of CPU and has many processes to end and files to send. */
 enum { GRACE_MS = 30000 };
+/* A run is starved once it has waited for a CPU for this many times its timeout, and a little. */
+enum { MOST_WAIT_TIMEOUTS = 10, MOST_WAIT_EXTRA_MS = 3000 };
 
 struct exchange {
     struct sandbox *box;
@@ -16,6 +18,7 @@ struct exchange {
     struct transcript transcript;
     int cancel_fd;
     int64_t deadline_ms;
+    uint64_t wait_ms, most_wait_ms; /* For a CPU. */
 };
 
 void exchange_send_file(struct sandbox *box, struct file_header header, const char *path,
@@ -59,9 +62,22 @@ static void open_channel(struct tunnel *tunnel, struct gate *gate, struct frame 
         tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, note);
 }
 
+static bool note_progress(struct exchange *exchange, struct frame *frame, struct error *err)
+{
+    struct run_progress progress;
+    if (!frame_take_struct(frame, &progress, sizeof progress))
+        return error_set(err, ERR_SYSTEM, "the container sent a malformed frame");
+    exchange->wait_ms = MIN(progress.wait_us / 1000, exchange->most_wait_ms);
+    if (exchange->order->cpu)
+        cpu_claim_set_demand(exchange->order->cpu, (uint32_t)progress.demand);
+    return true;
+}
+
 static bool take(struct exchange *exchange, struct frame *frame, struct error *err)
 {
     struct tunnel *tunnel = sandbox_tunnel(exchange->box);
+    if (frame->type == FRAME_PROGRESS)
+        return note_progress(exchange, frame, err);
     if (!frame_is_for_tunnel(frame))
         return transcript_add(&exchange->transcript, frame, err);
     if (frame->type == FRAME_TUNNEL_OPEN)
@@ -76,7 +92,8 @@ static bool follow_once(struct exchange *exchange, struct error *err)
     struct sandbox *box = exchange->box;
     const struct run_order *order = exchange->order;
     int64_t now_ms = clock_ms();
-    if (now_ms > exchange->deadline_ms)
+    int64_t deadline_ms = exchange->deadline_ms + (int64_t)exchange->wait_ms;
+    if (now_ms > deadline_ms)
         return error_set(err, ERR_SYSTEM, "the container did not answer in time");
     int64_t flush_ms = order->live ? live_flush(order->live, now_ms) : INT64_MAX;
     struct pollfd others[SANDBOX_MAX_OTHERS] = {{.fd = exchange->cancel_fd, .events = POLLIN}};
@@ -84,8 +101,8 @@ static bool follow_once(struct exchange *exchange, struct error *err)
         tunnel_watch(sandbox_tunnel(box), others + 1);
 
     struct frame frame;
-    enum reception reception = sandbox_receive(box, &frame, MIN(flush_ms, exchange->deadline_ms),
-                                               others, order->gate ? ARRAY_LEN(others) : 1, err);
+    enum reception reception = sandbox_receive(box, &frame, MIN(flush_ms, deadline_ms), others,
+                                               order->gate ? ARRAY_LEN(others) : 1, err);
     if (reception != INTERRUPTED)
         return reception == PAST_DEADLINE ||
                (reception == GOT_FRAME && take(exchange, &frame, err));
@@ -110,6 +127,14 @@ static void catch_up(struct tunnel *tunnel)
     }
 }
 
+static uint64_t most_wait_ms(const struct run_order *order)
+{
+    int64_t most_ms = (int64_t)order->timeout_ms * MOST_WAIT_TIMEOUTS + MOST_WAIT_EXTRA_MS;
+    if (order->deadline_ms)
+        most_ms = MIN(most_ms, order->deadline_ms - clock_ms() - order->timeout_ms);
+    return (uint64_t)MAX(most_ms, 0);
+}
+
 bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
                   const struct run_order *order, struct execution *execution, uint64_t *flags,
                   struct error *err)
@@ -118,6 +143,7 @@ bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
     struct run_request request = {
         .kind = kind,
         .timeout_ms = order->timeout_ms,
+        .wall_ms = order->timeout_ms + most_wait_ms(order),
         /* A cut that init made could fall inside a secret, and hide it from the mask. */
         .forward_bytes = order->matcher || order->secret_values.count ? UINT64_MAX : limit,
         .tail_bytes = capture_tail_bytes(limit),
@@ -142,6 +168,7 @@ bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
                        .live = order->live},
         .cancel_fd = order->cancel_fd,
         .deadline_ms = clock_ms() + order->timeout_ms + GRACE_MS,
+        .most_wait_ms = request.wall_ms - request.timeout_ms,
     };
     for (int i = 0; i < STREAM_COUNT; i++)
         exchange.transcript.maskers[i] = masker_create(

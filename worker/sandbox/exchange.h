@@ -4,13 +4,16 @@
 
 #include "job/live.h"
 #include "job/matcher.h"
+#include "sandbox/cpu_queue.h"
 #include "sandbox/gate.h"
 #include "sandbox/sandbox.h"
 
 struct run_order {
     uint32_t timeout_ms;
-    int cancel_fd; /* The run is killed when this becomes readable. May be -1. */
+    int cancel_fd;       /* The run is killed when this becomes readable. May be -1. */
+    int64_t deadline_ms; /* Waiting for a CPU cannot put its end off past this. May be 0. */
     struct span stdin_bytes;
+    bool is_case;            /* Its stdin is a regular file. */
     size_t file_bytes;       /* Room for `data`, and for files. 0 asks for neither. */
     uint64_t offset, length; /* Of files that are read. */
     struct strings options;  /* For the launcher or the kernel. */
@@ -19,6 +22,7 @@ struct run_order {
     struct matcher *matcher; /* Gets the whole of stdout. */
     struct live *live;
     struct gate *gate;
+    struct cpu_claim *cpu;
     struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */
 };
 

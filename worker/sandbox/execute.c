@@ -5,6 +5,7 @@
 
 #include "common/glob.h"
 #include "guest/layout.h"
+#include "sandbox/placeholders.h"
 
 #define MAX_FIELDS (FRAME_MAX_PAYLOAD - sizeof(struct run_request))
 
@@ -18,9 +19,9 @@ static bool run(struct sandbox *box, enum run_kind kind, struct span fields,
                 const struct run_order *order, struct execution *execution, struct error *err)
 {
     uint64_t flags = 0;
-    if (order->stdin_bytes.len)
-        exchange_send_file(box, (struct file_header){.kind = FILE_STDIN}, "stdin",
-                           order->stdin_bytes);
+    struct file_header stdin_header = {.kind = order->is_case ? FILE_CASE_STDIN : FILE_STDIN};
+    if (order->stdin_bytes.len || order->is_case)
+        exchange_send_file(box, stdin_header, "stdin", order->stdin_bytes);
     if (!exchange_run(box, kind, fields, order, execution, &flags, err))
         return false;
     if (flags & RUN_OUT_OF_MEMORY)
@@ -30,12 +31,14 @@ static bool run(struct sandbox *box, enum run_kind kind, struct span fields,
     return true;
 }
 
-bool execute_compiler(struct sandbox *box, const struct job *job, const struct run_order *order,
-                      struct execution *execution, struct error *err)
+bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memory_mb,
+                      const struct run_order *order, struct execution *execution, struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
-    field_add_all(&fields, FIELD_ARGUMENT, job->language->compile);
-    field_add_all(&fields, FIELD_VARIABLE, job->language->env);
+    placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->compile, memory_mb);
+    placeholders_add_fields(&fields, FIELD_VARIABLE, job->language->env, memory_mb);
+    if (job->graded)
+        field_add(&fields, FIELD_VARIABLE, "SANDQ_CASES=1");
     return run(box, RUN_COMPILER, buf_span(&fields), order, execution, err);
 }
 
@@ -67,8 +70,11 @@ static void add_command(struct buf *fields, const struct job *job, const struct 
     const struct language *language = job->language;
     char text[PATH_MAX];
     text_format(text, sizeof text, WORK_FOLDER "/%s", language->file);
-    field_add_all(fields, FIELD_ARGUMENT,
-                  language->launcher ? (struct strings){(const char *[]){text}, 1} : language->run);
+    if (language->launcher)
+        field_add(fields, FIELD_ARGUMENT, text);
+    else
+        placeholders_add_fields(fields, FIELD_ARGUMENT, language->run, job->limits.memory_mb);
+    placeholders_add_fields(fields, FIELD_VARIABLE, language->env, job->limits.memory_mb);
     if (language->compiled && text_format(text, sizeof text, "compiled=%s", language->compiled))
         field_add(fields, FIELD_OPTION, text);
     field_add_all(fields, FIELD_OPTION, order->options);
@@ -81,7 +87,6 @@ bool execute_inspector(struct sandbox *box, const struct job *job, const struct 
     add_command(&fields, job, order);
     field_add(&fields, FIELD_OPTION, "inspect");
     /* It only reads them, for the folders in which imports are looked for. */
-    field_add_all(&fields, FIELD_VARIABLE, job->language->env);
     field_add_all(&fields, FIELD_VARIABLE, job->env);
     return run(box, RUN_INSPECTOR, buf_span(&fields), order, execution, err);
 }
@@ -92,11 +97,12 @@ bool execute_program(struct sandbox *box, const struct job *job, const struct ru
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     add_command(&fields, job, order);
     field_add_all(&fields, FIELD_ARGUMENT, job->args);
-    field_add_all(&fields, FIELD_VARIABLE, job->language->env);
     field_add_all(&fields, FIELD_VARIABLE, job->env);
     field_add_all(&fields, FIELD_VARIABLE, order->secret_variables);
     if (job->input.data)
         field_add(&fields, FIELD_OPTION, "input");
+    if (order->is_case)
+        field_add(&fields, FIELD_OPTION, "stdin");
     if (order->file_bytes && job->outputs.count) {
         field_add(&fields, FIELD_OPTION, "figures");
         field_add_all(&fields, FIELD_OUTPUT, job->outputs);

@@ -9,7 +9,7 @@ void execute_stage(struct sandbox *box, const struct job *job);
 
 /* After a success of either, the files stay for execute_program or execute_abandon. A build stays
  * until execute_forget_build. */
-MUST_CHECK bool execute_compiler(struct sandbox *box, const struct job *job,
+MUST_CHECK bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memory_mb,
                                  const struct run_order *order, struct execution *execution,
                                  struct error *err);
 MUST_CHECK bool execute_inspector(struct sandbox *box, const struct job *job,

@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/thread.h"
 
-enum { LEASE_TIMEOUT_MS = 300000, LEASE_TRIES = 8 };
+enum { LEASE_TIMEOUT_MS = 300000, LEASE_TRIES = 8, CANCEL_POLL_MS = 100 };
 
 /* A lease that waits for a sandbox to start, and hears if it fails. */
 struct waiter {
@@ -204,7 +204,10 @@ static struct entry *take(struct pool *pool, const struct lease_request *request
     while (!entry && waiter.failure.code == ERR_NONE) {
         if (!waiter.entry)
             wait_for_a_start(pool, request, &waiter);
-        if (!condition_wait_until(&pool->changed, &pool->mutex, deadline_ms))
+        condition_wait_until(&pool->changed, &pool->mutex, clock_ms() + CANCEL_POLL_MS);
+        if (fd_wait_readable(request->cancel_fd, 0))
+            error_format(&waiter.failure, ERR_SYSTEM, "the job was cancelled");
+        else if (clock_left_ms(deadline_ms) == 0)
             error_format(&waiter.failure, ERR_SYSTEM, "no container started in time");
         entry = best_idle(pool, request);
     }

@@ -15,6 +15,7 @@ struct lease_request {
     const char *tenant;  /* A sandbox serves only the tenant of its first job. */
     bool fresh;          /* One that no job has used or will use. */
     int64_t deadline_ms; /* Past it, the lease waits for no start. */
+    int cancel_fd;       /* Nor once this is readable. */
 };
 
 /* Borrows both. `slots` is how many leases there can be at once. With `refill`, it starts

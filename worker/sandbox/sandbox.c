@@ -18,6 +18,8 @@ struct sandbox {
     struct buf in, out;
     size_t taken; /* How much of `in` has been handed out. */
     bool resetting, deaf, name_is_taken;
+    uint32_t memory_mb, pids; /* The limits that a job has in it now. */
+    struct ready_report ready;
     struct error failure;
     struct tunnel tunnel;
 };
@@ -121,7 +123,8 @@ static void follow_reset(struct sandbox *box, int64_t deadline_ms)
     if (sandbox_receive(box, &frame, box->resetting ? deadline_ms : 0, NULL, 0, &ignored) !=
         GOT_FRAME)
         return;
-    if (frame.type != FRAME_READY || !box->resetting)
+    if (frame.type != FRAME_READY || !box->resetting ||
+        !frame_take_struct(&frame, &box->ready, sizeof box->ready))
         error_format(&box->failure, ERR_SYSTEM, "the container spoke out of turn");
     box->resetting = false;
 }
@@ -163,6 +166,11 @@ void sandbox_shrink(struct sandbox *box)
     }
 }
 
+uint32_t sandbox_host_cpus(const struct sandbox *box)
+{
+    return (uint32_t)box->ready.host_cpus;
+}
+
 struct tunnel *sandbox_tunnel(struct sandbox *box)
 {
     return &box->tunnel;
@@ -177,15 +185,29 @@ static void send_for_tunnel(void *box, enum frame_type type, struct span head, s
 bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec, uint32_t memory_mb,
                     uint32_t pids, struct error *err)
 {
-    return docker_resize(box->engine->docker, box->name, memory_mb, blueprint_pids(spec, pids),
-                         err) ||
-           sandbox_give_up(box, err);
+    if (memory_mb == box->memory_mb && pids == box->pids)
+        return true;
+    bool shrinks = memory_mb < box->memory_mb;
+    box->memory_mb = memory_mb;
+    box->pids = pids;
+    if (docker_resize(box->engine->docker, box->name, memory_mb + spec->own_memory_mb,
+                      blueprint_pids(spec, pids), err))
+        return true;
+    /* The kernel refuses a limit below what the container holds. */
+    if (shrinks && err->code != ERR_UNAVAILABLE && err->code != ERR_NOT_FOUND)
+        err->code = ERR_NO_MEMORY;
+    return sandbox_give_up(box, err);
 }
 
 static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
 {
-    struct setup_request request = {spec->launcher ? spec->launcher->mode : LAUNCH_NONE,
-                                    spec->proxied, spec->session};
+    struct setup_request request = {
+        .mode = spec->launcher ? spec->launcher->mode : LAUNCH_NONE,
+        .proxied = spec->proxied,
+        .session = spec->session,
+        .stack_bytes = spec->memory_mb * MIB,
+        .cpus = spec->cpus,
+    };
     AUTO_BUF struct buf fields = {.max = 64 * KIB};
     blueprint_add_setup(&fields, box->engine->config, spec);
     sandbox_send(box, FRAME_SETUP, SPAN_OF_STRUCT(request), buf_span(&fields));
@@ -231,8 +253,12 @@ struct sandbox *sandbox_start(const struct engine *engine, const char *name,
                               const struct sandbox_spec *spec, struct error *err)
 {
     struct sandbox *box = must_alloc(sizeof *box);
-    *box = (struct sandbox){engine, name, .in.max = 2 * FRAME_MAX_PAYLOAD,
+    *box = (struct sandbox){engine,
+                            name,
+                            .in.max = 2 * FRAME_MAX_PAYLOAD,
                             .out.max = 2 * FRAME_MAX_PAYLOAD,
+                            .memory_mb = spec->memory_mb,
+                            .pids = spec->pids,
                             .tunnel = {send_for_tunnel, .context = box}};
     roster_add(name);
     if (launch(box, spec, err) || (err->code != ERR_UNAVAILABLE && !box->name_is_taken &&
@@ -251,6 +277,8 @@ void sandbox_destroy(struct sandbox *box)
 {
     if (!box)
         return;
+    if (sandbox_has_failed(box))
+        log_debug("the container %s is of no more use: %s", box->name, box->failure.message);
     tunnel_close_all(&box->tunnel);
     remove_container(box);
     roster_remove(box->name);

@@ -35,9 +35,11 @@ void sandbox_expect_reset(struct sandbox *box);
 /* Frees the buffers that a large run has left. */
 void sandbox_shrink(struct sandbox *box);
 
-/* Changes its limits, which its spec no longer describes until they are changed back. */
+/* Sets its limits, unless it has them already. Its spec may then no longer describe them. */
 MUST_CHECK bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec,
                                uint32_t memory_mb, uint32_t pids, struct error *err);
+/* How many CPUs the engine lets it see. */
+uint32_t sandbox_host_cpus(const struct sandbox *box);
 /* The worker's end of its connections. */
 struct tunnel *sandbox_tunnel(struct sandbox *box);
 

@@ -17,9 +17,10 @@ struct package_mount {
 struct sandbox_spec {
     struct image image;
     const struct launcher *launcher;    /* May be NULL. */
-    size_t preloads;                    /* How many of the launcher's modules are loaded. */
+    uint64_t preloads;                  /* As in sandbox/preloads.h. */
     char tools_image_id[IMAGE_ID_SIZE]; /* Another image whose tools it gets, or empty. */
-    uint32_t memory_mb, pids, threads, disk_mb, gpus;
+    uint32_t memory_mb, pids, disk_mb, gpus;
+    uint32_t own_memory_mb, threads; /* The runtime's, on top of the job's memory and pids. */
     double cpus;
     const char *network; /* A Docker network, as the settings name it, or NULL. */
     bool proxied, session;
@@ -28,11 +29,5 @@ struct sandbox_spec {
 };
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,
-                                const struct limits *limits, size_t preloads);
+                                const struct limits *limits, uint64_t preloads);
 bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right);
-
-/* How many modules a job of this language and with these limits can have preloaded. */
-size_t spec_most_preloads(const struct job *job);
-/* How many modules to preload for this job. It looks for their names on lines that import, and
- * parses nothing: a wrong guess costs time and changes no result. */
-size_t spec_guess_preloads(const struct job *job);

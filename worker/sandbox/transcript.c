@@ -127,10 +127,11 @@ static void judge(struct execution *run, const struct run_report *report)
     bool killed = run->signal == SIGKILL;
     if (killed && (report->flags & RUN_KILLED)) {
         run->status = STATUS_CANCELLED;
-    } else if (run->exit_code != 0 && (report->flags & RUN_OUT_OF_MEMORY)) {
+    } else if (report->flags & RUN_OUT_OF_MEMORY) {
         run->status = STATUS_MEMORY_LIMIT;
     } else if (killed && (report->flags & RUN_TIMED_OUT)) {
         execution_mark_stopped(run, STATUS_TIMEOUT, run->timeout_ms);
+        run->starved = report->flags & RUN_STARVED;
     } else if (report->flags & RUN_NOT_COMPILED) {
         run->status = STATUS_COMPILE_ERROR;
     } else {
@@ -146,8 +147,12 @@ static bool end(struct transcript *transcript, struct frame *frame)
         return false;
     judge(run, &report);
     run->ran = true;
-    run->usage =
-        (struct usage){report.wall_us, report.cpu_us, MIN(report.memory_peak_kb, INT32_MAX)};
+    run->usage = (struct usage){
+        .wall_us = report.wall_us,
+        .cpu_us = report.cpu_us,
+        .memory_peak_kb = MIN(report.memory_peak_kb, INT32_MAX),
+        .wait_us = MIN(report.wait_us, report.wall_us),
+    };
     run->files_cut = report.flags & RUN_FILES_CUT;
     run->state_lost = report.flags & RUN_STATE_LOST;
     struct strings secrets = transcript->maskers[STREAM_STDOUT].secrets;

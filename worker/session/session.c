@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "docker/volume.h"
 #include "job/mask.h"
+#include "sandbox/placeholders.h"
 #include "sandbox/roster.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
@@ -115,7 +116,8 @@ bool session_run_turn(struct session *session, const struct job *job, const stru
 {
     bool own = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
-    field_add_all(&fields, FIELD_ARGUMENT, job->language->kernel);
+    placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
+                            session->spec.memory_mb);
     field_add_all(&fields, FIELD_VARIABLE, session->variables);
     field_add_all(&fields, FIELD_OPTION, order->options);
     if (job->language->compile.count)

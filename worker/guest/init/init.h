@@ -14,6 +14,8 @@ struct init {
     struct proxy proxy;
     struct cgroup cgroup;
     int child_exits; /* A signalfd for SIGCHLD. */
+    unsigned host_cpus;
+    double cpus; /* The most that a job can use: its quota, or all of the host's. */
 };
 
 /* One FRAME_RUN, and what init will say of it. */

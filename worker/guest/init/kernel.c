@@ -167,7 +167,8 @@ bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct 
             kernels_reap(kernels, count);
     }
     buf_free(&turn.answer);
-    watch_end(&turn.watch);
+    watch_stop_clock(&turn.watch);
+    watch_end(&turn.watch, !process->pid);
     complete_report(&turn);
     if (cgroup_oom_kills(&init->cgroup) > oom_kills)
         errand->report.flags |= RUN_OUT_OF_MEMORY;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/thrashing.h"
 #include "guest/layout.h"
 
 enum { START_TIMEOUT_MS = 120000 };
@@ -21,8 +22,15 @@ bool launcher_await_warm(const struct process *process, struct error *err)
         {.fd = STDIN_FILENO, .events = POLLRDHUP},
     };
     int64_t deadline_ms = clock_ms() + START_TIMEOUT_MS;
-    while (poll(watched, ARRAY_LEN(watched), clock_left_ms(deadline_ms)) > 0 &&
-           !watched[2].revents) {
+    struct thrashing thrashing = {0};
+    while (clock_ms() < deadline_ms) {
+        if (poll(watched, ARRAY_LEN(watched), THRASHING_INTERVAL_MS) <= 0) {
+            if (thrashing_sample(&thrashing))
+                return error_set(err, ERR_NO_MEMORY, "memory ran out");
+            continue;
+        }
+        if (watched[2].revents)
+            break;
         char bytes[256];
         bool complains = watched[0].revents;
         ssize_t got = read(watched[!complains].fd, bytes, complains ? sizeof bytes : 1);
@@ -83,7 +91,12 @@ static bool fork_spare(struct launcher *launcher, const struct command *command,
 
 static bool make_spare(struct launcher *launcher, struct span job_fields, struct error *err)
 {
-    struct command command = {buf_span(&launcher->command), job_fields, JOB_USER, SOCK_STREAM};
+    struct command command = {
+        .fields = buf_span(&launcher->command),
+        .more_fields = job_fields,
+        .user = JOB_USER,
+        .control_type = SOCK_STREAM,
+    };
     process_close_fds(launcher->spare.fds);
     return launcher->mode == LAUNCH_FORK ? fork_spare(launcher, &command, err)
                                          : process_start(&launcher->spare, &command, err);

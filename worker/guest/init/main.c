@@ -1,5 +1,6 @@
 /* PID 1 of every sandbox. It serves the worker's frames until the attach stream closes; its exit
  * then ends the container, which is also how it answers any doubt. */
+#include <sched.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -24,8 +25,17 @@ static bool become_ready(struct init *init, struct error *err)
         return false;
     if (cgroup_oom_kills(&init->cgroup) > 0)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
-    link_send(&init->link, FRAME_READY, (struct span){0}, (struct span){0});
+    struct ready_report report = {.host_cpus = init->host_cpus};
+    link_send(&init->link, FRAME_READY, SPAN_OF_STRUCT(report), (struct span){0});
     return true;
+}
+
+static unsigned count_host_cpus(void)
+{
+    cpu_set_t allowed;
+    /* It fails only where there are more than the set can hold. */
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed)
+                                                               : CPU_SETSIZE;
 }
 
 static bool set_up(struct init *init, struct frame *frame, struct error *err)
@@ -33,6 +43,9 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     struct setup_request request;
     if (!frame_take_struct(frame, &request, sizeof request))
         return error_set(err, ERR_SYSTEM, "a malformed setup frame");
+    init->host_cpus = count_host_cpus();
+    init->cpus = MIN(request.cpus, init->host_cpus);
+    process_allow_stack(request.stack_bytes);
     return places_prepare(frame->payload, err) && mounts_prepare(frame->payload, err) &&
            (!request.proxied || proxy_listen(&init->proxy, &init->link, err)) &&
            launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) &&
@@ -124,7 +137,7 @@ int main(void)
         .link = link_create(),
         .stage = stage_create(),
         .proxy.listener = -1,
-        .cgroup = cgroup_open("/sys/fs/cgroup"),
+        .cgroup = cgroup_open(CGROUP_ROOT),
     };
     struct error err = {0};
     if (serve(&init, &err))

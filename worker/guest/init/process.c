@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -98,6 +99,18 @@ void process_set_variables(struct span fields)
     }
 }
 
+void process_allow_stack(uint64_t bytes)
+{
+    /* libc maps as much for each thread, and the kernel refuses a mapping larger than its memory.
+     */
+    struct sysinfo host;
+    struct rlimit limit;
+    if (sysinfo(&host) != 0 || getrlimit(RLIMIT_STACK, &limit) != 0)
+        return;
+    limit.rlim_cur = MIN(MIN(bytes, host.totalram * host.mem_unit / 2), limit.rlim_max);
+    setrlimit(RLIMIT_STACK, &limit);
+}
+
 /* So that init keeps its deadlines under load, and is not the one killed for memory. */
 static void yield_to_init(void)
 {
@@ -121,6 +134,8 @@ static _Noreturn void become(const char *path, const struct command *command, co
         yield_to_init();
         identity_become(command->user);
     }
+    if (command->stdin_file && !freopen(command->stdin_file, "r", stdin))
+        _exit(126);
     process_set_variables(command->fields);
     process_set_variables(command->more_fields);
 

@@ -17,7 +17,8 @@ struct command {
     struct span fields;      /* The arguments, and variables to add to init's own. */
     struct span more_fields; /* Further variables. */
     uid_t user;
-    int control_type; /* The socket type for CONTROL_FD, or 0 for none. */
+    int control_type;       /* The socket type for CONTROL_FD, or 0 for none. */
+    const char *stdin_file; /* NULL for a pipe. */
 };
 
 /* ERR_NOT_FOUND if the image lacks the program. */
@@ -28,6 +29,9 @@ MUST_CHECK bool process_start(struct process *process, const struct command *com
 MUST_CHECK bool process_open_pipes(struct process *process, const struct command *command,
                                    int child_fds[PROCESS_FDS], struct error *err);
 void process_close_fds(int fds[PROCESS_FDS]);
+
+/* Lets the stack of each later process grow that far. A program can still raise its limit. */
+void process_allow_stack(uint64_t bytes);
 
 /* Adds the fields' variables to this process's environment. */
 void process_set_variables(struct span fields);

@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "guest/init/watch.h"
 #include "guest/layout.h"
 
@@ -42,7 +41,7 @@ static void supervise(struct watch *watch, uid_t user)
         if ((events & WATCH_OTHER) && !launcher_read_exit(launcher, report))
             report->wait_status = SIGKILL;
     }
-    report->wall_us = (uint64_t)(clock_us() - watch->started_us);
+    watch_stop_clock(watch);
 }
 
 static bool start(struct watch *watch, uid_t user, struct error *err)
@@ -54,7 +53,12 @@ static bool start(struct watch *watch, uid_t user, struct error *err)
         return false;
     if (kind == RUN_COLD_LAUNCHER || kind == RUN_LAUNCHER)
         return launcher_hand_over(launcher, fields, watch->process, err);
-    return process_start(watch->process, &(struct command){.fields = fields, .user = user}, err);
+    struct command command = {
+        .fields = fields,
+        .user = user,
+        .stdin_file = watch->init->stage.has_stdin_file ? STDIN_FILE : NULL,
+    };
+    return process_start(watch->process, &command, err);
 }
 
 bool run_program(struct init *init, struct errand *errand, struct error *err)
@@ -74,9 +78,9 @@ bool run_program(struct init *init, struct errand *errand, struct error *err)
         return error_set(err, ERR_SYSTEM, "the worker has gone");
     if (!process_end_all(user, launcher_pid(&init->launcher)))
         return error_set(err, ERR_SYSTEM, "some of the job's processes did not end");
-    watch_end(&watch);
+    watch_end(&watch, true);
     process_close_fds(process.fds);
-    if (cgroup_oom_kills(&init->cgroup) > 0)
+    if (cgroup_oom_kills(&init->cgroup) > 0 || access(OUT_OF_MEMORY_MARK, F_OK) == 0)
         errand->report.flags |= RUN_OUT_OF_MEMORY;
     return true;
 }
@@ -122,6 +126,7 @@ void run_inspector(struct init *init, struct errand *errand)
     } else {
         errand->report.wait_status = SIGKILL;
     }
+    watch_end(&watch, false);
     if (cgroup_oom_kills(&init->cgroup) > 0)
         errand->report.flags |= RUN_OUT_OF_MEMORY;
 }

@@ -37,13 +37,25 @@ static bool remember(struct stage *stage)
     return inventory_put(&stage->files, stage->path, &status);
 }
 
+static int create(struct stage *stage)
+{
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    switch (stage->file.kind) {
+    case FILE_INPUT:
+        return open(INPUT_FILE, flags, 0644);
+    case FILE_CASE_STDIN:
+        stage->has_stdin_file = true;
+        return open(STDIN_FILE, flags, 0444);
+    default:
+        return create_with_folders(stage->path, stage->file.kind == FILE_EXECUTABLE ? 0755 : 0644);
+    }
+}
+
 static bool write_piece(struct stage *stage, struct span bytes)
 {
-    bool is_input = stage->file.kind == FILE_INPUT;
+    bool is_input = stage->file.kind == FILE_INPUT || stage->file.kind == FILE_CASE_STDIN;
     if (stage->fd < 0)
-        stage->fd = is_input ? open(INPUT_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)
-                             : create_with_folders(
-                                   stage->path, stage->file.kind == FILE_EXECUTABLE ? 0755 : 0644);
+        stage->fd = create(stage);
     if (stage->fd < 0 || !fd_write_all(stage->fd, bytes))
         return false;
     if (stage->missing_bytes > 0)
@@ -84,4 +96,5 @@ void stage_forget(struct stage *stage)
 {
     inventory_free(&stage->files);
     buf_free(&stage->stdin_bytes);
+    stage->has_stdin_file = false;
 }

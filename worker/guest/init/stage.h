@@ -6,6 +6,7 @@
 
 struct stage {
     struct buf stdin_bytes;
+    bool has_stdin_file;
     struct inventory files; /* Also those of a session. */
     struct file_header file;
     char path[MAX_FILE_PATH + 1];

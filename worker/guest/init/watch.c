@@ -1,27 +1,21 @@
 #include "guest/init/watch.h"
 
 #include <errno.h>
-#include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 
-enum { STOP_AGAIN_MS = 200 };
+enum { STOP_AGAIN_US = 200000, SMALL_READ_BYTES = 1024, PAUSE_AFTER_SMALL_READ_US = 250 };
 
 struct watch watch_begin(struct init *init, struct errand *errand, struct process *process)
 {
-    const struct run_request *request = &errand->request;
-    int64_t now_us = clock_us();
     return (struct watch){
-        init,
-        errand,
-        process,
-        .tails = {{.max = 2 * request->tail_bytes}, {.max = 2 * request->tail_bytes}},
-        .started_us = now_us,
-        .deadline_ms = now_us / 1000 + 1 + (int64_t)request->timeout_ms,
-        .cpu_before_us = cgroup_cpu_us(&init->cgroup),
+        .init = init,
+        .errand = errand,
+        .process = process,
+        .output = output_begin(&init->link, errand, process),
+        .timer = timer_start(init, &errand->request),
     };
 }
 
@@ -36,38 +30,18 @@ static void feed_stdin(struct watch *watch)
         fd_release(fd);
 }
 
-static enum frame_type stream_frame(int stream)
+/* Waking init for each line would cost a program more than writing it does. */
+static void read_stream(struct watch *watch, int stream)
 {
-    return stream == 0 ? FRAME_STDOUT : FRAME_STDERR;
+    if (output_read(&watch->output, stream) < SMALL_READ_BYTES)
+        watch->read_at_us = clock_us() + PAUSE_AFTER_SMALL_READ_US;
 }
 
-/* Past the forwarded part, output is dropped here, where the job pays for the work, and not in
- * the engine or the worker. Returns how much it read. */
-static size_t read_stream(struct watch *watch, int stream)
+static unsigned stop(struct watch *watch, uint64_t flags)
 {
-    static char chunk[FRAME_CHUNK];
-    int *fd = &watch->process->fds[STDOUT_FILENO + stream];
-    ssize_t got = read(*fd, chunk, sizeof chunk);
-    if (got == 0)
-        fd_release(fd);
-    if (got <= 0)
-        return 0;
-    uint64_t *total = &watch->errand->report.stream_bytes[stream];
-    uint64_t wanted = watch->errand->request.forward_bytes;
-    size_t forwarded = MIN((size_t)got, wanted - MIN(*total, wanted));
-    link_send_chunks(&watch->init->link, stream_frame(stream), (struct span){chunk, forwarded});
-    buf_add_rolling(&watch->tails[stream],
-                    (struct span){chunk + forwarded, (size_t)got - forwarded});
-    *total += (uint64_t)got;
-    return (size_t)got;
-}
-
-static unsigned stop(struct watch *watch, enum run_flag why)
-{
-    uint64_t *flags = &watch->errand->report.flags;
-    if (!(*flags & (RUN_TIMED_OUT | RUN_KILLED)))
-        *flags |= why;
-    watch->deadline_ms = clock_ms() + STOP_AGAIN_MS;
+    if (!watch->stop_again_us)
+        watch->errand->report.flags |= flags;
+    watch->stop_again_us = clock_us() + STOP_AGAIN_US;
     return WATCH_STOP;
 }
 
@@ -82,23 +56,35 @@ static unsigned obey_worker(struct watch *watch)
     return events;
 }
 
+static struct timespec time_to_wait(const struct watch *watch, int64_t now_us)
+{
+    const struct link *link = &watch->init->link;
+    int64_t wake_us = watch->stop_again_us ?: watch->timer.sample_at_us;
+    if (link->out.len)
+        wake_us = MIN(wake_us, link->flush_by_ms * 1000);
+    if (now_us < watch->read_at_us)
+        wake_us = MIN(wake_us, watch->read_at_us);
+    int64_t left_us = MAX(wake_us - now_us, 0);
+    return (struct timespec){.tv_sec = left_us / 1000000, .tv_nsec = left_us % 1000000 * 1000};
+}
+
 static unsigned poll_once(struct watch *watch, int other_fd)
 {
     struct init *init = watch->init;
-    struct link *link = &init->link;
     const int *fds = watch->process->fds;
+    int64_t now_us = clock_us();
+    bool reads = now_us >= watch->read_at_us;
     enum { IN, OUT, ERR, WORKER, CHILDREN, OTHER, PROXY };
     struct pollfd watched[PROXY + PROXY_WATCHED] = {
         [IN] = {.fd = fds[STDIN_FILENO], .events = POLLOUT},
-        [OUT] = {.fd = fds[STDOUT_FILENO], .events = POLLIN},
-        [ERR] = {.fd = fds[STDERR_FILENO], .events = POLLIN},
+        [OUT] = {.fd = reads ? fds[STDOUT_FILENO] : -1, .events = POLLIN},
+        [ERR] = {.fd = reads ? fds[STDERR_FILENO] : -1, .events = POLLIN},
         [WORKER] = {.fd = STDIN_FILENO, .events = POLLIN},
         [CHILDREN] = {.fd = init->child_exits, .events = POLLIN},
         [OTHER] = {.fd = other_fd, .events = POLLIN},
     };
-    int64_t wake_ms =
-        link->out.len ? MIN(link->flush_by_ms, watch->deadline_ms) : watch->deadline_ms;
-    poll(watched, PROXY + proxy_watch(&init->proxy, watched + PROXY), clock_left_ms(wake_ms));
+    struct timespec timeout = time_to_wait(watch, now_us);
+    ppoll(watched, PROXY + proxy_watch(&init->proxy, watched + PROXY), &timeout, NULL);
 
     if (watched[IN].revents)
         feed_stdin(watch);
@@ -106,43 +92,47 @@ static unsigned poll_once(struct watch *watch, int other_fd)
         if (watched[OUT + stream].revents)
             read_stream(watch, stream);
     if (watched[WORKER].revents)
-        link_read(link);
+        link_read(&init->link);
     proxy_serve(&init->proxy, watched + PROXY);
     struct signalfd_siginfo ignored;
     bool child = watched[CHILDREN].revents && read(init->child_exits, &ignored, sizeof ignored) > 0;
     return (child ? WATCH_CHILD : 0U) | (watched[OTHER].revents ? WATCH_OTHER : 0U);
 }
 
+static unsigned keep_time(struct watch *watch)
+{
+    int64_t now_us = clock_us();
+    if (watch->stop_again_us)
+        return now_us >= watch->stop_again_us ? stop(watch, 0) : 0;
+    if (now_us < watch->timer.sample_at_us)
+        return 0;
+    uint64_t flags = timer_sample(&watch->timer);
+    output_take_buffered(&watch->output);
+    return flags ? stop(watch, flags) : 0;
+}
+
 unsigned watch_wait(struct watch *watch, int other_fd)
 {
     struct link *link = &watch->init->link;
-    int64_t now_ms = clock_ms();
-    if (obey_worker(watch))
+    if (obey_worker(watch) || keep_time(watch))
         return WATCH_STOP;
-    if (now_ms >= watch->deadline_ms)
-        return stop(watch, RUN_TIMED_OUT);
-    if (now_ms >= link->flush_by_ms)
+    if (clock_ms() >= link->flush_by_ms)
         link_flush(link);
     return poll_once(watch, other_fd);
 }
 
-/* Only what is there now, since a session's background process may write for ever. */
-static void finish_stream(struct watch *watch, int stream)
-{
-    int waiting = 0;
-    ioctl(watch->process->fds[STDOUT_FILENO + stream], FIONREAD, &waiting);
-    for (size_t got = 1; waiting > 0 && got; waiting -= (int)got)
-        got = read_stream(watch, stream);
-    struct buf *tail = &watch->tails[stream];
-    link_send_chunks(&watch->init->link, stream_frame(stream), buf_span(tail));
-    buf_free(tail);
-}
-
-void watch_end(struct watch *watch)
+void watch_stop_clock(struct watch *watch)
 {
     struct run_report *report = &watch->errand->report;
-    report->wall_us = report->wall_us ?: (uint64_t)(clock_us() - watch->started_us);
-    finish_stream(watch, 0);
-    finish_stream(watch, 1);
-    report->cpu_us = cgroup_cpu_us(&watch->init->cgroup) - watch->cpu_before_us;
+    struct timer *timer = &watch->timer;
+    /* Once it has been told to stop, the wait is the one by which that was decided. */
+    report->wait_us =
+        watch->stop_again_us ? (uint64_t)timer->clock.waited_us : timer_wait_us(timer);
+    report->wall_us = (uint64_t)(clock_us() - timer->clock.started_us);
+}
+
+void watch_end(struct watch *watch, bool has_died)
+{
+    output_end(&watch->output, has_died);
+    watch->errand->report.cpu_us = timer_cpu_us(&watch->timer);
 }

@@ -1,16 +1,18 @@
 /* Attends a running program: its streams, its connections, its clock, and the worker's word. */
 #pragma once
 
-#include "guest/init/init.h"
+#include "guest/init/output.h"
+#include "guest/init/timer.h"
 
 struct watch {
     struct init *init;
     struct errand *errand;
     struct process *process;
     struct span stdin_left;
-    struct buf tails[2];
-    int64_t started_us, deadline_ms;
-    uint64_t cpu_before_us;
+    struct output output;
+    struct timer timer;
+    int64_t read_at_us;    /* Its streams are left alone until then. */
+    int64_t stop_again_us; /* 0 until it has been told to stop. */
 };
 
 struct watch watch_begin(struct init *init, struct errand *errand, struct process *process);
@@ -25,5 +27,7 @@ enum watch_event {
  * again and again, for as long as the caller goes on waiting. */
 unsigned watch_wait(struct watch *watch, int other_fd);
 
-/* Sends what the program has written by now, and completes the report's usage. */
-void watch_end(struct watch *watch);
+/* Notes the run's length in the report. */
+void watch_stop_clock(struct watch *watch);
+/* Sends what the program has written by now, and completes the report. */
+void watch_end(struct watch *watch, bool has_died);

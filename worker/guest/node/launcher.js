@@ -3,8 +3,11 @@
 // It warms up and waits for its job while it is being preloaded. Node then runs the program
 // itself, so stack traces, error output and exit codes are the real ones.
 
+const fs = require("node:fs");
 const Module = require("node:module");
 const { isMainThread } = require("node:worker_threads");
+
+const STDIN_FILE = "/run/sandq/stdin";
 
 if (isMainThread) {
   launch();
@@ -19,6 +22,11 @@ function launch() {
   warmUp();
   const request = receiveRequest();
   hideLauncher();
+  if (request.options.has("stdin")) {
+    // A new descriptor gets the lowest free number.
+    fs.closeSync(0);
+    fs.openSync(STDIN_FILE, "r");
+  }
   Object.assign(process.env, request.env);
   if (needsNewProcess(request)) {
     runInNewProcess(request);

@@ -16,11 +16,13 @@ from . import (
     server,
     shutdown,
     spare,
+    streams,
     warmup,
 )
 
 # Carries the job's options into a cold interpreter.
 COLD_OPTIONS = "SANDQ_COLD_OPTIONS"
+STDIN_FILE = "/run/sandq/stdin"
 
 # A cold interpreter's job has been inspected already, and need not pay for this import.
 if COLD_OPTIONS not in os.environ:
@@ -32,15 +34,17 @@ def launch() -> None:
     main = vars(sys.modules["__main__"])
     # Registered before any other handler, so that it runs after them all.
     atexit.register(finish, main)
+    begin_printing = streams.keep_finished_lines()
     interpreter.leave_path()
     interpreter.forget_imports()
     interpreter.import_image_sitecustomize()
     sys.meta_path.insert(0, figures.collector)
-    # A job that is killed keeps every line that it finished.
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     cold_options = os.environ.pop(COLD_OPTIONS, None)
     options = await_job(main) if cold_options is None else cold_options.split("\n")
+    begin_printing()
+    if "stdin" in options:
+        streams.replace_stdin(os.open(STDIN_FILE, os.O_RDONLY))
     reports.begin(main, has_input="input" in options)
     figures.collector.wanted = "figures" in options
     allowed = restricted.allowed_modules(options)

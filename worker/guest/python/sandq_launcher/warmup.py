@@ -7,7 +7,7 @@ import os
 import site
 import sys
 
-from . import shutdown, spare
+from . import shutdown, spare, streams
 from .interpreter import PROGRAM
 from .server import JOB_ID
 
@@ -29,7 +29,9 @@ print(end="")
 
 
 def warm_server(preloads: list[str]) -> None:
-    reopen_stdin()
+    reader, writer = os.pipe()
+    os.close(writer)
+    streams.replace_stdin(reader)
     # As the job's user, so that init can remove any cache that a library writes.
     # The real ids change too, since os.access() judges by those.
     os.setresgid(JOB_ID, JOB_ID, 0)
@@ -43,19 +45,6 @@ def warm_server(preloads: list[str]) -> None:
     os.setresgid(0, 0, 0)
     sys.stdout.flush()
     sys.stderr.flush()
-
-
-def reopen_stdin() -> None:
-    """Make sys.stdin anew on a pipe: it remembers that /dev/null could seek."""
-    reader, writer = os.pipe()
-    os.dup2(reader, 0)
-    os.close(reader)
-    os.close(writer)
-    raw = io.FileIO(0, closefd=False)
-    raw.name = "<stdin>"
-    stdin = io.TextIOWrapper(io.BufferedReader(raw), sys.stdin.encoding, sys.stdin.errors, "\n")
-    vars(stdin)["mode"] = "r"
-    vars(sys).update(stdin=stdin, __stdin__=stdin)
 
 
 def preload(name: str) -> None:

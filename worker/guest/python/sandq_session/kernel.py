@@ -11,6 +11,7 @@ from typing import Any
 
 from sandq_launcher import jsontext, libc, providers, reports
 from sandq_launcher.inspection import Inspector
+from sandq_launcher.streams import keep_finished_lines
 
 from . import cell, interrupts, packages
 from .interrupts import attempt
@@ -62,7 +63,8 @@ class Kernel:
         self.namespace["__builtins__"] = builtins
         sys.argv = [""]
         sys.path[0] = ""
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        begin_printing = keep_finished_lines()
+        begin_printing()
 
     def inspect(self, options: list[str]) -> None:
         self.inspected = read("turn.code")

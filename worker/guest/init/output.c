@@ -1,0 +1,86 @@
+#include "guest/init/output.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+struct output output_begin(struct link *link, struct errand *errand, struct process *process)
+{
+    size_t tail_room = 2 * errand->request.tail_bytes;
+    struct output output = {
+        .link = link,
+        .errand = errand,
+        .fds = process->fds + STDOUT_FILENO,
+        .tails = {{.max = tail_room}, {.max = tail_room}},
+    };
+    /* What a session's threads have printed since its last turn is dropped. */
+    if (errand->request.kind == RUN_TURN && stdout_reader_hold(&output.reader))
+        stdout_reader_take(&output.reader, 0);
+    return output;
+}
+
+static enum frame_type stream_frame(int stream)
+{
+    return stream == 0 ? FRAME_STDOUT : FRAME_STDERR;
+}
+
+/* Past the forwarded part, output is dropped here, where the job pays for the work, and not in
+ * the engine or the worker. */
+static void forward(struct output *output, int stream, struct span bytes)
+{
+    if (bytes.len == 0)
+        return;
+    uint64_t *total = &output->errand->report.stream_bytes[stream];
+    uint64_t wanted = output->errand->request.forward_bytes;
+    size_t forwarded = MIN(bytes.len, wanted - MIN(*total, wanted));
+    link_send_chunks(output->link, stream_frame(stream), (struct span){bytes.data, forwarded});
+    buf_add_rolling(&output->tails[stream],
+                    (struct span){bytes.data + forwarded, bytes.len - forwarded});
+    *total += bytes.len;
+}
+
+size_t output_read(struct output *output, int stream)
+{
+    static char chunk[FRAME_CHUNK];
+    ssize_t got = read(output->fds[stream], chunk, sizeof chunk);
+    if (got == 0)
+        fd_release(&output->fds[stream]);
+    if (got <= 0)
+        return 0;
+    if (stream == 0)
+        output->stdout_pipe_bytes += (uint64_t)got;
+    forward(output, stream, (struct span){chunk, (size_t)got});
+    return (size_t)got;
+}
+
+/* Only what is there now, since a background process may write for ever. */
+static void read_waiting(struct output *output, int stream)
+{
+    int waiting = 0;
+    ioctl(output->fds[stream], FIONREAD, &waiting);
+    for (size_t got = 1; waiting > 0 && got; waiting -= (int)got)
+        got = output_read(output, stream);
+}
+
+void output_take_buffered(struct output *output)
+{
+    /* In a Bash turn, the buffer would be that of the session's other interpreter. */
+    if (output->errand->request.kind == RUN_BASH_TURN || !stdout_reader_hold(&output->reader))
+        return;
+    read_waiting(output, 0);
+    forward(output, 0, stdout_reader_take(&output->reader, output->stdout_pipe_bytes));
+}
+
+void output_end(struct output *output, bool has_died)
+{
+    read_waiting(output, 0);
+    output_take_buffered(output);
+    if (has_died)
+        forward(output, 0,
+                stdout_reader_take_from_dead(&output->reader, output->stdout_pipe_bytes));
+    stdout_reader_close(&output->reader);
+    read_waiting(output, 1);
+    for (int stream = 0; stream < 2; stream++) {
+        link_send_chunks(output->link, stream_frame(stream), buf_span(&output->tails[stream]));
+        buf_free(&output->tails[stream]);
+    }
+}

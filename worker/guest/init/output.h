@@ -1,0 +1,24 @@
+/* Sends a running program's stdout and stderr on to the worker. */
+#pragma once
+
+#include "guest/init/init.h"
+#include "guest/init/stdout_reader.h"
+
+struct output {
+    struct link *link;
+    struct errand *errand;
+    int *fds; /* Of stdout and stderr. */
+    struct buf tails[2];
+    struct stdout_reader reader;
+    uint64_t stdout_pipe_bytes;
+};
+
+struct output output_begin(struct link *link, struct errand *errand, struct process *process);
+
+/* Reads a pipe once, and returns how much it got. `stream` is 0 for stdout and 1 for stderr. */
+size_t output_read(struct output *output, int stream);
+/* Sends the lines that a Python program has printed and not yet written to its pipe. */
+void output_take_buffered(struct output *output);
+
+/* Sends all that the program has written by now. */
+void output_end(struct output *output, bool has_died);

@@ -1,0 +1,29 @@
+/* Keeps a run's time limit: samples the program for its clock, and tells the worker what it finds.
+ */
+#pragma once
+
+#include "guest/init/init.h"
+#include "guest/init/thrashing.h"
+#include "guest/run_clock.h"
+
+struct timer {
+    struct init *init;
+    const struct run_request *request;
+    struct run_clock clock;
+    uint64_t cpu_before_us;
+    int64_t program_cpu_us;    /* At the last sample, but for a constant. */
+    unsigned runnable_threads; /* At the last sample. */
+    int64_t sample_at_us;
+    struct run_progress told;
+    struct thrashing thrashing;
+    int64_t memory_sampled_us;
+};
+
+struct timer timer_start(struct init *init, const struct run_request *request);
+
+/* Call at `sample_at_us`. Returns the enum run_flag that end the run, or 0 if it may go on. */
+uint64_t timer_sample(struct timer *timer);
+
+/* How long others have kept the program from a CPU, by now. */
+uint64_t timer_wait_us(struct timer *timer);
+uint64_t timer_cpu_us(const struct timer *timer);

@@ -1,0 +1,38 @@
+/* The part of CPython's C API that stdout.c uses, which is the same from 3.8 on. It is declared
+ * here so that sandq builds without Python's headers, and one library serves every version. */
+#pragma once
+
+#include <sys/types.h>
+
+typedef struct PyObject PyObject;
+
+enum { METH_VARARGS = 1, METH_KEYWORDS = 2, METH_NOARGS = 4, METH_O = 8 };
+typedef struct {
+    const char *ml_name;
+    void *ml_meth;
+    int ml_flags;
+    const char *ml_doc;
+} PyMethodDef;
+
+enum { PyBUF_SIMPLE };
+typedef struct {
+    void *buf;
+    PyObject *obj;
+    ssize_t len, itemsize;
+    int readonly, ndim;
+    void *format, *shape, *strides, *suboffsets, *internal;
+} Py_buffer;
+
+extern PyObject *PyExc_OSError;
+
+void Py_DecRef(PyObject *object);
+void PyBuffer_Release(Py_buffer *view);
+PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module_name);
+PyObject *PyErr_SetFromErrno(PyObject *type);
+PyObject *PyLong_FromSize_t(size_t value);
+PyObject *PyObject_Call(PyObject *callable, PyObject *arguments, PyObject *keywords);
+PyObject *PyObject_CallFunctionObjArgs(PyObject *callable, ...);
+PyObject *PyObject_GetAttrString(PyObject *object, const char *name);
+int PyObject_GetBuffer(PyObject *object, Py_buffer *view, int flags);
+int PyObject_SetAttrString(PyObject *object, const char *name, PyObject *value);
+int PySys_AddAuditHook(int (*hook)(const char *event, PyObject *arguments, void *data), void *data);

@@ -1,0 +1,196 @@
+/* The `write` and `flush` of Python's sys.stdout.buffer, in a library that the launcher loads.
+ *
+ * Each finished line goes to the pipe at once. That costs several times what printing does, so a
+ * program that prints many lines goes over to a buffer that it shares with init. The GIL guards
+ * all state here. The library is linked against nothing, and so loads beside any libc. */
+#include <errno.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "guest/python/python_api.h"
+#include "guest/stdout_buffer.h"
+
+enum { LINES_BEFORE_BUFFERING = 1000, HOLDER_POLL_US = 100 };
+
+static PyObject *plain_write, *plain_flush, *plain_os_write, *plain_os_dup2;
+static struct stdout_buffer *shared;
+static bool buffering;
+static unsigned lines;
+static pid_t main_pid;
+static ino_t init_pipe;
+
+/* Older versions of glibc export no fstat. */
+static ino_t inode_of_stdout(void)
+{
+    struct stat status = {0};
+    syscall(SYS_fstat, STDOUT_FILENO, &status);
+    return status.st_ino;
+}
+
+/* Keeps the GIL, which is safe because init always reads. On failure errno says why. */
+static bool empty_buffer(void)
+{
+    if (!buffering || shared->filled == 0)
+        return true;
+    while (!stdout_buffer_try_hold(shared, HELD_BY_PROGRAM))
+        usleep(HOLDER_POLL_US);
+    bool ok = true;
+    while (ok && shared->taken < shared->filled) {
+        ssize_t wrote =
+            write(STDOUT_FILENO, shared->bytes + shared->taken, shared->filled - shared->taken);
+        if (wrote > 0) {
+            shared->taken += (uint32_t)wrote;
+            shared->piped += (uint64_t)wrote;
+        }
+        ok = wrote > 0 || errno == EINTR || errno == EAGAIN;
+    }
+    shared->filled = 0;
+    shared->taken = 0;
+    shared->holder = HELD_BY_NOBODY;
+    return ok;
+}
+
+static void stop_buffering(void)
+{
+    empty_buffer();
+    buffering = false;
+    lines = 0;
+}
+
+/* What another process prints must follow what this one has printed. */
+static int stop_before_new_process(const char *event, PyObject *arguments, void *unused)
+{
+    static const char *const events[] = {"os.fork",   "os.forkpty",     "os.exec",
+                                         "os.system", "os.posix_spawn", "subprocess.Popen"};
+    (void)arguments;
+    (void)unused;
+    for (size_t i = 0; buffering && i < sizeof events / sizeof *events; i++)
+        if (*event == *events[i] && strcmp(event, events[i]) == 0)
+            stop_buffering();
+    return 0;
+}
+
+static bool share_buffer(void)
+{
+    int id = shmget(STDOUT_BUFFER_KEY, sizeof *shared, IPC_CREAT | 0666);
+    void *memory = shmat(id, NULL, 0);
+    if ((intptr_t)memory == -1)
+        return false;
+    /* Only now, since any hook slows every audited call down. */
+    PySys_AddAuditHook(stop_before_new_process, NULL);
+    shared = memory;
+    /* A session's earlier interpreter may have died with it. */
+    shared->filled = 0;
+    shared->taken = 0;
+    shared->holder = HELD_BY_NOBODY;
+    return true;
+}
+
+static void count_line(void)
+{
+    if (buffering || ++lines < LINES_BEFORE_BUFFERING)
+        return;
+    lines = 0;
+    buffering =
+        getpid() == main_pid && inode_of_stdout() == init_pipe && (shared || share_buffer());
+}
+
+static PyObject *write_plainly(PyObject *data, bool flushes)
+{
+    PyObject *count = PyObject_CallFunctionObjArgs(plain_write, data, NULL);
+    if (!count || !flushes)
+        return count;
+    PyObject *none = PyObject_CallFunctionObjArgs(plain_flush, NULL);
+    if (!none) {
+        Py_DecRef(count);
+        return NULL;
+    }
+    Py_DecRef(none);
+    count_line();
+    return count;
+}
+
+static PyObject *write_bytes(PyObject *data, const char *bytes, size_t len)
+{
+    if (!buffering)
+        return write_plainly(data, memchr(bytes, '\n', len) || memchr(bytes, '\r', len));
+    if (len > STDOUT_BUFFER_BYTES - shared->filled && !empty_buffer())
+        return PyErr_SetFromErrno(PyExc_OSError);
+    if (len > STDOUT_BUFFER_BYTES)
+        return write_plainly(data, true);
+    uint32_t filled = shared->filled;
+    memcpy(shared->bytes + filled, bytes, len);
+    atomic_store_explicit(&shared->filled, filled + (uint32_t)len, memory_order_release);
+    return PyLong_FromSize_t(len);
+}
+
+static PyObject *write_method(PyObject *self, PyObject *data)
+{
+    (void)self;
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) != 0)
+        return NULL;
+    PyObject *count = write_bytes(data, view.buf, (size_t)view.len);
+    PyBuffer_Release(&view);
+    return count;
+}
+
+static PyObject *flush_method(PyObject *self, PyObject *nothing)
+{
+    (void)self;
+    (void)nothing;
+    if (!empty_buffer())
+        return PyErr_SetFromErrno(PyExc_OSError);
+    return PyObject_CallFunctionObjArgs(plain_flush, NULL);
+}
+
+static PyObject *os_write(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    empty_buffer();
+    return PyObject_Call(plain_os_write, arguments, NULL);
+}
+
+/* init must not take lines that are meant for another file. */
+static PyObject *os_dup2(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    (void)self;
+    stop_buffering();
+    return PyObject_Call(plain_os_dup2, arguments, keywords);
+}
+
+/* Returns what it has replaced. */
+static PyObject *replace(PyObject *owner, PyMethodDef *method, PyObject *module_name)
+{
+    PyObject *plain = PyObject_GetAttrString(owner, method->ml_name);
+    PyObject_SetAttrString(owner, method->ml_name, PyCFunction_NewEx(method, owner, module_name));
+    return plain;
+}
+
+void sandq_install(PyObject *stdout_buffer, PyObject *posix);
+void sandq_install(PyObject *stdout_buffer, PyObject *posix)
+{
+    static PyMethodDef methods[] = {
+        {.ml_name = "write", .ml_meth = write_method, .ml_flags = METH_O},
+        {.ml_name = "flush", .ml_meth = flush_method, .ml_flags = METH_NOARGS},
+        {.ml_name = "write", .ml_meth = os_write, .ml_flags = METH_VARARGS},
+        {.ml_name = "dup2", .ml_meth = os_dup2, .ml_flags = METH_VARARGS | METH_KEYWORDS},
+    };
+    PyObject *posix_name = PyObject_GetAttrString(posix, "__name__");
+    plain_write = replace(stdout_buffer, &methods[0], NULL);
+    plain_flush = replace(stdout_buffer, &methods[1], NULL);
+    plain_os_write = replace(posix, &methods[2], posix_name);
+    plain_os_dup2 = replace(posix, &methods[3], posix_name);
+}
+
+/* Called in the job's own process, while its stdout is init's pipe. */
+void sandq_begin(void);
+void sandq_begin(void)
+{
+    main_pid = getpid();
+    init_pipe = inode_of_stdout();
+}
