@@ -59,6 +59,36 @@ SPLIT = {
     "python-wasm": ("import util; exit(util.SEVEN)", {"util.py": "SEVEN = 7"}),
 }
 
+# Each recurses a million levels deep, with frames that no compiler can remove, and prints that.
+C_DEPTH = """#include <stdio.h>
+int depth(int n) { volatile char frame[64]; frame[0] = 1; return n ? depth(n - 1) + frame[0] : 0; }
+int main(void) { printf("%d\\n", depth(1000000)); }"""
+DEEP = {
+    "c": C_DEPTH,
+    "cpp": C_DEPTH,
+    "go": "package main\nimport \"fmt\"\nfunc main() { fmt.Println(depth(1000000)) }\n"
+    "func depth(n int) int { if n == 0 { return 0 }; return depth(n-1) + 1 }",
+    "rust": """use std::hint::black_box;
+fn depth(n: u32) -> u32 { if n == 0 { 0 } else { black_box(depth(black_box(n - 1))) + 1 } }
+fn main() {
+    let in_thread = std::thread::spawn(|| depth(1000000)).join().unwrap();
+    println!("{}", depth(in_thread));
+}""",
+    "java": """public class Main { static long depth(long n, long a, long b, long c, long d) {
+    return n == 0 ? 0 : depth(n - 1, b, c, d, a) + 1 + a * b * c * d; }
+public static void main(String[] x) { System.out.println(depth(2000000, 0, 0, 0, 0) / 2); } }""",
+    "ruby": "def depth(n) = n.zero? ? 0 : depth(n - 1) + 1\nputs depth(1000000)",
+}
+OLD_C = {
+    "implicit": 'main() { printf("%d", twice(abs(-2))); }\ntwice(n) { return 2 * n; }',
+    "void main": '#include <stdio.h>\nvoid main() { printf("%d", 4); }',
+    "gets": "#include <stdio.h>\nint main() { char line[9]; while (gets(line)) puts(line); }",
+    "own getline": """#include <stdio.h>
+int getline(char s[], int limit) { return fread(s, 1, limit, stdin); }
+void main(argc, argv) char **argv; { char s[9]; printf("%d", 2 * argc + getline(s, 9)); }""",
+    "pointers": 'int main() { int n = 4; char *p = &n; printf("%d", *p); return 0; }',
+}
+
 
 def each_language(table):
     languages = [pytest.param(name, marks=[] if name in ("c", "cpp") else slow) for name in table]
@@ -131,6 +161,63 @@ def test_c_links_mathematics_and_gets_its_arguments(run):
     #include <stdlib.h>
     int main(int argc, char **argv) { printf("%g", cbrt(atof(argv[1]))); }"""
     assert run("c", code, args=["27"])["stdout"] == "3"
+
+
+@pytest.mark.parametrize("style", OLD_C)
+def test_old_c_runs(run, style):
+    result = run("c", OLD_C[style], stdin="4\n")
+
+    assert (result["status"], result["stdout"].strip()) == ("ok", "4")
+
+
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_online_judge_is_defined_for_cases_alone(run, language):
+    code = "int main(void) {\n#ifdef ONLINE_JUDGE\nreturn 7;\n#endif\n}"
+
+    assert run(language, code, cases=[{}])["exit_code"] == 7
+    assert run(language, code)["exit_code"] == 0
+
+
+@each_language(DEEP)
+def test_the_stack_grows_to_the_memory_limit(run, language):
+    result = run(language, DEEP[language])
+
+    assert (result["status"], result["stdout"]) == ("ok", "1000000\n")
+
+
+@each_language(DEEP)
+def test_endless_recursion_ends_before_the_clock(run, language):
+    endless = DEEP[language].replace("1000000", "2000000000", 1).replace("(2000000,", "(-1,")
+
+    assert run(language, endless)["status"] in ("error", "memory_limit")
+
+
+@each_language(ADDERS)
+def test_the_least_memory_runs_or_says_so(run, language):
+    result = run(language, ADDERS[language], stdin="1 2", limits={"memory_mb": 8})
+
+    assert result["status"] in ("ok", "memory_limit")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("assert a.length == 1;", "error"),
+        ("var block = new byte[170 << 20];", "ok"),
+        ("var kept = new int[42][];"
+            "for (int i = 0; i < 999; i++) kept[i % 42] = new int[1 << 20];", "ok"),
+        ("var block = new byte[300 << 20];", "memory_limit"),
+        ("new Thread(() -> { var block = new byte[300 << 20]; }).start();", "memory_limit"),
+        ("System.exit(3);", "error"),
+    ],
+)
+def test_java_has_assertions_and_most_of_the_memory(run, body, status):
+    code = "public class Main { public static void main(String[] a) { " + body + " } }"
+
+    result = run("java", code, limits={"memory_mb": 256})
+
+    assert (result["status"], result["stdout"]) == (status, "")
 
 
 @slow

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Compiles a job's C files, and accepts the older C that textbooks and courses still teach.
+
+build() {
+    TMPDIR=/build gcc -std=gnu17 -O2 -pthread -fpermissive -fcommon -Wmain \
+        ${SANDQ_CASES:+-DONLINE_JUDGE} -o /build/main /sandbox/*.c "$@" -lm 2>/build/messages
+}
+
+if ! build; then
+    mv /build/messages /build/errors
+    # The program may define a name that libc has taken since, such as getline, index or y1.
+    set -- -std=gnu99 -D_POSIX_C_SOURCE=200112L
+    if ! grep -qE 'conflicting types for|as different kind of' /build/errors || ! build "$@"; then
+        cat /build/errors >&2
+        exit 1
+    fi
+fi
+
+# The exit code of a `void main` would be whatever its last call returned.
+if grep -q 'return type of .*main.* is not' /build/messages; then
+    echo 'void __real_main(); int __wrap_main(int argc, char **argv, char **envp)
+          { __real_main(argc, argv, envp); return 0; }' >/build/start.c
+    build "$@" /build/start.c -Wl,--wrap=main || { cat /build/messages >&2 && exit 1; }
+fi
