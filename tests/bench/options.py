@@ -7,7 +7,7 @@ from pathlib import Path
 
 TOPICS = (
     *("python", "stages", "pandas", "throughput", "node", "bash", "compiled", "dependencies"),
-    *("policy", "sessions", "gateway", "scaling", "sizes", "memory", "audit"),
+    *("policy", "sessions", "gateway", "scaling", "sizes", "memory", "audit", "printing"),
 )
 EXAMPLES = """examples:
   scripts/bench
