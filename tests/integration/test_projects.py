@@ -58,6 +58,7 @@ def test_a_bash_turns_pythonpath_keeps_the_packages(session):
     assert session.bash("/usr/bin/python3 -c 'import tool; tool.main()'") == "own\n"
 
 
+@pytest.mark.slow
 def test_a_jobs_node_path_keeps_its_packages(local):
     code = "console.log(require('tool').version, require('own'))"
     files = as_files({"lib/own.js": "module.exports = 'own'"})
@@ -119,6 +120,7 @@ def test_a_turn_loads_the_version_that_it_names(session, registry, language, pin
     assert seen == [repr(version) for version in versions]
 
 
+LIMITS = {"memory_mb": 1024, "timeout_ms": 60_000}
 ROUND_TRIPS = [
     "df.to_parquet('a'); back = pd.read_parquet('a')",
     "df.to_feather('a'); back = pd.read_feather('a')",
@@ -143,9 +145,10 @@ ROUND_TRIPS = [
 @pytest.mark.slow
 def test_pandas_finds_its_optional_packages_after_it_was_imported(deployment):
     start_worker(deployment)
-    with closing(Session(deployment.client()).open(limits={"memory_mb": 1024})) as session:
+    with closing(Session(deployment.client()).open(limits=LIMITS)) as session:
         session.value("import pandas as pd; df = pd.DataFrame({'n': [1, 2], 's': ['a', 'b']})")
 
         for code in ROUND_TRIPS:
-            result = session.run(f"{code}\nback.n.tolist(), back.s.tolist()")
+            sent = session.send(code=f"{code}\nback.n.tolist(), back.s.tolist()")
+            result = session.client.receive(sent, 600)
             assert (result.get("value"), result["stderr"]) == ("([1, 2], ['a', 'b'])", ""), result

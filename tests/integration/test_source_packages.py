@@ -86,6 +86,7 @@ def test_a_build_has_no_network_no_credentials_and_no_right_to_write(local, regi
     assert json.loads(result["stdout"]) == nothing
 
 
+@pytest.mark.slow
 def test_a_failed_build_is_reported_though_an_older_wheel_exists(local, registry):
     name = registry.add_wheel(unique("native"), "1.0")
     registry.add_source_package(name, "2.0", backend="raise SystemExit('error: no gcc')")

@@ -10,6 +10,7 @@ stops. An empty FOLDER lets it build. The reason for a stop is a JSON object on 
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import shutil
@@ -18,6 +19,9 @@ from typing import Any, NoReturn
 
 STOPPED = 100
 ABSENT = (404, 410)
+LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+# Many a setup.py imports pkg_resources, which later versions lack.
+LEGACY_REQUIRES = ["setuptools>=40.8,<82"]
 NEW_PROCESS_EVENTS = frozenset(("subprocess.Popen", "os.exec", "os.posix_spawn", "os.system"))
 
 
@@ -50,21 +54,39 @@ def stop_at_source_packages(folder: str) -> None:
         wanted = distribution.req
         if wanted.original_link:
             stop(refusal=f"it needs {wanted.name} as source from a URL, and not from the index")
-        wanted.load_pyproject_toml()
-        unpacked, backend = wanted.unpacked_source_directory, wanted.pep517_backend
-        source = {
-            "name": wanted.name,
-            "archive": wanted.link.filename,
-            "requires": wanted.pyproject_requires,
-            "backend": backend.build_backend,
-            "backend_path": [
-                os.path.relpath(path, unpacked) for path in backend.backend_path or ()
-            ],
-        }
+        unpacked = wanted.unpacked_source_directory
+        source = {"name": wanted.name, "archive": wanted.link.filename}
+        try:
+            source.update(read_build_system(f"{unpacked}/pyproject.toml"))
+        except (ValueError, TypeError, AttributeError) as error:
+            stop(refusal=f"{source['archive']} has a faulty pyproject.toml: {error}")
         shutil.move(unpacked, folder)
         stop(source=source)
 
     SourceDistribution.prepare_distribution_metadata = prepare
+
+
+def read_build_system(path: str) -> dict[str, object]:
+    """By PEP 517 and 518. Each version of pip keeps its own reading in another place."""
+    toml = importlib.import_module(
+        "tomllib" if sys.version_info >= (3, 11) else "pip._vendor.tomli"
+    )
+    table = {}
+    if os.path.isfile(path):
+        with open(path, encoding="utf-8") as file:
+            table = toml.loads(file.read()).get("build-system", {})
+    requires = [*map(str, table.get("requires", []))]
+    if "build-backend" not in table:
+        return {
+            "requires": requires + LEGACY_REQUIRES,
+            "backend": LEGACY_BACKEND,
+            "backend_path": [],
+        }
+    return {
+        "requires": requires,
+        "backend": str(table["build-backend"]),
+        "backend_path": [*map(str, table.get("backend-path", []))],
+    }
 
 
 def forbid_processes(event: str, _arguments: object) -> None:

@@ -22,7 +22,7 @@ KNOWN, TEMPORARY = WORK / "known", WORK / "tmp"
 UNPACKED, WHEELS = WORK / "unpacked", WORK / "wheels"
 PIP_WHEEL_FOLDERS = ("/.sandq-tools/python", "/usr/share/python-wheels")
 PIP_FLAGS = (
-    *("--quiet", "--no-input", "--no-color", "--no-cache-dir", "--no-compile", "--use-pep517"),
+    *("--quiet", "--no-input", "--no-color", "--no-cache-dir", "--no-compile"),
     *("--disable-pip-version-check", "--no-warn-conflicts", "--no-warn-script-location"),
     *("--retries=2", "--timeout=120"),
 )

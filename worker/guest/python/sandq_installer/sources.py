@@ -18,9 +18,6 @@ from .volume import WORK, canonical
 SOURCE, TOOLS = WORK / "source", WORK / "tools"
 # The source package that the builder was last given, and each archive's latest outcome.
 CURRENT, OUTCOMES = WORK / "current.json", WORK / "outcomes"
-LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
-# Many a setup.py imports pkg_resources, which later versions lack.
-LEGACY_SETUPTOOLS = "setuptools<82"
 WHEEL_NAME = re.compile(r"(\w[\w.]*)-[\w.+!-]+\.whl", re.ASCII)
 
 
@@ -60,8 +57,6 @@ def prepare_build(
     if "failure" in outcome:
         raise failure(source, outcome["failure"])
     source["requires"] += outcome.get("requires", [])
-    if source["backend"] == LEGACY_BACKEND:
-        source["requires"].append(LEGACY_SETUPTOOLS)
 
     shutil.rmtree(SOURCE, ignore_errors=True)
     UNPACKED.rename(SOURCE)
