@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from harness import Deployment, wait_until
+from harness import Deployment, engine_address, wait_until
 from harness.alarm import memory_alarm
 from harness.gateway import Answer, Gateway
 from test_compiled import ADDERS, build_image
@@ -67,6 +67,19 @@ def test_jobs_whose_clients_left_stop_or_never_start_unless_they_have_an_id(
     assert gateway.get("/v1/jobs/named").json["stdout"] == "hello\n"
 
 
+def test_a_job_that_waits_for_a_container_is_cancelled(deployment: Deployment) -> None:
+    engine = deployment.forward(engine_address())
+    deployment.start_worker(env={"DOCKER_HOST": engine.url})
+    gateway = Gateway(deployment)
+    engine.stall_at(b"/attach")
+    with closing(gateway.begin("POST", "/run_code", FOREVER)):
+        engine.await_stall()
+
+    wait_until(lambda: statuses(deployment) == ["cancelled"], 20, "the cancellation")
+    engine.restore()
+
+
+@pytest.mark.slow
 def test_a_job_is_cancelled_once_the_database_is_back(idle: Deployment) -> None:
     database = idle.forward(idle.database_url)
     gateway = Gateway(idle, env={"SANDQ_DATABASE_URL": database.url})
@@ -159,6 +172,7 @@ def test_a_job_that_cannot_be_set_up_is_no_failed_program(deployment: Deployment
         assert answer["message"]
 
 
+@pytest.mark.slow
 def test_code_that_the_policy_refuses_has_failed(deployment: Deployment) -> None:
     deployment.start_worker('policy = { floor = "enforce"; };')
     assert run(Gateway(deployment), "python", "import os; os.system('true')")["status"] == "Failed"
