@@ -61,6 +61,7 @@ def test_a_worker_resumes_after_a_read_only_spell(fleet, deployment):
     fleet.finish()
 
 
+@pytest.mark.slow
 def test_a_connection_that_is_refused_a_write_is_replaced(fleet, deployment):
     # With this, libpq accepts a read-only session, as it has one whose server was demoted.
     worker = fleet.start(SANDQ_DATABASE_URL=f"{deployment.database_url}?target_session_attrs=any")
@@ -130,6 +131,7 @@ def test_a_pooler_in_transaction_mode_stops_the_start(deployment, round_robin):
     assert done.returncode == 1 and "pool_mode = session" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_pooler_in_session_mode_serves_and_a_change_of_mode_is_noticed(fleet, deployment):
     with closing(PgBouncer(deployment.database_url, pool_mode="session")) as pooler:
         worker = fleet.start(SANDQ_DATABASE_URL=pooler.url)
