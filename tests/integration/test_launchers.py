@@ -140,7 +140,7 @@ def test_a_cold_start_reports_too(sandq, language, code, fields):
             3,
         ),
         ("python", "\ndef f(:", "SyntaxError", "invalid syntax", 2),
-        ("python", r"raise OSError('\udc80' * 10**5)", "OSError", "\ufffd" * 4096, 1),
+        ("python", r"raise OSError('\udc80' * 10**5)", "OSError", "\ufffd" * 10**5, 1),
         ("javascript", "class Mine extends Error {}\nthrow new Mine('m')", "Mine", "m", 2),
         ("javascript", "\nPromise.reject(new RangeError('r'))", "RangeError", "r", 2),
         ("javascript", "\nlet x = ;", "SyntaxError", "Unexpected token ';'", 2),

@@ -57,6 +57,24 @@ def test_where_a_kill_ends_the_output_or_a_file(site):
 @pytest.mark.parametrize(
     ("language", "code"),
     [
+        ("python", "raise ValueError('.' * {dots} + key * {times})"),
+        ("javascript", "throw new Error('.'.repeat({dots}) + key.repeat({times}))"),
+    ],
+)
+@pytest.mark.parametrize(("dots", "times", "limit"), [(4090, 500, 300), (0, 800_000, 1 << 20)])
+def test_in_an_exceptions_message(site, language, code, dots, times, limit):
+    code = READ_KEY[language] + code.format(dots=dots, times=times)
+    fields = {"secrets": ["KEY"], "limits": {"output_bytes": limit, "timeout_ms": 120_000}}
+
+    message = site.run(language, code, **fields)["exception"]["message"]
+
+    assert "***" in message[-10:] and len(message) <= limit
+    assert_hidden(message)
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
         ("python", "key * 5000"),
         ("javascript", "key.repeat(5000)"),
         ("javascript", "[key.repeat(500)]"),
@@ -82,7 +100,9 @@ def test_across_the_pieces_of_a_read(site):
         session.bash('printf "a $KEY b" >file')
         for length in (5, 13):
             offsets = range(0, len(whole) + length, length)
-            assert b"".join(session.read("file", offset=at, length=length) for at in offsets) == whole
+            assert (
+                b"".join(session.read("file", offset=at, length=length) for at in offsets) == whole
+            )
         [file] = ok(session.step("read", paths=["file"], offset=99))["files"]
         assert (file["size"], content(file)) == (len(whole), b"")
         assert session.read("file", offset=10) == whole[10:]

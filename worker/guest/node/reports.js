@@ -5,7 +5,9 @@ const { closeSync, ftruncateSync, openSync, readFileSync, writeFileSync } = requ
 const { parseJson, textOf, toJson } = require("./json.js");
 
 const FOLDER = "/run/sandq/";
-const MESSAGE_LIMIT = 4096;
+// So many characters fit in a report, however they are escaped.
+const SAFE_LENGTH = 2 * 2 ** 20;
+const MESSAGE_BYTES = 16 * 2 ** 20 - 4096;
 // The length of a sparse file that stands for a report too large to return.
 const OVERSIZE = 2 ** 30;
 
@@ -54,12 +56,19 @@ function writeOrMarkOversize(fd, json) {
 
 function describe(error, program) {
   if (typeof error?.stack !== "string") {
-    return { type: typeof error, message: textOf(error).slice(0, MESSAGE_LIMIT), line: null };
+    return { type: typeof error, message: fit(textOf(error)), line: null };
   }
   // A class that extends Error and sets no name still prints under its own.
   const type = error.name === "Error" ? error.constructor.name || "Error" : textOf(error.name);
   const line = innermostLine(error.stack, program) ?? moduleSyntaxErrorLine(error, program);
-  return { type, message: textOf(error.message).slice(0, MESSAGE_LIMIT), line };
+  return { type, message: fit(textOf(error.message)), line };
+}
+
+// The worker cuts a message to output_bytes, after masking. This only keeps it sendable.
+function fit(message) {
+  const json = message.length <= SAFE_LENGTH ? "" : toJson(message);
+  const fits = json !== null && Buffer.byteLength(json) < MESSAGE_BYTES;
+  return fits ? message : `${message.slice(0, SAFE_LENGTH)}...`;
 }
 
 // A syntax error's stack begins with its place, and any other's frames name theirs.

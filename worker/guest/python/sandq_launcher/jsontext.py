@@ -70,6 +70,10 @@ def dump(value: object, fd: int) -> None:
     encoder.flush()
 
 
+def size_of(text: str) -> int:
+    return len(encode_basestring(text).encode(errors="surrogatepass"))
+
+
 def text_of(value: object) -> str:
     try:
         return str(value)

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 globals()["__builtins__"] = dict(vars(builtins))
 
 FOLDER = "/run/sandq/"
-MESSAGE_LIMIT = 4096
+# So many characters fit in a report, however they are escaped.
+SAFE_LENGTH = 2 << 20
 # The length of a sparse file that stands for a report too large to return.
 OVERSIZE = 1 << 30
 
@@ -73,7 +74,15 @@ def describe(error: BaseException) -> dict[str, object]:
     message, line = jsontext.text_of(error), innermost_line(error.__traceback__)
     if isinstance(error, SyntaxError) and line is None:
         message, line = jsontext.text_of(error.msg), error.lineno
-    return {"type": type(error).__name__, "message": message[:MESSAGE_LIMIT], "line": line}
+    return {"type": type(error).__name__, "message": fit(message), "line": line}
+
+
+def fit(message: str) -> str:
+    """The worker cuts a message to output_bytes, after masking. This only keeps it sendable."""
+    room = jsontext.MAX_BYTES - 4096
+    if len(message) <= SAFE_LENGTH or (len(message) < room and jsontext.size_of(message) < room):
+        return message
+    return message[:SAFE_LENGTH] + "..."
 
 
 def innermost_line(traceback: TracebackType | None) -> int | None:
