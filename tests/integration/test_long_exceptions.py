@@ -41,6 +41,7 @@ def test_past_the_limit_it_keeps_both_ends(sandq):
     assert "\ufffd" not in message and len(message.encode()) <= 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["python", "javascript"])
 def test_it_is_whole_up_to_the_ceiling(sandq, language):
     code = RAISES[language].format(unit="x", times=8_000_000)
@@ -48,6 +49,7 @@ def test_it_is_whole_up_to_the_ceiling(sandq, language):
     assert len(result["exception"]["message"]) == 8_000_008
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["python", "javascript"])
 def test_one_that_no_result_could_hold_is_cut_and_not_lost(sandq, language):
     code = RAISES[language].format(unit=r"\x01", times=4_000_000)
