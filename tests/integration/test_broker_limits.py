@@ -48,9 +48,8 @@ def policy(queue: str, definition: str):
 
 def max_message_size(size: int):
     """Holds for channels that open later. Versions read it from one place or the other."""
-    change = (
-        "application:set_env(rabbit, max_message_size, S), persistent_term:put(max_message_size, S)."
-    )
+    change = "application:set_env(rabbit, max_message_size, S), "
+    change += "persistent_term:put(max_message_size, S)."
     usual = "{ok, Usual} = application:get_env(rabbit, max_message_size)"
     return broker_change(
         f"{usual}, persistent_term:put(usual_size, Usual), S = {size}, {change}",

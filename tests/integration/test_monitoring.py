@@ -61,7 +61,9 @@ def test_health_follows_the_servers(fleet, deployment):
     links = {name: deployment.forward(url) for name, url in urls.items()}
     worker = fleet.start(**{name: link.url for name, link in links.items()})
     well = {"docker": True, "database": True, "consuming": True}
-    assert health(worker) == {"state": "running", "worker": name_of(worker), "publishing": True} | well
+    assert (
+        health(worker) == {"state": "running", "worker": name_of(worker), "publishing": True} | well
+    )
 
     states = ("paused", "paused", "disconnected")
     for link, state, field in zip(links.values(), states, well, strict=True):

@@ -70,7 +70,10 @@ FORBIDDEN = {
     "SCTP": ("socket.socket(socket.AF_INET, socket.SOCK_SEQPACKET)", errno.ESOCKTNOSUPPORT),
     "MPTCP": ("socket.socket(socket.AF_INET, socket.SOCK_STREAM, 262)", errno.EPROTONOSUPPORT),
     "TIPC": ("socket.socket(socket.AF_TIPC, socket.SOCK_RDM)", errno.EPROTONOSUPPORT),
-    "generic netlink": ("socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 16)", errno.EPROTONOSUPPORT),
+    "generic netlink": (
+        "socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 16)",
+        errno.EPROTONOSUPPORT,
+    ),
     "io_uring": ("call(INPUT_DATA['io_uring_setup'], 1, bytes(120))", errno.ENOSYS),
     "a key": ("call(INPUT_DATA['add_key'], b'user', b'left', b'x', 1, -2)", errno.ENOSYS),
 }
@@ -118,13 +121,18 @@ socket.send_fds(ours, [b"x"], [theirs.fileno(), ours.fileno()])"""
     assert found is False
 
 
-def test_half_a_handshake_does_not_reach_the_next_job(single):
-    leave = """server = socket.create_server(("127.1.2.3", 0))
-server.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 60)
-client = socket.create_connection(server.getsockname())
-server.close()"""
-    look = "result = open('/proc/net/tcp').readlines()[1:]"
-    assert leave_and_look(single, leave, look)[0] == []
+def test_a_connection_with_unsent_bytes_does_not_reach_the_next_job(single, network):
+    host = json.loads(docker("network", "inspect", network))[0]["IPAM"]["Config"][0]["Gateway"]
+    leave = """client = socket.create_connection(tuple(INPUT_DATA))
+client.setblocking(False)
+try:
+    while client.send(bytes(65536)): pass
+except BlockingIOError:
+    pass"""
+    look = "result = open('/proc/net/tcp').read().count(f':{INPUT_DATA[1]:04X} ')"
+    with socket.create_server((host, 0)) as never_reads:
+        fields = {"network": "open", "input": never_reads.getsockname()}
+        assert leave_and_look(single, leave, look, **fields) == (0, False)
 
 
 def test_the_times_that_a_job_gave_shared_files_are_overwritten(single):
@@ -195,7 +203,9 @@ class PodmanMounts(EngineProxy):
 
 def list_writable(deployment, engine):
     code = "for d in /run /var/tmp /tmp /extra; do [[ ! -w $d ]] || echo $d; done"
-    return deployment.cli("run", "--local", "-l", "bash", "-c", code, env={"DOCKER_HOST": engine.url})
+    return deployment.cli(
+        "run", "--local", "-l", "bash", "-c", code, env={"DOCKER_HOST": engine.url}
+    )
 
 
 def test_podmans_rules_for_tmpfs_give_a_sandbox_with_no_further_writable_place(deployment):
