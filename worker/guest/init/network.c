@@ -1,15 +1,18 @@
 #include "guest/init/network.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "common/buf.h"
 #include "common/clock.h"
 #include "guest/init/routes.h"
 
 /* Time for a closed connection to deliver its last bytes to a distant host. */
 enum { TCP_CLOSE_TIMEOUT_MS = 2000, TCP_CLOSE_POLL_MS = 5 };
+enum { SUMMARY_BYTES = 2048 };
 
 /* Counts a table's rows, but for its heading and those that hold `except`, which may be NULL.
  * A kernel that lacks the protocol has no table. One that cannot be read counts as full. */
@@ -43,46 +46,78 @@ static bool await_no_tcp_connections(void)
     return true;
 }
 
+/* What was there before the first job. The summaries stay open, since each reset reads them. */
+static struct {
+    bool is_noted, is_unchecked;
+    int sockstat, interfaces;
+    size_t unix_sockets, sockets;
+    char traffic[SUMMARY_BYTES];
+} baseline;
+
+/* False if it cannot be read whole. */
+static bool read_summary(int fd, char text[SUMMARY_BYTES])
+{
+    ssize_t got = pread(fd, text, SUMMARY_BYTES - 1, 0);
+    text[MAX(got, 0)] = '\0';
+    return got > 0 && got < SUMMARY_BYTES - 1;
+}
+
+/* The number after that label in /proc/net/sockstat, or `otherwise`. */
+static size_t count_sockets(const char *label, size_t otherwise)
+{
+    char text[SUMMARY_BYTES];
+    const char *at = read_summary(baseline.sockstat, text) ? strstr(text, label) : NULL;
+    return at ? strtoul(at + strlen(label), NULL, 10) : otherwise;
+}
+
 /* Whether any interface has carried a packet since the last call. */
 static bool has_had_traffic(void)
 {
-    static struct buf earlier;
-    struct buf counters = {.max = 16 * KIB};
-    bool same = buf_read_file(&counters, "/proc/net/dev") &&
-                strcmp(buf_text(&counters), buf_text(&earlier)) == 0;
-    buf_free(&earlier);
-    earlier = counters;
+    char counters[SUMMARY_BYTES] = "";
+    bool same =
+        read_summary(baseline.interfaces, counters) && strcmp(counters, baseline.traffic) == 0;
+    memcpy(baseline.traffic, counters, sizeof counters);
     return !same;
 }
 
-static bool is_unchecked;
+static void note_baseline(void)
+{
+    baseline.is_noted = true;
+    baseline.sockstat = open("/proc/net/sockstat", O_RDONLY | O_CLOEXEC);
+    baseline.interfaces = open("/proc/net/dev", O_RDONLY | O_CLOEXEC);
+    baseline.unix_sockets = count_rows("/proc/net/unix", NULL);
+    /* Not the kernel's total, which may still count a socket that the runtime has just closed. */
+    baseline.sockets = baseline.unix_sockets + count_sockets("TCP: inuse", 0);
+    has_had_traffic();
+}
+
+static bool check_sockets(bool had_traffic, struct error *err)
+{
+    /* The tables take milliseconds to read, and the total does not. */
+    if (count_sockets("sockets: used", SIZE_MAX) == baseline.sockets)
+        return true;
+    /* A socket that was sent over itself stays, with its name and every file that was sent too,
+     * until the kernel happens to collect it. */
+    if (count_rows("/proc/net/unix", NULL) > baseline.unix_sockets)
+        return error_set(err, ERR_SYSTEM, "a Unix socket outlived the job");
+    if (had_traffic && !await_no_tcp_connections())
+        return error_set(err, ERR_SYSTEM, "a TCP connection outlived the job");
+    return true;
+}
 
 void network_stop_checking(void)
 {
-    is_unchecked = true;
+    baseline.is_unchecked = true;
 }
 
 bool network_check_clean(struct error *err)
 {
-    static bool has_baseline;
-    static size_t own_unix_sockets;
-    if (is_unchecked)
+    if (baseline.is_unchecked)
         return true;
-    size_t unix_sockets = count_rows("/proc/net/unix", NULL);
-    bool had_traffic = has_had_traffic();
-    if (!has_baseline) {
-        has_baseline = true;
-        own_unix_sockets = unix_sockets;
+    if (!baseline.is_noted) {
+        note_baseline();
         return true;
     }
-    /* A socket that was sent over itself stays, with its name and every file that was sent too,
-     * until the kernel happens to collect it. */
-    if (unix_sockets > own_unix_sockets)
-        return error_set(err, ERR_SYSTEM, "a Unix socket outlived the job");
-    /* The rest takes a packet to make, and milliseconds to look for. */
-    if (!had_traffic)
-        return true;
-    if (!await_no_tcp_connections())
-        return error_set(err, ERR_SYSTEM, "a TCP connection outlived the job");
-    return routes_check_clean(err);
+    bool had_traffic = has_had_traffic();
+    return check_sockets(had_traffic, err) && (!had_traffic || routes_check_clean(err));
 }

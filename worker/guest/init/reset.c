@@ -77,8 +77,10 @@ static bool sweep(const char *place)
         bool changed = false;
         for (const char *name; (name = next_name(dir)); found = true)
             changed |= remove_entry(dirfd(dir), name) || dissolve_folder(dirfd(dir), name);
-        if (!changed)
+        if (!changed) {
+            futimens(dirfd(dir), NULL); /* For the reason that touch_devices gives. */
             return !found;
+        }
         rewinddir(dir);
     }
 }
@@ -151,13 +153,11 @@ static bool remove_ipc_objects(uid_t user)
 
 /* Whoever may write to a file may set its times to the present, to the nanosecond. Doing the same
  * overwrites the moment that a job chose. A device may be missing, or read-only. */
-static void touch_shared_files(void)
+static void touch_devices(void)
 {
     static const char *const devices[] = {
         "null", "zero", "full", "random", "urandom", "tty", "pts/ptmx",
     };
-    for (size_t i = 0; i < ARRAY_LEN(scratch_places); i++)
-        utimensat(AT_FDCWD, scratch_places[i], NULL, 0);
     AUTO_FD int folder = open("/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (size_t i = 0; i < ARRAY_LEN(devices); i++)
         utimensat(folder, devices[i], NULL, 0);
@@ -170,7 +170,7 @@ bool reset_after_job(struct error *err)
     for (size_t i = 0; ok && i < ARRAY_LEN(scratch_places); i++)
         ok = empty_place(scratch_places[i], err);
     identity_for_files(0);
-    touch_shared_files();
+    touch_devices();
     return ok && (remove_ipc_objects(JOB_USER) ||
                   error_set(err, ERR_SYSTEM, "cannot remove SysV IPC objects"));
 }
@@ -201,6 +201,5 @@ bool reset_build(struct error *err)
     identity_for_files(BUILD_USER);
     bool ok = empty_place(BUILD_FOLDER, err);
     identity_for_files(0);
-    utimensat(AT_FDCWD, BUILD_FOLDER, NULL, 0);
     return ok;
 }
