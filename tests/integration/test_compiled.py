@@ -221,6 +221,14 @@ def test_java_has_assertions_and_most_of_the_memory(run, body, status):
 
 
 @slow
+def test_ruby_does_not_fill_its_stack_as_it_starts(run):
+    result = run("ruby", "system('ruby', '-e', 'Thread.new { puts 1 }.join')")
+
+    assert (result["status"], result["stdout"]) == ("ok", "1\n")
+    assert result["usage"]["memory_peak_kb"] < 50_000
+
+
+@slow
 def test_java_finds_main_in_a_class_of_any_name(run):
     code = """package a.b;
     class Other { public static void main(String[] args) { System.out.print("other"); } }

@@ -107,7 +107,13 @@ void process_allow_stack(uint64_t bytes)
     struct rlimit limit;
     if (sysinfo(&host) != 0 || getrlimit(RLIMIT_STACK, &limit) != 0)
         return;
-    limit.rlim_cur = MIN(MIN(bytes, host.totalram * host.mem_unit / 2), limit.rlim_max);
+    bytes = MIN(bytes, host.totalram * host.mem_unit / 2);
+    /* Ruby 3.3 fills a stack of any finite size as it starts. With no limit, though, libc gives
+     * each thread only 2 MiB. */
+    char path[PATH_MAX];
+    if (find_program("ruby", path, &(struct error){0}))
+        bytes = RLIM_INFINITY;
+    limit.rlim_cur = MIN(bytes, limit.rlim_max);
     setrlimit(RLIMIT_STACK, &limit);
 }
 
