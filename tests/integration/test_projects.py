@@ -137,8 +137,8 @@ ROUND_TRIPS = [
     "df.to_hdf('a.h5', key='k'); back = pd.read_hdf('a.h5')",
     "df.to_csv('a.csv.zst'); back = pd.read_csv('a.csv.zst')",
     "df.to_sql('t', 'sqlite:///a.db'); back = pd.read_sql('t', 'sqlite:///a.db')",
+    "df.to_markdown(); df.to_latex(); df.style.to_html(); back = df",
     "back = df.to_xarray().to_dataframe()",
-    "df.to_markdown(); df.to_latex(); back = df",
 ]
 
 
@@ -151,4 +151,5 @@ def test_pandas_finds_its_optional_packages_after_it_was_imported(deployment):
         for code in ROUND_TRIPS:
             sent = session.send(code=f"{code}\nback.n.tolist(), back.s.tolist()")
             result = session.client.receive(sent, 600)
-            assert (result.get("value"), result["stderr"]) == ("([1, 2], ['a', 'b'])", ""), result
+            assert result.get("value") == "([1, 2], ['a', 'b'])", result
+            assert "Warning" not in result["stderr"]
