@@ -156,8 +156,8 @@ def test_a_failing_index_is_not_remembered_as_a_packages_absence(local, registry
     del registry.faults[name]
 
     assert during["stdout"] == "without\n"
-    assert str(status) in during["findings"][0]["message"].replace(name, "")
     assert ok(local.run(language, code))["stdout"] == "with\n"
+    assert str(status) in during["findings"][0]["message"].replace(name, "")
 
 
 @pytest.mark.slow
