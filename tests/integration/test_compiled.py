@@ -86,6 +86,12 @@ OLD_C = {
     "own getline": """#include <stdio.h>
 int getline(char s[], int limit) { return fread(s, 1, limit, stdin); }
 void main(argc, argv) char **argv; { char s[9]; printf("%d", 2 * argc + getline(s, 9)); }""",
+    "own index": """#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+int index = 1;
+main() { srand48(1); printf("%d", (int)M_PI + (drand48() > 0.01) * index); }""",
     "pointers": 'int main() { int n = 4; char *p = &n; printf("%d", *p); return 0; }',
 }
 
@@ -209,6 +215,7 @@ def test_the_least_memory_runs_or_says_so(run, language):
             "for (int i = 0; i < 999; i++) kept[i % 42] = new int[1 << 20];", "ok"),
         ("var block = new byte[300 << 20];", "memory_limit"),
         ("new Thread(() -> { var block = new byte[300 << 20]; }).start();", "memory_limit"),
+        ("try { main(a); } catch (StackOverflowError e) { Runtime.getRuntime().halt(0); }", "ok"),
         ("System.exit(3);", "error"),
     ],
 )

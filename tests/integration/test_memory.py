@@ -120,6 +120,25 @@ def test_endless_recursion_ends_before_the_clock(sandq, language, code):
     assert result["status"] in ("error", "memory_limit")
 
 
+def test_a_program_can_catch_an_overflow_and_keep_its_data(sandq):
+    code = """const data = Buffer.alloc(30 << 20, 1);
+const f = () => f() + 1;
+try { f(); } catch (error) { console.log(error.name, data[0]); }"""
+
+    assert ok(sandq.run("javascript", code, limits={"memory_mb": 256}))["stdout"] == "RangeError 1\n"
+
+
+def test_threads_start_under_a_limit_on_address_space(sandq):
+    code = """import resource, threading
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+barrier = threading.Barrier(5)
+for _ in range(4):
+    threading.Thread(target=barrier.wait, daemon=True).start()
+barrier.wait()"""
+
+    ok(sandq.run("python", code))
+
+
 def test_a_program_may_raise_its_stack_limit_and_start_threads(sandq):
     code = """import resource, threading
 resource.setrlimit(resource.RLIMIT_STACK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))

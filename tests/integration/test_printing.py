@@ -74,6 +74,41 @@ def test_a_write_larger_than_the_buffer_keeps_its_place(sandq):
     assert result["stdout"] == f"{PRINTED}{'x' * 100_000}\n{PRINTED}"
 
 
+def test_threads_do_not_break_each_others_lines(sandq):
+    code = """import threading
+def count(name):
+    for i in range(500): print(name, i)
+for name in range(8): threading.Thread(target=count, args=[name]).start()"""
+
+    lines = ok(sandq.run("python", code))["stdout"].splitlines()
+
+    assert sorted(lines) == sorted(f"{name} {i}" for name in range(8) for i in range(500))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("pass", "a\n\xe9\nb\n"),
+        ("sys.stdout.reconfigure(newline='\\r\\n')", "a\r\n\xe9\r\nb\r\n"),
+        ("sys.stdout.reconfigure(encoding='ascii', errors='replace')", "a\n?\nb\n"),
+    ],
+)
+def test_the_streams_settings_still_apply(sandq, change, expected):
+    result = ok(sandq.run("python", f"{MANY}{change}\nfor text in 'a\xe9b': print(text)"))
+
+    assert result["stdout"] == PRINTED + expected
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [("sys.stdout.close(); print()", "ValueError"), ("sys.stdout.write(b'')", "TypeError")],
+)
+def test_a_bad_write_still_fails(sandq, code, error):
+    result = sandq.run("python", MANY + code)
+
+    assert (result["stdout"], result["exception"]["type"]) == (PRINTED, error)
+
+
 def test_live_output_has_the_last_line_while_the_program_runs(sandq):
     client = sandq.client()
     job = {"language": "python", "code": MANY + "signal.pause()", "stream": True}

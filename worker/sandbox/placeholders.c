@@ -20,7 +20,8 @@ static uint64_t heap_mb(uint32_t memory_mb)
  * Returns the rest. */
 static const char *add_next(struct buf *out, const char *text, uint32_t memory_mb)
 {
-    uint64_t stack_mb = MIN(heap_mb(memory_mb), MAX_STACK_MB);
+    /* Not all of it, so that a program can catch an overflow and still have its data. */
+    uint64_t stack_mb = MIN(MIN(heap_mb(memory_mb), memory_mb - memory_mb / 4), MAX_STACK_MB);
     const struct {
         const char *name;
         uint64_t value;

@@ -2,15 +2,22 @@
 # Compiles a job's C files, and accepts the older C that textbooks and courses still teach.
 
 build() {
-    TMPDIR=/build gcc -std=gnu17 -O2 -pthread -fpermissive -fcommon -Wmain \
+    LC_ALL=C TMPDIR=/build gcc -std=gnu17 -O2 -pthread -fpermissive -fcommon -Wmain \
         ${SANDQ_CASES:+-DONLINE_JUDGE} -o /build/main /sandbox/*.c "$@" -lm 2>/build/messages
 }
 
 if ! build; then
     mv /build/messages /build/errors
-    # The program may define a name that libc has taken since, such as getline, index or y1.
-    set -- -std=gnu99 -D_POSIX_C_SOURCE=200112L
-    if ! grep -qE 'conflicting types for|as different kind of' /build/errors || ! build "$@"; then
+    # The program may define a name that libc has taken since, such as getline or index. Its
+    # headers are then read first, with that name changed.
+    names=$(sed -nE "s/.*error: (conflicting types for '(\w+)'|'(\w+)' redeclared).*/\2\3/p" /build/errors)
+    {
+        for name in $names; do echo "#define $name libc_$name"; done
+        grep -hE '^\s*#\s*(include\s*<|define\s+_\w+_SOURCE)' /sandbox/*.c
+        for name in $names; do echo "#undef $name"; done
+    } >/build/headers.h
+    set -- -include /build/headers.h
+    if [ -z "$names" ] || ! build "$@"; then
         cat /build/errors >&2
         exit 1
     fi

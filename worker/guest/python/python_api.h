@@ -27,7 +27,10 @@ extern PyObject *PyExc_OSError;
 
 void Py_DecRef(PyObject *object);
 void PyBuffer_Release(Py_buffer *view);
+char *PyBytes_AsString(PyObject *bytes);
+PyObject *PyBytes_FromStringAndSize(const char *bytes, ssize_t len);
 PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module_name);
+void PyErr_Clear(void);
 PyObject *PyErr_SetFromErrno(PyObject *type);
 PyObject *PyLong_FromSize_t(size_t value);
 PyObject *PyObject_Call(PyObject *callable, PyObject *arguments, PyObject *keywords);
@@ -36,3 +39,5 @@ PyObject *PyObject_GetAttrString(PyObject *object, const char *name);
 int PyObject_GetBuffer(PyObject *object, Py_buffer *view, int flags);
 int PyObject_SetAttrString(PyObject *object, const char *name, PyObject *value);
 int PySys_AddAuditHook(int (*hook)(const char *event, PyObject *arguments, void *data), void *data);
+const char *PyUnicode_AsUTF8AndSize(PyObject *text, ssize_t *size);
+ssize_t PyUnicode_GetLength(PyObject *text);

@@ -1,4 +1,5 @@
-/* The `write` and `flush` of Python's sys.stdout.buffer, in a library that the launcher loads.
+/* The `write` and `flush` of Python's sys.stdout and its buffer, in a library that the launcher
+ * loads.
  *
  * Each finished line goes to the pipe at once. That costs several times what printing does, so a
  * program that prints many lines goes over to a buffer that it shares with init. The GIL guards
@@ -14,11 +15,16 @@
 #include "guest/python/python_api.h"
 #include "guest/stdout_buffer.h"
 
-enum { LINES_BEFORE_BUFFERING = 1000, HOLDER_POLL_US = 100 };
+enum { LINES_BEFORE_BUFFERING = 1000, HOLDER_POLL_US = 100, SHORT_TEXT_BYTES = 8192 };
 
-static PyObject *plain_write, *plain_flush, *plain_os_write, *plain_os_dup2;
+static PyObject *plain_write_text, *plain_write, *plain_flush, *plain_os_write, *plain_os_dup2;
 static struct stdout_buffer *shared;
-static bool buffering;
+static bool buffering, text_passes_unchanged;
+/* The start of a line, until it is buffering. */
+static struct {
+    char bytes[SHORT_TEXT_BYTES];
+    size_t len;
+} unfinished;
 static unsigned lines;
 static pid_t main_pid;
 static ino_t init_pipe;
@@ -92,40 +98,67 @@ static bool share_buffer(void)
 
 static void count_line(void)
 {
-    if (buffering || ++lines < LINES_BEFORE_BUFFERING)
+    /* Another thread may have begun a line meanwhile. */
+    if (buffering || ++lines < LINES_BEFORE_BUFFERING || unfinished.len)
         return;
     lines = 0;
     buffering =
         getpid() == main_pid && inode_of_stdout() == init_pipe && (shared || share_buffer());
 }
 
-static PyObject *write_plainly(PyObject *data, bool flushes)
+/* Takes over the result of a call, and says whether it succeeded. */
+static bool succeeded(PyObject *result)
 {
-    PyObject *count = PyObject_CallFunctionObjArgs(plain_write, data, NULL);
-    if (!count || !flushes)
-        return count;
-    PyObject *none = PyObject_CallFunctionObjArgs(plain_flush, NULL);
-    if (!none) {
-        Py_DecRef(count);
-        return NULL;
-    }
-    Py_DecRef(none);
-    count_line();
-    return count;
+    Py_DecRef(result);
+    return result;
 }
 
-static PyObject *write_bytes(PyObject *data, const char *bytes, size_t len)
+/* In one call, since others may print while Python's own methods wait. */
+static bool write_unfinished_and(const char *bytes, size_t len)
 {
-    if (!buffering)
-        return write_plainly(data, memchr(bytes, '\n', len) || memchr(bytes, '\r', len));
-    if (len > STDOUT_BUFFER_BYTES - shared->filled && !empty_buffer())
-        return PyErr_SetFromErrno(PyExc_OSError);
-    if (len > STDOUT_BUFFER_BYTES)
-        return write_plainly(data, true);
-    uint32_t filled = shared->filled;
-    memcpy(shared->bytes + filled, bytes, len);
-    atomic_store_explicit(&shared->filled, filled + (uint32_t)len, memory_order_release);
-    return PyLong_FromSize_t(len);
+    PyObject *whole = PyBytes_FromStringAndSize(NULL, (ssize_t)(unfinished.len + len));
+    if (!whole)
+        return false;
+    memcpy(PyBytes_AsString(whole), unfinished.bytes, unfinished.len);
+    memcpy(PyBytes_AsString(whole) + unfinished.len, bytes, len);
+    unfinished.len = 0;
+    bool ok = succeeded(PyObject_CallFunctionObjArgs(plain_write, whole, NULL));
+    Py_DecRef(whole);
+    return ok && succeeded(PyObject_CallFunctionObjArgs(plain_flush, NULL));
+}
+
+static bool write_by_lines(PyObject *data, const char *bytes, size_t len)
+{
+    if (len <= sizeof unfinished.bytes - unfinished.len && !memchr(bytes, '\n', len) &&
+        !memchr(bytes, '\r', len)) {
+        memcpy(unfinished.bytes + unfinished.len, bytes, len);
+        unfinished.len += len;
+        return true;
+    }
+    /* A copy of a large text could cost the job its memory limit. */
+    if (len > sizeof unfinished.bytes)
+        return write_unfinished_and("", 0) &&
+               succeeded(PyObject_CallFunctionObjArgs(plain_write, data, NULL)) &&
+               write_unfinished_and("", 0);
+    if (!write_unfinished_and(bytes, len))
+        return false;
+    count_line();
+    return true;
+}
+
+static bool write_to_buffer(const char *bytes, size_t len)
+{
+    while (len) {
+        if (len > STDOUT_BUFFER_BYTES - shared->filled && !empty_buffer())
+            return PyErr_SetFromErrno(PyExc_OSError);
+        uint32_t filled = shared->filled;
+        uint32_t count = len < STDOUT_BUFFER_BYTES ? (uint32_t)len : STDOUT_BUFFER_BYTES;
+        memcpy(shared->bytes + filled, bytes, count);
+        atomic_store_explicit(&shared->filled, filled + count, memory_order_release);
+        bytes += count;
+        len -= count;
+    }
+    return true;
 }
 
 static PyObject *write_method(PyObject *self, PyObject *data)
@@ -134,18 +167,53 @@ static PyObject *write_method(PyObject *self, PyObject *data)
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) != 0)
         return NULL;
-    PyObject *count = write_bytes(data, view.buf, (size_t)view.len);
+    size_t len = (size_t)view.len;
+    bool ok = buffering ? write_to_buffer(view.buf, len) : write_by_lines(data, view.buf, len);
     PyBuffer_Release(&view);
-    return count;
+    return ok ? PyLong_FromSize_t(len) : NULL;
 }
 
 static PyObject *flush_method(PyObject *self, PyObject *nothing)
 {
     (void)self;
     (void)nothing;
+    /* sys.stdout flushes before it is reconfigured, detached or closed. */
+    text_passes_unchanged = false;
     if (!empty_buffer())
         return PyErr_SetFromErrno(PyExc_OSError);
+    if (unfinished.len && !write_unfinished_and("", 0))
+        return NULL;
     return PyObject_CallFunctionObjArgs(plain_flush, NULL);
+}
+
+/* NULL for anything but a short string of ASCII. */
+static const char *short_ascii(PyObject *text, size_t *len)
+{
+    ssize_t characters = PyUnicode_GetLength(text);
+    ssize_t size = 0;
+    const char *bytes = characters >= 0 && characters <= SHORT_TEXT_BYTES
+                            ? PyUnicode_AsUTF8AndSize(text, &size)
+                            : NULL;
+    if (!bytes)
+        PyErr_Clear();
+    *len = (size_t)size;
+    return size == characters ? bytes : NULL;
+}
+
+/* sys.stdout's own `write` is left out once it has been seen to change nothing. */
+static PyObject *write_text_method(PyObject *self, PyObject *text)
+{
+    (void)self;
+    size_t len = 0;
+    const char *ascii = buffering ? short_ascii(text, &len) : NULL;
+    if (ascii && text_passes_unchanged)
+        return write_to_buffer(ascii, len) ? PyLong_FromSize_t(len) : NULL;
+    size_t before = ascii ? shared->filled : 0;
+    PyObject *count = PyObject_CallFunctionObjArgs(plain_write_text, text, NULL);
+    text_passes_unchanged = count && ascii && memchr(ascii, '\n', len) &&
+                            shared->filled == before + len &&
+                            memcmp(shared->bytes + before, ascii, len) == 0;
+    return count;
 }
 
 static PyObject *os_write(PyObject *self, PyObject *arguments)
@@ -171,20 +239,22 @@ static PyObject *replace(PyObject *owner, PyMethodDef *method, PyObject *module_
     return plain;
 }
 
-void sandq_install(PyObject *stdout_buffer, PyObject *posix);
-void sandq_install(PyObject *stdout_buffer, PyObject *posix)
+void sandq_install(PyObject *text_stream, PyObject *stdout_buffer, PyObject *posix);
+void sandq_install(PyObject *text_stream, PyObject *stdout_buffer, PyObject *posix)
 {
     static PyMethodDef methods[] = {
         {.ml_name = "write", .ml_meth = write_method, .ml_flags = METH_O},
         {.ml_name = "flush", .ml_meth = flush_method, .ml_flags = METH_NOARGS},
         {.ml_name = "write", .ml_meth = os_write, .ml_flags = METH_VARARGS},
         {.ml_name = "dup2", .ml_meth = os_dup2, .ml_flags = METH_VARARGS | METH_KEYWORDS},
+        {.ml_name = "write", .ml_meth = write_text_method, .ml_flags = METH_O},
     };
     PyObject *posix_name = PyObject_GetAttrString(posix, "__name__");
     plain_write = replace(stdout_buffer, &methods[0], NULL);
     plain_flush = replace(stdout_buffer, &methods[1], NULL);
     plain_os_write = replace(posix, &methods[2], posix_name);
     plain_os_dup2 = replace(posix, &methods[3], posix_name);
+    plain_write_text = replace(text_stream, &methods[4], NULL);
 }
 
 /* Called in the job's own process, while its stdout is init's pipe. */

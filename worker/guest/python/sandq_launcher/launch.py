@@ -10,6 +10,7 @@ from . import (
     dependencies,
     figures,
     interpreter,
+    libc,
     outcome,
     reports,
     restricted,
@@ -34,6 +35,7 @@ def launch() -> None:
     main = vars(sys.modules["__main__"])
     # Registered before any other handler, so that it runs after them all.
     atexit.register(finish, main)
+    libc.use_usual_thread_stacks()
     begin_printing = streams.keep_finished_lines()
     interpreter.leave_path()
     interpreter.forget_imports()

@@ -32,7 +32,7 @@ def keep_finished_lines() -> Callable[[], object]:
         stdout.reconfigure(line_buffering=True)
         return lambda: None
     posix = sys.modules["posix"]
-    library.sandq_install(py_object(stdout.buffer), py_object(posix))
+    library.sandq_install(py_object(stdout), py_object(stdout.buffer), py_object(posix))
     vars(os).update(write=posix.write, dup2=posix.dup2)
     stdout.reconfigure(write_through=True)
     return library.sandq_begin

@@ -63,6 +63,7 @@ class Kernel:
         self.namespace["__builtins__"] = builtins
         sys.argv = [""]
         sys.path[0] = ""
+        libc.use_usual_thread_stacks()
         begin_printing = keep_finished_lines()
         begin_printing()
 
