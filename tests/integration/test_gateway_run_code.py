@@ -3,8 +3,8 @@
 import base64
 import json
 import signal
-import socket
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
@@ -155,6 +155,48 @@ def test_a_long_wait_is_padded_and_the_gateway_then_retries_by_itself(idle: Depl
         answer = json.loads(response.read())
     assert (answer["status"], answer["run_result"]["stdout"]) == ("Success", "hello\n")
     assert statuses(idle) == ["system_error", "ok"]
+    first, second = idle.sql("SELECT started_at FROM code_executions ORDER BY run")
+    assert (second.started_at - first.started_at).total_seconds() >= 2
+
+
+@pytest.mark.slow
+def test_padded_requests_get_their_results_though_the_buffer_is_full(idle: Deployment) -> None:
+    gateway = Gateway(idle, env={"SANDQ_GATEWAY_MAX_BUFFERED_MB": 16})
+    large = SOON_PADDED | {"code": "head -c 9000000 /dev/zero > file", "fetch_files": ["file"]}
+    connections = [gateway.begin("POST", "/run_code", large) for _ in range(6)]
+    responses = [connection.getresponse() for connection in connections]
+    idle.start_worker()
+    wait_until(lambda: statuses(idle) == ["ok"] * 6, 120, "the jobs to end")
+    wait_until(lambda: gateway.metric("buffered_bytes") > 32 * MIB, 60, "the reserve to fill")
+    assert gateway.metric("buffered_bytes") < 48 * MIB
+    assert gateway.metric("waiting") > 0
+
+    with ThreadPoolExecutor(len(responses)) as readers:
+        answers = list(readers.map(json.load, responses))
+
+    assert [answer["status"] for answer in answers] == ["Success"] * 6
+    assert {len(answer["files"]["file"]) for answer in answers} == {12_000_000}
+    assert statuses(idle) == ["ok"] * 6
+    gateway.wait_for_metric("buffered_bytes", 0)
+
+
+@pytest.mark.slow
+def test_a_stopping_gateway_begins_no_padding_and_ends_padded_answers_whole(
+    idle: Deployment,
+) -> None:
+    gateway = Gateway(idle, env={"SANDQ_GATEWAY_DRAIN_TIMEOUT_S": 600})
+    with closing(gateway.begin("POST", "/run_code", SOON_PADDED)) as connection:
+        padded = connection.getresponse()
+        unpadded = gateway.begin("POST", "/run_code", SOON_PADDED)
+        gateway.wait_for_metric("waiting", 2)
+
+        gateway.signal(signal.SIGTERM)
+        assert Answer.read(unpadded).refusal == (504, "stopping")
+        gateway.signal(signal.SIGTERM)
+        answer = json.load(padded)
+
+    assert (answer["status"], "stopping" in answer["message"]) == ("SandboxError", True)
+    assert gateway.wait() == 0
 
 
 def test_a_job_that_cannot_be_set_up_is_no_failed_program(deployment: Deployment) -> None:
@@ -176,16 +218,6 @@ def test_a_job_that_cannot_be_set_up_is_no_failed_program(deployment: Deployment
 def test_code_that_the_policy_refuses_has_failed(deployment: Deployment) -> None:
     deployment.start_worker('policy = { floor = "enforce"; };')
     assert run(Gateway(deployment), "python", "import os; os.system('true')")["status"] == "Failed"
-
-
-@pytest.mark.slow
-def test_a_package_that_cannot_be_installed_is_no_failed_program(deployment: Deployment) -> None:
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        index = f"http://127.0.0.1:{deaf.getsockname()[1]}/simple"
-        deployment.start_worker(env={"SANDQ_INSTALLERS_PIP_INDEX": index})
-        answer = run(Gateway(deployment), "python", "import emoji")
-    assert (answer["status"], answer["run_result"]) == ("SandboxError", None)
 
 
 def test_output_is_whole_up_to_8_mib_and_a_cut_is_told(gateway: Gateway) -> None:

@@ -81,11 +81,18 @@ static size_t budget_of(const struct config *config)
     return MAX(config->gateway.max_buffered_mb * MIB, config_max_message(config));
 }
 
-/* Only results take the count past the budget, and then by one of them at most. */
-bool admit_result(struct request *request, const char *id, size_t bytes)
+/* Only results take the count past its bound, and then by one of them at most. A padded request
+ * cannot be told to come back, so it may use a reserve as large as the budget. */
+bool has_room_for_result(const struct request *request, size_t bytes)
 {
     const struct gateway *gateway = request->gateway;
-    if (bytes <= SMALL_RESULT_BYTES || gateway->buffered_bytes <= budget_of(gateway->config))
+    size_t most = budget_of(gateway->config) * (request->padded ? 2 : 1);
+    return bytes <= SMALL_RESULT_BYTES || gateway->buffered_bytes <= most;
+}
+
+bool admit_result(struct request *request, const char *id, size_t bytes)
+{
+    if (has_room_for_result(request, bytes))
         return true;
     request_fail(request, id, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_requests",
                  "the job has its result, but the gateway holds as many bytes as "

@@ -9,7 +9,9 @@ bool admit_request(struct request *request, const char *method, const char *path
 void admit_body(struct request *request, struct span piece);
 /* Whether there is room for one more request that waits. */
 bool admit_work(struct request *request);
-/* Whether there is room to hold that job's result until the client has read it. */
+/* Whether there is room to hold a result until the client has read it. Answers nothing. */
+bool has_room_for_result(const struct request *request, size_t bytes);
+/* The same for that job's result, but it answers the request if there is none. */
 bool admit_result(struct request *request, const char *id, size_t bytes);
 
 /* Whether a refused request's body is so small that reading it beats closing the connection. */

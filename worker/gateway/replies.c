@@ -34,6 +34,8 @@ void reply_result(struct request *request, struct buf result, result_handler han
 bool result_is_passing_fault(struct span result)
 {
     struct span code = json_get(json_get(result, "error"), "code");
+    if (span_is(code, "\"index_unavailable\""))
+        return true;
     return span_is(json_get(result, "status"), "\"system_error\"") &&
            !span_is(code, "\"image_unavailable\"") && !span_is(code, "\"interpreter_missing\"") &&
            !span_is(code, "\"too_many_deliveries\"");

@@ -15,7 +15,8 @@
 
 /* Most streams end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
 enum { NOTE_AFTER_MS = 200, NOTE_PATIENCE_MS = 2000 };
-enum { COMMENT_EVERY_MS = 15000, PAD_EVERY_MS = 3000, MAX_RESENDS = 2 };
+enum { COMMENT_EVERY_MS = 15000, PAD_EVERY_MS = 3000 };
+enum { MAX_RESENDS = 3, FIRST_RESEND_PAUSE_MS = 2000, NO_ROOM_PAUSE_MS = 5000 };
 enum { SHORTEST_RENOTE_MS = 1000, LONGEST_RENOTE_MS = 30000, RENOTE_FOR_MS = 1800000 };
 
 struct ticket {
@@ -28,7 +29,8 @@ struct ticket {
     int64_t token; /* Tells its note from those of other requests for the same job. */
     size_t bytes;
     bool sent, accepted, was_ever_accepted;
-    unsigned resends;
+    unsigned resends;     /* After passing faults. */
+    int64_t resend_at_ms; /* 0 unless it pauses before it sends the job again. */
     enum { NOTE_NEEDLESS, NOTE_DUE, NOTE_UNDER_WAY, NOTE_MADE } note;
     int64_t opened_ms, commented_ms, note_due_ms;
     int64_t unsafe_ms; /* Since when the broker has not been known to have the job. */
@@ -128,6 +130,7 @@ static void send_job(struct ticket *ticket)
     }
     relay_submit(ticket->tickets->gateway->relay, ticket->tag, message);
     ticket->sent = true;
+    ticket->resend_at_ms = 0;
     ticket->accepted = false;
     ticket->unsafe_ms = clock_ms();
 }
@@ -160,7 +163,7 @@ static void on_noted(void *context, struct errand *errand)
         close_ticket(ticket);
         return;
     }
-    if (!ticket->sent)
+    if (!ticket->sent && !ticket->resend_at_ms)
         send_job(ticket);
     if (!errand->ok && errand->err.code == ERR_UNAVAILABLE)
         note_again_later(ticket);
@@ -247,11 +250,19 @@ static void on_accepted(struct ticket *ticket)
     }
 }
 
-/* A padded answer can no longer tell the client to try again, so the gateway does. */
-static bool should_resend(const struct ticket *ticket, struct span result)
+/* A padded answer can no longer tell the client to try again, so the gateway does. A result that
+ * has no room waits in the audit, from which the same job fetches it. Returns whether it will. */
+static bool plan_resend(struct ticket *ticket, struct span result)
 {
-    return ticket->request && ticket->request->padded && ticket->resends < MAX_RESENDS &&
-           result_is_passing_fault(result);
+    if (!ticket->request || !ticket->request->padded)
+        return false;
+    if (ticket->resends < MAX_RESENDS && result_is_passing_fault(result))
+        ticket->resend_at_ms = clock_ms() + ((int64_t)FIRST_RESEND_PAUSE_MS << ticket->resends++);
+    else if (!has_room_for_result(ticket->request, result.len))
+        ticket->resend_at_ms = clock_ms() + NO_ROOM_PAUSE_MS;
+    else
+        return false;
+    return true;
 }
 
 /* A worker's message may overtake the broker's confirmation, and proves as much. */
@@ -265,11 +276,9 @@ static void take_news(struct ticket *ticket, struct mail *news)
         close_if_settled(ticket);
         return;
     }
-    if (should_resend(ticket, buf_span(&news->body))) {
-        ticket->resends++;
-        send_job(ticket);
+    ticket->sent = false; /* The relay has forgotten it by itself. */
+    if (plan_resend(ticket, buf_span(&news->body)))
         return;
-    }
     if (request && !admit_result(request, ticket->id, news->body.len)) {
         detach(ticket);
     } else if (request && request->streaming) {
@@ -278,12 +287,13 @@ static void take_news(struct ticket *ticket, struct mail *news)
         reply_result(detach(ticket), news->body, ticket->order.on_result);
         news->body = (struct buf){0};
     }
-    ticket->sent = false; /* The relay has forgotten it by itself. */
     close_ticket(ticket);
 }
 
 static void doubt(struct ticket *ticket)
 {
+    if (ticket->resend_at_ms)
+        return; /* The broker has nothing of it to lose. */
     if (ticket->accepted)
         ticket->unsafe_ms = clock_ms();
     ticket->accepted = false;
@@ -366,6 +376,28 @@ static void keep_client_waiting(struct ticket *ticket, int64_t now_ms)
     }
 }
 
+/* A gateway that is stopping begins no padding, which would use up the last chance of a 504. */
+static bool must_leave_unpadded(const struct request *request, int64_t now_ms)
+{
+    return request && request->gateway->draining && !request->padded && request->pad_at_ms &&
+           now_ms >= request->pad_at_ms;
+}
+
+static void dismiss_for_stop(struct ticket *ticket)
+{
+    if (ticket->request)
+        dismiss(ticket, 503, "stopping", "this gateway is stopping");
+}
+
+static bool is_due_to_send(const struct ticket *ticket, int64_t now_ms)
+{
+    if (ticket->resend_at_ms)
+        return ticket->request && now_ms >= ticket->resend_at_ms;
+    /* A job that is waited for can do without its note, should the database hang. */
+    return !ticket->sent && ticket->order.mode != AWAIT_QUEUEING &&
+           now_ms - ticket->opened_ms >= NOTE_PATIENCE_MS;
+}
+
 /* A request that is padded can no longer be told to try again, so it waits for the broker. */
 static bool has_lost_broker(const struct ticket *ticket, int64_t now_ms)
 {
@@ -386,9 +418,11 @@ static void review(struct ticket *ticket)
         dismiss(ticket, 504, "wait_timeout", "no result came within gateway.wait_timeout_s");
         return;
     }
-    /* A job that is waited for can do without its note, should the database hang. */
-    if (!ticket->sent && ticket->order.mode != AWAIT_QUEUEING &&
-        now_ms - ticket->opened_ms >= NOTE_PATIENCE_MS)
+    if (must_leave_unpadded(ticket->request, now_ms)) {
+        dismiss_for_stop(ticket);
+        return;
+    }
+    if (is_due_to_send(ticket, now_ms))
         send_job(ticket);
     if (ticket->note == NOTE_DUE && ticket->accepted && now_ms >= ticket->note_due_ms)
         note(ticket);
@@ -400,12 +434,6 @@ static void review(struct ticket *ticket)
 void tickets_review(struct tickets *tickets)
 {
     for_each(tickets, review);
-}
-
-static void dismiss_for_stop(struct ticket *ticket)
-{
-    if (ticket->request)
-        dismiss(ticket, 503, "stopping", "this gateway is stopping");
 }
 
 void tickets_dismiss_all(struct tickets *tickets)

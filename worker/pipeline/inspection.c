@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "deps/catalog.h"
+#include "deps/complaint.h"
 #include "pipeline/facts.h"
 #include "pipeline/passage.h"
 #include "pipeline/sources.h"
 
-enum { OTHER_OPTIONS = 4, MAX_OPTION_BYTES = 16 * 1024 };
+enum { OTHER_OPTIONS = 4, MAX_OPTION_BYTES = 16 * 1024, MAX_NAMES_BYTES = 4 * 1024 };
 
 struct questions {
     bool of_policy, of_packages;
@@ -113,6 +114,13 @@ static bool gather_facts(struct passage *passage, struct questions asks, struct 
     return true;
 }
 
+static void note_optional(struct ticket *ticket, const char *module, const char *package)
+{
+    ticket->optional_names.max = MAX_NAMES_BYTES;
+    complaint_add_name(&ticket->optional_names, span_of(module));
+    complaint_add_name(&ticket->optional_names, package_name(package));
+}
+
 /* Returns whether there is more to install. */
 static bool add_imported_packages(struct passage *passage, struct span list)
 {
@@ -131,8 +139,11 @@ static bool add_imported_packages(struct passage *passage, struct span list)
                          fact.name);
         bool tried = package && optional && passage->session &&
                      strings_have(passage->session->packages.optional, package);
-        if (package && !tried)
-            grew |= package_set_add_imported(&ticket->packages, package, optional);
+        if (!package || tried || !package_set_add_imported(&ticket->packages, package, optional))
+            continue;
+        grew = true;
+        if (optional)
+            note_optional(ticket, fact.name, package);
     }
     return grew;
 }

@@ -62,6 +62,8 @@ void openings_describe(struct passage *passage);
 
 /* provision.c */
 bool step_provide_packages(struct passage *passage);
+/* After a run: a failure for want of a package that an outage kept away is not the program's. */
+void provision_excuse_outage(struct passage *passage);
 
 /* inspection.c */
 bool step_inspect(struct passage *passage);

@@ -36,6 +36,7 @@ void ticket_free(struct ticket *ticket)
 {
     job_free(&ticket->job);
     package_set_free(&ticket->packages);
+    buf_free(&ticket->optional_names);
     findings_free(&ticket->findings);
     buf_free(&ticket->dependencies);
     buf_free(&ticket->reply);

@@ -46,6 +46,8 @@ struct ticket {
     int64_t meant_session;
     int64_t kept_run; /* A claim that it holds while it waits for packages. */
     struct package_set packages;
+    struct buf optional_names; /* Of its optional imports, for deps/complaint.h. */
+    struct error index_outage; /* Set if that is why it runs without them. */
     int64_t asked_for_packages_ms;
     bool waited_for_packages, inspected, state_lost;
     struct findings findings;

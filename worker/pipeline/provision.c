@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "deps/catalog.h"
+#include "deps/complaint.h"
 #include "pipeline/passage.h"
 
 static const struct installer *installer_of(const struct passage *passage)
@@ -107,13 +108,25 @@ static bool wait_for_installer(struct passage *passage)
     return passage_defer(passage, VERDICT_WAIT);
 }
 
-/* An optional import never fails a job, not even when the index is away. */
+static void report_failure(struct result *result, const struct error *failure)
+{
+    if (failure->code == ERR_SYSTEM)
+        result_fail(result, STATUS_DEPENDENCY_ERROR, "index_unavailable",
+                    "%s. This may pass; send the job again", failure->message);
+    else
+        result_fail(result, STATUS_DEPENDENCY_ERROR, "dependency_error", "%s", failure->message);
+}
+
+/* Only the run can show whether an optional import is needed, and a host may have no index. */
 static bool do_without_optional(struct passage *passage)
 {
     struct ticket *ticket = passage->ticket;
-    if (ticket->packages.optional.count == 0)
-        return passage_refuse(passage, STATUS_DEPENDENCY_ERROR, "dependency_error", "%s",
-                              passage->err->message);
+    if (ticket->packages.optional.count == 0) {
+        report_failure(&passage->result, passage->err);
+        return false;
+    }
+    if (passage->err->code == ERR_SYSTEM)
+        ticket->index_outage = *passage->err;
     for (size_t i = 0; i < ticket->packages.optional.count; i++)
         note_left_out(ticket, ticket->packages.optional.items[i], passage->err->message);
     ticket->packages.optional.count = 0;
@@ -144,4 +157,41 @@ bool step_provide_packages(struct passage *passage)
                                                      : do_without_optional(passage);
     hand_over(passage);
     return true;
+}
+
+static bool run_complains(const struct execution *run, struct span names)
+{
+    const struct capture *out = &run->streams[STREAM_STDOUT];
+    const struct capture *err = &run->streams[STREAM_STDERR];
+    return complaint_names_any(names, buf_span(&out->head), buf_span(&err->head)) ||
+           complaint_names_any(names, buf_span(&out->tail), buf_span(&err->tail));
+}
+
+/* The result's own execution is only that of the first case to fail. */
+static bool case_complains(const struct buf *cases, struct span names)
+{
+    AUTO_BUF struct buf list = {.max = cases->len + 2};
+    buf_add_text(&list, "[");
+    buf_add_span(&list, buf_span(cases));
+    buf_add_text(&list, "]");
+    for (struct json_members item = {.rest = buf_span(&list)}; json_next(&item);) {
+        AUTO_ARENA struct arena arena = {0};
+        if (span_is(json_get(item.value, "status"), "\"error\"") &&
+            complaint_names_any(names, json_string(json_get(item.value, "stdout"), &arena),
+                                json_string(json_get(item.value, "stderr"), &arena)))
+            return true;
+    }
+    return false;
+}
+
+void provision_excuse_outage(struct passage *passage)
+{
+    const struct ticket *ticket = passage->ticket;
+    struct result *result = &passage->result;
+    struct span names = buf_span(&ticket->optional_names);
+    if (ticket->index_outage.code == ERR_NONE || result->status == STATUS_CANCELLED)
+        return;
+    if ((result->status == STATUS_ERROR && run_complains(&result->execution, names)) ||
+        case_complains(&result->cases, names))
+        report_failure(result, &ticket->index_outage);
 }

@@ -141,7 +141,9 @@ bool step_run(struct passage *passage)
     histogram_add(&passage->pipeline->stats.stages[STAGE_LEASE], performance->leasing_us);
     passage->stage_began_us += performance->leasing_us;
     passage_end_stage(passage, STAGE_RUN);
-    if (ran)
-        excuse_early_timeout(passage);
-    return ran || passage_lose_sandbox(passage);
+    if (!ran)
+        return passage_lose_sandbox(passage);
+    excuse_early_timeout(passage);
+    provision_excuse_outage(passage);
+    return true;
 }
