@@ -87,6 +87,61 @@ def test_savefig_after_show_saves_the_plot_that_was_shown(run):
     assert list(map(content, after["files"])) == list(map(content, before["files"]))
 
 
+@pytest.mark.parametrize(
+    ("first", "between", "second", "names"),
+    [
+        ("'a'", "", "'b'", ["b", "a"]),
+        ("'a'", "", "'b'", [2, 1]),
+        ("'a'", "plt.show()", "'b'", ["b", "a"]),
+        ("7", "plt.show()", "3", [3, 7]),
+    ],
+)
+def test_savefig_finds_a_shown_figure_by_number_or_label(run, first, between, second, names):
+    expected = run("plt.bar([1], [2]); plt.show(); plt.plot([1, 2]); plt.show()")
+    result = run(f"""
+plt.figure({first}); plt.plot([1, 2]); {between}
+plt.figure({second}); plt.bar([1], [2]); plt.show()
+for n, name in enumerate({names}): plt.figure(name); plt.savefig(f'{{n}}.png')
+""")
+
+    assert paths(result) == ["0.png", "1.png"]
+    assert list(map(content, result["files"])) == list(map(content, expected["files"]))
+
+
+def test_a_job_counts_its_figures_across_shows(sandq):
+    code = """
+for n in 1, 2: plt.figure(); plt.plot([0, n]); plt.savefig(f'a{n}.png'); plt.show()
+for n in 1, 2: plt.figure(n); plt.savefig(f'b{n}.png'); plt.close()
+"""
+    files = list(map(content, ok(sandq.run("python", PYPLOT + code))["files"]))
+    assert files[:2] == files[2:]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        "plt.axis('off'); plt.savefig",
+        "plt.title('a'); plt.suptitle('b'); plt.tight_layout(); plt.savefig",
+        "plt.gcf().savefig",
+    ],
+)
+def test_settings_after_show_do_not_blank_the_saved_plot(run, save):
+    shown = "plt.rc('figure', figsize=(2, 2)); plt.imshow([[1, 2]]); plt.show()\n"
+    expected = run(shown)
+    result = run(f"{shown}{save}('b.png')")
+
+    assert paths(result) == ["b.png"]
+    assert content(result["files"][0]) == content(expected["files"][0])
+
+
+@pytest.mark.parametrize("new", ["plt.subplots()", "plt.clf()", "plt.text(0, 0, 'a')"])
+def test_a_new_plot_is_not_replaced_by_the_shown_one(run, new):
+    result = run(f"plt.plot([1, 2]); plt.show(); {new}; plt.savefig('b.png')")
+
+    assert paths(result) == ["b.png", *ONE]
+    assert content(result["files"][0]) != content(result["files"][1])
+
+
 def test_savefig_saves_the_plot_of_the_turn_before(session):
     shown = ok(session.run(PYPLOT + "plt.plot([3, 1]); plt.show()"))
     saved = ok(session.run("plt.savefig('late.png')"))
@@ -136,7 +191,7 @@ def test_a_shown_figure_outlasts_a_kill(sandq):
 
 def test_figures_past_the_bound_are_reported(run):
     result = run("for n in range(22): plt.figtext(0, 0, n); plt.show()")
-    assert (len(result["files"]), result["truncated"]) == (20, ["files"])
+    assert (len(result["files"]), result["truncated"]) == (20, ["figures"])
 
 
 def test_a_figure_that_cannot_be_drawn_is_reported(sandq):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.sessions import Session, refusal
+from harness.sessions import Session, ok, refusal
 
 PROGRAMS = {
     "bash": "#!/bin/bash\n# Don't stop here.\necho 1\ncat <<END\n2\nEND",
@@ -33,6 +33,12 @@ def test_bash_with_mixed_line_ends_is_refused_in_jobs_and_turns(sandq):
         for result in (sandq.run("bash", mixed), session.run(mixed)):
             assert refusal(result) == ("invalid", "invalid_job")
             assert "line 2 has a lone CR" in result["error"]["message"]
+
+
+@pytest.mark.parametrize("start", ["echo $((1<<2))", "cat <<E\na\rb\nE", "echo 'a\\'"])
+def test_a_lone_cr_is_refused_after_a_shift_a_here_document_or_a_backslash(sandq, start):
+    ok(sandq.run("bash", f"{start}\necho a\n"))
+    assert refusal(sandq.run("bash", f"{start}\necho a\recho b\n")) == ("invalid", "invalid_job")
 
 
 def test_the_policy_sees_the_lines_that_run_and_the_audit_what_was_sent(sandq):

@@ -178,6 +178,16 @@ def test_languages_share_files_and_keep_their_variables(server):
     assert server.text("read_file", path="/sandbox/m.txt") == "42"
 
 
+def test_too_many_figures_do_not_cost_the_files(server: Server) -> None:
+    server.text("write_file", path="kept.txt", content="6")
+    plots = "for n in range(21): plt.figure(figsize=(1, 1)).text(0, 0, n); plt.show()"
+
+    result = server.call("run_code", code=f"import matplotlib.pyplot as plt\n{plots}")
+
+    assert "Not all figures were drawn" in result["content"][0]["text"]
+    assert server.text(language="bash", code="cat kept.txt") == "6"
+
+
 def test_long_text_is_cut_or_comes_in_parts(server):
     printed = server.text(code="t = 'a' + '€' * 20000 + 'z'; open('t', 'w').write(t); print(t)")
     assert re.match(r"a€+\n.*cut.*\n€+z\n", printed)

@@ -46,8 +46,9 @@ TEST(all_are_dropped_if_a_change_may_be_unnamed)
     assert_false(check_result("{\"files\":[],\"truncated\":[\"files\"]}", 0, ""));
 }
 
-TEST(a_cut_stream_drops_nothing)
+TEST(a_cut_stream_or_figure_drops_nothing)
 {
+    assert_true(check_result("{\"files\":[],\"truncated\":[\"figures\"]}", 2, ""));
     assert_true(check_result("{\"files\":[],\"truncated\":[\"stdout\"]}", 2, ""));
 }
 
@@ -57,7 +58,7 @@ int main(void)
         cmocka_unit_test(a_deleted_file_is_dropped),
         cmocka_unit_test(a_file_that_changed_and_did_not_come_is_dropped_alone),
         cmocka_unit_test(all_are_dropped_if_a_change_may_be_unnamed),
-        cmocka_unit_test(a_cut_stream_drops_nothing),
+        cmocka_unit_test(a_cut_stream_or_figure_drops_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

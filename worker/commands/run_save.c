@@ -54,8 +54,11 @@ bool save_files(struct span result, const char *folder)
             all = false;
         }
     }
-    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);)
+    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);) {
         if (span_is(cut.value, "\"files\""))
             print_note("not all of the files came back; have it make fewer or smaller ones");
+        if (span_is(cut.value, "\"figures\""))
+            print_note("not all of the figures came back; have it save them with savefig");
+    }
     return all;
 }

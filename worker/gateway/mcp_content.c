@@ -147,6 +147,9 @@ bool mcp_add_result(struct buf *out, struct span result)
         describe_failure(&text, result, &arena);
     if (span_is(json_get(result, "state_lost"), "true"))
         add_line(&text, "note", "The interpreter restarted: variables are gone, and files stay.");
+    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);)
+        if (span_is(cut.value, "\"figures\""))
+            add_line(&text, "note", "Not all figures were drawn: show fewer, or use savefig.");
     describe_files(&text, json_get(result, "files"), &arena);
     mcp_add_text(out, text.len ? buf_span(&text) : span_of("(no output)"));
     add_images(out, json_get(result, "files"));

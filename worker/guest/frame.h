@@ -102,6 +102,7 @@ enum run_flag {
     RUN_NOT_COMPILED = 32,
     RUN_REFUSED = 64,  /* Nothing ran, and stderr says why. */
     RUN_STARVED = 128, /* It timed out only by `wall_ms`. */
+    RUN_FIGURES_CUT = 256,
 };
 
 /* Sent when the demand changes, and after each further second of waiting. */

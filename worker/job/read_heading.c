@@ -93,7 +93,8 @@ bool read_code(const struct decoder *d, struct span value)
         return error_set(d->in.err, ERR_INVALID, "is required: the program, as a string");
     if (!field_text(&d->in, value, &d->job->sent_code))
         return false;
-    struct source_text source = source_text_read(d->job->sent_code, d->in.arena);
+    bool is_bash = d->job->language && d->job->language->inspector == INSPECTOR_BASH;
+    struct source_text source = source_text_read(d->job->sent_code, is_bash, d->in.arena);
     d->job->code = source.text;
     d->job->stray_cr_line = source.stray_cr_line;
     return true;

@@ -33,7 +33,7 @@ struct execution {
     struct capture streams[STREAM_COUNT];
     struct span data, exception, value, facts; /* As the guest left them, so not to be trusted. */
     struct output_file *files;
-    bool data_cut, files_cut, state_lost;
+    bool data_cut, files_cut, figures_cut, state_lost;
     struct arena arena;
 };
 

@@ -18,7 +18,7 @@ static const char *const stream_names[] = {"stdout", "stderr"};
 static const char *const base64_names[] = {"stdout_base64", "stderr_base64"};
 
 struct cuts {
-    bool streams[STREAM_COUNT], files, data;
+    bool streams[STREAM_COUNT], files, figures, data;
 };
 
 static size_t room_in(const struct buf *out)
@@ -231,6 +231,8 @@ static void put_cuts(struct buf *out, const struct cuts *cuts)
             json_put_text(out, NULL, stream_names[i]);
     if (cuts->files)
         json_put_text(out, NULL, "files");
+    if (cuts->figures)
+        json_put_text(out, NULL, "figures");
     if (cuts->data)
         json_put_text(out, NULL, "data");
     json_close_array(out);
@@ -312,6 +314,7 @@ void result_encode(const struct result *result, const struct job *job, struct bu
     cuts.data = run->data_cut || !put_data(out, run->data, room_in(out) - for_streams);
     put_streams(out, run, room_in(out), &cuts);
     cuts.files = !put_files(out, run->files) || run->files_cut;
+    cuts.figures = run->figures_cut;
     put_cuts(out, &cuts);
     json_close_object(out);
 }

@@ -3,24 +3,95 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Knows only what the languages have in common. It takes for a string whatever may be one, since a
- * CR in a string stays as it is. */
-struct scanner {
-    enum { IN_CODE, IN_COMMENT, IN_STRING } place;
-    char quote; /* What ends the string. 0 once a here-document may have begun. */
-    bool escaped;
-    char previous;
+enum { MAX_HERE_DOCUMENTS = 16, MAX_DELIMITER_BYTES = 256 }; /* Bash has the first bound too. */
+
+struct here_document {
+    char delimiter[MAX_DELIMITER_BYTES];
+    size_t len;
+    bool strips_tabs;
 };
+
+/* Knows the comments and strings that the languages have in common, and Bash's here-documents.
+ * A CR in a string or a here-document stays as it is. */
+struct scanner {
+    enum { IN_CODE, IN_COMMENT, IN_STRING, IN_HERE_DOCUMENT } place;
+    char quote; /* What ends the string. */
+    bool takes_escapes, escaped;
+    bool is_bash; /* Its single quotes take no escapes. */
+    char previous;
+    size_t arithmetic_depth; /* Open brackets, from the (( or $[ on. */
+    /* Those of one line, and how many of them have ended. */
+    struct here_document documents[MAX_HERE_DOCUMENTS];
+    size_t document_count, documents_ended;
+};
+
+/* `at` is just after the <<. The delimiter is the next word, without its quotes. */
+static void add_here_document(struct scanner *scanner, const char *at)
+{
+    struct here_document document = {.strips_tabs = *at == '-'};
+    at += document.strips_tabs;
+    at += strspn(at, " \t");
+    const char *word = at;
+    char quote = 0;
+    for (; !strchr(quote ? "\r\n" : " \t\r\n;&|<>()", *at); at++) {
+        if (at - word >= MAX_DELIMITER_BYTES)
+            return;
+        if (quote ? *at == quote : *at == '"' || *at == '\'')
+            quote = (char)(quote ? '\0' : *at);
+        else if (!quote && *at == '\\' && at[1])
+            document.delimiter[document.len++] = *++at;
+        else
+            document.delimiter[document.len++] = *at;
+    }
+    if (at > word && scanner->document_count < MAX_HERE_DOCUMENTS)
+        scanner->documents[scanner->document_count++] = document;
+}
+
+/* A lone CR after the delimiter counts, so that it is reported as the line end that it is. */
+static bool is_delimiter(const struct here_document *document, const char *line)
+{
+    if (document->strips_tabs)
+        line += strspn(line, "\t");
+    return strncmp(line, document->delimiter, document->len) == 0 &&
+           strchr("\r\n", line[document->len]);
+}
+
+/* `next` is the line that follows. */
+static void start_line(struct scanner *scanner, const char *next)
+{
+    scanner->place = IN_CODE;
+    if (scanner->documents_ended == scanner->document_count)
+        scanner->documents_ended = scanner->document_count = 0;
+    else if (is_delimiter(&scanner->documents[scanner->documents_ended], next))
+        scanner->documents_ended++;
+    else
+        scanner->place = IN_HERE_DOCUMENT;
+}
+
+static void scan_arithmetic(struct scanner *scanner, const char *at)
+{
+    if (*at == '(' || *at == '[')
+        scanner->arithmetic_depth++;
+    else if (*at == ')' || *at == ']')
+        scanner->arithmetic_depth--;
+}
 
 static void scan_code(struct scanner *scanner, const char *at)
 {
-    bool starts_word = !scanner->previous || isspace((unsigned char)scanner->previous);
-    bool is_here_document = scanner->previous != '<' && starts_with(at, "<<") && at[2] != '<';
+    char previous = scanner->previous;
+    bool starts_word = !previous || isspace((unsigned char)previous);
     if (starts_word && (*at == '#' || starts_with(at, "//"))) {
         scanner->place = IN_COMMENT;
-    } else if (strchr("\"'`", *at) || is_here_document) {
+    } else if (strchr("\"'`", *at)) {
         scanner->place = IN_STRING;
-        scanner->quote = (char)(is_here_document ? '\0' : *at);
+        scanner->quote = *at;
+        scanner->takes_escapes = !scanner->is_bash || *at != '\'' || previous == '$';
+    } else if (scanner->arithmetic_depth) {
+        scan_arithmetic(scanner, at);
+    } else if (starts_with(at, "((") || (previous == '$' && *at == '[')) {
+        scanner->arithmetic_depth = 1;
+    } else if (previous != '<' && starts_with(at, "<<") && at[2] != '<') {
+        add_here_document(scanner, at + 2);
     }
 }
 
@@ -28,14 +99,18 @@ static void scan(struct scanner *scanner, const char *at)
 {
     if (scanner->escaped)
         scanner->escaped = false;
-    else if (scanner->place == IN_COMMENT)
-        scanner->place = *at == '\n' || *at == '\r' ? IN_CODE : IN_COMMENT;
-    else if (*at == '\\')
+    else if (scanner->place == IN_STRING && *at == '\\')
+        scanner->escaped = scanner->takes_escapes;
+    else if (scanner->place == IN_STRING)
+        scanner->place = *at == scanner->quote ? IN_CODE : IN_STRING;
+    else if (*at == '\n')
+        start_line(scanner, at + 1);
+    else if (scanner->place == IN_COMMENT && *at == '\r')
+        scanner->place = IN_CODE;
+    else if (scanner->place == IN_CODE && *at == '\\')
         scanner->escaped = true;
     else if (scanner->place == IN_CODE)
         scan_code(scanner, at);
-    else if (*at == scanner->quote)
-        scanner->place = IN_CODE;
     scanner->previous = *at;
 }
 
@@ -47,19 +122,19 @@ static bool is_before_lf(const char *at)
 
 /* A text with no LF before its end is one line, or has lines that end in CR. It is one line only if
  * it quotes every CR, as `tr -d` may. */
-static bool lines_end_in_cr(struct span text)
+static bool lines_end_in_cr(struct span text, bool is_bash)
 {
     if (memchr(text.data, '\n', text.len - 1))
         return false;
     if (text.data[text.len - 1] == '\r')
         return true;
-    struct scanner scanner = {0};
+    struct scanner scanner = {.is_bash = is_bash};
     for (const char *at = text.data; *at && !is_before_lf(at); at++) {
-        if (*at == '\r' && (scanner.place != IN_STRING || !scanner.quote))
+        if (*at == '\r' && scanner.place != IN_STRING)
             return true;
         scan(&scanner, at);
     }
-    return scanner.place == IN_STRING && scanner.quote;
+    return scanner.place == IN_STRING;
 }
 
 static struct span with_lf_for_each_cr(struct span text, struct arena *arena)
@@ -73,31 +148,34 @@ static struct span with_lf_for_each_cr(struct span text, struct arena *arena)
 }
 
 /* A lone CR ends a comment, which in some languages would otherwise hide the code after it. */
-static struct source_text read_lf_lines(struct span text, struct arena *arena)
+static struct source_text read_lf_lines(struct span text, bool is_bash, struct arena *arena)
 {
     char *out = arena_alloc(arena, text.len + 1);
     struct source_text source = {.text.data = out};
-    struct scanner scanner = {0};
+    struct scanner scanner = {.is_bash = is_bash};
+    struct scanner bash = {.is_bash = true};
     size_t line = 1;
     for (const char *at = text.data; *at; at++) {
         if (is_before_lf(at))
             continue;
-        if (*at == '\r' && at[1] && scanner.place != IN_STRING && !source.stray_cr_line)
+        bool is_quoted = bash.place == IN_STRING || bash.place == IN_HERE_DOCUMENT;
+        if (*at == '\r' && at[1] && !is_quoted && !source.stray_cr_line)
             source.stray_cr_line = line;
         bool ends_line = *at == '\r' && (scanner.place == IN_COMMENT || !at[1]);
         out[source.text.len++] = (char)(ends_line ? '\n' : *at);
         line += *at == '\n';
         scan(&scanner, at);
+        scan(&bash, at);
     }
     return source;
 }
 
-struct source_text source_text_read(struct span code, struct arena *arena)
+struct source_text source_text_read(struct span code, bool is_bash, struct arena *arena)
 {
     struct span text = span_without_bom(code);
     if (!memchr(text.data, '\r', text.len))
         return (struct source_text){.text = text};
-    if (lines_end_in_cr(text))
+    if (lines_end_in_cr(text, is_bash))
         return (struct source_text){.text = with_lf_for_each_cr(text, arena)};
-    return read_lf_lines(text, arena);
+    return read_lf_lines(text, is_bash, arena);
 }

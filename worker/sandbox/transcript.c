@@ -154,6 +154,7 @@ static bool end(struct transcript *transcript, struct frame *frame)
         .wait_us = MIN(report.wait_us, report.wall_us),
     };
     run->files_cut = report.flags & RUN_FILES_CUT;
+    run->figures_cut = report.flags & RUN_FIGURES_CUT;
     run->state_lost = report.flags & RUN_STATE_LOST;
     struct strings secrets = transcript->maskers[STREAM_STDOUT].secrets;
     bool was_killed =

@@ -188,7 +188,7 @@ static bool is_sent_as_file(const struct collector *out, int number)
 static void send_figures(struct collector *out)
 {
     if (access(REPORT_FOLDER "/figures-cut", F_OK) == 0)
-        out->errand->report.flags |= RUN_FILES_CUT;
+        out->errand->report.flags |= RUN_FIGURES_CUT;
     for (int number = 1; number <= MAX_FIGURES; number++) {
         char name[64];
         struct stat status;

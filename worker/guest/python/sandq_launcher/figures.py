@@ -10,6 +10,7 @@ import sys
 
 from . import reports
 from .pictures import ImageFile, Pictures, image_file
+from .shown import ShownFigures
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,9 +43,7 @@ class Collector:
         self.pyplot: Any = None
         self.pictures = Pictures()
         self.is_pausing = False
-        # After show(), savefig() finds an empty figure that gcf() has made, and saves the last one.
-        self.last_shown: Any = None
-        self.empty_figure: Any = None
+        self.shown = ShownFigures()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "matplotlib.pyplot" or self.pyplot is not None:
@@ -76,7 +75,9 @@ class Collector:
         self.savefig = pyplot.Figure.savefig
         wrap(pyplot, "show", self.on_show)
         wrap(pyplot, "pause", self.on_pause)
+        wrap(pyplot, "figure", self.on_figure)
         wrap(pyplot, "gcf", self.on_gcf)
+        wrap(pyplot, "clf", self.on_clf)
         wrap(pyplot.Figure, "savefig", self.on_savefig)
         wrap(FigureManagerBase, "destroy", self.on_close)
         FigureManagerBase.show = lambda manager: self.show(manager.canvas.figure)
@@ -94,10 +95,13 @@ class Collector:
 
     def close_all(self) -> None:
         figures = [manager.canvas.figure for manager in self.managers.values()]
+        named = [
+            (figure, self.shown.names_of(figure))
+            for figure in figures
+            if not is_blank(figure) and self.shown.meant_by(figure) is figure
+        ]
         self.pyplot.close("all")
-        for figure in figures:
-            if not is_blank(figure):
-                self.last_shown = figure
+        self.shown.remember(named)
 
     def on_pause(self, pause: Any, *args: Any, **kwargs: Any) -> None:
         self.is_pausing = True
@@ -106,24 +110,33 @@ class Collector:
         finally:
             self.is_pausing = False
 
+    def on_figure(self, get_figure: Any, num: Any = None, *args: Any, **kwargs: Any) -> Any:
+        figure = get_figure(num, *args, **kwargs)
+        self.shown.on_request(figure, num)
+        if kwargs.get("clear"):
+            self.shown.placeholders.pop(figure, None)
+        return figure
+
+    def on_clf(self, clf: Any) -> None:
+        clf()
+        self.shown.placeholders.pop(self.pyplot.gcf(), None)
+
     def on_gcf(self, gcf: Any) -> Any:
         is_new = not self.managers
         figure = gcf()
-        if is_new and self.last_shown is not None:
-            self.empty_figure = figure
+        if is_new and self.shown.last is not None:
+            self.shown.add_placeholder(figure, self.shown.last)
         return figure
 
     def on_close(self, destroy: Any, manager: Any) -> None:
         figure = manager.canvas.figure
         if figure in self.histories and self.histories[figure].is_animated:
             self.show(figure)
-        if not is_blank(figure):
-            self.last_shown = self.empty_figure = None
+        self.shown.on_close(figure)
         destroy(manager)
 
     def on_savefig(self, savefig: Any, figure: Any, *args: Any, **kwargs: Any) -> None:
-        if figure is self.empty_figure and is_blank(figure):
-            figure = self.last_shown
+        figure = self.shown.to_save(figure)
         history = self.history_of(figure)
         savefig(figure, *args, **kwargs)
         figure.stale = False
@@ -142,7 +155,7 @@ class Collector:
         return history
 
     def show(self, figure: Any) -> None:
-        if not self.wanted or is_blank(figure):
+        if not self.wanted or is_blank(figure) or self.shown.was_only_for_saving(figure):
             return
         history = self.history_of(figure)
         history.is_animated = self.is_pausing

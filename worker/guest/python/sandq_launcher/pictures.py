@@ -120,7 +120,7 @@ def create(path: str, content: bytes) -> None:
 
 
 def report_loss() -> None:
-    """Have the result's `truncated` list `files`."""
+    """Have the result's `truncated` list `figures`."""
     try:
         create(FOLDER + "figures-cut", b"")
     except OSError:

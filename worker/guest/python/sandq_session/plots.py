@@ -10,6 +10,8 @@ class Plots(Collector):
     def __init__(self) -> None:
         super().__init__()
         self.wanted = True
+        # Otherwise a long session would keep the data of plots that nothing refers to.
+        self.shown.counts_closed_figures = False
 
     def closes_figures(self, block: bool | None) -> bool:
         return True
