@@ -14,7 +14,6 @@ LOADERS = {
     "matplotlib.font_manager": ("sandq_fonts", "load_font_manager"),
     "matplotlib._mathtext": ("sandq_fonts", "load_mathtext"),
     "nltk.downloader": ("sandq_offline_data", "load_nltk_downloader"),
-    "tiktoken.load": ("sandq_offline_data", "load_tiktoken"),
 }
 
 
