@@ -66,7 +66,7 @@ int main(void) { printf("%d\\n", depth(1000000)); }"""
 DEEP = {
     "c": C_DEPTH,
     "cpp": C_DEPTH,
-    "go": "package main\nimport \"fmt\"\nfunc main() { fmt.Println(depth(1000000)) }\n"
+    "go": 'package main\nimport "fmt"\nfunc main() { fmt.Println(depth(1000000)) }\n'
     "func depth(n int) int { if n == 0 { return 0 }; return depth(n-1) + 1 }",
     "rust": """use std::hint::black_box;
 fn depth(n: u32) -> u32 { if n == 0 { 0 } else { black_box(depth(black_box(n - 1))) + 1 } }
@@ -211,8 +211,11 @@ def test_the_least_memory_runs_or_says_so(run, language):
     [
         ("assert a.length == 1;", "error"),
         ("var block = new byte[170 << 20];", "ok"),
-        ("var kept = new int[42][];"
-            "for (int i = 0; i < 999; i++) kept[i % 42] = new int[1 << 20];", "ok"),
+        (
+            "var kept = new int[42][];"
+            "for (int i = 0; i < 999; i++) kept[i % 42] = new int[1 << 20];",
+            "ok",
+        ),
         ("var block = new byte[300 << 20];", "memory_limit"),
         ("new Thread(() -> { var block = new byte[300 << 20]; }).start();", "memory_limit"),
         ("try { main(a); } catch (StackOverflowError e) { Runtime.getRuntime().halt(0); }", "ok"),

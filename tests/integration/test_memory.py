@@ -125,7 +125,9 @@ def test_a_program_can_catch_an_overflow_and_keep_its_data(sandq):
 const f = () => f() + 1;
 try { f(); } catch (error) { console.log(error.name, data[0]); }"""
 
-    assert ok(sandq.run("javascript", code, limits={"memory_mb": 256}))["stdout"] == "RangeError 1\n"
+    result = ok(sandq.run("javascript", code, limits={"memory_mb": 256}))
+
+    assert result["stdout"] == "RangeError 1\n"
 
 
 def test_threads_start_under_a_limit_on_address_space(sandq):
