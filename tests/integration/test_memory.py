@@ -150,3 +150,15 @@ for _ in range(100):
 barrier.wait()"""
 
     ok(sandq.run("python", code))
+
+
+@pytest.mark.parametrize(("needed_mb", "status"), [(100, "ok"), (200, "compile_error")])
+def test_a_compiler_that_runs_out_of_memory_gets_more(deployment, needed_mb, status):
+    deployment.start_worker("""compile = { memory_mb = 32; };
+        languages = { hungry = { image = "sandq.local/python"; file = "main.py"; run = ["true"];
+            compile = ["sh", "-c", "python3 /sandbox/main.py || exit 1"]; }; };""")
+
+    result = deployment.run("hungry", FILL.format(needed_mb), limits={"memory_mb": 16})
+
+    assert result["status"] == status
+    assert status == "ok" or "ran out of memory" in result["error"]["message"]

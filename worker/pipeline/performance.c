@@ -4,6 +4,7 @@
 #include "sandbox/execute.h"
 
 #define SMALL_STDIN_BYTES (256 * KIB)
+enum { LARGER_COMPILER_TIMES = 4 };
 
 void performance_end(struct performance *performance)
 {
@@ -58,13 +59,22 @@ static bool check_not_starved(struct performance *performance, const struct exec
            error_set(err, ERR_SYSTEM, "other work kept the job from the CPUs");
 }
 
-/* A job that asks for little memory should not fail to compile for it. */
+/* A job that asks for little memory should not fail to compile for it. The larger amount is only
+ * for a second try, since changing a container's limit takes longer than a small compile. */
+static uint32_t compiler_memory_mb(const struct performance *performance, bool larger)
+{
+    const struct config *config = performance->runner->config;
+    uint32_t usual_mb = config->compile.memory_mb;
+    uint32_t larger_mb = MIN(LARGER_COMPILER_TIMES * usual_mb, config->ceilings.memory_mb);
+    return MAX(MAX(usual_mb, larger ? larger_mb : 0), performance->spec->memory_mb);
+}
+
 static bool compile(struct performance *performance, struct execution *execution, struct error *err)
 {
     const struct compile_config *own = &performance->runner->config->compile;
     const struct sandbox_spec *spec = performance->spec;
     const struct job *job = performance->job;
-    uint32_t memory_mb = MAX(own->memory_mb, spec->memory_mb);
+    uint32_t memory_mb = compiler_memory_mb(performance, performance->compiler_needs_more);
     performance->built = true;
     if (!sandbox_resize(performance->box, spec, memory_mb, MAX(own->pids, spec->pids), err))
         return false;
@@ -72,29 +82,48 @@ static bool compile(struct performance *performance, struct execution *execution
     order = begin_run(performance, order, job->compile_timeout_ms);
     if (!execute_compiler(performance->box, job, memory_mb, &order, execution, err))
         return false;
-    if (execution->status != STATUS_OK && execution->status != STATUS_CANCELLED)
-        execution->status = STATUS_COMPILE_ERROR;
     return check_not_starved(performance, execution, err);
+}
+
+static bool stage_and_compile(struct performance *performance, struct execution *execution,
+                              struct error *err)
+{
+    const struct job *job = performance->job;
+    if (!hold_ready_sandbox(performance, err))
+        return false;
+    execute_stage(performance->box, job);
+    return !job->language->compile.count || performance->built ||
+           compile(performance, execution, err);
+}
+
+static void start_afresh(struct execution *execution, const struct job *job)
+{
+    execution_free(execution);
+    *execution = execution_create(job->limits.output_bytes);
 }
 
 bool performance_prepare(struct performance *performance, struct execution *execution,
                          struct error *err)
 {
-    const struct job *job = performance->job;
     if (performance->staged)
         return true;
-    if (!hold_ready_sandbox(performance, err))
+    if (!stage_and_compile(performance, execution, err))
         return false;
-    execute_stage(performance->box, job);
-    if (job->language->compile.count && !performance->built) {
-        if (!compile(performance, execution, err))
+    if (execution->status == STATUS_MEMORY_LIMIT && !performance->compiler_needs_more &&
+        compiler_memory_mb(performance, true) > compiler_memory_mb(performance, false)) {
+        performance->compiler_needs_more = true;
+        start_afresh(execution, performance->job);
+        if (!stage_and_compile(performance, execution, err))
             return false;
-        if (execution->status != STATUS_OK)
-            return true;
-        execution_free(execution);
-        *execution = execution_create(job->limits.output_bytes);
     }
-    performance->staged = true;
+    /* It may have been one of the compiler's children that was killed. */
+    if (execution->status == STATUS_MEMORY_LIMIT)
+        execution_mark_stopped(execution, STATUS_COMPILE_ERROR, execution->timeout_ms);
+    performance->staged = execution->status == STATUS_OK;
+    if (performance->staged)
+        start_afresh(execution, performance->job);
+    else if (execution->status != STATUS_CANCELLED)
+        execution->status = STATUS_COMPILE_ERROR;
     return true;
 }
 

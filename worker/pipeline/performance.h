@@ -15,7 +15,7 @@ struct performance {
     struct cpu_claim cpu;
 
     struct sandbox *box;
-    bool built, staged;
+    bool built, staged, compiler_needs_more;
     bool starved;       /* Others kept a run from the CPUs for too long, so it has no verdict. */
     int64_t leasing_us; /* Time spent waiting for sandboxes. */
 };
