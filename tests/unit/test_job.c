@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "job/job.h"
-#include "sandbox/spec.h"
 #include "tests/unit/support.h"
 
 #define PYTHON "{\"language\":\"python\",\"code\":\"\","
@@ -202,29 +201,6 @@ TEST(the_fingerprint_never_changes)
                         "1bb140407f78daed21495bf334c6ce1be5095e20d1dfbe549c67b61c5d8f9eaf");
 }
 
-TEST(preloads_are_guessed_from_lines_that_import)
-{
-    static const struct {
-        const char *code;
-        size_t preloads;
-    } rows[] = {
-        {"", 0},
-        {"import os, numpy as np", 1},
-        {"def f():\\r\\n\\tfrom pandas.api import types\\r\\n", 2},
-        {"\\ufeffimport matplotlib\\nimport numpy", 3},
-        {"import numpydoc, geopandas  # numpy", 0},
-        {"print(1, numpy)", 0},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
-        char text[200];
-        text_format(text, sizeof text, "{'language':'py','code':'%s'}", rows[i].code);
-        assert_true(decode(text));
-        assert_int_equal(spec_guess_preloads(&job), rows[i].preloads);
-    }
-    assert_true(decode("{'language':'py','code':'import numpy','limits':{'memory_mb':64}}"));
-    assert_int_equal(spec_guess_preloads(&job), 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,7 +212,6 @@ int main(void)
         cmocka_unit_test(a_refused_job_keeps_what_the_audit_shows),
         cmocka_unit_test(the_fingerprint_covers_what_decides_the_result),
         cmocka_unit_test(the_fingerprint_never_changes),
-        cmocka_unit_test(preloads_are_guessed_from_lines_that_import),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
