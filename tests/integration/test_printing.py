@@ -68,6 +68,12 @@ def test_other_writers_keep_their_place(sandq, middle):
     assert result["stdout"] == f"{PRINTED}middle\n{PRINTED}end"
 
 
+def test_a_destructors_last_words_are_kept(sandq):
+    code = MANY + "class Noisy:\n    def __del__(self): print(end='end')\nnoisy = Noisy()"
+
+    assert ok(sandq.run("python", code))["stdout"] == PRINTED + "end"
+
+
 def test_a_write_larger_than_the_buffer_keeps_its_place(sandq):
     result = ok(sandq.run("python", f"{MANY}print('x' * 100_000)\n{MANY}"))
 

@@ -21,6 +21,7 @@ def evaluate(sandq, code: str, **fields):
     result = sandq.run("python", f"import os, socket\n{code}", **fields)
     assert result["status"] == "ok", result
     return result["data"]
+FORK_SERVER_MB = 10
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def test_the_engine_grants_no_privilege(container):
 
 def test_the_engine_holds_the_jobs_limits(container):
     host = container["HostConfig"]
-    assert host["Memory"] == host["MemorySwap"] == 200 * MIB
+    assert host["Memory"] == host["MemorySwap"] == (200 + FORK_SERVER_MB) * MIB
     assert host["CpuQuota"] / host["CpuPeriod"] == 1.5
     assert 50 <= host["PidsLimit"] <= 60
     for place in ("/sandbox", "/tmp", "/dev/shm"):

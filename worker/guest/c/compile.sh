@@ -1,30 +1,32 @@
 #!/bin/sh
-# Compiles a job's C files, and accepts the older C that textbooks and courses still teach.
+# Compiles the C files that it is given, and accepts the older C that textbooks and courses teach.
 
 build() {
     LC_ALL=C TMPDIR=/build gcc -std=gnu17 -O2 -pthread -fpermissive -fcommon -Wmain \
-        ${SANDQ_CASES:+-DONLINE_JUDGE} -o /build/main /sandbox/*.c "$@" -lm 2>/build/messages
+        ${SANDQ_CASES:+-DONLINE_JUDGE} -o /build/main "$@" -lm 2>/build/messages
 }
 
-if ! build; then
+build "$@"
+status=$?
+if [ $status != 0 ]; then
     mv /build/messages /build/errors
     # The program may define a name that libc has taken since, such as getline or index. Its
     # headers are then read first, with that name changed.
     names=$(sed -nE "s/.*error: (conflicting types for '(\w+)'|'(\w+)' redeclared).*/\2\3/p" /build/errors)
     {
         for name in $names; do echo "#define $name libc_$name"; done
-        grep -hE '^\s*#\s*(include\s*<|define\s+_\w+_SOURCE)' /sandbox/*.c
+        grep -hE '^\s*#\s*(include\s*<|define\s+_\w+_SOURCE)' "$@"
         for name in $names; do echo "#undef $name"; done
     } >/build/headers.h
-    set -- -include /build/headers.h
+    set -- -include /build/headers.h "$@"
     if [ -z "$names" ] || ! build "$@"; then
         cat /build/errors >&2
-        exit 1
+        exit $status
     fi
 fi
 
 # The exit code of a `void main` would be whatever its last call returned.
-if grep -q 'return type of .*main.* is not' /build/messages; then
+if grep -q "return type of 'main' is not" /build/messages; then
     echo 'void __real_main(); int __wrap_main(int argc, char **argv, char **envp)
           { __real_main(argc, argv, envp); return 0; }' >/build/start.c
     build "$@" /build/start.c -Wl,--wrap=main || { cat /build/messages >&2 && exit 1; }

@@ -25,6 +25,7 @@ typedef struct {
 
 extern PyObject *PyExc_OSError;
 
+int Py_AtExit(void (*function)(void));
 void Py_DecRef(PyObject *object);
 void PyBuffer_Release(Py_buffer *view);
 char *PyBytes_AsString(PyObject *bytes);

@@ -231,6 +231,19 @@ static PyObject *os_dup2(PyObject *self, PyObject *arguments, PyObject *keywords
     return PyObject_Call(plain_os_dup2, arguments, keywords);
 }
 
+/* Destructors may print after Python's last flush. It would then flush by destroying the stream,
+ * which the methods here keep alive. */
+static void flush_at_exit(void)
+{
+    empty_buffer();
+    for (size_t done = 0; done < unfinished.len;) {
+        ssize_t wrote = write(STDOUT_FILENO, unfinished.bytes + done, unfinished.len - done);
+        if (wrote <= 0)
+            break;
+        done += (size_t)wrote;
+    }
+}
+
 /* Returns what it has replaced. */
 static PyObject *replace(PyObject *owner, PyMethodDef *method, PyObject *module_name)
 {
@@ -255,6 +268,7 @@ void sandq_install(PyObject *text_stream, PyObject *stdout_buffer, PyObject *pos
     plain_os_write = replace(posix, &methods[2], posix_name);
     plain_os_dup2 = replace(posix, &methods[3], posix_name);
     plain_write_text = replace(text_stream, &methods[4], NULL);
+    Py_AtExit(flush_at_exit);
 }
 
 /* Called in the job's own process, while its stdout is init's pipe. */
