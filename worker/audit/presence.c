@@ -116,18 +116,20 @@ bool presence_is_gone(struct db_pool *db, const char *name, bool *gone, struct e
     return db_pool_ask(db, &statement, gone, err);
 }
 
-bool presence_clear_up(struct db_pool *db, struct error *err)
+bool presence_clear_up(struct db_pool *db, const char *name, struct error *err)
 {
     struct db_statement statement = {
         .sql =
             "WITH running AS MATERIALIZED ("
-            "  SELECT run, worker FROM code_executions WHERE status = 'running'),"
+            "  SELECT run, worker FROM code_executions WHERE status = 'running'"
+            "  AND worker <> $1 AND worker_is_alive($1)),"
             " claims AS (UPDATE code_executions"
             "  SET status = 'abandoned', holds_id = false, finished_at = now()"
             "  WHERE run IN (SELECT run FROM running WHERE worker_is_gone(worker))"
             "  AND finished_at IS NULL),"
             " old AS (DELETE FROM cancellations WHERE requested_at < now() - interval '30 days') "
-            "DELETE FROM workers WHERE worker_is_gone(name)",
+            "DELETE FROM workers WHERE name <> $1 AND worker_is_gone(name)",
+        DB_VALUES(db_text(name)),
     };
     return db_pool_execute(db, &statement, err);
 }

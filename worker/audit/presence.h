@@ -38,8 +38,9 @@ MUST_CHECK bool presence_is_alive(struct db_pool *db, const char *name, bool *al
 /* The opposite, but false just after the database has started. */
 MUST_CHECK bool presence_is_gone(struct db_pool *db, const char *name, bool *gone,
                                  struct error *err);
-/* Ends the claims of workers that are gone, and forgets them and old cancellations. */
-MUST_CHECK bool presence_clear_up(struct db_pool *db, struct error *err);
+/* Ends the claims of workers that are gone, and forgets them and old cancellations.
+ * It ends no claim unless the worker `name` holds its lock at that very moment. */
+MUST_CHECK bool presence_clear_up(struct db_pool *db, const char *name, struct error *err);
 
 /* Deletes a batch of finished runs older than that. *more says whether to call again. */
 MUST_CHECK bool presence_expire_runs(struct db_pool *db, uint32_t days, bool *more,

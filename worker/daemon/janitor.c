@@ -90,7 +90,7 @@ static void sweep(struct worker *worker)
     struct error err = {0};
     if (!sees_own_lock(worker))
         return;
-    if (!presence_clear_up(worker->pipeline.db, &err) ||
+    if (!presence_clear_up(worker->pipeline.db, worker->name, &err) ||
         !sessions_reconcile(worker->pipeline.runner.sessions, &err) ||
         !docker_list(worker->pipeline.runner.engine.docker, worker->deployment, sweep_container,
                      worker, &err))

@@ -176,8 +176,9 @@ class Fleet:
         return None
 
     def _release_all(self) -> None:
-        query = "SELECT DISTINCT worker FROM code_executions WHERE status = 'running'"
-        for row in self.deployment.sql(query):
+        # A claim is abandoned if its worker loses its lock for a moment, though the job runs on.
+        query = "SELECT DISTINCT worker FROM code_executions WHERE status = ANY (%s)"
+        for row in self.deployment.sql(query, [["running", "abandoned"]]):
             for container in self.deployment.containers(row.worker):
                 self.release(container)
 
