@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "guest/init/threads.h"
 
-enum { LEAST_INTERVAL_US = 4000, MOST_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
+enum { LEAST_INTERVAL_US = 8000, MOST_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
 enum { LATE_US = 2000, LEAST_RUN_US = 100 };
 
 static int64_t deadline_us(const struct timer *timer)

@@ -6,7 +6,8 @@
 
 #include "common/clock.h"
 
-enum { STOP_AGAIN_US = 200000, SMALL_READ_BYTES = 1024, PAUSE_AFTER_SMALL_READ_US = 250 };
+enum { STOP_AGAIN_US = 200000 };
+enum { SMALL_READ_BYTES = 1024, SMALL_READS_BEFORE_PAUSES = 16, PAUSE_AFTER_SMALL_READ_US = 250 };
 
 struct watch watch_begin(struct init *init, struct errand *errand, struct process *process)
 {
@@ -33,7 +34,8 @@ static void feed_stdin(struct watch *watch)
 /* Waking init for each line would cost a program more than writing it does. */
 static void read_stream(struct watch *watch, int stream)
 {
-    if (output_read(&watch->output, stream) < SMALL_READ_BYTES)
+    if (output_read(&watch->output, stream) < SMALL_READ_BYTES &&
+        ++watch->small_reads > SMALL_READS_BEFORE_PAUSES)
         watch->read_at_us = clock_us() + PAUSE_AFTER_SMALL_READ_US;
 }
 

@@ -11,6 +11,7 @@ struct watch {
     struct span stdin_left;
     struct output output;
     struct timer timer;
+    uint64_t small_reads;
     int64_t read_at_us;    /* Its streams are left alone until then. */
     int64_t stop_again_us; /* 0 until it has been told to stop. */
 };
