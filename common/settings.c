@@ -220,7 +220,9 @@ static size_t token_length(const char *at)
             end += end[0] == '\\' && end[1] ? 2 : 1;
         end += *end == '"';
     } else if (isalnum((unsigned char)*at)) {
-        while (isalnum((unsigned char)*end) || *end == '_' || *end == '.')
+        /* A name may hold hyphens, and digits after one are no number. */
+        const char *also = isdigit((unsigned char)*at) ? "_." : "_.-";
+        while (isalnum((unsigned char)*end) || (*end && strchr(also, *end)))
             end++;
     }
     return (size_t)(end - at);

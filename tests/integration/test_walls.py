@@ -9,6 +9,7 @@ import pytest
 from harness import Deployment, docker
 
 MIB = 1024 * 1024
+FORK_SERVER_MB = 10
 LIMITS = {"memory_mb": 200, "cpus": 1.5, "pids": 50, "disk_mb": 20}
 READ_STATUS = {
     "python": "print(open('/proc/self/status').read())",
@@ -21,7 +22,6 @@ def evaluate(sandq, code: str, **fields):
     result = sandq.run("python", f"import os, socket\n{code}", **fields)
     assert result["status"] == "ok", result
     return result["data"]
-FORK_SERVER_MB = 10
 
 
 @pytest.fixture(scope="module")

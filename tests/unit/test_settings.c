@@ -38,6 +38,12 @@ TEST(a_flag_beats_the_environment_which_beats_the_file)
     assert_int_equal(config.worker.concurrency, 5);
 }
 
+TEST(digits_in_a_name_are_no_number)
+{
+    assert_true(load("tenants = { class-20260101123 = {}; ann-12e45678 = {}; };"));
+    assert_non_null(rows_find(&config.tenants, "class-20260101123"));
+}
+
 TEST(a_fault_names_its_line_and_its_cause)
 {
     static const char *const rows[][2] = {
@@ -166,6 +172,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_flag_beats_the_environment_which_beats_the_file),
+        cmocka_unit_test(digits_in_a_name_are_no_number),
         cmocka_unit_test(a_fault_names_its_line_and_its_cause),
         cmocka_unit_test(a_file_from_windows_is_fine),
         cmocka_unit_test(a_bad_variable_is_named),
