@@ -45,12 +45,15 @@ def measure_language(stage: Stage, report: Report, language: str) -> None:
     # The bare compiler has every CPU, and Go's uses them.
     job = {"language": language, "code": code, "limits": {"cpus": min(os.cpu_count(), 4)}}
     others = Baselines(stage, job)
-    argv = ["sh", "-c", f"{shlex.join(row['compile'])} && exec {shlex.join(row['run'])}"]
+    # The bare container has none of sandq's files, so it gets C's script beside the program.
+    files = {row["file"]: code, "compile.sh": (ROOT / "worker/guest/c/compile.sh").read_text()}
+    compiler = shlex.join(row["compile"]).replace("/.sandq/c/", "/sandbox/")
+    argv = ["sh", "-c", f"{compiler} && exec {shlex.join(row['run'])}"]
     # Untimed, between runs: a compiler that found its earlier output would have little to do.
     clear = ["find", "/build", "-mindepth", "1", "-delete"]
 
     def without_sandq():
-        return others.bare({row["file"]: code}, [clear, argv], 2 * count, user=COMPILER)[1::2]
+        return others.bare(files, [clear, argv], 2 * count, user=COMPILER)[1::2]
 
     ours, bare = report.compare(
         {

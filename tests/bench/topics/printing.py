@@ -6,7 +6,11 @@ from ..baselines import Baselines
 from ..report import Report
 from ..stage import Stage, check
 
-JOB = {"language": "python", "code": "for i in range(1_000_000): print(i)"}
+JOB = {
+    "language": "python",
+    "code": "for i in range(1_000_000): print(i)",
+    "limits": {"output_bytes": 8 << 20},
+}
 ARGV = ["python3", "-c", JOB["code"]]
 
 

@@ -26,7 +26,7 @@ if [ $status != 0 ]; then
 fi
 
 # The exit code of a `void main` would be whatever its last call returned.
-if grep -q "return type of 'main' is not" /build/messages; then
+if [ -s /build/messages ] && grep -q "return type of 'main' is not" /build/messages; then
     echo 'void __real_main(); int __wrap_main(int argc, char **argv, char **envp)
           { __real_main(argc, argv, envp); return 0; }' >/build/start.c
     build "$@" /build/start.c -Wl,--wrap=main || { cat /build/messages >&2 && exit 1; }
