@@ -1,5 +1,6 @@
 #include "common/base.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -27,6 +28,11 @@ struct span span_without_bom(struct span text)
 bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool is_word_character(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
 }
 
 static void *or_abort(void *memory)

@@ -23,6 +23,8 @@ struct span span_of(const char *text);
 bool span_is(struct span span, const char *text);
 struct span span_without_bom(struct span text);
 bool starts_with(const char *text, const char *prefix);
+/* A letter, a digit or an underscore. */
+bool is_word_character(char c);
 
 /* Borrowed strings. */
 struct strings {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <time.h>
 
 static void require(bool worked, const char *what)
 {
@@ -19,6 +20,12 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
     require(pthread_create(&thread, NULL, run, argument) == 0, "a thread");
     pthread_setname_np(thread, name);
     return thread;
+}
+
+bool thread_join_within(pthread_t thread, int timeout_s)
+{
+    struct timespec deadline = {.tv_sec = time(NULL) + timeout_s};
+    return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
 pthread_mutex_t *mutex_acquire(pthread_mutex_t *mutex)

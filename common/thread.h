@@ -7,6 +7,8 @@
 
 /* Aborts if the system has no thread to give, as must_alloc does for memory. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
+/* Returns false, and leaves the thread running, if it has not ended in that time. */
+bool thread_join_within(pthread_t thread, int timeout_s);
 
 pthread_mutex_t *mutex_acquire(pthread_mutex_t *mutex);
 void mutex_release(pthread_mutex_t **mutex);

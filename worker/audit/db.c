@@ -148,11 +148,8 @@ static bool await_result(struct db *db, int64_t deadline_ms)
  * prepared statement is missing, there already, or another, if a pooler has changed the session. */
 static bool blames_session(const char *state)
 {
-    static const char *const states[] = {"25006", "26000", "42P05", "08P01"};
-    for (size_t i = 0; i < ARRAY_LEN(states); i++)
-        if (strcmp(state, states[i]) == 0)
-            return true;
-    return false;
+    static const char *states[] = {"25006", "26000", "42P05", "08P01"};
+    return strings_have((struct strings){states, ARRAY_LEN(states)}, state);
 }
 
 static bool check_result(struct db *db, const PGresult *result, struct error *err)

@@ -52,23 +52,14 @@ static void compare_bytes(struct comparison *comparison, const char *name, struc
         note_difference(comparison, name, before, after);
 }
 
-static void digest_value(struct span value, uint8_t digest[SHA256_SIZE])
-{
-    struct sha256 *hash = sha256_begin();
-    json_add_to_hash(hash, value.data ? value : span_of("null"));
-    sha256_end(hash, digest);
-}
-
 /* Digit for digit, but in any order of keys. */
 static void compare_values(struct comparison *comparison, const char *name, struct span before,
                            struct span after)
 {
-    uint8_t digests[2][SHA256_SIZE];
-    digest_value(before, digests[0]);
-    digest_value(after, digests[1]);
-    if (memcmp(digests[0], digests[1], SHA256_SIZE) != 0)
-        note_difference(comparison, name, before.data ? before : span_of("null"),
-                        after.data ? after : span_of("null"));
+    before = before.data ? before : span_of("null");
+    after = after.data ? after : span_of("null");
+    if (!json_equal(before, after))
+        note_difference(comparison, name, before, after);
 }
 
 static struct buf decode(struct span base64)

@@ -1,7 +1,6 @@
 #include "gateway/canceller.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "client/cancel.h"
 #include "common/clock.h"
@@ -119,8 +118,7 @@ void canceller_stop(struct canceller *canceller)
     if (!canceller)
         return;
     mailbox_close(&canceller->added);
-    struct timespec deadline = {.tv_sec = time(NULL) + STOP_TIMEOUT_S};
-    bool ended = pthread_timedjoin_np(canceller->thread, NULL, &deadline) == 0;
+    bool ended = thread_join_within(canceller->thread, STOP_TIMEOUT_S);
     if (canceller->pending)
         log_warn("%zu jobs whose clients have left may still run", (size_t)canceller->pending);
     if (!ended)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "client/client.h"
 #include "common/clock.h"
@@ -157,8 +156,7 @@ void relay_stop(struct relay *relay)
         return;
     mailbox_close(&relay->orders);
     /* A broker that is short of memory blocks a publication for as long as it likes. */
-    struct timespec deadline = {.tv_sec = time(NULL) + STOP_TIMEOUT_S};
-    if (pthread_timedjoin_np(relay->thread, NULL, &deadline) == 0)
+    if (thread_join_within(relay->thread, STOP_TIMEOUT_S))
         relay_free(relay);
     else
         log_warn("the broker does not answer; leaving without closing the connection");

@@ -19,11 +19,6 @@ const char *code_file_extension(const struct language *language)
     return strrchr(language->file, '.') ?: "";
 }
 
-static bool is_word_character(char c)
-{
-    return isalnum((unsigned char)c) || c == '_';
-}
-
 /* The name goes into commands, and some of those are a shell's. */
 static bool is_plain(const char *name, const char *extension)
 {

@@ -1,6 +1,5 @@
 #include "pipeline/sources.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "common/glob.h"
@@ -21,11 +20,6 @@ bool sources_next(struct sources *sources)
             return true;
     }
     return false;
-}
-
-static bool is_word_character(char c)
-{
-    return isalnum((unsigned char)c) || c == '_';
 }
 
 /* The next place, from `from` on, where the word stands alone or, unless `whole`, starts one. */

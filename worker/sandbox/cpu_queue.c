@@ -74,27 +74,29 @@ static void start(struct cpu_claim *claim, int64_t now_ms)
     claim->since_ms = now_ms;
 }
 
-bool cpu_claim_try_start(struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
+static bool try_start(struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
 {
-    HOLD(&claim->queue->mutex);
     if (!claim->running && has_room(claim, cpus, now_ms))
         start(claim, now_ms);
     return claim->running;
+}
+
+bool cpu_claim_try_start(struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
+{
+    HOLD(&claim->queue->mutex);
+    return try_start(claim, cpus, now_ms);
 }
 
 void cpu_claim_wait(struct cpu_claim *claim, uint32_t cpus, int cancel_fd, int64_t deadline_ms)
 {
     struct cpu_queue *queue = claim->queue;
     HOLD(&queue->mutex);
-    if (claim->running)
-        return;
-    int64_t now_ms = clock_ms();
-    while (!has_room(claim, cpus, now_ms) && now_ms < deadline_ms &&
-           !fd_wait_readable(cancel_fd, 0)) {
-        condition_wait_until(&queue->changed, &queue->mutex, now_ms + LOOK_AGAIN_MS);
-        now_ms = clock_ms();
+    for (int64_t now_ms = clock_ms(); !try_start(claim, cpus, now_ms); now_ms = clock_ms()) {
+        if (now_ms >= deadline_ms || fd_wait_readable(cancel_fd, 0))
+            start(claim, now_ms);
+        else
+            condition_wait_until(&queue->changed, &queue->mutex, now_ms + LOOK_AGAIN_MS);
     }
-    start(claim, now_ms);
 }
 
 void cpu_claim_set_demand(struct cpu_claim *claim, uint32_t demand)

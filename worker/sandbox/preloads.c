@@ -1,6 +1,5 @@
 #include "sandbox/preloads.h"
 
-#include <ctype.h>
 #include <string.h>
 
 /* With less, loading might itself run out of memory, before the program could print a word. */
@@ -39,7 +38,7 @@ static const char *skip_blanks(const char *at)
 /* Returns what follows the name, or NULL if `at` does not start with it. */
 static const char *after_name(const char *at, const char *name, size_t len)
 {
-    if (strncmp(at, name, len) != 0 || isalnum((unsigned char)at[len]) || at[len] == '_')
+    if (strncmp(at, name, len) != 0 || is_word_character(at[len]))
         return NULL;
     return at + len;
 }
@@ -103,7 +102,7 @@ uint64_t preloads_choose(const struct job *job)
     struct strings modules = modules_for(job);
     struct scan scan = {.starts_line = true};
     uint64_t set = 0;
-    for (const char *at = span_without_bom(job->code).data; modules.count && *at; at += *at != 0) {
+    for (const char *at = job->code.data; modules.count && *at; at += *at != 0) {
         const char *start = at + strspn(at, " \t\r");
         const char *end = skip_statement(start);
         if (changes_environment(start, end))
