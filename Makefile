@@ -18,6 +18,8 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/embedded.o
 INIT_SOURCES := $(wildcard worker/guest/*.c worker/guest/init/*.c) \
 	$(addprefix common/,base.c buf.c clock.c error.c glob.c)
 INIT_OBJECTS := $(INIT_SOURCES:%.c=$(BUILD)/guest-obj/%.o)
+LINT_OBJECTS := $(patsubst %.c,$(BUILD)/lint/%.o,worker/main.c $(SOURCES))
+INIT_LINT_OBJECTS := $(INIT_SOURCES:%.c=$(BUILD)/lint/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 
@@ -28,7 +30,7 @@ TABLES := $(sort $(wildcard sql/*.sql config/*.cfg docs/*.json))
 IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh images.sh packages.sh) \
 	$(shell find config/images -name __pycache__ -prune -o ! -type d -print)
 
-.PHONY: all install uninstall deb sanitized unit-tests print-cflags clean
+.PHONY: all install uninstall deb sanitized unit-tests lint-objects print-cflags clean
 .PHONY: test demo bench lint check-packages soak fuzz
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -100,6 +102,15 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/suppo
 
 unit-tests: $(UNIT_TESTS) $(FUZZ_TARGETS)
 
+# For scripts/lint. Not optimised, since a function that was inlined would look unused.
+$(BUILD)/lint/%.o: %.c
+	@mkdir -p $(@D)
+	@$(CC) $(SOURCE_FLAGS) $(LIBRARY_FLAGS) -O0 -ffunction-sections -fdata-sections -MMD -MP -c -o $@ $<
+
+lint-objects: $(LINT_OBJECTS) $(INIT_LINT_OBJECTS)
+	@echo $(LINT_OBJECTS) >$(BUILD)/lint/sandq.objects
+	@echo $(INIT_LINT_OBJECTS) >$(BUILD)/lint/init.objects
+
 sanitized:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
 		CFLAGS='-O1 -g' all unit-tests
@@ -113,4 +124,4 @@ print-cflags:
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD)/obj $(BUILD)/guest-obj -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj $(BUILD)/guest-obj $(BUILD)/lint -name '*.d' 2>/dev/null)
