@@ -13,7 +13,7 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
 
-SOURCES := $(wildcard common/*.c worker/*/*.c)
+SOURCES := $(wildcard common/*.c worker/*/*.c worker/gateway/api/*.c worker/gateway/api/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/embedded.o
 INIT_SOURCES := $(wildcard worker/guest/*.c worker/guest/init/*.c) \
 	$(addprefix common/,base.c buf.c clock.c error.c glob.c)

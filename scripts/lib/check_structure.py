@@ -17,13 +17,19 @@ LAYERS = [
     "commands",
     "daemon",
     "gateway",
+    "mcp",
+    "batch",
+    "replay",
     "client",
     "pipeline",
+    "policy",
+    "secrets",
     "session",
     "deps",
     "sandbox",
+    "egress",
     "broker",
-    "audit",
+    "db",
     "docker",
     "job",
     "config",
@@ -32,7 +38,7 @@ LAYERS = [
 ]
 LIBRARY_OWNERS = {
     "broker": re.compile(r"rabbitmq-c/.*|amqp(_\w+)?\.h"),
-    "audit": re.compile(r"(postgresql/)?(libpq[-/].*|postgres_ext\.h)"),
+    "db": re.compile(r"(postgresql/)?(libpq[-/].*|postgres_ext\.h)"),
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 STRUCT_DEFINITION = re.compile(r"\bstruct\s+(\w+)\s*\{")

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "audit/claims.h"
 #include "broker/topology.h"
 #include "common/log.h"
+#include "db/claims.h"
 
 static bool write_tombstone(struct db *db, struct cancellation *item, struct error *err)
 {

@@ -4,12 +4,12 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "audit/cursor.h"
 #include "client/cancel.h"
 #include "client/replay_lane.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "db/cursor.h"
 
 enum {
     MAX_SESSIONS = 2, /* Each holds a container, and counts against the workers' limit. */

@@ -1,7 +1,7 @@
 /* Whether a recorded run can be repeated, and the job that repeats it. */
 #pragma once
 
-#include "audit/record.h"
+#include "db/record.h"
 
 /* Why a run is not compared. */
 struct skip {

@@ -1,8 +1,8 @@
 /* The subcommands of `sandq audit`. In each, argv[0] is "audit list" or the like. */
 #pragma once
 
-#include "audit/record.h"
 #include "commands/selection.h"
+#include "db/record.h"
 
 int audit_list_main(int argc, char **argv);
 int audit_show_main(int argc, char **argv);

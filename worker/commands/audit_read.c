@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "audit/cursor.h"
 #include "commands/audit.h"
 #include "common/table.h"
+#include "db/cursor.h"
 
 enum { LIST_LIMIT = 100, SHOW_LIMIT = 10 };
 

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "audit/removal.h"
 #include "commands/audit.h"
 #include "common/clock.h"
+#include "db/removal.h"
 
 static const struct command_help prune_help = {
     "audit prune --until TIME [FLAGS]",

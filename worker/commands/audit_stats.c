@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "audit/totals.h"
 #include "commands/audit.h"
 #include "common/json_write.h"
 #include "common/table.h"
+#include "db/totals.h"
 
 enum { DEFAULT_GROUPS = 100, MAX_GROUPS = 1000000 };
 

@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "audit/presence.h"
 #include "commands/command.h"
 #include "commands/interrupts.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/table.h"
 #include "common/timestamp.h"
+#include "db/presence.h"
 #include "pipeline/local.h"
 
 static const struct command_help help = {

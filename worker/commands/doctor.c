@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "audit/migrate.h"
 #include "broker/topology.h"
 #include "commands/command.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
+#include "db/migrate.h"
 #include "pipeline/local.h"
 #include "sandbox/images.h"
 

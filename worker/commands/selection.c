@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "audit/cursor.h"
-#include "audit/migrate.h"
 #include "common/clock.h"
 #include "common/moment.h"
 #include "common/utf8.h"
+#include "db/cursor.h"
+#include "db/migrate.h"
 #include "job/status.h"
 
 /* Totals and dry runs read every chosen row in one statement. */

@@ -1,8 +1,8 @@
 /* The flags with which `audit` and `replay` choose runs, and the database that they read. */
 #pragma once
 
-#include "audit/filter.h"
 #include "commands/command.h"
+#include "db/filter.h"
 
 struct selection {
     struct audit_filter filter;

@@ -2,12 +2,12 @@
 
 #include <stdio.h>
 
-#include "audit/session_list.h"
 #include "commands/group.h"
 #include "commands/run_job.h"
 #include "commands/run_result.h"
 #include "common/json_write.h"
 #include "common/table.h"
+#include "db/session_list.h"
 
 void session_call_free(struct session_call *session)
 {

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "audit/roster.h"
 #include "broker/topology.h"
 #include "commands/command.h"
 #include "common/json_write.h"
 #include "common/table.h"
+#include "db/worker_list.h"
 
 /* Workers report once a second. */
 enum { NOTABLE_SILENCE_S = 5 };

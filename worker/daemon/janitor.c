@@ -3,9 +3,9 @@
 #include <malloc.h>
 #include <string.h>
 
-#include "audit/presence.h"
 #include "common/log.h"
 #include "daemon/worker.h"
+#include "db/presence.h"
 #include "docker/volume.h"
 #include "sandbox/roster.h"
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "audit/claims.h"
-#include "audit/presence.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "db/claims.h"
+#include "db/presence.h"
 #include "job/control.h"
 
 enum { BEAT_MS = 1000, STOP_CHECK_MS = 200, QUERY_TIMEOUT_MS = 10000 };

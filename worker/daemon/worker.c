@@ -6,8 +6,6 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "audit/migrate.h"
-#include "audit/presence.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
@@ -19,6 +17,8 @@
 #include "daemon/slot.h"
 #include "daemon/watchdog.h"
 #include "daemon/webhook.h"
+#include "db/migrate.h"
+#include "db/presence.h"
 
 enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAR_UP_MS = 60000 };
 enum { STUCK_PUBLISHING_MS = 5000 };

@@ -9,10 +9,10 @@
  *   monitor  serves /metrics and /healthz         monitor.c */
 #pragma once
 
-#include "audit/presence.h"
 #include "common/crypto.h"
 #include "daemon/drops.h"
 #include "daemon/inbox.h"
+#include "db/presence.h"
 
 struct worker {
     const struct config *config;

@@ -1,7 +1,7 @@
 /* The threads that talk to the database, so that a slow or absent one holds up no other request. */
 #pragma once
 
-#include "audit/queued.h"
+#include "db/queued.h"
 #include "gateway/mailbox.h"
 #include "job/job.h"
 

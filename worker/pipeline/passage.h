@@ -2,7 +2,7 @@
  * next should follow. One that says no has set `verdict`, or has put a refusal in `result`. */
 #pragma once
 
-#include "audit/claims.h"
+#include "db/claims.h"
 #include "pipeline/performance.h"
 #include "pipeline/pipeline.h"
 #include "pipeline/secrets.h"

@@ -1,7 +1,7 @@
 /* The life of a job, from its bytes to its recorded result. docs/architecture.md describes it. */
 #pragma once
 
-#include "audit/db_pool.h"
+#include "db/db_pool.h"
 #include "pipeline/findings.h"
 #include "pipeline/runner.h"
 #include "pipeline/stats.h"

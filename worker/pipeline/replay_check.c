@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/record.h"
 #include "common/json.h"
+#include "db/record.h"
 #include "pipeline/passage.h"
 
 static bool is_field(const struct record *record, enum record_field field, const char *text)

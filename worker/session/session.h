@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "audit/directory.h"
+#include "db/session_owners.h"
 #include "deps/order.h"
 #include "sandbox/exchange.h"
 

@@ -2,8 +2,8 @@
  * fewer than the settings do, the threads share those. */
 #pragma once
 
-#include "audit/db.h"
 #include "config/config.h"
+#include "db/db.h"
 
 struct db_pool;
 

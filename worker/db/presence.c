@@ -1,4 +1,4 @@
-#include "audit/presence.h"
+#include "db/presence.h"
 
 #include "common/version.h"
 

@@ -1,7 +1,7 @@
 /* Which worker holds which session. */
 #pragma once
 
-#include "audit/db_pool.h"
+#include "db/db_pool.h"
 
 enum { WORKER_NAME_SIZE = 96 };
 

@@ -4,7 +4,7 @@
  * start after the cursor's first read are left out. */
 #pragma once
 
-#include "audit/record.h"
+#include "db/record.h"
 
 /* Set the first five, and zero the rest. */
 struct cursor {

@@ -1,4 +1,4 @@
-#include "audit/session_list.h"
+#include "db/session_list.h"
 
 struct db_rows *session_list_query(struct db *db, const char *tenant, bool with_ended,
                                    struct error *err)

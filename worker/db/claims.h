@@ -1,7 +1,7 @@
 /* What a job's life writes to the audit. docs/delivery.md has the rules. */
 #pragma once
 
-#include "audit/db_pool.h"
+#include "db/db_pool.h"
 #include "job/result.h"
 
 /* One delivery of a job to this worker. */

@@ -1,4 +1,4 @@
-#include "audit/roster.h"
+#include "db/worker_list.h"
 
 bool roster_read(struct db *db, const char *queue_prefix, struct roster *roster,
                  struct arena *arena, struct error *err)

@@ -1,4 +1,4 @@
-#include "audit/db_pool.h"
+#include "db/db_pool.h"
 
 #include <stdlib.h>
 

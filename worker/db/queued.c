@@ -1,4 +1,4 @@
-#include "audit/queued.h"
+#include "db/queued.h"
 
 enum { STATUS, RESULT, QUEUED, CANCELLED, DISPLACED };
 

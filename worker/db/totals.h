@@ -1,7 +1,7 @@
 /* Counts and times of the chosen runs, in groups. */
 #pragma once
 
-#include "audit/filter.h"
+#include "db/filter.h"
 
 /* The columns of a group. All but the first are integers; any may be NULL. */
 enum total {

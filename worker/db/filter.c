@@ -1,4 +1,4 @@
-#include "audit/filter.h"
+#include "db/filter.h"
 
 #include <stdlib.h>
 #include <string.h>

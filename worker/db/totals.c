@@ -1,4 +1,4 @@
-#include "audit/totals.h"
+#include "db/totals.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "audit/removal.h"
+#include "db/removal.h"
 
 #include <string.h>
 
-#include "audit/cursor.h"
+#include "db/cursor.h"
 
 enum { BATCH_RUNS = 1000 };
 

@@ -1,8 +1,8 @@
 /* Where a job stands, for those who ask by its id. */
 #pragma once
 
-#include "audit/db_pool.h"
 #include "common/buf.h"
+#include "db/db_pool.h"
 
 struct job_name {
     const char *tenant, *id;

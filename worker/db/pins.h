@@ -1,8 +1,8 @@
 /* The versions that a set of packages came to, as a JSON array. */
 #pragma once
 
-#include "audit/db_pool.h"
 #include "common/buf.h"
+#include "db/db_pool.h"
 
 /* Adds nothing if none are recorded, or they have expired. */
 MUST_CHECK bool pins_read(struct db_pool *db, const char *key, struct buf *resolved,

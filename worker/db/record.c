@@ -1,4 +1,4 @@
-#include "audit/record.h"
+#include "db/record.h"
 
 #include <stdlib.h>
 

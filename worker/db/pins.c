@@ -1,4 +1,4 @@
-#include "audit/pins.h"
+#include "db/pins.h"
 
 bool pins_read(struct db_pool *db, const char *key, struct buf *resolved, struct error *err)
 {

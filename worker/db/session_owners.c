@@ -1,4 +1,4 @@
-#include "audit/directory.h"
+#include "db/session_owners.h"
 
 static const char *const state_names[] = {"", "open", "expired", "lost"};
 

@@ -1,8 +1,8 @@
 /* Which workers are alive, and clearing up after those that are not. */
 #pragma once
 
-#include "audit/db_pool.h"
 #include "common/crypto.h"
+#include "db/db_pool.h"
 
 struct presence {
     const char *name, *queue_prefix, *state;

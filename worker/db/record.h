@@ -1,8 +1,8 @@
 /* One row of the audit, as it was read. */
 #pragma once
 
-#include "audit/db_pool.h"
-#include "audit/filter.h"
+#include "db/db_pool.h"
+#include "db/filter.h"
 
 enum record_field {
     RECORD_RUN,

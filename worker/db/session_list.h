@@ -1,7 +1,7 @@
 /* The sessions that the database knows, for people to look at. */
 #pragma once
 
-#include "audit/db.h"
+#include "db/db.h"
 
 enum session_column {
     SESSION_TENANT,

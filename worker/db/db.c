@@ -1,4 +1,4 @@
-#include "audit/db.h"
+#include "db/db.h"
 
 #include <inttypes.h>
 #include <libpq-fe.h>

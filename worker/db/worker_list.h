@@ -1,8 +1,8 @@
 /* The living workers, as they last reported themselves. */
 #pragma once
 
-#include "audit/db.h"
 #include "common/arena.h"
+#include "db/db.h"
 
 struct roster_entry {
     const char *name, *version, *state;

@@ -1,9 +1,9 @@
 /* Which runs to take from the audit, and the SQL that says so. */
 #pragma once
 
-#include "audit/db.h"
 #include "common/arena.h"
 #include "common/buf.h"
+#include "db/db.h"
 
 /* Those that tend to leave the fewest runs come first. */
 enum filter_key {

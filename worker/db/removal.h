@@ -4,7 +4,7 @@
  * says how far it got, and doing it again finishes the rest. With `dry_run`, they only count. */
 #pragma once
 
-#include "audit/filter.h"
+#include "db/filter.h"
 
 /* Deletes the chosen runs, except those that are still running. */
 MUST_CHECK bool audit_prune(struct db *db, const struct audit_filter *filter, bool dry_run,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "audit/db.h"
+#include "db/db.h"
 
 struct schema_versions {
     int64_t found, latest;

@@ -1,4 +1,4 @@
-#include "audit/migrate.h"
+#include "db/migrate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "audit/claims.h"
+#include "db/claims.h"
 
 #include <string.h>
 

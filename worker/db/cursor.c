@@ -1,4 +1,4 @@
-#include "audit/cursor.h"
+#include "db/cursor.h"
 
 enum { PAGE_ROWS = 500, COLUMN_IS_LARGE = RECORD_FIELD_COUNT };
 
