@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/buf.h"
-#include "common/nearest.h"
+#include "common/suggest.h"
 
 static const char *row_name(const void *row)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "commands/command.h"
-#include "common/nearest.h"
+#include "common/suggest.h"
 #include "common/version.h"
 
 static const struct command *const commands[] = {

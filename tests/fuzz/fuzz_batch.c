@@ -1,7 +1,7 @@
 /* The input is the file of a batch. */
 #include <inttypes.h>
 
-#include "client/batch_splitter.h"
+#include "batch/splitter.h"
 #include "tests/fuzz/support.h"
 
 enum { MAX_ENTRY_BYTES = 200 };

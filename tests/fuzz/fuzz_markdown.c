@@ -1,5 +1,5 @@
 /* The input is a Markdown text. */
-#include "client/markdown.h"
+#include "commands/markdown.h"
 #include "tests/fuzz/support.h"
 
 static struct span take_line(struct span *text)

@@ -1,8 +1,8 @@
 /* The input is a line from an MCP host. It also stands for a result and for a file, as the tools
  * would show them. */
 #include "common/json_write.h"
-#include "gateway/mcp_content.h"
-#include "gateway/mcp_message.h"
+#include "mcp/content.h"
+#include "mcp/message.h"
 #include "tests/fuzz/support.h"
 
 static void add_content(struct buf *out, struct span input)

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/batch_splitter.h"
+#include "batch/splitter.h"
 
 enum { MAX_ENTRY = 40 };
 

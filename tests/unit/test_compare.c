@@ -1,4 +1,4 @@
-#include "client/compare.h"
+#include "replay/compare.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "common/diff.h"
+#include "replay/diff.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

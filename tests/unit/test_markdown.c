@@ -1,4 +1,4 @@
-#include "client/markdown.h"
+#include "commands/markdown.h"
 
 #include "support.h"
 

@@ -1,4 +1,4 @@
-#include "gateway/mcp_message.h"
+#include "mcp/message.h"
 
 #include "common/json.h"
 #include "support.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "commands/audit.h"
-#include "common/table.h"
+#include "common/text_table.h"
 #include "db/cursor.h"
 
 enum { LIST_LIMIT = 100, SHOW_LIMIT = 10 };

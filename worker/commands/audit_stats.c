@@ -4,7 +4,7 @@
 
 #include "commands/audit.h"
 #include "common/json_write.h"
-#include "common/table.h"
+#include "common/text_table.h"
 #include "db/totals.h"
 
 enum { DEFAULT_GROUPS = 100, MAX_GROUPS = 1000000 };

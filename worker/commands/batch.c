@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/batch_job.h"
-#include "client/conveyor.h"
-#include "commands/batch_pump.h"
+#include "batch/io.h"
+#include "batch/job.h"
+#include "batch/sender.h"
 #include "commands/command.h"
 #include "commands/interrupts.h"
 #include "common/utf8.h"

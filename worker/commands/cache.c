@@ -6,7 +6,7 @@
 #include "commands/interrupts.h"
 #include "common/json.h"
 #include "common/json_write.h"
-#include "common/table.h"
+#include "common/text_table.h"
 #include "common/timestamp.h"
 #include "db/presence.h"
 #include "pipeline/local.h"

@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 #include "common/log.h"
-#include "common/nearest.h"
+#include "common/suggest.h"
 #include "common/utf8.h"
 
 enum { MAX_FLAGS = 40, FIRST_LONG_FLAG = 256, HELP_COLUMN = 26 };

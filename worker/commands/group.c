@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/nearest.h"
+#include "common/suggest.h"
 
 static void print_help(const struct command_group *group, FILE *out)
 {

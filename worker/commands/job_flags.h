@@ -1,7 +1,7 @@
 /* The flags that `run`, `session` and `mcp` share, and the job fields that they stand for. */
 #pragma once
 
-#include "client/courier.h"
+#include "client/job_sender.h"
 #include "commands/command.h"
 
 struct job_flags {

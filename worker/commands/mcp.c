@@ -1,4 +1,4 @@
-#include "gateway/mcp.h"
+#include "mcp/server.h"
 
 #include "commands/interrupts.h"
 #include "commands/job_flags.h"

@@ -1,4 +1,4 @@
-#include "client/replay.h"
+#include "replay/replay.h"
 
 #include <signal.h>
 #include <stdio.h>

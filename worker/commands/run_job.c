@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/remote.h"
+#include "client/session_client.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/thread.h"

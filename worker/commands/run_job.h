@@ -2,7 +2,7 @@
  * that take a `job` add fields to an open object. */
 #pragma once
 
-#include "client/shelf.h"
+#include "client/carried_files.h"
 #include "commands/job_flags.h"
 
 struct run_options {

@@ -1,6 +1,6 @@
 #include "commands/run_markdown.h"
 
-#include "client/markdown.h"
+#include "commands/markdown.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
 

@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "client/echo.h"
 #include "commands/command.h"
+#include "commands/output_merger.h"
 #include "commands/run_save.h"
 #include "common/json.h"
 #include "common/thread.h"

@@ -1,7 +1,7 @@
 /* Sends a job, and shows it as if the program ran here. */
 #pragma once
 
-#include "client/courier.h"
+#include "client/job_sender.h"
 #include "commands/interrupts.h"
 
 /* The code for a job that did not run, as with `docker run`. */

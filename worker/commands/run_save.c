@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "commands/command.h"
+#include "common/atomic_file.h"
 #include "common/json.h"
-#include "common/replacement.h"
 #include "job/path.h"
 
 static bool write_with_folders(char *path, struct span content)

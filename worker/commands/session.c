@@ -6,7 +6,7 @@
 #include "commands/run_job.h"
 #include "commands/run_result.h"
 #include "common/json_write.h"
-#include "common/table.h"
+#include "common/text_table.h"
 #include "db/session_list.h"
 
 void session_call_free(struct session_call *session)

@@ -1,7 +1,7 @@
 /* The commands under `sandq session`. */
 #pragma once
 
-#include "client/remote.h"
+#include "client/session_client.h"
 #include "commands/job_flags.h"
 
 /* Start with {0}, and put SENDER_FLAGS(sender) among the flags. */

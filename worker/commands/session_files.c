@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "client/transfer.h"
 #include "commands/run_job.h"
+#include "commands/transfer.h"
 #include "common/json.h"
 #include "common/json_write.h"
-#include "common/table.h"
+#include "common/text_table.h"
 
 static const char *last_part(const char *path)
 {

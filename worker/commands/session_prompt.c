@@ -8,11 +8,11 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "client/entry.h"
-#include "client/lines.h"
+#include "commands/prompt_syntax.h"
 #include "commands/run_result.h"
 #include "common/json.h"
 #include "common/json_write.h"
+#include "common/line_reader.h"
 #include "common/thread.h"
 #include "common/utf8.h"
 

@@ -4,7 +4,7 @@
 #include "broker/topology.h"
 #include "commands/command.h"
 #include "common/json_write.h"
-#include "common/table.h"
+#include "common/text_table.h"
 #include "db/worker_list.h"
 
 /* Workers report once a second. */

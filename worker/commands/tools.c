@@ -1,4 +1,4 @@
-#include "gateway/tools.h"
+#include "client/tool_schema.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/glob.h"
-#include "common/nearest.h"
+#include "common/suggest.h"
 #include "config/table.h"
 
 #define PREFIX "SANDQ"

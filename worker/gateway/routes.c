@@ -3,13 +3,13 @@
 #include <microhttpd.h>
 #include <string.h>
 
+#include "client/tool_schema.h"
 #include "common/json_write.h"
-#include "common/nearest.h"
+#include "common/suggest.h"
 #include "common/version.h"
 #include "gateway/openapi.h"
 #include "gateway/relay.h"
 #include "gateway/submit.h"
-#include "gateway/tools.h"
 #include "gateway/traffic.h"
 
 static void serve_health(struct request *request)

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/nearest.h"
+#include "common/suggest.h"
 #include "job/job.h"
 
 enum { MAX_TEXTS = 10000 };

@@ -1,0 +1,37 @@
+#include "common/suggest.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { LONGEST_COMPARED = 64 };
+
+size_t edit_distance(const char *left, const char *right)
+{
+    size_t left_len = strnlen(left, LONGEST_COMPARED);
+    size_t right_len = strnlen(right, LONGEST_COMPARED);
+    size_t row[LONGEST_COMPARED + 1];
+    for (size_t j = 0; j <= right_len; j++)
+        row[j] = j;
+    for (size_t i = 0; i < left_len; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < right_len; j++) {
+            bool differs = tolower((unsigned char)left[i]) != tolower((unsigned char)right[j]);
+            size_t cost = MIN(diagonal + differs, MIN(row[j], row[j + 1]) + 1);
+            diagonal = row[j + 1];
+            row[j + 1] = cost;
+        }
+    }
+    return row[right_len];
+}
+
+void nearest_offer(struct nearest *nearest, const char *known)
+{
+    size_t distance = edit_distance(nearest->given, known);
+    /* "lang" is nearer to "language" than its four missing letters suggest. */
+    if (strlen(nearest->given) >= 3 && strcasestr(known, nearest->given))
+        distance = MIN(distance, 1);
+    if (!nearest->name || distance < nearest->distance) {
+        nearest->name = known;
+        nearest->distance = distance;
+    }
+}

@@ -1,0 +1,119 @@
+#include "batch/job.h"
+
+#include <inttypes.h>
+
+#include "common/json.h"
+#include "common/json_write.h"
+#include "job/result.h"
+
+enum { PLACE_BYTES = 128 };
+
+/* Leaves out what may differ between two sendings of one job, such as a deadline made anew. */
+static void hash_job(struct span object, char hex[SHA256_HEX_SIZE])
+{
+    AUTO_BUF struct buf lasting = {.max = object.len};
+    json_open_object(&lasting, NULL);
+    for (struct json_members member = {.rest = object}; json_next(&member);)
+        if (!span_is(member.key, "\"deadline\"") && !span_is(member.key, "\"context\"") &&
+            !span_is(member.key, "\"stream\""))
+            json_put_member(&lasting, member.key, member.value);
+    json_close_object(&lasting);
+    struct sha256 *hash = sha256_begin();
+    json_add_to_hash(hash, buf_span(&lasting));
+    sha256_end_hex(hash, hex);
+}
+
+static void put_with_new_id(struct buf *job, struct span object, const struct batch_place *place)
+{
+    char hex[SHA256_HEX_SIZE];
+    hash_job(object, hex);
+    char id[MAX_ID_BYTES + 1];
+    text_format(id, sizeof id, "%s-%" PRIu64 "-%.8s", place->name, place->position, hex);
+
+    struct span null_id = json_get(object, "id");
+    json_open_object(job, NULL);
+    json_put_text(job, "id", id);
+    for (struct json_members member = {.rest = object}; json_next(&member);)
+        if (member.value.data != null_id.data)
+            json_put_member(job, member.key, member.value);
+    json_close_object(job);
+}
+
+static bool report_size(const struct buf *job, struct error *err)
+{
+    return error_set(err, ERR_TOO_LARGE,
+                     "the job is larger than %zu MiB; send less, or raise queue.max_message_mb "
+                     "here and on the workers",
+                     job->max / MIB);
+}
+
+bool batch_job_build(const struct batch_entry *entry, const struct batch_place *place,
+                     struct buf *job, struct error *err)
+{
+    struct span object = {0};
+    if (entry->kind == ENTRY_TOO_LONG)
+        return report_size(job, err);
+    if (entry->kind == ENTRY_ARRAY_UNCLOSED)
+        return error_set(err, ERR_INVALID, "the array has no closing ']'; was the file cut short?");
+    if (!json_check_piece(entry->line, entry->column, entry->text, &object, err))
+        return false;
+    if (json_type_of(object) != JSON_OBJECT)
+        return error_set(err, ERR_INVALID,
+                         "a job must be a JSON object, such as "
+                         "{\"language\":\"python\",\"code\":\"print(1)\"}, not %s",
+                         json_type_name(json_type_of(object)));
+    if (json_type_of(json_get(object, "id")) == JSON_NULL)
+        put_with_new_id(job, object, place);
+    else
+        buf_add_span(job, object);
+    return !job->overflowed || report_size(job, err);
+}
+
+struct buf batch_job_refusal(const struct batch_place *place, const struct error *cause)
+{
+    char id[MAX_ID_BYTES + 1];
+    text_format(id, sizeof id, "%s-%" PRIu64, place->name, place->position);
+    struct job job = {.id = id};
+    struct buf encoded = {.max = MIB};
+    struct result result = result_create(&job, NULL, encoded.max);
+    result_fail(&result, STATUS_INVALID, cause->code == ERR_INVALID ? "invalid_job" : "too_large",
+                "%s", cause->message);
+    result_encode(&result, &job, &encoded);
+    result_free(&result);
+    return encoded;
+}
+
+static void put_placed_error(struct buf *out, struct span error, const struct batch_place *place)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf placed = {.max = error.len + PLACE_BYTES};
+    struct span message = json_get(error, "message");
+    buf_printf(&placed, "line %" PRIu64, place->line);
+    if (place->column > 1) /* The line may hold a whole array. */
+        buf_printf(&placed, " (job %" PRIu64 ")", place->position);
+    buf_printf(&placed, ": %s", json_string(message, &arena).data ?: "");
+
+    json_open_object(out, "error");
+    for (struct json_members member = {.rest = error}; json_next(&member);)
+        if (member.value.data != message.data)
+            json_put_member(out, member.key, member.value);
+    json_put_span(out, "message", buf_span(&placed));
+    json_close_object(out);
+}
+
+struct buf batch_job_output(const struct batch_place *place, struct span result)
+{
+    struct buf out = {.max = result.len + PLACE_BYTES};
+    bool invalid = span_is(json_get(result, "status"), "\"invalid\"");
+    struct span error = invalid ? json_get(result, "error") : (struct span){0};
+    json_open_object(&out, NULL);
+    for (struct json_members member = {.rest = result}; json_next(&member);) {
+        if (member.value.data == error.data && json_type_of(error) == JSON_OBJECT)
+            put_placed_error(&out, error, place);
+        else
+            json_put_member(&out, member.key, member.value);
+    }
+    json_close_object(&out);
+    buf_add_text(&out, "\n");
+    return out;
+}

@@ -1,0 +1,175 @@
+#include "client/carried_files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "common/json_write.h"
+#include "guest/frame.h"
+#include "job/code_file.h"
+#include "job/job.h"
+
+struct shelved {
+    struct shelved *next;
+    char *path;
+    struct buf content;
+    bool executable;
+    uint64_t version;
+};
+
+/* Names count too, or a great many empty files would overflow a job. */
+static size_t weight(const char *path, size_t size)
+{
+    return size + strlen(path) + sizeof(struct shelved);
+}
+
+static void drop(struct shelf *shelf, struct shelved **link)
+{
+    struct shelved *file = *link;
+    *link = file->next;
+    shelf->bytes -= weight(file->path, file->content.len);
+    shelf->count--;
+    buf_free(&file->content);
+    free(file->path);
+    free(file);
+}
+
+static bool is_at_or_below(const char *path, const char *top)
+{
+    return starts_with(path, top) && strchr("/", path[strlen(top)]);
+}
+
+/* A file may have become a folder, or a folder a file, and a job that has both is invalid. */
+static void make_way(struct shelf *shelf, const char *path)
+{
+    for (struct shelved **link = &shelf->files; *link;) {
+        if (is_at_or_below((*link)->path, path) || is_at_or_below(path, (*link)->path))
+            drop(shelf, link);
+        else
+            link = &(*link)->next;
+    }
+}
+
+void shelf_forget(struct shelf *shelf, const char *path)
+{
+    struct shelved **link = &shelf->files;
+    while (*link && strcmp((*link)->path, path) != 0)
+        link = &(*link)->next;
+    if (*link)
+        drop(shelf, link);
+}
+
+bool shelf_put(struct shelf *shelf, const char *path, struct span content, bool executable)
+{
+    make_way(shelf, path);
+    if (shelf->count == MAX_JOB_FILES ||
+        weight(path, content.len) > shelf->max_bytes - shelf->bytes)
+        return false;
+    struct shelved *file = must_alloc(sizeof *file);
+    *file = (struct shelved){
+        shelf->files, must_strdup(path), {.max = content.len}, executable, ++shelf->version};
+    buf_add_span(&file->content, content);
+    shelf->files = file;
+    shelf->bytes += weight(path, content.len);
+    shelf->count++;
+    return true;
+}
+
+/* A result does not say which files are programs, but their first bytes do. */
+static bool looks_executable(const struct buf *content)
+{
+    return starts_with(buf_text(content), "#!") || starts_with(buf_text(content), "\177ELF");
+}
+
+/* `truncated` also has "files" if they are all named, and one is too large to come. */
+static bool names_every_change(struct span result)
+{
+    bool is_cut = false;
+    bool has_omitted = false;
+    for (struct json_members part = {.rest = json_get(result, "truncated")}; json_next(&part);)
+        is_cut |= span_is(part.value, "\"files\"");
+    struct span files = json_get(result, "files");
+    for (struct json_members file = {.rest = files}; json_next(&file);)
+        has_omitted |= span_is(json_get(file.value, "omitted"), "true");
+    return !is_cut || (has_omitted && json_count(files) + json_count(json_get(result, "deleted")) <
+                                          MAX_OUTPUT_FILES);
+}
+
+static bool put_returned(struct shelf *shelf, const char *path, struct span file)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf content = {.max = file.len};
+    struct span encoded = json_string(json_get(file, "content_base64"), &arena);
+    if (encoded.data && base64_decode(&content, encoded))
+        return shelf_put(shelf, path, buf_span(&content), looks_executable(&content));
+    make_way(shelf, path);
+    return false;
+}
+
+bool shelf_put_result(struct shelf *shelf, struct span result,
+                      const struct shelf_observer *observer)
+{
+    AUTO_ARENA struct arena arena = {0};
+    bool whole = names_every_change(result);
+    if (!whole)
+        shelf_free(shelf);
+    for (struct json_members gone = {.rest = json_get(result, "deleted")}; json_next(&gone);) {
+        const char *path = json_string(gone.value, &arena).data ?: "";
+        shelf_forget(shelf, path);
+        if (observer)
+            observer->outdated(observer->context, path);
+    }
+    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);) {
+        const char *path = json_string(json_get(file.value, "path"), &arena).data ?: "";
+        bool kept = put_returned(shelf, path, file.value);
+        if (!kept && observer)
+            observer->outdated(observer->context, path);
+        whole &= kept;
+    }
+    return whole;
+}
+
+size_t shelf_write(const struct shelf *shelf, uint64_t version, const char *except, struct buf *job)
+{
+    size_t count = 0;
+    for (const struct shelved *file = shelf->files; file && file->version > version;
+         file = file->next) {
+        if (except && strcmp(file->path, except) == 0)
+            continue;
+        if (count++ == 0)
+            json_open_array(job, "files");
+        json_open_object(job, NULL);
+        json_put_text(job, "path", file->path);
+        json_put_base64(job, "content_base64", buf_span(&file->content));
+        json_put_bool(job, "executable", file->executable);
+        json_close_object(job);
+    }
+    if (count)
+        json_close_array(job);
+    return count;
+}
+
+static bool has(const struct shelf *shelf, const char *path)
+{
+    for (const struct shelved *file = shelf->files; file; file = file->next)
+        if (is_at_or_below(file->path, path))
+            return true;
+    return false;
+}
+
+/* A compiler would be given the renamed program alone, without the other sources. */
+void shelf_write_beside(const struct shelf *shelf, const struct language *language, struct buf *job)
+{
+    bool renames = !language->compile.count && has(shelf, language->file);
+    char name[MAX_ID_BYTES];
+    text_format(name, sizeof name, "sandq_program%s", code_file_extension(language));
+    if (renames)
+        json_put_text(job, "code_file", name);
+    shelf_write(shelf, 0, renames ? name : language->file, job);
+}
+
+void shelf_free(struct shelf *shelf)
+{
+    while (shelf->files)
+        drop(shelf, &shelf->files);
+}

@@ -1,0 +1,106 @@
+#include "client/session_client.h"
+
+#include "common/json.h"
+#include "common/json_write.h"
+
+struct buf remote_begin(const struct remote *remote, const char *op, const char *id)
+{
+    struct buf job = courier_begin(remote->courier, id);
+    if (op)
+        json_put_text(&job, "op", op);
+    json_put_text(&job, "session", remote->name);
+    return job;
+}
+
+bool remote_is_gone(struct span result)
+{
+    struct span code = json_get(json_get(result, "error"), "code");
+    return span_is(code, "\"session_not_found\"") || span_is(code, "\"session_expired\"") ||
+           span_is(code, "\"session_lost\"");
+}
+
+bool remote_ask(const struct remote *remote, struct buf *job, struct buf *result, struct error *err)
+{
+    if (!courier_send(remote->courier, job, NULL, result, err))
+        return false;
+    AUTO_ARENA struct arena arena = {0};
+    struct span answer = buf_span(result);
+    const char *message = json_string(json_get(json_get(answer, "error"), "message"), &arena).data;
+    return span_is(json_get(answer, "status"), "\"ok\"") ||
+           error_set(err, remote_is_gone(answer) ? ERR_NOT_FOUND : ERR_SYSTEM, "%s",
+                     message ?: "the operation failed");
+}
+
+void job_add_fields(struct buf *job, struct span fields)
+{
+    for (struct json_members field = {.rest = fields}; json_next(&field);)
+        json_put_member(job, field.key, field.value);
+}
+
+bool remote_open(const struct remote *remote, const char *language, struct span settings,
+                 struct error *err)
+{
+    AUTO_BUF struct buf job = remote_begin(remote, "session.open", NULL);
+    AUTO_BUF struct buf result = {0};
+    json_put_text(&job, "language", language);
+    job_add_fields(&job, settings);
+    return remote_ask(remote, &job, &result, err);
+}
+
+bool remote_close(const struct remote *remote, struct error *err)
+{
+    AUTO_BUF struct buf job = remote_begin(remote, "session.close", NULL);
+    AUTO_BUF struct buf result = {0};
+    return remote_ask(remote, &job, &result, err);
+}
+
+size_t remote_piece_bytes(const struct config *config)
+{
+    return MIN(config_max_message(config) / 4, 4 * MIB);
+}
+
+bool remote_write(const struct remote *remote, const struct file_piece *piece, struct span content,
+                  struct error *err)
+{
+    AUTO_BUF struct buf job = remote_begin(remote, "session.write", NULL);
+    AUTO_BUF struct buf result = {0};
+    json_open_array(&job, "files");
+    json_open_object(&job, NULL);
+    json_put_text(&job, "path", piece->path);
+    json_put_base64(&job, "content_base64", content);
+    json_put_bool(&job, "executable", piece->executable);
+    if (piece->offset)
+        json_put_int(&job, "offset", (int64_t)piece->offset);
+    json_close_object(&job);
+    json_close_array(&job);
+    return remote_ask(remote, &job, &result, err);
+}
+
+bool remote_read(const struct remote *remote, const struct file_piece *piece, struct buf *content,
+                 uint64_t *size, struct error *err)
+{
+    AUTO_BUF struct buf job = remote_begin(remote, "session.read", NULL);
+    AUTO_BUF struct buf result = {0};
+    json_open_array(&job, "paths");
+    json_put_text(&job, NULL, piece->path);
+    json_close_array(&job);
+    json_put_int(&job, "offset", (int64_t)piece->offset);
+    json_put_int(&job, "length", (int64_t)piece->length);
+    if (!remote_ask(remote, &job, &result, err))
+        return false;
+
+    AUTO_ARENA struct arena arena = {0};
+    struct json_members file = {.rest = json_get(buf_span(&result), "files")};
+    struct span encoded = {0};
+    if (json_next(&file))
+        encoded = json_string(json_get(file.value, "content_base64"), &arena);
+    buf_free(content);
+    content->max = result.len;
+    if (!encoded.data || !base64_decode(content, encoded))
+        return error_set(err, ERR_SYSTEM,
+                         "%s did not fit in a result; give queue.max_message_mb the value that the "
+                         "workers have",
+                         piece->path);
+    *size = (uint64_t)json_number(json_get(file.value, "size"));
+    return true;
+}

@@ -1,0 +1,149 @@
+#include "commands/output_merger.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "common/utf8.h"
+
+#define MOST_REMEMBERED (64 * MIB)
+#define NOTE_START "\n[... "
+#define NOTE_END " bytes cut ...]\n"
+
+enum { NOTE_REACH = 64 };
+
+static struct span after(struct span bytes, size_t count)
+{
+    return count < bytes.len ? (struct span){bytes.data + count, bytes.len - count} : span_of("");
+}
+
+static void show(const struct echo *echo, int index, struct span bytes)
+{
+    if (bytes.len)
+        echo->show(echo->context, index, bytes);
+}
+
+/* Passes over what an earlier attempt showed, and returns the bytes that are new. */
+static struct span skip_shown(struct echo *echo, int index, struct span bytes)
+{
+    struct echo_stream *stream = &echo->streams[index];
+    size_t overlap = MIN(bytes.len, stream->shown.len - stream->position);
+    if (overlap && memcmp(stream->shown.data + stream->position, bytes.data, overlap) != 0) {
+        echo->restart(echo->context);
+        buf_truncate(&stream->shown, stream->position);
+        show(echo, index, buf_span(&stream->shown));
+        return bytes;
+    }
+    stream->position += overlap;
+    return after(bytes, overlap);
+}
+
+static void rewind_streams(struct echo *echo)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        echo->streams[i].shown.max = MOST_REMEMBERED;
+        echo->streams[i].position = 0;
+        echo->streams[i].held = false;
+    }
+    echo->next_seq = 0;
+}
+
+void echo_hear(void *context, const struct output_piece *piece)
+{
+    struct echo *echo = context;
+    struct echo_stream *stream = &echo->streams[piece->stream];
+    if (piece->seq == 0)
+        rewind_streams(echo);
+    if (piece->seq != echo->next_seq)
+        return; /* One was lost, so all that follow are of no use. */
+    echo->next_seq++;
+    if (stream->held || !piece->text.len)
+        return;
+
+    struct span text = piece->text;
+    const char *doubtful = memmem(text.data, text.len, UTF8_REPLACEMENT, strlen(UTF8_REPLACEMENT));
+    if (doubtful)
+        text.len = (size_t)(doubtful - text.data);
+    text = skip_shown(echo, piece->stream, text);
+    bool remembered = buf_add_span(&stream->shown, text);
+    stream->held = doubtful || !remembered;
+    if (remembered) {
+        stream->position += text.len;
+        show(echo, piece->stream, text);
+    }
+}
+
+struct ends {
+    struct span head, tail;
+    uint64_t gap; /* 0 if it is not known. */
+};
+
+/* The note stands in the middle; a program may have printed look-alikes elsewhere. Under a very
+ * small limit there is none. A NUL must follow the bytes. */
+static struct ends split_at_note(struct span bytes)
+{
+    size_t middle = bytes.len / 2;
+    for (size_t back = 0; back <= MIN(middle, NOTE_REACH); back++) {
+        const char *note = bytes.data + middle - back;
+        if (!starts_with(note, NOTE_START))
+            continue;
+        char *end = NULL;
+        uint64_t gap = strtoull(note + strlen(NOTE_START), &end, 10);
+        if (starts_with(end, NOTE_END))
+            return (struct ends){{bytes.data, middle - back},
+                                 after(bytes, (size_t)(end - bytes.data) + strlen(NOTE_END)),
+                                 gap};
+    }
+    struct span head = utf8_head(bytes, middle > 2 ? middle - 2 : 0);
+    return (struct ends){head, after(bytes, head.len), 0};
+}
+
+/* Streaming may have gone past the head that the result keeps, or even into its tail. */
+static void finish_cut(struct echo *echo, int index, struct span bytes)
+{
+    struct echo_stream *stream = &echo->streams[index];
+    struct ends ends = split_at_note(bytes);
+    show(echo, index, skip_shown(echo, index, ends.head));
+    size_t beyond_head = stream->shown.len - stream->position;
+    stream->cut = !ends.gap || beyond_head < ends.gap;
+    char note[64] = "";
+    if (beyond_head < ends.gap)
+        text_format(note, sizeof note, NOTE_START "%" PRIu64 NOTE_END, ends.gap - beyond_head);
+    show(echo, index, span_of(note));
+    show(echo, index, stream->cut ? ends.tail : after(ends.tail, beyond_head - ends.gap));
+}
+
+static bool was_cut(struct span result, const char *name)
+{
+    AUTO_ARENA struct arena arena = {0};
+    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);)
+        if (span_is(json_string(cut.value, &arena), name))
+            return true;
+    return false;
+}
+
+void echo_finish(struct echo *echo, struct span result)
+{
+    static const char *const names[STREAM_COUNT][2] = {{"stdout", "stdout_base64"},
+                                                       {"stderr", "stderr_base64"}};
+    rewind_streams(echo);
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        AUTO_ARENA struct arena arena = {0};
+        AUTO_BUF struct buf exact = {.max = result.len};
+        struct span encoded = json_string(json_get(result, names[i][1]), &arena);
+        struct span bytes = encoded.data && base64_decode(&exact, encoded)
+                                ? buf_span(&exact)
+                                : json_string(json_get(result, names[i][0]), &arena);
+        if (bytes.len && was_cut(result, names[i][0]))
+            finish_cut(echo, i, bytes);
+        else
+            show(echo, i, skip_shown(echo, i, bytes));
+    }
+}
+
+void echo_free(struct echo *echo)
+{
+    for (int i = 0; i < STREAM_COUNT; i++)
+        buf_free(&echo->streams[i].shown);
+}

@@ -1,0 +1,99 @@
+#include "commands/transfer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/atomic_file.h"
+
+/* The piece is full unless the file has ended. */
+static bool read_piece(int fd, struct buf *piece)
+{
+    buf_truncate(piece, 0);
+    while (piece->len < piece->max) {
+        size_t room = piece->max - piece->len;
+        ssize_t count = read(fd, buf_reserve(piece, room), room);
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return count == 0;
+        buf_commit(piece, (size_t)MAX(count, 0));
+    }
+    return true;
+}
+
+bool transfer_upload(const struct transfer *it, const char *source, struct error *err)
+{
+    AUTO_FD int fd = strcmp(source, "-") ? open(source, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return error_set(err, ERR_INVALID, "cannot read %s: %m", source);
+    if (S_ISDIR(status.st_mode))
+        return error_set(err, ERR_INVALID, "%s is a folder; put an archive of it", source);
+
+    AUTO_BUF struct buf content = {.max = it->piece_bytes};
+    struct file_piece piece = {it->path,
+                               .executable = S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR)};
+    do {
+        if (!read_piece(fd, &content))
+            return error_set(err, ERR_SYSTEM, "cannot read %s: %m", source);
+        if (!remote_write(it->remote, &piece, buf_span(&content), err))
+            return piece.offset ? error_append(err, ". %s is incomplete", it->path) : false;
+        piece.offset += content.len;
+    } while (content.len == content.max);
+    return true;
+}
+
+static bool download(const struct transfer *it, int fd, struct error *err)
+{
+    struct file_piece piece = {it->path, .length = it->piece_bytes};
+    AUTO_BUF struct buf content = {0};
+    uint64_t first_size = 0;
+    do {
+        uint64_t size = 0;
+        if (!remote_read(it->remote, &piece, &content, &size, err))
+            return false;
+        if (piece.offset == 0)
+            first_size = size;
+        /* One that grows, as a log does, is copied as far as it went at first. */
+        if (size < first_size || (!content.len && piece.offset < first_size))
+            return error_set(err, ERR_SYSTEM, "%s shrank while it was read; try again", it->path);
+        if (!fd_write_all(fd, buf_span(&content)))
+            return error_set(err, ERR_SYSTEM, "cannot write the copy: %m");
+        piece.offset += content.len;
+    } while (piece.offset < first_size);
+    return true;
+}
+
+/* /dev/stdout may lead to a regular file, which its opener would not see replaced. */
+static bool is_stream(const char *target)
+{
+    struct stat status;
+    return stat(target, &status) == 0 &&
+           (!S_ISREG(status.st_mode) || starts_with(target, "/dev/std") ||
+            starts_with(target, "/dev/fd/"));
+}
+
+static bool report_unwritable(const char *target, struct error *err)
+{
+    return error_set(err, ERR_SYSTEM, "cannot write %s: %m", target);
+}
+
+bool transfer_download(const struct transfer *it, const char *target, struct error *err)
+{
+    if (strcmp(target, "-") == 0)
+        return download(it, STDOUT_FILENO, err);
+    if (is_stream(target)) {
+        AUTO_FD int fd = open(target, O_WRONLY | O_APPEND | O_CLOEXEC);
+        return fd >= 0 ? download(it, fd, err) : report_unwritable(target, err);
+    }
+    AUTO_FREE char *linked = realpath(target, NULL);
+    AUTO_REPLACEMENT struct replacement file = {.fd = -1};
+    if (!replacement_begin(&file, linked ?: target))
+        return errno == EEXIST ? error_set(err, ERR_INVALID,
+                                           "%s is a link to nothing; name the file itself", target)
+                               : report_unwritable(target, err);
+    return download(it, file.fd, err) &&
+           (replacement_commit(&file) || report_unwritable(target, err));
+}

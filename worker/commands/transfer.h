@@ -1,0 +1,15 @@
+/* Copies files of any size into and out of a session, in pieces of `piece_bytes`. */
+#pragma once
+
+#include "client/session_client.h"
+
+struct transfer {
+    const struct remote *remote;
+    const char *path; /* In the session. */
+    size_t piece_bytes;
+};
+
+/* For each, a local name of "-" is the standard stream. */
+MUST_CHECK bool transfer_upload(const struct transfer *it, const char *source, struct error *err);
+/* An earlier file of that name stays as it is until the copy is whole. */
+MUST_CHECK bool transfer_download(const struct transfer *it, const char *target, struct error *err);

@@ -1,0 +1,180 @@
+#include "mcp/content.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "common/json_write.h"
+#include "common/utf8.h"
+
+enum { MAX_IMAGES = 8, MAX_LISTED = 30, MAX_LINE_BYTES = 1024 };
+
+void mcp_add_text(struct buf *out, struct span text)
+{
+    json_open_object(out, NULL);
+    json_put_text(out, "type", "text");
+    json_put_span(out, "text", text);
+    json_close_object(out);
+}
+
+void mcp_add_note(struct buf *out, const char *format, ...)
+{
+    char note[2 * MAX_LINE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(note, sizeof note, format, args);
+    va_end(args);
+    mcp_add_text(out, span_of(note));
+}
+
+/* Not by the name: a model's API refuses the whole conversation for one image that is none. */
+const char *mcp_image_type(struct span content)
+{
+    static const struct {
+        size_t at;
+        const char *mark, *type;
+    } formats[] = {
+        {0, "\x89PNG\r\n\x1a\n", "image/png"},
+        {0, "\xff\xd8\xff", "image/jpeg"},
+        {0, "GIF87a", "image/gif"},
+        {0, "GIF89a", "image/gif"},
+        {8, "WEBPVP8", "image/webp"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
+        size_t len = strlen(formats[i].mark);
+        if (content.len > formats[i].at + len &&
+            memcmp(content.data + formats[i].at, formats[i].mark, len) == 0)
+            return formats[i].type;
+    }
+    return NULL;
+}
+
+static bool add_image(struct buf *out, struct span content)
+{
+    const char *type = mcp_image_type(content);
+    if (!type || content.len > MCP_IMAGE_BYTES)
+        return false;
+    json_open_object(out, NULL);
+    json_put_text(out, "type", "image");
+    json_put_text(out, "mimeType", type);
+    json_put_base64(out, "data", content);
+    json_close_object(out);
+    return true;
+}
+
+/* `label` may be NULL. */
+static void add_part(struct buf *text, const char *label, struct span part, size_t most)
+{
+    if (!part.len)
+        return;
+    if (text->len && text->data[text->len - 1] != '\n')
+        buf_add_text(text, "\n");
+    if (label)
+        buf_printf(text, "[%s]%s", label, most > MAX_LINE_BYTES ? "\n" : " ");
+    if (part.len <= most) {
+        buf_add_span(text, part);
+        return;
+    }
+    buf_add_span(text, utf8_head(part, most / 2));
+    buf_add_text(text, "\n[... the middle was cut; print less, or write to a file ...]\n");
+    buf_add_span(text, utf8_tail(part, most / 2));
+}
+
+static void add_line(struct buf *text, const char *label, const char *format, ...) PRINTF(3, 4);
+static void add_line(struct buf *text, const char *label, const char *format, ...)
+{
+    char line[MAX_LINE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    add_part(text, label, span_of(line), sizeof line);
+}
+
+static const char *text_of(struct span object, const char *name, struct arena *arena)
+{
+    return json_string(json_get(object, name), arena).data ?: "";
+}
+
+static void describe_failure(struct buf *text, struct span result, struct arena *arena)
+{
+    const char *status = text_of(result, "status", arena);
+    const char *message = text_of(json_get(result, "error"), "message", arena);
+    if (*message)
+        add_line(text, status, "%s", message);
+    else
+        add_line(text, status, "exit code %.0f", json_number(json_get(result, "exit_code")));
+    size_t count = 0;
+    for (struct json_members finding = {.rest = json_get(result, "findings")};
+         json_next(&finding) && count++ < MAX_LISTED;)
+        add_line(text, "finding", "%s", text_of(finding.value, "message", arena));
+}
+
+static void describe_files(struct buf *text, struct span files, struct arena *arena)
+{
+    size_t count = 0;
+    for (struct json_members file = {.rest = files}; json_next(&file);)
+        if (++count <= MAX_LISTED)
+            add_line(text, "file", "%s, %.0f bytes", text_of(file.value, "path", arena),
+                     json_number(json_get(file.value, "size")));
+    if (count > MAX_LISTED)
+        add_line(text, "file", "and %zu more", count - MAX_LISTED);
+}
+
+static void add_images(struct buf *out, struct span files)
+{
+    size_t count = 0;
+    for (struct json_members file = {.rest = files}; count < MAX_IMAGES && json_next(&file);) {
+        AUTO_ARENA struct arena arena = {0};
+        AUTO_BUF struct buf content = {.max = file.value.len};
+        struct span encoded = json_string(json_get(file.value, "content_base64"), &arena);
+        count +=
+            encoded.data && base64_decode(&content, encoded) && add_image(out, buf_span(&content));
+    }
+}
+
+bool mcp_add_result(struct buf *out, struct span result)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {.max = 8 * MCP_TEXT_BYTES};
+    bool ok = span_is(json_get(result, "status"), "\"ok\"");
+    add_part(&text, NULL, json_string(json_get(result, "stdout"), &arena), MCP_TEXT_BYTES);
+    add_part(&text, NULL, json_string(json_get(result, "value"), &arena), MCP_TEXT_BYTES);
+    add_part(&text, "stderr", json_string(json_get(result, "stderr"), &arena), MCP_TEXT_BYTES);
+    if (!ok)
+        describe_failure(&text, result, &arena);
+    if (span_is(json_get(result, "state_lost"), "true"))
+        add_line(&text, "note", "The interpreter restarted: variables are gone, and files stay.");
+    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);)
+        if (span_is(cut.value, "\"figures\""))
+            add_line(&text, "note", "Not all figures were drawn: show fewer, or use savefig.");
+    describe_files(&text, json_get(result, "files"), &arena);
+    mcp_add_text(out, text.len ? buf_span(&text) : span_of("(no output)"));
+    add_images(out, json_get(result, "files"));
+    return ok;
+}
+
+void mcp_add_file(struct buf *out, const char *path, struct span content, uint64_t offset,
+                  uint64_t size)
+{
+    if (offset == 0 && content.len == size && add_image(out, content))
+        return;
+    struct span text = utf8_head(content, MCP_TEXT_BYTES);
+    uint64_t end = offset + text.len;
+    if (!text.len) {
+        mcp_add_note(out, "(nothing to read: %s has %" PRIu64 " bytes)", path, size);
+    } else if (memchr(text.data, '\0', text.len) || (offset == 0 && !utf8_is_text(text))) {
+        mcp_add_note(out,
+                     "%s has %" PRIu64 " bytes, and is neither UTF-8 text nor an image of up to "
+                     "%zu MiB. Examine it with run_code.",
+                     path, size, MCP_IMAGE_BYTES / MIB);
+    } else {
+        mcp_add_text(out, text);
+        if (end < size)
+            mcp_add_note(out,
+                         "[note] The file has %" PRIu64 " bytes. Go on with offset %" PRIu64 ".",
+                         size, end);
+    }
+}

@@ -1,0 +1,281 @@
+/* One thread reads, and answers all but tool calls, so that a ping or a cancellation is heard
+ * while code runs. A second works through the tool calls in order. */
+#include "mcp/server.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/json_write.h"
+#include "common/line_reader.h"
+#include "common/thread.h"
+#include "mcp/tools.h"
+
+#define MAX_WAITING_BYTES (128 * MIB)
+#define MAX_RESPONSE_BYTES (128 * MIB)
+
+enum { MAX_WAITING = 256, TEND_MS = 1000 };
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    struct arena arena;
+    struct mcp_line line;
+    size_t bytes;
+    bool cancelled[MCP_MAX_BATCH];
+};
+
+struct server {
+    struct mcp_tools tools;
+    struct courier *courier;
+    int cancel_bell, done_bell;
+    pthread_mutex_t output_mutex;
+
+    pthread_mutex_t mutex; /* Guards what follows, and each task's `cancelled`. */
+    pthread_cond_t changed;
+    TAILQ_HEAD(, task) tasks; /* The first stays here while it is worked on. */
+    size_t task_count, task_bytes;
+    const struct mcp_message *running;
+    bool input_ended;
+};
+
+static void task_free(struct task *task)
+{
+    arena_free(&task->arena);
+    free(task);
+}
+
+/* Sets which call a cancellation would interrupt. Returns whether this one is still wanted. */
+static bool mark_running(struct server *server, const struct task *task, size_t index, bool running)
+{
+    HOLD(&server->mutex);
+    bell_clear(server->cancel_bell);
+    server->running = running && !task->cancelled[index] ? &task->line.messages[index] : NULL;
+    return !task->cancelled[index];
+}
+
+/* A cancelled request gets no response. */
+static void call_tool(struct server *server, const struct task *task, size_t index, struct buf *out)
+{
+    size_t before = out->len;
+    bool has_news = mark_running(server, task, index, true) &&
+                    mcp_call_tool(&server->tools, &task->line.messages[index], out);
+    if (!mark_running(server, task, index, false))
+        buf_truncate(out, before);
+    else if (has_news)
+        workspace_forget_news(server->tools.workspace);
+}
+
+static void respond(struct server *server, const struct task *task, size_t index, struct buf *out)
+{
+    const struct mcp_message *message = &task->line.messages[index];
+    switch (message->kind) {
+    case MCP_IGNORE:
+    case MCP_CANCEL:
+        break;
+    case MCP_REFUSE:
+        mcp_write_error(message, message->code, message->reason, out);
+        break;
+    case MCP_INITIALIZE:
+    case MCP_DISCOVER:
+        mcp_write_greeting(message, out);
+        break;
+    case MCP_PING:
+        mcp_begin_result(message, out);
+        mcp_end_result(out);
+        break;
+    case MCP_LIST_TOOLS:
+        mcp_list_tools(&server->tools, message, out);
+        break;
+    case MCP_CALL_TOOL:
+        call_tool(server, task, index, out);
+        break;
+    }
+}
+
+/* A host that has left is noticed by the poll in `watch`. */
+static bool send_line(struct server *server, struct buf *line)
+{
+    HOLD(&server->output_mutex);
+    return fd_write_all(STDOUT_FILENO, buf_span(line)) &&
+           fd_write_all(STDOUT_FILENO, span_of("\n"));
+}
+
+static void answer(struct server *server, const struct task *task)
+{
+    AUTO_BUF struct buf out = {.max = MAX_RESPONSE_BYTES};
+    if (task->line.is_batch)
+        json_open_array(&out, NULL);
+    size_t empty = out.len;
+    for (size_t i = 0; i < task->line.count; i++) {
+        size_t before = out.len;
+        respond(server, task, i, &out);
+        bool too_large = out.overflowed;
+        out.max += 4 * KIB; /* So that an error and the closing bracket always fit. */
+        if (too_large) {
+            buf_truncate(&out, before);
+            mcp_write_error(&task->line.messages[i], MCP_INTERNAL_ERROR,
+                            "the response is too large; send fewer calls in a batch", &out);
+        }
+    }
+    if (out.len == empty)
+        return;
+    if (task->line.is_batch)
+        json_close_array(&out);
+    send_line(server, &out);
+}
+
+/* Returns false once there will be no more. `task` is NULL if none came in time. */
+static bool await_task(struct server *server, struct task **task)
+{
+    HOLD(&server->mutex);
+    if (TAILQ_EMPTY(&server->tasks) && !server->input_ended)
+        condition_wait_until(&server->changed, &server->mutex, clock_ms() + TEND_MS);
+    *task = TAILQ_FIRST(&server->tasks);
+    return *task || !server->input_ended;
+}
+
+static void retire(struct server *server, struct task *task)
+{
+    HOLD(&server->mutex);
+    TAILQ_REMOVE(&server->tasks, task, link);
+    server->task_count--;
+    server->task_bytes -= task->bytes;
+    task_free(task);
+}
+
+static void *work(void *argument)
+{
+    struct server *server = argument;
+    for (struct task *task = NULL; await_task(server, &task);) {
+        if (task) {
+            answer(server, task);
+            retire(server, task);
+        } else {
+            courier_tend(server->courier);
+        }
+    }
+    bell_ring(server->done_bell);
+    return NULL;
+}
+
+/* An absent id cancels every call. */
+static void cancel(struct server *server, struct span id)
+{
+    HOLD(&server->mutex);
+    struct task *task = NULL;
+    TAILQ_FOREACH (task, &server->tasks, link) {
+        for (size_t i = 0; i < task->line.count; i++) {
+            if (id.data && !mcp_same_id(task->line.messages[i].id, id))
+                continue;
+            task->cancelled[i] = true;
+            if (server->running == &task->line.messages[i])
+                bell_ring(server->cancel_bell);
+        }
+    }
+}
+
+static bool enqueue(struct server *server, struct task *task)
+{
+    HOLD(&server->mutex);
+    if (server->task_count == MAX_WAITING || server->task_bytes > MAX_WAITING_BYTES)
+        return false;
+    TAILQ_INSERT_TAIL(&server->tasks, task, link);
+    server->task_count++;
+    server->task_bytes += task->bytes;
+    pthread_cond_signal(&server->changed);
+    return true;
+}
+
+static void refuse_calls(struct mcp_line *line)
+{
+    for (struct mcp_message *it = line->messages; it < line->messages + line->count; it++)
+        if (it->kind == MCP_CALL_TOOL)
+            *it = (struct mcp_message){MCP_REFUSE, it->id, .code = MCP_INTERNAL_ERROR,
+                                       .reason = "too many calls are waiting; try again later"};
+}
+
+static void take_line(struct server *server, struct span text)
+{
+    struct task *task = must_alloc(sizeof *task);
+    task->bytes = text.len;
+    task->line = mcp_parse((struct span){arena_copy(&task->arena, text), text.len}, &task->arena);
+    bool has_call = false;
+    for (size_t i = 0; i < task->line.count; i++) {
+        has_call |= task->line.messages[i].kind == MCP_CALL_TOOL;
+        if (task->line.messages[i].kind == MCP_CANCEL)
+            cancel(server, task->line.messages[i].id);
+    }
+    if (has_call && enqueue(server, task))
+        return;
+    if (has_call)
+        refuse_calls(&task->line);
+    answer(server, task);
+    task_free(task);
+}
+
+static void refuse_long_line(struct server *server)
+{
+    AUTO_BUF struct buf out = {.max = KIB};
+    mcp_write_error(&(struct mcp_message){0}, MCP_INVALID_REQUEST, "the message is too large",
+                    &out);
+    send_line(server, &out);
+}
+
+static void end_input(struct server *server)
+{
+    HOLD(&server->mutex);
+    server->input_ended = true;
+    pthread_cond_signal(&server->changed);
+}
+
+static void watch(struct server *server, int stop_fd)
+{
+    /* Well above what a job may be, so that a call that is too large gets an answer by its id. */
+    AUTO_LINES struct lines input = {STDIN_FILENO,
+                                     .max_line = 4 * config_max_message(server->tools.config)};
+    for (;;) {
+        struct pollfd fds[] = {
+            {input.ended ? -1 : STDIN_FILENO, POLLIN, 0},
+            {STDOUT_FILENO, 0, 0},
+            {stop_fd, POLLIN, 0},
+            {server->done_bell, POLLIN, 0},
+        };
+        if (poll(fds, ARRAY_LEN(fds), -1) < 0 && errno == EINTR)
+            continue;
+        if (!fds[0].revents || fds[1].revents || fds[2].revents)
+            return;
+        lines_fill(&input);
+        for (struct span line; lines_next(&input, &line);)
+            line.data ? take_line(server, line) : refuse_long_line(server);
+        if (input.ended)
+            end_input(server);
+    }
+}
+
+void mcp_serve(const struct config *config, struct courier_options sender,
+               const struct workspace_options *options, int stop_fd)
+{
+    AUTO_FD int cancel_bell = bell_create();
+    AUTO_FD int done_bell = bell_create();
+    sender.cancel_fd = cancel_bell;
+    AUTO_COURIER struct courier *courier = courier_create(config, &sender);
+    struct server server = {
+        .tools = {config, options, workspace_create(config, courier, options)},
+        .courier = courier,
+        .cancel_bell = cancel_bell,
+        .done_bell = done_bell,
+        .output_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    TAILQ_INIT(&server.tasks);
+    pthread_t thread = thread_start("tools", work, &server);
+    watch(&server, stop_fd);
+    cancel(&server, (struct span){0});
+    end_input(&server);
+    pthread_join(thread, NULL);
+    workspace_close(server.tools.workspace);
+}

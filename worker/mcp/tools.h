@@ -1,0 +1,18 @@
+/* The tools that `sandq mcp` offers. Both functions add a whole response. */
+#pragma once
+
+#include "mcp/message.h"
+#include "mcp/sessions.h"
+
+struct mcp_tools {
+    const struct config *config;
+    const struct workspace_options *options;
+    struct workspace *workspace;
+};
+
+/* Does not touch the workspace, so any thread may call it. */
+void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *request,
+                    struct buf *out);
+/* Blocks while the tool works. Returns whether the response has the workspace's news. */
+bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
+                   struct buf *out);
