@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "daemon/letter.h"
+#include "daemon/outgoing.h"
 
 enum {
     WAIT_AGAIN_MS = 100,

@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "daemon/relay.h"
+#include "daemon/session_forward.h"
 
 #define PEER_CONSUMER "peers"
 enum { CONTROL_PREFETCH = 64, MAX_SPARES = 256 };

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "daemon/letter.h"
+#include "daemon/outgoing.h"
 #include "job/result.h"
 
 /* A direct address of a node that is not running makes RabbitMQ 3 drop the connection. A letter

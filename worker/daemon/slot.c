@@ -2,7 +2,7 @@
 
 #include "daemon/alerts.h"
 #include "daemon/outbox.h"
-#include "daemon/relay.h"
+#include "daemon/session_forward.h"
 
 struct feed_of_task {
     struct outbox *outbox;

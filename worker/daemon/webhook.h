@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "daemon/drops.h"
+#include "daemon/dropped_messages.h"
 
 struct webhook;
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "common/crypto.h"
-#include "daemon/drops.h"
+#include "daemon/dropped_messages.h"
 #include "daemon/inbox.h"
 #include "db/presence.h"
 

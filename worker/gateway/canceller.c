@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "gateway/mailbox.h"
+#include "gateway/thread_queue.h"
 #include "job/job.h"
 
 enum { BATCH_SIZE = 256, MAX_PENDING = 65536, STOP_TIMEOUT_S = 15 };

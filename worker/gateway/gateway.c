@@ -7,13 +7,13 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "gateway/auth.h"
+#include "gateway/broker_thread.h"
 #include "gateway/canceller.h"
-#include "gateway/desk.h"
-#include "gateway/doorman.h"
+#include "gateway/db_threads.h"
 #include "gateway/http.h"
-#include "gateway/relay.h"
-#include "gateway/tickets.h"
-#include "gateway/traffic.h"
+#include "gateway/metrics.h"
+#include "gateway/pending_jobs.h"
 
 /* Ticks serve time-outs and upkeep only; no request waits for one. */
 enum { TICK_MS = 250, UPKEEP_MS = 60000, FAREWELL_MS = 2000 };

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "gateway/peers.h"
+#include "gateway/connections.h"
 
 struct gateway {
     const struct config *config;

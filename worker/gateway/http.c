@@ -8,10 +8,10 @@
 
 #include "common/listener.h"
 #include "common/log.h"
-#include "gateway/admission.h"
+#include "gateway/metrics.h"
+#include "gateway/pending_jobs.h"
+#include "gateway/request_checks.h"
 #include "gateway/routes.h"
-#include "gateway/tickets.h"
-#include "gateway/traffic.h"
 
 enum {
     /* For headers and a piece of the body. It is most of what a waiting request costs. */

@@ -1,8 +1,8 @@
 /* Answers that several routes share. */
 #pragma once
 
-#include "gateway/desk.h"
-#include "gateway/tickets.h"
+#include "gateway/db_threads.h"
+#include "gateway/pending_jobs.h"
 
 /* Takes the result over. An `invalid` one is an HTTP error on every route; `handler` words any
  * other, or if it is NULL the result is the answer. */

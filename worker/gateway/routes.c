@@ -7,10 +7,10 @@
 #include "common/json_write.h"
 #include "common/suggest.h"
 #include "common/version.h"
-#include "gateway/openapi.h"
-#include "gateway/relay.h"
+#include "gateway/api/openapi.h"
+#include "gateway/broker_thread.h"
+#include "gateway/metrics.h"
 #include "gateway/submit.h"
-#include "gateway/traffic.h"
 
 static void serve_health(struct request *request)
 {

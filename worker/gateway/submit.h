@@ -1,7 +1,7 @@
 /* From a request's body to a job in the queue. */
 #pragma once
 
-#include "gateway/tickets.h"
+#include "gateway/pending_jobs.h"
 
 /* Checks the job, makes it the request's tenant's, gives it an id, and opens its ticket; or else
  * answers. With `wait` false the answer is 202. `on_result` may be NULL. */

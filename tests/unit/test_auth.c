@@ -6,7 +6,7 @@
 #include <arpa/inet.h>
 #include <cmocka.h>
 
-#include "gateway/doorman.h"
+#include "gateway/auth.h"
 
 static bool is_let_in(const char *network, const char *address)
 {

@@ -1,4 +1,4 @@
-#include "daemon/letter.h"
+#include "daemon/outgoing.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "daemon/relay.h"
+#include "daemon/session_forward.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,8 +9,8 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "common/utf8.h"
-#include "daemon/letter.h"
 #include "daemon/outbox.h"
+#include "daemon/outgoing.h"
 
 /* The copy is lost if the other worker's connection breaks, so it is sent again now and then. */
 enum { FIRST_RESEND_MS = 5000, SLOWEST_RESEND_MS = 20000 };

@@ -1,4 +1,4 @@
-#include "gateway/desk.h"
+#include "gateway/db_threads.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "db/queued.h"
-#include "gateway/mailbox.h"
+#include "gateway/thread_queue.h"
 #include "job/job.h"
 
 enum errand_kind { ERRAND_LOOK_UP, ERRAND_CANCEL, ERRAND_NOTE, ERRAND_WITHDRAW, ERRAND_PRUNE };

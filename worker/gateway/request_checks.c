@@ -1,13 +1,13 @@
-#include "gateway/admission.h"
+#include "gateway/request_checks.h"
 
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gateway/desk.h"
-#include "gateway/doorman.h"
+#include "gateway/auth.h"
+#include "gateway/db_threads.h"
+#include "gateway/pending_jobs.h"
 #include "gateway/routes.h"
-#include "gateway/tickets.h"
 
 #define SKIPPED_BODY_BYTES (64 * KIB)
 #define SMALL_RESULT_BYTES (16 * KIB)

@@ -1,4 +1,4 @@
-#include "gateway/tickets.h"
+#include "gateway/pending_jobs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,11 +6,11 @@
 #include "common/clock.h"
 #include "common/json_write.h"
 #include "common/log.h"
-#include "gateway/admission.h"
+#include "gateway/broker_thread.h"
 #include "gateway/canceller.h"
-#include "gateway/desk.h"
-#include "gateway/relay.h"
+#include "gateway/db_threads.h"
 #include "gateway/replies.h"
+#include "gateway/request_checks.h"
 #include "gateway/routes.h"
 
 /* Most streams end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */

@@ -1,4 +1,4 @@
-#include "gateway/openapi.h"
+#include "gateway/api/openapi.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "gateway/doorman.h"
+#include "gateway/auth.h"
 
 #include <ctype.h>
 #include <openssl/crypto.h>

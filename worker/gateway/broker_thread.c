@@ -1,4 +1,4 @@
-#include "gateway/relay.h"
+#include "gateway/broker_thread.h"
 
 #include <stdlib.h>
 #include <string.h>

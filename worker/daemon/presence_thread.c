@@ -1,4 +1,4 @@
-#include "daemon/keeper.h"
+#include "daemon/presence_thread.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "gateway/mailbox.h"
+#include "gateway/thread_queue.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 
 #include "common/json.h"
 #include "common/utf8.h"
-#include "gateway/admission.h"
 #include "gateway/replies.h"
+#include "gateway/request_checks.h"
 #include "gateway/routes.h"
 #include "gateway/submit.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/drops.h"
+#include "daemon/dropped_messages.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,12 @@
-#include "gateway/traffic.h"
+#include "gateway/metrics.h"
 
 #include <stdlib.h>
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/metrics.h"
+#include "gateway/pending_jobs.h"
 #include "gateway/routes.h"
-#include "gateway/tickets.h"
 
 enum { STATUS_CLIENT_LEFT = 499, STATUS_END = 600, LABELS_SIZE = 128 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "gateway/mailbox.h"
+#include "gateway/thread_queue.h"
 
 /* The kinds of letter that the relay sends. */
 enum relay_news {

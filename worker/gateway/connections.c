@@ -1,4 +1,4 @@
-#include "gateway/peers.h"
+#include "gateway/connections.h"
 
 #include <errno.h>
 #include <fcntl.h>
