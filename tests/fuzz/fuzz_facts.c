@@ -1,8 +1,8 @@
 /* The input is what a hostile inspector reports, and also a Bash program, which the worker reads
  * by itself. */
 #include "deps/catalog.h"
-#include "pipeline/facts.h"
-#include "pipeline/policy.h"
+#include "policy/facts.h"
+#include "policy/rules.h"
 #include "tests/fuzz/support.h"
 
 /* Returns whether it found a violation. */

@@ -1,6 +1,6 @@
 /* The input is a byte of options, then what a hostile init sends during a run. */
 #include "common/utf8.h"
-#include "sandbox/transcript.h"
+#include "sandbox/frame_reader.h"
 #include "tests/fuzz/support.h"
 
 enum { WITH_SECRETS = 1, WITH_LIVE = 2, SMALL_STREAMS = 4, SMALL_RESULT = 8 };

@@ -1,5 +1,5 @@
 /* The input is what a program sends to its HTTP proxy. */
-#include "sandbox/proxy_request.h"
+#include "egress/proxy_request.h"
 #include "tests/fuzz/support.h"
 
 /* The host goes to the resolver, and unescaped into JSON. */

@@ -1,4 +1,4 @@
-#include "sandbox/proxy_request.h"
+#include "egress/proxy_request.h"
 #include "tests/unit/support.h"
 
 static struct proxy_request request;

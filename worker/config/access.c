@@ -4,7 +4,7 @@
 
 #include "common/address.h"
 #include "config/config.h"
-#include "config/table.h"
+#include "config/schema.h"
 
 const struct setting access_settings[] = {
     {BOOL(access_config, require_user_id)},

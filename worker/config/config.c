@@ -7,7 +7,7 @@
 #include "common/buf.h"
 #include "common/embedded.h"
 #include "config/environment.h"
-#include "config/table.h"
+#include "config/schema.h"
 #include "guest/frame.h"
 
 static const char *variable(const char *name)

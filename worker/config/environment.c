@@ -5,7 +5,7 @@
 
 #include "common/glob.h"
 #include "common/suggest.h"
-#include "config/table.h"
+#include "config/schema.h"
 
 #define PREFIX "SANDQ"
 

@@ -1,6 +1,6 @@
 #include "config/gateway.h"
 
-#include "config/table.h"
+#include "config/schema.h"
 
 static const struct setting key_settings[] = {
     {TEXT(api_key, tenant)},

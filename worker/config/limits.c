@@ -1,6 +1,6 @@
 #include "config/limits.h"
 
-#include "config/table.h"
+#include "config/schema.h"
 
 const struct setting limit_settings[] = {
     {COUNT(limits, timeout_ms, 1, DAY_MS)},

@@ -1,6 +1,6 @@
 #include "config/packages.h"
 
-#include "config/table.h"
+#include "config/schema.h"
 
 const struct setting dependencies_settings[] = {
     {CHOICE(dependencies_config, automatic, "listed", "any", "none")},

@@ -2,7 +2,7 @@
 
 #include <regex.h>
 
-#include "config/table.h"
+#include "config/schema.h"
 
 const struct setting policy_settings[] = {
     {RENAMED("default", policy_config, initial), CHOICES(POLICY_NAMES)},

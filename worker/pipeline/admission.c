@@ -7,7 +7,7 @@
 #include "common/glob.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "pipeline/passage.h"
+#include "pipeline/attempt.h"
 
 static void decode(struct ticket *ticket, const struct config *config)
 {

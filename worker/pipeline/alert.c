@@ -1,6 +1,6 @@
 /* What the operator should hear of a job that has been answered. */
 #include "common/json_write.h"
-#include "pipeline/passage.h"
+#include "pipeline/attempt.h"
 
 static const char *choose_kind(const struct passage *passage)
 {

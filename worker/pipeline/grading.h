@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/performance.h"
+#include "pipeline/lease.h"
 
 /* Runs each of the job's cases and fills the result. Returns false only if a sandbox failed. */
 MUST_CHECK bool grade(struct performance *performance, struct result *result, struct error *err);

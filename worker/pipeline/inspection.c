@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "deps/catalog.h"
-#include "deps/complaint.h"
-#include "pipeline/facts.h"
-#include "pipeline/passage.h"
-#include "pipeline/sources.h"
+#include "deps/missing_import.h"
+#include "pipeline/attempt.h"
+#include "policy/facts.h"
+#include "policy/prescan.h"
 
 enum { OTHER_OPTIONS = 4, MAX_OPTION_BYTES = 16 * 1024, MAX_NAMES_BYTES = 4 * 1024 };
 

@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "pipeline/passage.h"
+#include "pipeline/attempt.h"
 
 static bool run_job(struct passage *it)
 {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "db/db_pool.h"
-#include "pipeline/findings.h"
-#include "pipeline/runner.h"
+#include "pipeline/services.h"
 #include "pipeline/stats.h"
+#include "policy/findings.h"
 
 struct pipeline {
     struct runner runner;
@@ -46,7 +46,7 @@ struct ticket {
     int64_t meant_session;
     int64_t kept_run; /* A claim that it holds while it waits for packages. */
     struct package_set packages;
-    struct buf optional_names; /* Of its optional imports, for deps/complaint.h. */
+    struct buf optional_names; /* Of its optional imports, for deps/missing_import.h. */
     struct error index_outage; /* Set if that is why it runs without them. */
     int64_t asked_for_packages_ms;
     bool waited_for_packages, inspected, state_lost;

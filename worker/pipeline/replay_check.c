@@ -5,7 +5,7 @@
 
 #include "common/json.h"
 #include "db/record.h"
-#include "pipeline/passage.h"
+#include "pipeline/attempt.h"
 
 static bool is_field(const struct record *record, enum record_field field, const char *text)
 {

@@ -2,8 +2,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "pipeline/attempt.h"
 #include "pipeline/grading.h"
-#include "pipeline/passage.h"
 
 enum { MAX_SANDBOXES_LOST = 3 };
 

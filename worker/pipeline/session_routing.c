@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "common/thread.h"
-#include "pipeline/passage.h"
+#include "pipeline/attempt.h"
 
 /* It counts after the claim, so that a step that has run gets its stored result regardless. */
 #define obstruct(passage, ...) (result_fail(&(passage)->obstacle, __VA_ARGS__), true)

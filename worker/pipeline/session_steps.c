@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "common/clock.h"
-#include "pipeline/passage.h"
-#include "pipeline/sources.h"
+#include "pipeline/attempt.h"
+#include "policy/prescan.h"
 
 static void end_session(struct passage *passage, enum session_state how)
 {

@@ -2,7 +2,7 @@
  * exchange_run. */
 #pragma once
 
-#include "sandbox/exchange.h"
+#include "sandbox/init_call.h"
 
 /* Puts the code, files and input in a sandbox that is ready. A failure shows in the next run. */
 void execute_stage(struct sandbox *box, const struct job *job);

@@ -6,8 +6,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "docker/attach.h"
-#include "sandbox/blueprint.h"
-#include "sandbox/roster.h"
+#include "sandbox/container_create.h"
+#include "sandbox/live_containers.h"
 
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "guest/tunnel.h"
+#include "sandbox/guest_volumes.h"
 #include "sandbox/spec.h"
-#include "sandbox/volumes.h"
 
 /* What every sandbox of a worker shares. */
 struct engine {

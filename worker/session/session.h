@@ -5,8 +5,8 @@
 #include <sys/queue.h>
 
 #include "db/session_owners.h"
-#include "deps/order.h"
-#include "sandbox/exchange.h"
+#include "deps/package_request.h"
+#include "sandbox/init_call.h"
 
 #define SESSION_CONTAINER_PREFIX "sandq-session-"
 

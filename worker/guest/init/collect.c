@@ -10,7 +10,7 @@
 
 #include "common/glob.h"
 #include "guest/init/identity.h"
-#include "guest/init/workspace.h"
+#include "guest/init/safe_open.h"
 #include "guest/layout.h"
 
 enum { MAX_FIGURES = 100 };

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "guest/cgroup.h"
+#include "guest/init/input_files.h"
 #include "guest/init/launcher.h"
 #include "guest/init/link.h"
 #include "guest/init/proxy.h"
-#include "guest/init/stage.h"
 
 struct init {
     struct link link;

@@ -8,7 +8,7 @@
 #include "guest/init/collect.h"
 #include "guest/init/kernel.h"
 #include "guest/init/reset.h"
-#include "guest/init/transfer.h"
+#include "guest/init/session_files.h"
 
 enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
 enum { LONGEST_TICK_MS = 20 };

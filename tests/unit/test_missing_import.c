@@ -1,0 +1,36 @@
+#include "deps/missing_import.h"
+#include "tests/unit/support.h"
+
+static bool complains(const char *stdout_text, const char *stderr_text)
+{
+    AUTO_BUF struct buf names = {.max = KIB};
+    complaint_add_name(&names, span_of("odf.text"));
+    complaint_add_name(&names, span_of(""));
+    complaint_add_name(&names, span_of("lxml"));
+    return complaint_names_any(buf_span(&names), span_of(stdout_text), span_of(stderr_text));
+}
+
+TEST(any_error_that_gives_the_name_counts)
+{
+    assert_true(complains("", "Traceback\nModuleNotFoundError: No module named 'odf'\n"));
+    assert_true(complains("", "FeatureNotFound: the features you requested: lxml. Install it?"));
+    assert_true(complains("", "please install LXML"));
+    assert_true(complains("E   ModuleNotFoundError: No module named 'lxml'\n", ""));
+}
+
+TEST(other_failures_are_the_programs_own)
+{
+    assert_false(complains("", ""));
+    assert_false(complains("", "ModuleNotFoundError: No module named 'lxml_invented'\n"));
+    assert_false(complains("", "    parse(page, 'lxml')\nNameError: name 'page' is not defined\n"));
+    assert_false(complains("doing without lxml\n", "ZeroDivisionError: division by zero\n"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_error_that_gives_the_name_counts),
+        cmocka_unit_test(other_failures_are_the_programs_own),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,250 @@
+#include "egress/egress_proxy.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/arena.h"
+#include "common/clock.h"
+#include "common/json_write.h"
+#include "common/thread.h"
+#include "egress/proxy_copy.h"
+#include "egress/proxy_request.h"
+#include "guest/tunnel.h"
+#include "job/mask.h"
+
+enum { MAX_THREADS_EACH = 2 * TUNNEL_CHANNELS, MAX_THREADS_IN_ALL = 4096 };
+enum { HEAD_TIMEOUT_MS = 60000, CONNECT_TIMEOUT_MS = 10000, RECORD_BYTES = 16 * 1024 };
+enum { REACHED, REFUSED, UNREACHABLE, RECORDS };
+
+struct gate {
+    struct strings allowed_hosts, private_addresses;
+    struct arena arena;
+    _Atomic int users;
+    int closed_bell;
+    pthread_mutex_t mutex;
+    struct strings secrets;      /* In lower case, as hosts are. */
+    struct buf records[RECORDS]; /* JSON strings, with commas between them. */
+};
+
+struct visit {
+    struct gate *gate;
+    int client;
+};
+
+static _Atomic int thread_count;
+
+struct gate *gate_create(struct strings allowed_hosts, struct strings private_addresses)
+{
+    struct gate *gate = must_alloc(sizeof *gate);
+    *gate =
+        (struct gate){.users = 1, .closed_bell = bell_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    for (int i = 0; i < RECORDS; i++)
+        gate->records[i].max = RECORD_BYTES;
+    arena_append_copies(&gate->arena, &gate->allowed_hosts, allowed_hosts);
+    arena_append_copies(&gate->arena, &gate->private_addresses, private_addresses);
+    return gate;
+}
+
+static void leave(struct gate *gate)
+{
+    if (--gate->users > 0)
+        return;
+    fd_release(&gate->closed_bell);
+    for (int i = 0; i < RECORDS; i++)
+        buf_free(&gate->records[i]);
+    arena_free(&gate->arena);
+    free(gate);
+}
+
+void gate_close(struct gate *gate)
+{
+    HOLD(&gate->mutex);
+    bell_ring(gate->closed_bell);
+}
+
+void gate_release(struct gate *gate)
+{
+    if (!gate)
+        return;
+    gate_close(gate);
+    leave(gate);
+}
+
+void gate_hide(struct gate *gate, struct strings secrets)
+{
+    HOLD(&gate->mutex);
+    if (gate->secrets.count || !secrets.count)
+        return;
+    arena_append_copies(&gate->arena, &gate->secrets, secrets);
+    for (size_t i = 0; i < secrets.count; i++)
+        for (char *letter = (char *)gate->secrets.items[i]; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+}
+
+/* Returns false if it comes too late for the record. */
+static bool record(struct gate *gate, int which, const struct host_pattern *target)
+{
+    char place[HOST_SIZE + 16];
+    text_format(place, sizeof place, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u", target->host,
+                target->port);
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf entry = {.max = 4 * KIB};
+    HOLD(&gate->mutex);
+    json_put_span(&entry, NULL, mask_text(gate->secrets, span_of(place), &arena));
+    struct buf *list = &gate->records[which];
+    if (!strstr(buf_text(list), buf_text(&entry)))
+        buf_printf(list, "%s%s", list->len ? "," : "", buf_text(&entry));
+    return !fd_wait_readable(gate->closed_bell, 0);
+}
+
+void gate_take_record(struct gate *gate, struct buf *out)
+{
+    static const char *const names[RECORDS] = {"reached", "refused", "unreachable"};
+    bool more = false;
+    HOLD(&gate->mutex);
+    for (int i = 0; i < RECORDS; i++) {
+        more |= gate->records[i].overflowed;
+        json_open_array(out, names[i]);
+        buf_add_span(out, buf_span(&gate->records[i]));
+        json_close_array(out);
+        buf_free(&gate->records[i]);
+    }
+    if (more)
+        json_put_bool(out, "more_hosts", true);
+}
+
+static struct in6_addr address_of(const struct addrinfo *found)
+{
+    const void *address = found->ai_addr;
+    return found->ai_family == AF_INET
+               ? address_from_ipv4(((const struct sockaddr_in *)address)->sin_addr)
+               : ((const struct sockaddr_in6 *)address)->sin6_addr;
+}
+
+/* All jobs share the bound on threads, so one that has ended must not leave any waiting. */
+static bool await_connection(const struct gate *gate, int fd)
+{
+    struct pollfd watched[] = {{fd, POLLOUT, 0}, {gate->closed_bell, POLLIN, 0}};
+    poll(watched, ARRAY_LEN(watched), CONNECT_TIMEOUT_MS);
+    return watched[0].revents == POLLOUT;
+}
+
+static int connect_to(const struct gate *gate, const struct addrinfo *address)
+{
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) != 0 &&
+        (errno != EINPROGRESS || !await_connection(gate, fd)))
+        fd_release(&fd);
+    return fd;
+}
+
+/* The address that is checked is the one that is connected to, so a name cannot change between
+ * the two. ERR_INVALID is a refusal. */
+static int reach(const struct gate *gate, const struct host_pattern *target, struct error *err)
+{
+    char port[8];
+    text_format(port, sizeof port, "%u", target->port);
+    struct addrinfo *found = NULL;
+    if (!host_patterns_cover(gate->allowed_hosts, target))
+        error_format(err, ERR_INVALID, "is not on the job's network.allow list");
+    else if (getaddrinfo(target->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                         &found))
+        error_format(err, ERR_NOT_FOUND, "has no address");
+    else
+        error_format(err, ERR_INVALID,
+                     "has only private addresses, which access.private_addresses does not name");
+    int fd = -1;
+    for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next) {
+        struct in6_addr address = address_of(each);
+        if (address_is_permitted(&address, gate->private_addresses) &&
+            (fd = connect_to(gate, each)) < 0)
+            error_format(err, ERR_UNAVAILABLE, "does not answer");
+    }
+    if (found)
+        freeaddrinfo(found);
+    error_prefix(err, "%s:%s", target->host, port);
+    return fd;
+}
+
+/* Returns the length of the head, or 0. What follows it stays in the buffer. */
+static size_t read_head(int client, struct buf *bytes)
+{
+    int64_t deadline_ms = clock_ms() + HEAD_TIMEOUT_MS;
+    for (;;) {
+        const char *end = memmem(buf_text(bytes), bytes->len, "\r\n\r\n", 4);
+        if (end)
+            return (size_t)(end - bytes->data) + 4;
+        char *room = buf_reserve(bytes, 4 * KIB);
+        ssize_t got = room && fd_wait_readable(client, clock_left_ms(deadline_ms))
+                          ? read(client, room, 4 * KIB)
+                          : 0;
+        if (got <= 0)
+            return 0;
+        buf_commit(bytes, (size_t)got);
+    }
+}
+
+static void refuse(int client, const char *status, const struct error *why)
+{
+    AUTO_BUF struct buf answer = {.max = 4 * KIB};
+    buf_printf(&answer,
+               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+               "Connection: close\r\n\r\nsandq: %s\n",
+               status, strlen("sandq: \n") + strlen(why->message), why->message);
+    send(client, answer.data, answer.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void serve(struct gate *gate, int client)
+{
+    AUTO_BUF struct buf received = {.max = MAX_PROXY_HEAD};
+    AUTO_BUF struct buf up = {.max = (size_t)2 * MAX_PROXY_HEAD};
+    struct proxy_request request;
+    struct error err = {0};
+    size_t head_len = read_head(client, &received);
+    if (!proxy_request_parse((struct span){received.data, head_len}, &request, &up, &err)) {
+        refuse(client, "400 Bad Request", &err);
+        return;
+    }
+    AUTO_FD int server = reach(gate, &request.target, &err);
+    int outcome = server >= 0 ? REACHED : err.code == ERR_INVALID ? REFUSED : UNREACHABLE;
+    if (!record(gate, outcome, &request.target))
+        return;
+    if (server < 0) {
+        refuse(client, outcome == REFUSED ? "403 Forbidden" : "502 Bad Gateway", &err);
+        return;
+    }
+    buf_add(&up, received.data + head_len, received.len - head_len);
+    pump(client, server, buf_span(&up), request.is_connect);
+}
+
+static void *visit_thread(void *argument)
+{
+    struct visit *visit = argument;
+    serve(visit->gate, visit->client);
+    close(visit->client);
+    leave(visit->gate);
+    free(visit);
+    thread_count--;
+    return NULL;
+}
+
+int gate_connect(struct gate *gate)
+{
+    int ends[2];
+    if (gate->users > MAX_THREADS_EACH || thread_count >= MAX_THREADS_IN_ALL ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    struct visit *visit = must_alloc(sizeof *visit);
+    *visit = (struct visit){gate, ends[0]};
+    gate->users++;
+    thread_count++;
+    pthread_detach(thread_start("gate", visit_thread, visit));
+    return ends[1];
+}

@@ -1,0 +1,190 @@
+#include "guest/init/session_files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "guest/init/collect.h"
+#include "guest/init/identity.h"
+#include "guest/init/safe_open.h"
+#include "guest/layout.h"
+
+void transfer_refuse(struct init *init, struct errand *errand, const struct error *why)
+{
+    link_send_chunks(&init->link, FRAME_STDERR, span_of(why->message));
+    errand->report.wait_status = W_EXITCODE(1, 0);
+    errand->report.flags |= RUN_REFUSED;
+}
+
+static bool blame(struct error *err, const char *action, const char *path)
+{
+    return error_set(err, ERR_INVALID, "cannot %s %.300s: %s", action, path,
+                     workspace_explain(errno));
+}
+
+static bool open_for_user(struct upload *upload, const struct file_header *header)
+{
+    identity_for_files(JOB_USER);
+    upload->fd = workspace_create(upload->path, header->placed ? 0 : O_TRUNC);
+    bool ok = upload->fd >= 0 && lseek(upload->fd, (off_t)header->offset, SEEK_SET) >= 0 &&
+              (header->kind != FILE_EXECUTABLE || fchmod(upload->fd, 0755) == 0);
+    if (!ok)
+        blame(&upload->failure, "write", upload->path);
+    identity_for_files(0);
+    return ok;
+}
+
+static void delete_for_user(struct upload *upload)
+{
+    identity_for_files(JOB_USER);
+    if (workspace_delete(upload->path))
+        inventory_forget(upload->files, upload->path);
+    else
+        blame(&upload->failure, "delete", upload->path);
+    identity_for_files(0);
+}
+
+/* These belong to root, in a sticky folder, so the session's processes cannot replace them. */
+static bool open_for_kernel(struct upload *upload, uint64_t kind)
+{
+    const char *path = kind == FILE_STDIN   ? STDIN_FILE
+                       : kind == FILE_INPUT ? INPUT_FILE
+                                            : CODE_FILE;
+    upload->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+    return upload->fd >= 0 || blame(&upload->failure, "write", upload->path);
+}
+
+/* So that the next turn does not seem to have made the file. */
+static void end_file(struct upload *upload)
+{
+    struct stat status;
+    if (upload->fd >= 0 && upload->is_users) {
+        identity_for_files(JOB_USER);
+        if (lstat(upload->path, &status) == 0 && S_ISREG(status.st_mode))
+            inventory_put(upload->files, upload->path, &status);
+        identity_for_files(0);
+    }
+    fd_release(&upload->fd);
+}
+
+void transfer_begin_file(struct upload *upload, struct frame *frame)
+{
+    struct file_header header;
+    end_file(upload);
+    if (upload->failure.code != ERR_NONE || !frame_take_struct(frame, &header, sizeof header))
+        return;
+    text_format(upload->path, sizeof upload->path, "%.*s", (int)frame->payload.len,
+                frame->payload.data);
+    if (header.kind == FILE_DELETED) {
+        delete_for_user(upload);
+        return;
+    }
+    upload->is_users = header.kind == FILE_PLAIN || header.kind == FILE_EXECUTABLE;
+    if (!(upload->is_users ? open_for_user(upload, &header) : open_for_kernel(upload, header.kind)))
+        fd_release(&upload->fd);
+}
+
+void transfer_add_data(struct upload *upload, struct span bytes)
+{
+    if (upload->fd >= 0 && !fd_write_all(upload->fd, bytes)) {
+        blame(&upload->failure, "write", upload->path);
+        fd_release(&upload->fd);
+    }
+}
+
+bool transfer_end_upload(struct upload *upload, struct init *init, struct errand *errand)
+{
+    bool ok = upload->failure.code == ERR_NONE;
+    end_file(upload);
+    if (!ok)
+        transfer_refuse(init, errand, &upload->failure);
+    upload->failure.code = ERR_NONE;
+    return ok;
+}
+
+static bool send_piece(struct link *link, struct run_request *request, const char *path,
+                       struct error *err)
+{
+    struct stat status;
+    AUTO_FD int fd = workspace_open(path, O_RDONLY, &status);
+    if (fd < 0)
+        return blame(err, "read", path);
+    uint64_t size = (uint64_t)status.st_size;
+    uint64_t len = MIN(request->length, size - MIN(size, request->offset));
+    bool fits = len <= request->file_bytes;
+    request->file_bytes -= fits ? len : 0;
+    collect_send(link, (struct file_header){FILE_PLAIN, len, .rest = size - len}, path,
+                 fits ? fd : -1, request->offset);
+    return true;
+}
+
+void transfer_read(struct init *init, struct errand *errand)
+{
+    struct error err = {0};
+    struct span paths = errand->fields;
+    bool ok = true;
+    identity_for_files(JOB_USER);
+    for (const char *path; ok && (path = field_next(&paths, FIELD_ARGUMENT));)
+        ok = send_piece(&init->link, &errand->request, path, &err);
+    identity_for_files(0);
+    if (!ok)
+        transfer_refuse(init, errand, &err);
+}
+
+static void send_entry(struct link *link, const char *path, const struct stat *status)
+{
+    struct file_header header = {.kind = FILE_LISTED_OTHER};
+    if (S_ISREG(status->st_mode))
+        header = (struct file_header){FILE_LISTED_FILE, .size = (uint64_t)status->st_size};
+    else if (S_ISDIR(status->st_mode))
+        header.kind = FILE_LISTED_FOLDER;
+    else if (S_ISLNK(status->st_mode))
+        header.kind = FILE_LISTED_LINK;
+    collect_send(link, header, path, -1, 0);
+}
+
+static int is_not_dots(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static void send_entries(struct link *link, struct errand *errand, int folder, const char *path)
+{
+    struct dirent **entries = NULL;
+    int count = scandirat(folder, ".", &entries, is_not_dots, alphasort);
+    bool is_root = strcmp(path, ".") == 0;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        char whole[MAX_FILE_PATH + 1];
+        struct stat status;
+        if (i >= MAX_OUTPUT_FILES || !text_format(whole, sizeof whole, "%s%s%s",
+                                                  is_root ? "" : path, is_root ? "" : "/", name))
+            errand->report.flags |= RUN_FILES_CUT;
+        else if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            send_entry(link, whole, &status);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+void transfer_list(struct init *init, struct errand *errand)
+{
+    struct span fields = errand->fields;
+    const char *path = field_next(&fields, FIELD_ARGUMENT) ?: ".";
+    struct error err = {0};
+    struct stat status = {0};
+    identity_for_files(JOB_USER);
+    AUTO_FD int folder = workspace_open(path, O_RDONLY | O_DIRECTORY, &status);
+    if (folder >= 0)
+        send_entries(&init->link, errand, folder, path);
+    else if (errno == ENOTDIR && status.st_mode)
+        send_entry(&init->link, path, &status);
+    else if (!blame(&err, "list", path))
+        transfer_refuse(init, errand, &err);
+    identity_for_files(0);
+}

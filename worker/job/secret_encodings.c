@@ -1,0 +1,158 @@
+#include "job/secret_encodings.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/buf.h"
+#include "common/json.h"
+#include "common/json_write.h"
+
+/* Shorter lines, such as "}", are common in innocent text. Each spelling slows the mask. */
+enum { LEAST_LINE_BYTES = 16, MOST_LINES = 100, WHOLE_FORMS = 4, LONGEST_ESCAPE = 6 };
+enum { LEAST_PASSWORD_BYTES = 6, MOST_PASSWORDS = 8 };
+
+/* The parts of a value that are secrets by themselves. */
+struct passwords {
+    const char *items[MOST_PASSWORDS];
+    size_t count;
+    struct arena *arena;
+};
+
+static void add(struct strings *all, struct span text, struct arena *arena)
+{
+    const char *copy = arena_copy(arena, text);
+    if (!strings_have(*all, copy))
+        all->items[all->count++] = copy;
+}
+
+/* Without its quotes. Node's console.log does the same to a short string. */
+static void add_as_repr(struct buf *out, const char *value)
+{
+    static const char special[] = "\\\n\r\t'";
+    bool escapes_quote = strchr(value, '"');
+    for (; *value; value++) {
+        const char *found = strchr(special, *value);
+        if (found && (*found != '\'' || escapes_quote))
+            buf_printf(out, "\\%c", "\\nrt'"[found - special]);
+        else if ((unsigned char)*value < ' ' || *value == '\x7F')
+            buf_printf(out, "\\x%02x", *value);
+        else
+            buf_add(out, value, 1);
+    }
+}
+
+/* A key in PEM form is often printed indented, or with other line ends. */
+static void add_lines(struct strings *all, const char *value, struct arena *arena)
+{
+    for (size_t most = all->count + MOST_LINES; *value && all->count < most;) {
+        value += strspn(value, " \t\r\n");
+        struct span line = {value, strcspn(value, "\r\n")};
+        if (line.len >= LEAST_LINE_BYTES)
+            add(all, line, arena);
+        value += line.len;
+    }
+}
+
+/* An HTTP library's error quotes the URL, with a key in its query. */
+static void add_percent_encoded(struct buf *out, const char *value)
+{
+    for (; *value; value++)
+        if (isalnum((unsigned char)*value) || strchr("-._~", *value))
+            buf_add(out, value, 1);
+        else
+            buf_printf(out, "%%%02X", (unsigned char)*value);
+}
+
+static void add_spellings(struct strings *all, const char *value, struct arena *arena)
+{
+    AUTO_BUF struct buf text = {.max = LONGEST_ESCAPE * strlen(value) + KIB};
+    add(all, span_of(value), arena);
+    json_put_text(&text, NULL, value);
+    add(all, (struct span){text.data + 1, text.len - 2}, arena);
+    buf_truncate(&text, 0);
+    add_as_repr(&text, value);
+    add(all, buf_span(&text), arena);
+    buf_truncate(&text, 0);
+    add_percent_encoded(&text, value);
+    add(all, buf_span(&text), arena);
+    add_lines(all, value, arena);
+}
+
+static void note_password(struct passwords *found, struct span text)
+{
+    if (text.data && strnlen(text.data, text.len) >= LEAST_PASSWORD_BYTES &&
+        found->count < MOST_PASSWORDS)
+        found->items[found->count++] = arena_copy(found->arena, text);
+}
+
+static void add_percent_decoded(struct buf *out, struct span text)
+{
+    for (size_t at = 0; at < text.len; at++) {
+        const char *next = text.data + at;
+        char byte = *next;
+        if (byte == '%' && text.len - at > 2 && isxdigit((unsigned char)next[1]) &&
+            isxdigit((unsigned char)next[2])) {
+            byte = (char)strtol((char[]){next[1], next[2], '\0'}, NULL, 16);
+            at += 2;
+        }
+        buf_add(out, &byte, 1);
+    }
+}
+
+static void find_in_url(struct passwords *found, const char *value)
+{
+    const char *scheme_end = strstr(value, "://");
+    if (!scheme_end)
+        return;
+    const char *user = scheme_end + strlen("://");
+    const char *end = memrchr(user, '@', strcspn(user, "/?# \n"));
+    const char *colon = end ? memchr(user, ':', (size_t)(end - user)) : NULL;
+    if (!colon)
+        return;
+    struct span password = {colon + 1, (size_t)(end - colon - 1)};
+    AUTO_BUF struct buf decoded = {.max = password.len};
+    add_percent_decoded(&decoded, password);
+    note_password(found, password);
+    if (decoded.len < password.len)
+        note_password(found, buf_span(&decoded));
+}
+
+static bool names_a_password(const char *name)
+{
+    static const char *const endings[] = {"password", "passwd", "secret", "token", "key"};
+    size_t len = strlen(name);
+    for (size_t i = 0; i < ARRAY_LEN(endings); i++)
+        if (len >= strlen(endings[i]) &&
+            strcasecmp(name + len - strlen(endings[i]), endings[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Cloud providers keep credentials as a JSON object, which a program takes apart. */
+static void find_in_json(struct passwords *found, const char *value)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct json_members it = {0};
+    struct error ignored = {0};
+    if (!json_check(span_of(value), &it.rest, &ignored) || json_type_of(it.rest) != JSON_OBJECT)
+        return;
+    while (json_next(&it))
+        if (names_a_password(json_string(it.key, &arena).data))
+            note_password(found, json_string(it.value, &arena));
+}
+
+struct strings spellings_of(struct strings values, struct arena *arena)
+{
+    size_t most = values.count * (1 + MOST_PASSWORDS) * (WHOLE_FORMS + MOST_LINES);
+    struct strings all = {.items = arena_alloc(arena, most * sizeof *all.items)};
+    for (size_t i = 0; i < values.count; i++) {
+        struct passwords passwords = {.arena = arena};
+        find_in_url(&passwords, values.items[i]);
+        find_in_json(&passwords, values.items[i]);
+        add_spellings(&all, values.items[i], arena);
+        for (size_t part = 0; part < passwords.count; part++)
+            add_spellings(&all, passwords.items[part], arena);
+    }
+    return all;
+}

@@ -1,0 +1,45 @@
+/* One attempt to run a job: the sandbox that it holds, and the programs that it runs there. Each
+ * call returns false only if the sandbox failed, or `starved` is set. */
+#pragma once
+
+#include "pipeline/services.h"
+#include "sandbox/init_call.h"
+
+/* Start with the first six members set, and end with performance_end. */
+struct performance {
+    const struct runner *runner;
+    const struct job *job;
+    const struct sandbox_spec *spec;
+    int64_t deadline_ms;    /* For compiling and all the runs together. */
+    struct run_order order; /* What every run of the program has in common. */
+    struct cpu_claim cpu;
+
+    struct sandbox *box;
+    bool built, staged, compiler_needs_more;
+    bool starved;       /* Others kept a run from the CPUs for too long, so it has no verdict. */
+    int64_t leasing_us; /* Time spent waiting for sandboxes. */
+};
+
+/* Leases a sandbox, stages the files and compiles, as far as that has not been done. If the
+ * compiler does not succeed, `execution` is the compiler's and `staged` stays false. */
+MUST_CHECK bool performance_prepare(struct performance *performance, struct execution *execution,
+                                    struct error *err);
+
+/* Only while it is staged. */
+MUST_CHECK bool performance_inspect(struct performance *performance, const struct run_order *order,
+                                    struct execution *reading, struct error *err);
+
+struct program_input {
+    uint32_t timeout_ms;
+    struct span stdin_bytes;
+    struct matcher *matcher; /* May be NULL. */
+    bool is_case;            /* It gives no data, files or figures. */
+};
+
+/* Prepares, then runs the program once, from a clean state. *compiled is false if `execution` is
+ * the compiler's. */
+MUST_CHECK bool performance_run(struct performance *performance, const struct program_input *input,
+                                struct execution *execution, bool *compiled, struct error *err);
+
+/* Returns the sandbox. It may be prepared again afterwards. */
+void performance_end(struct performance *performance);

@@ -1,0 +1,46 @@
+#include "policy/findings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "common/json_write.h"
+
+enum { MAX_FINDINGS = 100 };
+
+void findings_add(struct findings *findings, const char *rule, struct place_in_source place,
+                  const char *format, ...)
+{
+    struct buf *out = &findings->json;
+    if (findings->count++ >= MAX_FINDINGS)
+        return;
+    char message[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    if (!findings->violation)
+        text_format(findings->first_violation, sizeof findings->first_violation, "%s", message);
+
+    AUTO_BUF struct buf one = {.max = 16 * KIB};
+    json_open_object(&one, NULL);
+    json_put_text(&one, "rule", rule);
+    if (place.line)
+        json_put_int(&one, "line", place.line);
+    else
+        json_put_raw(&one, "line", (struct span){0});
+    if (place.file)
+        json_put_text(&one, "file", place.file);
+    json_put_text(&one, "message", message);
+    json_close_object(&one);
+
+    size_t len = out->len;
+    out->max = 128 * KIB;
+    if (!one.overflowed && buf_printf(out, "%s%s]", len ? "" : "[", buf_text(&one)) && len)
+        out->data[len - 1] = ',';
+}
+
+void findings_free(struct findings *findings)
+{
+    buf_free(&findings->json);
+    *findings = (struct findings){0};
+}

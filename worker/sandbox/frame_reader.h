@@ -1,0 +1,30 @@
+/* Builds an execution from the frames of one run. It trusts nothing in them: whatever they say,
+ * memory stays within the limits that it was given. */
+#pragma once
+
+#include "guest/frame.h"
+#include "job/expected_output.h"
+#include "job/live.h"
+#include "job/mask.h"
+#include "job/result.h"
+
+/* Start with the first three members set, and the next two if need be. */
+struct transcript {
+    struct execution *execution;
+    struct matcher *matcher; /* Sees all of stdout. May be NULL. */
+    uint64_t file_bytes;     /* As in the run's request. */
+    struct live *live;
+    struct masker maskers[STREAM_COUNT];
+
+    uint64_t output_bytes;
+    size_t file_count;
+    struct output_file *last_file;
+    char *filling;
+    uint64_t missing_bytes;
+    bool ended;
+    uint64_t flags; /* enum run_flag, once it has ended. */
+};
+
+void transcript_free(struct transcript *transcript);
+MUST_CHECK bool transcript_add(struct transcript *transcript, struct frame *frame,
+                               struct error *err);

@@ -1,0 +1,223 @@
+#include "sandbox/guest_volumes.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/crypto.h"
+#include "common/embedded.h"
+#include "common/log.h"
+#include "common/thread.h"
+#include "guest/layout.h"
+
+#define GUEST_PREFIX "guest/"
+#define FILLING_FOLDER "/.sandq-filling"
+
+enum { STALE_LOCK_MS = 20000, LOCK_PATIENCE_MS = 3 * STALE_LOCK_MS, LOCK_RETRY_MS = 50 };
+
+struct volumes {
+    struct docker *docker;
+    struct owner owner;
+    char guest_hash[SHA256_HEX_SIZE];
+    pthread_mutex_t mutex;
+    struct buf complete; /* The names known to be complete, run together. */
+};
+
+struct volumes *volumes_create(struct docker *docker, struct owner owner)
+{
+    struct volumes *volumes = must_alloc(sizeof *volumes);
+    *volumes = (struct volumes){docker, owner, "", PTHREAD_MUTEX_INITIALIZER, {.max = 4 * KIB}};
+    struct sha256 *hash = sha256_begin();
+    for (const struct embedded_file *file = embedded_files; file->name; file++) {
+        if (starts_with(file->name, GUEST_PREFIX)) {
+            sha256_add_piece(hash, span_of(file->name));
+            sha256_add_piece(hash, file->content);
+        }
+    }
+    sha256_end_hex(hash, volumes->guest_hash);
+    return volumes;
+}
+
+void volumes_free(struct volumes *volumes)
+{
+    if (volumes)
+        buf_free(&volumes->complete);
+    free(volumes);
+}
+
+bool volumes_is_filling(struct volumes *volumes)
+{
+    return pthread_mutex_trylock(&volumes->mutex) != 0 ||
+           pthread_mutex_unlock(&volumes->mutex) != 0;
+}
+
+void volumes_doubt(struct volumes *volumes)
+{
+    HOLD(&volumes->mutex);
+    buf_truncate(&volumes->complete, 0);
+}
+
+static la_ssize_t write_to_buf(struct archive *tar, void *out, const void *bytes, size_t len)
+{
+    (void)tar;
+    return buf_add(out, bytes, len) ? (la_ssize_t)len : -1;
+}
+
+/* Packs the files whose names have the prefix, without it. */
+static bool pack(const struct embedded_file *files, const char *prefix, struct buf *out,
+                 struct error *err)
+{
+    struct archive *tar = archive_write_new();
+    archive_write_set_format_ustar(tar);
+    bool ok = archive_write_open(tar, out, NULL, write_to_buf, NULL) == ARCHIVE_OK;
+    for (; ok && files->name; files++) {
+        if (!starts_with(files->name, prefix))
+            continue;
+        struct archive_entry *entry = archive_entry_new();
+        archive_entry_set_pathname(entry, files->name + strlen(prefix));
+        archive_entry_set_size(entry, (la_int64_t)files->content.len);
+        archive_entry_set_mode(entry, AE_IFREG | 0555);
+        ok = archive_write_header(tar, entry) == ARCHIVE_OK &&
+             archive_write_data(tar, files->content.data, files->content.len) >= 0;
+        archive_entry_free(entry);
+    }
+    ok = archive_write_free(tar) == ARCHIVE_OK && ok;
+    return ok || error_set(err, ERR_SYSTEM, "cannot pack sandq's files");
+}
+
+struct filling {
+    const char *kind, *hash, *image_id;
+    const char *tool_path; /* NULL for the guest's files. */
+};
+
+/* The container that was last seen holding a lock, and since when. */
+struct rival {
+    char id[CONTAINER_NAME_SIZE];
+    int64_t since_ms;
+};
+
+/* One container that holds the lock for long has lost its worker. Several in turn have not.
+ * Fails with ERR_CONFLICT if that container cannot be removed. */
+static bool remove_if_stale(struct docker *docker, const char *name, struct rival *rival,
+                            struct error *err)
+{
+    struct rival now = {.since_ms = clock_ms()};
+    struct error cause = {0};
+    if (!docker_find_id(docker, name, now.id, &cause) && cause.code == ERR_UNAVAILABLE) {
+        *err = cause;
+        return false;
+    }
+    if (!rival->since_ms || strcmp(now.id, rival->id) != 0)
+        *rival = now;
+    if (now.since_ms - rival->since_ms < STALE_LOCK_MS ||
+        (*rival->id && docker_remove(docker, rival->id, &cause)))
+        return true;
+    return error_set(err, ERR_CONFLICT, "cannot remove the stale container %s: %s", name,
+                     cause.message);
+}
+
+/* A container that never starts gives access to the volume. Its name, which only one container
+ * can have, is the lock between workers. It is used by its id, so that a worker which has lost
+ * the lock can neither write through its successor nor remove it. */
+static bool take_lock(const struct volumes *volumes, const char *volume, const char *image_id,
+                      char id[CONTAINER_NAME_SIZE], struct error *err)
+{
+    struct container_spec holder = {
+        .name = volume,
+        .image = image_id,
+        .program = "/never-started",
+        .owner = volumes->owner,
+        .volumes = &(struct volume_mount){volume, FILLING_FOLDER, .writable = true},
+        .volume_count = 1,
+    };
+    int64_t deadline_ms = clock_ms() + LOCK_PATIENCE_MS;
+    struct rival rival = {0};
+    while (!docker_create_with_id(volumes->docker, &holder, id, err)) {
+        if (err->code != ERR_CONFLICT || clock_left_ms(deadline_ms) == 0 ||
+            !remove_if_stale(volumes->docker, volume, &rival, err))
+            return false;
+        clock_sleep_ms(LOCK_RETRY_MS);
+    }
+    return true;
+}
+
+/* An upload is not atomic, so a marker goes last and a marked volume is never written again. */
+static bool fill_unless_marked(struct docker *docker, const struct filling *filling,
+                               const char *holder, struct error *err)
+{
+    static const struct embedded_file marker[] = {{COMPLETE_MARK, {"", 0}}, {0}};
+    if (docker_download(docker, holder, FILLING_FOLDER "/" COMPLETE_MARK, NULL, err))
+        return true;
+    if (err->code != ERR_NOT_FOUND)
+        return false;
+    AUTO_BUF struct buf content = {.max = 128 * MIB};
+    AUTO_BUF struct buf mark = {.max = MIB};
+    return (filling->tool_path ? docker_download(docker, holder, filling->tool_path, &content, err)
+                               : pack(embedded_files, GUEST_PREFIX, &content, err)) &&
+           docker_upload(docker, holder, FILLING_FOLDER, buf_span(&content), err) &&
+           pack(marker, "", &mark, err) &&
+           docker_upload(docker, holder, FILLING_FOLDER, buf_span(&mark), err);
+}
+
+/* ERR_CONFLICT if the volume's lock cannot be had. */
+static bool complete(struct volumes *volumes, const struct filling *filling, const char *volume,
+                     struct error *err)
+{
+    char holder[CONTAINER_NAME_SIZE];
+    if (!take_lock(volumes, volume, filling->image_id, holder, err))
+        return error_wrap(err, "cannot prepare the volume %s", volume);
+    bool filled = fill_unless_marked(volumes->docker, filling, holder, err);
+    struct error cause = {0};
+    if (!docker_remove(volumes->docker, holder, &cause) && cause.code != ERR_UNAVAILABLE)
+        log_warn("cannot remove the container %s: %s", volume, cause.message);
+    if (!filled)
+        return error_wrap(err, "cannot fill the volume %s", volume);
+    buf_add_rolling(&volumes->complete, span_of(volume));
+    return true;
+}
+
+/* An engine can be left with a container that it cannot remove until it restarts. If that one
+ * holds the lock, a spare volume, with a lock of its own, serves instead. */
+static bool ensure(struct volumes *volumes, const struct filling *filling,
+                   char name[CONTAINER_NAME_SIZE], struct error *err)
+{
+    char spare[CONTAINER_NAME_SIZE];
+    text_format(name, CONTAINER_NAME_SIZE, "sandq-%s-%.20s", filling->kind, filling->hash);
+    text_format(spare, sizeof spare, "sandq-%s-spare-%.20s", filling->kind, filling->hash);
+    HOLD(&volumes->mutex);
+    bool has_spare = strstr(buf_text(&volumes->complete), spare);
+    if (!has_spare) {
+        if (strstr(buf_text(&volumes->complete), name) || complete(volumes, filling, name, err))
+            return true;
+        if (err->code != ERR_CONFLICT)
+            return false;
+        log_warn("%s. Using %s instead", err->message, spare);
+    }
+    text_format(name, CONTAINER_NAME_SIZE, "%s", spare);
+    if (has_spare || complete(volumes, filling, name, err))
+        return true;
+    if (err->code == ERR_CONFLICT)
+        err->code = ERR_SYSTEM; /* To the caller, a conflict is about the sandbox's own name. */
+    return false;
+}
+
+bool volumes_guest(struct volumes *volumes, const char *image_id, char name[CONTAINER_NAME_SIZE],
+                   struct error *err)
+{
+    struct filling guest = {.kind = "guest", .hash = volumes->guest_hash, .image_id = image_id};
+    return ensure(volumes, &guest, name, err);
+}
+
+bool volumes_tool(struct volumes *volumes, const char *image_id, const char *path,
+                  char name[CONTAINER_NAME_SIZE], struct error *err)
+{
+    struct sha256 *hash = sha256_begin();
+    sha256_add_piece(hash, span_of(image_id));
+    sha256_add_piece(hash, span_of(path));
+    char hex[SHA256_HEX_SIZE];
+    sha256_end_hex(hash, hex);
+    struct filling tool = {.kind = "tool", .hash = hex, .image_id = image_id, .tool_path = path};
+    return ensure(volumes, &tool, name, err);
+}

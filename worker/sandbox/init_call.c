@@ -1,0 +1,182 @@
+#include "sandbox/init_call.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/clock.h"
+#include "sandbox/frame_reader.h"
+
+/* init keeps the job's deadline. The worker's own is later by this much, for a container that is
+ * short of CPU and has many processes to end and files to send. */
+enum { GRACE_MS = 30000 };
+/* A run is starved once it has waited for a CPU for this many times its timeout, and a little. */
+enum { MOST_WAIT_TIMEOUTS = 10, MOST_WAIT_EXTRA_MS = 3000 };
+
+struct exchange {
+    struct sandbox *box;
+    const struct run_order *order;
+    struct transcript transcript;
+    int cancel_fd;
+    int64_t deadline_ms;
+    uint64_t wait_ms, most_wait_ms; /* For a CPU. */
+};
+
+void exchange_send_file(struct sandbox *box, struct file_header header, const char *path,
+                        struct span content)
+{
+    header.size = content.len;
+    sandbox_send(box, FRAME_FILE, SPAN_OF_STRUCT(header), span_of(path));
+    for (size_t at = 0; at < content.len; at += FRAME_CHUNK)
+        sandbox_send(box, FRAME_DATA, (struct span){0},
+                     (struct span){content.data + at, MIN(FRAME_CHUNK, content.len - at)});
+}
+
+void exchange_send_job_files(struct sandbox *box, const struct job *job)
+{
+    for (size_t i = 0; i < job->file_count; i++) {
+        const struct job_file *file = &job->files[i];
+        struct file_header header = {file->executable ? FILE_EXECUTABLE : FILE_PLAIN,
+                                     .placed = file->has_offset, .offset = file->offset};
+        if (file->deletes)
+            header.kind = FILE_DELETED;
+        exchange_send_file(box, header, file->path, file->content);
+    }
+}
+
+void exchange_send_program(struct sandbox *box, const struct job *job, enum file_kind kind)
+{
+    exchange_send_file(box, (struct file_header){.kind = kind}, job->language->file, job->code);
+    exchange_send_file(box, (struct file_header){.kind = FILE_INPUT}, "the input",
+                       job->input.data ? job->input : span_of("null"));
+}
+
+static void open_channel(struct tunnel *tunnel, struct gate *gate, struct frame *frame)
+{
+    struct tunnel_note note = {0};
+    if (!frame_take_struct(frame, &note, sizeof note) || note.id == 0)
+        return;
+    int fd = gate && tunnel_has_room(tunnel) ? gate_connect(gate) : -1;
+    if (fd >= 0)
+        tunnel_add(tunnel, note.id, fd);
+    else
+        tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, note);
+}
+
+static bool note_progress(struct exchange *exchange, struct frame *frame, struct error *err)
+{
+    struct run_progress progress;
+    if (!frame_take_struct(frame, &progress, sizeof progress))
+        return error_set(err, ERR_SYSTEM, "the container sent a malformed frame");
+    exchange->wait_ms = MIN(progress.wait_us / 1000, exchange->most_wait_ms);
+    if (exchange->order->cpu)
+        cpu_claim_set_demand(exchange->order->cpu, (uint32_t)progress.demand);
+    return true;
+}
+
+static bool take(struct exchange *exchange, struct frame *frame, struct error *err)
+{
+    struct tunnel *tunnel = sandbox_tunnel(exchange->box);
+    if (frame->type == FRAME_PROGRESS)
+        return note_progress(exchange, frame, err);
+    if (!frame_is_for_tunnel(frame))
+        return transcript_add(&exchange->transcript, frame, err);
+    if (frame->type == FRAME_TUNNEL_OPEN)
+        open_channel(tunnel, exchange->order->gate, frame);
+    else
+        tunnel_take(tunnel, frame);
+    return true;
+}
+
+static bool follow_once(struct exchange *exchange, struct error *err)
+{
+    struct sandbox *box = exchange->box;
+    const struct run_order *order = exchange->order;
+    int64_t now_ms = clock_ms();
+    int64_t deadline_ms = exchange->deadline_ms + (int64_t)exchange->wait_ms;
+    if (now_ms > deadline_ms)
+        return error_set(err, ERR_SYSTEM, "the container did not answer in time");
+    int64_t flush_ms = order->live ? live_flush(order->live, now_ms) : INT64_MAX;
+    struct pollfd others[SANDBOX_MAX_OTHERS] = {{.fd = exchange->cancel_fd, .events = POLLIN}};
+    if (order->gate)
+        tunnel_watch(sandbox_tunnel(box), others + 1);
+
+    struct frame frame;
+    enum reception reception = sandbox_receive(box, &frame, MIN(flush_ms, deadline_ms), others,
+                                               order->gate ? ARRAY_LEN(others) : 1, err);
+    if (reception != INTERRUPTED)
+        return reception == PAST_DEADLINE ||
+               (reception == GOT_FRAME && take(exchange, &frame, err));
+    if (others[0].revents) {
+        sandbox_send(box, FRAME_KILL, (struct span){0}, (struct span){0});
+        exchange->cancel_fd = -1;
+    }
+    tunnel_serve(sandbox_tunnel(box), others + 1);
+    sandbox_flush(box);
+    return true;
+}
+
+/* Between a session's turns nothing is carried. A program must hear that a server has hung up
+ * before it picks that connection for its next request. A TLS goodbye takes a round of its own. */
+static void catch_up(struct tunnel *tunnel)
+{
+    for (int round = 0; round < 2; round++) {
+        struct pollfd watched[TUNNEL_CHANNELS];
+        tunnel_watch(tunnel, watched);
+        poll(watched, TUNNEL_CHANNELS, 0);
+        tunnel_serve(tunnel, watched);
+    }
+}
+
+static uint64_t most_wait_ms(const struct run_order *order)
+{
+    int64_t most_ms = (int64_t)order->timeout_ms * MOST_WAIT_TIMEOUTS + MOST_WAIT_EXTRA_MS;
+    if (order->deadline_ms)
+        most_ms = MIN(most_ms, order->deadline_ms - clock_ms() - order->timeout_ms);
+    return (uint64_t)MAX(most_ms, 0);
+}
+
+bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
+                  const struct run_order *order, struct execution *execution, uint64_t *flags,
+                  struct error *err)
+{
+    size_t limit = execution->streams[STREAM_STDOUT].limit;
+    struct run_request request = {
+        .kind = kind,
+        .timeout_ms = order->timeout_ms,
+        .wall_ms = order->timeout_ms + most_wait_ms(order),
+        /* A cut that init made could fall inside a secret, and hide it from the mask. */
+        .forward_bytes = order->matcher || order->secret_values.count ? UINT64_MAX : limit,
+        .tail_bytes = capture_tail_bytes(limit),
+        .file_bytes = order->file_bytes,
+        .offset = order->offset,
+        .length = order->length,
+    };
+    if (order->gate) {
+        gate_hide(order->gate, order->secret_values);
+        catch_up(sandbox_tunnel(box));
+    }
+    sandbox_send(box, FRAME_RUN, SPAN_OF_STRUCT(request), fields);
+    sandbox_flush(box);
+
+    execution->timeout_ms = order->timeout_ms;
+    struct exchange exchange = {
+        .box = box,
+        .order = order,
+        .transcript = {.execution = execution,
+                       .matcher = order->matcher,
+                       .file_bytes = order->file_bytes,
+                       .live = order->live},
+        .cancel_fd = order->cancel_fd,
+        .deadline_ms = clock_ms() + order->timeout_ms + GRACE_MS,
+        .most_wait_ms = request.wall_ms - request.timeout_ms,
+    };
+    for (int i = 0; i < STREAM_COUNT; i++)
+        exchange.transcript.maskers[i] = masker_create(
+            order->secret_values, order->unfinished_secrets ? &order->unfinished_secrets[i] : NULL);
+    bool ok = true;
+    while (ok && !exchange.transcript.ended)
+        ok = follow_once(&exchange, err);
+    transcript_free(&exchange.transcript);
+    *flags = exchange.transcript.flags;
+    return ok || sandbox_give_up(box, err);
+}

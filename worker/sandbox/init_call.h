@@ -1,0 +1,39 @@
+/* One request to init, and all that comes back for it. A program's own failure is not an error
+ * here: it is in the execution. After an error the sandbox is of no more use. */
+#pragma once
+
+#include "egress/egress_proxy.h"
+#include "job/expected_output.h"
+#include "job/live.h"
+#include "sandbox/cpu_queue.h"
+#include "sandbox/sandbox.h"
+
+struct run_order {
+    uint32_t timeout_ms;
+    int cancel_fd;       /* The run is killed when this becomes readable. May be -1. */
+    int64_t deadline_ms; /* Waiting for a CPU cannot put its end off past this. May be 0. */
+    struct span stdin_bytes;
+    bool is_case;            /* Its stdin is a regular file. */
+    size_t file_bytes;       /* Room for `data`, and for files. 0 asks for neither. */
+    uint64_t offset, length; /* Of files that are read. */
+    struct strings options;  /* For the launcher or the kernel. */
+    struct strings secret_variables, secret_values;
+    /* Each may be NULL. */
+    struct matcher *matcher; /* Gets the whole of stdout. */
+    struct live *live;
+    struct gate *gate;
+    struct cpu_claim *cpu;
+    struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */
+};
+
+/* *flags gets the report's enum run_flag. */
+MUST_CHECK bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
+                             const struct run_order *order, struct execution *execution,
+                             uint64_t *flags, struct error *err);
+
+/* A failure shows in the next run. */
+void exchange_send_file(struct sandbox *box, struct file_header header, const char *path,
+                        struct span content);
+void exchange_send_job_files(struct sandbox *box, const struct job *job);
+/* The code and the job's input. */
+void exchange_send_program(struct sandbox *box, const struct job *job, enum file_kind kind);
