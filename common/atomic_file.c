@@ -19,7 +19,7 @@ static bool fail_with(int error)
 }
 
 /* A file with no name leaves nothing behind a kill, but not every file system has them. */
-static bool create(struct replacement *file, const char *folder, mode_t mode)
+static bool create(struct atomic_file *file, const char *folder, mode_t mode)
 {
     if (access(DESCRIPTORS, F_OK) == 0)
         file->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
@@ -30,7 +30,7 @@ static bool create(struct replacement *file, const char *folder, mode_t mode)
     return file->fd >= 0;
 }
 
-bool replacement_begin(struct replacement *file, const char *target)
+bool atomic_file_begin(struct atomic_file *file, const char *target)
 {
     struct stat old;
     bool exists = lstat(target, &old) == 0;
@@ -54,7 +54,7 @@ bool replacement_begin(struct replacement *file, const char *target)
     return true;
 }
 
-bool replacement_commit(struct replacement *file)
+bool atomic_file_commit(struct atomic_file *file)
 {
     char descriptor[64];
     text_format(descriptor, sizeof descriptor, DESCRIPTORS "%d", file->fd);
@@ -65,7 +65,7 @@ bool replacement_commit(struct replacement *file)
     return !file->has_name;
 }
 
-void replacement_end(struct replacement *file)
+void atomic_file_end(struct atomic_file *file)
 {
     int error = errno;
     fd_release(&file->fd);

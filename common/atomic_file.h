@@ -6,7 +6,7 @@
 #include "common/base.h"
 
 /* Start with {.fd = -1}. On failure errno says why. */
-struct replacement {
+struct atomic_file {
     int fd; /* Write here. */
     bool has_name;
     char partial[PATH_MAX];
@@ -14,8 +14,8 @@ struct replacement {
 };
 
 /* Borrows `target`, which must be a writable file or nothing: a link is never followed. */
-MUST_CHECK bool replacement_begin(struct replacement *file, const char *target);
-MUST_CHECK bool replacement_commit(struct replacement *file);
+MUST_CHECK bool atomic_file_begin(struct atomic_file *file, const char *target);
+MUST_CHECK bool atomic_file_commit(struct atomic_file *file);
 /* Leaves nothing of one that was not committed. */
-void replacement_end(struct replacement *file);
-#define AUTO_REPLACEMENT __attribute__((cleanup(replacement_end)))
+void atomic_file_end(struct atomic_file *file);
+#define AUTO_ATOMIC_FILE __attribute__((cleanup(atomic_file_end)))

@@ -6,7 +6,7 @@
 
 #define READ_BYTES (64 * KIB)
 
-void lines_fill(struct lines *lines)
+void line_reader_fill(struct line_reader *lines)
 {
     lines->pending.max = lines->max_line + READ_BYTES;
     if (lines->pending.len - lines->taken > lines->max_line) {
@@ -26,7 +26,7 @@ void lines_fill(struct lines *lines)
         lines->ended = count == 0 || (errno != EINTR && errno != EAGAIN);
 }
 
-bool lines_next(struct lines *lines, struct span *line)
+bool line_reader_next(struct line_reader *lines, struct span *line)
 {
     const char *text = buf_text(&lines->pending);
     size_t len = lines->pending.len;
@@ -42,7 +42,7 @@ bool lines_next(struct lines *lines, struct span *line)
     return true;
 }
 
-void lines_free(struct lines *lines)
+void line_reader_free(struct line_reader *lines)
 {
     buf_free(&lines->pending);
 }

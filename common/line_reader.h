@@ -4,7 +4,7 @@
 #include "common/buf.h"
 
 /* Start with {.fd = …, .max_line = N}. */
-struct lines {
+struct line_reader {
     int fd;
     size_t max_line;
     bool ended; /* Nothing more can be read, though lines may be left. */
@@ -15,8 +15,8 @@ struct lines {
 };
 
 /* Reads once, so it blocks unless the descriptor is readable. Take every line before the next. */
-void lines_fill(struct lines *lines);
-/* Gives a line without its newline, valid until lines_fill; absent if it was too long. */
-bool lines_next(struct lines *lines, struct span *line);
-void lines_free(struct lines *lines);
-#define AUTO_LINES __attribute__((cleanup(lines_free)))
+void line_reader_fill(struct line_reader *lines);
+/* Gives a line without its newline, valid until line_reader_fill; absent if it was too long. */
+bool line_reader_next(struct line_reader *lines, struct span *line);
+void line_reader_free(struct line_reader *lines);
+#define AUTO_LINE_READER __attribute__((cleanup(line_reader_free)))

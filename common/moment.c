@@ -53,7 +53,7 @@ static bool parse_date(const char *text, int64_t *wall_ms)
     return false;
 }
 
-bool moment_parse(const char *text, int64_t now_ms, int64_t *wall_ms, struct error *err)
+bool timestamp_parse_relative(const char *text, int64_t now_ms, int64_t *wall_ms, struct error *err)
 {
     return parse_age(text, now_ms, wall_ms) || parse_word(text, now_ms, wall_ms) ||
            parse_date(text, wall_ms) ||

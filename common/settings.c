@@ -25,13 +25,13 @@ void *rows_find(const struct rows *rows, const char *name)
 static const struct setting *find_setting(const struct setting *table, const char *name,
                                           struct error *err)
 {
-    struct nearest nearest = {.given = name};
+    struct suggestion suggestion = {.given = name};
     for (; table->name; table++) {
         if (strcmp(table->name, name) == 0)
             return table;
-        nearest_offer(&nearest, table->name);
+        suggestion_offer(&suggestion, table->name);
     }
-    error_format(err, ERR_INVALID, "unknown setting; did you mean \"%s\"?", nearest.name);
+    error_format(err, ERR_INVALID, "unknown setting; did you mean \"%s\"?", suggestion.name);
     return NULL;
 }
 

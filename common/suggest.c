@@ -24,14 +24,14 @@ size_t edit_distance(const char *left, const char *right)
     return row[right_len];
 }
 
-void nearest_offer(struct nearest *nearest, const char *known)
+void suggestion_offer(struct suggestion *suggestion, const char *known)
 {
-    size_t distance = edit_distance(nearest->given, known);
+    size_t distance = edit_distance(suggestion->given, known);
     /* "lang" is nearer to "language" than its four missing letters suggest. */
-    if (strlen(nearest->given) >= 3 && strcasestr(known, nearest->given))
+    if (strlen(suggestion->given) >= 3 && strcasestr(known, suggestion->given))
         distance = MIN(distance, 1);
-    if (!nearest->name || distance < nearest->distance) {
-        nearest->name = known;
-        nearest->distance = distance;
+    if (!suggestion->name || distance < suggestion->distance) {
+        suggestion->name = known;
+        suggestion->distance = distance;
     }
 }

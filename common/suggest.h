@@ -4,13 +4,13 @@
 #include "common/base.h"
 
 /* Start with {.given = the unknown name}, then offer each known one. */
-struct nearest {
+struct suggestion {
     const char *given;
     const char *name;
     size_t distance;
 };
 
-void nearest_offer(struct nearest *nearest, const char *known);
+void suggestion_offer(struct suggestion *suggestion, const char *known);
 
 /* How many letters must be added, dropped or changed. Case makes no difference. */
 size_t edit_distance(const char *left, const char *right);

@@ -11,16 +11,16 @@
 #define ELLIPSIS "\xE2\x80\xA6"
 
 /* Combining marks take no room, so a width alone would not bound a cell. */
-enum { MAX_TEXT_BYTES = TABLE_MAX_WIDTH * 4, MAX_CELL_BYTES = MAX_TEXT_BYTES * 5, GAP = 2 };
+enum { MAX_TEXT_BYTES = TEXT_TABLE_MAX_WIDTH * 4, MAX_CELL_BYTES = MAX_TEXT_BYTES * 5, GAP = 2 };
 
 struct cell {
     struct buf text;
     size_t width;
 };
 
-struct table {
+struct text_table {
     FILE *out;
-    const struct table_column *columns;
+    const struct text_table_column *columns;
     size_t column_count, cell_count;
     size_t *widths;
     struct cell *cells;
@@ -62,7 +62,7 @@ static size_t move_character(struct buf *out, struct span *text)
     return (unsigned char)shown.data[0] < 0x80 ? shown.len : wide_width(shown);
 }
 
-size_t table_fit(struct buf *out, struct span text, size_t max_width)
+size_t text_table_fit(struct buf *out, struct span text, size_t max_width)
 {
     struct span rest = utf8_head(text, MAX_TEXT_BYTES);
     bool whole = rest.len == text.len;
@@ -83,7 +83,7 @@ size_t table_fit(struct buf *out, struct span text, size_t max_width)
     return width_at_cut + 1;
 }
 
-static void print_cells(struct table *table)
+static void print_cells(struct text_table *table)
 {
     size_t owed = 0; /* Spaces are written only before text, so that no line ends in them. */
     for (size_t i = 0; i < table->cell_count; i++) {
@@ -106,51 +106,52 @@ static void print_cells(struct table *table)
     table->cell_count = 0;
 }
 
-struct table *table_begin(FILE *out, const struct table_column *columns, size_t count)
+struct text_table *text_table_begin(FILE *out, const struct text_table_column *columns,
+                                    size_t count)
 {
-    struct table *table = must_alloc(sizeof(*table));
-    *table = (struct table){
+    struct text_table *table = must_alloc(sizeof(*table));
+    *table = (struct text_table){
         .out = out,
         .columns = columns,
         .column_count = count,
         .widths = must_alloc(count * sizeof(size_t)),
-        .cells = must_alloc(count * TABLE_HELD_ROWS * sizeof(struct cell)),
+        .cells = must_alloc(count * TEXT_TABLE_HELD_ROWS * sizeof(struct cell)),
     };
     for (size_t i = 0; i < count; i++)
-        table_add_text(table, columns[i].title);
+        text_table_add_text(table, columns[i].title);
     return table;
 }
 
-void table_add_span(struct table *table, struct span text)
+void text_table_add_span(struct text_table *table, struct span text)
 {
     size_t column = table->cell_count % table->column_count;
     size_t asked = table->columns[column].max_width;
-    size_t max_width = asked ? MIN(asked, TABLE_MAX_WIDTH) : TABLE_MAX_WIDTH;
+    size_t max_width = asked ? MIN(asked, TEXT_TABLE_MAX_WIDTH) : TEXT_TABLE_MAX_WIDTH;
 
     struct cell *cell = &table->cells[table->cell_count++];
     cell->text = (struct buf){.max = MAX_CELL_BYTES};
-    cell->width = table_fit(&cell->text, text.data ? text : span_of("-"), max_width);
+    cell->width = text_table_fit(&cell->text, text.data ? text : span_of("-"), max_width);
     table->widths[column] = MAX(table->widths[column], cell->width);
-    if (table->cell_count == table->column_count * TABLE_HELD_ROWS)
+    if (table->cell_count == table->column_count * TEXT_TABLE_HELD_ROWS)
         print_cells(table);
 }
 
-void table_add_text(struct table *table, const char *text)
+void text_table_add_text(struct text_table *table, const char *text)
 {
-    table_add_span(table, span_of(text));
+    text_table_add_span(table, span_of(text));
 }
 
-void table_add_format(struct table *table, const char *format, ...)
+void text_table_add_format(struct text_table *table, const char *format, ...)
 {
     char text[MAX_TEXT_BYTES + 8]; /* Longer than a cell, so that a cut shows. */
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    table_add_text(table, text);
+    text_table_add_text(table, text);
 }
 
-void table_end(struct table *table)
+void text_table_end(struct text_table *table)
 {
     print_cells(table);
     free(table->cells);

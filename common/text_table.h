@@ -6,29 +6,31 @@
 #include <stdio.h>
 
 enum {
-    TABLE_MAX_WIDTH = 256,
-    TABLE_HELD_ROWS = 1000, /* Longer tables are printed in parts, whose columns may widen. */
+    TEXT_TABLE_MAX_WIDTH = 256,
+    TEXT_TABLE_HELD_ROWS = 1000, /* Longer tables are printed in parts, whose columns may widen. */
 };
 
-struct table_column {
+struct text_table_column {
     const char *title;
-    size_t max_width; /* In terminal columns; 0 means TABLE_MAX_WIDTH. */
+    size_t max_width; /* In terminal columns; 0 means TEXT_TABLE_MAX_WIDTH. */
     bool right;       /* Aligned to the right, for numbers. */
 };
 
-struct table;
+struct text_table;
 
-/* Borrows the columns until table_end. */
-struct table *table_begin(FILE *out, const struct table_column *columns, size_t count);
+/* Borrows the columns until text_table_end. */
+struct text_table *text_table_begin(FILE *out, const struct text_table_column *columns,
+                                    size_t count);
 
 /* Each adds the next cell, left to right and row after row. Absent text, or NULL, shows as "-". */
-void table_add_span(struct table *table, struct span text);
-void table_add_text(struct table *table, const char *text);
-void table_add_format(struct table *table, const char *format, ...) PRINTF(2, 3);
+void text_table_add_span(struct text_table *table, struct span text);
+void text_table_add_text(struct text_table *table, const char *text);
+void text_table_add_format(struct text_table *table, const char *format, ...) PRINTF(2, 3);
 
 /* Prints what is left, with the titles even if there were no rows, and frees the table. */
-void table_end(struct table *table);
+void text_table_end(struct text_table *table);
 
 /* Adds `text` as a cell would show it: escaped, and ending in an ellipsis if it would take more
- * than `max_width` terminal columns, which must be from 1 to TABLE_MAX_WIDTH. Returns its width. */
-size_t table_fit(struct buf *out, struct span text, size_t max_width);
+ * than `max_width` terminal columns, which must be from 1 to TEXT_TABLE_MAX_WIDTH. Returns its
+ * width. */
+size_t text_table_fit(struct buf *out, struct span text, size_t max_width);

@@ -45,22 +45,22 @@ bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int
     return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
-int bell_create(void)
+int wakeup_create(void)
 {
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    require(bell >= 0, "a descriptor");
-    return bell;
+    int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    require(wakeup >= 0, "a descriptor");
+    return wakeup;
 }
 
-void bell_ring(int bell)
+void wakeup_signal(int wakeup)
 {
-    eventfd_write(bell, 1);
+    eventfd_write(wakeup, 1);
 }
 
-void bell_clear(int bell)
+void wakeup_clear(int wakeup)
 {
     eventfd_t rings = 0;
-    eventfd_read(bell, &rings);
+    eventfd_read(wakeup, &rings);
 }
 
 bool fd_wait_readable(int fd, int timeout_ms)

@@ -19,9 +19,9 @@ void mutex_release(pthread_mutex_t **mutex);
 /* Returns false once the clock_ms() deadline has passed. */
 bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ms);
 
-/* A descriptor that is readable from bell_ring until bell_clear, for threads that poll. */
-int bell_create(void);
-void bell_ring(int bell);
-void bell_clear(int bell);
+/* A descriptor that is readable from wakeup_signal until wakeup_clear, for threads that poll. */
+int wakeup_create(void);
+void wakeup_signal(int wakeup);
+void wakeup_clear(int wakeup);
 /* Returns whether the descriptor became readable in time. */
 bool fd_wait_readable(int fd, int timeout_ms);

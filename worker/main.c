@@ -30,16 +30,16 @@ static void print_help(FILE *out)
 
 static int dispatch(int argc, char **argv)
 {
-    struct nearest nearest = {.given = argv[0]};
+    struct suggestion suggestion = {.given = argv[0]};
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
 
         if (strcmp(commands[i]->name, argv[0]) == 0)
             return commands[i]->run(argc, argv);
-        nearest_offer(&nearest, commands[i]->name);
+        suggestion_offer(&suggestion, commands[i]->name);
     }
     if (argv[0][0] == '-')
         return fail_usage("", "name a command first, and its flags after it");
-    return fail_usage("", "unknown command \"%s\"; did you mean \"%s\"?", argv[0], nearest.name);
+    return fail_usage("", "unknown command \"%s\"; did you mean \"%s\"?", argv[0], suggestion.name);
 }
 
 int main(int argc, char **argv)

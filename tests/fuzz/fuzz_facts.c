@@ -8,10 +8,10 @@
 /* Returns whether it found a violation. */
 static bool judge(const struct job *job, enum policy policy, struct span facts)
 {
-    static struct rulebook *book;
-    book = book ?: rulebook_create(default_config());
+    static struct compiled_rules *book;
+    book = book ?: compiled_rules_create(default_config());
     struct findings findings = {0};
-    policy_judge(book, job, policy, facts, &findings);
+    policy_check(book, job, policy, facts, &findings);
     bool violation = findings.violation;
     REQUIRE(violation == (*findings.first_violation != '\0'));
     struct span list = findings.json.len ? require_json(buf_span(&findings.json)) : span_of("[]");

@@ -27,11 +27,11 @@ static bool take_message(void *context, struct span message)
     return buf_add_span(&run->streamed[is_stderr], exact_bytes(object, "text", &arena));
 }
 
-static void feed(struct run *run, struct transcript *transcript, struct span bytes)
+static void feed(struct run *run, struct frame_reader *reader, struct span bytes)
 {
     struct frame frame;
     struct error err = {0};
-    for (int64_t now_ms = 0; !transcript->ended; now_ms += LIVE_INTERVAL_MS / 2) {
+    for (int64_t now_ms = 0; !reader->ended; now_ms += LIVE_INTERVAL_MS / 2) {
         size_t before = bytes.len;
         if (frame_take(&bytes, &frame) != FRAME_WHOLE) {
             REQUIRE(bytes.len == before);
@@ -40,10 +40,10 @@ static void feed(struct run *run, struct transcript *transcript, struct span byt
         REQUIRE(before - bytes.len == FRAME_HEADER_SIZE + frame.payload.len);
         if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
             buf_add_span(&run->written[frame.type == FRAME_STDERR], frame.payload);
-        if (!transcript_add(transcript, &frame, &err))
+        if (!frame_reader_add(reader, &frame, &err))
             return;
-        if (transcript->live)
-            live_flush(transcript->live, now_ms);
+        if (reader->live)
+            live_flush(reader->live, now_ms);
     }
 }
 
@@ -53,17 +53,17 @@ static bool transcribe(struct run *run, struct span bytes)
     size_t limit = run->execution.streams[STREAM_STDOUT].limit;
     struct live live = live_create((struct output_sink){take_message, run}, "id", limit);
     struct strings masked = {secrets, run->options & WITH_SECRETS ? ARRAY_LEN(secrets) : 0};
-    struct transcript transcript = {
+    struct frame_reader reader = {
         .execution = &run->execution,
         .file_bytes = FILE_BYTES,
         .live = run->options & WITH_LIVE ? &live : NULL,
         .maskers = {{.secrets = masked}, {.secrets = masked}},
     };
-    feed(run, &transcript, bytes);
+    feed(run, &reader, bytes);
     live_finish(&live);
     live_free(&live);
-    transcript_free(&transcript);
-    return transcript.ended;
+    frame_reader_free(&reader);
+    return reader.ended;
 }
 
 static void require_no_secret(struct span text)

@@ -12,14 +12,14 @@ static bool is_let_in(const char *network, const char *address)
 {
     struct gateway_config config = {.keyless_addresses = {&network, 1}, .keyless_tenant = "a"};
     struct error err = {0};
-    struct doorman *doorman = doorman_create(&config, NULL, &err);
-    assert_non_null(doorman);
+    struct auth *auth = auth_create(&config, NULL, &err);
+    assert_non_null(auth);
     struct sockaddr_in ipv4 = {.sin_family = AF_INET};
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
     bool is_ipv4 = inet_pton(AF_INET, address, &ipv4.sin_addr) == 1;
     assert_true(is_ipv4 || inet_pton(AF_INET6, address, &ipv6.sin6_addr) == 1);
-    bool known = doorman_knows_address(doorman, is_ipv4 ? (void *)&ipv4 : (void *)&ipv6);
-    doorman_free(doorman);
+    bool known = auth_knows_address(auth, is_ipv4 ? (void *)&ipv4 : (void *)&ipv6);
+    auth_free(auth);
     return known;
 }
 
@@ -48,12 +48,12 @@ static void the_digest_of_nothing_is_no_key(void **state)
         "unset", "a", .sha256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"};
     struct gateway_config config = {.keys = {{&row}, 1}, .keyless_tenant = "a"};
     struct error err = {0};
-    struct doorman *doorman = doorman_create(&config, "key", &err);
-    assert_non_null(doorman);
+    struct auth *auth = auth_create(&config, "key", &err);
+    assert_non_null(auth);
 
-    assert_null(doorman_tenant_of_key(doorman, span_of("")));
-    assert_string_equal(doorman_tenant_of_key(doorman, span_of("key")), "default");
-    doorman_free(doorman);
+    assert_null(auth_tenant_of_key(auth, span_of("")));
+    assert_string_equal(auth_tenant_of_key(auth, span_of("key")), "default");
+    auth_free(auth);
 }
 
 int main(void)

@@ -4,12 +4,12 @@
 
 #define LARGE_FILE "{\"path\":\"b\",\"omitted\":true}"
 
-static struct shelf shelf_of_a_and_b(void)
+static struct carried_files carried_files_of_a_and_b(void)
 {
-    struct shelf shelf = {.max_bytes = KIB};
-    assert_true(shelf_put(&shelf, "a", span_of("old"), false));
-    assert_true(shelf_put(&shelf, "b", span_of("old"), false));
-    return shelf;
+    struct carried_files carried = {.max_bytes = KIB};
+    assert_true(carried_files_put(&carried, "a", span_of("old"), false));
+    assert_true(carried_files_put(&carried, "b", span_of("old"), false));
+    return carried;
 }
 
 static void add_path(void *paths, const char *path)
@@ -17,16 +17,16 @@ static void add_path(void *paths, const char *path)
     buf_add_text(paths, path);
 }
 
-/* Returns what shelf_put_result does. */
+/* Returns what carried_files_put_result does. */
 static bool check_result(const char *result, size_t kept, const char *outdated)
 {
-    AUTO_SHELF struct shelf shelf = shelf_of_a_and_b();
+    AUTO_CARRIED_FILES struct carried_files carried = carried_files_of_a_and_b();
     AUTO_BUF struct buf paths = {.max = KIB};
-    struct shelf_observer observer = {.outdated = add_path, .context = &paths};
+    struct carried_files_observer observer = {.outdated = add_path, .context = &paths};
 
-    bool whole = shelf_put_result(&shelf, span_of(result), &observer);
+    bool whole = carried_files_put_result(&carried, span_of(result), &observer);
 
-    assert_int_equal(shelf.count, kept);
+    assert_int_equal(carried.count, kept);
     assert_string_equal(buf_text(&paths), outdated);
     return whole;
 }

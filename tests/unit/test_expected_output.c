@@ -3,10 +3,11 @@
 
 static bool matches(struct span expected, struct span output)
 {
-    __attribute__((cleanup(matcher_free))) struct matcher matcher = matcher_create(expected);
+    __attribute__((cleanup(expected_output_free))) struct expected_output matcher =
+        expected_output_create(expected);
     while (output.len)
-        matcher_add(&matcher, take_random_piece(&output));
-    return matcher_matched(&matcher);
+        expected_output_add(&matcher, take_random_piece(&output));
+    return expected_output_matched(&matcher);
 }
 
 TEST(only_white_space_at_ends_is_ignored)

@@ -6,19 +6,19 @@
 enum { FILE_BYTES = 10 };
 
 static struct execution execution;
-static struct transcript transcript;
+static struct frame_reader reader;
 
 static void begin(void)
 {
     execution_free(&execution);
     execution = execution_create(100);
-    transcript = (struct transcript){&execution, .file_bytes = FILE_BYTES};
+    reader = (struct frame_reader){&execution, .file_bytes = FILE_BYTES};
 }
 
 static bool add(enum frame_type type, struct span payload)
 {
     struct error err = {0};
-    return transcript_add(&transcript, &(struct frame){type, payload}, &err);
+    return frame_reader_add(&reader, &(struct frame){type, payload}, &err);
 }
 
 static bool add_file(uint64_t kind, uint64_t size, bool omitted)
@@ -91,12 +91,12 @@ TEST(random_frames_stay_within_the_limits)
 {
     for (int round = 0; round < 3000; round++) {
         begin();
-        for (int count = 0; count < 20 && !transcript.ended; count++) {
+        for (int count = 0; count < 20 && !reader.ended; count++) {
             uint64_t words[8] = {random_below(7), random_below(14), random_below(2), UINT64_MAX};
             struct span payload = {(const char *)words, random_below(2) ? 24 : random_below(64)};
             add((enum frame_type)(FRAME_FILE + random_below(6)), payload);
         }
-        assert_in_range(transcript.output_bytes, 0, FILE_BYTES);
+        assert_in_range(reader.output_bytes, 0, FILE_BYTES);
         assert_in_range(execution.data.len, 0, FILE_BYTES);
     }
 }

@@ -152,7 +152,7 @@ TEST(a_file_keeps_its_size)
 static void assert_printed(const char *secret, const char *printed, const char *expected)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct strings spellings = spellings_of((struct strings){&secret, 1}, &arena);
+    struct strings spellings = secret_encodings_of((struct strings){&secret, 1}, &arena);
     assert_string_equal(mask_text(spellings, span_of(printed), &arena).data, expected);
 }
 

@@ -4,10 +4,10 @@
 static bool complains(const char *stdout_text, const char *stderr_text)
 {
     AUTO_BUF struct buf names = {.max = KIB};
-    complaint_add_name(&names, span_of("odf.text"));
-    complaint_add_name(&names, span_of(""));
-    complaint_add_name(&names, span_of("lxml"));
-    return complaint_names_any(buf_span(&names), span_of(stdout_text), span_of(stderr_text));
+    missing_import_add_name(&names, span_of("odf.text"));
+    missing_import_add_name(&names, span_of(""));
+    missing_import_add_name(&names, span_of("lxml"));
+    return missing_import_named_in(buf_span(&names), span_of(stdout_text), span_of(stderr_text));
 }
 
 TEST(any_error_that_gives_the_name_counts)

@@ -29,7 +29,7 @@ static void each_form_names_its_moment(void **state)
         struct error err = {0};
         int64_t wall_ms = 0;
         char text[TIMESTAMP_SIZE];
-        assert_true(moment_parse(cases[i][0], now_ms, &wall_ms, &err));
+        assert_true(timestamp_parse_relative(cases[i][0], now_ms, &wall_ms, &err));
         timestamp_format(wall_ms, text);
         assert_string_equal(text, cases[i][1]);
     }
@@ -44,7 +44,7 @@ static void anything_doubtful_is_refused(void **state)
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
         struct error err = {0};
         int64_t wall_ms = 0;
-        assert_false(moment_parse(texts[i], now_ms, &wall_ms, &err));
+        assert_false(timestamp_parse_relative(texts[i], now_ms, &wall_ms, &err));
         assert_int_equal(err.code, ERR_INVALID);
     }
 }

@@ -19,13 +19,13 @@ static void restart(void *context)
 static void assert_shown(const char *const *pieces, const char *result, const char *expected)
 {
     struct buf shown = {.max = KIB};
-    struct echo echo = {show, restart, .context = &shown};
+    struct output_merger echo = {show, restart, .context = &shown};
     for (; *pieces; pieces++)
-        echo_hear(&echo, &(struct output_piece){**pieces - '0', 0, span_of(*pieces + 1)});
+        output_merger_add(&echo, &(struct output_piece){**pieces - '0', 0, span_of(*pieces + 1)});
     buf_add_text(&shown, "|");
-    echo_finish(&echo, span_of(result));
+    output_merger_finish(&echo, span_of(result));
     assert_string_equal(buf_text(&shown), expected);
-    echo_free(&echo);
+    output_merger_free(&echo);
     buf_free(&shown);
 }
 #define PIECES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -60,10 +60,11 @@ TEST(every_byte_of_a_cut_stream_is_shown_or_counted)
         buf_add_text(&result, "{\"truncated\":[\"stdout\"]");
         json_put_span(&result, "stdout", buf_span(&kept));
         json_close_object(&result);
-        struct echo echo = {show, restart, .context = &shown};
+        struct output_merger echo = {show, restart, .context = &shown};
 
-        echo_hear(&echo, &(struct output_piece){.text = {whole.data, random_below(limit + 1)}});
-        echo_finish(&echo, buf_span(&result));
+        output_merger_add(&echo,
+                          &(struct output_piece){.text = {whole.data, random_below(limit + 1)}});
+        output_merger_finish(&echo, buf_span(&result));
 
         const char *note = strstr(buf_text(&shown), "\n[... ");
         size_t head = note ? (size_t)(note - shown.data) : shown.len;
@@ -71,7 +72,7 @@ TEST(every_byte_of_a_cut_stream_is_shown_or_counted)
         assert_memory_equal(shown.data, whole.data, head);
         assert_string_equal(note ? strchr(note, ']') + 2 : "",
                             whole.data + head + (note ? strtoul(note + 6, NULL, 10) : 0));
-        echo_free(&echo);
+        output_merger_free(&echo);
         capture_free(&capture);
         buf_free(&whole);
         buf_free(&kept);

@@ -3,12 +3,12 @@
 #include "support.h"
 
 /* The entry is complete at its last line, and at none before it. */
-static void assert_ends_last(enum entry_syntax syntax, const char *text)
+static void assert_ends_last(enum prompt_syntax syntax, const char *text)
 {
     for (const char *end = strchr(text, '\n'); end; end = strchr(end + 1, '\n')) {
         char typed[256];
         text_format(typed, sizeof typed, "%.*s", (int)(end + 1 - text), text);
-        if (entry_is_complete(syntax, typed) != !end[1])
+        if (prompt_is_complete(syntax, typed) != !end[1])
             fail_msg("misjudged \"%s\"", typed);
     }
 }
@@ -29,7 +29,7 @@ TEST(python_entries)
         ")\n",
     };
     for (size_t i = 0; i < ARRAY_LEN(entries); i++)
-        assert_ends_last(ENTRY_PYTHON, entries[i]);
+        assert_ends_last(SYNTAX_PYTHON, entries[i]);
 }
 
 TEST(shell_entries)
@@ -46,7 +46,7 @@ TEST(shell_entries)
         "echo \"a\nb\"\n",
     };
     for (size_t i = 0; i < ARRAY_LEN(entries); i++)
-        assert_ends_last(ENTRY_SHELL, entries[i]);
+        assert_ends_last(SYNTAX_SHELL, entries[i]);
 }
 
 TEST(javascript_entries)
@@ -54,7 +54,7 @@ TEST(javascript_entries)
     const char *const entries[] = {"f('}', () => {\n\n})\n", "`a\nb`\n", "1 // it's {\n",
                                    "/* {\n*/\n"};
     for (size_t i = 0; i < ARRAY_LEN(entries); i++)
-        assert_ends_last(ENTRY_BRACES, entries[i]);
+        assert_ends_last(SYNTAX_BRACES, entries[i]);
 }
 
 int main(void)

@@ -10,7 +10,7 @@
 static void assert_fits(const char *text, size_t max_width, const char *shown, size_t width)
 {
     AUTO_BUF struct buf out = {.max = MIB};
-    assert_int_equal(table_fit(&out, span_of(text), max_width), width);
+    assert_int_equal(text_table_fit(&out, span_of(text), max_width), width);
     assert_string_equal(buf_text(&out), shown);
 }
 
@@ -47,11 +47,11 @@ static void endless_combining_marks_are_cut(void **state)
         continue;
     AUTO_BUF struct buf out = {.max = MIB};
 
-    assert_int_equal(table_fit(&out, buf_span(&marks), 10), 1);
+    assert_int_equal(text_table_fit(&out, buf_span(&marks), 10), 1);
     assert_in_range(out.len, 1, 2 * KIB);
 }
 
-static const struct table_column columns[] = {
+static const struct text_table_column columns[] = {
     {.title = "NAME", .max_width = 6}, {.title = "N", .right = true}, {.title = "NOTE"}};
 
 static void columns_line_up(void **state)
@@ -60,14 +60,14 @@ static void columns_line_up(void **state)
     AUTO_FREE char *text = NULL;
     size_t len = 0;
     FILE *out = open_memstream(&text, &len);
-    struct table *table = table_begin(out, columns, ARRAY_LEN(columns));
-    table_add_text(table, "much too long");
-    table_add_format(table, "%d", 100);
-    table_add_text(table, NULL);
-    table_add_text(table, "日本");
-    table_add_format(table, "%d", 7);
-    table_add_text(table, "");
-    table_end(table);
+    struct text_table *table = text_table_begin(out, columns, ARRAY_LEN(columns));
+    text_table_add_text(table, "much too long");
+    text_table_add_format(table, "%d", 100);
+    text_table_add_text(table, NULL);
+    text_table_add_text(table, "日本");
+    text_table_add_format(table, "%d", 7);
+    text_table_add_text(table, "");
+    text_table_end(table);
     fclose(out);
 
     assert_string_equal(text, "NAME      N  NOTE\n"
@@ -81,16 +81,16 @@ static void a_long_table_is_printed_as_it_grows(void **state)
     AUTO_FREE char *text = NULL;
     size_t len = 0;
     FILE *out = open_memstream(&text, &len);
-    struct table *table = table_begin(out, columns, 1);
-    for (int i = 0; i < TABLE_HELD_ROWS + 5; i++)
-        table_add_text(table, "x");
+    struct text_table *table = text_table_begin(out, columns, 1);
+    for (int i = 0; i < TEXT_TABLE_HELD_ROWS + 5; i++)
+        text_table_add_text(table, "x");
     fflush(out);
     size_t early_len = len;
-    table_end(table);
+    text_table_end(table);
     fclose(out);
 
     assert_true(early_len > 0);
-    assert_int_equal(len, strlen("NAME\n") + (TABLE_HELD_ROWS + 5) * strlen("x\n"));
+    assert_int_equal(len, strlen("NAME\n") + (TEXT_TABLE_HELD_ROWS + 5) * strlen("x\n"));
 }
 
 int main(void)

@@ -16,11 +16,11 @@
 
 enum { WRITES_A_TURN = 1024 };
 
-struct pump {
+struct batch_io {
     const struct batch_options *options;
     struct batch_tally *tally;
     struct progress progress;
-    struct conveyor *conveyor;
+    struct batch_sender *sender;
     struct splitter *splitter;
     size_t max_job_bytes;
     bool hungry;     /* The splitter has used up what was read. */
@@ -30,167 +30,166 @@ struct pump {
     int watcher;
 };
 
-static bool read_input(struct pump *pump, struct error *err)
+static bool read_input(struct batch_io *io, struct error *err)
 {
-    if (!pump->hungry || !fd_wait_readable(pump->options->input, 0))
+    if (!io->hungry || !fd_wait_readable(io->options->input, 0))
         return true;
     char chunk[SPLITTER_CHUNK];
-    ssize_t got = read(pump->options->input, chunk, sizeof chunk);
+    ssize_t got = read(io->options->input, chunk, sizeof chunk);
     if (got < 0)
         return errno == EAGAIN || errno == EINTR ||
-               error_set(err, ERR_SYSTEM, "cannot read %s: %s", pump->options->input_name,
+               error_set(err, ERR_SYSTEM, "cannot read %s: %s", io->options->input_name,
                          strerror(errno));
-    splitter_feed(pump->splitter, (struct span){chunk, (size_t)got});
-    pump->hungry = false;
+    splitter_feed(io->splitter, (struct span){chunk, (size_t)got});
+    io->hungry = false;
     return true;
 }
 
-static bool add_entry(struct pump *pump, const struct batch_entry *entry, struct error *err)
+static bool add_entry(struct batch_io *io, const struct batch_entry *entry, struct error *err)
 {
-    struct batch_place place = {pump->options->name, ++pump->tally->read, entry->line,
-                                entry->column};
+    struct batch_place place = {io->options->name, ++io->tally->read, entry->line, entry->column};
     struct span note = {(const char *)&place, sizeof place};
-    pump->tally->bytes_read = splitter_bytes_used(pump->splitter);
+    io->tally->bytes_read = splitter_bytes_used(io->splitter);
     struct error fault = {0};
-    AUTO_BUF struct buf job = {.max = pump->max_job_bytes};
+    AUTO_BUF struct buf job = {.max = io->max_job_bytes};
     if (batch_job_build(entry, &place, &job, &fault))
-        return conveyor_add_job(pump->conveyor, buf_span(&job), note, err);
+        return batch_sender_add_job(io->sender, buf_span(&job), note, err);
     AUTO_BUF struct buf refusal = batch_job_refusal(&place, &fault);
-    return conveyor_add_result(pump->conveyor, buf_span(&refusal), note, err);
+    return batch_sender_add_result(io->sender, buf_span(&refusal), note, err);
 }
 
-static bool wants_entry(const struct pump *pump)
+static bool wants_entry(const struct batch_io *io)
 {
-    return !pump->hungry && !pump->tally->read_all && conveyor_has_room(pump->conveyor);
+    return !io->hungry && !io->tally->read_all && batch_sender_has_room(io->sender);
 }
 
-static bool add_entries(struct pump *pump, struct error *err)
+static bool add_entries(struct batch_io *io, struct error *err)
 {
-    while (wants_entry(pump)) {
+    while (wants_entry(io)) {
         struct batch_entry entry;
-        enum split split = splitter_next(pump->splitter, &entry, err);
+        enum split split = splitter_next(io->splitter, &entry, err);
         if (split == SPLIT_FAILED)
-            return error_wrap(err, "cannot read %s", pump->options->input_name);
-        if (split == SPLIT_ENTRY && !add_entry(pump, &entry, err))
+            return error_wrap(err, "cannot read %s", io->options->input_name);
+        if (split == SPLIT_ENTRY && !add_entry(io, &entry, err))
             return false;
-        pump->hungry = split == SPLIT_HUNGRY;
-        pump->tally->read_all = split == SPLIT_END;
+        io->hungry = split == SPLIT_HUNGRY;
+        io->tally->read_all = split == SPLIT_END;
     }
     return true;
 }
 
-static bool has_output(const struct pump *pump)
+static bool has_output(const struct batch_io *io)
 {
-    return pump->line_written < pump->line.len || conveyor_has_next(pump->conveyor);
+    return io->line_written < io->line.len || batch_sender_has_next(io->sender);
 }
 
-static bool report_output(const struct pump *pump, struct error *err)
+static bool report_output(const struct batch_io *io, struct error *err)
 {
-    return error_set(err, ERR_SYSTEM, "cannot write to %s: %s", pump->options->output_name,
+    return error_set(err, ERR_SYSTEM, "cannot write to %s: %s", io->options->output_name,
                      strerror(errno));
 }
 
-static bool drop_old_output(struct pump *pump, struct error *err)
+static bool drop_old_output(struct batch_io *io, struct error *err)
 {
-    bool dropped = !pump->holds_old_output || ftruncate(pump->options->output, 0) == 0;
-    pump->holds_old_output = false;
-    return dropped || report_output(pump, err);
+    bool dropped = !io->holds_old_output || ftruncate(io->options->output, 0) == 0;
+    io->holds_old_output = false;
+    return dropped || report_output(io, err);
 }
 
-static bool take_line(struct pump *pump, struct error *err)
+static bool take_line(struct batch_io *io, struct error *err)
 {
-    struct parcel parcel;
-    if (!drop_old_output(pump, err) || !conveyor_take(pump->conveyor, &parcel, err))
+    struct batch_item item;
+    if (!drop_old_output(io, err) || !batch_sender_take(io->sender, &item, err))
         return false;
-    buf_free(&pump->line);
-    AUTO_BUF struct buf json = batch_job_output((const void *)parcel.note.data, parcel.result);
-    pump->line = (struct buf){.max = 3 * json.len};
-    utf8_add_json_escaped(&pump->line, buf_span(&json));
-    pump->line_written = 0;
+    buf_free(&io->line);
+    AUTO_BUF struct buf json = batch_job_output((const void *)item.note.data, item.result);
+    io->line = (struct buf){.max = 3 * json.len};
+    utf8_add_json_escaped(&io->line, buf_span(&json));
+    io->line_written = 0;
     return true;
 }
 
-static bool write_piece(struct pump *pump, struct error *err)
+static bool write_piece(struct batch_io *io, struct error *err)
 {
-    if (pump->line_written == pump->line.len && !take_line(pump, err))
+    if (io->line_written == io->line.len && !take_line(io, err))
         return false;
-    progress_make_way(&pump->progress);
+    progress_make_way(&io->progress);
     /* A pipe that poll calls writable takes PIPE_BUF without blocking, and maybe no more. */
-    size_t left = pump->line.len - pump->line_written;
-    ssize_t done = write(pump->options->output, pump->line.data + pump->line_written,
-                         pump->to_file ? left : MIN(left, PIPE_BUF));
+    size_t left = io->line.len - io->line_written;
+    ssize_t done = write(io->options->output, io->line.data + io->line_written,
+                         io->to_file ? left : MIN(left, PIPE_BUF));
     if (done < 0)
-        return errno == EAGAIN || errno == EINTR || report_output(pump, err);
-    pump->line_written += (size_t)done;
-    pump->tally->mid_line = pump->line_written < pump->line.len;
-    if (!pump->tally->mid_line)
-        batch_tally_add(pump->tally, (struct span){pump->line.data, pump->line.len - 1});
+        return errno == EAGAIN || errno == EINTR || report_output(io, err);
+    io->line_written += (size_t)done;
+    io->tally->mid_line = io->line_written < io->line.len;
+    if (!io->tally->mid_line)
+        batch_tally_add(io->tally, (struct span){io->line.data, io->line.len - 1});
     return true;
 }
 
-static bool write_output(struct pump *pump, struct error *err)
+static bool write_output(struct batch_io *io, struct error *err)
 {
-    struct pollfd output = {.fd = pump->options->output, .events = POLLOUT};
-    for (int i = 0; i < WRITES_A_TURN && has_output(pump) && poll(&output, 1, 0) > 0; i++)
-        if (!write_piece(pump, err))
+    struct pollfd output = {.fd = io->options->output, .events = POLLOUT};
+    for (int i = 0; i < WRITES_A_TURN && has_output(io) && poll(&output, 1, 0) > 0; i++)
+        if (!write_piece(io, err))
             return false;
     return true;
 }
 
 /* Returns false for a descriptor that epoll refuses, such as a file's: it is always ready. */
-static bool watch(const struct pump *pump, int fd, uint32_t events)
+static bool watch(const struct batch_io *io, int fd, uint32_t events)
 {
     struct epoll_event event = {.events = events};
-    return epoll_ctl(pump->watcher, EPOLL_CTL_ADD, fd, &event) == 0;
+    return epoll_ctl(io->watcher, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 /* Returns on an answer, an interrupt, or once a stream that holds the batch up is ready. */
-static bool await_anything(struct pump *pump, struct error *err)
+static bool await_anything(struct batch_io *io, struct error *err)
 {
-    const struct batch_options *options = pump->options;
-    bool writing = has_output(pump);
-    bool ready = pump->hungry && !watch(pump, options->input, EPOLLIN);
-    ready |= writing && !watch(pump, options->output, EPOLLOUT);
-    bool ok = conveyor_await(pump->conveyor, ready ? 0 : BROKER_POLL_MS, pump->watcher, err);
-    if (pump->hungry)
-        epoll_ctl(pump->watcher, EPOLL_CTL_DEL, options->input, NULL);
+    const struct batch_options *options = io->options;
+    bool writing = has_output(io);
+    bool ready = io->hungry && !watch(io, options->input, EPOLLIN);
+    ready |= writing && !watch(io, options->output, EPOLLOUT);
+    bool ok = batch_sender_await(io->sender, ready ? 0 : BROKER_POLL_MS, io->watcher, err);
+    if (io->hungry)
+        epoll_ctl(io->watcher, EPOLL_CTL_DEL, options->input, NULL);
     if (writing)
-        epoll_ctl(pump->watcher, EPOLL_CTL_DEL, options->output, NULL);
+        epoll_ctl(io->watcher, EPOLL_CTL_DEL, options->output, NULL);
     return ok;
 }
 
-static bool run(struct pump *pump, struct error *err)
+static bool run(struct batch_io *io, struct error *err)
 {
-    struct batch_tally *tally = pump->tally;
-    if (pump->watcher < 0 || !watch(pump, pump->options->interrupts, EPOLLIN))
+    struct batch_tally *tally = io->tally;
+    if (io->watcher < 0 || !watch(io, io->options->interrupts, EPOLLIN))
         return error_set(err, ERR_SYSTEM, "cannot watch for signals: %s", strerror(errno));
     /* Ctrl-C ends a pipe's writer too, so look before taking its end for the input's. */
-    while (!fd_wait_readable(pump->options->interrupts, 0)) {
-        if (!write_output(pump, err) || !read_input(pump, err) || !add_entries(pump, err))
+    while (!fd_wait_readable(io->options->interrupts, 0)) {
+        if (!write_output(io, err) || !read_input(io, err) || !add_entries(io, err))
             return false;
-        tally->answered = conveyor_count_answered(pump->conveyor);
-        progress_update(&pump->progress, tally);
+        tally->answered = batch_sender_count_answered(io->sender);
+        progress_update(&io->progress, tally);
         if (tally->read_all && tally->written == tally->read)
-            return drop_old_output(pump, err);
-        if (!await_anything(pump, err))
+            return drop_old_output(io, err);
+        if (!await_anything(io, err))
             return false;
     }
     return error_set(err, ERR_CONFLICT, "interrupted");
 }
 
-bool batch_pump(const struct config *config, const struct batch_options *options,
-                struct batch_tally *tally, struct error *err)
+bool batch_io_run(const struct config *config, const struct batch_options *options,
+                  struct batch_tally *tally, struct error *err)
 {
-    struct conveyor *conveyor = conveyor_open(config, options->in_flight, err);
-    if (!conveyor)
+    struct batch_sender *sender = batch_sender_open(config, options->in_flight, err);
+    if (!sender)
         return false;
     struct stat output;
     bool to_file = fstat(options->output, &output) == 0 && S_ISREG(output.st_mode);
-    struct pump pump = {
+    struct batch_io io = {
         .options = options,
         .tally = tally,
         .progress = progress_begin(options->input, options->output),
-        .conveyor = conveyor,
+        .sender = sender,
         .splitter = splitter_create(config_max_message(config)),
         .max_job_bytes = config_max_message(config),
         .hungry = true,
@@ -198,12 +197,12 @@ bool batch_pump(const struct config *config, const struct batch_options *options
         .holds_old_output = to_file && options->replaces_output,
         .watcher = epoll_create1(EPOLL_CLOEXEC),
     };
-    bool finished = run(&pump, err);
+    bool finished = run(&io, err);
     if (finished || tally->read)
-        progress_end(&pump.progress, tally);
-    conveyor_close(conveyor);
-    splitter_free(pump.splitter);
-    buf_free(&pump.line);
-    fd_release(&pump.watcher);
+        progress_end(&io.progress, tally);
+    batch_sender_close(sender);
+    splitter_free(io.splitter);
+    buf_free(&io.line);
+    fd_release(&io.watcher);
     return finished;
 }

@@ -15,5 +15,5 @@ struct batch_options {
 
 /* Shows progress and a summary, and returns true once every entry's result is written. Fails with
  * ERR_CONFLICT when `interrupts` is readable. Jobs that were sent still run then. */
-MUST_CHECK bool batch_pump(const struct config *config, const struct batch_options *options,
-                           struct batch_tally *tally, struct error *err);
+MUST_CHECK bool batch_io_run(const struct config *config, const struct batch_options *options,
+                             struct batch_tally *tally, struct error *err);

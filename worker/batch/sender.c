@@ -25,7 +25,7 @@ struct flight {
     struct buf note;
 };
 
-struct conveyor {
+struct batch_sender {
     const struct config *config;
     struct client *client;
     struct reorder *reorder;
@@ -34,14 +34,15 @@ struct conveyor {
     struct flight flights[];
 };
 
-struct conveyor *conveyor_open(const struct config *config, size_t in_flight, struct error *err)
+struct batch_sender *batch_sender_open(const struct config *config, size_t in_flight,
+                                       struct error *err)
 {
     struct client *client = client_open(config, QUEUE_BULK, err);
     if (!client)
         return NULL;
-    struct conveyor *conveyor = must_alloc(sizeof *conveyor + in_flight * sizeof(struct flight));
-    *conveyor = (struct conveyor){config, client, reorder_create(), .most_flights = in_flight};
-    return conveyor;
+    struct batch_sender *sender = must_alloc(sizeof *sender + in_flight * sizeof(struct flight));
+    *sender = (struct batch_sender){config, client, reorder_create(), .most_flights = in_flight};
+    return sender;
 }
 
 static void flight_free(struct flight *flight)
@@ -50,22 +51,21 @@ static void flight_free(struct flight *flight)
     buf_free(&flight->note);
 }
 
-void conveyor_close(struct conveyor *conveyor)
+void batch_sender_close(struct batch_sender *sender)
 {
-    if (!conveyor)
+    if (!sender)
         return;
-    for (size_t i = 0; i < conveyor->flight_count; i++)
-        flight_free(&conveyor->flights[i]);
-    client_close(conveyor->client);
-    reorder_free(conveyor->reorder);
-    free(conveyor);
+    for (size_t i = 0; i < sender->flight_count; i++)
+        flight_free(&sender->flights[i]);
+    client_close(sender->client);
+    reorder_free(sender->reorder);
+    free(sender);
 }
 
-bool conveyor_has_room(const struct conveyor *conveyor)
+bool batch_sender_has_room(const struct batch_sender *sender)
 {
-    return conveyor->flight_count < conveyor->most_flights &&
-           conveyor->flight_bytes < IN_FLIGHT_BYTES &&
-           reorder_has_room(conveyor->reorder, conveyor->added);
+    return sender->flight_count < sender->most_flights && sender->flight_bytes < IN_FLIGHT_BYTES &&
+           reorder_has_room(sender->reorder, sender->added);
 }
 
 static uint64_t digest(struct span tenant, struct span name)
@@ -97,90 +97,91 @@ static bool keys_clash(struct keys one, struct keys other)
     return (one.id && one.id == other.id) || (one.session && one.session == other.session);
 }
 
-static bool launch(struct conveyor *conveyor, struct flight *flight, struct error *err)
+static bool launch(struct batch_sender *sender, struct flight *flight, struct error *err)
 {
-    bool sent = client_submit(conveyor->client, buf_span(&flight->job), flight->position, err);
+    bool sent = client_submit(sender->client, buf_span(&flight->job), flight->position, err);
     buf_free(&flight->job);
     return sent;
 }
 
-bool conveyor_add_job(struct conveyor *conveyor, struct span job, struct span note,
-                      struct error *err)
+bool batch_sender_add_job(struct batch_sender *sender, struct span job, struct span note,
+                          struct error *err)
 {
-    if (job.len > config_max_message(conveyor->config))
+    if (job.len > config_max_message(sender->config))
         return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB", job.len,
-                         conveyor->config->queue.max_message_mb);
-    struct flight *flight = &conveyor->flights[conveyor->flight_count++];
-    *flight = (struct flight){conveyor->added++, keys_of(job), .bytes = job.len + note.len,
+                         sender->config->queue.max_message_mb);
+    struct flight *flight = &sender->flights[sender->flight_count++];
+    *flight = (struct flight){sender->added++, keys_of(job), .bytes = job.len + note.len,
                               .job.max = job.len, .note.max = note.len};
     buf_add_span(&flight->job, job);
     buf_add_span(&flight->note, note);
-    conveyor->flight_bytes += flight->bytes;
-    for (const struct flight *earlier = conveyor->flights; earlier < flight; earlier++)
+    sender->flight_bytes += flight->bytes;
+    for (const struct flight *earlier = sender->flights; earlier < flight; earlier++)
         flight->blockers += keys_clash(earlier->keys, flight->keys);
-    return flight->blockers || launch(conveyor, flight, err);
+    return flight->blockers || launch(sender, flight, err);
 }
 
-bool conveyor_add_result(struct conveyor *conveyor, struct span result, struct span note,
-                         struct error *err)
+bool batch_sender_add_result(struct batch_sender *sender, struct span result, struct span note,
+                             struct error *err)
 {
-    conveyor->answered++;
-    return reorder_put(conveyor->reorder, conveyor->added++, note, result, err);
+    sender->answered++;
+    return reorder_put(sender->reorder, sender->added++, note, result, err);
 }
 
 /* An answered flight had no blockers, so all that share a key with it are later ones. */
-static bool release_followers(struct conveyor *conveyor, struct keys keys, struct error *err)
+static bool release_followers(struct batch_sender *sender, struct keys keys, struct error *err)
 {
-    for (size_t i = 0; i < conveyor->flight_count; i++) {
-        struct flight *flight = &conveyor->flights[i];
+    for (size_t i = 0; i < sender->flight_count; i++) {
+        struct flight *flight = &sender->flights[i];
         if (keys_clash(keys, flight->keys) && --flight->blockers == 0 &&
-            !launch(conveyor, flight, err))
+            !launch(sender, flight, err))
             return false;
     }
     return true;
 }
 
-static bool land(struct conveyor *conveyor, uint64_t position, struct span result,
+static bool land(struct batch_sender *sender, uint64_t position, struct span result,
                  struct error *err)
 {
-    struct flight *found = conveyor->flights;
+    struct flight *found = sender->flights;
     while (found->position != position)
         found++;
     struct flight flight = *found;
-    *found = conveyor->flights[--conveyor->flight_count];
-    conveyor->flight_bytes -= flight.bytes;
-    conveyor->answered++;
-    bool kept = reorder_put(conveyor->reorder, position, buf_span(&flight.note), result, err);
+    *found = sender->flights[--sender->flight_count];
+    sender->flight_bytes -= flight.bytes;
+    sender->answered++;
+    bool kept = reorder_put(sender->reorder, position, buf_span(&flight.note), result, err);
     flight_free(&flight);
-    return kept && release_followers(conveyor, flight.keys, err);
+    return kept && release_followers(sender, flight.keys, err);
 }
 
-bool conveyor_await(struct conveyor *conveyor, int timeout_ms, int interrupt_fd, struct error *err)
+bool batch_sender_await(struct batch_sender *sender, int timeout_ms, int interrupt_fd,
+                        struct error *err)
 {
     struct answer answer;
-    if (!client_await(conveyor->client, timeout_ms, interrupt_fd, &answer, err))
+    if (!client_await(sender->client, timeout_ms, interrupt_fd, &answer, err))
         return false;
     AUTO_BUF struct buf result = answer.result;
-    return !answer.arrived || land(conveyor, answer.tag, buf_span(&result), err);
+    return !answer.arrived || land(sender, answer.tag, buf_span(&result), err);
 }
 
-bool conveyor_has_next(const struct conveyor *conveyor)
+bool batch_sender_has_next(const struct batch_sender *sender)
 {
-    return reorder_has_next(conveyor->reorder);
+    return reorder_has_next(sender->reorder);
 }
 
-bool conveyor_take(struct conveyor *conveyor, struct parcel *parcel, struct error *err)
+bool batch_sender_take(struct batch_sender *sender, struct batch_item *item, struct error *err)
 {
-    conveyor->taken++;
-    return reorder_take(conveyor->reorder, &parcel->note, &parcel->result, err);
+    sender->taken++;
+    return reorder_take(sender->reorder, &item->note, &item->result, err);
 }
 
-bool conveyor_is_empty(const struct conveyor *conveyor)
+bool batch_sender_is_empty(const struct batch_sender *sender)
 {
-    return conveyor->taken == conveyor->added;
+    return sender->taken == sender->added;
 }
 
-uint64_t conveyor_count_answered(const struct conveyor *conveyor)
+uint64_t batch_sender_count_answered(const struct batch_sender *sender)
 {
-    return conveyor->answered;
+    return sender->answered;
 }

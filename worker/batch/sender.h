@@ -1,12 +1,12 @@
 /* Carries any number of jobs through the bulk lane in bounded memory, and hands their results back
  * in the order of the jobs. For one thread:
  *
- *     while (more || !conveyor_is_empty(conveyor)) {
- *         while (more && conveyor_has_room(conveyor))
- *             conveyor_add_job(...);
- *         conveyor_await(...);
- *         while (conveyor_has_next(conveyor))
- *             conveyor_take(...);
+ *     while (more || !batch_sender_is_empty(conveyor)) {
+ *         while (more && batch_sender_has_room(conveyor))
+ *             batch_sender_add_job(...);
+ *         batch_sender_await(...);
+ *         while (batch_sender_has_next(conveyor))
+ *             batch_sender_take(...);
  *     }
  *
  * A job waits for the answers to earlier ones with its id, so that the first keeps the id, and to
@@ -16,43 +16,44 @@
 #include "common/buf.h"
 #include "config/config.h"
 
-enum { CONVEYOR_USUAL_IN_FLIGHT = 256, CONVEYOR_MOST_IN_FLIGHT = 10000 };
+enum { BATCH_USUAL_IN_FLIGHT = 256, BATCH_MOST_IN_FLIGHT = 10000 };
 
-struct conveyor;
+struct batch_sender;
 
 /* Borrows the settings. At most `in_flight` jobs are unanswered at a time. */
-MUST_CHECK struct conveyor *conveyor_open(const struct config *config, size_t in_flight,
-                                          struct error *err);
+MUST_CHECK struct batch_sender *batch_sender_open(const struct config *config, size_t in_flight,
+                                                  struct error *err);
 /* Accepts NULL. Jobs that were sent stay in the queue, and run. */
-void conveyor_close(struct conveyor *conveyor);
+void batch_sender_close(struct batch_sender *sender);
 
 /* Whether one more item may be added. If not, await and take. */
-bool conveyor_has_room(const struct conveyor *conveyor);
+bool batch_sender_has_room(const struct batch_sender *sender);
 /* Both copy their arguments. `note` is any bytes, or none, and comes back with the result.
  * `job` is an object that has passed json_check, with an id. ERR_INVALID if it is too large, and
  * then nothing was added. */
-MUST_CHECK bool conveyor_add_job(struct conveyor *conveyor, struct span job, struct span note,
-                                 struct error *err);
+MUST_CHECK bool batch_sender_add_job(struct batch_sender *sender, struct span job, struct span note,
+                                     struct error *err);
 /* An item that needs no worker, but keeps its place. `result` is any bytes, or none. */
-MUST_CHECK bool conveyor_add_result(struct conveyor *conveyor, struct span result, struct span note,
-                                    struct error *err);
+MUST_CHECK bool batch_sender_add_result(struct batch_sender *sender, struct span result,
+                                        struct span note, struct error *err);
 
 /* Sends what may go, and returns on an answer, after the time, or once `interrupt_fd` (or -1) is
  * readable. Call it every few seconds, for the heartbeat's sake. */
-MUST_CHECK bool conveyor_await(struct conveyor *conveyor, int timeout_ms, int interrupt_fd,
-                               struct error *err);
+MUST_CHECK bool batch_sender_await(struct batch_sender *sender, int timeout_ms, int interrupt_fd,
+                                   struct error *err);
 
-struct parcel {
+struct batch_item {
     struct span result; /* A worker's is an object that has passed json_check. */
     struct span note;   /* Aligned for any type. */
 };
 
 /* Whether the earliest item that has not been taken has its result. */
-bool conveyor_has_next(const struct conveyor *conveyor);
+bool batch_sender_has_next(const struct batch_sender *sender);
 /* Takes that item. The parcel is valid until the next one is taken. */
-MUST_CHECK bool conveyor_take(struct conveyor *conveyor, struct parcel *parcel, struct error *err);
+MUST_CHECK bool batch_sender_take(struct batch_sender *sender, struct batch_item *item,
+                                  struct error *err);
 
 /* Whether all that was added has been taken. */
-bool conveyor_is_empty(const struct conveyor *conveyor);
+bool batch_sender_is_empty(const struct batch_sender *sender);
 /* How many items have their result, taken or not. */
-uint64_t conveyor_count_answered(const struct conveyor *conveyor);
+uint64_t batch_sender_count_answered(const struct batch_sender *sender);

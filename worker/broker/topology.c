@@ -14,27 +14,27 @@
  * -1, on which 3.10 drops a message after one. */
 #define KEPT_DELIVERIES INT32_MAX
 
-struct place_name topology_name(const struct config *config, enum place place)
+struct destination_name topology_name(const struct config *config, enum destination destination)
 {
     static const char *const endings[] = {"jobs",    "jobs.bulk", "results", "dead",
                                           "control", "alerts",    "workers"};
-    struct place_name name;
-    text_format(name.text, sizeof name.text, "%s.%s", config->queue.prefix, endings[place]);
+    struct destination_name name;
+    text_format(name.text, sizeof name.text, "%s.%s", config->queue.prefix, endings[destination]);
     return name;
 }
 
 bool topology_owns_queue(const struct config *config, const char *name)
 {
-    for (enum place queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++)
+    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++)
         if (strcmp(topology_name(config, queue).text, name) == 0)
             return true;
     return false;
 }
 
-static bool declare_queue(struct broker *broker, enum place queue, amqp_table_t arguments,
+static bool declare_queue(struct broker *broker, enum destination queue, amqp_table_t arguments,
                           struct error *err)
 {
-    struct place_name name = topology_name(broker->config, queue);
+    struct destination_name name = topology_name(broker->config, queue);
     amqp_queue_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text), false, true, false,
                        false, arguments);
     if (check_reply(broker, err))
@@ -44,17 +44,17 @@ static bool declare_queue(struct broker *broker, enum place queue, amqp_table_t 
     return error_wrap(err, "cannot declare %s", name.text);
 }
 
-static bool declare_exchange(struct broker *broker, enum place exchange, const char *type,
+static bool declare_exchange(struct broker *broker, enum destination exchange, const char *type,
                              struct error *err)
 {
-    struct place_name name = topology_name(broker->config, exchange);
+    struct destination_name name = topology_name(broker->config, exchange);
     amqp_exchange_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text),
                           amqp_cstring_bytes(type), false, true, false, false, amqp_empty_table);
     return check_reply(broker, err) || error_wrap(err, "cannot declare %s", name.text);
 }
 
 /* A full queue refuses a message, which the worker can count, rather than drop an older one. */
-static bool declare_kept_queue(struct broker *broker, enum place queue, struct error *err)
+static bool declare_kept_queue(struct broker *broker, enum destination queue, struct error *err)
 {
     enum { ARGUMENTS_AT_FIRST_RELEASE = 3 };
     amqp_table_entry_t arguments[] = {
@@ -84,7 +84,7 @@ static bool declare_kept_queue(struct broker *broker, enum place queue, struct e
 
 bool topology_declare(struct broker *broker, struct error *err)
 {
-    struct place_name dead = topology_name(broker->config, QUEUE_DEAD);
+    struct destination_name dead = topology_name(broker->config, QUEUE_DEAD);
     amqp_table_entry_t lane[] = {
         entry_text("x-queue-type", "quorum"),
         entry_number("x-delivery-limit", BROKER_DELIVERY_LIMIT),
@@ -116,20 +116,20 @@ bool topology_declare_private(struct broker *broker, const char *exchange, char 
     return check_reply(broker, err);
 }
 
-bool topology_bind(struct broker *broker, const char *queue, enum place exchange,
+bool topology_bind(struct broker *broker, const char *queue, enum destination exchange,
                    const char *routing_key, struct error *err)
 {
-    struct place_name name = topology_name(broker->config, exchange);
+    struct destination_name name = topology_name(broker->config, exchange);
     amqp_queue_bind(broker->state, CHANNEL, amqp_cstring_bytes(queue),
                     amqp_cstring_bytes(name.text), amqp_cstring_bytes(routing_key),
                     amqp_empty_table);
     return check_reply(broker, err);
 }
 
-bool topology_measure(struct broker *broker, enum place queue, struct queue_depth *depth,
+bool topology_measure(struct broker *broker, enum destination queue, struct queue_depth *depth,
                       struct error *err)
 {
-    struct place_name name = topology_name(broker->config, queue);
+    struct destination_name name = topology_name(broker->config, queue);
     const amqp_queue_declare_ok_t *found =
         amqp_queue_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text), true, false,
                            false, false, amqp_empty_table);

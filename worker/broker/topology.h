@@ -3,7 +3,7 @@
 
 #include "broker/broker.h"
 
-enum place {
+enum destination {
     QUEUE_JOBS,
     QUEUE_BULK,
     QUEUE_RESULTS,
@@ -17,10 +17,10 @@ enum place {
 /* The broker dead-letters a job, with no reply, past this many returns to the queue. */
 enum { BROKER_DELIVERY_LIMIT = 100 };
 
-struct place_name {
+struct destination_name {
     char text[NAME_SIZE];
 };
-struct place_name topology_name(const struct config *config, enum place place);
+struct destination_name topology_name(const struct config *config, enum destination destination);
 bool topology_owns_queue(const struct config *config, const char *name);
 
 /* Call it before consuming or publishing, since it may replace the channel. */
@@ -30,7 +30,7 @@ MUST_CHECK bool topology_declare(struct broker *broker, struct error *err);
 MUST_CHECK bool topology_declare_private(struct broker *broker, const char *exchange,
                                          char name[NAME_SIZE], struct error *err);
 
-MUST_CHECK bool topology_bind(struct broker *broker, const char *queue, enum place exchange,
+MUST_CHECK bool topology_bind(struct broker *broker, const char *queue, enum destination exchange,
                               const char *routing_key, struct error *err);
 
 struct queue_depth {
@@ -40,5 +40,5 @@ struct queue_depth {
 bool topology_report_missing(const char *queue, struct error *err);
 
 /* ERR_NOT_FOUND if no worker has declared it. */
-MUST_CHECK bool topology_measure(struct broker *broker, enum place queue, struct queue_depth *depth,
-                                 struct error *err);
+MUST_CHECK bool topology_measure(struct broker *broker, enum destination queue,
+                                 struct queue_depth *depth, struct error *err);

@@ -22,7 +22,7 @@ bool cancel_publish(struct broker *broker, const struct config *config,
 {
     AUTO_BUF struct buf body = {.max = 8 * KIB};
     control_encode(request, &body);
-    struct place_name exchange = topology_name(config, EXCHANGE_CONTROL);
+    struct destination_name exchange = topology_name(config, EXCHANGE_CONTROL);
     struct publication publication = {exchange.text, "", .body = buf_span(&body)};
     uint64_t number = 0;
     return broker_publish(broker, &publication, &number, err);

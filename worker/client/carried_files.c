@@ -9,8 +9,8 @@
 #include "job/code_file.h"
 #include "job/job.h"
 
-struct shelved {
-    struct shelved *next;
+struct carried_file {
+    struct carried_file *next;
     char *path;
     struct buf content;
     bool executable;
@@ -20,15 +20,15 @@ struct shelved {
 /* Names count too, or a great many empty files would overflow a job. */
 static size_t weight(const char *path, size_t size)
 {
-    return size + strlen(path) + sizeof(struct shelved);
+    return size + strlen(path) + sizeof(struct carried_file);
 }
 
-static void drop(struct shelf *shelf, struct shelved **link)
+static void drop(struct carried_files *carried, struct carried_file **link)
 {
-    struct shelved *file = *link;
+    struct carried_file *file = *link;
     *link = file->next;
-    shelf->bytes -= weight(file->path, file->content.len);
-    shelf->count--;
+    carried->bytes -= weight(file->path, file->content.len);
+    carried->count--;
     buf_free(&file->content);
     free(file->path);
     free(file);
@@ -40,38 +40,39 @@ static bool is_at_or_below(const char *path, const char *top)
 }
 
 /* A file may have become a folder, or a folder a file, and a job that has both is invalid. */
-static void make_way(struct shelf *shelf, const char *path)
+static void make_way(struct carried_files *carried, const char *path)
 {
-    for (struct shelved **link = &shelf->files; *link;) {
+    for (struct carried_file **link = &carried->files; *link;) {
         if (is_at_or_below((*link)->path, path) || is_at_or_below(path, (*link)->path))
-            drop(shelf, link);
+            drop(carried, link);
         else
             link = &(*link)->next;
     }
 }
 
-void shelf_forget(struct shelf *shelf, const char *path)
+void carried_files_forget(struct carried_files *carried, const char *path)
 {
-    struct shelved **link = &shelf->files;
+    struct carried_file **link = &carried->files;
     while (*link && strcmp((*link)->path, path) != 0)
         link = &(*link)->next;
     if (*link)
-        drop(shelf, link);
+        drop(carried, link);
 }
 
-bool shelf_put(struct shelf *shelf, const char *path, struct span content, bool executable)
+bool carried_files_put(struct carried_files *carried, const char *path, struct span content,
+                       bool executable)
 {
-    make_way(shelf, path);
-    if (shelf->count == MAX_JOB_FILES ||
-        weight(path, content.len) > shelf->max_bytes - shelf->bytes)
+    make_way(carried, path);
+    if (carried->count == MAX_JOB_FILES ||
+        weight(path, content.len) > carried->max_bytes - carried->bytes)
         return false;
-    struct shelved *file = must_alloc(sizeof *file);
-    *file = (struct shelved){
-        shelf->files, must_strdup(path), {.max = content.len}, executable, ++shelf->version};
+    struct carried_file *file = must_alloc(sizeof *file);
+    *file = (struct carried_file){
+        carried->files, must_strdup(path), {.max = content.len}, executable, ++carried->version};
     buf_add_span(&file->content, content);
-    shelf->files = file;
-    shelf->bytes += weight(path, content.len);
-    shelf->count++;
+    carried->files = file;
+    carried->bytes += weight(path, content.len);
+    carried->count++;
     return true;
 }
 
@@ -95,33 +96,33 @@ static bool names_every_change(struct span result)
                                           MAX_OUTPUT_FILES);
 }
 
-static bool put_returned(struct shelf *shelf, const char *path, struct span file)
+static bool put_returned(struct carried_files *carried, const char *path, struct span file)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf content = {.max = file.len};
     struct span encoded = json_string(json_get(file, "content_base64"), &arena);
     if (encoded.data && base64_decode(&content, encoded))
-        return shelf_put(shelf, path, buf_span(&content), looks_executable(&content));
-    make_way(shelf, path);
+        return carried_files_put(carried, path, buf_span(&content), looks_executable(&content));
+    make_way(carried, path);
     return false;
 }
 
-bool shelf_put_result(struct shelf *shelf, struct span result,
-                      const struct shelf_observer *observer)
+bool carried_files_put_result(struct carried_files *carried, struct span result,
+                              const struct carried_files_observer *observer)
 {
     AUTO_ARENA struct arena arena = {0};
     bool whole = names_every_change(result);
     if (!whole)
-        shelf_free(shelf);
+        carried_files_free(carried);
     for (struct json_members gone = {.rest = json_get(result, "deleted")}; json_next(&gone);) {
         const char *path = json_string(gone.value, &arena).data ?: "";
-        shelf_forget(shelf, path);
+        carried_files_forget(carried, path);
         if (observer)
             observer->outdated(observer->context, path);
     }
     for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);) {
         const char *path = json_string(json_get(file.value, "path"), &arena).data ?: "";
-        bool kept = put_returned(shelf, path, file.value);
+        bool kept = put_returned(carried, path, file.value);
         if (!kept && observer)
             observer->outdated(observer->context, path);
         whole &= kept;
@@ -129,10 +130,11 @@ bool shelf_put_result(struct shelf *shelf, struct span result,
     return whole;
 }
 
-size_t shelf_write(const struct shelf *shelf, uint64_t version, const char *except, struct buf *job)
+size_t carried_files_write(const struct carried_files *carried, uint64_t version,
+                           const char *except, struct buf *job)
 {
     size_t count = 0;
-    for (const struct shelved *file = shelf->files; file && file->version > version;
+    for (const struct carried_file *file = carried->files; file && file->version > version;
          file = file->next) {
         if (except && strcmp(file->path, except) == 0)
             continue;
@@ -149,27 +151,28 @@ size_t shelf_write(const struct shelf *shelf, uint64_t version, const char *exce
     return count;
 }
 
-static bool has(const struct shelf *shelf, const char *path)
+static bool has(const struct carried_files *carried, const char *path)
 {
-    for (const struct shelved *file = shelf->files; file; file = file->next)
+    for (const struct carried_file *file = carried->files; file; file = file->next)
         if (is_at_or_below(file->path, path))
             return true;
     return false;
 }
 
 /* A compiler would be given the renamed program alone, without the other sources. */
-void shelf_write_beside(const struct shelf *shelf, const struct language *language, struct buf *job)
+void carried_files_write_beside(const struct carried_files *carried,
+                                const struct language *language, struct buf *job)
 {
-    bool renames = !language->compile.count && has(shelf, language->file);
+    bool renames = !language->compile.count && has(carried, language->file);
     char name[MAX_ID_BYTES];
     text_format(name, sizeof name, "sandq_program%s", code_file_extension(language));
     if (renames)
         json_put_text(job, "code_file", name);
-    shelf_write(shelf, 0, renames ? name : language->file, job);
+    carried_files_write(carried, 0, renames ? name : language->file, job);
 }
 
-void shelf_free(struct shelf *shelf)
+void carried_files_free(struct carried_files *carried)
 {
-    while (shelf->files)
-        drop(shelf, &shelf->files);
+    while (carried->files)
+        drop(carried, &carried->files);
 }

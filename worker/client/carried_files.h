@@ -4,35 +4,36 @@
 #include "common/buf.h"
 #include "config/config.h"
 
-struct shelf {
+struct carried_files {
     size_t max_bytes;
     size_t bytes, count;
     uint64_t version; /* Grows with every file that is put. */
-    struct shelved *files;
+    struct carried_file *files;
 };
 
 /* Copies the file, in place of any at, above or below that path. If there is no room, neither is
  * kept. */
-bool shelf_put(struct shelf *shelf, const char *path, struct span content, bool executable);
-void shelf_forget(struct shelf *shelf, const char *path);
+bool carried_files_put(struct carried_files *carried, const char *path, struct span content,
+                       bool executable);
+void carried_files_forget(struct carried_files *carried, const char *path);
 
 /* Hears of each file that was deleted, or that changed and could not be kept. */
-struct shelf_observer {
+struct carried_files_observer {
     void (*outdated)(void *context, const char *path);
     void *context;
 };
 
 /* Follows the changes in a checked result, and keeps no file that may be out of date. Returns
  * whether nothing was left out. `observer` may be NULL. */
-bool shelf_put_result(struct shelf *shelf, struct span result,
-                      const struct shelf_observer *observer);
+bool carried_files_put_result(struct carried_files *carried, struct span result,
+                              const struct carried_files_observer *observer);
 /* Adds a job's `files`: those put after that version, but for `except`, which may be NULL.
  * Returns how many; if there are none it adds nothing. */
-size_t shelf_write(const struct shelf *shelf, uint64_t version, const char *except,
-                   struct buf *job);
+size_t carried_files_write(const struct carried_files *carried, uint64_t version,
+                           const char *except, struct buf *job);
 /* Adds all the files to a job in that language, whose program makes way for them if it can. */
-void shelf_write_beside(const struct shelf *shelf, const struct language *language,
-                        struct buf *job);
+void carried_files_write_beside(const struct carried_files *carried,
+                                const struct language *language, struct buf *job);
 /* Leaves it empty, and fit for use. */
-void shelf_free(struct shelf *shelf);
-#define AUTO_SHELF __attribute__((cleanup(shelf_free)))
+void carried_files_free(struct carried_files *carried);
+#define AUTO_CARRIED_FILES __attribute__((cleanup(carried_files_free)))

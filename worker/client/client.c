@@ -23,7 +23,7 @@ struct pending {
 
 struct client {
     const struct config *config;
-    enum place queue;
+    enum destination queue;
     struct broker *broker; /* NULL while it is away. */
     char reply_queue[NAME_SIZE], user[NAME_SIZE];
     TAILQ_HEAD(, pending) pending;
@@ -52,7 +52,7 @@ static bool connect_broker(struct client *client, struct error *err)
     return false;
 }
 
-struct client *client_open(const struct config *config, enum place queue, struct error *err)
+struct client *client_open(const struct config *config, enum destination queue, struct error *err)
 {
     struct client *client = must_alloc(sizeof *client);
     *client = (struct client){config, .queue = queue};
@@ -126,7 +126,7 @@ static bool send_unsent(struct client *client, struct error *err)
 {
     if (!client->has_unsent || clock_ms() < client->not_before_ms)
         return true;
-    struct place_name queue = topology_name(client->config, client->queue);
+    struct destination_name queue = topology_name(client->config, client->queue);
     struct pending *pending = NULL;
     TAILQ_FOREACH (pending, &client->pending, link) {
         if (pending->number)

@@ -12,7 +12,7 @@ struct client;
 
 /* Borrows the settings. ERR_NOT_FOUND if no worker has ever declared the queue. Warns if none is
  * consuming from it now. */
-MUST_CHECK struct client *client_open(const struct config *config, enum place queue,
+MUST_CHECK struct client *client_open(const struct config *config, enum destination queue,
                                       struct error *err);
 void client_close(struct client *client);
 

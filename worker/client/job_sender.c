@@ -13,9 +13,9 @@
 
 enum { CANCEL_PATIENCE_MS = 4000, LEAVING_PATIENCE_MS = 10000 };
 
-struct courier {
+struct job_sender {
     const struct config *config;
-    struct courier_options options;
+    struct job_sender_options options;
     struct client *client;
     struct pipeline *pipeline;
     uint64_t tag;
@@ -24,35 +24,36 @@ struct courier {
     const struct output_listener *listener;
 };
 
-struct courier *courier_create(const struct config *config, const struct courier_options *options)
+struct job_sender *job_sender_create(const struct config *config,
+                                     const struct job_sender_options *options)
 {
-    struct courier *courier = must_alloc(sizeof *courier);
-    *courier = (struct courier){config, .options = *options, .deadline_ms = INT64_MAX};
-    return courier;
+    struct job_sender *sender = must_alloc(sizeof *sender);
+    *sender = (struct job_sender){config, .options = *options, .deadline_ms = INT64_MAX};
+    return sender;
 }
 
-static void close_pipeline(struct courier *courier)
+static void close_pipeline(struct job_sender *sender)
 {
-    if (courier->pipeline)
-        local_close(courier->pipeline);
-    free(courier->pipeline);
-    courier->pipeline = NULL;
+    if (sender->pipeline)
+        local_close(sender->pipeline);
+    free(sender->pipeline);
+    sender->pipeline = NULL;
 }
 
-void courier_release(struct courier **courier)
+void job_sender_release(struct job_sender **sender)
 {
-    if (!*courier)
+    if (!*sender)
         return;
-    client_close((*courier)->client);
-    close_pipeline(*courier);
-    free(*courier);
-    *courier = NULL;
+    client_close((*sender)->client);
+    close_pipeline(*sender);
+    free(*sender);
+    *sender = NULL;
 }
 
-struct buf courier_begin(const struct courier *courier, const char *id)
+struct buf job_sender_begin(const struct job_sender *sender, const char *id)
 {
-    const struct courier_options *options = &courier->options;
-    struct buf job = {.max = config_max_message(courier->config)};
+    const struct job_sender_options *options = &sender->options;
+    struct buf job = {.max = config_max_message(sender->config)};
     char new_id[UUID_SIZE];
     uuid_generate(new_id);
     json_open_object(&job, NULL);
@@ -70,7 +71,7 @@ struct buf courier_begin(const struct courier *courier, const char *id)
 
 static bool pass_on(void *context, struct span message)
 {
-    const struct courier *courier = context;
+    const struct job_sender *sender = context;
     AUTO_ARENA struct arena arena = {0};
     double seq = json_number(json_get(message, "seq"));
     struct output_piece piece = {
@@ -79,8 +80,8 @@ static bool pass_on(void *context, struct span message)
             span_is(json_get(message, "stream"), "\"stderr\"") ? STREAM_STDERR : STREAM_STDOUT,
         .text = json_string(json_get(message, "text"), &arena),
     };
-    if (courier->listener)
-        courier->listener->hear(courier->listener->context, &piece);
+    if (sender->listener)
+        sender->listener->hear(sender->listener->context, &piece);
     return true;
 }
 
@@ -89,31 +90,32 @@ static void pass_on_tagged(void *context, uint64_t tag __attribute__((unused)), 
     pass_on(context, message);
 }
 
-static bool send_here(struct courier *courier, struct span job, struct buf *result,
+static bool send_here(struct job_sender *sender, struct span job, struct buf *result,
                       struct error *err)
 {
-    if (!courier->pipeline) {
-        courier->pipeline = must_alloc(sizeof *courier->pipeline);
-        if (!local_open(courier->pipeline, courier->config, err)) {
-            close_pipeline(courier);
+    if (!sender->pipeline) {
+        sender->pipeline = must_alloc(sizeof *sender->pipeline);
+        if (!local_open(sender->pipeline, sender->config, err)) {
+            close_pipeline(sender);
             return false;
         }
     }
-    int cancel_fd = courier->options.cancel_fd;
-    if (!courier->listener)
-        return local_run(courier->pipeline, job, cancel_fd, result, err);
-    struct spool *spool = spool_start((struct output_sink){pass_on, courier});
-    bool ok = local_stream(courier->pipeline, job, cancel_fd, spool_sink(spool), result, err);
-    spool_finish(spool);
+    int cancel_fd = sender->options.cancel_fd;
+    if (!sender->listener)
+        return local_run(sender->pipeline, job, cancel_fd, result, err);
+    struct output_thread *thread = output_thread_start((struct output_sink){pass_on, sender});
+    bool ok =
+        local_stream(sender->pipeline, job, cancel_fd, output_thread_sink(thread), result, err);
+    output_thread_finish(thread);
     return ok;
 }
 
-static bool cancel_in_database(const struct courier *courier, const char *id, struct error *err)
+static bool cancel_in_database(const struct job_sender *sender, const char *id, struct error *err)
 {
-    const struct config *config = courier->config;
+    const struct config *config = sender->config;
     struct cancellation item = {.request.id = id};
-    if (!access_verify_tenant(&config->access, client_user(courier->client),
-                              courier->options.tenant, &item.request.tenant, err))
+    if (!access_verify_tenant(&config->access, client_user(sender->client), sender->options.tenant,
+                              &item.request.tenant, err))
         return error_set(err, ERR_CONFLICT, "%s is for another tenant, and will not run", id);
     if (!is_set(config->database.url) || !cancel_jobs(config, &item, 1, err))
         return error_set(
@@ -127,84 +129,82 @@ static bool cancel_in_database(const struct courier *courier, const char *id, st
 
 /* The announcement reaches only the workers that run now. If none answers, the job may still be
  * queued, and only the database can keep it from running later. */
-static bool cancel(struct courier *courier, struct span job, struct answer *answer,
+static bool cancel(struct job_sender *sender, struct span job, struct answer *answer,
                    struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
     const char *id = json_string(json_get(job, "id"), &arena).data;
-    if (client_cancel(courier->client, &(struct cancel_request){courier->options.tenant, id},
-                      err) &&
-        client_await(courier->client, CANCEL_PATIENCE_MS, -1, answer, err) && answer->arrived)
+    if (client_cancel(sender->client, &(struct cancel_request){sender->options.tenant, id}, err) &&
+        client_await(sender->client, CANCEL_PATIENCE_MS, -1, answer, err) && answer->arrived)
         return true;
-    return cancel_in_database(courier, id, err);
+    return cancel_in_database(sender, id, err);
 }
 
-static bool send_queued(struct courier *courier, struct span job, struct buf *result,
+static bool send_queued(struct job_sender *sender, struct span job, struct buf *result,
                         struct error *err)
 {
-    if (!courier->client) {
-        courier->client = client_open(courier->config, QUEUE_JOBS, err);
-        if (!courier->client)
-            return courier->options.could_be_local
+    if (!sender->client) {
+        sender->client = client_open(sender->config, QUEUE_JOBS, err);
+        if (!sender->client)
+            return sender->options.could_be_local
                        ? error_append(err, ". With --local, only Docker is needed")
                        : false;
-        client_observe(courier->client,
-                       &(struct client_observer){courier, .output = pass_on_tagged});
+        client_observe(sender->client, &(struct client_observer){sender, .output = pass_on_tagged});
     }
-    int cancel_fd = courier->options.cancel_fd;
+    int cancel_fd = sender->options.cancel_fd;
     struct answer answer = {0};
-    bool ok = client_submit(courier->client, job, ++courier->tag, err);
+    bool ok = client_submit(sender->client, job, ++sender->tag, err);
     while (ok && !answer.arrived) {
-        ok = client_await(courier->client, BROKER_POLL_MS, cancel_fd, &answer, err);
+        ok = client_await(sender->client, BROKER_POLL_MS, cancel_fd, &answer, err);
         if (ok && !answer.arrived && fd_wait_readable(cancel_fd, 0))
-            ok = cancel(courier, job, &answer, err);
-        else if (ok && !answer.arrived && clock_ms() >= courier->deadline_ms)
+            ok = cancel(sender, job, &answer, err);
+        else if (ok && !answer.arrived && clock_ms() >= sender->deadline_ms)
             ok = error_set(err, ERR_UNAVAILABLE, "no worker has answered");
     }
-    client_forget(courier->client, courier->tag);
-    courier->left_job_unanswered = !ok;
+    client_forget(sender->client, sender->tag);
+    sender->left_job_unanswered = !ok;
     if (ok)
         *result = answer.result;
     return ok;
 }
 
-bool courier_send(struct courier *courier, struct buf *job, const struct output_listener *listener,
-                  struct buf *result, struct error *err)
+bool job_sender_send(struct job_sender *sender, struct buf *job,
+                     const struct output_listener *listener, struct buf *result, struct error *err)
 {
     buf_free(result);
     result->max = job->max;
-    courier->left_job_unanswered = false;
+    sender->left_job_unanswered = false;
     if (listener)
         json_put_bool(job, "stream", true);
     json_close_object(job);
     if (job->overflowed)
         return error_set(err, ERR_INVALID, "the job is larger than %zu MiB; send less",
                          job->max / MIB);
-    if (fd_wait_readable(courier->options.cancel_fd, 0))
+    if (fd_wait_readable(sender->options.cancel_fd, 0))
         return error_set(err, ERR_CONFLICT, "cancelled before it was sent");
-    courier->listener = listener;
-    bool ok = courier->options.local ? send_here(courier, buf_span(job), result, err)
-                                     : send_queued(courier, buf_span(job), result, err);
-    courier->listener = NULL;
+    sender->listener = listener;
+    bool ok = sender->options.local ? send_here(sender, buf_span(job), result, err)
+                                    : send_queued(sender, buf_span(job), result, err);
+    sender->listener = NULL;
     return ok;
 }
 
-bool courier_left_job_unanswered(const struct courier *courier)
+bool job_sender_left_job_unanswered(const struct job_sender *sender)
 {
-    return courier->left_job_unanswered;
+    return sender->left_job_unanswered;
 }
 
-void courier_prepare_to_leave(struct courier *courier)
+void job_sender_prepare_to_leave(struct job_sender *sender)
 {
-    courier->deadline_ms = clock_ms() + LEAVING_PATIENCE_MS;
+    sender->deadline_ms = clock_ms() + LEAVING_PATIENCE_MS;
 }
 
-void courier_tend(struct courier *courier)
+void job_sender_tend(struct job_sender *sender)
 {
     struct answer none = {0};
     struct error ignored = {0};
-    if (courier->client && !client_await(courier->client, 0, -1, &none, &ignored)) {
-        client_close(courier->client); /* The next job connects anew, and reports the cause. */
-        courier->client = NULL;
+    if (sender->client && !client_await(sender->client, 0, -1, &none, &ignored)) {
+        client_close(sender->client); /* The next job connects anew, and reports the cause. */
+        sender->client = NULL;
     }
 }

@@ -5,7 +5,7 @@
 #include "common/buf.h"
 #include "config/config.h"
 
-struct courier_options {
+struct job_sender_options {
     const char *tenant, *user, *agent; /* Each may be NULL. */
     bool local;
     bool could_be_local; /* The command has --local, so an error may suggest it. */
@@ -20,36 +20,37 @@ struct output_piece {
     struct span text;
 };
 
-/* `hear` may block, and may be called on another thread, but only during courier_send. */
+/* `hear` may block, and may be called on another thread, but only during job_sender_send. */
 struct output_listener {
     void (*hear)(void *context, const struct output_piece *piece);
     void *context;
 };
 
-struct courier;
+struct job_sender;
 
 /* Borrows the settings and the options' strings. Connects to nothing until the first job. */
-struct courier *courier_create(const struct config *config, const struct courier_options *options);
+struct job_sender *job_sender_create(const struct config *config,
+                                     const struct job_sender_options *options);
 /* A local courier's sessions end with it. */
-void courier_release(struct courier **courier);
-#define AUTO_COURIER __attribute__((cleanup(courier_release)))
+void job_sender_release(struct job_sender **sender);
+#define AUTO_JOB_SENDER __attribute__((cleanup(job_sender_release)))
 
 /* Returns an open JSON object that says who asks, for the caller to add fields to and free.
  * NULL for `id` makes a new one. */
-struct buf courier_begin(const struct courier *courier, const char *id);
+struct buf job_sender_begin(const struct job_sender *sender, const char *id);
 
 /* Closes the object, sends it, and replaces `result`. `listener` may be NULL; otherwise the job is
  * streamed to it. A cancelled job has its result too, unless that is slow to come: ERR_CONFLICT. */
-MUST_CHECK bool courier_send(struct courier *courier, struct buf *job,
-                             const struct output_listener *listener, struct buf *result,
-                             struct error *err);
+MUST_CHECK bool job_sender_send(struct job_sender *sender, struct buf *job,
+                                const struct output_listener *listener, struct buf *result,
+                                struct error *err);
 
-/* Whether the latest courier_send failed after its job had gone out, so that it may have run. */
-bool courier_left_job_unanswered(const struct courier *courier);
+/* Whether the latest job_sender_send failed after its job had gone out, so that it may have run. */
+bool job_sender_left_job_unanswered(const struct job_sender *sender);
 
 /* For a client that is ending. Some seconds from now it stops waiting for workers: sending then
  * fails with ERR_UNAVAILABLE, and the job stays queued. */
-void courier_prepare_to_leave(struct courier *courier);
+void job_sender_prepare_to_leave(struct job_sender *sender);
 
 /* Call about once a second between jobs, so that the broker keeps the connection. */
-void courier_tend(struct courier *courier);
+void job_sender_tend(struct job_sender *sender);

@@ -7,7 +7,7 @@
 
 #define MAX_WAITING_BYTES (64 * MIB)
 
-struct spool {
+struct output_thread {
     struct output_sink to;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -18,61 +18,62 @@ struct spool {
 
 static bool add(void *context, struct span message)
 {
-    struct spool *spool = context;
-    HOLD(&spool->mutex);
-    if (message.len >= spool->waiting.max - spool->waiting.len)
+    struct output_thread *thread = context;
+    HOLD(&thread->mutex);
+    if (message.len >= thread->waiting.max - thread->waiting.len)
         return false;
-    buf_add_span(&spool->waiting, message);
-    buf_add(&spool->waiting, "", 1);
-    pthread_cond_signal(&spool->changed);
+    buf_add_span(&thread->waiting, message);
+    buf_add(&thread->waiting, "", 1);
+    pthread_cond_signal(&thread->changed);
     return true;
 }
 
 /* Empty once there will be no more. */
-static struct buf take(struct spool *spool)
+static struct buf take(struct output_thread *thread)
 {
-    HOLD(&spool->mutex);
-    while (!spool->waiting.len && !spool->finished)
-        pthread_cond_wait(&spool->changed, &spool->mutex);
-    struct buf taken = spool->waiting;
-    spool->waiting = (struct buf){.max = MAX_WAITING_BYTES};
+    HOLD(&thread->mutex);
+    while (!thread->waiting.len && !thread->finished)
+        pthread_cond_wait(&thread->changed, &thread->mutex);
+    struct buf taken = thread->waiting;
+    thread->waiting = (struct buf){.max = MAX_WAITING_BYTES};
     return taken;
 }
 
 static void *pass_on(void *argument)
 {
-    struct spool *spool = argument;
+    struct output_thread *thread = argument;
     for (;;) {
-        AUTO_BUF struct buf messages = take(spool);
+        AUTO_BUF struct buf messages = take(thread);
         if (!messages.len)
             return NULL;
         for (const char *it = messages.data; it < messages.data + messages.len;
              it += strlen(it) + 1)
-            spool->to.send(spool->to.context, span_of(it));
+            thread->to.send(thread->to.context, span_of(it));
     }
 }
 
-struct spool *spool_start(struct output_sink to)
+struct output_thread *output_thread_start(struct output_sink to)
 {
-    struct spool *spool = must_alloc(sizeof *spool);
-    *spool = (struct spool){to, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                            .changed = PTHREAD_COND_INITIALIZER, .waiting.max = MAX_WAITING_BYTES};
-    spool->thread = thread_start("spool", pass_on, spool);
-    return spool;
+    struct output_thread *thread = must_alloc(sizeof *thread);
+    *thread = (struct output_thread){to, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                     .changed = PTHREAD_COND_INITIALIZER,
+                                     .waiting.max = MAX_WAITING_BYTES};
+    thread->thread = thread_start("spool", pass_on, thread);
+    return thread;
 }
 
-struct output_sink spool_sink(struct spool *spool)
+struct output_sink output_thread_sink(struct output_thread *thread)
 {
-    return (struct output_sink){add, spool};
+    return (struct output_sink){add, thread};
 }
 
-void spool_finish(struct spool *spool)
+void output_thread_finish(struct output_thread *thread)
 {
     {
-        HOLD(&spool->mutex);
-        spool->finished = true;
-        pthread_cond_signal(&spool->changed);
+        HOLD(&thread->mutex);
+        thread->finished = true;
+        pthread_cond_signal(&thread->changed);
     }
-    pthread_join(spool->thread, NULL);
-    free(spool);
+    pthread_join(thread->thread, NULL);
+    free(thread);
 }

@@ -4,11 +4,11 @@
 
 #include "job/live.h"
 
-struct spool;
+struct output_thread;
 
 /* `to` may block. */
-struct spool *spool_start(struct output_sink to);
+struct output_thread *output_thread_start(struct output_sink to);
 /* Never blocks, and refuses messages once too many wait. */
-struct output_sink spool_sink(struct spool *spool);
+struct output_sink output_thread_sink(struct output_thread *thread);
 /* Waits until every message has been passed on, and frees the spool. */
-void spool_finish(struct spool *spool);
+void output_thread_finish(struct output_thread *thread);

@@ -3,31 +3,32 @@
 #include "common/json.h"
 #include "common/json_write.h"
 
-struct buf remote_begin(const struct remote *remote, const char *op, const char *id)
+struct buf session_client_begin(const struct session_client *remote, const char *op, const char *id)
 {
-    struct buf job = courier_begin(remote->courier, id);
+    struct buf job = job_sender_begin(remote->sender, id);
     if (op)
         json_put_text(&job, "op", op);
     json_put_text(&job, "session", remote->name);
     return job;
 }
 
-bool remote_is_gone(struct span result)
+bool session_client_is_gone(struct span result)
 {
     struct span code = json_get(json_get(result, "error"), "code");
     return span_is(code, "\"session_not_found\"") || span_is(code, "\"session_expired\"") ||
            span_is(code, "\"session_lost\"");
 }
 
-bool remote_ask(const struct remote *remote, struct buf *job, struct buf *result, struct error *err)
+bool session_client_ask(const struct session_client *remote, struct buf *job, struct buf *result,
+                        struct error *err)
 {
-    if (!courier_send(remote->courier, job, NULL, result, err))
+    if (!job_sender_send(remote->sender, job, NULL, result, err))
         return false;
     AUTO_ARENA struct arena arena = {0};
     struct span answer = buf_span(result);
     const char *message = json_string(json_get(json_get(answer, "error"), "message"), &arena).data;
     return span_is(json_get(answer, "status"), "\"ok\"") ||
-           error_set(err, remote_is_gone(answer) ? ERR_NOT_FOUND : ERR_SYSTEM, "%s",
+           error_set(err, session_client_is_gone(answer) ? ERR_NOT_FOUND : ERR_SYSTEM, "%s",
                      message ?: "the operation failed");
 }
 
@@ -37,32 +38,32 @@ void job_add_fields(struct buf *job, struct span fields)
         json_put_member(job, field.key, field.value);
 }
 
-bool remote_open(const struct remote *remote, const char *language, struct span settings,
-                 struct error *err)
+bool session_client_open(const struct session_client *remote, const char *language,
+                         struct span settings, struct error *err)
 {
-    AUTO_BUF struct buf job = remote_begin(remote, "session.open", NULL);
+    AUTO_BUF struct buf job = session_client_begin(remote, "session.open", NULL);
     AUTO_BUF struct buf result = {0};
     json_put_text(&job, "language", language);
     job_add_fields(&job, settings);
-    return remote_ask(remote, &job, &result, err);
+    return session_client_ask(remote, &job, &result, err);
 }
 
-bool remote_close(const struct remote *remote, struct error *err)
+bool session_client_close(const struct session_client *remote, struct error *err)
 {
-    AUTO_BUF struct buf job = remote_begin(remote, "session.close", NULL);
+    AUTO_BUF struct buf job = session_client_begin(remote, "session.close", NULL);
     AUTO_BUF struct buf result = {0};
-    return remote_ask(remote, &job, &result, err);
+    return session_client_ask(remote, &job, &result, err);
 }
 
-size_t remote_piece_bytes(const struct config *config)
+size_t session_client_piece_bytes(const struct config *config)
 {
     return MIN(config_max_message(config) / 4, 4 * MIB);
 }
 
-bool remote_write(const struct remote *remote, const struct file_piece *piece, struct span content,
-                  struct error *err)
+bool session_client_write(const struct session_client *remote, const struct file_piece *piece,
+                          struct span content, struct error *err)
 {
-    AUTO_BUF struct buf job = remote_begin(remote, "session.write", NULL);
+    AUTO_BUF struct buf job = session_client_begin(remote, "session.write", NULL);
     AUTO_BUF struct buf result = {0};
     json_open_array(&job, "files");
     json_open_object(&job, NULL);
@@ -73,20 +74,20 @@ bool remote_write(const struct remote *remote, const struct file_piece *piece, s
         json_put_int(&job, "offset", (int64_t)piece->offset);
     json_close_object(&job);
     json_close_array(&job);
-    return remote_ask(remote, &job, &result, err);
+    return session_client_ask(remote, &job, &result, err);
 }
 
-bool remote_read(const struct remote *remote, const struct file_piece *piece, struct buf *content,
-                 uint64_t *size, struct error *err)
+bool session_client_read(const struct session_client *remote, const struct file_piece *piece,
+                         struct buf *content, uint64_t *size, struct error *err)
 {
-    AUTO_BUF struct buf job = remote_begin(remote, "session.read", NULL);
+    AUTO_BUF struct buf job = session_client_begin(remote, "session.read", NULL);
     AUTO_BUF struct buf result = {0};
     json_open_array(&job, "paths");
     json_put_text(&job, NULL, piece->path);
     json_close_array(&job);
     json_put_int(&job, "offset", (int64_t)piece->offset);
     json_put_int(&job, "length", (int64_t)piece->length);
-    if (!remote_ask(remote, &job, &result, err))
+    if (!session_client_ask(remote, &job, &result, err))
         return false;
 
     AUTO_ARENA struct arena arena = {0};

@@ -36,29 +36,29 @@ static const struct command_help export_help = {
     .operand_advice = "to name a job, use --id",
 };
 
-static const struct table_column columns[] = {
+static const struct text_table_column columns[] = {
     {"RUN", .right = true}, {.title = "STARTED (UTC)"}, {"ID", .max_width = 48},
     {.title = "LANGUAGE"},  {.title = "STATUS"},        {"EXIT", .right = true},
     {"MS", .right = true},  {"USER", .max_width = 16},  {"CODE", .max_width = 40},
 };
 
-static void add_row(struct table *table, const struct record *record)
+static void add_row(struct text_table *table, const struct record *record)
 {
     static const enum record_field plain[] = {RECORD_ID,        RECORD_LANGUAGE, RECORD_STATUS,
                                               RECORD_EXIT_CODE, RECORD_WALL_MS,  RECORD_USER_ID};
     const struct span *fields = record->fields;
     const char *started = fields[RECORD_STARTED_AT].data;
-    table_add_span(table, fields[RECORD_RUN]);
-    table_add_format(table, "%.10s %.8s", started, started + 11);
+    text_table_add_span(table, fields[RECORD_RUN]);
+    text_table_add_format(table, "%.10s %.8s", started, started + 11);
     for (size_t i = 0; i < ARRAY_LEN(plain); i++)
-        table_add_span(table, fields[plain[i]]);
+        text_table_add_span(table, fields[plain[i]]);
     if (fields[RECORD_ERASED_AT].data)
-        table_add_text(table, "(erased)");
+        text_table_add_text(table, "(erased)");
     else if (fields[RECORD_OP].data && !span_is(fields[RECORD_OP], "run"))
-        table_add_format(table, "(%s %s)", fields[RECORD_OP].data,
-                         fields[RECORD_SESSION].data ?: "");
+        text_table_add_format(table, "(%s %s)", fields[RECORD_OP].data,
+                              fields[RECORD_SESSION].data ?: "");
     else
-        table_add_span(table, fields[RECORD_CODE_PREVIEW]);
+        text_table_add_span(table, fields[RECORD_CODE_PREVIEW]);
 }
 
 static void print_json(const struct record *record, bool with_content)
@@ -73,9 +73,9 @@ static void print_json(const struct record *record, bool with_content)
 static bool print_runs(const struct selection *selection, struct cursor *cursor, int64_t *count,
                        struct error *err)
 {
-    struct table *table = NULL;
+    struct text_table *table = NULL;
     if (!selection->json && !cursor->with_content)
-        table = table_begin(stdout, columns, ARRAY_LEN(columns));
+        table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     struct record record = {0};
     bool ok = true;
     while (!ferror(stdout) && (ok = cursor_next(cursor, &record, err)) &&
@@ -89,7 +89,7 @@ static bool print_runs(const struct selection *selection, struct cursor *cursor,
         ++*count;
     }
     if (table)
-        table_end(table);
+        text_table_end(table);
     ok = ok && finish_output(err);
     if (ok && record.fields[RECORD_RUN].data)
         print_note("these are the latest %" PRId64 " runs; --limit 0 gives all", *count);

@@ -45,11 +45,12 @@ static void print_json(const struct db_rows *rows, size_t groups, const struct g
     }
 }
 
-static void add_row(struct table *table, struct span key, const struct db_rows *rows, size_t row)
+static void add_row(struct text_table *table, struct span key, const struct db_rows *rows,
+                    size_t row)
 {
-    table_add_span(table, key);
+    text_table_add_span(table, key);
     for (int i = TOTAL_RUNS; i < TOTAL_COUNT; i++)
-        table_add_span(table, db_cell(rows, row, i));
+        text_table_add_span(table, db_cell(rows, row, i));
 }
 
 static void print_table(const struct db_rows *rows, size_t groups, const struct grouping *grouping)
@@ -58,15 +59,15 @@ static void print_table(const struct db_rows *rows, size_t groups, const struct 
     text_format(title, sizeof title, "%s", grouping->name);
     for (char *at = title; *at; at++)
         *at = (char)toupper(*at);
-    struct table_column columns[TOTAL_COUNT] = {{title, .max_width = 48}};
+    struct text_table_column columns[TOTAL_COUNT] = {{title, .max_width = 48}};
     for (size_t i = TOTAL_RUNS; i < TOTAL_COUNT; i++)
-        columns[i] = (struct table_column){totals[i].title, .right = true};
+        columns[i] = (struct text_table_column){totals[i].title, .right = true};
 
-    struct table *table = table_begin(stdout, columns, TOTAL_COUNT);
+    struct text_table *table = text_table_begin(stdout, columns, TOTAL_COUNT);
     for (size_t row = 1; row <= groups; row++)
         add_row(table, db_cell(rows, row, TOTAL_KEY), rows, row);
     add_row(table, span_of("(all)"), rows, 0);
-    table_end(table);
+    text_table_end(table);
 }
 
 int audit_stats_main(int argc, char **argv)

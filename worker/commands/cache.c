@@ -28,7 +28,7 @@ struct options {
     const char *language, *tenant, *image;
 };
 
-static void print_json(const struct receipt *receipt)
+static void print_json(const struct cache_entry *receipt)
 {
     char made[TIMESTAMP_SIZE];
     timestamp_format(receipt->made_wall_ms, made);
@@ -44,7 +44,7 @@ static void print_json(const struct receipt *receipt)
     print_json_line(buf_span(&line));
 }
 
-static void add_row(struct table *table, const struct receipt *receipt)
+static void add_row(struct text_table *table, const struct cache_entry *receipt)
 {
     AUTO_ARENA struct arena arena = {0};
     char made[TIMESTAMP_SIZE];
@@ -52,32 +52,34 @@ static void add_row(struct table *table, const struct receipt *receipt)
     AUTO_BUF struct buf packages = {.max = MAX_RESOLVED_BYTES};
     for (struct json_members item = {.rest = buf_span(&receipt->resolved)}; json_next(&item);)
         buf_printf(&packages, "%s ", json_string(item.value, &arena).data ?: "?");
-    table_add_format(table, "%.12s", receipt->key);
-    table_add_text(table, receipt->tenant);
-    table_add_text(table, made);
-    table_add_format(table, "%.1f", (double)receipt->bytes / (double)MIB);
-    table_add_span(table, (struct span){buf_text(&packages), packages.len - (packages.len > 0)});
+    text_table_add_format(table, "%.12s", receipt->key);
+    text_table_add_text(table, receipt->tenant);
+    text_table_add_text(table, made);
+    text_table_add_format(table, "%.1f", (double)receipt->bytes / (double)MIB);
+    text_table_add_span(table,
+                        (struct span){buf_text(&packages), packages.len - (packages.len > 0)});
 }
 
 static bool list(struct pipeline *pipeline, const struct options *options, struct strings packages,
                  struct error *err)
 {
     (void)packages;
-    static const struct table_column columns[] = {
+    static const struct text_table_column columns[] = {
         {.title = "KEY"},      {"TENANT", .max_width = 24},   {.title = "INSTALLED"},
         {"MB", .right = true}, {"PACKAGES", .max_width = 80},
     };
-    __attribute__((cleanup(receipts_free))) struct receipts receipts;
-    if (!receipts_list(&pipeline->runner.engine, &receipts, err))
+    __attribute__((cleanup(cache_entries_free))) struct cache_entries entries;
+    if (!cache_entries_list(&pipeline->services.host, &entries, err))
         return false;
-    struct table *table = options->json ? NULL : table_begin(stdout, columns, ARRAY_LEN(columns));
-    for (size_t i = 0; i < receipts.count; i++)
+    struct text_table *table =
+        options->json ? NULL : text_table_begin(stdout, columns, ARRAY_LEN(columns));
+    for (size_t i = 0; i < entries.count; i++)
         if (table)
-            add_row(table, &receipts.items[i]);
+            add_row(table, &entries.items[i]);
         else
-            print_json(&receipts.items[i]);
+            print_json(&entries.items[i]);
     if (table)
-        table_end(table);
+        text_table_end(table);
     return true;
 }
 
@@ -86,7 +88,7 @@ static bool prune(struct pipeline *pipeline, const struct options *options, stru
 {
     (void)packages;
     struct pruning done = {0};
-    if (!receipts_prune(&pipeline->runner.engine, options->all, &done, err))
+    if (!cache_entries_prune(&pipeline->services.host, options->all, &done, err))
         return false;
     printf("sets removed: %zu (%.1f MB)\n", done.entries, (double)done.bytes / (double)MIB);
     if (done.volumes_in_use)
@@ -107,7 +109,7 @@ static bool warm(struct pipeline *pipeline, const struct options *options, struc
     json_put_text(&job, "image", options->image);
     json_put_texts(&job, "dependencies", packages);
     json_close_object(&job);
-    AUTO_BUF struct buf result = {.max = config_max_message(pipeline->runner.config)};
+    AUTO_BUF struct buf result = {.max = config_max_message(pipeline->services.config)};
     AUTO_FD int interrupts = interrupts_catch();
     if (!local_run(pipeline, buf_span(&job), interrupts, &result, err))
         return false;

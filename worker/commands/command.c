@@ -149,12 +149,12 @@ static int reject_flag(const struct parser *parser, const char *command, const c
     char given[64];
     word += strspn(word, "-");
     text_format(given, sizeof given, "%.*s", (int)strcspn(word, "="), word);
-    struct nearest nearest = {.given = given};
+    struct suggestion suggestion = {.given = given};
     for (size_t i = 0; i < parser->count; i++)
-        nearest_offer(&nearest, parser->flags[i].name);
-    if (strcmp(given, nearest.name) == 0)
+        suggestion_offer(&suggestion, parser->flags[i].name);
+    if (strcmp(given, suggestion.name) == 0)
         return fail_usage(command, "--%s takes no value", given);
-    return fail_usage(command, "unknown flag --%s; did you mean --%s?", given, nearest.name);
+    return fail_usage(command, "unknown flag --%s; did you mean --%s?", given, suggestion.name);
 }
 
 /* What an unset shell variable gives would, with "/name" after it, stand for the root. */

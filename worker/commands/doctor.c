@@ -69,7 +69,7 @@ static struct outcome try_job(struct pipeline *pipeline, const char *language, c
     json_put_raw(&job, "limits", span_of(limits));
     json_close_object(&job);
 
-    AUTO_BUF struct buf result = {.max = config_max_message(pipeline->runner.config)};
+    AUTO_BUF struct buf result = {.max = config_max_message(pipeline->services.config)};
     struct outcome outcome = {.status = "no result"};
     if (local_run(pipeline, buf_span(&job), -1, &result, &outcome.cause))
         read_outcome(buf_span(&result), &outcome);
@@ -156,7 +156,7 @@ static bool check_engine(const struct config *config)
     struct error err = {0};
     struct pipeline pipeline;
     bool reached = local_open(&pipeline, config, &err) &&
-                   docker_describe(pipeline.runner.engine.docker, &found, &err);
+                   docker_describe(pipeline.services.host.docker, &found, &err);
     bool ok =
         report("docker", reached, buf_text(&found), &err) && check_sandboxes(&pipeline, config);
     local_close(&pipeline);

@@ -20,7 +20,7 @@ int group_dispatch(const struct command_group *group, int argc, char **argv)
         print_help(group, wants_help ? stdout : stderr);
         return wants_help ? 0 : EXIT_USAGE;
     }
-    struct nearest nearest = {.given = argv[1]};
+    struct suggestion suggestion = {.given = argv[1]};
     for (const struct command *it = group->members; it < group->members + group->count; it++) {
         if (strcmp(argv[1], it->name) == 0) {
             static char name[32];
@@ -28,11 +28,11 @@ int group_dispatch(const struct command_group *group, int argc, char **argv)
             argv[1] = name;
             return it->run(argc - 1, argv + 1);
         }
-        nearest_offer(&nearest, it->name);
+        suggestion_offer(&suggestion, it->name);
     }
     if (argv[1][0] == '-')
         return fail_usage(argv[0], "name a command first, such as `sandq %s %s`", argv[0],
                           group->members[0].name);
     return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
-                      nearest.name);
+                      suggestion.name);
 }

@@ -12,7 +12,7 @@ struct job_flags {
 };
 
 /* clang-format off */
-/* Rows for a table of flags. `to` is a struct courier_options here, and a struct job_flags below. */
+/* Rows for a table of flags. `to` is a struct job_sender_options here, and a struct job_flags below. */
 #define SENDER_FLAGS(to) \
     {"tenant", 0, "NAME", "default: default", .text = &(to).tenant}, \
     {"user", 0, "ID", "who asked, for the audit", .text = &(to).user}, \

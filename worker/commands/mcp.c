@@ -16,7 +16,7 @@ static const struct command_help help = {
 static int run(int argc, char **argv)
 {
     const char *language = "python";
-    struct courier_options sender = {.could_be_local = true};
+    struct job_sender_options sender = {.could_be_local = true};
     struct job_flags settings = {0};
     const struct flag flags[] = {
         LOCAL_FLAG(sender),
@@ -50,8 +50,8 @@ static int run(int argc, char **argv)
                           chosen->name);
 
     AUTO_FD int interrupts = interrupts_catch();
-    struct workspace_options options = {chosen, buf_span(&for_main), buf_span(&for_side),
-                                        buf_span(&for_jobs)};
+    struct mcp_sessions_options options = {chosen, buf_span(&for_main), buf_span(&for_side),
+                                           buf_span(&for_jobs)};
     mcp_serve(&call.config, sender, &options, interrupts);
     return 0;
 }

@@ -18,16 +18,16 @@ static struct span after(struct span bytes, size_t count)
     return count < bytes.len ? (struct span){bytes.data + count, bytes.len - count} : span_of("");
 }
 
-static void show(const struct echo *echo, int index, struct span bytes)
+static void show(const struct output_merger *echo, int index, struct span bytes)
 {
     if (bytes.len)
         echo->show(echo->context, index, bytes);
 }
 
 /* Passes over what an earlier attempt showed, and returns the bytes that are new. */
-static struct span skip_shown(struct echo *echo, int index, struct span bytes)
+static struct span skip_shown(struct output_merger *echo, int index, struct span bytes)
 {
-    struct echo_stream *stream = &echo->streams[index];
+    struct output_merger_stream *stream = &echo->streams[index];
     size_t overlap = MIN(bytes.len, stream->shown.len - stream->position);
     if (overlap && memcmp(stream->shown.data + stream->position, bytes.data, overlap) != 0) {
         echo->restart(echo->context);
@@ -39,7 +39,7 @@ static struct span skip_shown(struct echo *echo, int index, struct span bytes)
     return after(bytes, overlap);
 }
 
-static void rewind_streams(struct echo *echo)
+static void rewind_streams(struct output_merger *echo)
 {
     for (int i = 0; i < STREAM_COUNT; i++) {
         echo->streams[i].shown.max = MOST_REMEMBERED;
@@ -49,10 +49,10 @@ static void rewind_streams(struct echo *echo)
     echo->next_seq = 0;
 }
 
-void echo_hear(void *context, const struct output_piece *piece)
+void output_merger_add(void *context, const struct output_piece *piece)
 {
-    struct echo *echo = context;
-    struct echo_stream *stream = &echo->streams[piece->stream];
+    struct output_merger *echo = context;
+    struct output_merger_stream *stream = &echo->streams[piece->stream];
     if (piece->seq == 0)
         rewind_streams(echo);
     if (piece->seq != echo->next_seq)
@@ -100,9 +100,9 @@ static struct ends split_at_note(struct span bytes)
 }
 
 /* Streaming may have gone past the head that the result keeps, or even into its tail. */
-static void finish_cut(struct echo *echo, int index, struct span bytes)
+static void finish_cut(struct output_merger *echo, int index, struct span bytes)
 {
-    struct echo_stream *stream = &echo->streams[index];
+    struct output_merger_stream *stream = &echo->streams[index];
     struct ends ends = split_at_note(bytes);
     show(echo, index, skip_shown(echo, index, ends.head));
     size_t beyond_head = stream->shown.len - stream->position;
@@ -123,7 +123,7 @@ static bool was_cut(struct span result, const char *name)
     return false;
 }
 
-void echo_finish(struct echo *echo, struct span result)
+void output_merger_finish(struct output_merger *echo, struct span result)
 {
     static const char *const names[STREAM_COUNT][2] = {{"stdout", "stdout_base64"},
                                                        {"stderr", "stderr_base64"}};
@@ -142,7 +142,7 @@ void echo_finish(struct echo *echo, struct span result)
     }
 }
 
-void echo_free(struct echo *echo)
+void output_merger_free(struct output_merger *echo)
 {
     for (int i = 0; i < STREAM_COUNT; i++)
         buf_free(&echo->streams[i].shown);

@@ -8,24 +8,24 @@
 #include "job/result.h"
 
 /* Set the first three, and the rest to zero. */
-struct echo {
+struct output_merger {
     void (*show)(void *context, int stream, struct span bytes);
     /* A new attempt wrote something else, and that stream is about to be shown from its start. */
     void (*restart)(void *context);
     void *context;
 
-    struct echo_stream {
+    struct output_merger_stream {
         struct buf shown;
         size_t position; /* How much of `shown` this attempt has written. */
         bool held;
-        bool cut; /* After echo_finish: some of the middle was never shown. */
+        bool cut; /* After output_merger_finish: some of the middle was never shown. */
     } streams[STREAM_COUNT];
     int64_t next_seq;
 };
 
 /* An output_listener's function, whose context is the echo. */
-void echo_hear(void *context, const struct output_piece *piece);
+void output_merger_add(void *context, const struct output_piece *piece);
 /* Shows what is left. The result must have passed json_check. */
-void echo_finish(struct echo *echo, struct span result);
-void echo_free(struct echo *echo);
-#define AUTO_ECHO __attribute__((cleanup(echo_free)))
+void output_merger_finish(struct output_merger *echo, struct span result);
+void output_merger_free(struct output_merger *echo);
+#define AUTO_OUTPUT_MERGER __attribute__((cleanup(output_merger_free)))

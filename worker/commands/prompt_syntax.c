@@ -3,7 +3,7 @@
 #include <string.h>
 
 struct scan {
-    enum entry_syntax syntax;
+    enum prompt_syntax syntax;
     const char *at;
     int depth;
     char last;       /* The last character of code that was not a blank. */
@@ -11,11 +11,11 @@ struct scan {
     bool unfinished; /* The text ended inside a string, a pipeline or the like. */
 };
 
-enum entry_syntax entry_syntax_of(const char *language)
+enum prompt_syntax prompt_syntax_of(const char *language)
 {
     if (strcmp(language, "bash") == 0)
-        return ENTRY_SHELL;
-    return strcmp(language, "python") == 0 ? ENTRY_PYTHON : ENTRY_BRACES;
+        return SYNTAX_SHELL;
+    return strcmp(language, "python") == 0 ? SYNTAX_PYTHON : SYNTAX_BRACES;
 }
 
 static void skip_past(struct scan *scan, const char *end, bool has_escapes, bool spans_lines)
@@ -33,8 +33,8 @@ static void skip_string(struct scan *scan)
 {
     char mark = *scan->at;
     char quote[] = {mark, mark, mark, '\0'};
-    bool triple = scan->syntax == ENTRY_PYTHON && starts_with(scan->at, quote);
-    bool in_shell = scan->syntax == ENTRY_SHELL;
+    bool triple = scan->syntax == SYNTAX_PYTHON && starts_with(scan->at, quote);
+    bool in_shell = scan->syntax == SYNTAX_SHELL;
     quote[triple ? 3 : 1] = '\0';
     scan->at += strlen(quote);
     skip_past(scan, quote, !in_shell || mark != '\'', triple || in_shell || mark == '`');
@@ -67,9 +67,9 @@ static void read_keyword(struct scan *scan)
     static const char *const leading[] = {"then", "do", "else", NULL};
     static const char *const compound[] = {
         "if", "for", "while", "try", "try:", "def", "class", "with", NULL};
-    if (scan->syntax == ENTRY_PYTHON && scan->last == '\n' && scan->depth == 0)
+    if (scan->syntax == SYNTAX_PYTHON && scan->last == '\n' && scan->depth == 0)
         scan->has_block |= *scan->at == '@' || is_one_of(scan->at, compound);
-    if (scan->syntax != ENTRY_SHELL || !strchr("\n;&|({", scan->last))
+    if (scan->syntax != SYNTAX_SHELL || !strchr("\n;&|({", scan->last))
         return;
     while (is_one_of(scan->at, leading) && scan->at[strcspn(scan->at, " \n")] == ' ')
         scan->at += strcspn(scan->at, " ") + 1;
@@ -84,11 +84,11 @@ static void read_code(struct scan *scan)
         return;
     scan->at++;
     /* In a shell, a pattern of `case` ends in a lone ")". */
-    bool counts = scan->syntax != ENTRY_SHELL || strchr("{}", byte);
+    bool counts = scan->syntax != SYNTAX_SHELL || strchr("{}", byte);
     scan->depth += counts * (!!strchr("([{", byte) - !!strchr(")]}", byte));
-    if (byte == '\n' && scan->syntax == ENTRY_PYTHON && scan->depth == 0 && scan->last == ':')
+    if (byte == '\n' && scan->syntax == SYNTAX_PYTHON && scan->depth == 0 && scan->last == ':')
         scan->has_block = true;
-    if (scan->syntax == ENTRY_SHELL && (byte == '|' || (byte == '&' && scan->last == '&')))
+    if (scan->syntax == SYNTAX_SHELL && (byte == '|' || (byte == '&' && scan->last == '&')))
         scan->unfinished = !scan->at[strspn(scan->at, " \t\n")];
     if (byte != ' ' && byte != '\t')
         scan->last = byte;
@@ -96,23 +96,23 @@ static void read_code(struct scan *scan)
 
 static bool at_line_comment(const struct scan *scan, const char *start)
 {
-    if (scan->syntax == ENTRY_BRACES)
+    if (scan->syntax == SYNTAX_BRACES)
         return starts_with(scan->at, "//");
     return *scan->at == '#' &&
-           (scan->syntax == ENTRY_PYTHON || scan->at == start || strchr(" \t\n;", scan->at[-1]));
+           (scan->syntax == SYNTAX_PYTHON || scan->at == start || strchr(" \t\n;", scan->at[-1]));
 }
 
-bool entry_is_complete(enum entry_syntax syntax, const char *text)
+bool prompt_is_complete(enum prompt_syntax syntax, const char *text)
 {
     struct scan scan = {syntax, text, .last = '\n'};
     while (*scan.at) {
         if (at_line_comment(&scan, text)) {
             scan.at += strcspn(scan.at, "\n");
-        } else if (syntax == ENTRY_BRACES && starts_with(scan.at, "/*")) {
+        } else if (syntax == SYNTAX_BRACES && starts_with(scan.at, "/*")) {
             skip_past(&scan, "*/", false, true);
-        } else if (syntax == ENTRY_SHELL && starts_with(scan.at, "<<<")) {
+        } else if (syntax == SYNTAX_SHELL && starts_with(scan.at, "<<<")) {
             scan.at += 3;
-        } else if (syntax == ENTRY_SHELL && starts_with(scan.at, "<<")) {
+        } else if (syntax == SYNTAX_SHELL && starts_with(scan.at, "<<")) {
             skip_here_document(&scan);
         } else if (*scan.at == '\\' && scan.at[1]) {
             scan.at += 2;

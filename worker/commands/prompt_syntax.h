@@ -4,8 +4,8 @@
 
 #include "common/base.h"
 
-enum entry_syntax { ENTRY_PYTHON, ENTRY_SHELL, ENTRY_BRACES };
+enum prompt_syntax { SYNTAX_PYTHON, SYNTAX_SHELL, SYNTAX_BRACES };
 
-enum entry_syntax entry_syntax_of(const char *language);
+enum prompt_syntax prompt_syntax_of(const char *language);
 /* `text` is whole lines, each with its newline. */
-bool entry_is_complete(enum entry_syntax syntax, const char *text);
+bool prompt_is_complete(enum prompt_syntax syntax, const char *text);

@@ -16,19 +16,19 @@ static const struct command_help help = {
 
 static int run(int argc, char **argv)
 {
-    struct run_options options = {0};
-    struct courier_options sender = {.could_be_local = true};
-    struct manner manner = {0};
+    struct run_args options = {0};
+    struct job_sender_options sending = {.could_be_local = true};
+    struct output_options output_options = {0};
     const char *markdown = NULL;
     const struct flag flags[] = {
         {"language", 'l', "NAME", "default: by the file's ending", .text = &options.language},
         PROGRAM_FLAGS(options),
         {"markdown", 0, "FILE", "run its fenced code blocks, by their tags", .text = &markdown},
-        LOCAL_FLAG(sender),
-        MANNER_FLAGS(manner),
+        LOCAL_FLAG(sending),
+        OUTPUT_FLAGS(output_options),
         SANDBOX_FLAGS(options.flags),
         {"fresh", 0, NULL, "use a container that no other job uses", .on = &options.flags.fresh},
-        SENDER_FLAGS(sender),
+        SENDER_FLAGS(sending),
         {0},
     };
     AUTO_INVOCATION struct invocation call = {0};
@@ -37,17 +37,17 @@ static int run(int argc, char **argv)
     options.operands = call.operands;
 
     AUTO_FD int interrupts = interrupts_open();
-    sender.cancel_fd = manner.interrupts = interrupts;
-    AUTO_COURIER struct courier *courier = courier_create(&call.config, &sender);
+    sending.cancel_fd = output_options.interrupts = interrupts;
+    AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(&call.config, &sending);
     if (markdown)
-        return run_markdown(markdown, &call.config, courier, &options, &manner);
+        return run_markdown(markdown, &call.config, sender, &options, &output_options);
 
     struct error err = {0};
-    AUTO_BUF struct buf job = courier_begin(courier, options.id);
+    AUTO_BUF struct buf job = job_sender_begin(sender, options.id);
     AUTO_BUF struct buf result = {0};
     if (!run_job_build(&options, &call.config, false, &job, &err))
         return fail_usage(argv[0], "%s", err.message);
-    return run_and_show(courier, &job, &manner, &result);
+    return run_and_show(sender, &job, &output_options, &result);
 }
 
 const struct command run_command = {"run", "run one program, and behave as it would", run};

@@ -35,8 +35,8 @@ static const char *guess_language(const struct config *config, const char *path)
     return NULL;
 }
 
-static bool put_program(const struct run_options *options, const struct config *config,
-                        bool is_turn, struct buf *job, struct error *err)
+static bool put_program(const struct run_args *options, const struct config *config, bool is_turn,
+                        struct buf *job, struct error *err)
 {
     AUTO_BUF struct buf code = {.max = job->max};
     const char *path = options->code ? "" : options->operands.items[0];
@@ -64,7 +64,7 @@ static bool put_program(const struct run_options *options, const struct config *
     return true;
 }
 
-static bool put_stdin(const struct run_options *options, struct buf *job, struct error *err)
+static bool put_stdin(const struct run_args *options, struct buf *job, struct error *err)
 {
     AUTO_BUF struct buf bytes = {.max = job->max};
     struct stat source;
@@ -86,12 +86,12 @@ const char *run_path_in_sandbox(const char *path)
     return path[0] == '/' || strstr(path, "../") ? strrchr(path, '/') + 1 : path;
 }
 
-bool run_shelve_files(struct strings paths, struct shelf *shelf, struct error *err)
+bool run_carry_files(struct strings paths, struct carried_files *carried, struct error *err)
 {
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
         AUTO_ARENA struct arena arena = {0};
-        AUTO_BUF struct buf content = {.max = shelf->max_bytes};
+        AUTO_BUF struct buf content = {.max = carried->max_bytes};
         struct stat status;
         if (!run_read_file(path, &content, err))
             return false;
@@ -99,16 +99,16 @@ bool run_shelve_files(struct strings paths, struct shelf *shelf, struct error *e
         bool executable = stat(path, &status) == 0 && (status.st_mode & S_IXUSR);
         if (!inside)
             return false;
-        if (!shelf_put(shelf, inside, buf_span(&content), executable))
+        if (!carried_files_put(carried, inside, buf_span(&content), executable))
             return error_set(err, ERR_INVALID, "with %s, the files are more than a job may hold",
                              path);
-        if (shelf->count <= i)
+        if (carried->count <= i)
             return error_set(err, ERR_INVALID, "two files would both be named %s", inside);
     }
     return true;
 }
 
-bool run_job_add_settings(const struct run_options *options, struct buf *job, struct error *err)
+bool run_job_add_settings(const struct run_args *options, struct buf *job, struct error *err)
 {
     AUTO_BUF struct buf fields = {0};
     struct span input = {0};
@@ -122,17 +122,17 @@ bool run_job_add_settings(const struct run_options *options, struct buf *job, st
     return true;
 }
 
-bool run_job_build(const struct run_options *options, const struct config *config, bool is_turn,
+bool run_job_build(const struct run_args *options, const struct config *config, bool is_turn,
                    struct buf *job, struct error *err)
 {
-    AUTO_SHELF struct shelf files = {.max_bytes = job->max};
+    AUTO_CARRIED_FILES struct carried_files files = {.max_bytes = job->max};
     if (!options->code && options->operands.count == 0)
         return error_set(err, ERR_INVALID, "name a file to run, or give the code with -c");
     if (!put_program(options, config, is_turn, job, err) ||
-        !run_shelve_files(options->files, &files, err) ||
-        !run_job_add_settings(options, job, err) || !put_stdin(options, job, err))
+        !run_carry_files(options->files, &files, err) || !run_job_add_settings(options, job, err) ||
+        !put_stdin(options, job, err))
         return false;
-    shelf_write(&files, 0, NULL, job);
+    carried_files_write(&files, 0, NULL, job);
     return !job->overflowed ||
            error_set(err, ERR_INVALID, "the job is larger than %zu MiB; send less", job->max / MIB);
 }

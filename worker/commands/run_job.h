@@ -5,7 +5,7 @@
 #include "client/carried_files.h"
 #include "commands/job_flags.h"
 
-struct run_options {
+struct run_args {
     const char *language, *code, *id, *input;
     struct strings files;
     struct strings operands; /* The program's file, unless there is `code`; then its arguments. */
@@ -26,11 +26,12 @@ struct run_options {
 MUST_CHECK bool run_read_file(const char *path, struct buf *content, struct error *err);
 /* Where a file of this machine goes: the same path if that stays inside, or else its last part. */
 const char *run_path_in_sandbox(const char *path);
-MUST_CHECK bool run_shelve_files(struct strings paths, struct shelf *shelf, struct error *err);
+MUST_CHECK bool run_carry_files(struct strings paths, struct carried_files *carried,
+                                struct error *err);
 
 /* The input and the flags' fields. */
-MUST_CHECK bool run_job_add_settings(const struct run_options *options, struct buf *job,
+MUST_CHECK bool run_job_add_settings(const struct run_args *options, struct buf *job,
                                      struct error *err);
 /* Those, the program, its files and standard input. A turn need not name its language. */
-MUST_CHECK bool run_job_build(const struct run_options *options, const struct config *config,
+MUST_CHECK bool run_job_build(const struct run_args *options, const struct config *config,
                               bool is_turn, struct buf *job, struct error *err);

@@ -6,12 +6,12 @@
 
 struct document {
     const struct config *config;
-    struct courier *courier;
-    const struct run_options *options;
-    const struct manner *manner;
+    struct job_sender *sender;
+    const struct run_args *options;
+    const struct output_options *output_options;
     const struct language *untagged; /* May be NULL. */
     struct span text;
-    struct shelf files;
+    struct carried_files files;
 };
 
 /* NULL if it is no program: output, data, or a language that is not set up. */
@@ -49,20 +49,21 @@ static int run_block(struct document *document, const struct code_block *block,
     const char *prefix = document->options->id;
     AUTO_BUF struct buf id = {.max = MIB};
     buf_printf(&id, "%s-%zu", prefix ?: "", block->line);
-    AUTO_BUF struct buf job = courier_begin(document->courier, prefix ? buf_text(&id) : NULL);
+    AUTO_BUF struct buf job = job_sender_begin(document->sender, prefix ? buf_text(&id) : NULL);
     AUTO_BUF struct buf result = {0};
     struct error err = {0};
     json_put_text(&job, "language", language->name);
     json_put_span(&job, "code", buf_span(&block->code));
-    shelf_write_beside(&document->files, language, &job);
+    carried_files_write_beside(&document->files, language, &job);
     if (!run_job_add_settings(document->options, &job, &err))
         return fail_usage("run", "%s", err.message);
 
-    int exit_code = run_and_show(document->courier, &job, document->manner, &result);
-    if (exit_code && !document->manner->json)
+    int exit_code = run_and_show(document->sender, &job, document->output_options, &result);
+    if (exit_code && !document->output_options->json)
         print_note("the %s block at line %zu failed%s", language->name, block->line,
                    is_last ? "" : "; those after it were not run");
-    if (!exit_code && !is_last && !shelf_put_result(&document->files, buf_span(&result), NULL))
+    if (!exit_code && !is_last &&
+        !carried_files_put_result(&document->files, buf_span(&result), NULL))
         print_note(
             "some files of the block at line %zu are too large or too many to reach the next",
             block->line);
@@ -85,31 +86,31 @@ static int run_blocks(struct document *document, size_t left)
 static bool prepare(struct document *document, const char *path, struct buf *text,
                     struct error *err)
 {
-    const struct run_options *options = document->options;
+    const struct run_args *options = document->options;
     if (options->code || options->operands.count)
         return error_set(err, ERR_INVALID, "--markdown takes no other program, and no arguments");
     if (options->language &&
         !(document->untagged = config_find_language(document->config, options->language, err)))
         return false;
-    if (!run_read_file(path, text, err) || !run_shelve_files(options->files, &document->files, err))
+    if (!run_read_file(path, text, err) || !run_carry_files(options->files, &document->files, err))
         return false;
     document->text = buf_span(text);
     return utf8_is_text(document->text) ||
            error_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", path);
 }
 
-int run_markdown(const char *path, const struct config *config, struct courier *courier,
-                 const struct run_options *options, const struct manner *manner)
+int run_markdown(const char *path, const struct config *config, struct job_sender *sender,
+                 const struct run_args *options, const struct output_options *output_options)
 {
     AUTO_BUF struct buf text = {.max = config_max_message(config)};
     /* Base64 makes them a third larger, and the code needs room too. */
-    struct document document = {config, courier, options, manner,
+    struct document document = {config, sender, options, output_options,
                                 .files.max_bytes = text.max / 3 * 2};
     struct error err = {0};
     size_t count = 0;
     int exit_code = prepare(&document, path, &text, &err) && check_blocks(&document, &count, &err)
                         ? run_blocks(&document, count)
                         : fail_usage("run", "%s", err.message);
-    shelf_free(&document.files);
+    carried_files_free(&document.files);
     return exit_code;
 }

@@ -61,7 +61,7 @@ static void note_restart(void *context __attribute__((unused)))
     print_note("the job started again, and so does its output");
 }
 
-static void print_notes(const struct echo *echo, struct span result)
+static void print_notes(const struct output_merger *echo, struct span result)
 {
     AUTO_ARENA struct arena arena = {0};
     for (int i = 0; i < STREAM_COUNT; i++)
@@ -81,11 +81,11 @@ static void print_notes(const struct echo *echo, struct span result)
         print_note("the interpreter restarted: its variables are gone, and the files stay");
 }
 
-static void print_result(struct echo *echo, struct screen *screen, struct span result)
+static void print_result(struct output_merger *echo, struct screen *screen, struct span result)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span value = json_string(json_get(result, "value"), &arena);
-    echo_finish(echo, result);
+    output_merger_finish(echo, result);
     if (value.data) {
         show(screen, STREAM_STDOUT, span_of(screen->in_mid_line ? "\n" : ""));
         show(screen, STREAM_STDOUT, value);
@@ -101,17 +101,17 @@ static int exit_code_of(struct span result)
     return json_type_of(code) == JSON_NUMBER ? (int)json_number(code) : EXIT_NOT_RUN;
 }
 
-int run_and_show(struct courier *courier, struct buf *job, const struct manner *manner,
-                 struct buf *result)
+int run_and_show(struct job_sender *sender, struct buf *job,
+                 const struct output_options *output_options, struct buf *result)
 {
     interrupts_defer();
-    struct screen screen = {.interrupts = manner->interrupts};
-    AUTO_ECHO struct echo echo = {show, note_restart, .context = &screen};
-    struct output_listener listener = {echo_hear, &echo};
+    struct screen screen = {.interrupts = output_options->interrupts};
+    AUTO_OUTPUT_MERGER struct output_merger echo = {show, note_restart, .context = &screen};
+    struct output_listener listener = {output_merger_add, &echo};
     struct error err = {0};
-    bool streamed = !manner->json && !manner->no_stream;
-    bool ok = courier_send(courier, job, streamed ? &listener : NULL, result, &err);
-    if (ok && manner->json) {
+    bool streamed = !output_options->json && !output_options->no_stream;
+    bool ok = job_sender_send(sender, job, streamed ? &listener : NULL, result, &err);
+    if (ok && output_options->json) {
         AUTO_BUF struct buf line = {.max = 3 * result->len};
         utf8_add_json_escaped(&line, buf_span(result));
         show(&screen, STREAM_STDOUT, buf_span(&line));
@@ -121,7 +121,7 @@ int run_and_show(struct courier *courier, struct buf *job, const struct manner *
     }
     if (!ok)
         print_note("%s", err.message);
-    ok = ok && (!manner->save || save_files(buf_span(result), manner->save));
+    ok = ok && (!output_options->save || save_files(buf_span(result), output_options->save));
     if (screen.write_error == EPIPE)
         return 128 + SIGPIPE;
     if (screen.write_error) {
@@ -129,7 +129,7 @@ int run_and_show(struct courier *courier, struct buf *job, const struct manner *
         print_note("cannot write the output: %m");
         return EXIT_NOT_RUN;
     }
-    if (fd_wait_readable(manner->interrupts, 0))
+    if (fd_wait_readable(output_options->interrupts, 0))
         return 128 + SIGINT;
     return ok ? exit_code_of(buf_span(result)) : EXIT_NOT_RUN;
 }

@@ -7,14 +7,14 @@
 /* The code for a job that did not run, as with `docker run`. */
 enum { EXIT_NOT_RUN = 125 };
 
-struct manner {
+struct output_options {
     bool json, no_stream;
     const char *save; /* A folder for the result's files, or NULL. */
     int interrupts;   /* From interrupts_open, and the courier's `cancel_fd`. */
 };
 
 /* clang-format off */
-#define MANNER_FLAGS(to) \
+#define OUTPUT_FLAGS(to) \
     {"json", 0, NULL, "print the whole result as JSON", .on = &(to).json}, \
     {"no-stream", 0, NULL, "print the output only at the end", .on = &(to).no_stream}, \
     {"save", 0, "FOLDER", "write the files that it made there", .text = &(to).save}
@@ -22,6 +22,6 @@ struct manner {
 
 /* Writes the program's streams, and then what went wrong or was cut. Returns the exit code.
  * It defers interrupts from then on.
- * `job` and `result` are as for courier_send; `result` is empty if none came. */
-int run_and_show(struct courier *courier, struct buf *job, const struct manner *manner,
-                 struct buf *result);
+ * `job` and `result` are as for job_sender_send; `result` is empty if none came. */
+int run_and_show(struct job_sender *sender, struct buf *job,
+                 const struct output_options *output_options, struct buf *result);

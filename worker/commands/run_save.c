@@ -18,9 +18,9 @@ static bool write_with_folders(char *path, struct span content)
         if (!made)
             return false;
     }
-    AUTO_REPLACEMENT struct replacement file = {.fd = -1};
-    return replacement_begin(&file, path) && fd_write_all(file.fd, content) &&
-           replacement_commit(&file);
+    AUTO_ATOMIC_FILE struct atomic_file file = {.fd = -1};
+    return atomic_file_begin(&file, path) && fd_write_all(file.fd, content) &&
+           atomic_file_commit(&file);
 }
 
 static bool save_file(struct span file, const char *folder, struct error *err)

@@ -59,10 +59,10 @@ static bool read_times(struct selection *selection, struct error *err)
     filter->has_since = selection->since_text;
     filter->has_until = selection->until_text;
     if (filter->has_since &&
-        !moment_parse(selection->since_text, now_ms, &filter->since_wall_ms, err))
+        !timestamp_parse_relative(selection->since_text, now_ms, &filter->since_wall_ms, err))
         return error_wrap(err, "--since");
     if (filter->has_until &&
-        !moment_parse(selection->until_text, now_ms, &filter->until_wall_ms, err))
+        !timestamp_parse_relative(selection->until_text, now_ms, &filter->until_wall_ms, err))
         return error_wrap(err, "--until");
     return !filter->has_since || !filter->has_until ||
            filter->since_wall_ms < filter->until_wall_ms ||

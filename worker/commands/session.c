@@ -11,7 +11,7 @@
 
 void session_call_free(struct session_call *session)
 {
-    courier_release(&session->remote.courier);
+    job_sender_release(&session->remote.sender);
     invocation_free(&session->call);
 }
 
@@ -31,7 +31,7 @@ bool session_call_begin(struct session_call *session, int argc, char **argv,
         return false;
     session->sender.cancel_fd = cancel_fd;
     session->remote =
-        (struct remote){courier_create(&call->config, &session->sender), given.items[0]};
+        (struct session_client){job_sender_create(&call->config, &session->sender), given.items[0]};
     call->operands = (struct strings){given.items + 1, given.count - 1};
     return true;
 }
@@ -60,7 +60,7 @@ static int open_main(int argc, char **argv)
     AUTO_BUF struct buf fields = {0};
     if (!job_flags_encode(&settings, &fields, &err))
         return fail_usage(argv[0], "%s", err.message);
-    return remote_open(&session.remote, language, buf_span(&fields), &err) ? 0 : fail(&err);
+    return session_client_open(&session.remote, language, buf_span(&fields), &err) ? 0 : fail(&err);
 }
 
 static int run_main(int argc, char **argv)
@@ -75,12 +75,12 @@ static int run_main(int argc, char **argv)
     };
     AUTO_SESSION_CALL struct session_call session = {0};
     AUTO_FD int interrupts = interrupts_open();
-    struct run_options options = {0};
-    struct manner manner = {.interrupts = interrupts};
+    struct run_args options = {0};
+    struct output_options output_options = {.interrupts = interrupts};
     const struct flag flags[] = {
         {"language", 'l', "NAME", "the session's own, or bash", .text = &options.language},
         PROGRAM_FLAGS(options),
-        MANNER_FLAGS(manner),
+        OUTPUT_FLAGS(output_options),
         TURN_FLAGS(options.flags),
         SENDER_FLAGS(session.sender),
         {0},
@@ -90,11 +90,11 @@ static int run_main(int argc, char **argv)
         return session.call.exit_code;
     options.operands = session.call.operands;
     struct error err = {0};
-    AUTO_BUF struct buf job = remote_begin(&session.remote, NULL, options.id);
+    AUTO_BUF struct buf job = session_client_begin(&session.remote, NULL, options.id);
     AUTO_BUF struct buf result = {0};
     if (!run_job_build(&options, &session.call.config, true, &job, &err))
         return fail_usage(argv[0], "%s", err.message);
-    return run_and_show(session.remote.courier, &job, &manner, &result);
+    return run_and_show(session.remote.sender, &job, &output_options, &result);
 }
 
 static int close_main(int argc, char **argv)
@@ -109,20 +109,20 @@ static int close_main(int argc, char **argv)
     if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 0}, -1))
         return session.call.exit_code;
     struct error err = {0};
-    return remote_close(&session.remote, &err) ? 0 : fail(&err);
+    return session_client_close(&session.remote, &err) ? 0 : fail(&err);
 }
 
 static void print_sessions_table(const struct db_rows *rows)
 {
-    static const struct table_column columns[SESSION_COLUMNS] = {
+    static const struct text_table_column columns[SESSION_COLUMNS] = {
         {.title = "TENANT"}, {.title = "NAME"},  {.title = "LANGUAGE"},
         {.title = "STATE"},  {.title = "SINCE"}, {.title = "WORKER"},
     };
-    struct table *table = table_begin(stdout, columns, SESSION_COLUMNS);
+    struct text_table *table = text_table_begin(stdout, columns, SESSION_COLUMNS);
     for (size_t row = 0; row < db_row_count(rows); row++)
         for (int column = 0; column < SESSION_COLUMNS; column++)
-            table_add_span(table, db_cell(rows, row, column));
-    table_end(table);
+            text_table_add_span(table, db_cell(rows, row, column));
+    text_table_end(table);
 }
 
 static void print_sessions_json(const struct db_rows *rows)

@@ -7,8 +7,8 @@
 /* Start with {0}, and put SENDER_FLAGS(sender) among the flags. */
 struct session_call {
     struct invocation call; /* Its operands are those after the session's name. */
-    struct courier_options sender;
-    struct remote remote;
+    struct job_sender_options sender;
+    struct session_client remote;
 };
 void session_call_free(struct session_call *session);
 #define AUTO_SESSION_CALL __attribute__((cleanup(session_call_free)))

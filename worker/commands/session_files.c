@@ -19,7 +19,8 @@ static const char *last_part(const char *path)
 
 static struct transfer transfer_of(const struct session_call *session, const char *path)
 {
-    return (struct transfer){&session->remote, path, remote_piece_bytes(&session->call.config)};
+    return (struct transfer){&session->remote, path,
+                             session_client_piece_bytes(&session->call.config)};
 }
 
 int session_put_main(int argc, char **argv)
@@ -82,16 +83,16 @@ int session_get_main(int argc, char **argv)
 
 static void print_files(struct span files)
 {
-    static const struct table_column columns[] = {
+    static const struct text_table_column columns[] = {
         {.title = "TYPE"}, {.title = "SIZE", .right = true}, {.title = "PATH"}};
-    struct table *table = table_begin(stdout, columns, ARRAY_LEN(columns));
+    struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     for (struct json_members file = {.rest = files}; json_next(&file);) {
         AUTO_ARENA struct arena arena = {0};
-        table_add_span(table, json_string(json_get(file.value, "type"), &arena));
-        table_add_span(table, json_get(file.value, "size"));
-        table_add_span(table, json_string(json_get(file.value, "path"), &arena));
+        text_table_add_span(table, json_string(json_get(file.value, "type"), &arena));
+        text_table_add_span(table, json_get(file.value, "size"));
+        text_table_add_span(table, json_string(json_get(file.value, "path"), &arena));
     }
-    table_end(table);
+    text_table_end(table);
 }
 
 int session_ls_main(int argc, char **argv)
@@ -111,12 +112,12 @@ int session_ls_main(int argc, char **argv)
     };
     if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 1}, -1))
         return session.call.exit_code;
-    AUTO_BUF struct buf job = remote_begin(&session.remote, "session.list", NULL);
+    AUTO_BUF struct buf job = session_client_begin(&session.remote, "session.list", NULL);
     AUTO_BUF struct buf result = {0};
     struct error err = {0};
     if (session.call.operands.count)
         json_put_text(&job, "path", session.call.operands.items[0]);
-    if (!remote_ask(&session.remote, &job, &result, &err))
+    if (!session_client_ask(&session.remote, &job, &result, &err))
         return fail(&err);
 
     struct json_members file = {.rest = json_get(buf_span(&result), "files")};

@@ -31,10 +31,10 @@ static const struct command_help help = {
 };
 
 struct prompt {
-    struct remote remote;
+    struct session_client remote;
     char own_name[UUID_SIZE + 8];
-    struct manner manner;
-    enum entry_syntax syntax;
+    struct output_options output_options;
+    enum prompt_syntax syntax;
     struct span turn_fields;
     struct buf entry;
     bool on_terminal, over;
@@ -46,8 +46,8 @@ static bool take_signals(struct prompt *prompt)
 {
     bool any = false;
     struct signalfd_siginfo info;
-    while (fd_wait_readable(prompt->manner.interrupts, 0) &&
-           read(prompt->manner.interrupts, &info, sizeof info) == sizeof info) {
+    while (fd_wait_readable(prompt->output_options.interrupts, 0) &&
+           read(prompt->output_options.interrupts, &info, sizeof info) == sizeof info) {
         any = true;
         prompt->over |= info.ssi_signo != SIGINT || !prompt->on_terminal;
         if (prompt->over)
@@ -71,7 +71,7 @@ static void name_files(struct span result)
 static void run_entry(struct prompt *prompt)
 {
     const char *code = buf_text(&prompt->entry);
-    AUTO_BUF struct buf job = remote_begin(&prompt->remote, NULL, NULL);
+    AUTO_BUF struct buf job = session_client_begin(&prompt->remote, NULL, NULL);
     AUTO_BUF struct buf result = {0};
     if (*code == '!')
         json_put_text(&job, "language", "bash");
@@ -79,13 +79,13 @@ static void run_entry(struct prompt *prompt)
     job_add_fields(&job, prompt->turn_fields);
     buf_truncate(&prompt->entry, 0);
 
-    prompt->exit_code = run_and_show(prompt->remote.courier, &job, &prompt->manner, &result);
+    prompt->exit_code = run_and_show(prompt->remote.sender, &job, &prompt->output_options, &result);
     take_signals(prompt);
     if (!result.len)
         return;
     if (prompt->on_terminal)
         name_files(buf_span(&result));
-    prompt->over |= remote_is_gone(buf_span(&result));
+    prompt->over |= session_client_is_gone(buf_span(&result));
 }
 
 static bool is_ready(const struct prompt *prompt)
@@ -94,8 +94,8 @@ static bool is_ready(const struct prompt *prompt)
     size_t len = prompt->entry.len;
     if (prompt->on_terminal && len > 3 && strcmp(text + len - 3, "\n\n\n") == 0)
         return true;
-    return *text == '!' ? entry_is_complete(ENTRY_SHELL, text + 1)
-                        : entry_is_complete(prompt->syntax, text);
+    return *text == '!' ? prompt_is_complete(SYNTAX_SHELL, text + 1)
+                        : prompt_is_complete(prompt->syntax, text);
 }
 
 static void take_line(struct prompt *prompt, struct span line)
@@ -120,28 +120,28 @@ static void take_line(struct prompt *prompt, struct span line)
     }
 }
 
-static void await_input(struct prompt *prompt, struct lines *input)
+static void await_input(struct prompt *prompt, struct line_reader *input)
 {
-    struct pollfd fds[] = {{input->fd, POLLIN, 0}, {prompt->manner.interrupts, POLLIN, 0}};
+    struct pollfd fds[] = {{input->fd, POLLIN, 0}, {prompt->output_options.interrupts, POLLIN, 0}};
     if (prompt->on_terminal)
         fputs(prompt->entry.len ? "... " : ">>> ", stderr);
     while (poll(fds, ARRAY_LEN(fds), TEND_MS) <= 0)
-        courier_tend(prompt->remote.courier);
+        job_sender_tend(prompt->remote.sender);
     bool interrupted = take_signals(prompt);
     if (interrupted)
         buf_truncate(&prompt->entry, 0);
     else
-        lines_fill(input);
+        line_reader_fill(input);
     if (prompt->on_terminal && (interrupted || input->ended))
         fputs("\n", stderr);
 }
 
 static void converse(struct prompt *prompt)
 {
-    AUTO_LINES struct lines input = {STDIN_FILENO, .max_line = prompt->entry.max};
+    AUTO_LINE_READER struct line_reader input = {STDIN_FILENO, .max_line = prompt->entry.max};
     while (!prompt->over && !input.ended) {
         await_input(prompt, &input);
-        for (struct span line; !prompt->over && lines_next(&input, &line);)
+        for (struct span line; !prompt->over && line_reader_next(&input, &line);)
             take_line(prompt, line);
     }
     if (!prompt->over && prompt->entry.len)
@@ -153,10 +153,10 @@ static void converse(struct prompt *prompt)
 static bool find_or_open(const struct prompt *prompt, const char *language, struct span settings,
                          struct error *err)
 {
-    const struct remote *remote = &prompt->remote;
-    AUTO_BUF struct buf job = remote_begin(remote, "session.list", NULL);
+    const struct session_client *remote = &prompt->remote;
+    AUTO_BUF struct buf job = session_client_begin(remote, "session.list", NULL);
     AUTO_BUF struct buf result = {0};
-    if (remote_ask(remote, &job, &result, err)) {
+    if (session_client_ask(remote, &job, &result, err)) {
         if (settings.len > prompt->turn_fields.len)
             print_note("%s is open already, and keeps its own limits, variables, image and access",
                        remote->name);
@@ -165,7 +165,7 @@ static bool find_or_open(const struct prompt *prompt, const char *language, stru
     if (err->code != ERR_NOT_FOUND)
         return false;
     print_note("opening a new session named %s", remote->name);
-    return remote_open(remote, language, settings, err);
+    return session_client_open(remote, language, settings, err);
 }
 
 static int attend(struct prompt *prompt, const char *name, const char *language,
@@ -177,13 +177,13 @@ static int attend(struct prompt *prompt, const char *name, const char *language,
     prompt->remote.name = name ?: prompt->own_name;
     struct error err = {0};
     if (name ? !find_or_open(prompt, language, settings, &err)
-             : !remote_open(&prompt->remote, language, settings, &err))
+             : !session_client_open(&prompt->remote, language, settings, &err))
         return fail(&err);
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
     converse(prompt);
-    courier_prepare_to_leave(prompt->remote.courier);
-    if (!name && !remote_close(&prompt->remote, &err) && err.code != ERR_NOT_FOUND)
+    job_sender_prepare_to_leave(prompt->remote.sender);
+    if (!name && !session_client_close(&prompt->remote, &err) && err.code != ERR_NOT_FOUND)
         return fail(&err);
     return prompt->on_terminal && !prompt->over ? 0 : prompt->exit_code;
 }
@@ -191,16 +191,16 @@ static int attend(struct prompt *prompt, const char *name, const char *language,
 int session_prompt_main(int argc, char **argv)
 {
     const char *language = "python";
-    struct courier_options sender = {.could_be_local = true};
+    struct job_sender_options sending = {.could_be_local = true};
     struct job_flags settings = {0};
     struct prompt prompt = {.on_terminal = isatty(STDIN_FILENO)};
     const struct flag flags[] = {
         {"language", 'l', "NAME", "the session's; default: python", .text = &language},
-        LOCAL_FLAG(sender),
-        {"save", 0, "FOLDER", "write each turn's files there", .text = &prompt.manner.save},
+        LOCAL_FLAG(sending),
+        {"save", 0, "FOLDER", "write each turn's files there", .text = &prompt.output_options.save},
         SANDBOX_FLAGS(settings),
         IDLE_FLAG(settings),
-        SENDER_FLAGS(sender),
+        SENDER_FLAGS(sending),
         {0},
     };
     AUTO_INVOCATION struct invocation call = {0};
@@ -208,7 +208,7 @@ int session_prompt_main(int argc, char **argv)
         return call.exit_code;
     if (call.operands.count > 1)
         return fail_usage(argv[0], "unexpected \"%s\"", call.operands.items[1]);
-    if (call.operands.count && sender.local)
+    if (call.operands.count && sending.local)
         return fail_usage(argv[0], "a local session ends with the prompt; leave its name out");
 
     struct error err = {0};
@@ -224,10 +224,10 @@ int session_prompt_main(int argc, char **argv)
         return fail_usage(argv[0], "%s", err.message);
 
     AUTO_FD int interrupts = interrupts_catch();
-    sender.cancel_fd = prompt.manner.interrupts = interrupts;
-    AUTO_COURIER struct courier *courier = courier_create(&call.config, &sender);
-    prompt.remote.courier = courier;
-    prompt.syntax = entry_syntax_of(chosen->name);
+    sending.cancel_fd = prompt.output_options.interrupts = interrupts;
+    AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(&call.config, &sending);
+    prompt.remote.sender = sender;
+    prompt.syntax = prompt_syntax_of(chosen->name);
     prompt.turn_fields = buf_span(&for_turns);
     prompt.entry.max = config_max_message(&call.config) / 2;
     return attend(&prompt, call.operands.count ? call.operands.items[0] : NULL, chosen->name,

@@ -24,7 +24,7 @@ static const char *const queue_keys[QUEUE_COUNT] = {"jobs", "bulk", "results", "
 
 struct survey {
     bool has_workers, has_queues;
-    struct roster roster;
+    struct worker_list workers;
     int64_t slots, busy_slots;
     struct queue_depth depths[QUEUE_COUNT];
 };
@@ -34,13 +34,13 @@ static void survey_workers(struct invocation *call, struct survey *survey)
     struct error err = {0};
     struct db *db = db_connect(call->config.database.url, &err);
     survey->has_workers =
-        db && roster_read(db, call->config.queue.prefix, &survey->roster, &call->arena, &err);
+        db && worker_list_read(db, call->config.queue.prefix, &survey->workers, &call->arena, &err);
     db_close(db);
     if (!survey->has_workers)
         print_note("%s", err.message);
-    for (size_t i = 0; i < survey->roster.count; i++) {
-        survey->slots += survey->roster.entries[i].slots;
-        survey->busy_slots += survey->roster.entries[i].busy_slots;
+    for (size_t i = 0; i < survey->workers.count; i++) {
+        survey->slots += survey->workers.entries[i].slots;
+        survey->busy_slots += survey->workers.entries[i].busy_slots;
     }
 }
 
@@ -49,68 +49,68 @@ static void survey_queues(const struct config *config, struct survey *survey)
     struct error err = {0};
     struct broker *broker = broker_connect(config, "sandq status", &err);
     survey->has_queues = broker;
-    for (enum place queue = QUEUE_JOBS; survey->has_queues && queue < QUEUE_COUNT; queue++)
+    for (enum destination queue = QUEUE_JOBS; survey->has_queues && queue < QUEUE_COUNT; queue++)
         survey->has_queues = topology_measure(broker, queue, &survey->depths[queue], &err);
     broker_close(broker);
     if (!survey->has_queues)
         print_note("%s", err.message);
 }
 
-static void add_duration(struct table *table, int64_t seconds)
+static void add_duration(struct text_table *table, int64_t seconds)
 {
     int64_t minutes = seconds / 60;
     int64_t hours = minutes / 60;
     if (hours >= 24)
-        table_add_format(table, "%" PRId64 "d %" PRId64 "h", hours / 24, hours % 24);
+        text_table_add_format(table, "%" PRId64 "d %" PRId64 "h", hours / 24, hours % 24);
     else if (hours)
-        table_add_format(table, "%" PRId64 "h %" PRId64 "m", hours, minutes % 60);
+        text_table_add_format(table, "%" PRId64 "h %" PRId64 "m", hours, minutes % 60);
     else
-        table_add_format(table, "%" PRId64 "m %" PRId64 "s", minutes, seconds % 60);
+        text_table_add_format(table, "%" PRId64 "m %" PRId64 "s", minutes, seconds % 60);
 }
 
 static void print_workers(const struct survey *survey)
 {
-    static const struct table_column columns[] = {
+    static const struct text_table_column columns[] = {
         {.title = "WORKER"},           {.title = "STATE"},
         {"BUSY", .right = true},       {"SLOTS", .right = true},
         {"CONTAINERS", .right = true}, {"UP", .right = true},
         {.title = "VERSION"},
     };
-    const struct roster *roster = &survey->roster;
-    if (roster->count == 0) {
+    const struct worker_list *workers = &survey->workers;
+    if (workers->count == 0) {
         puts("No worker is running; start one with `sandq worker`.");
         return;
     }
-    struct table *table = table_begin(stdout, columns, ARRAY_LEN(columns));
-    for (const struct roster_entry *it = roster->entries; it < roster->entries + roster->count;
+    struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
+    for (const struct listed_worker *it = workers->entries; it < workers->entries + workers->count;
          it++) {
-        table_add_text(table, it->name);
+        text_table_add_text(table, it->name);
         if (it->silent_s >= NOTABLE_SILENCE_S)
-            table_add_format(table, "silent for %" PRId64 " s", it->silent_s);
+            text_table_add_format(table, "silent for %" PRId64 " s", it->silent_s);
         else
-            table_add_text(table, it->state);
-        table_add_format(table, "%" PRId64, it->busy_slots);
-        table_add_format(table, "%" PRId64, it->slots);
-        table_add_format(table, "%" PRId64, it->containers);
+            text_table_add_text(table, it->state);
+        text_table_add_format(table, "%" PRId64, it->busy_slots);
+        text_table_add_format(table, "%" PRId64, it->slots);
+        text_table_add_format(table, "%" PRId64, it->containers);
         add_duration(table, it->uptime_s);
-        table_add_text(table, it->version);
+        text_table_add_text(table, it->version);
     }
-    table_end(table);
-    printf("%zu worker%s, %" PRId64 " of %" PRId64 " slots busy\n", roster->count,
-           roster->count == 1 ? "" : "s", survey->busy_slots, survey->slots);
+    text_table_end(table);
+    printf("%zu worker%s, %" PRId64 " of %" PRId64 " slots busy\n", workers->count,
+           workers->count == 1 ? "" : "s", survey->busy_slots, survey->slots);
 }
 
 static void print_queues(const struct config *config, const struct survey *survey)
 {
-    static const struct table_column columns[] = {
+    static const struct text_table_column columns[] = {
         {.title = "QUEUE"}, {"WAITING", .right = true}, {"CONSUMERS", .right = true}};
-    struct table *table = table_begin(stdout, columns, ARRAY_LEN(columns));
-    for (enum place queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
-        table_add_text(table, topology_name(config, queue).text);
-        table_add_format(table, "%" PRIu32, survey->depths[queue].messages);
-        table_add_format(table, "%" PRIu32, survey->depths[queue].consumers);
+    struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
+    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
+        text_table_add_text(table, topology_name(config, queue).text);
+        text_table_add_format(table, "%" PRIu32, survey->depths[queue].messages);
+        text_table_add_format(table, "%" PRIu32, survey->depths[queue].consumers);
     }
-    table_end(table);
+    text_table_end(table);
 }
 
 static void print_tables(const struct config *config, const struct survey *survey)
@@ -128,8 +128,8 @@ static void put_workers(struct buf *out, const struct survey *survey)
     json_put_int(out, "slots", survey->slots);
     json_put_int(out, "busy_slots", survey->busy_slots);
     json_open_array(out, "workers");
-    for (size_t i = 0; i < survey->roster.count; i++) {
-        const struct roster_entry *worker = &survey->roster.entries[i];
+    for (size_t i = 0; i < survey->workers.count; i++) {
+        const struct listed_worker *worker = &survey->workers.entries[i];
         json_open_object(out, NULL);
         json_put_text(out, "name", worker->name);
         json_put_text(out, "state", worker->state);
@@ -147,7 +147,7 @@ static void put_workers(struct buf *out, const struct survey *survey)
 static void put_queues(struct buf *out, const struct config *config, const struct survey *survey)
 {
     json_open_object(out, "queues");
-    for (enum place queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
+    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
         json_open_object(out, queue_keys[queue]);
         json_put_text(out, "name", topology_name(config, queue).text);
         json_put_int(out, "waiting", survey->depths[queue].messages);
@@ -159,7 +159,7 @@ static void put_queues(struct buf *out, const struct config *config, const struc
 
 static void print_json(const struct config *config, const struct survey *survey)
 {
-    AUTO_BUF struct buf out = {.max = (survey->roster.count + 1) * 8 * KIB};
+    AUTO_BUF struct buf out = {.max = (survey->workers.count + 1) * 8 * KIB};
     json_open_object(&out, NULL);
     if (survey->has_workers)
         put_workers(&out, survey);

@@ -38,7 +38,7 @@ bool transfer_upload(const struct transfer *it, const char *source, struct error
     do {
         if (!read_piece(fd, &content))
             return error_set(err, ERR_SYSTEM, "cannot read %s: %m", source);
-        if (!remote_write(it->remote, &piece, buf_span(&content), err))
+        if (!session_client_write(it->remote, &piece, buf_span(&content), err))
             return piece.offset ? error_append(err, ". %s is incomplete", it->path) : false;
         piece.offset += content.len;
     } while (content.len == content.max);
@@ -52,7 +52,7 @@ static bool download(const struct transfer *it, int fd, struct error *err)
     uint64_t first_size = 0;
     do {
         uint64_t size = 0;
-        if (!remote_read(it->remote, &piece, &content, &size, err))
+        if (!session_client_read(it->remote, &piece, &content, &size, err))
             return false;
         if (piece.offset == 0)
             first_size = size;
@@ -89,11 +89,11 @@ bool transfer_download(const struct transfer *it, const char *target, struct err
         return fd >= 0 ? download(it, fd, err) : report_unwritable(target, err);
     }
     AUTO_FREE char *linked = realpath(target, NULL);
-    AUTO_REPLACEMENT struct replacement file = {.fd = -1};
-    if (!replacement_begin(&file, linked ?: target))
+    AUTO_ATOMIC_FILE struct atomic_file file = {.fd = -1};
+    if (!atomic_file_begin(&file, linked ?: target))
         return errno == EEXIST ? error_set(err, ERR_INVALID,
                                            "%s is a link to nothing; name the file itself", target)
                                : report_unwritable(target, err);
     return download(it, file.fd, err) &&
-           (replacement_commit(&file) || report_unwritable(target, err));
+           (atomic_file_commit(&file) || report_unwritable(target, err));
 }

@@ -4,7 +4,7 @@
 #include "client/session_client.h"
 
 struct transfer {
-    const struct remote *remote;
+    const struct session_client *remote;
     const char *path; /* In the session. */
     size_t piece_bytes;
 };

@@ -157,7 +157,7 @@ bool config_load(struct config *config, const char *file, const struct config_ov
                  size_t override_count, struct error *err)
 {
     *config = (struct config){0};
-    struct settings settings = {config_table, config, &config->arena};
+    struct settings settings = {config_schema, config, &config->arena};
     file = file ?: variable("SANDQ_CONFIG");
     if (!read_defaults(&settings, err) || (file && !read_file(&settings, file, err)) ||
         !read_environment(&settings, err) || !apply(&settings, overrides, override_count, err))

@@ -13,7 +13,7 @@ enum { MOST_TYPOS = 2, NAME_SIZE = 256 };
 
 struct search {
     const char *given;
-    char nearest[NAME_SIZE];
+    char suggestion[NAME_SIZE];
     size_t distance;
 };
 
@@ -59,7 +59,7 @@ static void compare(void *context, const char *known)
         distance = MIN(distance, MOST_TYPOS);
     if (distance < search->distance) {
         search->distance = distance;
-        text_format(search->nearest, sizeof search->nearest, "%s", known);
+        text_format(search->suggestion, sizeof search->suggestion, "%s", known);
     }
 }
 
@@ -72,12 +72,12 @@ static bool check_name(struct config *config, const char *name, struct error *er
     struct search search = {.given = name, .distance = MOST_TYPOS + 1};
     for (size_t i = 0; i < ARRAY_LEN(without_section); i++)
         compare(&search, without_section[i]);
-    struct settings settings = {.table = config_table, .target = config};
+    struct settings settings = {.table = config_schema, .target = config};
     settings_visit_variables(&settings, PREFIX, compare, &search);
     if (search.distance == 0 || search.distance > MOST_TYPOS)
         return true;
     return error_set(err, ERR_INVALID, "%s: unknown variable; did you mean %s?", name,
-                     search.nearest);
+                     search.suggestion);
 }
 
 bool environment_check(struct config *config, struct error *err)

@@ -117,7 +117,7 @@ static const struct setting registry[] = {
     {0},
 };
 
-const struct setting config_table[] = {
+const struct setting config_schema[] = {
     {GROUP(config, amqp, amqp)},
     {GROUP(config, queue, queue)},
     {GROUP(config, database, database)},

@@ -19,4 +19,4 @@
 enum { DAY_S = 86400, DAY_MS = DAY_S * 1000 };
 
 /* Describes struct config. */
-extern const struct setting config_table[];
+extern const struct setting config_schema[];

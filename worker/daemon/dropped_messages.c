@@ -19,22 +19,22 @@ static const struct {
     [DROP_WEBHOOK_ALERT] = {"an alert for the webhook", "kind=\"webhook_alert\""},
 };
 
-void drops_note(struct drops *drops, enum drop drop, const char *cause)
+void dropped_messages_note(struct dropped_messages *dropped, enum drop drop, const char *cause)
 {
-    uint64_t count = ++drops->counts[drop];
+    uint64_t count = ++dropped->counts[drop];
     if (drop == DROP_DEAD_JOB) {
         log_warn("dropped %s: %s", kinds[drop].what, cause);
     } else if (drop == DROP_REPLY || drop == DROP_RESULT) {
         log_warn("dropped %s: %s; send the id again to fetch the result", kinds[drop].what, cause);
-    } else if (clock_ms() >= drops->quiet_until_ms[drop]) {
-        drops->quiet_until_ms[drop] = clock_ms() + QUIET_MS;
+    } else if (clock_ms() >= dropped->quiet_until_ms[drop]) {
+        dropped->quiet_until_ms[drop] = clock_ms() + QUIET_MS;
         log_warn("dropped %s (%" PRIu64 " so far): %s", kinds[drop].what, count, cause);
     }
 }
 
-void drops_put_metrics(const struct drops *drops, struct buf *out)
+void dropped_messages_put_metrics(const struct dropped_messages *dropped, struct buf *out)
 {
     metrics_describe(out, "sandq_dropped_total", "counter", "Messages given up on, by kind.");
     for (enum drop drop = DROP_REPLY; drop < DROP_COUNT; drop++)
-        metrics_put(out, "sandq_dropped_total", kinds[drop].labels, (double)drops->counts[drop]);
+        metrics_put(out, "sandq_dropped_total", kinds[drop].labels, (double)dropped->counts[drop]);
 }

@@ -13,12 +13,12 @@ enum drop {
     DROP_COUNT
 };
 
-struct drops {
+struct dropped_messages {
     _Atomic uint64_t counts[DROP_COUNT];
     _Atomic int64_t quiet_until_ms[DROP_COUNT];
 };
 
 /* Logs each result and job, since its id is needed to get it back; of the other kinds, one a
  * second. DROP_REPLY is for a reply_to, and DROP_RESULT for the queue of results. */
-void drops_note(struct drops *drops, enum drop drop, const char *cause);
-void drops_put_metrics(const struct drops *drops, struct buf *out);
+void dropped_messages_note(struct dropped_messages *dropped, enum drop drop, const char *cause);
+void dropped_messages_put_metrics(const struct dropped_messages *dropped, struct buf *out);

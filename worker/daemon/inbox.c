@@ -23,7 +23,7 @@ struct inbox {
     const struct worker_config *config;
     pthread_mutex_t mutex;
     pthread_cond_t job_ready, control_ready;
-    int bell;
+    int wakeup;
     TAILQ_HEAD(, task) tasks; /* In order of arrival. */
     bool outages[OUTAGE_COUNT], draining;
     int64_t outage_began_ms;
@@ -33,16 +33,16 @@ struct inbox *inbox_create(const struct worker_config *config)
 {
     struct inbox *inbox = must_alloc(sizeof *inbox);
     *inbox = (struct inbox){config, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                            PTHREAD_COND_INITIALIZER, .bell = bell_create()};
+                            PTHREAD_COND_INITIALIZER, .wakeup = wakeup_create()};
     TAILQ_INIT(&inbox->tasks);
     return inbox;
 }
 
 void task_free(struct task *task)
 {
-    fd_release(&task->ticket.cancel_fd);
-    feed_release(task->feed);
-    ticket_free(&task->ticket);
+    fd_release(&task->delivery.cancel_fd);
+    output_target_release(task->target);
+    delivery_free(&task->delivery);
     buf_free(&task->relayed.answer);
     buf_free(&task->message.body);
     free(task);
@@ -56,13 +56,13 @@ void inbox_free(struct inbox *inbox)
         next = TAILQ_NEXT(task, link);
         task_free(task);
     }
-    fd_release(&inbox->bell);
+    fd_release(&inbox->wakeup);
     free(inbox);
 }
 
-int inbox_bell(const struct inbox *inbox)
+int inbox_wakeup_fd(const struct inbox *inbox)
 {
-    return inbox->bell;
+    return inbox->wakeup;
 }
 
 static bool in_outage(const struct inbox *inbox)
@@ -82,7 +82,7 @@ void inbox_add(struct inbox *inbox, struct task *task)
 
 static bool is_suspect(const struct task *task)
 {
-    return task->ticket.redeliveries >= SUSPECT_REDELIVERIES;
+    return task->delivery.redeliveries >= SUSPECT_REDELIVERIES;
 }
 
 struct room {
@@ -162,7 +162,7 @@ static void put_back(struct inbox *inbox, struct task *task, bool rests, bool wa
     task->waits |= waits;
     task->not_before_ms = rests ? clock_ms() + WAIT_AGAIN_MS : 0;
     pthread_cond_signal(&inbox->job_ready);
-    bell_ring(inbox->bell);
+    wakeup_signal(inbox->wakeup);
 }
 
 void inbox_put_back(struct inbox *inbox, struct task *task, bool waits)
@@ -173,8 +173,8 @@ void inbox_put_back(struct inbox *inbox, struct task *task, bool waits)
 
 static void adopt_answer(struct task *task)
 {
-    buf_free(&task->ticket.reply);
-    task->ticket.reply = task->relayed.answer;
+    buf_free(&task->delivery.reply);
+    task->delivery.reply = task->relayed.answer;
     task->relayed.answer = (struct buf){0};
     task->state = TASK_REPLYING;
 }
@@ -194,7 +194,7 @@ static struct task *find_unanswered(const struct inbox *inbox, int64_t serial)
 {
     struct task *task = NULL;
     TAILQ_FOREACH (task, &inbox->tasks, link)
-        if (task->ticket.serial == serial && task->relayed.sent && task->state <= TASK_RUNNING)
+        if (task->delivery.serial == serial && task->relayed.sent && task->state <= TASK_RUNNING)
             break;
     return task;
 }
@@ -246,7 +246,7 @@ void inbox_finish(struct inbox *inbox, struct task *task)
 {
     HOLD(&inbox->mutex);
     task->state = TASK_DONE;
-    bell_ring(inbox->bell);
+    wakeup_signal(inbox->wakeup);
 }
 
 static bool should_go_back(const struct inbox *inbox, const struct task *task, uint64_t connection,
@@ -278,7 +278,7 @@ bool inbox_holds(struct inbox *inbox, int64_t serial)
     HOLD(&inbox->mutex);
     const struct task *task = NULL;
     TAILQ_FOREACH (task, &inbox->tasks, link)
-        if (task->ticket.serial == serial)
+        if (task->delivery.serial == serial)
             return true;
     return false;
 }
@@ -288,8 +288,8 @@ void inbox_cancel(struct inbox *inbox, int64_t serial)
     HOLD(&inbox->mutex);
     const struct task *task = NULL;
     TAILQ_FOREACH (task, &inbox->tasks, link)
-        if (serial ? task->ticket.serial == serial : task->state == TASK_RUNNING)
-            bell_ring(task->ticket.cancel_fd);
+        if (serial ? task->delivery.serial == serial : task->state == TASK_RUNNING)
+            wakeup_signal(task->delivery.cancel_fd);
 }
 
 void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct error *cause)
@@ -306,7 +306,7 @@ void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct erro
         inbox->outage_began_ms = clock_ms();
     inbox->outages[outage] = cause;
     pthread_cond_broadcast(&inbox->job_ready);
-    bell_ring(inbox->bell);
+    wakeup_signal(inbox->wakeup);
 }
 
 void inbox_drain(struct inbox *inbox)
@@ -314,13 +314,13 @@ void inbox_drain(struct inbox *inbox)
     HOLD(&inbox->mutex);
     inbox->draining = true;
     pthread_cond_broadcast(&inbox->job_ready);
-    bell_ring(inbox->bell);
+    wakeup_signal(inbox->wakeup);
 }
 
-struct census inbox_census(struct inbox *inbox)
+struct inbox_stats inbox_stats(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
-    struct census census = {
+    struct inbox_stats stats = {
         .outages = {inbox->outages[OUTAGE_ENGINE], inbox->outages[OUTAGE_DATABASE],
                     inbox->outages[OUTAGE_AUDIT]},
         .draining = inbox->draining,
@@ -328,9 +328,9 @@ struct census inbox_census(struct inbox *inbox)
     };
     const struct task *task = NULL;
     TAILQ_FOREACH (task, &inbox->tasks, link) {
-        census.held += task->lane != LANE_CONTROL;
-        census.running += task->state == TASK_RUNNING;
-        census.waiting[task->lane] += task->waits;
+        stats.held += task->lane != LANE_CONTROL;
+        stats.running += task->state == TASK_RUNNING;
+        stats.waiting[task->lane] += task->waits;
     }
-    return census;
+    return stats;
 }

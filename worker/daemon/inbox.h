@@ -30,8 +30,8 @@ struct task {
     uint64_t connection, tag; /* A tag means something only on the connection that gave it. */
     bool from_peer; /* Another worker holds the delivery, so this one acknowledges nothing. */
     struct relayed relayed;
-    struct ticket ticket;
-    struct feed *feed; /* NULL until it has live output. */
+    struct delivery delivery;
+    struct output_target *target; /* NULL until it has live output. */
     int64_t stage_began_us;
 
     enum { TASK_QUEUED, TASK_RUNNING, TASK_REPLYING, TASK_DONE } state;
@@ -44,7 +44,7 @@ struct inbox;
 struct inbox *inbox_create(const struct worker_config *config);
 void inbox_free(struct inbox *inbox);
 /* Readable when there may be something to settle, or the census has changed. */
-int inbox_bell(const struct inbox *inbox);
+int inbox_wakeup_fd(const struct inbox *inbox);
 
 /* Takes the task over. */
 void inbox_add(struct inbox *inbox, struct task *task);
@@ -84,9 +84,9 @@ void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct erro
 /* No job starts after this. */
 void inbox_drain(struct inbox *inbox);
 
-struct census {
+struct inbox_stats {
     size_t held, running, waiting[LANE_COUNT];
     bool outages[OUTAGE_COUNT], draining;
     bool accepting; /* No outage, and not draining. */
 };
-struct census inbox_census(struct inbox *inbox);
+struct inbox_stats inbox_stats(struct inbox *inbox);

@@ -63,7 +63,7 @@ static bool connect_broker(struct intake *intake, struct error *err)
            topology_declare_private(intake->broker, topology_name(config, EXCHANGE_CONTROL).text,
                                     queue, err) &&
            broker_consume(intake->broker, queue, consumer, CONTROL_PREFETCH, err) &&
-           relay_listen(intake->worker, intake->broker, PEER_CONSUMER, err);
+           session_forward_listen(intake->worker, intake->broker, PEER_CONSUMER, err);
 }
 
 static void disconnect(struct intake *intake)
@@ -95,7 +95,7 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
 {
     const struct config *config = intake->worker->config;
     bool from_peer = strcmp(event->consumer, PEER_CONSUMER) == 0;
-    if (from_peer && !relay_receive(intake->worker, &event->message))
+    if (from_peer && !session_forward_receive(intake->worker, &event->message))
         return;
     struct task *task = must_alloc(sizeof *task);
     *task = (struct task){
@@ -104,7 +104,7 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
         .tag = event->tag,
         .stage_began_us = clock_us(),
     };
-    task->ticket = (struct ticket){
+    task->delivery = (struct delivery){
         .message = buf_span(&task->message.body),
         .message_size = task->message.size,
         .message_id = task->message.message_id,
@@ -113,10 +113,10 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
         .redeliveries = task->message.redeliveries,
         .serial = ++intake->serial,
         .deadline_ms = clock_ms() + (int64_t)config->worker.delivery_timeout_s * 1000,
-        .cancel_fd = bell_create(),
+        .cancel_fd = wakeup_create(),
     };
     if (from_peer)
-        relay_adopt(intake->worker, intake->broker, task);
+        session_forward_adopt(intake->worker, intake->broker, task);
     else
         task->lane = (enum lane)(event->consumer[0] - '0');
     inbox_add(intake->worker->inbox, task);
@@ -125,7 +125,7 @@ static void accept_delivery(struct intake *intake, struct broker_event *event)
 static bool start_consumer(struct intake *intake, enum lane lane, uint32_t prefetch, size_t *number,
                            struct error *err)
 {
-    enum place queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
+    enum destination queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
     char name[NAME_SIZE];
     *number = ++intake->last_number;
     consumer_name(name, lane, *number);
@@ -267,13 +267,13 @@ static bool adjust_consumers(struct intake *intake, struct error *err)
 {
     struct worker *worker = intake->worker;
     const struct worker_config *config = &worker->config->worker;
-    struct census census = inbox_census(worker->inbox);
+    struct inbox_stats stats = inbox_stats(worker->inbox);
     /* Deliveries of lost connections and of ended consumers are outside any prefetch. */
     bool wanted =
-        census.accepting && census.held <= (size_t)4 * config->concurrency + config->max_waiting;
+        stats.accepting && stats.held <= (size_t)4 * config->concurrency + config->max_waiting;
     size_t allowance = config->max_waiting;
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
-        size_t extra = MIN(census.waiting[lane], allowance);
+        size_t extra = MIN(stats.waiting[lane], allowance);
         allowance -= extra;
         if (!set_main_consumer(intake, lane, wanted, err) ||
             !set_spares(intake, lane, wanted ? extra : 0, err))
@@ -312,14 +312,14 @@ static bool settle(struct intake *intake, struct error *err)
 /* Returns true once the worker is stopping. */
 static bool serve(struct intake *intake, struct error *err)
 {
-    int bell = inbox_bell(intake->worker->inbox);
+    int wakeup = inbox_wakeup_fd(intake->worker->inbox);
     for (bool last = false; !last;) {
         last = worker_is_stopping(intake->worker);
-        bell_clear(bell);
+        wakeup_clear(wakeup);
         if (!adjust_consumers(intake, err) || !receive(intake, err) || !settle(intake, err))
             return false;
         if (!last && !intake->spares_changed)
-            broker_wait(intake->broker, bell, BROKER_POLL_MS);
+            broker_wait(intake->broker, wakeup, BROKER_POLL_MS);
     }
     return true;
 }

@@ -20,11 +20,12 @@ static bool is_leftover(struct worker *worker, const char *container, const char
         return false;
     bool of_session = strstr(container, SESSION_CONTAINER_PREFIX) == container;
     if (strcmp(owner, worker->name) != 0)
-        return (of_session ? directory_host_is_gone : presence_is_gone)(worker->pipeline.db, owner,
-                                                                        &gone, &err) &&
+        return (of_session ? session_owners_host_is_gone : presence_is_gone)(worker->pipeline.db,
+                                                                             owner, &gone, &err) &&
                gone;
     /* One of this worker's own, which it could not remove while the engine was away. */
-    return !roster_has(container) && !volumes_is_filling(worker->pipeline.runner.engine.volumes);
+    return !live_containers_has(container) &&
+           !guest_volumes_is_filling(worker->pipeline.services.host.volumes);
 }
 
 /* A database that was restored beside its original has the same deployment id, but does not show
@@ -43,7 +44,7 @@ static void sweep_container(void *context, const struct listed_container *contai
         !is_leftover(worker, container->name, owner.worker))
         return;
     /* By id, since a living worker may have taken the name of a volume's lock meanwhile. */
-    if (docker_remove(worker->pipeline.runner.engine.docker, container->id, &err))
+    if (docker_remove(worker->pipeline.services.host.docker, container->id, &err))
         log_debug("removed %s, left by %s", container->name, owner.worker);
     else
         log_warn("cannot remove %s, left by %s: %s", container->name, owner.worker, err.message);
@@ -52,25 +53,25 @@ static void sweep_container(void *context, const struct listed_container *contai
 static void sweep_volume(void *context, const struct volume *volume)
 {
     struct worker *worker = context;
-    const struct runner *runner = &worker->pipeline.runner;
+    const struct services *services = &worker->pipeline.services;
     struct error err = {0};
     bool left = false;
     if (strcmp(volume->kind, SESSION_VOLUME) != 0)
         return;
     if (strcmp(volume->worker, worker->name) == 0)
-        left = !sessions_use_volume(runner->sessions, volume->name);
+        left = !sessions_use_volume(services->sessions, volume->name);
     else if (!presence_is_gone(worker->pipeline.db, volume->worker, &left, &err))
         return;
-    if (left && !docker_remove_volume(runner->engine.docker, volume->name, &err))
+    if (left && !docker_remove_volume(services->host.docker, volume->name, &err))
         log_debug("cannot remove %s yet: %s", volume->name, err.message);
 }
 
 static void sweep_volumes(struct worker *worker)
 {
-    const struct engine *engine = &worker->pipeline.runner.engine;
+    const struct sandbox_host *host = &worker->pipeline.services.host;
     struct error err = {0};
-    if (!docker_list_volumes(engine->docker, worker->deployment, sweep_volume, worker, &err) ||
-        !receipts_prune(engine, false, &(struct pruning){0}, &err))
+    if (!docker_list_volumes(host->docker, worker->deployment, sweep_volume, worker, &err) ||
+        !cache_entries_prune(host, false, &(struct pruning){0}, &err))
         log_debug("cannot clear volumes up now: %s", err.message);
 }
 
@@ -91,8 +92,8 @@ static void sweep(struct worker *worker)
     if (!sees_own_lock(worker))
         return;
     if (!presence_clear_up(worker->pipeline.db, worker->name, &err) ||
-        !sessions_reconcile(worker->pipeline.runner.sessions, &err) ||
-        !docker_list(worker->pipeline.runner.engine.docker, worker->deployment, sweep_container,
+        !sessions_reconcile(worker->pipeline.services.sessions, &err) ||
+        !docker_list(worker->pipeline.services.host.docker, worker->deployment, sweep_container,
                      worker, &err))
         log_debug("cannot clear up now: %s", err.message);
     sweep_volumes(worker);
@@ -112,27 +113,27 @@ static bool expire_runs(struct worker *worker)
 /* Returns whether the database is there. */
 static bool tend_audit(struct worker *worker)
 {
-    struct census census = inbox_census(worker->inbox);
+    struct inbox_stats stats = inbox_stats(worker->inbox);
     struct error err = {0};
-    if (census.outages[OUTAGE_AUDIT] && presence_probe_audit(worker->pipeline.db, &err))
+    if (stats.outages[OUTAGE_AUDIT] && presence_probe_audit(worker->pipeline.db, &err))
         inbox_set_outage(worker->inbox, OUTAGE_AUDIT, NULL);
-    return !census.outages[OUTAGE_DATABASE];
+    return !stats.outages[OUTAGE_DATABASE];
 }
 
 static void tend_engine(struct worker *worker, uint64_t tick, bool may_sweep)
 {
-    const struct runner *runner = &worker->pipeline.runner;
+    const struct services *services = &worker->pipeline.services;
     struct error err = {0};
-    bool reachable = docker_ping(runner->engine.docker, &err);
+    bool reachable = docker_ping(services->host.docker, &err);
     inbox_set_outage(worker->inbox, OUTAGE_ENGINE, reachable ? NULL : &err);
     if (!reachable)
         return;
-    pool_tidy(runner->pool);
-    sessions_expire(runner->sessions);
+    pool_tidy(services->pool);
+    sessions_expire(services->sessions);
     if (tick % TICKS_PER_PREPARE == 0)
-        runner_prepare(runner, tick == 0);
+        services_prepare(services, tick == 0);
     if (tick % TICKS_PER_SWEEP == 0) {
-        images_refresh(runner->images);
+        images_refresh(services->images);
         if (may_sweep)
             sweep(worker);
         malloc_trim(0);

@@ -17,18 +17,18 @@ static void put_gauge(struct buf *out, const char *name, const char *help, size_
 
 static void put_metrics(struct worker *worker, struct buf *out)
 {
-    struct census census = inbox_census(worker->inbox);
-    struct pool_stats pool = pool_stats(worker->pipeline.runner.pool);
+    struct inbox_stats stats = inbox_stats(worker->inbox);
+    struct pool_stats pool = pool_stats(worker->pipeline.services.pool);
     stats_put_metrics(&worker->pipeline.stats, out);
-    drops_put_metrics(&worker->drops, out);
+    dropped_messages_put_metrics(&worker->dropped, out);
     metrics_describe(out, "sandq_pool_leases_total", "counter",
                      "Leases that found a sandbox (hit) or waited for one to start (miss).");
     metrics_put(out, "sandq_pool_leases_total", "result=\"hit\"", (double)pool.hits);
     metrics_put(out, "sandq_pool_leases_total", "result=\"miss\"", (double)pool.misses);
     put_gauge(out, "sandq_pool_containers", "Containers, busy or idle.", pool.containers);
     put_gauge(out, "sandq_slots", "Jobs that can run at once.", worker->config->worker.concurrency);
-    put_gauge(out, "sandq_slots_busy", "Jobs that are running.", census.running);
-    put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", census.held);
+    put_gauge(out, "sandq_slots_busy", "Jobs that are running.", stats.running);
+    put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", stats.held);
     put_gauge(out, "sandq_consuming", "1 while the worker takes jobs.", worker->consuming);
     put_gauge(out, "sandq_publishing", "1 while the broker takes the worker's results.",
               worker_can_publish(worker));
@@ -36,14 +36,13 @@ static void put_metrics(struct worker *worker, struct buf *out)
 
 static unsigned put_health(struct worker *worker, struct buf *out)
 {
-    struct census census = inbox_census(worker->inbox);
+    struct inbox_stats stats = inbox_stats(worker->inbox);
     const char *state = worker_state(worker);
     json_open_object(out, NULL);
     json_put_text(out, "state", state);
     json_put_text(out, "worker", worker->name);
-    json_put_bool(out, "docker", !census.outages[OUTAGE_ENGINE]);
-    json_put_bool(out, "database",
-                  !census.outages[OUTAGE_DATABASE] && !census.outages[OUTAGE_AUDIT]);
+    json_put_bool(out, "docker", !stats.outages[OUTAGE_ENGINE]);
+    json_put_bool(out, "database", !stats.outages[OUTAGE_DATABASE] && !stats.outages[OUTAGE_AUDIT]);
     json_put_bool(out, "consuming", worker->consuming);
     json_put_bool(out, "publishing", worker_can_publish(worker));
     json_close_object(out);

@@ -14,18 +14,18 @@
 enum { MAX_LOSSES = 4 };
 enum { PROBE_EVERY_MS = 1000 };
 
-TAILQ_HEAD(letters, letter);
+TAILQ_HEAD(queue, outgoing);
 
 struct outbox {
     struct worker *worker;
     struct broker *broker;
-    struct letters unconfirmed, unsent; /* The thread's own, in order. */
+    struct queue unconfirmed, unsent; /* The thread's own, in order. */
     _Atomic size_t output_bytes, alert_bytes;
     size_t max_message_bytes; /* The broker's, once it has refused a message. Until then 0. */
     int64_t next_probe_ms;
-    int bell;
+    int wakeup;
     pthread_mutex_t mutex; /* For `posted`, and for changing `broker`. */
-    struct letters posted;
+    struct queue posted;
 };
 
 struct outbox *outbox_open(struct worker *worker, struct error *err)
@@ -34,8 +34,8 @@ struct outbox *outbox_open(struct worker *worker, struct error *err)
     if (!broker)
         return NULL;
     struct outbox *outbox = must_alloc(sizeof *outbox);
-    *outbox =
-        (struct outbox){worker, broker, .bell = bell_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *outbox = (struct outbox){worker, broker, .wakeup = wakeup_create(),
+                              .mutex = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&outbox->unconfirmed);
     TAILQ_INIT(&outbox->unsent);
     TAILQ_INIT(&outbox->posted);
@@ -45,18 +45,18 @@ struct outbox *outbox_open(struct worker *worker, struct error *err)
 
 static void collect_posted(struct outbox *outbox)
 {
-    bell_clear(outbox->bell);
+    wakeup_clear(outbox->wakeup);
     HOLD(&outbox->mutex);
     TAILQ_CONCAT(&outbox->unsent, &outbox->posted, link);
 }
 
-static void discard(struct outbox *outbox, struct letter *letter)
+static void discard(struct outbox *outbox, struct outgoing *outgoing)
 {
-    if (letter->kind == LETTER_OUTPUT)
-        outbox->output_bytes -= letter_size(letter);
-    if (letter->kind == LETTER_ALERT)
-        outbox->alert_bytes -= letter_size(letter);
-    letter_free(letter);
+    if (outgoing->kind == OUTGOING_OUTPUT)
+        outbox->output_bytes -= outgoing_size(outgoing);
+    if (outgoing->kind == OUTGOING_ALERT)
+        outbox->alert_bytes -= outgoing_size(outgoing);
+    outgoing_free(outgoing);
 }
 
 void outbox_close(struct outbox *outbox)
@@ -64,59 +64,63 @@ void outbox_close(struct outbox *outbox)
     if (!outbox)
         return;
     collect_posted(outbox);
-    for (struct letter *letter = TAILQ_FIRST(&outbox->unsent); letter;
-         letter = TAILQ_NEXT(letter, link))
-        if (letter->kind == LETTER_ALERT)
-            drops_note(&outbox->worker->drops, DROP_EXCHANGE_ALERT, "the worker is stopping");
+    for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unsent); outgoing;
+         outgoing = TAILQ_NEXT(outgoing, link))
+        if (outgoing->kind == OUTGOING_ALERT)
+            dropped_messages_note(&outbox->worker->dropped, DROP_EXCHANGE_ALERT,
+                                  "the worker is stopping");
     TAILQ_CONCAT(&outbox->unsent, &outbox->unconfirmed, link);
-    for (struct letter *letter = TAILQ_FIRST(&outbox->unsent), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        discard(outbox, letter);
+    for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unsent), *next; outgoing;
+         outgoing = next) {
+        next = TAILQ_NEXT(outgoing, link);
+        discard(outbox, outgoing);
     }
     broker_close(outbox->broker);
-    fd_release(&outbox->bell);
+    fd_release(&outbox->wakeup);
     free(outbox);
 }
 
-void outbox_post_letter(struct outbox *outbox, struct letter *letter)
+void outbox_post_outgoing(struct outbox *outbox, struct outgoing *outgoing)
 {
     HOLD(&outbox->mutex);
-    TAILQ_INSERT_TAIL(&outbox->posted, letter, link);
-    bell_ring(outbox->bell);
+    TAILQ_INSERT_TAIL(&outbox->posted, outgoing, link);
+    wakeup_signal(outbox->wakeup);
 }
 
 void outbox_post(struct outbox *outbox, struct task *task, bool dead)
 {
     task->stage_began_us = clock_us();
-    outbox_post_letter(outbox, letter_for_task(task, dead ? LETTER_DEAD : LETTER_RESULT));
+    outbox_post_outgoing(outbox, outgoing_for_task(task, dead ? OUTGOING_DEAD : OUTGOING_RESULT));
 }
 
 bool outbox_post_output(struct outbox *outbox, struct task *task, struct span body)
 {
-    if (!task_has_reply_address(task) || (task->feed && task->feed->muted))
+    if (!task_has_reply_address(task) || (task->target && task->target->muted))
         return false;
-    struct letter *letter = letter_for_output(task, body);
-    outbox->output_bytes += letter_size(letter);
+    struct outgoing *outgoing = outgoing_for_output(task, body);
+    outbox->output_bytes += outgoing_size(outgoing);
     if (outbox->output_bytes > OUTPUT_BYTES_IN_ALL ||
-        letter->feed->queued_bytes > OUTPUT_BYTES_PER_JOB) {
-        discard(outbox, letter);
-        drops_note(&outbox->worker->drops, DROP_OUTPUT, "too much of it waits for the broker");
+        outgoing->target->queued_bytes > OUTPUT_BYTES_PER_JOB) {
+        discard(outbox, outgoing);
+        dropped_messages_note(&outbox->worker->dropped, DROP_OUTPUT,
+                              "too much of it waits for the broker");
         return false;
     }
-    outbox_post_letter(outbox, letter);
+    outbox_post_outgoing(outbox, outgoing);
     return true;
 }
 
 void outbox_post_alert(struct outbox *outbox, const char *routing_key, struct span body)
 {
-    struct letter *letter = letter_for_alert(routing_key, body);
-    outbox->alert_bytes += letter_size(letter);
+    struct outgoing *outgoing = outgoing_for_alert(routing_key, body);
+    outbox->alert_bytes += outgoing_size(outgoing);
     if (outbox->alert_bytes <= ALERT_BYTES_IN_ALL) {
-        outbox_post_letter(outbox, letter);
+        outbox_post_outgoing(outbox, outgoing);
         return;
     }
-    discard(outbox, letter);
-    drops_note(&outbox->worker->drops, DROP_EXCHANGE_ALERT, "too many wait for the broker");
+    discard(outbox, outgoing);
+    dropped_messages_note(&outbox->worker->dropped, DROP_EXCHANGE_ALERT,
+                          "too many wait for the broker");
 }
 
 void outbox_interrupt(struct outbox *outbox)
@@ -137,92 +141,92 @@ static struct broker *swap_broker(struct outbox *outbox, struct broker *broker)
     return old;
 }
 
-static bool may_send(const struct outbox *outbox, const struct letter *letter)
+static bool may_send(const struct outbox *outbox, const struct outgoing *outgoing)
 {
-    const struct letter *ahead = TAILQ_FIRST(&outbox->unconfirmed);
-    return !ahead || (!ahead->losses && !letter->losses);
+    const struct outgoing *ahead = TAILQ_FIRST(&outbox->unconfirmed);
+    return !ahead || (!ahead->losses && !outgoing->losses);
 }
 
-static enum drop drop_of(const struct letter *letter)
+static enum drop drop_of(const struct outgoing *outgoing)
 {
-    if (letter->kind == LETTER_DEAD)
+    if (outgoing->kind == OUTGOING_DEAD)
         return DROP_DEAD_JOB;
-    if (letter->kind == LETTER_RESULT)
-        return task_has_reply_address(letter->task) ? DROP_REPLY : DROP_RESULT;
-    return letter->feed ? DROP_OUTPUT : DROP_EXCHANGE_ALERT;
+    if (outgoing->kind == OUTGOING_RESULT)
+        return task_has_reply_address(outgoing->task) ? DROP_REPLY : DROP_RESULT;
+    return outgoing->target ? DROP_OUTPUT : DROP_EXCHANGE_ALERT;
 }
 
-static void report(struct outbox *outbox, const struct letter *letter, const char *problem)
+static void report(struct outbox *outbox, const struct outgoing *outgoing, const char *problem)
 {
-    log_set_id(letter->task ? letter->task->ticket.job.id : NULL);
-    drops_note(&outbox->worker->drops, drop_of(letter), problem);
+    log_set_id(outgoing->task ? outgoing->task->delivery.job.id : NULL);
+    dropped_messages_note(&outbox->worker->dropped, drop_of(outgoing), problem);
     log_set_id(NULL);
 }
 
 /* Ends an unconfirmed letter's journey. `problem` is NULL if it arrived. */
-static void conclude(struct outbox *outbox, struct letter *letter, const char *problem)
+static void conclude(struct outbox *outbox, struct outgoing *outgoing, const char *problem)
 {
-    struct task *task = letter->task;
+    struct task *task = outgoing->task;
     if (problem)
-        report(outbox, letter, problem);
-    if (letter->kind == LETTER_DEAD) {
-        outbox_post_letter(outbox, letter_for_task(task, LETTER_RESULT));
-    } else if (letter->kind == LETTER_RESULT) {
+        report(outbox, outgoing, problem);
+    if (outgoing->kind == OUTGOING_DEAD) {
+        outbox_post_outgoing(outbox, outgoing_for_task(task, OUTGOING_RESULT));
+    } else if (outgoing->kind == OUTGOING_RESULT) {
         stats_end_stage(&outbox->worker->pipeline.stats, STAGE_REPLY, &task->stage_began_us);
         inbox_finish(outbox->worker->inbox, task);
     }
-    TAILQ_REMOVE(&outbox->unconfirmed, letter, link);
-    discard(outbox, letter);
+    TAILQ_REMOVE(&outbox->unconfirmed, outgoing, link);
+    discard(outbox, outgoing);
 }
 
 /* A client that got nothing would wait for ever, so it gets an error that says where to look. */
-static void replace_if_too_large(struct outbox *outbox, struct letter *letter)
+static void replace_if_too_large(struct outbox *outbox, struct outgoing *outgoing)
 {
     size_t most = outbox->max_message_bytes;
-    if (letter->kind != LETTER_RESULT || !most || letter->task->ticket.reply.len <= most)
+    if (outgoing->kind != OUTGOING_RESULT || !most || outgoing->task->delivery.reply.len <= most)
         return;
-    struct ticket *ticket = &letter->task->ticket;
-    struct result error = result_create(&ticket->job, outbox->worker->name, MIB);
+    struct delivery *delivery = &outgoing->task->delivery;
+    struct result error = result_create(&delivery->job, outbox->worker->name, MIB);
     result_fail(&error, STATUS_SYSTEM_ERROR, "result_too_large",
                 "the job ran, but its result has %zu bytes, and the broker takes at most %zu. Read "
                 "it with `sandq audit show`, or have the operator raise the broker's "
                 "max_message_size to queue.max_message_mb",
-                ticket->reply.len, most);
-    report(outbox, letter,
+                delivery->reply.len, most);
+    report(outbox, outgoing,
            "it is above the broker's max_message_size, so an error takes its place");
-    buf_free(&ticket->reply);
-    ticket->reply.max = MIB;
-    result_encode(&error, &ticket->job, &ticket->reply);
+    buf_free(&delivery->reply);
+    delivery->reply.max = MIB;
+    result_encode(&error, &delivery->job, &delivery->reply);
     result_free(&error);
 }
 
-static bool send_letter(struct outbox *outbox, struct letter *letter, struct error *err)
+static bool send_one(struct outbox *outbox, struct outgoing *outgoing, struct error *err)
 {
-    if (letter->feed && letter->feed->muted) {
-        discard(outbox, letter);
+    if (outgoing->target && outgoing->target->muted) {
+        discard(outbox, outgoing);
         return true;
     }
-    TAILQ_INSERT_TAIL(&outbox->unconfirmed, letter, link);
-    if (broker_would_fail_on(outbox->broker, letter_reply_address(letter))) {
-        if (letter->feed)
-            letter->feed->muted = true;
-        conclude(outbox, letter, "its reply_to is a malformed direct address");
+    TAILQ_INSERT_TAIL(&outbox->unconfirmed, outgoing, link);
+    if (broker_would_fail_on(outbox->broker, outgoing_reply_address(outgoing))) {
+        if (outgoing->target)
+            outgoing->target->muted = true;
+        conclude(outbox, outgoing, "its reply_to is a malformed direct address");
         return true;
     }
-    replace_if_too_large(outbox, letter);
+    replace_if_too_large(outbox, outgoing);
     outbox->worker->publishing_since_ms = clock_ms();
-    bool sent = letter_publish(letter, outbox->broker, outbox->worker->config, err);
+    bool sent = outgoing_publish(outgoing, outbox->broker, outbox->worker->config, err);
     outbox->worker->publishing_since_ms = 0;
     return sent;
 }
 
-static bool send_letters(struct outbox *outbox, struct error *err)
+static bool send_queued(struct outbox *outbox, struct error *err)
 {
-    for (struct letter *letter = TAILQ_FIRST(&outbox->unsent), *next;
-         letter && may_send(outbox, letter); letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        TAILQ_REMOVE(&outbox->unsent, letter, link);
-        if (!send_letter(outbox, letter, err))
+    for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unsent), *next;
+         outgoing && may_send(outbox, outgoing); outgoing = next) {
+        next = TAILQ_NEXT(outgoing, link);
+        TAILQ_REMOVE(&outbox->unsent, outgoing, link);
+        if (!send_one(outbox, outgoing, err))
             return false;
     }
     return true;
@@ -254,21 +258,21 @@ static bool handle_return(struct outbox *outbox, struct message *message, struct
     text_format(problem, sizeof problem, "the reply queue \"%s\" is not there",
                 message->routing_key);
     log_set_id(message->message_id);
-    drops_note(&outbox->worker->drops, DROP_REPLY, problem);
+    dropped_messages_note(&outbox->worker->dropped, DROP_REPLY, problem);
     log_set_id(NULL);
     return true;
 }
 
 static void handle_confirmation(struct outbox *outbox, const struct broker_event *event)
 {
-    for (struct letter *letter = TAILQ_FIRST(&outbox->unconfirmed), *next;
-         letter && letter->number <= event->tag; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        if (letter->number != event->tag && !event->and_earlier)
+    for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unconfirmed), *next;
+         outgoing && outgoing->number <= event->tag; outgoing = next) {
+        next = TAILQ_NEXT(outgoing, link);
+        if (outgoing->number != event->tag && !event->and_earlier)
             continue;
-        if (letter->feed)
-            letter->feed->proven = true;
-        conclude(outbox, letter,
+        if (outgoing->target)
+            outgoing->target->proven = true;
+        conclude(outbox, outgoing,
                  event->type == EVENT_REFUSED
                      ? "the broker refused it, as it does when the queue is full"
                      : NULL);
@@ -281,11 +285,11 @@ static bool serve(struct outbox *outbox, struct error *err)
     while (!worker_is_stopping(outbox->worker)) {
         collect_posted(outbox);
         struct broker_event event;
-        if (!send_letters(outbox, err) || !probe_for_block(outbox, err) ||
+        if (!send_queued(outbox, err) || !probe_for_block(outbox, err) ||
             !broker_poll(outbox->broker, &event, err))
             return false;
         if (event.type == EVENT_NONE)
-            broker_wait(outbox->broker, outbox->bell, BROKER_POLL_MS);
+            broker_wait(outbox->broker, outbox->wakeup, BROKER_POLL_MS);
         else if (event.type != EVENT_RETURNED)
             handle_confirmation(outbox, &event);
         else if (!handle_return(outbox, &event.message, err))
@@ -297,13 +301,14 @@ static bool serve(struct outbox *outbox, struct error *err)
 /* Puts what was on its way back in line, except output, which is never sent twice. */
 static void count_losses(struct outbox *outbox)
 {
-    for (struct letter *letter = TAILQ_FIRST(&outbox->unconfirmed), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        struct feed *feed = letter->feed;
-        if (feed && !feed->proven && broker_is_direct_address(feed->reply_to))
-            feed->muted = true;
-        if (feed || ++letter->losses == MAX_LOSSES)
-            conclude(outbox, letter, "the connection broke whenever it was sent");
+    for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unconfirmed), *next; outgoing;
+         outgoing = next) {
+        next = TAILQ_NEXT(outgoing, link);
+        struct output_target *target = outgoing->target;
+        if (target && !target->proven && broker_is_direct_address(target->reply_to))
+            target->muted = true;
+        if (target || ++outgoing->losses == MAX_LOSSES)
+            conclude(outbox, outgoing, "the connection broke whenever it was sent");
     }
     TAILQ_CONCAT(&outbox->unconfirmed, &outbox->unsent, link);
     TAILQ_CONCAT(&outbox->unsent, &outbox->unconfirmed, link);

@@ -21,8 +21,8 @@ void outbox_close(struct outbox *outbox);
 void outbox_post(struct outbox *outbox, struct task *task, bool dead);
 
 /* From any thread. Takes the letter over. */
-struct letter;
-void outbox_post_letter(struct outbox *outbox, struct letter *letter);
+struct outgoing;
+void outbox_post_outgoing(struct outbox *outbox, struct outgoing *outgoing);
 
 /* For the slot that has the task. Copies `body`, and sends it at most once, as a message of type
  * "output". False if it was dropped: too much waits, or the job has no usable reply address. */

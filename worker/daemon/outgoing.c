@@ -8,109 +8,110 @@
 
 bool task_has_reply_address(const struct task *task)
 {
-    return *task->message.reply_to && !task->ticket.replies_to_own_queue;
+    return *task->message.reply_to && !task->delivery.replies_to_own_queue;
 }
 
-const char *letter_reply_address(const struct letter *letter)
+const char *outgoing_reply_address(const struct outgoing *outgoing)
 {
-    if (letter->kind == LETTER_OUTPUT)
-        return letter->feed->reply_to;
-    if (letter->kind == LETTER_RESULT && task_has_reply_address(letter->task))
-        return letter->task->message.reply_to;
+    if (outgoing->kind == OUTGOING_OUTPUT)
+        return outgoing->target->reply_to;
+    if (outgoing->kind == OUTGOING_RESULT && task_has_reply_address(outgoing->task))
+        return outgoing->task->message.reply_to;
     return "";
 }
 
-static struct feed *share_feed(struct task *task)
+static struct output_target *share_feed(struct task *task)
 {
-    if (!task->feed) {
-        struct feed *feed = must_alloc(sizeof *feed);
-        *feed = (struct feed){.users = 1, .correlation_id = task->message.correlation_id};
-        text_format(feed->reply_to, sizeof feed->reply_to, "%s", task->message.reply_to);
-        text_format(feed->id, sizeof feed->id, "%s", task->ticket.job.id);
-        task->feed = feed;
+    if (!task->target) {
+        struct output_target *target = must_alloc(sizeof *target);
+        *target =
+            (struct output_target){.users = 1, .correlation_id = task->message.correlation_id};
+        text_format(target->reply_to, sizeof target->reply_to, "%s", task->message.reply_to);
+        text_format(target->id, sizeof target->id, "%s", task->delivery.job.id);
+        task->target = target;
     }
-    task->feed->users++;
-    return task->feed;
+    task->target->users++;
+    return task->target;
 }
 
-void feed_release(struct feed *feed)
+void output_target_release(struct output_target *target)
 {
-    if (feed && --feed->users == 0)
-        free(feed);
+    if (target && --target->users == 0)
+        free(target);
 }
 
-static struct letter *letter_create(enum letter_kind kind, struct span body)
+static struct outgoing *outgoing_create(enum outgoing_kind kind, struct span body)
 {
-    struct letter *letter = must_alloc(sizeof *letter + body.len);
-    letter->kind = kind;
-    letter->body_len = body.len;
+    struct outgoing *outgoing = must_alloc(sizeof *outgoing + body.len);
+    outgoing->kind = kind;
+    outgoing->body_len = body.len;
     if (body.len)
-        memcpy(letter->body, body.data, body.len);
-    return letter;
+        memcpy(outgoing->body, body.data, body.len);
+    return outgoing;
 }
 
-struct letter *letter_for_task(struct task *task, enum letter_kind kind)
+struct outgoing *outgoing_for_task(struct task *task, enum outgoing_kind kind)
 {
-    struct letter *letter = letter_create(kind, (struct span){0});
-    letter->task = task;
-    return letter;
+    struct outgoing *outgoing = outgoing_create(kind, (struct span){0});
+    outgoing->task = task;
+    return outgoing;
 }
 
-struct letter *letter_for_output(struct task *task, struct span body)
+struct outgoing *outgoing_for_output(struct task *task, struct span body)
 {
-    struct letter *letter = letter_create(LETTER_OUTPUT, body);
-    letter->feed = share_feed(task);
-    letter->feed->queued_bytes += letter_size(letter);
-    return letter;
+    struct outgoing *outgoing = outgoing_create(OUTGOING_OUTPUT, body);
+    outgoing->target = share_feed(task);
+    outgoing->target->queued_bytes += outgoing_size(outgoing);
+    return outgoing;
 }
 
-struct letter *letter_for_alert(const char *routing_key, struct span body)
+struct outgoing *outgoing_for_alert(const char *routing_key, struct span body)
 {
-    struct letter *letter = letter_create(LETTER_ALERT, body);
+    struct outgoing *outgoing = outgoing_create(OUTGOING_ALERT, body);
     struct span key = utf8_head(span_of(routing_key), NAME_SIZE - 1);
-    letter->routing_key = must_alloc(key.len + 1);
-    memcpy(letter->routing_key, key.data, key.len);
-    return letter;
+    outgoing->routing_key = must_alloc(key.len + 1);
+    memcpy(outgoing->routing_key, key.data, key.len);
+    return outgoing;
 }
 
-struct letter *letter_for_peer(const struct task *task, const char *reply_to)
+struct outgoing *outgoing_for_peer(const struct task *task, const char *reply_to)
 {
-    const struct ticket *ticket = &task->ticket;
-    struct letter *letter = letter_create(LETTER_FOR_PEER, ticket->message);
-    struct forwarding *to = letter->forwarding = must_alloc(sizeof *to);
-    text_format(to->worker, sizeof to->worker, "%s", ticket->peer);
-    text_format(to->tenant, sizeof to->tenant, "%s", ticket->job.tenant);
-    text_format(to->id, sizeof to->id, "%s", ticket->job.id);
+    const struct delivery *delivery = &task->delivery;
+    struct outgoing *outgoing = outgoing_create(OUTGOING_FOR_PEER, delivery->message);
+    struct forwarding *to = outgoing->forwarding = must_alloc(sizeof *to);
+    text_format(to->worker, sizeof to->worker, "%s", delivery->peer);
+    text_format(to->tenant, sizeof to->tenant, "%s", delivery->job.tenant);
+    text_format(to->id, sizeof to->id, "%s", delivery->job.id);
     text_format(to->reply_to, sizeof to->reply_to, "%s", reply_to);
     const char lane[] = {task->lane == LANE_BULK ? BULK_MARK : '\0', '\0'};
     text_format(to->serial.bytes, sizeof to->serial.bytes, "%lld%s%c%lld",
-                (long long)ticket->serial, lane, SESSION_MARK, (long long)ticket->meant_session);
+                (long long)delivery->serial, lane, SESSION_MARK, (long long)delivery->session_run);
     to->serial.len = (uint8_t)strlen(to->serial.bytes);
     to->serial.present = true;
-    return letter;
+    return outgoing;
 }
 
-void letter_free(struct letter *letter)
+void outgoing_free(struct outgoing *outgoing)
 {
-    free(letter->forwarding);
-    if (letter->feed)
-        letter->feed->queued_bytes -= letter_size(letter);
-    feed_release(letter->feed);
-    free(letter->routing_key);
-    free(letter);
+    free(outgoing->forwarding);
+    if (outgoing->target)
+        outgoing->target->queued_bytes -= outgoing_size(outgoing);
+    output_target_release(outgoing->target);
+    free(outgoing->routing_key);
+    free(outgoing);
 }
 
-size_t letter_size(const struct letter *letter)
+size_t outgoing_size(const struct outgoing *outgoing)
 {
-    return sizeof *letter + letter->body_len;
+    return sizeof *outgoing + outgoing->body_len;
 }
 
 /* `own` names the queue or exchange of sandq's that serves the letter's kind. */
-static struct publication publication_of(const struct letter *letter, const char *own)
+static struct publication publication_of(const struct outgoing *outgoing, const char *own)
 {
-    const struct task *task = letter->task;
-    struct span body = {letter->body, letter->body_len};
-    const struct forwarding *to = letter->forwarding;
+    const struct task *task = outgoing->task;
+    struct span body = {outgoing->body, outgoing->body_len};
+    const struct forwarding *to = outgoing->forwarding;
     /* The body must stay as it came, so the verified tenant travels as the type. */
     if (to)
         return (struct publication){own,
@@ -121,39 +122,39 @@ static struct publication publication_of(const struct letter *letter, const char
                                     .message_id = to->id,
                                     .correlation_id = &to->serial,
                                     .transient = true};
-    if (letter->kind == LETTER_ALERT)
-        return (struct publication){own, letter->routing_key, body, .type = "alert"};
-    if (letter->kind == LETTER_OUTPUT)
+    if (outgoing->kind == OUTGOING_ALERT)
+        return (struct publication){own, outgoing->routing_key, body, .type = "alert"};
+    if (outgoing->kind == OUTGOING_OUTPUT)
         return (struct publication){
-            .routing_key = letter->feed->reply_to,
+            .routing_key = outgoing->target->reply_to,
             .body = body,
             .type = "output",
-            .message_id = letter->feed->id,
-            .correlation_id = &letter->feed->correlation_id,
+            .message_id = outgoing->target->id,
+            .correlation_id = &outgoing->target->correlation_id,
             .transient = true,
         };
-    bool dead = letter->kind == LETTER_DEAD;
+    bool dead = outgoing->kind == OUTGOING_DEAD;
     return (struct publication){
         .routing_key = task_has_reply_address(task) && !dead ? task->message.reply_to : own,
-        .body = dead ? task->ticket.message : buf_span(&task->ticket.reply),
+        .body = dead ? task->delivery.message : buf_span(&task->delivery.reply),
         .type = dead ? NULL : "result",
         .reply_to = dead ? task->message.reply_to : NULL,
-        .message_id = task->ticket.job.id,
+        .message_id = task->delivery.job.id,
         .correlation_id = &task->message.correlation_id,
         .anonymous = dead,
     };
 }
 
-bool letter_publish(struct letter *letter, struct broker *broker, const struct config *config,
-                    struct error *err)
+bool outgoing_publish(struct outgoing *outgoing, struct broker *broker, const struct config *config,
+                      struct error *err)
 {
-    static const enum place places[] = {
-        [LETTER_RESULT] = QUEUE_RESULTS,
-        [LETTER_DEAD] = QUEUE_DEAD,
-        [LETTER_ALERT] = EXCHANGE_ALERTS,
-        [LETTER_FOR_PEER] = EXCHANGE_WORKERS,
+    static const enum destination places[] = {
+        [OUTGOING_RESULT] = QUEUE_RESULTS,
+        [OUTGOING_DEAD] = QUEUE_DEAD,
+        [OUTGOING_ALERT] = EXCHANGE_ALERTS,
+        [OUTGOING_FOR_PEER] = EXCHANGE_WORKERS,
     };
-    struct place_name own = topology_name(config, places[letter->kind]);
-    struct publication publication = publication_of(letter, own.text);
-    return broker_publish(broker, &publication, &letter->number, err);
+    struct destination_name own = topology_name(config, places[outgoing->kind]);
+    struct publication publication = publication_of(outgoing, own.text);
+    return broker_publish(broker, &publication, &outgoing->number, err);
 }

@@ -11,32 +11,32 @@
 
 enum { BEAT_MS = 1000, STOP_CHECK_MS = 200, QUERY_TIMEOUT_MS = 10000 };
 
-struct keeper {
+struct presence_thread {
     struct worker *worker;
     struct db *db;
     struct error cause; /* Of the outage, if there is one. */
 };
 
-static void disconnect(struct keeper *keeper)
+static void disconnect(struct presence_thread *self)
 {
-    db_close(keeper->db);
-    keeper->db = NULL;
+    db_close(self->db);
+    self->db = NULL;
 }
 
-static bool hold_lock(struct keeper *keeper, struct error *err)
+static bool hold_lock(struct presence_thread *self, struct error *err)
 {
-    const struct worker *worker = keeper->worker;
-    if (keeper->db)
+    const struct worker *worker = self->worker;
+    if (self->db)
         return true;
     const char *url = worker->config->database.url;
-    keeper->db = db_connect_to_write(url, err);
-    if (keeper->db) {
-        db_set_timeout(keeper->db, QUERY_TIMEOUT_MS);
-        if (db_check_own_session(keeper->db, url, err) &&
-            presence_enter(keeper->db, worker->name, worker->config->worker.lease_s, err))
+    self->db = db_connect_to_write(url, err);
+    if (self->db) {
+        db_set_timeout(self->db, QUERY_TIMEOUT_MS);
+        if (db_check_own_session(self->db, url, err) &&
+            presence_enter(self->db, worker->name, worker->config->worker.lease_s, err))
             return true;
     }
-    disconnect(keeper);
+    disconnect(self);
     /* The slots may have taken the last connection that the server allows. */
     db_pool_close_idle(worker->pipeline.db);
     return false;
@@ -51,87 +51,87 @@ static bool review_claim(void *inbox, int64_t serial, bool cancelled)
     return inbox_holds(inbox, serial);
 }
 
-static bool beat(struct keeper *keeper, struct error *err)
+static bool beat(struct presence_thread *self, struct error *err)
 {
-    struct worker *worker = keeper->worker;
+    struct worker *worker = self->worker;
     struct presence presence = {
         .name = worker->name,
         .queue_prefix = worker->config->queue.prefix,
         .state = worker_state(worker),
         .slots = worker->config->worker.concurrency,
-        .busy_slots = inbox_census(worker->inbox).running,
-        .containers = pool_stats(worker->pipeline.runner.pool).containers,
+        .busy_slots = inbox_stats(worker->inbox).running,
+        .containers = pool_stats(worker->pipeline.services.pool).containers,
     };
-    return hold_lock(keeper, err) && presence_report(keeper->db, &presence, err) &&
-           presence_review_claims(keeper->db, worker->name, review_claim, worker->inbox, err);
+    return hold_lock(self, err) && presence_report(self->db, &presence, err) &&
+           presence_review_claims(self->db, worker->name, review_claim, worker->inbox, err);
 }
 
-struct keeper *keeper_open(struct worker *worker, struct error *err)
+struct presence_thread *presence_thread_open(struct worker *worker, struct error *err)
 {
-    struct keeper *keeper = must_alloc(sizeof *keeper);
-    keeper->worker = worker;
-    if (beat(keeper, err))
-        return keeper;
-    keeper_close(keeper);
+    struct presence_thread *self = must_alloc(sizeof *self);
+    self->worker = worker;
+    if (beat(self, err))
+        return self;
+    presence_thread_close(self);
     return NULL;
 }
 
-void keeper_close(struct keeper *keeper)
+void presence_thread_close(struct presence_thread *self)
 {
     struct error err = {0};
-    if (!keeper)
+    if (!self)
         return;
-    if (keeper->db && !presence_leave(keeper->db, keeper->worker->name, &err))
+    if (self->db && !presence_leave(self->db, self->worker->name, &err))
         log_warn("cannot sign off: %s", err.message);
-    disconnect(keeper);
-    free(keeper);
+    disconnect(self);
+    free(self);
 }
 
 /* Every worker notes the request, since its sender may have no way to the database. */
-static void obey(struct keeper *keeper, struct task *task)
+static void obey(struct presence_thread *self, struct task *task)
 {
     AUTO_ARENA struct arena arena = {0};
     struct cancel_request request;
     struct error err = {0};
     char state[32];
-    if (!control_decode(task->ticket.message, &request, &arena, &err) ||
-        !access_verify_tenant(&keeper->worker->config->access, task->message.user_id,
-                              request.tenant, &request.tenant, &err)) {
+    if (!control_decode(task->delivery.message, &request, &arena, &err) ||
+        !access_verify_tenant(&self->worker->config->access, task->message.user_id, request.tenant,
+                              &request.tenant, &err)) {
         log_warn("ignored a control message: %s", err.message);
-    } else if (!keeper->db || (!audit_cancel(keeper->db, request.tenant, request.id, state, &err) &&
-                               err.code == ERR_UNAVAILABLE)) {
-        inbox_put_back(keeper->worker->inbox, task, true);
+    } else if (!self->db || (!audit_cancel(self->db, request.tenant, request.id, state, &err) &&
+                             err.code == ERR_UNAVAILABLE)) {
+        inbox_put_back(self->worker->inbox, task, true);
         return;
     }
-    inbox_finish(keeper->worker->inbox, task);
+    inbox_finish(self->worker->inbox, task);
 }
 
 /* An outage often starts as a lost connection, and shows its real cause only at the next one. */
-static void log_new_cause(struct keeper *keeper, const struct error *err, bool alive)
+static void log_new_cause(struct presence_thread *self, const struct error *err, bool alive)
 {
-    if (!alive && keeper->cause.code && strcmp(err->message, keeper->cause.message) != 0)
+    if (!alive && self->cause.code && strcmp(err->message, self->cause.message) != 0)
         log_warn("jobs still wait: %s", err->message);
-    keeper->cause = alive ? (struct error){0} : *err;
+    self->cause = alive ? (struct error){0} : *err;
 }
 
-void *keeper_thread(void *argument)
+void *presence_thread_run(void *argument)
 {
-    struct keeper *keeper = argument;
-    struct inbox *inbox = keeper->worker->inbox;
+    struct presence_thread *self = argument;
+    struct inbox *inbox = self->worker->inbox;
     int64_t next_beat_ms = clock_ms() + STOP_CHECK_MS;
-    for (int64_t pause_ms = 0; !worker_is_stopping(keeper->worker);) {
+    for (int64_t pause_ms = 0; !worker_is_stopping(self->worker);) {
         struct task *task =
             inbox_take_control(inbox, MIN(next_beat_ms, clock_ms() + STOP_CHECK_MS));
         if (task)
-            obey(keeper, task);
-        if (!(task && keeper->db) && clock_ms() < next_beat_ms)
+            obey(self, task);
+        if (!(task && self->db) && clock_ms() < next_beat_ms)
             continue;
         struct error err = {0};
-        bool alive = beat(keeper, &err);
-        if (keeper->db && db_is_broken(keeper->db))
-            disconnect(keeper);
+        bool alive = beat(self, &err);
+        if (self->db && db_is_broken(self->db))
+            disconnect(self);
         inbox_set_outage(inbox, OUTAGE_DATABASE, alive ? NULL : &err);
-        log_new_cause(keeper, &err, alive);
+        log_new_cause(self, &err, alive);
         pause_ms = alive ? 0 : clock_backoff_ms(pause_ms);
         next_beat_ms = clock_ms() + (alive ? BEAT_MS : MIN(pause_ms, BEAT_MS));
     }

@@ -4,11 +4,11 @@
 
 #include "daemon/worker.h"
 
-struct keeper;
+struct presence_thread;
 
 /* Takes the lock. */
-MUST_CHECK struct keeper *keeper_open(struct worker *worker, struct error *err);
+MUST_CHECK struct presence_thread *presence_thread_open(struct worker *worker, struct error *err);
 /* Runs until the worker stops. The argument is the keeper. */
-void *keeper_thread(void *argument);
+void *presence_thread_run(void *argument);
 /* Gives the lock up. Accepts NULL. */
-void keeper_close(struct keeper *keeper);
+void presence_thread_close(struct presence_thread *self);

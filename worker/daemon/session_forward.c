@@ -15,33 +15,33 @@
 /* The copy is lost if the other worker's connection breaks, so it is sent again now and then. */
 enum { FIRST_RESEND_MS = 5000, SLOWEST_RESEND_MS = 20000 };
 
-void relay_await(struct worker *worker, struct task *task, bool waits)
+void session_forward_await(struct worker *worker, struct task *task, bool waits)
 {
     if (inbox_await_peer(worker->inbox, task, waits))
         outbox_post(worker->outbox, task, false);
 }
 
-void relay_forward(struct worker *worker, struct task *task)
+void session_forward_forward(struct worker *worker, struct task *task)
 {
     struct relayed *relayed = &task->relayed;
     int64_t now_ms = clock_ms();
-    bool is_first = strcmp(relayed->peer, task->ticket.peer) != 0;
+    bool is_first = strcmp(relayed->peer, task->delivery.peer) != 0;
     if (is_first || now_ms >= relayed->again_ms) {
         char address[NAME_SIZE];
         worker_copy_peer_queue(worker, address);
-        memcpy(relayed->peer, task->ticket.peer, sizeof relayed->peer);
+        memcpy(relayed->peer, task->delivery.peer, sizeof relayed->peer);
         relayed->pause_ms =
             is_first ? FIRST_RESEND_MS : MIN(2 * relayed->pause_ms, SLOWEST_RESEND_MS);
         relayed->again_ms = now_ms + relayed->pause_ms;
         relayed->sent = true;
-        outbox_post_letter(worker->outbox, letter_for_peer(task, address));
+        outbox_post_outgoing(worker->outbox, outgoing_for_peer(task, address));
     }
     /* Most steps are back so soon that making room for another job would cost more. */
-    relay_await(worker, task, !is_first);
+    session_forward_await(worker, task, !is_first);
 }
 
-bool relay_listen(struct worker *worker, struct broker *broker, const char *consumer,
-                  struct error *err)
+bool session_forward_listen(struct worker *worker, struct broker *broker, const char *consumer,
+                            struct error *err)
 {
     char queue[NAME_SIZE];
     if (!topology_declare_private(broker, NULL, queue, err) ||
@@ -84,7 +84,7 @@ static void pass_reply_on(struct worker *worker, struct message *message)
     }
 }
 
-bool relay_receive(struct worker *worker, struct message *message)
+bool session_forward_receive(struct worker *worker, struct message *message)
 {
     if (strcmp(message->routing_key, worker->name) != 0)
         pass_reply_on(worker, message);
@@ -94,7 +94,8 @@ bool relay_receive(struct worker *worker, struct message *message)
     return false;
 }
 
-void relay_adopt(const struct worker *worker, const struct broker *broker, struct task *task)
+void session_forward_adopt(const struct worker *worker, const struct broker *broker,
+                           struct task *task)
 {
     const struct access_config *access = &worker->config->access;
     const struct message *message = &task->message;
@@ -103,15 +104,15 @@ void relay_adopt(const struct worker *worker, const struct broker *broker, struc
     task->lane = memchr(serial->bytes, BULK_MARK, serial->len) ? LANE_BULK : LANE_JOBS;
     const char *mark = memchr(serial->bytes, SESSION_MARK, serial->len);
     if (mark)
-        task->ticket.meant_session = number_at(serial, (size_t)(mark + 1 - serial->bytes));
+        task->delivery.session_run = number_at(serial, (size_t)(mark + 1 - serial->bytes));
     bool trusted = !access->require_user_id || strcmp(message->user_id, broker_user(broker)) == 0 ||
                    access_trusts(access, message->user_id);
     if (trusted && *message->type && utf8_is_text(span_of(message->type))) {
-        task->ticket.vouched_tenant = message->type;
+        task->delivery.vouched_tenant = message->type;
         return;
     }
     log_warn("the broker user \"%s\" passed on a session's step; if that is a worker, add it to "
              "access.trusted_senders",
              message->user_id);
-    task->ticket.sender = ""; /* Or the step would act for a tenant of the sender's name. */
+    task->delivery.sender = ""; /* Or the step would act for a tenant of the sender's name. */
 }

@@ -11,38 +11,38 @@ struct feed_of_task {
 
 static bool send_output(void *context, struct span message)
 {
-    const struct feed_of_task *feed = context;
-    return outbox_post_output(feed->outbox, feed->task, message);
+    const struct feed_of_task *target = context;
+    return outbox_post_output(target->outbox, target->task, message);
 }
 
 static void serve(struct worker *worker, struct task *task)
 {
     struct error err = {0};
-    if (!task->ticket.decoded)
+    if (!task->delivery.decoded)
         stats_end_stage(&worker->pipeline.stats, STAGE_WAIT, &task->stage_began_us);
-    struct feed_of_task feed = {worker->outbox, task};
-    task->ticket.sink = (struct output_sink){send_output, &feed};
-    task->ticket.bulk = task->lane == LANE_BULK;
-    enum verdict verdict = pipeline_advance(&worker->pipeline, &task->ticket, &err);
-    task->ticket.sink = (struct output_sink){0};
-    if (verdict == VERDICT_FORWARD) {
-        relay_forward(worker, task);
+    struct feed_of_task target = {worker->outbox, task};
+    task->delivery.sink = (struct output_sink){send_output, &target};
+    task->delivery.bulk = task->lane == LANE_BULK;
+    enum next_action next = pipeline_advance(&worker->pipeline, &task->delivery, &err);
+    task->delivery.sink = (struct output_sink){0};
+    if (next == NEXT_FORWARD) {
+        session_forward_forward(worker, task);
         return;
     }
-    if (verdict == VERDICT_ANSWERED || verdict == VERDICT_GIVEN_UP) {
-        if (task->ticket.alert.len)
-            alerts_raise(worker, task->ticket.alert_key, buf_span(&task->ticket.alert));
+    if (next == NEXT_REPLY || next == NEXT_DEAD_LETTER) {
+        if (task->delivery.alert.len)
+            alerts_raise(worker, task->delivery.alert_key, buf_span(&task->delivery.alert));
         inbox_begin_reply(worker->inbox, task);
-        outbox_post(worker->outbox, task, verdict == VERDICT_GIVEN_UP);
+        outbox_post(worker->outbox, task, next == NEXT_DEAD_LETTER);
         return;
     }
-    if (verdict == VERDICT_NO_ENGINE || verdict == VERDICT_NO_DATABASE)
-        inbox_set_outage(worker->inbox, verdict == VERDICT_NO_ENGINE ? OUTAGE_ENGINE : OUTAGE_AUDIT,
+    if (next == NEXT_AWAIT_ENGINE || next == NEXT_AWAIT_DATABASE)
+        inbox_set_outage(worker->inbox, next == NEXT_AWAIT_ENGINE ? OUTAGE_ENGINE : OUTAGE_AUDIT,
                          &err);
     if (task->relayed.sent)
-        relay_await(worker, task, verdict == VERDICT_WAIT);
+        session_forward_await(worker, task, next == NEXT_WAIT);
     else
-        inbox_put_back(worker->inbox, task, verdict == VERDICT_WAIT);
+        inbox_put_back(worker->inbox, task, next == NEXT_WAIT);
 }
 
 void *slot_thread(void *argument)

@@ -11,11 +11,11 @@
 static void *watch(void *argument)
 {
     const struct watchdog *watchdog = argument;
-    struct pollfd watched[] = {{.fd = watchdog->bell, .events = POLLIN},
+    struct pollfd watched[] = {{.fd = watchdog->wakeup, .events = POLLIN},
                                {.fd = watchdog->signal_fd, .events = POLLIN}};
     while (poll(watched, ARRAY_LEN(watched), watchdog->patience_ms) < 0 && errno == EINTR)
         ;
-    if (fd_wait_readable(watchdog->bell, watched[1].revents ? WATCHDOG_HURRIED_MS : 0))
+    if (fd_wait_readable(watchdog->wakeup, watched[1].revents ? WATCHDOG_HURRIED_MS : 0))
         return NULL;
     log_error("Docker, the database or the broker does not answer; leaving without clearing up");
     _exit(EXIT_FAILURE);
@@ -23,13 +23,13 @@ static void *watch(void *argument)
 
 void watchdog_start(struct watchdog *watchdog, int signal_fd, int patience_ms)
 {
-    *watchdog = (struct watchdog){signal_fd, bell_create(), .patience_ms = patience_ms};
+    *watchdog = (struct watchdog){signal_fd, wakeup_create(), .patience_ms = patience_ms};
     watchdog->thread = thread_start("watchdog", watch, watchdog);
 }
 
 void watchdog_stop(struct watchdog *watchdog)
 {
-    bell_ring(watchdog->bell);
+    wakeup_signal(watchdog->wakeup);
     pthread_join(watchdog->thread, NULL);
-    fd_release(&watchdog->bell);
+    fd_release(&watchdog->wakeup);
 }

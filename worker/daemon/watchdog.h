@@ -9,7 +9,7 @@
 enum { WATCHDOG_HURRIED_MS = 15000 };
 
 struct watchdog {
-    int signal_fd, bell;
+    int signal_fd, wakeup;
     int patience_ms;
     pthread_t thread;
 };

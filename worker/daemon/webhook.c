@@ -19,11 +19,11 @@ struct parcel {
 };
 
 struct webhook {
-    struct drops *drops;
+    struct dropped_messages *dropped;
     CURL *curl;
     struct curl_slist *headers;
     pthread_t thread;
-    int stop_bell;
+    int stop_wakeup;
     _Atomic int64_t give_up_ms; /* INT64_MAX until it is told to stop. */
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -104,10 +104,10 @@ static void deliver(struct webhook *webhook, const struct parcel *parcel)
     int pause_ms = FIRST_PAUSE_MS;
     for (int tries = 1; !send_once(webhook, parcel, &err); tries++, pause_ms *= PAUSE_GROWTH) {
         if (tries == TRIES || err.code != ERR_UNAVAILABLE) {
-            drops_note(webhook->drops, DROP_WEBHOOK_ALERT, err.message);
+            dropped_messages_note(webhook->dropped, DROP_WEBHOOK_ALERT, err.message);
             return;
         }
-        fd_wait_readable(webhook->stop_bell, pause_ms);
+        fd_wait_readable(webhook->stop_wakeup, pause_ms);
     }
 }
 
@@ -132,7 +132,7 @@ static void *webhook_thread(void *webhook)
     return NULL;
 }
 
-struct webhook *webhook_start(const struct alerts_config *config, struct drops *drops,
+struct webhook *webhook_start(const struct alerts_config *config, struct dropped_messages *dropped,
                               struct error *err)
 {
     if (!check_url(config->webhook, err))
@@ -140,8 +140,8 @@ struct webhook *webhook_start(const struct alerts_config *config, struct drops *
     curl_global_init(CURL_GLOBAL_DEFAULT);
     struct webhook *webhook = must_alloc(sizeof *webhook);
     *webhook = (struct webhook){
-        .drops = drops,
-        .stop_bell = bell_create(),
+        .dropped = dropped,
+        .stop_wakeup = wakeup_create(),
         .give_up_ms = INT64_MAX,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -170,7 +170,7 @@ static bool enqueue(struct webhook *webhook, struct span body)
 void webhook_post(struct webhook *webhook, struct span body)
 {
     if (!enqueue(webhook, body))
-        drops_note(webhook->drops, DROP_WEBHOOK_ALERT, "too many are waiting for it");
+        dropped_messages_note(webhook->dropped, DROP_WEBHOOK_ALERT, "too many are waiting for it");
 }
 
 static void tell_to_stop(struct webhook *webhook)
@@ -178,7 +178,7 @@ static void tell_to_stop(struct webhook *webhook)
     HOLD(&webhook->mutex);
     webhook->give_up_ms = clock_ms() + LAST_CHANCE_MS;
     pthread_cond_signal(&webhook->changed);
-    bell_ring(webhook->stop_bell);
+    wakeup_signal(webhook->stop_wakeup);
 }
 
 void webhook_stop(struct webhook *webhook)
@@ -190,6 +190,6 @@ void webhook_stop(struct webhook *webhook)
     curl_easy_cleanup(webhook->curl);
     curl_slist_free_all(webhook->headers);
     curl_global_cleanup();
-    fd_release(&webhook->stop_bell);
+    fd_release(&webhook->stop_wakeup);
     free(webhook);
 }

@@ -7,8 +7,8 @@
 struct webhook;
 
 /* Borrows both. Fails if the address is not an HTTP or HTTPS URL. */
-MUST_CHECK struct webhook *webhook_start(const struct alerts_config *config, struct drops *drops,
-                                         struct error *err);
+MUST_CHECK struct webhook *webhook_start(const struct alerts_config *config,
+                                         struct dropped_messages *dropped, struct error *err);
 /* From any thread. Copies the body and never waits: if too many are queued, it is dropped. */
 void webhook_post(struct webhook *webhook, struct span body);
 /* Gives what is queued about two seconds to leave. Accepts NULL. */

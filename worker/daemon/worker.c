@@ -30,7 +30,7 @@ bool worker_is_stopping(const struct worker *worker)
 
 bool worker_pause(const struct worker *worker, int64_t duration_ms)
 {
-    return fd_wait_readable(worker->stop_bell, (int)duration_ms);
+    return fd_wait_readable(worker->stop_wakeup, (int)duration_ms);
 }
 
 void worker_copy_peer_queue(struct worker *worker, char name[NAME_SIZE])
@@ -49,9 +49,9 @@ bool worker_can_publish(const struct worker *worker)
 
 const char *worker_state(struct worker *worker)
 {
-    struct census census = inbox_census(worker->inbox);
-    if (!census.accepting)
-        return census.draining ? "draining" : "paused";
+    struct inbox_stats stats = inbox_stats(worker->inbox);
+    if (!stats.accepting)
+        return stats.draining ? "draining" : "paused";
     if (!worker->consuming || worker->publisher == PUBLISHER_DISCONNECTED)
         return "disconnected";
     return worker_can_publish(worker) ? "running" : "blocked";
@@ -87,7 +87,7 @@ static bool await_signal(int signal_fd, int timeout_ms)
 static bool await_empty_inbox(struct worker *worker, int signal_fd, int64_t timeout_ms)
 {
     int64_t deadline_ms = clock_ms() + timeout_ms;
-    while (inbox_census(worker->inbox).held > 0)
+    while (inbox_stats(worker->inbox).held > 0)
         if (await_signal(signal_fd, DRAIN_CHECK_MS) || clock_left_ms(deadline_ms) == 0)
             return false;
     return true;
@@ -96,7 +96,7 @@ static bool await_empty_inbox(struct worker *worker, int signal_fd, int64_t time
 /* Turns come by the same queue as jobs, so the worker goes on serving both meanwhile. */
 static void give_sessions_grace(struct worker *worker, int signal_fd)
 {
-    struct session_table *sessions = worker->pipeline.runner.sessions;
+    struct session_registry *sessions = worker->pipeline.services.sessions;
     uint32_t grace_s = worker->config->sessions.drain_grace_s;
     int64_t deadline_ms = clock_ms() + (int64_t)grace_s * 1000;
     sessions_stop_opening(sessions);
@@ -112,10 +112,10 @@ static void drain(struct worker *worker, int signal_fd)
 {
     give_sessions_grace(worker, signal_fd);
     /* Or their steps would wait at other workers for as long as this one's jobs run. */
-    sessions_stop_serving(worker->pipeline.runner.sessions);
+    sessions_stop_serving(worker->pipeline.services.sessions);
     inbox_drain(worker->inbox);
     log_info("draining: %zu jobs are running; signal again to hand them back",
-             inbox_census(worker->inbox).running);
+             inbox_stats(worker->inbox).running);
     if (await_empty_inbox(worker, signal_fd,
                           (int64_t)worker->config->worker.drain_timeout_s * 1000))
         return;
@@ -126,7 +126,7 @@ static void drain(struct worker *worker, int signal_fd)
 }
 
 /* The watchdog runs before and after the time of serving and draining. */
-static void serve(struct worker *worker, struct keeper *keeper, struct intake *intake,
+static void serve(struct worker *worker, struct presence_thread *self, struct intake *intake,
                   struct watchdog *watchdog, int signal_fd)
 {
     watchdog_stop(watchdog);
@@ -135,7 +135,7 @@ static void serve(struct worker *worker, struct keeper *keeper, struct intake *i
     for (size_t i = 0; i < slot_count; i++)
         slots[i] = thread_start("slot", slot_thread, worker);
     pthread_t helpers[] = {
-        thread_start("keeper", keeper_thread, keeper),
+        thread_start("keeper", presence_thread_run, self),
         thread_start("outbox", outbox_thread, worker->outbox),
         thread_start("janitor", janitor_thread, worker),
         thread_start("intake", intake_thread, intake),
@@ -148,8 +148,8 @@ static void serve(struct worker *worker, struct keeper *keeper, struct intake *i
 
     for (size_t i = 0; i < slot_count; i++)
         pthread_join(slots[i], NULL);
-    bell_ring(worker->stop_bell);
-    if (worker->pipeline.abandoning && inbox_census(worker->inbox).held > 0)
+    wakeup_signal(worker->stop_wakeup);
+    if (worker->pipeline.abandoning && inbox_stats(worker->inbox).held > 0)
         outbox_interrupt(worker->outbox);
     for (size_t i = 0; i < ARRAY_LEN(helpers); i++)
         pthread_join(helpers[i], NULL);
@@ -162,36 +162,36 @@ bool worker_run(const struct config *config, int signal_fd, struct error *err)
         .pipeline.db = db_pool_create(&config->database),
         .inbox = inbox_create(&config->worker),
         .peer_queue_mutex = PTHREAD_MUTEX_INITIALIZER,
-        .stop_bell = bell_create(),
+        .stop_wakeup = wakeup_create(),
     };
     choose_name(&worker);
     struct owner owner = {
         .deployment = worker.deployment, .worker = worker.name, .database = worker.database};
-    struct keeper *keeper = NULL;
+    struct presence_thread *self = NULL;
     struct intake *intake = NULL;
     struct monitor *monitor = NULL;
     struct watchdog watchdog;
     watchdog_start(&watchdog, signal_fd, -1);
-    bool started = runner_open(&worker.pipeline.runner, config, owner, worker.pipeline.db, err) &&
-                   (!*config->alerts.webhook ||
-                    (worker.webhook = webhook_start(&config->alerts, &worker.drops, err))) &&
-                   prepare_database(&worker, err) && (keeper = keeper_open(&worker, err)) &&
-                   sessions_reconcile(worker.pipeline.runner.sessions, err) &&
-                   (intake = intake_open(&worker, err)) &&
-                   (worker.outbox = outbox_open(&worker, err)) &&
-                   (!*config->worker.listen || (monitor = monitor_start(&worker, err)));
+    bool started =
+        services_open(&worker.pipeline.services, config, owner, worker.pipeline.db, err) &&
+        (!*config->alerts.webhook ||
+         (worker.webhook = webhook_start(&config->alerts, &worker.dropped, err))) &&
+        prepare_database(&worker, err) && (self = presence_thread_open(&worker, err)) &&
+        sessions_reconcile(worker.pipeline.services.sessions, err) &&
+        (intake = intake_open(&worker, err)) && (worker.outbox = outbox_open(&worker, err)) &&
+        (!*config->worker.listen || (monitor = monitor_start(&worker, err)));
     if (started)
-        serve(&worker, keeper, intake, &watchdog, signal_fd);
+        serve(&worker, self, intake, &watchdog, signal_fd);
 
     monitor_stop(monitor);
     outbox_close(worker.outbox);
     intake_close(intake);
     webhook_stop(worker.webhook);
-    runner_close(&worker.pipeline.runner);
-    keeper_close(keeper);
+    services_close(&worker.pipeline.services);
+    presence_thread_close(self);
     db_pool_free(worker.pipeline.db);
     inbox_free(worker.inbox);
-    fd_release(&worker.stop_bell);
+    fd_release(&worker.stop_wakeup);
     watchdog_stop(&watchdog);
     if (started)
         log_info("stopped");

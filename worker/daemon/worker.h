@@ -21,13 +21,13 @@ struct worker {
     struct inbox *inbox;
     struct outbox *outbox;
     struct webhook *webhook; /* NULL unless one is set. */
-    struct drops drops;
+    struct dropped_messages dropped;
     _Atomic bool consuming; /* The broker is connected, and has this worker's consumers. */
     _Atomic enum { PUBLISHER_DISCONNECTED, PUBLISHER_BLOCKED, PUBLISHER_READY } publisher;
     _Atomic int64_t publishing_since_ms; /* 0 unless the outbox is writing a message. */
     pthread_mutex_t peer_queue_mutex;
     char peer_queue[NAME_SIZE]; /* Where other workers answer this one. */
-    int stop_bell;              /* Rings when the threads that serve the slots should end. */
+    int stop_wakeup;            /* Rings when the threads that serve the slots should end. */
 };
 
 /* Serves jobs until `signal_fd` gives a signal, then drains. A second signal cuts that short.

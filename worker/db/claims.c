@@ -33,13 +33,13 @@ static void heading_release(struct heading *heading)
 }
 
 /* The first nine parameters of both a claim and a refusal. */
-#define HEADING_VALUES(attempt, heading)                                                           \
-    db_text((attempt)->job->tenant), db_text((attempt)->job->id), db_text((attempt)->worker),      \
-        db_text((attempt)->job->language ? (attempt)->job->language->name : NULL),                 \
-        db_text((attempt)->job->user_id), db_text((attempt)->job->agent_id),                       \
+#define HEADING_VALUES(request, heading)                                                           \
+    db_text((request)->job->tenant), db_text((request)->job->id), db_text((request)->worker),      \
+        db_text((request)->job->language ? (request)->job->language->name : NULL),                 \
+        db_text((request)->job->user_id), db_text((request)->job->agent_id),                       \
         db_text((heading).code_hash[0] ? (heading).code_hash : NULL),                              \
-        db_text((attempt)->message.data ? (heading).code_preview.data : NULL),                     \
-        db_bytes((attempt)->message)
+        db_text((request)->message.data ? (heading).code_preview.data : NULL),                     \
+        db_bytes((request)->message)
 
 #define SESSION_VALUES(job)                                                                        \
     db_text((job)->session ? op_name((job)->op) : NULL), db_text((job)->session)
@@ -59,29 +59,29 @@ static struct buf encode_limits(const struct limits *limits)
     return json;
 }
 
-bool audit_claim(struct db_pool *db, const struct attempt *attempt, struct claim *claim,
+bool audit_claim(struct db_pool *db, const struct claim_request *request, struct claim *claim,
                  struct buf *stored, struct error *err)
 {
     static const char *const verdicts[] = {"claimed", "cancelled", "stored", "busy", "conflict"};
-    const struct job *job = attempt->job;
+    const struct job *job = request->job;
     __attribute__((cleanup(heading_release))) struct heading heading = heading_of(job);
     AUTO_BUF struct buf limits = encode_limits(&job->limits);
     struct db_statement statement = {
         "SELECT verdict, the_run::text, stored "
         "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
-        DB_VALUES(HEADING_VALUES(attempt, heading), db_text(job->fingerprint),
-                  db_int(attempt->delivery), db_text(buf_text(&limits)),
-                  int_or_null(attempt->replay_of, attempt->replay_of), SESSION_VALUES(job),
-                  int_or_null(attempt->session_run, attempt->session_run)),
+        DB_VALUES(HEADING_VALUES(request, heading), db_text(job->fingerprint),
+                  db_int(request->delivery), db_text(buf_text(&limits)),
+                  int_or_null(request->replay_of, request->replay_of), SESSION_VALUES(job),
+                  int_or_null(request->session_run, request->session_run)),
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     if (!rows)
         return false;
     *claim = (struct claim){.run = db_cell_int(rows, 0, 1)};
-    while (claim->verdict < CLAIM_CONFLICT &&
-           !span_is(db_cell(rows, 0, 0), verdicts[claim->verdict]))
-        claim->verdict++;
+    while (claim->outcome < CLAIM_CONFLICT &&
+           !span_is(db_cell(rows, 0, 0), verdicts[claim->outcome]))
+        claim->outcome++;
     struct span result = db_cell(rows, 0, 2);
     if (result.len)
         result_encode_duplicate(result, stored);
@@ -128,19 +128,19 @@ bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
     return db_pool_execute(db, &statement, err);
 }
 
-bool audit_refusal(struct db_pool *db, const struct attempt *attempt, const struct result *result,
-                   struct span encoded, struct error *err)
+bool audit_refusal(struct db_pool *db, const struct claim_request *request,
+                   const struct result *result, struct span encoded, struct error *err)
 {
-    __attribute__((cleanup(heading_release))) struct heading heading = heading_of(attempt->job);
+    __attribute__((cleanup(heading_release))) struct heading heading = heading_of(request->job);
     struct db_statement statement = {
         "INSERT INTO code_executions (tenant, id, worker, language, user_id, agent_id, code_hash,"
         " code_preview, job, status, error_code, result, replay_of, op, session, holds_id,"
         " finished_at) "
         "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, false, now())",
-        DB_VALUES(HEADING_VALUES(attempt, heading), db_text(status_name(result->status)),
+        DB_VALUES(HEADING_VALUES(request, heading), db_text(status_name(result->status)),
                   db_text(result->error_code), db_bytes(encoded),
-                  int_or_null(attempt->replay_of, attempt->replay_of),
-                  SESSION_VALUES(attempt->job)),
+                  int_or_null(request->replay_of, request->replay_of),
+                  SESSION_VALUES(request->job)),
     };
     return db_pool_execute(db, &statement, err);
 }

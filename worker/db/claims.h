@@ -5,7 +5,7 @@
 #include "job/result.h"
 
 /* One delivery of a job to this worker. */
-struct attempt {
+struct claim_request {
     const char *worker;
     int64_t delivery; /* Unique within the worker. */
     const struct job *job;
@@ -14,7 +14,7 @@ struct attempt {
     int64_t replay_of;   /* The run that the job is known to repeat, or 0. */
 };
 
-enum claim_verdict {
+enum claim_outcome {
     CLAIM_GRANTED,
     CLAIM_CANCELLED, /* Granted, but the job must not run. */
     CLAIM_STORED,
@@ -23,13 +23,13 @@ enum claim_verdict {
 };
 
 struct claim {
-    enum claim_verdict verdict;
+    enum claim_outcome outcome;
     int64_t run; /* If granted. */
 };
 
 /* On CLAIM_STORED, adds the result to `stored`, marked as a duplicate, unless it was erased. */
-MUST_CHECK bool audit_claim(struct db_pool *db, const struct attempt *attempt, struct claim *claim,
-                            struct buf *stored, struct error *err);
+MUST_CHECK bool audit_claim(struct db_pool *db, const struct claim_request *request,
+                            struct claim *claim, struct buf *stored, struct error *err);
 
 /* Records the result of a claim. ERR_CONFLICT if another worker has taken the claim over. */
 MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, const struct result *result,
@@ -37,7 +37,7 @@ MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, const struct resul
 /* Gives a claim up, with no result, so that the job can be tried again. */
 MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err);
 /* Records a job that was answered without a claim. */
-MUST_CHECK bool audit_refusal(struct db_pool *db, const struct attempt *attempt,
+MUST_CHECK bool audit_refusal(struct db_pool *db, const struct claim_request *request,
                               const struct result *result, struct span encoded, struct error *err);
 
 /* How many workers have died while running this job: under its id, or else under any. */

@@ -34,7 +34,7 @@ static const char look_up_sql[] =
     "FROM (SELECT) AS one LEFT JOIN latest ON true";
 
 bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
-                    struct job_standing *standing, struct error *err)
+                    struct job_lookup *lookup, struct error *err)
 {
     struct db_statement statement = {
         look_up_sql, DB_VALUES(db_text(name.tenant), db_text(name.id), db_int(just_queued))};
@@ -47,16 +47,15 @@ bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
                          "again with a new id",
                          name.id);
     struct span status = db_cell(rows, 0, STATUS);
-    *standing =
-        (struct job_standing){.cancel_requested = span_is(db_cell(rows, 0, CANCELLED), "true")};
+    *lookup = (struct job_lookup){.cancel_requested = span_is(db_cell(rows, 0, CANCELLED), "true")};
     if (span_is(db_cell(rows, 0, QUEUED), "true")) {
-        standing->state = JOB_QUEUED;
+        lookup->state = JOB_QUEUED;
     } else if (span_is(status, "running")) {
-        standing->state = JOB_RUNNING;
+        lookup->state = JOB_RUNNING;
     } else if (status.data) {
-        standing->state = JOB_FINISHED;
-        standing->result.max = db_cell(rows, 0, RESULT).len;
-        buf_add_span(&standing->result, db_cell(rows, 0, RESULT));
+        lookup->state = JOB_FINISHED;
+        lookup->result.max = db_cell(rows, 0, RESULT).len;
+        buf_add_span(&lookup->result, db_cell(rows, 0, RESULT));
     }
     return true;
 }

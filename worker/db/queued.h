@@ -10,7 +10,7 @@ struct job_name {
 
 enum job_state { JOB_UNKNOWN, JOB_QUEUED, JOB_RUNNING, JOB_FINISHED };
 
-struct job_standing {
+struct job_lookup {
     enum job_state state;
     bool cancel_requested;
     struct buf result; /* If finished, and not erased. The caller frees it. */
@@ -19,7 +19,7 @@ struct job_standing {
 /* `just_queued` says that the caller knows the job to be on its way, noted or not.
  * ERR_CONFLICT if the job that was noted has lost its id to another. */
 MUST_CHECK bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
-                               struct job_standing *standing, struct error *err);
+                               struct job_lookup *lookup, struct error *err);
 
 /* Notes that the job was sent `age_ms` ago. `token` is random and not 0. ERR_CONFLICT if a job
  * with another fingerprint holds the id, or waits under it. */

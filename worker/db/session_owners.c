@@ -2,8 +2,8 @@
 
 static const char *const state_names[] = {"", "open", "expired", "lost"};
 
-bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
-                   struct error *err)
+bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
+                        struct error *err)
 {
     struct db_statement statement = {
         "SELECT EXISTS (SELECT FROM sessions"
@@ -14,14 +14,16 @@ bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool
     return db_pool_ask(db, &statement, has, err);
 }
 
-bool directory_host_is_gone(struct db_pool *db, const char *worker, bool *gone, struct error *err)
+bool session_owners_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
+                                 struct error *err)
 {
     struct db_statement statement = {"SELECT session_host_is_gone($1)::text",
                                      DB_VALUES(db_text(worker))};
     return db_pool_ask(db, &statement, gone, err);
 }
 
-bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves, struct error *err)
+bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
+                                struct error *err)
 {
     struct db_statement statement = {
         "SELECT (NOT session_host_is_gone($1) AND"
@@ -32,8 +34,8 @@ bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves,
     return db_pool_ask(db, &statement, serves, err);
 }
 
-bool directory_find(struct db_pool *db, struct session_key key, struct whereabouts *found,
-                    struct error *err)
+bool session_owners_find(struct db_pool *db, struct session_key key, struct session_location *found,
+                         struct error *err)
 {
     struct db_statement statement = {
         "WITH lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
@@ -45,7 +47,7 @@ bool directory_find(struct db_pool *db, struct session_key key, struct whereabou
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    *found = (struct whereabouts){0};
+    *found = (struct session_location){0};
     if (!rows || db_row_count(rows) == 0)
         return rows;
     while (found->state < SESSION_LOST && !span_is(db_cell(rows, 0, 0), state_names[found->state]))
@@ -55,8 +57,8 @@ bool directory_find(struct db_pool *db, struct session_key key, struct whereabou
     return true;
 }
 
-bool directory_open(struct db_pool *db, struct session_key key, const char *worker, int64_t run,
-                    uint32_t most, struct error *err)
+bool session_owners_open(struct db_pool *db, struct session_key key, const char *worker,
+                         int64_t run, uint32_t most, struct error *err)
 {
     struct db_statement statement = {
         "SELECT open_session($1, $2, $3, $4, $5)",
@@ -73,8 +75,8 @@ bool directory_open(struct db_pool *db, struct session_key key, const char *work
                      "the tenant has %u sessions open, which is its max_sessions; close one", most);
 }
 
-bool directory_end(struct db_pool *db, struct session_key key, int64_t run,
-                   enum session_state state, struct error *err)
+bool session_owners_end(struct db_pool *db, struct session_key key, int64_t run,
+                        enum session_state state, struct error *err)
 {
     struct db_statement statement = {
         "WITH closed AS (DELETE FROM sessions"
@@ -86,8 +88,8 @@ bool directory_end(struct db_pool *db, struct session_key key, int64_t run,
     return db_pool_execute(db, &statement, err);
 }
 
-bool directory_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
-                     uint32_t capacity, struct error *err)
+bool session_owners_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
+                          uint32_t capacity, struct error *err)
 {
     struct db_statement statement = {
         "INSERT INTO session_hosts AS host VALUES ($1, $2, $3) "
@@ -98,7 +100,7 @@ bool directory_offer(struct db_pool *db, const char *worker, const char *queue_p
     return db_pool_execute(db, &statement, err);
 }
 
-bool directory_clear_up(struct db_pool *db, const char *worker, struct error *err)
+bool session_owners_clear_up(struct db_pool *db, const char *worker, struct error *err)
 {
     struct db_statement statement = {
         "WITH gone AS MATERIALIZED (SELECT worker FROM session_hosts"
@@ -113,8 +115,8 @@ bool directory_clear_up(struct db_pool *db, const char *worker, struct error *er
     return db_pool_execute(db, &statement, err);
 }
 
-bool directory_find_host(struct db_pool *db, const char *worker, const char *queue_prefix,
-                         char host[WORKER_NAME_SIZE], struct error *err)
+bool session_owners_find_host(struct db_pool *db, const char *worker, const char *queue_prefix,
+                              char host[WORKER_NAME_SIZE], struct error *err)
 {
     struct db_statement statement = {
         "SELECT worker FROM session_hosts AS host "
@@ -129,7 +131,7 @@ bool directory_find_host(struct db_pool *db, const char *worker, const char *que
     return rows;
 }
 
-struct db_rows *directory_list(struct db_pool *db, const char *worker, struct error *err)
+struct db_rows *session_owners_list(struct db_pool *db, const char *worker, struct error *err)
 {
     struct db_statement statement = {
         "SELECT tenant, name, opened_run::text FROM sessions WHERE worker = $1 AND state = 'open'",

@@ -11,41 +11,42 @@ struct session_key {
     const char *tenant, *name;
 };
 
-struct whereabouts {
+struct session_location {
     enum session_state state;
     char worker[WORKER_NAME_SIZE];
     int64_t opened_run;
 };
 
 /* Whether the session that this run opened still counts as open. */
-MUST_CHECK bool directory_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
-                              struct error *err);
+MUST_CHECK bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run,
+                                   bool *has, struct error *err);
 /* Gone: its lock has been free for some seconds. Serves: neither gone nor draining. */
-MUST_CHECK bool directory_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
-                                       struct error *err);
-MUST_CHECK bool directory_host_serves(struct db_pool *db, const char *worker, bool *serves,
-                                      struct error *err);
+MUST_CHECK bool session_owners_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
+                                            struct error *err);
+MUST_CHECK bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
+                                           struct error *err);
 
 /* Notes a session as lost if its worker is gone. */
-MUST_CHECK bool directory_find(struct db_pool *db, struct session_key key,
-                               struct whereabouts *found, struct error *err);
+MUST_CHECK bool session_owners_find(struct db_pool *db, struct session_key key,
+                                    struct session_location *found, struct error *err);
 
 /* ERR_CONFLICT if another worker holds it, and ERR_TOO_LARGE if the tenant has `most` already. */
-MUST_CHECK bool directory_open(struct db_pool *db, struct session_key key, const char *worker,
-                               int64_t run, uint32_t most, struct error *err);
+MUST_CHECK bool session_owners_open(struct db_pool *db, struct session_key key, const char *worker,
+                                    int64_t run, uint32_t most, struct error *err);
 /* For the session that this run opened. SESSION_UNKNOWN deletes it. */
-MUST_CHECK bool directory_end(struct db_pool *db, struct session_key key, int64_t run,
-                              enum session_state state, struct error *err);
+MUST_CHECK bool session_owners_end(struct db_pool *db, struct session_key key, int64_t run,
+                                   enum session_state state, struct error *err);
 
 /* Notes the sessions of other workers that are gone as lost, and forgets what ended long ago. */
-MUST_CHECK bool directory_clear_up(struct db_pool *db, const char *worker, struct error *err);
+MUST_CHECK bool session_owners_clear_up(struct db_pool *db, const char *worker, struct error *err);
 /* Says that this worker is there, and how many sessions it will hold. */
-MUST_CHECK bool directory_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
-                                uint32_t capacity, struct error *err);
+MUST_CHECK bool session_owners_offer(struct db_pool *db, const char *worker,
+                                     const char *queue_prefix, uint32_t capacity,
+                                     struct error *err);
 /* A living worker, other than this one, that has room. Its name is empty if there is none. */
-MUST_CHECK bool directory_find_host(struct db_pool *db, const char *worker,
-                                    const char *queue_prefix, char host[WORKER_NAME_SIZE],
-                                    struct error *err);
+MUST_CHECK bool session_owners_find_host(struct db_pool *db, const char *worker,
+                                         const char *queue_prefix, char host[WORKER_NAME_SIZE],
+                                         struct error *err);
 /* Tenant, name and opening run of each session that is open on this worker. NULL on failure. */
-MUST_CHECK struct db_rows *directory_list(struct db_pool *db, const char *worker,
-                                          struct error *err);
+MUST_CHECK struct db_rows *session_owners_list(struct db_pool *db, const char *worker,
+                                               struct error *err);

@@ -1,7 +1,7 @@
 #include "db/worker_list.h"
 
-bool roster_read(struct db *db, const char *queue_prefix, struct roster *roster,
-                 struct arena *arena, struct error *err)
+bool worker_list_read(struct db *db, const char *queue_prefix, struct worker_list *workers,
+                      struct arena *arena, struct error *err)
 {
     struct db_statement statement = {
         "SELECT name, version, state, slots::text, busy_slots::text, containers::text,"
@@ -13,10 +13,10 @@ bool roster_read(struct db *db, const char *queue_prefix, struct roster *roster,
     AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
     if (!rows)
         return false;
-    roster->count = db_row_count(rows);
-    roster->entries = arena_alloc(arena, roster->count * sizeof *roster->entries);
-    for (size_t i = 0; i < roster->count; i++)
-        roster->entries[i] = (struct roster_entry){
+    workers->count = db_row_count(rows);
+    workers->entries = arena_alloc(arena, workers->count * sizeof *workers->entries);
+    for (size_t i = 0; i < workers->count; i++)
+        workers->entries[i] = (struct listed_worker){
             .name = arena_copy(arena, db_cell(rows, i, 0)),
             .version = arena_copy(arena, db_cell(rows, i, 1)),
             .state = arena_copy(arena, db_cell(rows, i, 2)),

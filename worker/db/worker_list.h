@@ -4,17 +4,18 @@
 #include "common/arena.h"
 #include "db/db.h"
 
-struct roster_entry {
+struct listed_worker {
     const char *name, *version, *state;
     int64_t slots, busy_slots, containers;
     int64_t uptime_s, silent_s;
 };
 
-struct roster {
-    struct roster_entry *entries;
+struct worker_list {
+    struct listed_worker *entries;
     size_t count;
 };
 
 /* Those that serve these queues, by name. The arena holds the result. */
-MUST_CHECK bool roster_read(struct db *db, const char *queue_prefix, struct roster *roster,
-                            struct arena *arena, struct error *err);
+MUST_CHECK bool worker_list_read(struct db *db, const char *queue_prefix,
+                                 struct worker_list *workers, struct arena *arena,
+                                 struct error *err);

@@ -184,7 +184,7 @@ bool docker_create_with_id(struct docker *docker, const struct container_spec *s
     AUTO_JSON cJSON *body = describe(spec, http_config(docker)->runtime);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
     AUTO_JSON cJSON *answer =
-        http_fetch_json(docker, &(struct request){"POST", path, .body = span_of(text)}, err);
+        http_fetch_json(docker, &(struct engine_request){"POST", path, .body = span_of(text)}, err);
     if (!answer)
         return false;
     text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(answer, "Id"));
@@ -207,7 +207,8 @@ bool docker_find_id(struct docker *docker, const char *name, char id[CONTAINER_N
 {
     char path[256];
     text_format(path, sizeof path, "/containers/%s/json", name);
-    AUTO_JSON cJSON *found = http_fetch_json(docker, &(struct request){"GET", .path = path}, err);
+    AUTO_JSON cJSON *found =
+        http_fetch_json(docker, &(struct engine_request){"GET", .path = path}, err);
     text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(found, "Id"));
     return found;
 }
@@ -217,7 +218,7 @@ static bool call(struct docker *docker, const char *method, const char *name, co
 {
     char path[256];
     text_format(path, sizeof path, "/containers/%s%s", name, action);
-    return http_send(docker, &(struct request){method, .path = path}, NULL, err);
+    return http_send(docker, &(struct engine_request){method, .path = path}, NULL, err);
 }
 
 bool docker_start(struct docker *docker, const char *name, struct error *err)
@@ -233,7 +234,8 @@ bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb, 
     AUTO_JSON cJSON *body = cJSON_CreateObject();
     add_size(body, memory_mb, pids);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
-    return http_send(docker, &(struct request){"POST", path, .body = span_of(text)}, NULL, err);
+    return http_send(docker, &(struct engine_request){"POST", path, .body = span_of(text)}, NULL,
+                     err);
 }
 
 bool docker_remove(struct docker *docker, const char *name, struct error *err)
@@ -284,7 +286,7 @@ bool docker_download(struct docker *docker, const char *name, const char *path, 
 {
     AUTO_BUF struct buf url = {.max = 4 * KIB};
     add_archive_path(&url, name, path);
-    return http_send(docker, &(struct request){"GET", .path = buf_text(&url)}, tar, err);
+    return http_send(docker, &(struct engine_request){"GET", .path = buf_text(&url)}, tar, err);
 }
 
 bool docker_upload(struct docker *docker, const char *name, const char *folder, struct span tar,
@@ -292,7 +294,7 @@ bool docker_upload(struct docker *docker, const char *name, const char *folder, 
 {
     AUTO_BUF struct buf url = {.max = 4 * KIB};
     add_archive_path(&url, name, folder);
-    struct request upload = {"PUT", buf_text(&url), tar,
-                             .header = "Content-Type: application/x-tar"};
+    struct engine_request upload = {"PUT", buf_text(&url), tar,
+                                    .header = "Content-Type: application/x-tar"};
     return http_send(docker, &upload, NULL, err);
 }

@@ -138,7 +138,7 @@ static bool perform(struct docker *docker, CURL *curl, struct error *err)
 }
 
 struct receiver {
-    const struct request *request;
+    const struct engine_request *request;
     struct buf *answer;
 };
 
@@ -192,7 +192,7 @@ static bool check_status(CURL *curl, const struct buf *answer, struct error *err
                      body ? member_text(body, "message") : buf_text(answer));
 }
 
-static struct curl_slist *set_request(CURL *curl, const struct request *request)
+static struct curl_slist *set_request(CURL *curl, const struct engine_request *request)
 {
     struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
     headers = curl_slist_append(headers, request->header ?: "Content-Type: application/json");
@@ -219,7 +219,7 @@ static bool negotiate(struct docker *docker, char version[16], struct error *err
     return true;
 }
 
-bool http_send(struct docker *docker, const struct request *request, struct buf *answer,
+bool http_send(struct docker *docker, const struct engine_request *request, struct buf *answer,
                struct error *err)
 {
     char version[16] = "";
@@ -239,7 +239,8 @@ bool http_send(struct docker *docker, const struct request *request, struct buf 
     return ok;
 }
 
-cJSON *http_fetch_json(struct docker *docker, const struct request *request, struct error *err)
+cJSON *http_fetch_json(struct docker *docker, const struct engine_request *request,
+                       struct error *err)
 {
     AUTO_BUF struct buf answer = {.max = 32 * MIB};
     if (!http_send(docker, request, &answer, err))
@@ -264,7 +265,8 @@ CURL *http_connect(struct docker *docker, char version[16], struct error *err)
 
 bool http_ping(struct docker *docker, struct error *err)
 {
-    struct request ping = {"GET", "/_ping", .timeout_s = CONNECT_TIMEOUT_S, .unversioned = true};
+    struct engine_request ping = {"GET", "/_ping", .timeout_s = CONNECT_TIMEOUT_S,
+                                  .unversioned = true};
     return http_send(docker, &ping, NULL, err);
 }
 

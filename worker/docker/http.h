@@ -8,7 +8,7 @@
 
 enum { REQUEST_TIMEOUT_S = 60 };
 
-struct request {
+struct engine_request {
     const char *method, *path;
     struct span body;
     const char *header; /* Optional. A body is JSON unless this says otherwise. */
@@ -19,10 +19,10 @@ struct request {
 };
 
 /* `answer` may be NULL. 404 is ERR_NOT_FOUND and 409 ERR_CONFLICT, with the engine's words. */
-MUST_CHECK bool http_send(struct docker *docker, const struct request *request, struct buf *answer,
-                          struct error *err);
+MUST_CHECK bool http_send(struct docker *docker, const struct engine_request *request,
+                          struct buf *answer, struct error *err);
 /* The same, for an answer in JSON. NULL on failure. */
-MUST_CHECK cJSON *http_fetch_json(struct docker *docker, const struct request *request,
+MUST_CHECK cJSON *http_fetch_json(struct docker *docker, const struct engine_request *request,
                                   struct error *err);
 
 /* Also learns which version of the API to speak. */

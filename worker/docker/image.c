@@ -32,7 +32,7 @@ bool docker_inspect_image(struct docker *docker, const char *name, struct image 
     url_add_escaped(&path, name);
     buf_add_text(&path, "/json");
     AUTO_JSON cJSON *found =
-        http_fetch_json(docker, &(struct request){"GET", .path = buf_text(&path)}, err);
+        http_fetch_json(docker, &(struct engine_request){"GET", .path = buf_text(&path)}, err);
     if (!found)
         return false;
 
@@ -104,12 +104,12 @@ bool docker_pull(struct docker *docker, const char *name, const struct registry 
     if (registry)
         add_credentials(&header, registry);
     AUTO_BUF struct buf progress = {.max = 32 * KIB};
-    struct request pull = {"POST",
-                           buf_text(&path),
-                           .header = header.data,
-                           .timeout_s = PULL_TIMEOUT_S,
-                           .keep_only_end = true,
-                           .stop = stop};
+    struct engine_request pull = {"POST",
+                                  buf_text(&path),
+                                  .header = header.data,
+                                  .timeout_s = PULL_TIMEOUT_S,
+                                  .keep_only_end = true,
+                                  .stop = stop};
     struct image image;
     return http_send(docker, &pull, &progress, err) && check_progress(&progress, err) &&
            (docker_inspect_image(docker, name, &image, err) ||

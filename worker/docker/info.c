@@ -22,8 +22,8 @@ enum { TRAITS_KNOWN = 1, TRAIT_DEADLOCKS = 2, TRAIT_PODMAN = 4 };
 
 static cJSON *fetch_info(struct docker *docker, struct error *err)
 {
-    return http_fetch_json(docker, &(struct request){"GET", "/info", .timeout_s = INFO_TIMEOUT_S},
-                           err);
+    return http_fetch_json(
+        docker, &(struct engine_request){"GET", "/info", .timeout_s = INFO_TIMEOUT_S}, err);
 }
 
 bool docker_describe(struct docker *docker, struct buf *out, struct error *err)

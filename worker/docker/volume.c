@@ -11,7 +11,8 @@ bool docker_create_volume(struct docker *docker, const struct volume *volume,
     cJSON *labels = labels_add(body, owner, volume->kind);
     cJSON_AddStringToObject(labels, NOTE_LABEL, volume->note);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
-    return http_send(docker, &(struct request){"POST", "/volumes/create", .body = span_of(text)},
+    return http_send(docker,
+                     &(struct engine_request){"POST", "/volumes/create", .body = span_of(text)},
                      NULL, err);
 }
 
@@ -29,7 +30,8 @@ bool docker_inspect_volume(struct docker *docker, const char *name, volume_visit
 {
     char path[256];
     text_format(path, sizeof path, "/volumes/%s", name);
-    AUTO_JSON cJSON *volume = http_fetch_json(docker, &(struct request){"GET", .path = path}, err);
+    AUTO_JSON cJSON *volume =
+        http_fetch_json(docker, &(struct engine_request){"GET", .path = path}, err);
     if (volume)
         show(volume, visit, context);
     return volume;
@@ -50,6 +52,6 @@ bool docker_remove_volume(struct docker *docker, const char *name, struct error 
 {
     char path[256];
     text_format(path, sizeof path, "/volumes/%s", name);
-    return http_send(docker, &(struct request){"DELETE", .path = path}, NULL, err) ||
+    return http_send(docker, &(struct engine_request){"DELETE", .path = path}, NULL, err) ||
            err->code == ERR_NOT_FOUND;
 }

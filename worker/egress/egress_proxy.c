@@ -22,98 +22,99 @@ enum { MAX_THREADS_EACH = 2 * TUNNEL_CHANNELS, MAX_THREADS_IN_ALL = 4096 };
 enum { HEAD_TIMEOUT_MS = 60000, CONNECT_TIMEOUT_MS = 10000, RECORD_BYTES = 16 * 1024 };
 enum { REACHED, REFUSED, UNREACHABLE, RECORDS };
 
-struct gate {
+struct egress_proxy {
     struct strings allowed_hosts, private_addresses;
     struct arena arena;
     _Atomic int users;
-    int closed_bell;
+    int closed_wakeup;
     pthread_mutex_t mutex;
     struct strings secrets;      /* In lower case, as hosts are. */
     struct buf records[RECORDS]; /* JSON strings, with commas between them. */
 };
 
 struct visit {
-    struct gate *gate;
+    struct egress_proxy *proxy;
     int client;
 };
 
 static _Atomic int thread_count;
 
-struct gate *gate_create(struct strings allowed_hosts, struct strings private_addresses)
+struct egress_proxy *egress_proxy_create(struct strings allowed_hosts,
+                                         struct strings private_addresses)
 {
-    struct gate *gate = must_alloc(sizeof *gate);
-    *gate =
-        (struct gate){.users = 1, .closed_bell = bell_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct egress_proxy *proxy = must_alloc(sizeof *proxy);
+    *proxy = (struct egress_proxy){
+        .users = 1, .closed_wakeup = wakeup_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
     for (int i = 0; i < RECORDS; i++)
-        gate->records[i].max = RECORD_BYTES;
-    arena_append_copies(&gate->arena, &gate->allowed_hosts, allowed_hosts);
-    arena_append_copies(&gate->arena, &gate->private_addresses, private_addresses);
-    return gate;
+        proxy->records[i].max = RECORD_BYTES;
+    arena_append_copies(&proxy->arena, &proxy->allowed_hosts, allowed_hosts);
+    arena_append_copies(&proxy->arena, &proxy->private_addresses, private_addresses);
+    return proxy;
 }
 
-static void leave(struct gate *gate)
+static void leave(struct egress_proxy *proxy)
 {
-    if (--gate->users > 0)
+    if (--proxy->users > 0)
         return;
-    fd_release(&gate->closed_bell);
+    fd_release(&proxy->closed_wakeup);
     for (int i = 0; i < RECORDS; i++)
-        buf_free(&gate->records[i]);
-    arena_free(&gate->arena);
-    free(gate);
+        buf_free(&proxy->records[i]);
+    arena_free(&proxy->arena);
+    free(proxy);
 }
 
-void gate_close(struct gate *gate)
+void egress_proxy_close(struct egress_proxy *proxy)
 {
-    HOLD(&gate->mutex);
-    bell_ring(gate->closed_bell);
+    HOLD(&proxy->mutex);
+    wakeup_signal(proxy->closed_wakeup);
 }
 
-void gate_release(struct gate *gate)
+void egress_proxy_release(struct egress_proxy *proxy)
 {
-    if (!gate)
+    if (!proxy)
         return;
-    gate_close(gate);
-    leave(gate);
+    egress_proxy_close(proxy);
+    leave(proxy);
 }
 
-void gate_hide(struct gate *gate, struct strings secrets)
+void egress_proxy_hide(struct egress_proxy *proxy, struct strings secrets)
 {
-    HOLD(&gate->mutex);
-    if (gate->secrets.count || !secrets.count)
+    HOLD(&proxy->mutex);
+    if (proxy->secrets.count || !secrets.count)
         return;
-    arena_append_copies(&gate->arena, &gate->secrets, secrets);
+    arena_append_copies(&proxy->arena, &proxy->secrets, secrets);
     for (size_t i = 0; i < secrets.count; i++)
-        for (char *letter = (char *)gate->secrets.items[i]; *letter; letter++)
+        for (char *letter = (char *)proxy->secrets.items[i]; *letter; letter++)
             *letter = (char)tolower((unsigned char)*letter);
 }
 
 /* Returns false if it comes too late for the record. */
-static bool record(struct gate *gate, int which, const struct host_pattern *target)
+static bool record(struct egress_proxy *proxy, int which, const struct host_pattern *target)
 {
     char place[HOST_SIZE + 16];
     text_format(place, sizeof place, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u", target->host,
                 target->port);
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf entry = {.max = 4 * KIB};
-    HOLD(&gate->mutex);
-    json_put_span(&entry, NULL, mask_text(gate->secrets, span_of(place), &arena));
-    struct buf *list = &gate->records[which];
+    HOLD(&proxy->mutex);
+    json_put_span(&entry, NULL, mask_text(proxy->secrets, span_of(place), &arena));
+    struct buf *list = &proxy->records[which];
     if (!strstr(buf_text(list), buf_text(&entry)))
         buf_printf(list, "%s%s", list->len ? "," : "", buf_text(&entry));
-    return !fd_wait_readable(gate->closed_bell, 0);
+    return !fd_wait_readable(proxy->closed_wakeup, 0);
 }
 
-void gate_take_record(struct gate *gate, struct buf *out)
+void egress_proxy_take_record(struct egress_proxy *proxy, struct buf *out)
 {
     static const char *const names[RECORDS] = {"reached", "refused", "unreachable"};
     bool more = false;
-    HOLD(&gate->mutex);
+    HOLD(&proxy->mutex);
     for (int i = 0; i < RECORDS; i++) {
-        more |= gate->records[i].overflowed;
+        more |= proxy->records[i].overflowed;
         json_open_array(out, names[i]);
-        buf_add_span(out, buf_span(&gate->records[i]));
+        buf_add_span(out, buf_span(&proxy->records[i]));
         json_close_array(out);
-        buf_free(&gate->records[i]);
+        buf_free(&proxy->records[i]);
     }
     if (more)
         json_put_bool(out, "more_hosts", true);
@@ -128,31 +129,32 @@ static struct in6_addr address_of(const struct addrinfo *found)
 }
 
 /* All jobs share the bound on threads, so one that has ended must not leave any waiting. */
-static bool await_connection(const struct gate *gate, int fd)
+static bool await_connection(const struct egress_proxy *proxy, int fd)
 {
-    struct pollfd watched[] = {{fd, POLLOUT, 0}, {gate->closed_bell, POLLIN, 0}};
+    struct pollfd watched[] = {{fd, POLLOUT, 0}, {proxy->closed_wakeup, POLLIN, 0}};
     poll(watched, ARRAY_LEN(watched), CONNECT_TIMEOUT_MS);
     return watched[0].revents == POLLOUT;
 }
 
-static int connect_to(const struct gate *gate, const struct addrinfo *address)
+static int connect_to(const struct egress_proxy *proxy, const struct addrinfo *address)
 {
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) != 0 &&
-        (errno != EINPROGRESS || !await_connection(gate, fd)))
+        (errno != EINPROGRESS || !await_connection(proxy, fd)))
         fd_release(&fd);
     return fd;
 }
 
 /* The address that is checked is the one that is connected to, so a name cannot change between
  * the two. ERR_INVALID is a refusal. */
-static int reach(const struct gate *gate, const struct host_pattern *target, struct error *err)
+static int reach(const struct egress_proxy *proxy, const struct host_pattern *target,
+                 struct error *err)
 {
     char port[8];
     text_format(port, sizeof port, "%u", target->port);
     struct addrinfo *found = NULL;
-    if (!host_patterns_cover(gate->allowed_hosts, target))
+    if (!host_patterns_cover(proxy->allowed_hosts, target))
         error_format(err, ERR_INVALID, "is not on the job's network.allow list");
     else if (getaddrinfo(target->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
                          &found))
@@ -163,8 +165,8 @@ static int reach(const struct gate *gate, const struct host_pattern *target, str
     int fd = -1;
     for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next) {
         struct in6_addr address = address_of(each);
-        if (address_is_permitted(&address, gate->private_addresses) &&
-            (fd = connect_to(gate, each)) < 0)
+        if (address_is_permitted(&address, proxy->private_addresses) &&
+            (fd = connect_to(proxy, each)) < 0)
             error_format(err, ERR_UNAVAILABLE, "does not answer");
     }
     if (found)
@@ -201,7 +203,7 @@ static void refuse(int client, const char *status, const struct error *why)
     send(client, answer.data, answer.len, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-static void serve(struct gate *gate, int client)
+static void serve(struct egress_proxy *proxy, int client)
 {
     AUTO_BUF struct buf received = {.max = MAX_PROXY_HEAD};
     AUTO_BUF struct buf up = {.max = (size_t)2 * MAX_PROXY_HEAD};
@@ -212,38 +214,38 @@ static void serve(struct gate *gate, int client)
         refuse(client, "400 Bad Request", &err);
         return;
     }
-    AUTO_FD int server = reach(gate, &request.target, &err);
+    AUTO_FD int server = reach(proxy, &request.target, &err);
     int outcome = server >= 0 ? REACHED : err.code == ERR_INVALID ? REFUSED : UNREACHABLE;
-    if (!record(gate, outcome, &request.target))
+    if (!record(proxy, outcome, &request.target))
         return;
     if (server < 0) {
         refuse(client, outcome == REFUSED ? "403 Forbidden" : "502 Bad Gateway", &err);
         return;
     }
     buf_add(&up, received.data + head_len, received.len - head_len);
-    pump(client, server, buf_span(&up), request.is_connect);
+    proxy_copy(client, server, buf_span(&up), request.is_connect);
 }
 
 static void *visit_thread(void *argument)
 {
     struct visit *visit = argument;
-    serve(visit->gate, visit->client);
+    serve(visit->proxy, visit->client);
     close(visit->client);
-    leave(visit->gate);
+    leave(visit->proxy);
     free(visit);
     thread_count--;
     return NULL;
 }
 
-int gate_connect(struct gate *gate)
+int egress_proxy_connect(struct egress_proxy *proxy)
 {
     int ends[2];
-    if (gate->users > MAX_THREADS_EACH || thread_count >= MAX_THREADS_IN_ALL ||
+    if (proxy->users > MAX_THREADS_EACH || thread_count >= MAX_THREADS_IN_ALL ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     struct visit *visit = must_alloc(sizeof *visit);
-    *visit = (struct visit){gate, ends[0]};
-    gate->users++;
+    *visit = (struct visit){proxy, ends[0]};
+    proxy->users++;
     thread_count++;
     pthread_detach(thread_start("gate", visit_thread, visit));
     return ends[1];

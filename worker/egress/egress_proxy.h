@@ -4,20 +4,21 @@
 
 #include "common/buf.h"
 
-struct gate;
+struct egress_proxy;
 
 /* Copies both lists. */
-struct gate *gate_create(struct strings allowed_hosts, struct strings private_addresses);
+struct egress_proxy *egress_proxy_create(struct strings allowed_hosts,
+                                         struct strings private_addresses);
 /* From now on no new connection carries a byte, so the record is complete. */
-void gate_close(struct gate *gate);
+void egress_proxy_close(struct egress_proxy *proxy);
 /* Closes it. Accepts NULL. Threads that are still resolving a name free it when they end. */
-void gate_release(struct gate *gate);
+void egress_proxy_release(struct egress_proxy *proxy);
 
 /* Keeps these out of the record. Only the first call that has any counts. */
-void gate_hide(struct gate *gate, struct strings secrets);
+void egress_proxy_hide(struct egress_proxy *proxy, struct strings secrets);
 
 /* A socket on which it serves one client until either side closes, or -1 if it has too many. */
-int gate_connect(struct gate *gate);
+int egress_proxy_connect(struct egress_proxy *proxy);
 
 /* Adds "reached", "refused" and "unreachable" to an open JSON object, and starts them anew. */
-void gate_take_record(struct gate *gate, struct buf *out);
+void egress_proxy_take_record(struct egress_proxy *proxy, struct buf *out);

@@ -64,7 +64,7 @@ static bool await_either(const struct flow *up, const struct flow *down)
     return !(watched[0].revents & (POLLHUP | POLLERR)) || watched[0].events & POLLIN;
 }
 
-void pump(int client, int server, struct span first, bool is_connect)
+void proxy_copy(int client, int server, struct span first, bool is_connect)
 {
     __attribute__((cleanup(flow_free))) struct flow up = {
         client, server, {.max = FLOW_BYTES}, .answer.past_head = true};

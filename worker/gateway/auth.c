@@ -14,7 +14,7 @@ struct key {
     const char *tenant;
 };
 
-struct doorman {
+struct auth {
     struct key *keys;
     struct address_range *networks;
     size_t key_count, network_count;
@@ -50,38 +50,38 @@ static bool read_digest(const char *hex, char digest[SHA256_HEX_SIZE], struct er
     return true;
 }
 
-static bool add_key(struct doorman *doorman, const struct api_key *row, struct error *err)
+static bool add_key(struct auth *auth, const struct api_key *row, struct error *err)
 {
-    struct key *key = &doorman->keys[doorman->key_count];
+    struct key *key = &auth->keys[auth->key_count];
     if (!row->tenant || !row->key == !row->sha256)
         return error_set(err, ERR_INVALID, "needs `tenant`, and either `key` or `sha256`");
     if (!check_tenant(row->tenant, err) || !(row->key ? digest_key(row->key, key->digest, err)
                                                       : read_digest(row->sha256, key->digest, err)))
         return false;
-    for (const struct key *other = doorman->keys; other < key; other++)
+    for (const struct key *other = auth->keys; other < key; other++)
         if (strcmp(other->digest, key->digest) == 0 && strcmp(other->tenant, row->tenant) != 0)
             return error_set(err, ERR_INVALID,
                              "the tenant \"%s\" has the same key; give each tenant its own",
                              other->tenant);
     key->tenant = row->tenant;
-    doorman->key_count++;
+    auth->key_count++;
     return true;
 }
 
-static bool fill(struct doorman *doorman, const struct gateway_config *config,
-                 const char *default_key, struct error *err)
+static bool fill(struct auth *auth, const struct gateway_config *config, const char *default_key,
+                 struct error *err)
 {
     if (default_key && *default_key &&
-        !add_key(doorman, &(struct api_key){.tenant = DEFAULT_TENANT, .key = default_key}, err))
+        !add_key(auth, &(struct api_key){.tenant = DEFAULT_TENANT, .key = default_key}, err))
         return error_wrap(err, "SANDQ_API_KEY");
     for (size_t i = 0; i < config->keys.count; i++) {
         const struct api_key *row = config->keys.items[i];
-        if (!add_key(doorman, row, err))
+        if (!add_key(auth, row, err))
             return error_wrap(err, "gateway.keys.%s", row->name);
     }
     for (size_t i = 0; i < config->keyless_addresses.count; i++) {
         const char *text = config->keyless_addresses.items[i];
-        if (!address_range_parse(text, &doorman->networks[doorman->network_count++]))
+        if (!address_range_parse(text, &auth->networks[auth->network_count++]))
             return error_set(err, ERR_INVALID,
                              "the keyless address \"%.64s\" is not an IP address or a network such "
                              "as 10.1.0.0/16",
@@ -89,55 +89,54 @@ static bool fill(struct doorman *doorman, const struct gateway_config *config,
     }
     if (!check_tenant(config->keyless_tenant, err))
         return error_wrap(err, "gateway.keyless_tenant");
-    return doorman->key_count || doorman->network_count || config->no_auth ||
+    return auth->key_count || auth->network_count || config->no_auth ||
            error_set(err, ERR_INVALID,
                      "no API key is set: set SANDQ_API_KEY or gateway.keys, or pass --no-auth to "
                      "let anyone who can connect run code");
 }
 
-struct doorman *doorman_create(const struct gateway_config *config, const char *default_key,
-                               struct error *err)
+struct auth *auth_create(const struct gateway_config *config, const char *default_key,
+                         struct error *err)
 {
-    struct doorman *doorman = must_alloc(sizeof *doorman);
-    doorman->keys = must_alloc((config->keys.count + 1) * sizeof *doorman->keys);
-    doorman->networks =
-        must_alloc((config->keyless_addresses.count + 1) * sizeof *doorman->networks);
-    if (fill(doorman, config, default_key, err))
-        return doorman;
-    doorman_free(doorman);
+    struct auth *auth = must_alloc(sizeof *auth);
+    auth->keys = must_alloc((config->keys.count + 1) * sizeof *auth->keys);
+    auth->networks = must_alloc((config->keyless_addresses.count + 1) * sizeof *auth->networks);
+    if (fill(auth, config, default_key, err))
+        return auth;
+    auth_free(auth);
     return NULL;
 }
 
-void doorman_free(struct doorman *doorman)
+void auth_free(struct auth *auth)
 {
-    if (!doorman)
+    if (!auth)
         return;
-    free(doorman->keys);
-    free(doorman->networks);
-    free(doorman);
+    free(auth->keys);
+    free(auth->networks);
+    free(auth);
 }
 
-const char *doorman_tenant_of_key(const struct doorman *doorman, struct span key)
+const char *auth_tenant_of_key(const struct auth *auth, struct span key)
 {
     char digest[SHA256_HEX_SIZE];
     sha256_hex(key, digest);
     const char *tenant = NULL;
-    for (size_t i = 0; i < doorman->key_count; i++)
-        if (CRYPTO_memcmp(digest, doorman->keys[i].digest, sizeof digest) == 0)
-            tenant = doorman->keys[i].tenant;
+    for (size_t i = 0; i < auth->key_count; i++)
+        if (CRYPTO_memcmp(digest, auth->keys[i].digest, sizeof digest) == 0)
+            tenant = auth->keys[i].tenant;
     /* The digest of an unset shell variable must not become a key. */
     return key.len ? tenant : NULL;
 }
 
-bool doorman_knows_address(const struct doorman *doorman, const struct sockaddr *address)
+bool auth_knows_address(const struct auth *auth, const struct sockaddr *address)
 {
     if (address->sa_family != AF_INET && address->sa_family != AF_INET6)
         return false;
     struct in6_addr wide = address->sa_family == AF_INET
                                ? address_from_ipv4(((const struct sockaddr_in *)address)->sin_addr)
                                : ((const struct sockaddr_in6 *)address)->sin6_addr;
-    for (size_t i = 0; i < doorman->network_count; i++)
-        if (address_range_holds(&doorman->networks[i], &wide))
+    for (size_t i = 0; i < auth->network_count; i++)
+        if (address_range_holds(&auth->networks[i], &wide))
             return true;
     return false;
 }

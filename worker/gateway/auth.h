@@ -5,15 +5,15 @@
 
 #include "config/gateway.h"
 
-struct doorman;
+struct auth;
 
 /* Borrows the settings. `default_key` may be NULL. Fails if a setting is wrong, or if nobody at
  * all would be let in. No message shows a key. */
-MUST_CHECK struct doorman *doorman_create(const struct gateway_config *config,
-                                          const char *default_key, struct error *err);
-void doorman_free(struct doorman *doorman);
+MUST_CHECK struct auth *auth_create(const struct gateway_config *config, const char *default_key,
+                                    struct error *err);
+void auth_free(struct auth *auth);
 
 /* NULL for a wrong key. The time taken does not depend on how near it is to a right one. */
-const char *doorman_tenant_of_key(const struct doorman *doorman, struct span key);
+const char *auth_tenant_of_key(const struct auth *auth, struct span key);
 /* Whether the address is among gateway.keyless_addresses. */
-bool doorman_knows_address(const struct doorman *doorman, const struct sockaddr *address);
+bool auth_knows_address(const struct auth *auth, const struct sockaddr *address);

@@ -11,9 +11,9 @@
 enum { ORDER_SUBMIT, ORDER_FORGET };
 enum { STOP_TIMEOUT_S = 15, PROBE_EVERY_MS = 1000, STUCK_AFTER_MS = 5000 };
 
-struct relay {
+struct broker_thread {
     const struct config *config;
-    struct mailbox orders, news;
+    struct thread_queue orders, news;
     pthread_t thread;
     struct client *client; /* NULL until it can be opened. */
     struct error logged;   /* So that an outage is one line, not one a try. */
@@ -22,164 +22,168 @@ struct relay {
     _Atomic bool blocked;
 };
 
-static void tell(struct relay *relay, enum relay_news news, uint64_t tag, struct buf body)
+static void tell(struct broker_thread *broker_thread, enum broker_thread_event news, uint64_t tag,
+                 struct buf body)
 {
-    mailbox_post(&relay->news, mail_create(news, tag, body));
+    thread_queue_post(&broker_thread->news, queue_item_create(news, tag, body));
 }
 
-static void on_output(void *relay, uint64_t tag, struct span output)
+static void on_output(void *broker_thread, uint64_t tag, struct span output)
 {
     struct buf copy = {.max = output.len};
     buf_add_span(&copy, output);
-    tell(relay, NEWS_OUTPUT, tag, copy);
+    tell(broker_thread, BROKER_THREAD_OUTPUT, tag, copy);
 }
 
-static void on_accepted(void *relay, uint64_t tag)
+static void on_accepted(void *broker_thread, uint64_t tag)
 {
-    tell(relay, NEWS_ACCEPTED, tag, (struct buf){0});
+    tell(broker_thread, BROKER_THREAD_ACCEPTED, tag, (struct buf){0});
 }
 
 static void on_outage(void *context, const struct error *cause)
 {
-    struct relay *relay = context;
-    relay->probed_ms = clock_ms();
-    relay->blocked = false;
-    tell(relay, cause ? NEWS_BROKER_DOWN : NEWS_BROKER_UP, 0, (struct buf){0});
+    struct broker_thread *broker_thread = context;
+    broker_thread->probed_ms = clock_ms();
+    broker_thread->blocked = false;
+    tell(broker_thread, cause ? BROKER_THREAD_BROKER_DOWN : BROKER_THREAD_BROKER_UP, 0,
+         (struct buf){0});
 }
 
-static void log_once(struct relay *relay, const struct error *err)
+static void log_once(struct broker_thread *broker_thread, const struct error *err)
 {
-    if (strcmp(relay->logged.message, err->message) != 0)
+    if (strcmp(broker_thread->logged.message, err->message) != 0)
         log_warn("%s; jobs get 503 meanwhile", err->message);
-    relay->logged = *err;
+    broker_thread->logged = *err;
 }
 
-static bool open_client(struct relay *relay, struct error *err)
+static bool open_client(struct broker_thread *broker_thread, struct error *err)
 {
-    relay->client = client_open(relay->config, QUEUE_JOBS, err);
-    if (!relay->client)
+    broker_thread->client = client_open(broker_thread->config, QUEUE_JOBS, err);
+    if (!broker_thread->client)
         return false;
-    client_observe(relay->client,
-                   &(struct client_observer){relay, on_output, on_accepted, on_outage});
-    relay->logged = (struct error){0};
-    relay->pause_ms = 0;
-    on_outage(relay, NULL);
+    client_observe(broker_thread->client,
+                   &(struct client_observer){broker_thread, on_output, on_accepted, on_outage});
+    broker_thread->logged = (struct error){0};
+    broker_thread->pause_ms = 0;
+    on_outage(broker_thread, NULL);
     return true;
 }
 
-static bool obey(struct relay *relay, struct error *err)
+static bool obey(struct broker_thread *broker_thread, struct error *err)
 {
     bool ok = true;
-    for (struct mail *order; ok && (order = mailbox_take(&relay->orders)); mail_free(order)) {
+    for (struct queue_item *order; ok && (order = thread_queue_take(&broker_thread->orders));
+         queue_item_free(order)) {
         if (order->kind == ORDER_SUBMIT)
-            ok = client_submit(relay->client, buf_span(&order->body), order->tag, err);
+            ok = client_submit(broker_thread->client, buf_span(&order->body), order->tag, err);
         else
-            client_forget(relay->client, order->tag);
+            client_forget(broker_thread->client, order->tag);
     }
     return ok;
 }
 
-static void probe(struct relay *relay)
+static void probe(struct broker_thread *broker_thread)
 {
-    if (clock_left_ms(relay->probed_ms + PROBE_EVERY_MS) > 0)
+    if (clock_left_ms(broker_thread->probed_ms + PROBE_EVERY_MS) > 0)
         return;
-    relay->blocked = client_probe_for_block(relay->client);
-    relay->probed_ms = clock_ms();
+    broker_thread->blocked = client_probe_for_block(broker_thread->client);
+    broker_thread->probed_ms = clock_ms();
 }
 
-static void serve(struct relay *relay)
+static void serve(struct broker_thread *broker_thread)
 {
-    probe(relay);
+    probe(broker_thread);
     struct error err = {0};
     struct answer answer = {0};
-    if (obey(relay, &err) &&
-        client_await(relay->client, PROBE_EVERY_MS, relay->orders.bell, &answer, &err)) {
+    if (obey(broker_thread, &err) && client_await(broker_thread->client, PROBE_EVERY_MS,
+                                                  broker_thread->orders.wakeup, &answer, &err)) {
         if (answer.arrived)
-            tell(relay, NEWS_RESULT, answer.tag, answer.result);
+            tell(broker_thread, BROKER_THREAD_RESULT, answer.tag, answer.result);
         return;
     }
-    log_once(relay, &err);
-    tell(relay, NEWS_JOBS_DROPPED, 0, (struct buf){0});
-    client_close(relay->client);
-    relay->client = NULL;
+    log_once(broker_thread, &err);
+    tell(broker_thread, BROKER_THREAD_JOBS_DROPPED, 0, (struct buf){0});
+    client_close(broker_thread->client);
+    broker_thread->client = NULL;
 }
 
-static void try_again(struct relay *relay)
+static void try_again(struct broker_thread *broker_thread)
 {
     struct error err = {0};
-    relay->pause_ms = clock_backoff_ms(relay->pause_ms);
-    clock_sleep_ms(relay->pause_ms);
-    if (!relay->orders.closed && !open_client(relay, &err))
-        log_once(relay, &err);
+    broker_thread->pause_ms = clock_backoff_ms(broker_thread->pause_ms);
+    clock_sleep_ms(broker_thread->pause_ms);
+    if (!broker_thread->orders.closed && !open_client(broker_thread, &err))
+        log_once(broker_thread, &err);
 }
 
 static void *run(void *argument)
 {
-    struct relay *relay = argument;
-    while (!relay->orders.closed) {
-        if (relay->client)
-            serve(relay);
+    struct broker_thread *broker_thread = argument;
+    while (!broker_thread->orders.closed) {
+        if (broker_thread->client)
+            serve(broker_thread);
         else
-            try_again(relay);
+            try_again(broker_thread);
     }
-    client_close(relay->client);
+    client_close(broker_thread->client);
     return NULL;
 }
 
-static void relay_free(struct relay *relay)
+static void broker_thread_free(struct broker_thread *broker_thread)
 {
-    mailbox_destroy(&relay->orders);
-    mailbox_destroy(&relay->news);
-    free(relay);
+    thread_queue_destroy(&broker_thread->orders);
+    thread_queue_destroy(&broker_thread->news);
+    free(broker_thread);
 }
 
-struct relay *relay_start(const struct config *config, struct error *err)
+struct broker_thread *broker_thread_start(const struct config *config, struct error *err)
 {
-    struct relay *relay = must_alloc(sizeof *relay);
-    relay->config = config;
-    mailbox_init(&relay->orders);
-    mailbox_init(&relay->news);
-    if (!open_client(relay, err)) {
+    struct broker_thread *broker_thread = must_alloc(sizeof *broker_thread);
+    broker_thread->config = config;
+    thread_queue_init(&broker_thread->orders);
+    thread_queue_init(&broker_thread->news);
+    if (!open_client(broker_thread, err)) {
         if (err->code == ERR_INVALID) {
-            relay_free(relay);
+            broker_thread_free(broker_thread);
             return NULL;
         }
-        log_once(relay, err);
+        log_once(broker_thread, err);
     }
-    relay->thread = thread_start("relay", run, relay);
-    return relay;
+    broker_thread->thread = thread_start("relay", run, broker_thread);
+    return broker_thread;
 }
 
-void relay_stop(struct relay *relay)
+void broker_thread_stop(struct broker_thread *broker_thread)
 {
-    if (!relay)
+    if (!broker_thread)
         return;
-    mailbox_close(&relay->orders);
+    thread_queue_close(&broker_thread->orders);
     /* A broker that is short of memory blocks a publication for as long as it likes. */
-    if (thread_join_within(relay->thread, STOP_TIMEOUT_S))
-        relay_free(relay);
+    if (thread_join_within(broker_thread->thread, STOP_TIMEOUT_S))
+        broker_thread_free(broker_thread);
     else
         log_warn("the broker does not answer; leaving without closing the connection");
 }
 
-struct mailbox *relay_news(struct relay *relay)
+struct thread_queue *broker_thread_events(struct broker_thread *broker_thread)
 {
-    return &relay->news;
+    return &broker_thread->news;
 }
 
 /* A large job fills the socket, and the thread is then stuck before it can read of the block. */
-bool relay_is_blocked(const struct relay *relay)
+bool broker_thread_is_blocked(const struct broker_thread *broker_thread)
 {
-    return relay->blocked || clock_ms() - relay->probed_ms > STUCK_AFTER_MS;
+    return broker_thread->blocked || clock_ms() - broker_thread->probed_ms > STUCK_AFTER_MS;
 }
 
-void relay_submit(struct relay *relay, uint64_t tag, struct buf job)
+void broker_thread_submit(struct broker_thread *broker_thread, uint64_t tag, struct buf job)
 {
-    mailbox_post(&relay->orders, mail_create(ORDER_SUBMIT, tag, job));
+    thread_queue_post(&broker_thread->orders, queue_item_create(ORDER_SUBMIT, tag, job));
 }
 
-void relay_forget(struct relay *relay, uint64_t tag)
+void broker_thread_forget(struct broker_thread *broker_thread, uint64_t tag)
 {
-    if (!mailbox_withdraw(&relay->orders, tag))
-        mailbox_post(&relay->orders, mail_create(ORDER_FORGET, tag, (struct buf){0}));
+    if (!thread_queue_withdraw(&broker_thread->orders, tag))
+        thread_queue_post(&broker_thread->orders,
+                          queue_item_create(ORDER_FORGET, tag, (struct buf){0}));
 }

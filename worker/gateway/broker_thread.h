@@ -5,27 +5,29 @@
 #include "gateway/thread_queue.h"
 
 /* The kinds of letter that the relay sends. */
-enum relay_news {
-    NEWS_ACCEPTED, /* The broker has stored the tag's job. */
-    NEWS_OUTPUT,
-    NEWS_RESULT,
-    NEWS_BROKER_UP,
-    NEWS_BROKER_DOWN,  /* Unanswered jobs will be sent again when it is back. */
-    NEWS_JOBS_DROPPED, /* As above, but the relay has lost track of every unanswered job. */
+enum broker_thread_event {
+    BROKER_THREAD_ACCEPTED, /* The broker has stored the tag's job. */
+    BROKER_THREAD_OUTPUT,
+    BROKER_THREAD_RESULT,
+    BROKER_THREAD_BROKER_UP,
+    BROKER_THREAD_BROKER_DOWN,  /* Unanswered jobs will be sent again when it is back. */
+    BROKER_THREAD_JOBS_DROPPED, /* As above, but the relay has lost track of every unanswered job.
+                                 */
 };
 
-struct relay;
+struct broker_thread;
 
 /* Borrows the settings. A broker that is away is no failure; a wrong setting is. */
-MUST_CHECK struct relay *relay_start(const struct config *config, struct error *err);
-void relay_stop(struct relay *relay);
+MUST_CHECK struct broker_thread *broker_thread_start(const struct config *config,
+                                                     struct error *err);
+void broker_thread_stop(struct broker_thread *broker_thread);
 
-struct mailbox *relay_news(struct relay *relay);
+struct thread_queue *broker_thread_events(struct broker_thread *broker_thread);
 
 /* Whether the broker, though connected, holds back what is published. */
-bool relay_is_blocked(const struct relay *relay);
+bool broker_thread_is_blocked(const struct broker_thread *broker_thread);
 
 /* Takes the job over, which must fit a message. */
-void relay_submit(struct relay *relay, uint64_t tag, struct buf job);
+void broker_thread_submit(struct broker_thread *broker_thread, uint64_t tag, struct buf job);
 /* As client_forget. News of the tag may still be on its way. */
-void relay_forget(struct relay *relay, uint64_t tag);
+void broker_thread_forget(struct broker_thread *broker_thread, uint64_t tag);

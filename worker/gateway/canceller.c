@@ -13,7 +13,7 @@ enum { BATCH_SIZE = 256, MAX_PENDING = 65536, STOP_TIMEOUT_S = 15 };
 enum { RETRY_EVERY_MS = 1000, RETRY_FOR_MS = 1800000 };
 
 struct unwanted_job {
-    struct mail letter;
+    struct queue_item item;
     const char *tenant;
     char id[MAX_ID_BYTES + 1];
     int64_t added_ms;
@@ -21,7 +21,7 @@ struct unwanted_job {
 
 struct canceller {
     const struct config *config;
-    struct mailbox added, failed;
+    struct thread_queue added, failed;
     _Atomic size_t pending;
     pthread_t thread;
 };
@@ -32,10 +32,10 @@ struct batch {
     size_t count;
 };
 
-static bool take_batch(struct mailbox *mailbox, struct batch *batch)
+static bool take_batch(struct thread_queue *queue, struct batch *batch)
 {
     for (batch->count = 0; batch->count < BATCH_SIZE; batch->count++) {
-        struct unwanted_job *job = (struct unwanted_job *)mailbox_take(mailbox);
+        struct unwanted_job *job = (struct unwanted_job *)thread_queue_take(queue);
         if (!job)
             break;
         batch->jobs[batch->count] = job;
@@ -51,9 +51,9 @@ static void end_batch(struct canceller *canceller, const struct batch *batch, bo
     for (size_t i = 0; i < batch->count; i++) {
         struct unwanted_job *job = batch->jobs[i];
         if (try_again && clock_ms() - job->added_ms < RETRY_FOR_MS) {
-            mailbox_post(&canceller->failed, &job->letter);
+            thread_queue_post(&canceller->failed, &job->item);
         } else {
-            mail_free(&job->letter);
+            queue_item_free(&job->item);
             canceller->pending--;
         }
     }
@@ -99,7 +99,7 @@ static void *run(void *argument)
         else if (closed)
             return NULL;
         else
-            fd_wait_readable(canceller->added.bell, RETRY_EVERY_MS);
+            fd_wait_readable(canceller->added.wakeup, RETRY_EVERY_MS);
     }
 }
 
@@ -107,8 +107,8 @@ struct canceller *canceller_start(const struct config *config)
 {
     struct canceller *canceller = must_alloc(sizeof *canceller);
     canceller->config = config;
-    mailbox_init(&canceller->added);
-    mailbox_init(&canceller->failed);
+    thread_queue_init(&canceller->added);
+    thread_queue_init(&canceller->failed);
     canceller->thread = thread_start("canceller", run, canceller);
     return canceller;
 }
@@ -117,14 +117,14 @@ void canceller_stop(struct canceller *canceller)
 {
     if (!canceller)
         return;
-    mailbox_close(&canceller->added);
+    thread_queue_close(&canceller->added);
     bool ended = thread_join_within(canceller->thread, STOP_TIMEOUT_S);
     if (canceller->pending)
         log_warn("%zu jobs whose clients have left may still run", (size_t)canceller->pending);
     if (!ended)
         return;
-    mailbox_destroy(&canceller->added);
-    mailbox_destroy(&canceller->failed);
+    thread_queue_destroy(&canceller->added);
+    thread_queue_destroy(&canceller->failed);
     free(canceller);
 }
 
@@ -138,5 +138,5 @@ void canceller_add(struct canceller *canceller, const char *tenant, const char *
     *job = (struct unwanted_job){.tenant = tenant, .added_ms = clock_ms()};
     text_format(job->id, sizeof job->id, "%s", id);
     canceller->pending++;
-    mailbox_post(&canceller->added, &job->letter);
+    thread_queue_post(&canceller->added, &job->item);
 }

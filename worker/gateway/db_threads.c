@@ -10,141 +10,146 @@
 /* Behind a database that hangs, a backlog must fail at once, not one time-out after another. */
 enum { MAX_BACKLOG_MS = 20000 };
 
-struct desk {
+struct db_threads {
     const struct config *config;
     struct db_pool *db;
-    struct mailbox waiting, finished;
+    struct thread_queue waiting, finished;
     size_t load;
     pthread_mutex_t announcing;
     pthread_t threads[];
 };
 
 /* It only hastens what the tombstone does, so a broker that hangs may hold one thread at most. */
-static void announce(struct desk *desk, const struct cancellation *item)
+static void announce(struct db_threads *db_threads, const struct cancellation *item)
 {
-    if (pthread_mutex_trylock(&desk->announcing) != 0)
+    if (pthread_mutex_trylock(&db_threads->announcing) != 0)
         return;
-    cancel_announce(desk->config, item, 1);
-    pthread_mutex_unlock(&desk->announcing);
+    cancel_announce(db_threads->config, item, 1);
+    pthread_mutex_unlock(&db_threads->announcing);
 }
 
 /* An unknown id gets no tombstone, which would cancel whatever job is later given that id. */
-static bool cancel(struct desk *desk, struct errand *errand, struct job_name name)
+static bool cancel(struct db_threads *db_threads, struct db_request *db_request,
+                   struct job_name name)
 {
-    struct job_standing *standing = &errand->standing;
-    if (!queued_look_up(desk->db, name, errand->just_queued, standing, &errand->err))
+    struct job_lookup *lookup = &db_request->lookup;
+    if (!queued_look_up(db_threads->db, name, db_request->just_queued, lookup, &db_request->err))
         return false;
-    if (standing->state != JOB_QUEUED && standing->state != JOB_RUNNING)
+    if (lookup->state != JOB_QUEUED && lookup->state != JOB_RUNNING)
         return true;
     struct cancellation item = {.request = {.tenant = name.tenant, .id = name.id}};
-    if (!cancel_note(desk->config, &item, 1, &errand->err))
+    if (!cancel_note(db_threads->config, &item, 1, &db_request->err))
         return false;
-    announce(desk, &item);
-    standing->cancel_requested = true;
+    announce(db_threads, &item);
+    lookup->cancel_requested = true;
     return item.state != CANCEL_FINISHED ||
-           queued_look_up(desk->db, name, false, standing, &errand->err);
+           queued_look_up(db_threads->db, name, false, lookup, &db_request->err);
 }
 
-static bool carry_out(struct desk *desk, struct errand *errand)
+static bool carry_out(struct db_threads *db_threads, struct db_request *db_request)
 {
-    struct job_name name = {errand->tenant, errand->id};
-    struct error *err = &errand->err;
-    if (desk->waiting.closed || clock_ms() - errand->posted_ms > MAX_BACKLOG_MS)
+    struct job_name name = {db_request->tenant, db_request->id};
+    struct error *err = &db_request->err;
+    if (db_threads->waiting.closed || clock_ms() - db_request->posted_ms > MAX_BACKLOG_MS)
         return error_set(err, ERR_UNAVAILABLE, "the database did not get to it in time");
-    switch (errand->letter.kind) {
-    case ERRAND_LOOK_UP:
-        return queued_look_up(desk->db, name, errand->just_queued, &errand->standing, err);
-    case ERRAND_CANCEL:
-        return cancel(desk, errand, name);
-    case ERRAND_NOTE:
-        return queued_note(desk->db, name, errand->fingerprint, clock_ms() - errand->queued_ms,
-                           errand->token, err);
-    case ERRAND_WITHDRAW:
-        return queued_withdraw(desk->db, name, errand->token, err);
+    switch (db_request->item.kind) {
+    case DB_LOOK_UP:
+        return queued_look_up(db_threads->db, name, db_request->just_queued, &db_request->lookup,
+                              err);
+    case DB_CANCEL:
+        return cancel(db_threads, db_request, name);
+    case DB_NOTE:
+        return queued_note(db_threads->db, name, db_request->fingerprint,
+                           clock_ms() - db_request->queued_ms, db_request->token, err);
+    case DB_WITHDRAW:
+        return queued_withdraw(db_threads->db, name, db_request->token, err);
     default:
-        return queued_prune(desk->db, err);
+        return queued_prune(db_threads->db, err);
     }
 }
 
 static void *run(void *argument)
 {
-    struct desk *desk = argument;
+    struct db_threads *db_threads = argument;
     for (;;) {
-        bool closed = desk->waiting.closed;
-        struct errand *errand = (struct errand *)mailbox_take(&desk->waiting);
-        if (errand) {
-            errand->ok = carry_out(desk, errand);
-            mailbox_post(&desk->finished, &errand->letter);
+        bool closed = db_threads->waiting.closed;
+        struct db_request *db_request =
+            (struct db_request *)thread_queue_take(&db_threads->waiting);
+        if (db_request) {
+            db_request->ok = carry_out(db_threads, db_request);
+            thread_queue_post(&db_threads->finished, &db_request->item);
         } else if (closed) {
             return NULL;
         } else {
-            fd_wait_readable(desk->waiting.bell, INT32_MAX);
+            fd_wait_readable(db_threads->waiting.wakeup, INT32_MAX);
         }
     }
 }
 
-struct desk *desk_start(const struct config *config)
+struct db_threads *db_threads_start(const struct config *config)
 {
     size_t count = config->database.connections;
-    struct desk *desk = must_alloc(sizeof *desk + count * sizeof *desk->threads);
-    *desk = (struct desk){config, .announcing = PTHREAD_MUTEX_INITIALIZER};
-    desk->db = db_pool_create(&config->database);
-    mailbox_init(&desk->waiting);
-    mailbox_init(&desk->finished);
+    struct db_threads *db_threads =
+        must_alloc(sizeof *db_threads + count * sizeof *db_threads->threads);
+    *db_threads = (struct db_threads){config, .announcing = PTHREAD_MUTEX_INITIALIZER};
+    db_threads->db = db_pool_create(&config->database);
+    thread_queue_init(&db_threads->waiting);
+    thread_queue_init(&db_threads->finished);
     for (size_t i = 0; i < count; i++)
-        desk->threads[i] = thread_start("desk", run, desk);
-    return desk;
+        db_threads->threads[i] = thread_start("desk", run, db_threads);
+    return db_threads;
 }
 
-void desk_stop(struct desk *desk)
+void db_threads_stop(struct db_threads *db_threads)
 {
-    if (!desk)
+    if (!db_threads)
         return;
-    mailbox_close(&desk->waiting);
-    for (size_t i = 0; i < desk->config->database.connections; i++)
-        pthread_join(desk->threads[i], NULL);
-    desk_deliver(desk);
-    mailbox_destroy(&desk->waiting);
-    mailbox_destroy(&desk->finished);
-    db_pool_free(desk->db);
-    free(desk);
+    thread_queue_close(&db_threads->waiting);
+    for (size_t i = 0; i < db_threads->config->database.connections; i++)
+        pthread_join(db_threads->threads[i], NULL);
+    db_threads_deliver(db_threads);
+    thread_queue_destroy(&db_threads->waiting);
+    thread_queue_destroy(&db_threads->finished);
+    db_pool_free(db_threads->db);
+    free(db_threads);
 }
 
-struct errand *errand_create(enum errand_kind kind, const char *tenant, const char *id)
+struct db_request *db_request_create(enum db_request_kind kind, const char *tenant, const char *id)
 {
-    struct errand *errand = must_alloc(sizeof *errand);
-    errand->letter.kind = kind;
-    errand->tenant = tenant;
-    text_format(errand->id, sizeof errand->id, "%s", id);
-    return errand;
+    struct db_request *db_request = must_alloc(sizeof *db_request);
+    db_request->item.kind = kind;
+    db_request->tenant = tenant;
+    text_format(db_request->id, sizeof db_request->id, "%s", id);
+    return db_request;
 }
 
-void desk_post(struct desk *desk, struct errand *errand)
+void db_threads_post(struct db_threads *db_threads, struct db_request *db_request)
 {
-    errand->posted_ms = clock_ms();
-    desk->load++;
-    mailbox_post(&desk->waiting, &errand->letter);
+    db_request->posted_ms = clock_ms();
+    db_threads->load++;
+    thread_queue_post(&db_threads->waiting, &db_request->item);
 }
 
-size_t desk_load(const struct desk *desk)
+size_t db_threads_load(const struct db_threads *db_threads)
 {
-    return desk->load;
+    return db_threads->load;
 }
 
-int desk_bell(const struct desk *desk)
+int db_threads_fd(const struct db_threads *db_threads)
 {
-    return desk->finished.bell;
+    return db_threads->finished.wakeup;
 }
 
-void desk_deliver(struct desk *desk)
+void db_threads_deliver(struct db_threads *db_threads)
 {
-    for (struct mail *letter; (letter = mailbox_take(&desk->finished)); mail_free(letter)) {
-        struct errand *errand = (struct errand *)letter;
-        desk->load--;
-        if (!errand->ok && errand->err.code != ERR_CONFLICT)
-            log_write(errand->done ? LOG_WARN : LOG_DEBUG, "%s", errand->err.message);
-        if (errand->done)
-            errand->done(errand->context, errand);
-        buf_free(&errand->standing.result);
+    for (struct queue_item *item; (item = thread_queue_take(&db_threads->finished));
+         queue_item_free(item)) {
+        struct db_request *db_request = (struct db_request *)item;
+        db_threads->load--;
+        if (!db_request->ok && db_request->err.code != ERR_CONFLICT)
+            log_write(db_request->done ? LOG_WARN : LOG_DEBUG, "%s", db_request->err.message);
+        if (db_request->done)
+            db_request->done(db_request->context, db_request);
+        buf_free(&db_request->lookup.result);
     }
 }

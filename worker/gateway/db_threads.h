@@ -5,10 +5,10 @@
 #include "gateway/thread_queue.h"
 #include "job/job.h"
 
-enum errand_kind { ERRAND_LOOK_UP, ERRAND_CANCEL, ERRAND_NOTE, ERRAND_WITHDRAW, ERRAND_PRUNE };
+enum db_request_kind { DB_LOOK_UP, DB_CANCEL, DB_NOTE, DB_WITHDRAW, DB_PRUNE };
 
-struct errand {
-    struct mail letter; /* Its kind is an errand_kind; its tag is the sender's to use. */
+struct db_request {
+    struct queue_item item; /* Its kind is an db_request_kind; its tag is the sender's to use. */
     const char *tenant;
     char id[MAX_ID_BYTES + 1];
     bool just_queued;                  /* To look up or cancel. */
@@ -16,30 +16,30 @@ struct errand {
     int64_t queued_ms;                 /* To note. */
     int64_t token;                     /* To note or withdraw. */
 
-    /* Called by desk_deliver, with the outcome below. May be NULL. */
-    void (*done)(void *context, struct errand *errand);
+    /* Called by db_threads_deliver, with the outcome below. May be NULL. */
+    void (*done)(void *context, struct db_request *db_request);
     void *context;
     int64_t posted_ms;
 
     bool ok;
     struct error err;
-    struct job_standing standing; /* Of a look-up or a cancel. `done` may take the result. */
+    struct job_lookup lookup; /* Of a look-up or a cancel. `done` may take the result. */
 };
 
-struct desk;
+struct db_threads;
 
 /* Borrows the settings. Connects only when there is work. */
-struct desk *desk_start(const struct config *config);
+struct db_threads *db_threads_start(const struct config *config);
 /* Fails the errands that have not begun, waits for the others, and delivers them all. */
-void desk_stop(struct desk *desk);
+void db_threads_stop(struct db_threads *db_threads);
 
 /* Borrows `tenant` until the errand is done. */
-struct errand *errand_create(enum errand_kind kind, const char *tenant, const char *id);
+struct db_request *db_request_create(enum db_request_kind kind, const char *tenant, const char *id);
 /* Takes the errand over. */
-void desk_post(struct desk *desk, struct errand *errand);
+void db_threads_post(struct db_threads *db_threads, struct db_request *db_request);
 /* Errands that were posted and are not yet delivered. */
-size_t desk_load(const struct desk *desk);
+size_t db_threads_load(const struct db_threads *db_threads);
 
-/* Readable when desk_deliver has something to do. */
-int desk_bell(const struct desk *desk);
-void desk_deliver(struct desk *desk);
+/* Readable when db_threads_deliver has something to do. */
+int db_threads_fd(const struct db_threads *db_threads);
+void db_threads_deliver(struct db_threads *db_threads);

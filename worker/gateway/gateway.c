@@ -33,12 +33,12 @@ static void keep_time(struct loop *loop)
         return;
     loop->tick_ms = now_ms + TICK_MS;
     peers_cut_overdue(&gateway->peers);
-    tickets_review(gateway->tickets);
+    pending_jobs_review(gateway->pending_jobs);
     if (now_ms < loop->upkeep_ms)
         return;
     loop->upkeep_ms = now_ms + UPKEEP_MS;
     if (*gateway->config->database.url)
-        desk_post(gateway->desk, errand_create(ERRAND_PRUNE, NULL, ""));
+        db_threads_post(gateway->db_threads, db_request_create(DB_PRUNE, NULL, ""));
     malloc_trim(0);
 }
 
@@ -48,8 +48,8 @@ static void turn(struct loop *loop)
     enum { HTTP, NEWS, DESK, PEERS, SIGNALS };
     struct pollfd watched[] = {
         [HTTP] = {http_fd(gateway->http), POLLIN, 0},
-        [NEWS] = {relay_news(gateway->relay)->bell, POLLIN, 0},
-        [DESK] = {desk_bell(gateway->desk), POLLIN, 0},
+        [NEWS] = {broker_thread_events(gateway->broker_thread)->wakeup, POLLIN, 0},
+        [DESK] = {db_threads_fd(gateway->db_threads), POLLIN, 0},
         [PEERS] = {gateway->peers.events, POLLIN, 0},
         [SIGNALS] = {loop->signals, POLLIN, 0},
     };
@@ -59,18 +59,19 @@ static void turn(struct loop *loop)
     if (watched[SIGNALS].revents && read(loop->signals, &caught, sizeof caught) > 0)
         loop->signal_count++;
     if (watched[NEWS].revents)
-        tickets_read_news(gateway->tickets);
+        pending_jobs_read_events(gateway->pending_jobs);
     if (watched[DESK].revents)
-        desk_deliver(gateway->desk);
+        db_threads_deliver(gateway->db_threads);
     if (watched[PEERS].revents)
-        peers_attend(&gateway->peers, ticket_abandon);
+        peers_attend(&gateway->peers, pending_job_abandon);
     keep_time(loop);
     http_serve(gateway->http);
 }
 
 static bool is_busy(const struct gateway *gateway)
 {
-    return gateway->requests || tickets_count(gateway->tickets) || desk_load(gateway->desk);
+    return gateway->requests || pending_jobs_count(gateway->pending_jobs) ||
+           db_threads_load(gateway->db_threads);
 }
 
 static void serve(struct gateway *gateway, int signals)
@@ -86,7 +87,7 @@ static void serve(struct gateway *gateway, int signals)
     while (is_busy(gateway) && loop.signal_count == 1 && clock_ms() < deadline_ms)
         turn(&loop);
 
-    tickets_dismiss_all(gateway->tickets);
+    pending_jobs_dismiss_all(gateway->pending_jobs);
     deadline_ms = clock_ms() + FAREWELL_MS;
     while (is_busy(gateway) && clock_ms() < deadline_ms)
         turn(&loop);
@@ -95,13 +96,14 @@ static void serve(struct gateway *gateway, int signals)
 static bool start(struct gateway *gateway, const char *default_key, struct error *err)
 {
     const struct config *config = gateway->config;
-    if (!(gateway->doorman = doorman_create(&config->gateway, default_key, err)) ||
-        !(gateway->http = http_start(gateway, err)) || !(gateway->relay = relay_start(config, err)))
+    if (!(gateway->auth = auth_create(&config->gateway, default_key, err)) ||
+        !(gateway->http = http_start(gateway, err)) ||
+        !(gateway->broker_thread = broker_thread_start(config, err)))
         return false;
-    gateway->desk = desk_start(config);
+    gateway->db_threads = db_threads_start(config);
     gateway->canceller = canceller_start(config);
-    gateway->tickets = tickets_create(gateway);
-    tickets_read_news(gateway->tickets);
+    gateway->pending_jobs = pending_jobs_create(gateway);
+    pending_jobs_read_events(gateway->pending_jobs);
     if (!*config->database.url)
         log_warn(
             "SANDQ_DATABASE_URL is not set, so GET, DELETE and ?wait=false on /v1/jobs get 503");
@@ -114,21 +116,21 @@ static bool start(struct gateway *gateway, const char *default_key, struct error
 bool gateway_run(const struct config *config, const char *default_key, int signals,
                  struct error *err)
 {
-    struct gateway gateway = {config, .traffic = traffic_create()};
+    struct gateway gateway = {config, .metrics = gateway_metrics_create()};
     peers_init(&gateway.peers);
     bool started = start(&gateway, default_key, err);
     if (started)
         serve(&gateway, signals);
     gateway.draining = true;
     /* The library must not be stopped while a request is suspended, so those end first. */
-    tickets_free(gateway.tickets);
-    gateway.tickets = NULL;
-    desk_stop(gateway.desk);
+    pending_jobs_free(gateway.pending_jobs);
+    gateway.pending_jobs = NULL;
+    db_threads_stop(gateway.db_threads);
     http_stop(gateway.http);
     canceller_stop(gateway.canceller);
-    relay_stop(gateway.relay);
+    broker_thread_stop(gateway.broker_thread);
     peers_destroy(&gateway.peers);
-    doorman_free(gateway.doorman);
-    traffic_free(gateway.traffic);
+    auth_free(gateway.auth);
+    gateway_metrics_free(gateway.metrics);
     return started;
 }

@@ -10,13 +10,13 @@
 
 struct gateway {
     const struct config *config;
-    struct doorman *doorman;
-    struct relay *relay;
-    struct desk *desk;
+    struct auth *auth;
+    struct broker_thread *broker_thread;
+    struct db_threads *db_threads;
     struct canceller *canceller;
-    struct tickets *tickets;
+    struct pending_jobs *pending_jobs;
     struct http *http;
-    struct traffic *traffic;
+    struct gateway_metrics *metrics;
     struct peers peers;
     size_t requests;       /* Begun, and not yet answered in full. */
     size_t buffered_bytes; /* Of their bodies, jobs and answers. */

@@ -71,7 +71,7 @@ static void handle(struct request *request)
     buf_free(&request->body);
     request_recount(request);
     if (request->peer->gone)
-        ticket_abandon(request);
+        pending_job_abandon(request);
 }
 
 static enum MHD_Result on_request(void *gateway, struct MHD_Connection *connection,
@@ -104,8 +104,8 @@ static void on_completion(void *context, struct MHD_Connection *connection, void
     struct request *request = *state;
     if (!request)
         return;
-    ticket_abandon(request);
-    traffic_count(gateway->traffic, request);
+    pending_job_abandon(request);
+    gateway_metrics_count(gateway->metrics, request);
     peer_allow(request->peer, gateway->config->gateway.idle_timeout_s);
     request_free(request);
     *state = NULL;

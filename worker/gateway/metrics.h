@@ -3,11 +3,11 @@
 
 #include "gateway/request.h"
 
-struct traffic;
+struct gateway_metrics;
 
-struct traffic *traffic_create(void);
-void traffic_free(struct traffic *traffic);
+struct gateway_metrics *gateway_metrics_create(void);
+void gateway_metrics_free(struct gateway_metrics *metrics);
 
 /* Counts and logs a request that has ended. */
-void traffic_count(struct traffic *traffic, const struct request *request);
-void traffic_put_metrics(const struct gateway *gateway, struct buf *out);
+void gateway_metrics_count(struct gateway_metrics *metrics, const struct request *request);
+void gateway_metrics_write(const struct gateway *gateway, struct buf *out);

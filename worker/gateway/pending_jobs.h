@@ -9,7 +9,7 @@
 /* Answers the request, given its job's result, which it takes over. */
 typedef void (*result_handler)(struct request *request, struct buf result);
 
-struct ticket_order {
+struct pending_job_request {
     const struct job *job; /* Borrowed for the call. */
     struct buf message;    /* Taken over. */
     enum { AWAIT_RESULT, AWAIT_EVENTS, AWAIT_QUEUEING } mode;
@@ -18,21 +18,21 @@ struct ticket_order {
     result_handler on_result;
 };
 
-struct tickets *tickets_create(struct gateway *gateway);
+struct pending_jobs *pending_jobs_create(struct gateway *gateway);
 /* Drops the requests that still wait. Accepts NULL. */
-void tickets_free(struct tickets *tickets);
+void pending_jobs_free(struct pending_jobs *pending_jobs);
 
-size_t tickets_count(const struct tickets *tickets);
+size_t pending_jobs_count(const struct pending_jobs *pending_jobs);
 /* Whether this gateway has sent that job, and has not seen its result. */
-bool tickets_hold(const struct tickets *tickets, const char *tenant, const char *id);
+bool pending_jobs_hold(const struct pending_jobs *pending_jobs, const char *tenant, const char *id);
 
 /* There must be fewer than gateway.max_waiting. */
-void ticket_open(struct request *request, const struct ticket_order *order);
+void pending_job_open(struct request *request, const struct pending_job_request *order);
 /* The client has left. Does nothing to a request that has no ticket. */
-void ticket_abandon(struct request *request);
+void pending_job_abandon(struct request *request);
 
-void tickets_read_news(struct tickets *tickets);
+void pending_jobs_read_events(struct pending_jobs *pending_jobs);
 /* Applies the time limits. Call it a few times a second. */
-void tickets_review(struct tickets *tickets);
+void pending_jobs_review(struct pending_jobs *pending_jobs);
 /* Tells each waiting client that the gateway is stopping. */
-void tickets_dismiss_all(struct tickets *tickets);
+void pending_jobs_dismiss_all(struct pending_jobs *pending_jobs);

@@ -42,25 +42,25 @@ bool result_is_passing_fault(struct span result)
 }
 
 void reply_state(struct request *request, unsigned status, const char *id,
-                 const struct job_standing *standing)
+                 const struct job_lookup *lookup)
 {
     struct buf out = {.max = 4 * KIB};
     json_open_object(&out, NULL);
     json_put_text(&out, "id", id);
-    json_put_text(&out, "status", standing->state == JOB_RUNNING ? "running" : "queued");
-    if (standing->cancel_requested)
+    json_put_text(&out, "status", lookup->state == JOB_RUNNING ? "running" : "queued");
+    if (lookup->cancel_requested)
         json_put_bool(&out, "cancel_requested", true);
     json_close_object(&out);
     request_answer_json(request, status, out);
 }
 
 /* The database's own words may name its address, so they go to the log alone. */
-void reply_errand_failed(struct request *request, const struct errand *errand)
+void reply_db_failed(struct request *request, const struct db_request *db_request)
 {
-    if (errand->err.code == ERR_CONFLICT)
-        request_fail(request, errand->id, 409, "id_conflict", "%s", errand->err.message);
+    if (db_request->err.code == ERR_CONFLICT)
+        request_fail(request, db_request->id, 409, "id_conflict", "%s", db_request->err.message);
     else
         request_fail(
-            request, errand->id, 503, "database_unavailable",
+            request, db_request->id, 503, "database_unavailable",
             "the gateway cannot use its database, and its log says why; try again shortly");
 }

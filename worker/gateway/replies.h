@@ -12,5 +12,5 @@ void reply_result(struct request *request, struct buf result, result_handler han
 bool result_is_passing_fault(struct span result);
 /* For a job that is queued or running. */
 void reply_state(struct request *request, unsigned status, const char *id,
-                 const struct job_standing *standing);
-void reply_errand_failed(struct request *request, const struct errand *errand);
+                 const struct job_lookup *lookup);
+void reply_db_failed(struct request *request, const struct db_request *db_request);

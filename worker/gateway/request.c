@@ -33,7 +33,7 @@ void request_free(struct request *request)
     if (request->response)
         MHD_destroy_response(request->response);
     buf_free(&request->body);
-    buf_free(&request->memo);
+    buf_free(&request->route_state);
     buf_free(&request->events);
     free(request);
 }
@@ -56,7 +56,7 @@ void request_recount(struct request *request)
 {
     request->gateway->buffered_bytes -= request->charged_bytes;
     request->charged_bytes =
-        request->body.len + request->memo.len + request->events.len + request->answer_bytes;
+        request->body.len + request->route_state.len + request->events.len + request->answer_bytes;
     request->gateway->buffered_bytes += request->charged_bytes;
 }
 

@@ -12,9 +12,9 @@ struct request {
     const char *id;            /* From the path, if the route has one there. */
     const char *tenant;        /* Lasts as long as the settings. NULL on an open route. */
     struct buf body;
-    struct buf memo;       /* What the route will need in order to word the result. */
-    struct ticket *ticket; /* While it waits for a job. */
-    bool in_session;       /* Its job is well formed, and is a session's step. */
+    struct buf route_state;      /* What the route will need in order to word the result. */
+    struct pending_job *pending; /* While it waits for a job. */
+    bool in_session;             /* Its job is well formed, and is a session's step. */
     int64_t began_us;
     int64_t pad_at_ms; /* When it is next to be padded, while it waits; 0 for never. */
 

@@ -52,18 +52,18 @@ static bool may_go_without_key(const struct request *request)
     const struct sockaddr *address =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
             ->client_addr;
-    return gateway->config->gateway.no_auth || (request->route->gate == GATE_KEY_OR_ADDRESS &&
-                                                doorman_knows_address(gateway->doorman, address));
+    return gateway->config->gateway.no_auth || (request->route->auth == AUTH_KEY_OR_ADDRESS &&
+                                                auth_knows_address(gateway->auth, address));
 }
 
 static bool authenticate(struct request *request)
 {
     const struct gateway *gateway = request->gateway;
-    if (request->route->gate == GATE_OPEN)
+    if (request->route->auth == AUTH_OPEN)
         return true;
     struct span key = key_of(request);
     if (key.data)
-        request->tenant = doorman_tenant_of_key(gateway->doorman, key);
+        request->tenant = auth_tenant_of_key(gateway->auth, key);
     /* With no key to forget, any web page could make a visitor's browser run code here. */
     else if (may_go_without_key(request) && !request_header(request, "Origin"))
         request->tenant = gateway->config->gateway.keyless_tenant;
@@ -119,9 +119,10 @@ static bool has_room_for(struct request *request, size_t more_bytes)
 /* Waiting jobs give the desk errands too, and those alone must not shut a look-up out. */
 static bool is_full(const struct gateway *gateway, const struct route *route)
 {
-    size_t jobs = tickets_count(gateway->tickets);
+    size_t jobs = pending_jobs_count(gateway->pending_jobs);
     size_t most = gateway->config->gateway.max_waiting;
-    return route->waits == WAITS_FOR_JOB ? jobs >= most : desk_load(gateway->desk) > jobs + most;
+    return route->waits == WAITS_FOR_JOB ? jobs >= most
+                                         : db_threads_load(gateway->db_threads) > jobs + most;
 }
 
 bool admit_work(struct request *request)

@@ -15,7 +15,7 @@
 static void serve_health(struct request *request)
 {
     const struct gateway *gateway = request->gateway;
-    bool blocked = gateway->has_broker && relay_is_blocked(gateway->relay);
+    bool blocked = gateway->has_broker && broker_thread_is_blocked(gateway->broker_thread);
     const char *state = "running";
     if (gateway->draining)
         state = "draining";
@@ -34,7 +34,7 @@ static void serve_health(struct request *request)
 static void serve_metrics(struct request *request)
 {
     struct buf out = {.max = MIB};
-    traffic_put_metrics(request->gateway, &out);
+    gateway_metrics_write(request->gateway, &out);
     request_answer(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", out);
 }
 
@@ -79,17 +79,17 @@ static void serve_tools(struct request *request)
 }
 
 const struct route routes[ROUTE_COUNT] = {
-    {"POST", "/v1/jobs", GATE_KEY, WAITS_FOR_JOB, .handle = serve_post_job},
-    {"GET", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, .handle = serve_get_job},
-    {"DELETE", "/v1/jobs/{id}", GATE_KEY, WAITS_FOR_DATABASE, .handle = serve_cancel_job},
-    {"POST", "/execute", GATE_KEY, WAITS_FOR_JOB, .handle = serve_execute},
-    {"POST", "/run_code", GATE_KEY_OR_ADDRESS, WAITS_FOR_JOB, .handle = serve_run_code,
+    {"POST", "/v1/jobs", AUTH_KEY, WAITS_FOR_JOB, .handle = serve_post_job},
+    {"GET", "/v1/jobs/{id}", AUTH_KEY, WAITS_FOR_DATABASE, .handle = serve_get_job},
+    {"DELETE", "/v1/jobs/{id}", AUTH_KEY, WAITS_FOR_DATABASE, .handle = serve_cancel_job},
+    {"POST", "/execute", AUTH_KEY, WAITS_FOR_JOB, .handle = serve_execute},
+    {"POST", "/run_code", AUTH_KEY_OR_ADDRESS, WAITS_FOR_JOB, .handle = serve_run_code,
      .answer_error = answer_run_code_error, .retries_as_new_job = true},
-    {"GET", "/v1/languages", GATE_KEY, WAITS_NEVER, .handle = serve_languages},
-    {"GET", "/v1/tools", GATE_KEY, WAITS_NEVER, .handle = serve_tools},
-    {"GET", "/healthz", GATE_OPEN, WAITS_NEVER, .handle = serve_health},
-    {"GET", "/metrics", GATE_OPEN, WAITS_NEVER, .handle = serve_metrics},
-    {"GET", "/openapi.json", GATE_OPEN, WAITS_NEVER, .handle = serve_openapi},
+    {"GET", "/v1/languages", AUTH_KEY, WAITS_NEVER, .handle = serve_languages},
+    {"GET", "/v1/tools", AUTH_KEY, WAITS_NEVER, .handle = serve_tools},
+    {"GET", "/healthz", AUTH_OPEN, WAITS_NEVER, .handle = serve_health},
+    {"GET", "/metrics", AUTH_OPEN, WAITS_NEVER, .handle = serve_metrics},
+    {"GET", "/openapi.json", AUTH_OPEN, WAITS_NEVER, .handle = serve_openapi},
 };
 
 /* Returns the path's id, "" if the route has none, or NULL if the path is not this route's. */
@@ -105,7 +105,7 @@ bool route_find(struct request *request, const char *method, const char *path)
 {
     /* The library leaves the body out by itself. */
     const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
-    struct nearest nearest = {.given = path};
+    struct suggestion suggestion = {.given = path};
     AUTO_BUF struct buf allowed = {.max = KIB};
     for (const struct route *route = routes; route < routes + ROUTE_COUNT; route++) {
         request->id = match(route, path);
@@ -123,8 +123,9 @@ bool route_find(struct request *request, const char *method, const char *path)
         return false;
     }
     for (size_t i = 0; i < ROUTE_COUNT; i++)
-        nearest_offer(&nearest, routes[i].path);
+        suggestion_offer(&suggestion, routes[i].path);
     request_fail(request, NULL, MHD_HTTP_NOT_FOUND, "not_found",
-                 "there is no such path; did you mean %s? /openapi.json lists them", nearest.name);
+                 "there is no such path; did you mean %s? /openapi.json lists them",
+                 suggestion.name);
     return false;
 }

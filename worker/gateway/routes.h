@@ -6,7 +6,7 @@
 struct route {
     const char *method;
     const char *path; /* May end in {id}, which stands for all that follows. */
-    enum { GATE_OPEN, GATE_KEY, GATE_KEY_OR_ADDRESS } gate;
+    enum { AUTH_OPEN, AUTH_KEY, AUTH_KEY_OR_ADDRESS } auth;
     enum { WAITS_NEVER, WAITS_FOR_JOB, WAITS_FOR_DATABASE } waits;
     /* Answers the request, or leaves it to a ticket or an errand that will. */
     void (*handle)(struct request *request);

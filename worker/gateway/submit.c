@@ -49,7 +49,7 @@ static void stamp(struct span object, const char *tenant, struct buf *message)
 
 /* Stamped first, since what is valid depends on the tenant. `job` borrows the message. */
 static bool prepare(const struct request *request, struct span text, struct job *job,
-                    struct ticket_order *order, struct error *err)
+                    struct pending_job_request *order, struct error *err)
 {
     const struct config *config = request->gateway->config;
     struct span object = {0};
@@ -73,8 +73,8 @@ void submit_job(struct request *request, struct span text, bool wait, result_han
 {
     struct job job = {0};
     struct error err = {0};
-    struct ticket_order order = {&job, .mode = wait ? AWAIT_RESULT : AWAIT_QUEUEING,
-                                 .on_result = on_result};
+    struct pending_job_request order = {&job, .mode = wait ? AWAIT_RESULT : AWAIT_QUEUEING,
+                                        .on_result = on_result};
     bool valid = prepare(request, text, &job, &order, &err);
     request->in_session = valid && job.session;
     /* A session's other steps are quick, and their effect is wanted even if the answer is not. */
@@ -90,9 +90,9 @@ void submit_job(struct request *request, struct span text, bool wait, result_han
                      "the broker is away, or no worker has declared the queues yet; the job was "
                      "not queued, so try again shortly");
     else
-        ticket_open(request, &order);
+        pending_job_open(request, &order);
     job_free(&job);
-    if (!request->ticket)
+    if (!request->pending)
         buf_free(&order.message);
 }
 

@@ -4,71 +4,71 @@
 
 #include "common/thread.h"
 
-struct mail *mail_create(unsigned kind, uint64_t tag, struct buf body)
+struct queue_item *queue_item_create(unsigned kind, uint64_t tag, struct buf body)
 {
-    struct mail *letter = must_alloc(sizeof *letter);
-    *letter = (struct mail){.kind = kind, .tag = tag, .body = body};
-    return letter;
+    struct queue_item *item = must_alloc(sizeof *item);
+    *item = (struct queue_item){.kind = kind, .tag = tag, .body = body};
+    return item;
 }
 
-void mail_free(struct mail *letter)
+void queue_item_free(struct queue_item *item)
 {
-    buf_free(&letter->body);
-    free(letter);
+    buf_free(&item->body);
+    free(item);
 }
 
-void mailbox_init(struct mailbox *mailbox)
+void thread_queue_init(struct thread_queue *queue)
 {
-    *mailbox = (struct mailbox){PTHREAD_MUTEX_INITIALIZER, .bell = bell_create()};
-    TAILQ_INIT(&mailbox->letters);
+    *queue = (struct thread_queue){PTHREAD_MUTEX_INITIALIZER, .wakeup = wakeup_create()};
+    TAILQ_INIT(&queue->items);
 }
 
-void mailbox_destroy(struct mailbox *mailbox)
+void thread_queue_destroy(struct thread_queue *queue)
 {
-    for (struct mail *letter; (letter = mailbox_take(mailbox));)
-        mail_free(letter);
-    fd_release(&mailbox->bell);
+    for (struct queue_item *item; (item = thread_queue_take(queue));)
+        queue_item_free(item);
+    fd_release(&queue->wakeup);
 }
 
-void mailbox_close(struct mailbox *mailbox)
+void thread_queue_close(struct thread_queue *queue)
 {
-    HOLD(&mailbox->mutex);
-    mailbox->closed = true;
-    bell_ring(mailbox->bell);
+    HOLD(&queue->mutex);
+    queue->closed = true;
+    wakeup_signal(queue->wakeup);
 }
 
-void mailbox_post(struct mailbox *mailbox, struct mail *letter)
+void thread_queue_post(struct thread_queue *queue, struct queue_item *item)
 {
-    HOLD(&mailbox->mutex);
-    if (TAILQ_EMPTY(&mailbox->letters))
-        bell_ring(mailbox->bell);
-    TAILQ_INSERT_TAIL(&mailbox->letters, letter, link);
+    HOLD(&queue->mutex);
+    if (TAILQ_EMPTY(&queue->items))
+        wakeup_signal(queue->wakeup);
+    TAILQ_INSERT_TAIL(&queue->items, item, link);
 }
 
-static void remove_letter(struct mailbox *mailbox, struct mail *letter)
+static void remove_letter(struct thread_queue *queue, struct queue_item *item)
 {
-    TAILQ_REMOVE(&mailbox->letters, letter, link);
-    if (TAILQ_EMPTY(&mailbox->letters) && !mailbox->closed)
-        bell_clear(mailbox->bell);
+    TAILQ_REMOVE(&queue->items, item, link);
+    if (TAILQ_EMPTY(&queue->items) && !queue->closed)
+        wakeup_clear(queue->wakeup);
 }
 
-struct mail *mailbox_take(struct mailbox *mailbox)
+struct queue_item *thread_queue_take(struct thread_queue *queue)
 {
-    HOLD(&mailbox->mutex);
-    struct mail *letter = TAILQ_FIRST(&mailbox->letters);
-    if (letter)
-        remove_letter(mailbox, letter);
-    return letter;
+    HOLD(&queue->mutex);
+    struct queue_item *item = TAILQ_FIRST(&queue->items);
+    if (item)
+        remove_letter(queue, item);
+    return item;
 }
 
-bool mailbox_withdraw(struct mailbox *mailbox, uint64_t tag)
+bool thread_queue_withdraw(struct thread_queue *queue, uint64_t tag)
 {
-    HOLD(&mailbox->mutex);
-    struct mail *letter = NULL;
-    TAILQ_FOREACH (letter, &mailbox->letters, link) {
-        if (letter->tag == tag) {
-            remove_letter(mailbox, letter);
-            mail_free(letter);
+    HOLD(&queue->mutex);
+    struct queue_item *item = NULL;
+    TAILQ_FOREACH (item, &queue->items, link) {
+        if (item->tag == tag) {
+            remove_letter(queue, item);
+            queue_item_free(item);
             return true;
         }
     }

@@ -7,32 +7,32 @@
 #include "common/buf.h"
 
 /* One allocation, which may be the start of a larger struct. */
-struct mail {
-    TAILQ_ENTRY(mail) link;
+struct queue_item {
+    TAILQ_ENTRY(queue_item) link;
     unsigned kind;
     uint64_t tag;
     struct buf body;
 };
 
-struct mailbox {
+struct thread_queue {
     pthread_mutex_t mutex;
-    TAILQ_HEAD(, mail) letters;
-    int bell; /* Readable while there is a letter, and for good once the mailbox is closed. */
+    TAILQ_HEAD(, queue_item) items;
+    int wakeup; /* Readable while there is a letter, and for good once the mailbox is closed. */
     _Atomic bool closed;
 };
 
 /* Takes the body over. */
-struct mail *mail_create(unsigned kind, uint64_t tag, struct buf body);
-void mail_free(struct mail *letter);
+struct queue_item *queue_item_create(unsigned kind, uint64_t tag, struct buf body);
+void queue_item_free(struct queue_item *item);
 
-void mailbox_init(struct mailbox *mailbox);
+void thread_queue_init(struct thread_queue *queue);
 /* Frees the letters that are left. */
-void mailbox_destroy(struct mailbox *mailbox);
+void thread_queue_destroy(struct thread_queue *queue);
 /* Tells the readers to end. */
-void mailbox_close(struct mailbox *mailbox);
+void thread_queue_close(struct thread_queue *queue);
 
-void mailbox_post(struct mailbox *mailbox, struct mail *letter);
+void thread_queue_post(struct thread_queue *queue, struct queue_item *item);
 /* Never waits. NULL if there is none. */
-struct mail *mailbox_take(struct mailbox *mailbox);
+struct queue_item *thread_queue_take(struct thread_queue *queue);
 /* Frees the first unread letter with this tag. Returns whether there was one. */
-bool mailbox_withdraw(struct mailbox *mailbox, uint64_t tag);
+bool thread_queue_withdraw(struct thread_queue *queue, uint64_t tag);

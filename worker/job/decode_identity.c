@@ -21,7 +21,7 @@ bool read_tenant(const struct decoder *d, struct span value)
     d->job->tenant = origin->tenant ?: named ?: DEFAULT_TENANT;
     if (origin->sender && !origin->tenant &&
         !access_verify_tenant(&d->config->access, origin->sender, named, &d->job->tenant, &refusal))
-        d->job->forgery = arena_copy(d->in.arena, span_of(refusal.message));
+        d->job->tenant_error = arena_copy(d->in.arena, span_of(refusal.message));
     return true;
 }
 

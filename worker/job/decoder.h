@@ -12,16 +12,16 @@ struct decoder {
     struct job *job;
 };
 
-typedef bool read_field(const struct decoder *d, struct span value);
+typedef bool decode_field(const struct decoder *d, struct span value);
 
 /* read_heading.c: who asks for what. */
-read_field read_id, read_tenant, read_context, read_op, read_session, read_language, read_code,
+decode_field read_id, read_tenant, read_context, read_op, read_session, read_language, read_code,
     read_deadline, read_replay_of, read_stream;
 /* read_program.c: what a program is given. */
-read_field read_stdin, read_stdin_base64, read_args, read_env, read_input, read_outputs,
+decode_field read_stdin, read_stdin_base64, read_args, read_env, read_input, read_outputs,
     read_limits, read_files, read_cases, read_stop_on_failure, read_code_file, read_compile_timeout;
 /* read_surroundings.c: what it runs in. */
-read_field read_isolation, read_image, read_dependencies, read_auto_dependencies, read_policy,
+decode_field read_isolation, read_image, read_dependencies, read_auto_dependencies, read_policy,
     read_network, read_secrets, read_volumes;
 /* read_session.c: the fields of sessions' operations. */
-read_field read_idle_timeout, read_paths, read_path, read_offset, read_length;
+decode_field read_idle_timeout, read_paths, read_path, read_offset, read_length;

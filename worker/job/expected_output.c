@@ -11,9 +11,9 @@ static void trim_end(struct buf *text, bool newlines_too)
     buf_truncate(text, len);
 }
 
-struct matcher matcher_create(struct span expected)
+struct expected_output expected_output_create(struct span expected)
 {
-    struct matcher matcher = {.expected.max = expected.len};
+    struct expected_output matcher = {.expected.max = expected.len};
     for (size_t i = 0; i < expected.len; i++) {
         if (expected.data[i] == '\n')
             trim_end(&matcher.expected, false);
@@ -23,12 +23,12 @@ struct matcher matcher_create(struct span expected)
     return matcher;
 }
 
-static bool expects(const struct matcher *matcher, size_t at, char byte)
+static bool expects(const struct expected_output *matcher, size_t at, char byte)
 {
     return at < matcher->expected.len && matcher->expected.data[at] == byte;
 }
 
-static void add_byte(struct matcher *matcher, char byte)
+static void add_byte(struct expected_output *matcher, char byte)
 {
     if (byte != '\n' && isspace((unsigned char)byte)) {
         matcher->spaces_differ |= !expects(matcher, matcher->matched + matcher->spaces++, byte);
@@ -44,18 +44,18 @@ static void add_byte(struct matcher *matcher, char byte)
         matcher->differs |= !expects(matcher, matcher->matched++, byte);
 }
 
-void matcher_add(struct matcher *matcher, struct span output)
+void expected_output_add(struct expected_output *matcher, struct span output)
 {
     for (size_t i = 0; i < output.len && !matcher->differs; i++)
         add_byte(matcher, output.data[i]);
 }
 
-bool matcher_matched(const struct matcher *matcher)
+bool expected_output_matched(const struct expected_output *matcher)
 {
     return !matcher->differs && matcher->matched == matcher->expected.len;
 }
 
-void matcher_free(struct matcher *matcher)
+void expected_output_free(struct expected_output *matcher)
 {
     buf_free(&matcher->expected);
 }

@@ -12,11 +12,11 @@ enum { MAX_TEXTS = 10000 };
 static bool report_unknown(const struct field_reader *in, const char *name,
                            const char *const *names, size_t count)
 {
-    struct nearest nearest = {.given = name};
+    struct suggestion suggestion = {.given = name};
     for (size_t i = 0; i < count; i++)
-        nearest_offer(&nearest, names[i]);
+        suggestion_offer(&suggestion, names[i]);
     return error_set(in->err, ERR_INVALID, "unknown field \"%.64s\"; did you mean \"%s\"?", name,
-                     nearest.name);
+                     suggestion.name);
 }
 
 bool fields_sort_out(const struct field_reader *in, struct span object, const char *const *names,

@@ -19,7 +19,7 @@ enum {
 enum { HEADING_FIELDS = 7 };
 static const struct field {
     const char *name;
-    read_field *read;
+    decode_field *read;
     unsigned ops;
     bool defines_job; /* Part of the fingerprint. */
 } fields[] = {

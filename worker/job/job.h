@@ -31,7 +31,8 @@ struct job_case {
 struct job {
     const char *id, *tenant;
     const char *user_id, *agent_id, *image; /* Each may be NULL. */
-    const char *forgery; /* Why the sender may not act for the tenant that it named, or NULL. */
+    const char
+        *tenant_error; /* Why the sender may not act for the tenant that it named, or NULL. */
     enum op op;
     const char *session;             /* NULL for OP_RUN. */
     const struct language *language; /* A session's step may have none. */

@@ -142,7 +142,7 @@ static void find_in_json(struct passwords *found, const char *value)
             note_password(found, json_string(it.value, &arena));
 }
 
-struct strings spellings_of(struct strings values, struct arena *arena)
+struct strings secret_encodings_of(struct strings values, struct arena *arena)
 {
     size_t most = values.count * (1 + MOST_PASSWORDS) * (WHOLE_FORMS + MOST_LINES);
     struct strings all = {.items = arena_alloc(arena, most * sizeof *all.items)};

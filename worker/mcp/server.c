@@ -29,8 +29,8 @@ struct task {
 
 struct server {
     struct mcp_tools tools;
-    struct courier *courier;
-    int cancel_bell, done_bell;
+    struct job_sender *sender;
+    int cancel_wakeup, done_wakeup;
     pthread_mutex_t output_mutex;
 
     pthread_mutex_t mutex; /* Guards what follows, and each task's `cancelled`. */
@@ -51,7 +51,7 @@ static void task_free(struct task *task)
 static bool mark_running(struct server *server, const struct task *task, size_t index, bool running)
 {
     HOLD(&server->mutex);
-    bell_clear(server->cancel_bell);
+    wakeup_clear(server->cancel_wakeup);
     server->running = running && !task->cancelled[index] ? &task->line.messages[index] : NULL;
     return !task->cancelled[index];
 }
@@ -60,12 +60,12 @@ static bool mark_running(struct server *server, const struct task *task, size_t 
 static void call_tool(struct server *server, const struct task *task, size_t index, struct buf *out)
 {
     size_t before = out->len;
-    bool has_news = mark_running(server, task, index, true) &&
-                    mcp_call_tool(&server->tools, &task->line.messages[index], out);
+    bool has_notices = mark_running(server, task, index, true) &&
+                       mcp_call_tool(&server->tools, &task->line.messages[index], out);
     if (!mark_running(server, task, index, false))
         buf_truncate(out, before);
-    else if (has_news)
-        workspace_forget_news(server->tools.workspace);
+    else if (has_notices)
+        mcp_sessions_forget_notices(server->tools.sessions);
 }
 
 static void respond(struct server *server, const struct task *task, size_t index, struct buf *out)
@@ -154,10 +154,10 @@ static void *work(void *argument)
             answer(server, task);
             retire(server, task);
         } else {
-            courier_tend(server->courier);
+            job_sender_tend(server->sender);
         }
     }
-    bell_ring(server->done_bell);
+    wakeup_signal(server->done_wakeup);
     return NULL;
 }
 
@@ -172,7 +172,7 @@ static void cancel(struct server *server, struct span id)
                 continue;
             task->cancelled[i] = true;
             if (server->running == &task->line.messages[i])
-                bell_ring(server->cancel_bell);
+                wakeup_signal(server->cancel_wakeup);
         }
     }
 }
@@ -234,39 +234,39 @@ static void end_input(struct server *server)
 static void watch(struct server *server, int stop_fd)
 {
     /* Well above what a job may be, so that a call that is too large gets an answer by its id. */
-    AUTO_LINES struct lines input = {STDIN_FILENO,
-                                     .max_line = 4 * config_max_message(server->tools.config)};
+    AUTO_LINE_READER struct line_reader input = {
+        STDIN_FILENO, .max_line = 4 * config_max_message(server->tools.config)};
     for (;;) {
         struct pollfd fds[] = {
             {input.ended ? -1 : STDIN_FILENO, POLLIN, 0},
             {STDOUT_FILENO, 0, 0},
             {stop_fd, POLLIN, 0},
-            {server->done_bell, POLLIN, 0},
+            {server->done_wakeup, POLLIN, 0},
         };
         if (poll(fds, ARRAY_LEN(fds), -1) < 0 && errno == EINTR)
             continue;
         if (!fds[0].revents || fds[1].revents || fds[2].revents)
             return;
-        lines_fill(&input);
-        for (struct span line; lines_next(&input, &line);)
+        line_reader_fill(&input);
+        for (struct span line; line_reader_next(&input, &line);)
             line.data ? take_line(server, line) : refuse_long_line(server);
         if (input.ended)
             end_input(server);
     }
 }
 
-void mcp_serve(const struct config *config, struct courier_options sender,
-               const struct workspace_options *options, int stop_fd)
+void mcp_serve(const struct config *config, struct job_sender_options sending,
+               const struct mcp_sessions_options *options, int stop_fd)
 {
-    AUTO_FD int cancel_bell = bell_create();
-    AUTO_FD int done_bell = bell_create();
-    sender.cancel_fd = cancel_bell;
-    AUTO_COURIER struct courier *courier = courier_create(config, &sender);
+    AUTO_FD int cancel_wakeup = wakeup_create();
+    AUTO_FD int done_wakeup = wakeup_create();
+    sending.cancel_fd = cancel_wakeup;
+    AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(config, &sending);
     struct server server = {
-        .tools = {config, options, workspace_create(config, courier, options)},
-        .courier = courier,
-        .cancel_bell = cancel_bell,
-        .done_bell = done_bell,
+        .tools = {config, options, mcp_sessions_create(config, sender, options)},
+        .sender = sender,
+        .cancel_wakeup = cancel_wakeup,
+        .done_wakeup = done_wakeup,
         .output_mutex = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -277,5 +277,5 @@ void mcp_serve(const struct config *config, struct courier_options sender,
     cancel(&server, (struct span){0});
     end_input(&server);
     pthread_join(thread, NULL);
-    workspace_close(server.tools.workspace);
+    mcp_sessions_close(server.tools.sessions);
 }

@@ -5,5 +5,5 @@
 
 /* Serves until the input has ended and every call has its answer; or, cancelling what runs, until
  * the output is closed or `stop_fd` becomes readable. Then closes its sessions. */
-void mcp_serve(const struct config *config, struct courier_options sender,
-               const struct workspace_options *options, int stop_fd);
+void mcp_serve(const struct config *config, struct job_sender_options sending,
+               const struct mcp_sessions_options *options, int stop_fd);

@@ -8,42 +8,42 @@
 
 #include "client/session_client.h"
 
-struct workspace_options {
+struct mcp_sessions_options {
     const struct language *language;
     /* Checked objects, with fields for the main session, for the others, and for a plain job. */
     struct span main_settings, side_settings, job_settings;
 };
 
-struct workspace_turn {
+struct mcp_turn {
     const struct language *language;
     struct span code;
     uint32_t timeout_ms; /* 0 for the settings' own. */
     struct span fields;  /* A checked object of further fields, or absent. */
 };
 
-struct workspace;
+struct mcp_sessions;
 
 /* Borrows all that it is given. */
-struct workspace *workspace_create(const struct config *config, struct courier *courier,
-                                   const struct workspace_options *options);
+struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job_sender *sender,
+                                         const struct mcp_sessions_options *options);
 /* Closes its sessions, as far as it can within some seconds. */
-void workspace_close(struct workspace *workspace);
+void mcp_sessions_close(struct mcp_sessions *sessions);
 
-MUST_CHECK bool workspace_run(struct workspace *workspace, const struct workspace_turn *turn,
-                              struct buf *result, struct error *err);
-MUST_CHECK bool workspace_write(struct workspace *workspace, const char *path, struct span content,
-                                struct error *err);
-/* As remote_read. */
-MUST_CHECK bool workspace_read(struct workspace *workspace, const struct file_piece *piece,
-                               struct buf *content, uint64_t *size, struct error *err);
+MUST_CHECK bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn,
+                                 struct buf *result, struct error *err);
+MUST_CHECK bool mcp_sessions_write(struct mcp_sessions *sessions, const char *path,
+                                   struct span content, struct error *err);
+/* As session_client_read. */
+MUST_CHECK bool mcp_sessions_read(struct mcp_sessions *sessions, const struct file_piece *piece,
+                                  struct buf *content, uint64_t *size, struct error *err);
 
 /* What the user has yet to be told. */
-struct workspace_news {
+struct mcp_notices {
     bool lost;             /* A session was found gone, and was replaced. */
     size_t restored;       /* How many files the new one was given. */
     bool restoring_failed; /* Then it may lack any of them. */
     bool uncarried; /* Several languages are in use, and a file did not fit on its way across. */
 };
-struct workspace_news workspace_news(const struct workspace *workspace);
+struct mcp_notices mcp_sessions_notices(const struct mcp_sessions *sessions);
 /* Call once the user has them. */
-void workspace_forget_news(struct workspace *workspace);
+void mcp_sessions_forget_notices(struct mcp_sessions *sessions);

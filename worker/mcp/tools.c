@@ -48,7 +48,7 @@ static bool run_code(struct call *call)
         json_put_raw(&fields, "dependencies", dependencies);
     json_close_object(&fields);
 
-    struct workspace_turn turn = {
+    struct mcp_turn turn = {
         .language = is_set(language) ? config_find_language(tools->config, language, &call->err)
                                      : tools->options->language,
         .code = text_argument(call, "code"),
@@ -56,7 +56,7 @@ static bool run_code(struct call *call)
     };
     AUTO_BUF struct buf result = {0};
     if (!turn.language || !read_timeout(call, &turn.timeout_ms) ||
-        !workspace_run(tools->workspace, &turn, &result, &call->err))
+        !mcp_sessions_run(tools->sessions, &turn, &result, &call->err))
         return false;
     call->err.code = ERR_NONE;
     return mcp_add_result(call->out, buf_span(&result));
@@ -76,7 +76,7 @@ static bool write_file(struct call *call)
         return error_set(&call->err, ERR_INVALID, "content_base64: is not base64");
     if (!content.len)
         content = buf_span(&decoded);
-    if (!workspace_write(call->tools->workspace, path, content, &call->err))
+    if (!mcp_sessions_write(call->tools->sessions, path, content, &call->err))
         return false;
     mcp_add_note(call->out, "Wrote %zu bytes to %s.", content.len, path);
     return true;
@@ -84,7 +84,7 @@ static bool write_file(struct call *call)
 
 static bool read_file(struct call *call)
 {
-    struct workspace *workspace = call->tools->workspace;
+    struct mcp_sessions *sessions = call->tools->sessions;
     double offset = json_number(json_get(call->arguments, "offset"));
     if (offset < 0 || offset > LARGEST_OFFSET || offset != floor(offset))
         return error_set(&call->err, ERR_INVALID, "offset: must be a whole number, 0 or more");
@@ -93,11 +93,11 @@ static bool read_file(struct call *call)
                                .length = MCP_TEXT_BYTES + 1};
     AUTO_BUF struct buf content = {0};
     uint64_t size = 0;
-    bool ok = workspace_read(workspace, &piece, &content, &size, &call->err);
+    bool ok = mcp_sessions_read(sessions, &piece, &content, &size, &call->err);
     if (ok && piece.offset == 0 && content.len < size && size <= MCP_IMAGE_BYTES &&
         mcp_image_type(buf_span(&content))) {
-        piece.length = MIN(size, remote_piece_bytes(call->tools->config));
-        ok = workspace_read(workspace, &piece, &content, &size, &call->err);
+        piece.length = MIN(size, session_client_piece_bytes(call->tools->config));
+        ok = mcp_sessions_read(sessions, &piece, &content, &size, &call->err);
     }
     if (ok)
         mcp_add_file(call->out, piece.path, buf_span(&content), piece.offset, size);
@@ -202,13 +202,13 @@ void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *req
 static bool check_names(const struct tool *tool, struct call *call)
 {
     for (struct json_members given = {.rest = call->arguments}; json_next(&given);) {
-        struct nearest nearest = {.given = json_string(given.key, &call->arena).data};
+        struct suggestion suggestion = {.given = json_string(given.key, &call->arena).data};
         for (const struct parameter *it = tool->parameters; it->name; it++)
-            nearest_offer(&nearest, it->name);
-        if (!span_is(span_of(nearest.name), nearest.given))
+            suggestion_offer(&suggestion, it->name);
+        if (!span_is(span_of(suggestion.name), suggestion.given))
             return error_set(&call->err, ERR_INVALID,
-                             "unknown argument \"%.64s\"; did you mean %s?", nearest.given,
-                             nearest.name);
+                             "unknown argument \"%.64s\"; did you mean %s?", suggestion.given,
+                             suggestion.name);
     }
     return true;
 }
@@ -228,16 +228,16 @@ static bool check_values(const struct tool *tool, struct call *call)
     return true;
 }
 
-static void tell_of_loss(const struct workspace_news *news, struct buf *out)
+static void tell_of_loss(const struct mcp_notices *notices, struct buf *out)
 {
     char files[256] = "So are its files.";
-    if (news->restoring_failed)
+    if (notices->restoring_failed)
         text_format(files, sizeof files, "Any of its files may be missing or cut short.");
-    else if (news->restored)
+    else if (notices->restored)
         text_format(files, sizeof files,
                     "Files put back, as the last finished call left them: %zu. Any other file, "
                     "link or empty folder is gone.",
-                    news->restored);
+                    notices->restored);
     mcp_add_note(out,
                  "[note] The earlier session had ended, so this is a new one. Its variables and "
                  "packages are gone. %s",
@@ -251,13 +251,13 @@ static void run_tool(const struct tool *tool, struct call *call)
     bool ok = check_names(tool, call) && check_values(tool, call) && tool->run(call);
     if (!ok && call->err.code != ERR_NONE)
         mcp_add_note(call->out, "%s", call->err.message);
-    struct workspace_news news = workspace_news(call->tools->workspace);
-    if (news.uncarried)
+    struct mcp_notices notices = mcp_sessions_notices(call->tools->sessions);
+    if (notices.uncarried)
         mcp_add_note(call->out, "[note] Some files were too large or too many to be copied between "
                                 "languages, or could not be for another reason. Use them in the "
                                 "language that last changed them.");
-    if (news.lost)
-        tell_of_loss(&news, call->out);
+    if (notices.lost)
+        tell_of_loss(&notices, call->out);
     json_close_array(call->out);
     json_put_bool(call->out, "isError", !ok);
 }

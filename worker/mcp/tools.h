@@ -6,8 +6,8 @@
 
 struct mcp_tools {
     const struct config *config;
-    const struct workspace_options *options;
-    struct workspace *workspace;
+    const struct mcp_sessions_options *options;
+    struct mcp_sessions *sessions;
 };
 
 /* Does not touch the workspace, so any thread may call it. */

@@ -9,45 +9,45 @@
 #include "common/thread.h"
 #include "pipeline/attempt.h"
 
-static void decode(struct ticket *ticket, const struct config *config)
+static void decode(struct delivery *delivery, const struct config *config)
 {
-    struct error *fault = &ticket->fault;
-    struct origin origin = {ticket->message_id, ticket->sender, ticket->vouched_tenant};
-    bool valid = job_decode_from(&ticket->job, ticket->message, &origin, config, fault);
-    ticket->decoded = true;
-    ticket->reply.max = config_max_message(config);
-    if (ticket->message_size > config_max_message(config))
+    struct error *fault = &delivery->fault;
+    struct origin origin = {delivery->message_id, delivery->sender, delivery->vouched_tenant};
+    bool valid = job_decode_from(&delivery->job, delivery->message, &origin, config, fault);
+    delivery->decoded = true;
+    delivery->reply.max = config_max_message(config);
+    if (delivery->message_size > config_max_message(config))
         error_format(fault, ERR_TOO_LARGE,
                      "the job has %" PRIu64
                      " bytes, and the most is %u MiB; send less, or have the "
                      "operator raise queue.max_message_mb",
-                     ticket->message_size, config->queue.max_message_mb);
-    else if (valid && ticket->replies_to_own_queue)
+                     delivery->message_size, config->queue.max_message_mb);
+    else if (valid && delivery->replies_to_own_queue)
         error_format(fault, ERR_INVALID,
                      "reply_to names one of sandq's own queues; name your own, or leave it out");
 }
 
-bool step_decode(struct passage *passage)
+bool step_decode(struct attempt *attempt)
 {
-    struct ticket *ticket = passage->ticket;
-    if (!ticket->decoded) {
-        decode(ticket, passage->config);
-        passage_end_stage(passage, STAGE_DECODE);
+    struct delivery *delivery = attempt->delivery;
+    if (!delivery->decoded) {
+        decode(delivery, attempt->config);
+        attempt_end_stage(attempt, STAGE_DECODE);
     }
-    log_set_id(ticket->job.id);
-    passage->result = result_create(&ticket->job, passage->pipeline->runner.engine.owner.worker,
-                                    ticket->reply.max);
+    log_set_id(delivery->job.id);
+    attempt->result = result_create(&delivery->job, attempt->pipeline->services.host.owner.worker,
+                                    delivery->reply.max);
     /* Before the claim, which would give out the other tenant's stored result. */
-    if (ticket->job.forgery)
-        return passage_refuse(passage, STATUS_REJECTED, "tenant_not_permitted", "%s",
-                              ticket->job.forgery);
-    if (!replay_find_original(passage))
+    if (delivery->job.tenant_error)
+        return attempt_refuse(attempt, STATUS_REJECTED, "tenant_not_permitted", "%s",
+                              delivery->job.tenant_error);
+    if (!replay_find_original(attempt))
         return false;
-    if (ticket->fault.code == ERR_NONE)
+    if (delivery->fault.code == ERR_NONE)
         return true;
-    result_fail(&passage->result, STATUS_INVALID,
-                ticket->fault.code == ERR_INVALID ? "invalid_job" : "too_large", "%s",
-                ticket->fault.message);
+    result_fail(&attempt->result, STATUS_INVALID,
+                delivery->fault.code == ERR_INVALID ? "invalid_job" : "too_large", "%s",
+                delivery->fault.message);
     return false;
 }
 
@@ -60,57 +60,57 @@ static bool is_permitted_by_name(const struct job *job, const struct config *con
 
 /* Docker's two image stores give one image different ids. So a worker that lacks a replay's id
  * looks for the same content, under the names that the original may have had. */
-static bool plan_on_equal_image(struct passage *passage)
+static bool plan_on_equal_image(struct attempt *attempt)
 {
-    struct ticket *ticket = passage->ticket;
-    struct original_run *original = &ticket->original;
-    struct job renamed = ticket->job;
+    struct delivery *delivery = attempt->delivery;
+    struct original_run *original = &delivery->original;
+    struct job renamed = delivery->job;
     const char *names[] = {original->image_name, renamed.language->image};
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         struct error err = {0};
         renamed.image = names[i];
-        if (!renamed.image || !is_permitted_by_name(&renamed, passage->config))
+        if (!renamed.image || !is_permitted_by_name(&renamed, attempt->config))
             continue;
-        if (!runner_plan(&passage->pipeline->runner, &renamed, &passage->spec, &err)) {
+        if (!services_plan(&attempt->pipeline->services, &renamed, &attempt->spec, &err)) {
             if (err.code == ERR_UNAVAILABLE || err.code == ERR_CONFLICT)
-                *passage->err = err;
-        } else if (strcmp(passage->spec.image.fingerprint, original->image_fingerprint) == 0) {
-            original->image_id = arena_copy(&ticket->job.arena, span_of(passage->spec.image.id));
-            ticket->job.image = original->image_id;
+                *attempt->err = err;
+        } else if (strcmp(attempt->spec.image.fingerprint, original->image_fingerprint) == 0) {
+            original->image_id = arena_copy(&delivery->job.arena, span_of(attempt->spec.image.id));
+            delivery->job.image = original->image_id;
             return true;
         }
     }
     return false;
 }
 
-static bool plan(struct passage *passage)
+static bool plan(struct attempt *attempt)
 {
-    passage->result.image_fingerprint = passage->spec.image.fingerprint;
-    if (runner_plan(&passage->pipeline->runner, passage->job, &passage->spec, passage->err))
+    attempt->result.image_fingerprint = attempt->spec.image.fingerprint;
+    if (services_plan(&attempt->pipeline->services, attempt->job, &attempt->spec, attempt->err))
         return true;
-    return passage->err->code == ERR_NOT_FOUND && replay_is_on_own_image(passage) &&
-           passage->ticket->original.image_fingerprint && plan_on_equal_image(passage);
+    return attempt->err->code == ERR_NOT_FOUND && replay_is_on_own_image(attempt) &&
+           attempt->delivery->original.image_fingerprint && plan_on_equal_image(attempt);
 }
 
 /* Before the claim, so that a job holds none while its image is pulled. */
-static bool choose_image(struct passage *passage)
+static bool choose_image(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    struct error *err = passage->err;
-    if (!is_permitted_by_name(job, passage->config) && !replay_is_on_own_image(passage))
+    const struct job *job = attempt->job;
+    struct error *err = attempt->err;
+    if (!is_permitted_by_name(job, attempt->config) && !replay_is_on_own_image(attempt))
         result_fail(
-            &passage->obstacle, STATUS_REJECTED, "image_not_permitted",
+            &attempt->deferred_refusal, STATUS_REJECTED, "image_not_permitted",
             "the image \"%s\" is not permitted; leave `image` out, or have the operator add "
             "it to images.allowed",
             job->image);
-    else if (plan(passage))
+    else if (plan(attempt))
         return true;
     else if (err->code == ERR_UNAVAILABLE)
-        return passage_defer(passage, VERDICT_NO_ENGINE);
-    else if (err->code == ERR_CONFLICT && clock_left_ms(passage->ticket->deadline_ms) > 0)
-        return passage_defer(passage, VERDICT_WAIT);
+        return attempt_defer(attempt, NEXT_AWAIT_ENGINE);
+    else if (err->code == ERR_CONFLICT && clock_left_ms(attempt->delivery->deadline_ms) > 0)
+        return attempt_defer(attempt, NEXT_WAIT);
     else
-        result_fail(&passage->obstacle, STATUS_SYSTEM_ERROR, "image_unavailable", "%s",
+        result_fail(&attempt->deferred_refusal, STATUS_SYSTEM_ERROR, "image_unavailable", "%s",
                     err->message);
     return true;
 }
@@ -125,58 +125,59 @@ static enum policy choose_policy(const struct job *job, const struct config *con
 }
 
 /* Many variables make the loader or the interpreter run a file, before any guard is in place. */
-static void check_restricted_env(struct passage *passage)
+static void check_restricted_env(struct attempt *attempt)
 {
-    struct strings env = passage->job->env;
-    for (size_t i = 0; i < env.count && !passage->obstacle.error_code; i++)
+    struct strings env = attempt->job->env;
+    for (size_t i = 0; i < env.count && !attempt->deferred_refusal.error_code; i++)
         if (!starts_with(env.items[i], "TZ=") && !starts_with(env.items[i], "LANG=") &&
             !starts_with(env.items[i], "LC_"))
-            result_fail(&passage->obstacle, STATUS_REJECTED, "policy_violation",
+            result_fail(&attempt->deferred_refusal, STATUS_REJECTED, "policy_violation",
                         "env: the policy `restricted` allows only TZ, LANG and LC_*, not %.*s; "
                         "pass it in `input`",
                         (int)MIN(strcspn(env.items[i], "="), 100), env.items[i]);
 }
 
 /* Bash would take it for a part of a word, and run something else without a complaint. */
-static bool check_line_ends(struct passage *passage)
+static bool check_line_ends(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
+    const struct job *job = attempt->job;
     if (!job->stray_cr_line || job->language->inspector != INSPECTOR_BASH)
         return true;
-    result_fail(&passage->obstacle, STATUS_INVALID, "invalid_job",
+    result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_job",
                 "code: line %zu has a lone CR, though other lines end in LF; end every line with "
                 "LF, and write a CR that you mean as $'\\r'",
                 job->stray_cr_line);
     return false;
 }
 
-bool step_admit(struct passage *passage)
+bool step_admit(struct attempt *attempt)
 {
-    if (passage->obstacle.error_code || !check_line_ends(passage))
+    if (attempt->deferred_refusal.error_code || !check_line_ends(attempt))
         return true;
-    passage->policy = choose_policy(passage->job, passage->config);
-    if (passage->session)
+    attempt->policy = choose_policy(attempt->job, attempt->config);
+    if (attempt->session)
         return true;
-    if (!choose_image(passage))
+    if (!choose_image(attempt))
         return false;
-    openings_grant(passage);
-    if (passage->policy == POLICY_RESTRICTED)
-        check_restricted_env(passage);
+    grants_grant(attempt);
+    if (attempt->policy == POLICY_RESTRICTED)
+        check_restricted_env(attempt);
     return true;
 }
 
-bool step_check_start(struct passage *passage)
+bool step_check_start(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    struct result *result = &passage->result;
-    const struct result *obstacle = &passage->obstacle;
-    if (fd_wait_readable(passage->ticket->cancel_fd, 0))
+    const struct job *job = attempt->job;
+    struct result *result = &attempt->result;
+    const struct result *deferred_refusal = &attempt->deferred_refusal;
+    if (fd_wait_readable(attempt->delivery->cancel_fd, 0))
         result_cancel(result);
-    else if (job->has_deadline && !passage->ticket->waited_for_packages &&
+    else if (job->has_deadline && !attempt->delivery->waited_for_packages &&
              clock_wall_ms() > job->deadline_wall_ms)
         result_fail(result, STATUS_EXPIRED, "expired",
                     "the job's deadline passed before it could start; send it with a later one");
-    else if (obstacle->error_code)
-        result_fail(result, obstacle->status, obstacle->error_code, "%s", obstacle->error_message);
+    else if (deferred_refusal->error_code)
+        result_fail(result, deferred_refusal->status, deferred_refusal->error_code, "%s",
+                    deferred_refusal->error_message);
     return !result->error_code;
 }

@@ -2,16 +2,16 @@
 #include "common/json_write.h"
 #include "pipeline/attempt.h"
 
-static const char *choose_kind(const struct passage *passage)
+static const char *choose_kind(const struct attempt *attempt)
 {
-    enum status status = passage->result.status;
+    enum status status = attempt->result.status;
     if (status == STATUS_SYSTEM_ERROR || status == STATUS_REJECTED)
         return status_name(status);
-    if (passage->ticket->findings.alarming)
+    if (attempt->delivery->findings.alarming)
         return "suspicious";
     bool failed = status == STATUS_ERROR || status == STATUS_COMPILE_ERROR ||
                   status == STATUS_TIMEOUT || status == STATUS_MEMORY_LIMIT;
-    return failed && passage->config->alerts.failed_programs ? "failed" : NULL;
+    return failed && attempt->config->alerts.failed_programs ? "failed" : NULL;
 }
 
 static void put_job(struct buf *out, const struct job *job)
@@ -26,19 +26,20 @@ static void put_job(struct buf *out, const struct job *job)
     json_put_text(out, "code_hash", job_code_hash(job, hash));
 }
 
-void step_alert(struct passage *passage)
+void step_alert(struct attempt *attempt)
 {
-    struct ticket *ticket = passage->ticket;
-    const struct result *result = &passage->result;
-    const char *kind = passage->recorded ? choose_kind(passage) : NULL;
+    struct delivery *delivery = attempt->delivery;
+    const struct result *result = &attempt->result;
+    const char *kind = attempt->recorded ? choose_kind(attempt) : NULL;
     if (!kind)
         return;
-    text_format(ticket->alert_key, sizeof ticket->alert_key, "%s.%s", kind, passage->job->tenant);
-    struct buf *out = &ticket->alert;
+    text_format(delivery->alert_key, sizeof delivery->alert_key, "%s.%s", kind,
+                attempt->job->tenant);
+    struct buf *out = &delivery->alert;
     out->max = 256 * KIB;
     json_open_object(out, NULL);
     json_put_text(out, "kind", kind);
-    put_job(out, passage->job);
+    put_job(out, attempt->job);
     json_put_text(out, "status", status_name(result->status));
     if (result->error_code) {
         json_open_object(out, "error");

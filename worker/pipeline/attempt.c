@@ -2,47 +2,47 @@
 
 #include "common/json_write.h"
 
-struct live *passage_begin_stream(struct passage *passage)
+struct live *attempt_begin_stream(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    if (!job->stream || !passage->ticket->sink.send)
+    const struct job *job = attempt->job;
+    if (!job->stream || !attempt->delivery->sink.send)
         return NULL;
-    passage->live = live_create(passage->ticket->sink, job->id, job->limits.output_bytes);
-    return &passage->live;
+    attempt->live = live_create(attempt->delivery->sink, job->id, job->limits.output_bytes);
+    return &attempt->live;
 }
 
-static void complete_access(struct passage *passage)
+static void complete_access(struct attempt *attempt)
 {
-    struct gate *gate = passage->session ? passage->session->gate : passage->gate;
-    if (passage->access.len == 0)
+    struct egress_proxy *proxy = attempt->session ? attempt->session->proxy : attempt->proxy;
+    if (attempt->access.len == 0)
         return;
-    if (passage->gate)
-        gate_close(passage->gate);
-    if (gate)
-        gate_take_record(gate, &passage->access);
-    json_close_object(&passage->access);
-    passage->result.access = buf_span(&passage->access);
+    if (attempt->proxy)
+        egress_proxy_close(attempt->proxy);
+    if (proxy)
+        egress_proxy_take_record(proxy, &attempt->access);
+    json_close_object(&attempt->access);
+    attempt->result.access = buf_span(&attempt->access);
 }
 
-void step_let_go(struct passage *passage)
+void step_let_go(struct attempt *attempt)
 {
-    if (passage->live.sink.send)
-        live_finish(&passage->live);
-    complete_access(passage);
-    passage->result.findings = buf_span(&passage->ticket->findings.json);
-    passage->result.dependencies = buf_span(&passage->ticket->dependencies);
-    performance_end(&passage->performance);
-    if (passage->session)
-        sessions_release(passage->pipeline->runner.sessions, passage->session);
-    passage->session = NULL;
+    if (attempt->live.sink.send)
+        live_finish(&attempt->live);
+    complete_access(attempt);
+    attempt->result.findings = buf_span(&attempt->delivery->findings.json);
+    attempt->result.dependencies = buf_span(&attempt->delivery->dependencies);
+    lease_end(&attempt->lease);
+    if (attempt->session)
+        sessions_release(attempt->pipeline->services.sessions, attempt->session);
+    attempt->session = NULL;
 }
 
-void passage_free(struct passage *passage)
+void attempt_free(struct attempt *attempt)
 {
-    result_free(&passage->result);
-    receipt_free(&passage->packages);
-    gate_release(passage->gate);
-    buf_free(&passage->access);
-    live_free(&passage->live);
-    arena_free(&passage->arena);
+    result_free(&attempt->result);
+    cache_entry_free(&attempt->packages);
+    egress_proxy_release(attempt->proxy);
+    buf_free(&attempt->access);
+    live_free(&attempt->live);
+    arena_free(&attempt->arena);
 }

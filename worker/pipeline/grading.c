@@ -4,7 +4,7 @@
 #include "common/thread.h"
 
 struct grading {
-    struct performance *performance;
+    struct lease *lease;
     struct result *result;
     struct usage usage;
     size_t passed;
@@ -22,16 +22,16 @@ static void add_usage(struct usage *total, const struct usage *usage)
 /* Only the cases' own clocks count, so that a busy worker takes nothing from the total. */
 static uint32_t time_left_ms(const struct grading *grading)
 {
-    uint32_t total_ms = grading->performance->job->limits.total_timeout_ms;
+    uint32_t total_ms = grading->lease->job->limits.total_timeout_ms;
     uint64_t used_ms = (grading->usage.wall_us - grading->usage.wait_us) / 1000;
     return total_ms - (uint32_t)MIN(used_ms, total_ms);
 }
 
 static bool run_case(struct grading *grading, const struct job_case *test, struct error *err)
 {
-    const struct job *job = grading->performance->job;
-    __attribute__((cleanup(matcher_free))) struct matcher matcher =
-        matcher_create(test->expected_stdout);
+    const struct job *job = grading->lease->job;
+    __attribute__((cleanup(expected_output_free))) struct expected_output matcher =
+        expected_output_create(test->expected_stdout);
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
     struct program_input input = {
         .timeout_ms = MIN(job->limits.timeout_ms, time_left_ms(grading)),
@@ -40,10 +40,11 @@ static bool run_case(struct grading *grading, const struct job_case *test, struc
         .is_case = true,
     };
     bool compiled = false;
-    if (!performance_run(grading->performance, &input, &execution, &compiled, err))
+    if (!lease_run(grading->lease, &input, &execution, &compiled, err))
         return false;
 
-    bool passed = execution.status == STATUS_OK && (!input.matcher || matcher_matched(&matcher));
+    bool passed =
+        execution.status == STATUS_OK && (!input.matcher || expected_output_matched(&matcher));
     if (compiled)
         result_add_case(grading->result, &execution, passed, !passed || !input.matcher);
     add_usage(&grading->usage, &execution.usage);
@@ -57,10 +58,10 @@ static bool run_case(struct grading *grading, const struct job_case *test, struc
 /* Whether a cancel or the clock has ended the job. Earlier failures keep the job's status. */
 static bool must_stop(const struct grading *grading)
 {
-    const struct performance *performance = grading->performance;
+    const struct lease *lease = grading->lease;
     struct result *result = grading->result;
-    bool cancelled = fd_wait_readable(performance->order.cancel_fd, 0);
-    if (!cancelled && time_left_ms(grading) > 0 && clock_left_ms(performance->deadline_ms) > 0)
+    bool cancelled = fd_wait_readable(lease->options.cancel_fd, 0);
+    if (!cancelled && time_left_ms(grading) > 0 && clock_left_ms(lease->deadline_ms) > 0)
         return false;
     result->cases_out_of_time = !cancelled;
     if (cancelled)
@@ -69,17 +70,17 @@ static bool must_stop(const struct grading *grading)
         result_fail(
             result, STATUS_TIMEOUT, "total_timeout",
             "the cases took over %u ms in all; send fewer, or raise limits.total_timeout_ms",
-            performance->job->limits.total_timeout_ms);
+            lease->job->limits.total_timeout_ms);
     if (!result->execution.ran)
         execution_mark_stopped(&result->execution, result->status,
-                               performance->job->limits.total_timeout_ms);
+                               lease->job->limits.total_timeout_ms);
     return true;
 }
 
-bool grade(struct performance *performance, struct result *result, struct error *err)
+bool grade(struct lease *lease, struct result *result, struct error *err)
 {
-    const struct job *job = performance->job;
-    struct grading grading = {performance, .result = result};
+    const struct job *job = lease->job;
+    struct grading grading = {lease, .result = result};
     for (size_t i = 0; i < job->case_count && !grading.stopped; i++) {
         if (!run_case(&grading, &job->cases[i], err))
             return false;

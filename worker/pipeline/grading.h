@@ -3,4 +3,4 @@
 #include "pipeline/lease.h"
 
 /* Runs each of the job's cases and fills the result. Returns false only if a sandbox failed. */
-MUST_CHECK bool grade(struct performance *performance, struct result *result, struct error *err);
+MUST_CHECK bool grade(struct lease *lease, struct result *result, struct error *err);

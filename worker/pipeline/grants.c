@@ -6,76 +6,76 @@
 #include "pipeline/attempt.h"
 
 /* The words are the same whether or not such a thing exists. */
-static void refuse(struct passage *passage, const char *code, const char *kind, const char *name)
+static void refuse(struct attempt *attempt, const char *code, const char *kind, const char *name)
 {
-    if (!passage->obstacle.error_code)
-        result_fail(&passage->obstacle, STATUS_REJECTED, code,
+    if (!attempt->deferred_refusal.error_code)
+        result_fail(&attempt->deferred_refusal, STATUS_REJECTED, code,
                     "the %s \"%.255s\" is not granted to the tenant \"%s\"; leave it out, or have "
                     "the operator grant it",
-                    kind, name, passage->job->tenant);
+                    kind, name, attempt->job->tenant);
 }
 
-static void grant_network(struct passage *passage, const struct tenant *tenant)
+static void grant_network(struct attempt *attempt, const struct tenant *tenant)
 {
-    const struct job *job = passage->job;
+    const struct job *job = attempt->job;
     if (job->network == NETWORK_OPEN && !tenant->open_network)
-        refuse(passage, "network_not_permitted", "network", "open");
+        refuse(attempt, "network_not_permitted", "network", "open");
     for (size_t i = 0; i < job->hosts.count; i++) {
         struct host_pattern host;
-        if (!host_pattern_parse(job->hosts.items[i], &host, passage->err) ||
+        if (!host_pattern_parse(job->hosts.items[i], &host, attempt->err) ||
             !host_patterns_cover(tenant->hosts, &host))
-            refuse(passage, "host_not_permitted", "host", job->hosts.items[i]);
+            refuse(attempt, "host_not_permitted", "host", job->hosts.items[i]);
     }
-    passage->spec.network =
-        job->network == NETWORK_OPEN ? passage->config->access.open_network : NULL;
-    passage->spec.proxied = job->network == NETWORK_ALLOW_LIST;
+    attempt->spec.network =
+        job->network == NETWORK_OPEN ? attempt->config->access.open_network : NULL;
+    attempt->spec.proxied = job->network == NETWORK_ALLOW_LIST;
 }
 
 /* A tenant may be granted two for one place, such as a read-only and a writable view. */
-static void check_mounts(struct passage *passage)
+static void check_mounts(struct attempt *attempt)
 {
-    const struct rows *rows = &passage->config->volumes;
+    const struct rows *rows = &attempt->config->volumes;
     for (size_t i = 0; i < rows->count; i++) {
-        for (size_t j = 0; j < i && !passage->obstacle.error_code; j++) {
+        for (size_t j = 0; j < i && !attempt->deferred_refusal.error_code; j++) {
             const struct shared_volume *one = rows->items[j];
             const struct shared_volume *other = rows->items[i];
-            if (passage->spec.volumes >> i & passage->spec.volumes >> j & 1 &&
+            if (attempt->spec.volumes >> i & attempt->spec.volumes >> j & 1 &&
                 strcmp(one->mount, other->mount) == 0)
-                result_fail(&passage->obstacle, STATUS_INVALID, "invalid_job",
+                result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_job",
                             "volumes: \"%s\" and \"%s\" are both mounted at %s; name one of them",
                             one->name, other->name, one->mount);
         }
     }
 }
 
-void openings_grant(struct passage *passage)
+void grants_grant(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    const struct tenant *tenant = access_find_tenant(passage->config, job->tenant);
-    grant_network(passage, tenant);
+    const struct job *job = attempt->job;
+    const struct tenant *tenant = access_find_tenant(attempt->config, job->tenant);
+    grant_network(attempt, tenant);
     for (size_t i = 0; i < job->secrets.count; i++)
         if (!strings_have(tenant->secrets, job->secrets.items[i]))
-            refuse(passage, "secret_not_permitted", "secret", job->secrets.items[i]);
+            refuse(attempt, "secret_not_permitted", "secret", job->secrets.items[i]);
     for (size_t i = 0; i < job->volumes.count; i++)
         if (!strings_have(tenant->volumes, job->volumes.items[i]))
-            refuse(passage, "volume_not_permitted", "volume", job->volumes.items[i]);
-    for (size_t i = 0; i < passage->config->volumes.count; i++) {
-        const struct shared_volume *volume = passage->config->volumes.items[i];
-        passage->spec.volumes |= (uint64_t)strings_have(job->volumes, volume->name) << i;
+            refuse(attempt, "volume_not_permitted", "volume", job->volumes.items[i]);
+    for (size_t i = 0; i < attempt->config->volumes.count; i++) {
+        const struct shared_volume *volume = attempt->config->volumes.items[i];
+        attempt->spec.volumes |= (uint64_t)strings_have(job->volumes, volume->name) << i;
     }
-    check_mounts(passage);
-    passage->spec.gpus = tenant->gpus;
+    check_mounts(attempt);
+    attempt->spec.gpus = tenant->gpus;
 }
 
-bool step_fetch_secrets(struct passage *passage)
+bool step_fetch_secrets(struct attempt *attempt)
 {
-    if (!secrets_fetch(passage->config, passage->job->secrets, &passage->secrets, &passage->arena,
-                       passage->err))
-        return passage_refuse(passage, STATUS_SYSTEM_ERROR, "secret_unavailable",
+    if (!secrets_fetch(attempt->config, attempt->job->secrets, &attempt->secrets, &attempt->arena,
+                       attempt->err))
+        return attempt_refuse(attempt, STATUS_SYSTEM_ERROR, "secret_unavailable",
                               "%s. The job did not run; send it again, or tell the operator",
-                              passage->err->message);
+                              attempt->err->message);
     /* Already here, since a compiler can read a volume even if the program never runs. */
-    openings_describe(passage);
+    grants_describe(attempt);
     return true;
 }
 
@@ -90,12 +90,12 @@ static void put_network(struct buf *out, const struct job *job)
     json_close_object(out);
 }
 
-void openings_describe(struct passage *passage)
+void grants_describe(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    struct buf *out = &passage->access;
+    const struct job *job = attempt->job;
+    struct buf *out = &attempt->access;
     if (out->len || (job->network == NETWORK_NONE && !job->secrets.count && !job->volumes.count &&
-                     !passage->spec.gpus))
+                     !attempt->spec.gpus))
         return;
     out->max = 128 * KIB;
     json_open_object(out, NULL);
@@ -104,13 +104,13 @@ void openings_describe(struct passage *passage)
     json_open_array(out, "volumes");
     for (size_t i = 0; i < job->volumes.count; i++) {
         const struct shared_volume *volume =
-            rows_find(&passage->config->volumes, job->volumes.items[i]);
+            rows_find(&attempt->config->volumes, job->volumes.items[i]);
         json_open_object(out, NULL);
         json_put_text(out, "name", volume->name);
         json_put_bool(out, "writable", volume->writable);
         json_close_object(out);
     }
     json_close_array(out);
-    if (passage->spec.gpus)
-        json_put_int(out, "gpus", passage->spec.gpus);
+    if (attempt->spec.gpus)
+        json_put_int(out, "gpus", attempt->spec.gpus);
 }

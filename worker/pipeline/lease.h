@@ -5,13 +5,13 @@
 #include "pipeline/services.h"
 #include "sandbox/init_call.h"
 
-/* Start with the first six members set, and end with performance_end. */
-struct performance {
-    const struct runner *runner;
+/* Start with the first six members set, and end with lease_end. */
+struct lease {
+    const struct services *services;
     const struct job *job;
     const struct sandbox_spec *spec;
-    int64_t deadline_ms;    /* For compiling and all the runs together. */
-    struct run_order order; /* What every run of the program has in common. */
+    int64_t deadline_ms;        /* For compiling and all the runs together. */
+    struct run_options options; /* What every run of the program has in common. */
     struct cpu_claim cpu;
 
     struct sandbox *box;
@@ -22,24 +22,23 @@ struct performance {
 
 /* Leases a sandbox, stages the files and compiles, as far as that has not been done. If the
  * compiler does not succeed, `execution` is the compiler's and `staged` stays false. */
-MUST_CHECK bool performance_prepare(struct performance *performance, struct execution *execution,
-                                    struct error *err);
+MUST_CHECK bool lease_prepare(struct lease *lease, struct execution *execution, struct error *err);
 
 /* Only while it is staged. */
-MUST_CHECK bool performance_inspect(struct performance *performance, const struct run_order *order,
-                                    struct execution *reading, struct error *err);
+MUST_CHECK bool lease_inspect(struct lease *lease, const struct run_options *options,
+                              struct execution *reading, struct error *err);
 
 struct program_input {
     uint32_t timeout_ms;
     struct span stdin_bytes;
-    struct matcher *matcher; /* May be NULL. */
-    bool is_case;            /* It gives no data, files or figures. */
+    struct expected_output *matcher; /* May be NULL. */
+    bool is_case;                    /* It gives no data, files or figures. */
 };
 
 /* Prepares, then runs the program once, from a clean state. *compiled is false if `execution` is
  * the compiler's. */
-MUST_CHECK bool performance_run(struct performance *performance, const struct program_input *input,
-                                struct execution *execution, bool *compiled, struct error *err);
+MUST_CHECK bool lease_run(struct lease *lease, const struct program_input *input,
+                          struct execution *execution, bool *compiled, struct error *err);
 
 /* Returns the sandbox. It may be prepared again afterwards. */
-void performance_end(struct performance *performance);
+void lease_end(struct lease *lease);

@@ -8,9 +8,9 @@
 #include "deps/missing_import.h"
 #include "pipeline/attempt.h"
 
-static const struct installer *installer_of(const struct passage *passage)
+static const struct installer *installer_of(const struct attempt *attempt)
 {
-    return (passage->session ? passage->session->language : passage->job->language)->installer;
+    return (attempt->session ? attempt->session->language : attempt->job->language)->installer;
 }
 
 /* Another version is forgotten before the install, which goes on even if the turn is cancelled. */
@@ -22,28 +22,28 @@ static bool session_lacks(struct session *session, const char *package)
     return true;
 }
 
-static bool add_named_packages(struct passage *passage)
+static bool add_named_packages(struct attempt *attempt)
 {
-    struct strings named = passage->job->dependencies;
+    struct strings named = attempt->job->dependencies;
     for (size_t i = 0; i < named.count; i++) {
-        if (catalog_denies(installer_of(passage), named.items[i]))
-            return passage_refuse(passage, STATUS_REJECTED, "dependency_denied",
+        if (catalog_denies(installer_of(attempt), named.items[i]))
+            return attempt_refuse(attempt, STATUS_REJECTED, "dependency_denied",
                                   "the operator denies the package %s; do without it",
                                   named.items[i]);
-        if (!passage->session || session_lacks(passage->session, named.items[i]))
-            package_set_add_named(&passage->ticket->packages, named.items[i]);
+        if (!attempt->session || session_lacks(attempt->session, named.items[i]))
+            package_set_add_named(&attempt->delivery->packages, named.items[i]);
     }
     return true;
 }
 
-static void describe(struct ticket *ticket, const struct receipt *receipt)
+static void describe(struct delivery *delivery, const struct cache_entry *receipt)
 {
-    struct buf *out = &ticket->dependencies;
+    struct buf *out = &delivery->dependencies;
     buf_truncate(out, 0);
     out->max = MAX_RESOLVED_BYTES + KIB;
     json_open_object(out, NULL);
     json_put_raw(out, "resolved", buf_span(&receipt->resolved));
-    json_put_text(out, "cache", ticket->waited_for_packages ? "miss" : "hit");
+    json_put_text(out, "cache", delivery->waited_for_packages ? "miss" : "hit");
     json_close_object(out);
 }
 
@@ -60,13 +60,13 @@ static void forget_replaced(struct session *session, const struct buf *resolved)
     buf_add_span(&session->resolved, buf_span(resolved));
 }
 
-static void note_left_out(struct ticket *ticket, const char *package, const char *why)
+static void note_left_out(struct delivery *delivery, const char *package, const char *why)
 {
-    findings_add(&ticket->findings, "missing_dependency", (struct place_in_source){0},
+    findings_add(&delivery->findings, "missing_dependency", (struct place_in_source){0},
                  "the code runs without the optional package %s: %s", package, why);
 }
 
-static bool is_resolved(const struct receipt *receipt, const char *package)
+static bool is_resolved(const struct cache_entry *receipt, const char *package)
 {
     AUTO_ARENA struct arena arena = {0};
     for (struct json_members item = {.rest = buf_span(&receipt->resolved)}; json_next(&item);) {
@@ -77,35 +77,35 @@ static bool is_resolved(const struct receipt *receipt, const char *package)
     return false;
 }
 
-static void hand_over(struct passage *passage)
+static void hand_over(struct attempt *attempt)
 {
-    struct strings optional = passage->ticket->packages.optional;
+    struct strings optional = attempt->delivery->packages.optional;
     for (size_t i = 0; i < optional.count; i++)
-        if (!is_resolved(&passage->packages, optional.items[i]))
-            note_left_out(passage->ticket, optional.items[i],
+        if (!is_resolved(&attempt->packages, optional.items[i]))
+            note_left_out(attempt->delivery, optional.items[i],
                           "it cannot be installed; name it in `dependencies` to learn why");
-    describe(passage->ticket, &passage->packages);
-    passage->ticket->asked_for_packages_ms = 0;
-    if (passage->session) {
-        forget_replaced(passage->session, &passage->packages.resolved);
-        package_set_merge(&passage->session->packages, &passage->ticket->packages);
+    describe(attempt->delivery, &attempt->packages);
+    attempt->delivery->asked_for_packages_ms = 0;
+    if (attempt->session) {
+        forget_replaced(attempt->session, &attempt->packages.resolved);
+        package_set_merge(&attempt->session->packages, &attempt->delivery->packages);
         return;
     }
-    struct package_mount *mount = &passage->spec.packages;
-    mount->path = installer_of(passage)->mount;
-    memcpy(mount->volume, passage->packages.volume, sizeof mount->volume);
-    passage->spec.preloads = 0; /* A module that is loaded already would win over a pin. */
+    struct package_mount *mount = &attempt->spec.packages;
+    mount->path = installer_of(attempt)->mount;
+    memcpy(mount->volume, attempt->packages.volume, sizeof mount->volume);
+    attempt->spec.preloads = 0; /* A module that is loaded already would win over a pin. */
 }
 
-static bool wait_for_installer(struct passage *passage)
+static bool wait_for_installer(struct attempt *attempt)
 {
-    if (clock_left_ms(passage->ticket->deadline_ms) == 0)
-        return passage_refuse(passage, STATUS_SYSTEM_ERROR, "delivery_timeout",
+    if (clock_left_ms(attempt->delivery->deadline_ms) == 0)
+        return attempt_refuse(attempt, STATUS_SYSTEM_ERROR, "delivery_timeout",
                               "the job's packages were not installed within "
                               "worker.delivery_timeout_s; send it again");
-    passage->ticket->waited_for_packages = true;
-    passage->keeps_claim = true;
-    return passage_defer(passage, VERDICT_WAIT);
+    attempt->delivery->waited_for_packages = true;
+    attempt->keeps_claim = true;
+    return attempt_defer(attempt, NEXT_WAIT);
 }
 
 static void report_failure(struct result *result, const struct error *failure)
@@ -118,44 +118,44 @@ static void report_failure(struct result *result, const struct error *failure)
 }
 
 /* Only the run can show whether an optional import is needed, and a host may have no index. */
-static bool do_without_optional(struct passage *passage)
+static bool do_without_optional(struct attempt *attempt)
 {
-    struct ticket *ticket = passage->ticket;
-    if (ticket->packages.optional.count == 0) {
-        report_failure(&passage->result, passage->err);
+    struct delivery *delivery = attempt->delivery;
+    if (delivery->packages.optional.count == 0) {
+        report_failure(&attempt->result, attempt->err);
         return false;
     }
-    if (passage->err->code == ERR_SYSTEM)
-        ticket->index_outage = *passage->err;
-    for (size_t i = 0; i < ticket->packages.optional.count; i++)
-        note_left_out(ticket, ticket->packages.optional.items[i], passage->err->message);
-    ticket->packages.optional.count = 0;
-    ticket->asked_for_packages_ms = 0;
-    passage->keeps_claim = true;
-    return passage_defer(passage, VERDICT_RETRY);
+    if (attempt->err->code == ERR_SYSTEM)
+        delivery->index_outage = *attempt->err;
+    for (size_t i = 0; i < delivery->packages.optional.count; i++)
+        note_left_out(delivery, delivery->packages.optional.items[i], attempt->err->message);
+    delivery->packages.optional.count = 0;
+    delivery->asked_for_packages_ms = 0;
+    attempt->keeps_claim = true;
+    return attempt_defer(attempt, NEXT_RETRY);
 }
 
-bool step_provide_packages(struct passage *passage)
+bool step_provide_packages(struct attempt *attempt)
 {
-    struct ticket *ticket = passage->ticket;
-    if (!add_named_packages(passage))
+    struct delivery *delivery = attempt->delivery;
+    if (!add_named_packages(attempt))
         return false;
-    if (package_set_size(&ticket->packages) == 0)
+    if (package_set_size(&delivery->packages) == 0)
         return true;
-    ticket->asked_for_packages_ms = ticket->asked_for_packages_ms ?: clock_ms();
-    const struct session *session = passage->session;
-    struct package_order order = {installer_of(passage), session ? &session->spec : &passage->spec,
-                                  passage->job->tenant, &ticket->packages,
-                                  .edition = session ? session->packages_edition : 0};
+    delivery->asked_for_packages_ms = delivery->asked_for_packages_ms ?: clock_ms();
+    const struct session *session = attempt->session;
+    struct package_request request = {
+        installer_of(attempt), session ? &session->spec : &attempt->spec, attempt->job->tenant,
+        &delivery->packages, .edition = session ? session->packages_edition : 0};
     enum supply supply =
-        cache_supply(passage->pipeline->runner.cache, &order, ticket->asked_for_packages_ms,
-                     &passage->packages, passage->err);
+        cache_supply(attempt->pipeline->services.cache, &request, delivery->asked_for_packages_ms,
+                     &attempt->packages, attempt->err);
     if (supply == SUPPLY_COMING)
-        return wait_for_installer(passage);
+        return wait_for_installer(attempt);
     if (supply == SUPPLY_FAILED)
-        return passage->err->code == ERR_UNAVAILABLE ? passage_defer(passage, VERDICT_NO_ENGINE)
-                                                     : do_without_optional(passage);
-    hand_over(passage);
+        return attempt->err->code == ERR_UNAVAILABLE ? attempt_defer(attempt, NEXT_AWAIT_ENGINE)
+                                                     : do_without_optional(attempt);
+    hand_over(attempt);
     return true;
 }
 
@@ -163,8 +163,8 @@ static bool run_complains(const struct execution *run, struct span names)
 {
     const struct capture *out = &run->streams[STREAM_STDOUT];
     const struct capture *err = &run->streams[STREAM_STDERR];
-    return complaint_names_any(names, buf_span(&out->head), buf_span(&err->head)) ||
-           complaint_names_any(names, buf_span(&out->tail), buf_span(&err->tail));
+    return missing_import_named_in(names, buf_span(&out->head), buf_span(&err->head)) ||
+           missing_import_named_in(names, buf_span(&out->tail), buf_span(&err->tail));
 }
 
 /* The result's own execution is only that of the first case to fail. */
@@ -177,21 +177,21 @@ static bool case_complains(const struct buf *cases, struct span names)
     for (struct json_members item = {.rest = buf_span(&list)}; json_next(&item);) {
         AUTO_ARENA struct arena arena = {0};
         if (span_is(json_get(item.value, "status"), "\"error\"") &&
-            complaint_names_any(names, json_string(json_get(item.value, "stdout"), &arena),
-                                json_string(json_get(item.value, "stderr"), &arena)))
+            missing_import_named_in(names, json_string(json_get(item.value, "stdout"), &arena),
+                                    json_string(json_get(item.value, "stderr"), &arena)))
             return true;
     }
     return false;
 }
 
-void provision_excuse_outage(struct passage *passage)
+void packages_excuse_outage(struct attempt *attempt)
 {
-    const struct ticket *ticket = passage->ticket;
-    struct result *result = &passage->result;
-    struct span names = buf_span(&ticket->optional_names);
-    if (ticket->index_outage.code == ERR_NONE || result->status == STATUS_CANCELLED)
+    const struct delivery *delivery = attempt->delivery;
+    struct result *result = &attempt->result;
+    struct span names = buf_span(&delivery->optional_names);
+    if (delivery->index_outage.code == ERR_NONE || result->status == STATUS_CANCELLED)
         return;
     if ((result->status == STATUS_ERROR && run_complains(&result->execution, names)) ||
         case_complains(&result->cases, names))
-        report_failure(result, &ticket->index_outage);
+        report_failure(result, &delivery->index_outage);
 }

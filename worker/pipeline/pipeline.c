@@ -4,41 +4,42 @@
 #include "common/log.h"
 #include "pipeline/attempt.h"
 
-static bool run_job(struct passage *it)
+static bool run_job(struct attempt *it)
 {
     return step_provide_packages(it) && step_fetch_secrets(it) && step_lease(it) &&
            step_inspect(it) && step_run(it);
 }
 
-enum verdict pipeline_advance(struct pipeline *pipeline, struct ticket *ticket, struct error *err)
+enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *delivery,
+                                  struct error *err)
 {
-    struct passage passage = {
+    struct attempt attempt = {
         .pipeline = pipeline,
-        .ticket = ticket,
-        .job = &ticket->job,
-        .config = pipeline->runner.config,
+        .delivery = delivery,
+        .job = &delivery->job,
+        .config = pipeline->services.config,
         .err = err,
         .stage_began_us = clock_us(),
     };
-    struct passage *it = &passage;
+    struct attempt *it = &attempt;
     if (step_decode(it) && step_find_session(it) && step_admit(it) && step_claim(it) &&
         step_check_start(it))
         (it->job->session ? step_serve_session : run_job)(it);
     step_let_go(it);
     step_record(it);
     step_alert(it);
-    passage_free(it);
+    attempt_free(it);
     log_set_id(NULL);
-    return passage.verdict;
+    return attempt.next;
 }
 
-void ticket_free(struct ticket *ticket)
+void delivery_free(struct delivery *delivery)
 {
-    job_free(&ticket->job);
-    package_set_free(&ticket->packages);
-    buf_free(&ticket->optional_names);
-    findings_free(&ticket->findings);
-    buf_free(&ticket->dependencies);
-    buf_free(&ticket->reply);
-    buf_free(&ticket->alert);
+    job_free(&delivery->job);
+    package_set_free(&delivery->packages);
+    buf_free(&delivery->optional_names);
+    findings_free(&delivery->findings);
+    buf_free(&delivery->dependencies);
+    buf_free(&delivery->reply);
+    buf_free(&delivery->alert);
 }

@@ -7,7 +7,7 @@
 #include "policy/findings.h"
 
 struct pipeline {
-    struct runner runner;
+    struct services services;
     struct db_pool *db; /* NULL keeps no audit. */
     struct stats stats;
     _Atomic bool abandoning; /* Runs are being killed to end the worker, and get no result. */
@@ -21,7 +21,7 @@ struct original_run {
 };
 
 /* One delivery of one job, which may pass through the pipeline several times. */
-struct ticket {
+struct delivery {
     /* Set by the caller, and borrowed. */
     struct span message;
     uint64_t message_size; /* More than `message` holds if it was too large to keep. */
@@ -43,7 +43,7 @@ struct ticket {
     /* The run that opened the session that a step found first, here or on the worker that passed
      * it on. 0 until then. For a session.open that is passed on: 1, plus the refusals that its id
      * had by then. */
-    int64_t meant_session;
+    int64_t session_run;
     int64_t kept_run; /* A claim that it holds while it waits for packages. */
     struct package_set packages;
     struct buf optional_names; /* Of its optional imports, for deps/missing_import.h. */
@@ -60,19 +60,20 @@ struct ticket {
     char alert_key[MAX_ID_BYTES + 32];
 };
 
-enum verdict {
-    VERDICT_ANSWERED,
-    VERDICT_GIVEN_UP, /* Answered, and the job belongs in the dead queue. */
-    VERDICT_RETRY,    /* Come back at once. */
-    VERDICT_WAIT,     /* Come back soon: for a duplicate, an image, packages or its session. */
-    VERDICT_FORWARD,  /* It is for the worker `peer`. Come back soon, in case that one dies. */
-    VERDICT_NO_ENGINE,
-    VERDICT_NO_DATABASE,
+enum next_action {
+    NEXT_REPLY,
+    NEXT_DEAD_LETTER, /* Answered, and the job belongs in the dead queue. */
+    NEXT_RETRY,       /* Come back at once. */
+    NEXT_WAIT,        /* Come back soon: for a duplicate, an image, packages or its session. */
+    NEXT_FORWARD,     /* It is for the worker `peer`. Come back soon, in case that one dies. */
+    NEXT_AWAIT_ENGINE,
+    NEXT_AWAIT_DATABASE,
 };
 
 /* Blocks while the job runs. Once it is answered, `reply` has the result, which is recorded. For
  * an outage, `err` says what is wrong. */
-enum verdict pipeline_advance(struct pipeline *pipeline, struct ticket *ticket, struct error *err);
+enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *delivery,
+                                  struct error *err);
 /* If not, each delivery of the job gets a new one. */
-bool ticket_has_senders_id(const struct ticket *ticket);
-void ticket_free(struct ticket *ticket);
+bool delivery_has_senders_id(const struct delivery *delivery);
+void delivery_free(struct delivery *delivery);

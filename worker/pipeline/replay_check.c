@@ -19,9 +19,9 @@ static bool closes_session_of(const struct job *job, const struct record *origin
 }
 
 /* An erased run has only the hash of its code left. Its replay is cancelled, and never runs. */
-static const char *find_difference(const struct ticket *ticket, const struct record *original)
+static const char *find_difference(const struct delivery *delivery, const struct record *original)
 {
-    const struct job *job = &ticket->job;
+    const struct job *job = &delivery->job;
     if (closes_session_of(job, original))
         return NULL;
     if (!is_field(original, RECORD_OP, job->session ? op_name(job->op) : NULL))
@@ -31,18 +31,18 @@ static const char *find_difference(const struct ticket *ticket, const struct rec
         return is_field(original, RECORD_CODE_HASH, job_code_hash(job, hash)) ? NULL : "code";
     }
     struct span packages = json_get(record_object(original, RECORD_RESULT), "dependencies");
-    return job_find_replay_difference(ticket->message, original->fields[RECORD_JOB],
+    return job_find_replay_difference(delivery->message, original->fields[RECORD_JOB],
                                       json_get(packages, "resolved"));
 }
 
-static void remember(struct ticket *ticket, const struct record *original)
+static void remember(struct delivery *delivery, const struct record *original)
 {
-    struct arena *arena = &ticket->job.arena;
+    struct arena *arena = &delivery->job.arena;
     struct span image = original->fields[RECORD_IMAGE];
     struct span result = record_object(original, RECORD_RESULT);
-    ticket->original = (struct original_run){
-        .run = ticket->job.replay_of,
-        .session_run = record_int(original, RECORD_SESSION_RUN) ?: ticket->job.replay_of,
+    delivery->original = (struct original_run){
+        .run = delivery->job.replay_of,
+        .session_run = record_int(original, RECORD_SESSION_RUN) ?: delivery->job.replay_of,
         .image_id = image.data ? arena_copy(arena, image) : NULL,
         .image_name =
             json_string(json_get(record_object(original, RECORD_JOB), "image"), arena).data,
@@ -50,56 +50,56 @@ static void remember(struct ticket *ticket, const struct record *original)
     };
 }
 
-bool replay_find_original(struct passage *passage)
+bool replay_find_original(struct attempt *attempt)
 {
-    struct ticket *ticket = passage->ticket;
-    const struct job *job = passage->job;
-    if (!job->replay_of || ticket->original.run)
+    struct delivery *delivery = attempt->delivery;
+    const struct job *job = attempt->job;
+    if (!job->replay_of || delivery->original.run)
         return true;
     AUTO_ROWS struct db_rows *rows = NULL;
     struct record original = {0};
-    struct db_pool *db = passage->pipeline->db;
-    if (db && !record_read_from_pool(db, job->replay_of, &rows, &original, passage->err))
-        return passage_defer(passage, VERDICT_NO_DATABASE);
+    struct db_pool *db = attempt->pipeline->db;
+    if (db && !record_read_from_pool(db, job->replay_of, &rows, &original, attempt->err))
+        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
 
     const char *difference = NULL;
     if (!is_field(&original, RECORD_TENANT, job->tenant))
-        result_fail(&passage->obstacle, STATUS_INVALID, "invalid_replay",
+        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: the audit has no run %" PRId64
                     " of the tenant \"%s\"; leave the field out",
                     job->replay_of, job->tenant);
-    else if ((difference = find_difference(ticket, &original)))
-        result_fail(&passage->obstacle, STATUS_INVALID, "invalid_replay",
+    else if ((difference = find_difference(delivery, &original)))
+        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: `%s` is not that of run %" PRId64
                     "; leave `replay_of` out, or use `sandq replay`",
                     difference, job->replay_of);
     else
-        remember(ticket, &original);
+        remember(delivery, &original);
     return true;
 }
 
 /* Otherwise a turn could run new code on the image that a replayed opening was given. */
-void replay_check_step(struct passage *passage)
+void replay_check_step(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    int64_t replayed = passage->session->replayed_run;
-    if (passage->ticket->original.session_run == replayed ||
+    const struct job *job = attempt->job;
+    int64_t replayed = attempt->session->replayed_run;
+    if (attempt->delivery->original.session_run == replayed ||
         (job->op == OP_CLOSE && !job->replay_of))
         return;
-    passage->ticket->original = (struct original_run){0};
+    attempt->delivery->original = (struct original_run){0};
     if (replayed)
-        result_fail(&passage->obstacle, STATUS_INVALID, "invalid_replay",
+        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
                     "the session \"%s\" replays that of run %" PRId64
                     ", and takes only replays of its steps; open a session of your own",
                     job->session, replayed);
     else
-        result_fail(&passage->obstacle, STATUS_INVALID, "invalid_replay",
+        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: the session \"%s\" is no replay; leave the field out",
                     job->session);
 }
 
-bool replay_is_on_own_image(const struct passage *passage)
+bool replay_is_on_own_image(const struct attempt *attempt)
 {
-    const char *own = passage->ticket->original.image_id;
-    return own && passage->job->image && strcmp(own, passage->job->image) == 0;
+    const char *own = attempt->delivery->original.image_id;
+    return own && attempt->job->image && strcmp(own, attempt->job->image) == 0;
 }

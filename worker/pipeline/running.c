@@ -7,34 +7,34 @@
 
 enum { MAX_SANDBOXES_LOST = 3 };
 
-static bool run_once(struct performance *performance, struct result *result, struct error *err)
+static bool run_once(struct lease *lease, struct result *result, struct error *err)
 {
-    const struct job *job = performance->job;
+    const struct job *job = lease->job;
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
     struct program_input input = {.timeout_ms = job->limits.timeout_ms,
                                   .stdin_bytes = job->stdin_bytes};
     bool compiled = false;
-    if (!performance_run(performance, &input, &execution, &compiled, err))
+    if (!lease_run(lease, &input, &execution, &compiled, err))
         return false;
     result_adopt(result, &execution, job);
     return true;
 }
 
-static void report_delivery_timeout(struct passage *passage)
+static void report_delivery_timeout(struct attempt *attempt)
 {
-    result_fail(&passage->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
+    result_fail(&attempt->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
                 "the job did not end within worker.delivery_timeout_s (%u) of its delivery; "
                 "send it again",
-                passage->config->worker.delivery_timeout_s);
+                attempt->config->worker.delivery_timeout_s);
 }
 
-static void blame_for_sandbox(struct passage *passage)
+static void blame_for_sandbox(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    struct result *result = &passage->result;
-    struct error *err = passage->err;
+    const struct job *job = attempt->job;
+    struct result *result = &attempt->result;
+    struct error *err = attempt->err;
     struct error cause = *err;
-    if (fd_wait_readable(passage->ticket->cancel_fd, 0)) {
+    if (fd_wait_readable(attempt->delivery->cancel_fd, 0)) {
         result_cancel(result);
     } else if (cause.code == ERR_NO_MEMORY) {
         result_fail(result, STATUS_MEMORY_LIMIT, "memory_limit",
@@ -44,17 +44,17 @@ static void blame_for_sandbox(struct passage *passage)
         result_fail(result, STATUS_SYSTEM_ERROR, "interpreter_missing",
                     "the image %s cannot run %s: %s. Use an image that has it",
                     job->image ?: job->language->image, job->language->name, cause.message);
-    } else if (!docker_ping(passage->pipeline->runner.engine.docker, err)) {
-        passage->verdict = VERDICT_NO_ENGINE;
-    } else if (clock_left_ms(passage->ticket->deadline_ms) == 0) {
-        report_delivery_timeout(passage);
-    } else if (++passage->ticket->sandboxes_lost < MAX_SANDBOXES_LOST) {
+    } else if (!docker_ping(attempt->pipeline->services.host.docker, err)) {
+        attempt->next = NEXT_AWAIT_ENGINE;
+    } else if (clock_left_ms(attempt->delivery->deadline_ms) == 0) {
+        report_delivery_timeout(attempt);
+    } else if (++attempt->delivery->sandboxes_lost < MAX_SANDBOXES_LOST) {
         log_warn("%sthe job starts again: %s",
-                 passage->performance.starved ? "" : "the sandbox failed, so ", cause.message);
-        passage->pipeline->stats.retries++;
-        images_refresh(passage->pipeline->runner.images); /* Its image may have been removed. */
-        passage->verdict = VERDICT_RETRY;
-    } else if (passage->performance.starved) {
+                 attempt->lease.starved ? "" : "the sandbox failed, so ", cause.message);
+        attempt->pipeline->stats.retries++;
+        images_refresh(attempt->pipeline->services.images); /* Its image may have been removed. */
+        attempt->next = NEXT_RETRY;
+    } else if (attempt->lease.starved) {
         result_fail_starved(result);
     } else {
         result_fail(result, STATUS_SYSTEM_ERROR, "sandbox_failed",
@@ -71,79 +71,78 @@ static bool was_cut_short(const struct result *result)
 }
 
 /* What the delivery's deadline stopped is not the program's doing, and must not bind its id. */
-static void excuse_early_timeout(struct passage *passage)
+static void excuse_early_timeout(struct attempt *attempt)
 {
-    if (was_cut_short(&passage->result) && clock_left_ms(passage->ticket->deadline_ms) == 0)
-        report_delivery_timeout(passage);
+    if (was_cut_short(&attempt->result) && clock_left_ms(attempt->delivery->deadline_ms) == 0)
+        report_delivery_timeout(attempt);
 }
 
 /* A session's step never starts again, since part of it may have run. */
-static void lose_session(struct passage *passage)
+static void lose_session(struct attempt *attempt)
 {
-    sessions_end(passage->pipeline->runner.sessions, passage->session, SESSION_LOST);
-    passage->session = NULL;
-    result_fail(&passage->result, STATUS_INVALID, "session_lost",
+    sessions_end(attempt->pipeline->services.sessions, attempt->session, SESSION_LOST);
+    attempt->session = NULL;
+    result_fail(&attempt->result, STATUS_INVALID, "session_lost",
                 "the session \"%s\" was lost with its container (%s); open it with session.open",
-                passage->job->session, passage->err->message);
+                attempt->job->session, attempt->err->message);
 }
 
-bool passage_lose_sandbox(struct passage *passage)
+bool attempt_lose_sandbox(struct attempt *attempt)
 {
-    if (passage->err->code == ERR_CONFLICT && *passage->packages.key && !passage->session)
-        cache_discard(passage->pipeline->runner.cache, &passage->packages);
-    (passage->session ? lose_session : blame_for_sandbox)(passage);
+    if (attempt->err->code == ERR_CONFLICT && *attempt->packages.key && !attempt->session)
+        cache_discard(attempt->pipeline->services.cache, &attempt->packages);
+    (attempt->session ? lose_session : blame_for_sandbox)(attempt);
     return false;
 }
 
-bool step_lease(struct passage *passage)
+bool step_lease(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    struct performance *performance = &passage->performance;
-    *performance = (struct performance){
-        .runner = &passage->pipeline->runner,
+    const struct job *job = attempt->job;
+    struct lease *lease = &attempt->lease;
+    *lease = (struct lease){
+        .services = &attempt->pipeline->services,
         .job = job,
-        .spec = &passage->spec,
-        .deadline_ms = passage->ticket->deadline_ms,
-        .order.cancel_fd = passage->ticket->cancel_fd,
-        .cpu = {.queue = passage->pipeline->runner.cpu_queue, .bulk = passage->ticket->bulk},
-        .leasing_us = performance->leasing_us,
+        .spec = &attempt->spec,
+        .deadline_ms = attempt->delivery->deadline_ms,
+        .options.cancel_fd = attempt->delivery->cancel_fd,
+        .cpu = {.queue = attempt->pipeline->services.cpu_queue, .bulk = attempt->delivery->bulk},
+        .leasing_us = lease->leasing_us,
     };
-    text_format(passage->result.image, sizeof passage->result.image, "%s", passage->spec.image.id);
+    text_format(attempt->result.image, sizeof attempt->result.image, "%s", attempt->spec.image.id);
     AUTO_EXECUTION struct execution compiler = execution_create(job->limits.output_bytes);
-    if (!performance_prepare(performance, &compiler, passage->err))
-        return passage_lose_sandbox(passage);
-    if (performance->staged)
+    if (!lease_prepare(lease, &compiler, attempt->err))
+        return attempt_lose_sandbox(attempt);
+    if (lease->staged)
         return true;
-    result_adopt(&passage->result, &compiler, job);
-    excuse_early_timeout(passage);
+    result_adopt(&attempt->result, &compiler, job);
+    excuse_early_timeout(attempt);
     return false;
 }
 
-static void complete_order(struct passage *passage, struct run_order *order)
+static void complete_options(struct attempt *attempt, struct run_options *options)
 {
-    const struct job *job = passage->job;
+    const struct job *job = attempt->job;
     if (job->network == NETWORK_ALLOW_LIST)
-        passage->gate = gate_create(job->hosts, passage->config->access.private_addresses);
-    order->gate = passage->gate;
-    order->options = inspection_run_options(passage);
-    order->secret_variables = passage->secrets.variables;
-    order->secret_values = passage->secrets.values;
-    order->live = passage_begin_stream(passage);
+        attempt->proxy = egress_proxy_create(job->hosts, attempt->config->access.private_addresses);
+    options->proxy = attempt->proxy;
+    options->options = inspection_run_options(attempt);
+    options->secret_variables = attempt->secrets.variables;
+    options->secret_values = attempt->secrets.values;
+    options->live = attempt_begin_stream(attempt);
 }
 
-bool step_run(struct passage *passage)
+bool step_run(struct attempt *attempt)
 {
-    struct performance *performance = &passage->performance;
-    complete_order(passage, &performance->order);
-    openings_describe(passage);
-    bool ran =
-        (passage->job->graded ? grade : run_once)(performance, &passage->result, passage->err);
-    histogram_add(&passage->pipeline->stats.stages[STAGE_LEASE], performance->leasing_us);
-    passage->stage_began_us += performance->leasing_us;
-    passage_end_stage(passage, STAGE_RUN);
+    struct lease *lease = &attempt->lease;
+    complete_options(attempt, &lease->options);
+    grants_describe(attempt);
+    bool ran = (attempt->job->graded ? grade : run_once)(lease, &attempt->result, attempt->err);
+    histogram_add(&attempt->pipeline->stats.stages[STAGE_LEASE], lease->leasing_us);
+    attempt->stage_began_us += lease->leasing_us;
+    attempt_end_stage(attempt, STAGE_RUN);
     if (!ran)
-        return passage_lose_sandbox(passage);
-    excuse_early_timeout(passage);
-    provision_excuse_outage(passage);
+        return attempt_lose_sandbox(attempt);
+    excuse_early_timeout(attempt);
+    packages_excuse_outage(attempt);
     return true;
 }

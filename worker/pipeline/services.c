@@ -5,76 +5,76 @@
 #include "common/log.h"
 #include "sandbox/preloads.h"
 
-bool runner_open(struct runner *runner, const struct config *config, struct owner owner,
-                 struct db_pool *db, struct error *err)
+bool services_open(struct services *services, const struct config *config, struct owner owner,
+                   struct db_pool *db, struct error *err)
 {
     struct docker *docker = docker_open(&config->docker, err);
-    *runner = (struct runner){config, .engine = {docker, .owner = owner, .config = config}};
+    *services = (struct services){config, .host = {docker, .owner = owner, .config = config}};
     if (!docker || !docker_ping(docker, err))
         return false;
-    runner->engine.volumes = volumes_create(docker, owner);
-    runner->images = images_create(docker, config);
-    runner->pool = pool_create(&runner->engine, &config->pool, config->worker.concurrency,
-                               strcmp(owner.worker, NOT_A_WORKER) != 0);
-    runner->cpu_queue = cpu_queue_create();
-    runner->cache = cache_create(&runner->engine, db);
-    runner->sessions = sessions_create(&runner->engine, db);
-    runner->rulebook = rulebook_create(config);
+    services->host.volumes = guest_volumes_create(docker, owner);
+    services->images = images_create(docker, config);
+    services->pool = pool_create(&services->host, &config->pool, config->worker.concurrency,
+                                 strcmp(owner.worker, NOT_A_WORKER) != 0);
+    services->cpu_queue = cpu_queue_create();
+    services->cache = cache_create(&services->host, db);
+    services->sessions = sessions_create(&services->host, db);
+    services->rules = compiled_rules_create(config);
     return true;
 }
 
-void runner_close(struct runner *runner)
+void services_close(struct services *services)
 {
-    rulebook_free(runner->rulebook);
-    cache_free(runner->cache);
-    sessions_free(runner->sessions);
-    cpu_queue_free(runner->cpu_queue);
-    pool_destroy(runner->pool);
-    images_free(runner->images);
-    volumes_free(runner->engine.volumes);
-    docker_close(runner->engine.docker);
-    *runner = (struct runner){0};
+    compiled_rules_free(services->rules);
+    cache_free(services->cache);
+    sessions_free(services->sessions);
+    cpu_queue_free(services->cpu_queue);
+    pool_destroy(services->pool);
+    images_free(services->images);
+    guest_volumes_free(services->host.volumes);
+    docker_close(services->host.docker);
+    *services = (struct services){0};
 }
 
 /* An image may have the program itself, so it is no error if the tools' image is missing. */
-static bool add_tool(const struct runner *runner, const struct language *language,
+static bool add_tool(const struct services *services, const struct language *language,
                      struct sandbox_spec *spec, struct error *err)
 {
     struct image tools;
     if (!is_set(language->tools))
         return true;
-    if (!images_find(runner->images, language->tools, &tools, err))
+    if (!images_find(services->images, language->tools, &tools, err))
         return err->code == ERR_NOT_FOUND;
     if (strcmp(tools.id, spec->image.id) != 0)
         text_format(spec->tools_image_id, sizeof spec->tools_image_id, "%s", tools.id);
     return true;
 }
 
-bool runner_plan(const struct runner *runner, const struct job *job, struct sandbox_spec *spec,
-                 struct error *err)
+bool services_plan(const struct services *services, const struct job *job,
+                   struct sandbox_spec *spec, struct error *err)
 {
     struct image image;
-    if (!images_find(runner->images, job->image ?: job->language->image, &image, err))
+    if (!images_find(services->images, job->image ?: job->language->image, &image, err))
         return false;
     *spec = spec_create(&image, job->language, &job->limits, preloads_choose(job));
-    return add_tool(runner, job->language, spec, err);
+    return add_tool(services, job->language, spec, err);
 }
 
-void runner_prepare(const struct runner *runner, bool report)
+void services_prepare(const struct services *services, bool report)
 {
-    const struct config *config = runner->config;
+    const struct config *config = services->config;
     for (size_t i = 0; i < config->languages.count; i++) {
         const struct language *language = config->languages.items[i];
         struct job plain = {.language = language, .code = span_of(""), .limits = config->limits};
         struct sandbox_spec spec;
         struct error err = {0};
-        if (!runner_plan(runner, &plain, &spec, &err)) {
+        if (!services_plan(services, &plain, &spec, &err)) {
             if (report && !language->optional && err.code != ERR_CONFLICT)
                 log_warn("%s jobs cannot run: %s", language->name, err.message);
             continue;
         }
         bool warms = config->pool.prewarm && !language->optional;
         for (size_t set = 0; warms && preloads_usual(&plain, set, &spec.preloads); set++)
-            pool_warm(runner->pool, &spec);
+            pool_warm(services->pool, &spec);
     }
 }

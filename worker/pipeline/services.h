@@ -12,28 +12,28 @@
 /* The owner of what a command starts. Such containers end with it, and no worker sweeps them. */
 #define NOT_A_WORKER "local"
 
-struct runner {
+struct services {
     const struct config *config;
-    struct engine engine;
+    struct sandbox_host host;
     struct images *images;
     struct pool *pool;
     struct cpu_queue *cpu_queue;
     struct cache *cache;
-    struct session_table *sessions;
-    struct rulebook *rulebook;
+    struct session_registry *sessions;
+    struct compiled_rules *rules;
 };
 
 /* Fails if the engine does not answer. Borrows the settings, the owner's strings and `db`.
  * For NOT_A_WORKER, it starts no sandbox ahead of a job. */
-MUST_CHECK bool runner_open(struct runner *runner, const struct config *config, struct owner owner,
-                            struct db_pool *db, struct error *err);
+MUST_CHECK bool services_open(struct services *services, const struct config *config,
+                              struct owner owner, struct db_pool *db, struct error *err);
 /* Removes its containers. Accepts a zeroed runner, or one that failed to open. */
-void runner_close(struct runner *runner);
+void services_close(struct services *services);
 
 /* The sandbox that a job needs. Fails as images_find does. */
-MUST_CHECK bool runner_plan(const struct runner *runner, const struct job *job,
-                            struct sandbox_spec *spec, struct error *err);
+MUST_CHECK bool services_plan(const struct services *services, const struct job *job,
+                              struct sandbox_spec *spec, struct error *err);
 
 /* Pulls each language's image if it is missing, and starts its sandboxes if the settings say so.
  * With `report`, logs what is wrong. */
-void runner_prepare(const struct runner *runner, bool report);
+void services_prepare(const struct services *services, bool report);

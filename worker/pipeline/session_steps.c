@@ -6,212 +6,212 @@
 #include "pipeline/attempt.h"
 #include "policy/prescan.h"
 
-static void end_session(struct passage *passage, enum session_state how)
+static void end_session(struct attempt *attempt, enum session_state how)
 {
-    sessions_end(passage->pipeline->runner.sessions, passage->session, how);
-    passage->session = NULL;
+    sessions_end(attempt->pipeline->services.sessions, attempt->session, how);
+    attempt->session = NULL;
 }
 
-static bool succeed(struct passage *passage)
+static bool succeed(struct attempt *attempt)
 {
-    passage->result.execution.ran = true;
+    attempt->result.execution.ran = true;
     return true;
 }
 
 /* `ok` says whether the sandbox lived through the step. */
-static bool conclude(struct passage *passage, bool ok, struct execution *execution)
+static bool conclude(struct attempt *attempt, bool ok, struct execution *execution)
 {
     if (!ok)
-        return passage_lose_sandbox(passage);
+        return attempt_lose_sandbox(attempt);
     if (execution->status == STATUS_INVALID)
-        return passage_refuse(passage, STATUS_INVALID,
-                              passage->job->op == OP_TURN ? "turn_refused" : "file_refused", "%s",
+        return attempt_refuse(attempt, STATUS_INVALID,
+                              attempt->job->op == OP_TURN ? "turn_refused" : "file_refused", "%s",
                               buf_text(&execution->streams[STREAM_STDERR].head));
-    result_adopt(&passage->result, execution, passage->job);
+    result_adopt(&attempt->result, execution, attempt->job);
     return true;
 }
 
-static bool write_files(struct passage *passage)
+static bool write_files(struct attempt *attempt)
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    if (passage->job->file_count == 0)
+    if (attempt->job->file_count == 0)
         return true;
-    passage->session->needs_watching |= sources_include_files(passage->job);
-    bool ok = session_write(passage->session, passage->job, &execution, passage->err);
-    return (ok && execution.status == STATUS_OK) || conclude(passage, ok, &execution);
+    attempt->session->needs_watching |= prescan_has_source_files(attempt->job);
+    bool ok = session_write(attempt->session, attempt->job, &execution, attempt->err);
+    return (ok && execution.status == STATUS_OK) || conclude(attempt, ok, &execution);
 }
 
-static bool read_files(struct passage *passage)
+static bool read_files(struct attempt *attempt)
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    bool ok = session_read(passage->session, passage->job, config_max_message(passage->config),
-                           &execution, passage->err);
-    return conclude(passage, ok, &execution);
+    bool ok = session_read(attempt->session, attempt->job, config_max_message(attempt->config),
+                           &execution, attempt->err);
+    return conclude(attempt, ok, &execution);
 }
 
-static bool enter_in_directory(struct passage *passage)
+static bool enter_in_directory(struct attempt *attempt)
 {
-    const struct config *config = passage->config;
-    struct db_pool *db = passage->pipeline->db;
-    struct session *session = passage->session;
+    const struct config *config = attempt->config;
+    struct db_pool *db = attempt->pipeline->db;
+    struct session *session = attempt->session;
     uint32_t most = access_find_tenant(config, session->key.tenant)->max_sessions
                         ?: config->sessions.max_per_tenant;
-    if (!db ||
-        directory_open(db, session->key, passage->result.worker, session->run, most, passage->err))
+    if (!db || session_owners_open(db, session->key, attempt->result.worker, session->run, most,
+                                   attempt->err))
         return true;
-    if (passage->err->code == ERR_TOO_LARGE)
-        return passage_refuse(passage, STATUS_REJECTED, "too_many_sessions", "%s",
-                              passage->err->message);
-    return passage_defer(passage,
-                         passage->err->code == ERR_CONFLICT ? VERDICT_RETRY : VERDICT_NO_DATABASE);
+    if (attempt->err->code == ERR_TOO_LARGE)
+        return attempt_refuse(attempt, STATUS_REJECTED, "too_many_sessions", "%s",
+                              attempt->err->message);
+    return attempt_defer(attempt,
+                         attempt->err->code == ERR_CONFLICT ? NEXT_RETRY : NEXT_AWAIT_DATABASE);
 }
 
-static bool create_session(struct passage *passage)
+static bool create_session(struct attempt *attempt)
 {
-    const struct runner *runner = &passage->pipeline->runner;
-    const struct job *job = passage->job;
+    const struct services *services = &attempt->pipeline->services;
+    const struct job *job = attempt->job;
     struct session *session =
-        session_create(job, &passage->spec, passage->secrets.variables, passage->secrets.values);
-    session->run = passage->run;
-    session->replayed_run = passage->ticket->original.session_run;
-    openings_describe(passage);
+        session_create(job, &attempt->spec, attempt->secrets.variables, attempt->secrets.values);
+    session->run = attempt->run;
+    session->replayed_run = attempt->delivery->original.session_run;
+    grants_describe(attempt);
     session->access =
-        (struct span){arena_copy(&session->arena, buf_span(&passage->access)), passage->access.len};
+        (struct span){arena_copy(&session->arena, buf_span(&attempt->access)), attempt->access.len};
     if (job->network == NETWORK_ALLOW_LIST)
-        session->gate = gate_create(job->hosts, passage->config->access.private_addresses);
-    if (!sessions_add(runner->sessions, session)) {
-        session_destroy(session, &runner->engine);
-        return passage_defer(passage, VERDICT_RETRY);
+        session->proxy = egress_proxy_create(job->hosts, attempt->config->access.private_addresses);
+    if (!sessions_add(services->sessions, session)) {
+        session_destroy(session, &services->host);
+        return attempt_defer(attempt, NEXT_RETRY);
     }
-    passage->session = session;
-    bool entered = enter_in_directory(passage);
-    if (entered && session_start(session, &runner->engine, passage->err))
+    attempt->session = session;
+    bool entered = enter_in_directory(attempt);
+    if (entered && session_start(session, &services->host, attempt->err))
         return true;
-    end_session(passage, SESSION_UNKNOWN);
-    return entered && passage_lose_sandbox(passage);
+    end_session(attempt, SESSION_UNKNOWN);
+    return entered && attempt_lose_sandbox(attempt);
 }
 
-static bool check_policy(struct passage *passage)
+static bool check_policy(struct attempt *attempt)
 {
-    return passage->policy != POLICY_RESTRICTED ||
-           passage_refuse(passage, STATUS_REJECTED, "policy_violation",
+    return attempt->policy != POLICY_RESTRICTED ||
+           attempt_refuse(attempt, STATUS_REJECTED, "policy_violation",
                           "the policy `restricted` has no sessions; send the code as a job");
 }
 
 /* It may pass here several times, while its packages are installed. */
-static bool open_session(struct passage *passage)
+static bool open_session(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    if (passage->session && strcmp(passage->session->fingerprint, job->fingerprint) != 0)
-        return passage_refuse(passage, STATUS_INVALID, "session_conflict",
+    const struct job *job = attempt->job;
+    if (attempt->session && strcmp(attempt->session->fingerprint, job->fingerprint) != 0)
+        return attempt_refuse(attempt, STATUS_INVALID, "session_conflict",
                               "the session \"%s\" is open with other settings; close it, or choose "
                               "another name",
                               job->session);
-    if (!passage->session &&
-        !(check_policy(passage) && step_fetch_secrets(passage) && create_session(passage)))
+    if (!attempt->session &&
+        !(check_policy(attempt) && step_fetch_secrets(attempt) && create_session(attempt)))
         return false;
-    bool is_new = !passage->session->complete;
-    if (step_provide_packages(passage) && (!is_new || write_files(passage))) {
-        passage->session->complete = true;
-        return succeed(passage);
+    bool is_new = !attempt->session->complete;
+    if (step_provide_packages(attempt) && (!is_new || write_files(attempt))) {
+        attempt->session->complete = true;
+        return succeed(attempt);
     }
-    if (is_new && passage->session && passage->verdict == VERDICT_ANSWERED)
-        end_session(passage, SESSION_UNKNOWN);
+    if (is_new && attempt->session && attempt->next == NEXT_REPLY)
+        end_session(attempt, SESSION_UNKNOWN);
     return false;
 }
 
-static bool check_turn(struct passage *passage)
+static bool check_turn(struct attempt *attempt)
 {
-    const struct session *session = passage->session;
-    const struct job *job = passage->job;
+    const struct session *session = attempt->session;
+    const struct job *job = attempt->job;
     if (job->language != session->language && job->language->inspector != INSPECTOR_BASH)
-        return passage_refuse(passage, STATUS_INVALID, "invalid_job",
+        return attempt_refuse(attempt, STATUS_INVALID, "invalid_job",
                               "language: the session runs %s, and bash; leave the field out",
                               session->language->name);
     if (!packages_normalise(session->language->installer, job->dependencies,
-                            &passage->ticket->job.arena, passage->err))
-        return passage_refuse(passage, STATUS_INVALID, "invalid_job", "dependencies: %s",
-                              passage->err->message);
-    if (passage->run && session_has_run_turn(session, job->id))
-        return passage_refuse(
-            passage, STATUS_SYSTEM_ERROR, "turn_in_doubt",
+                            &attempt->delivery->job.arena, attempt->err))
+        return attempt_refuse(attempt, STATUS_INVALID, "invalid_job", "dependencies: %s",
+                              attempt->err->message);
+    if (attempt->run && session_has_run_turn(session, job->id))
+        return attempt_refuse(
+            attempt, STATUS_SYSTEM_ERROR, "turn_in_doubt",
             "the turn has run, and its result is lost; look at the session's state "
             "before you send it with a new id");
-    return check_policy(passage);
+    return check_policy(attempt);
 }
 
 /* It stays a `timeout`, which binds the id, since a turn that has begun may not run again. */
-static void blame_delivery_timeout(struct passage *passage)
+static void blame_delivery_timeout(struct attempt *attempt)
 {
-    result_fail(&passage->result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
+    result_fail(&attempt->result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
                 "the turn was stopped at worker.delivery_timeout_s (%u) from its delivery; split "
                 "the work into shorter turns, or have the operator raise that setting",
-                passage->config->worker.delivery_timeout_s);
+                attempt->config->worker.delivery_timeout_s);
 }
 
-static bool run_turn(struct passage *passage)
+static bool run_turn(struct attempt *attempt)
 {
-    const struct job *job = passage->job;
-    struct session *session = passage->session;
-    uint32_t left_ms = (uint32_t)MAX(clock_left_ms(passage->ticket->deadline_ms), 1);
+    const struct job *job = attempt->job;
+    struct session *session = attempt->session;
+    uint32_t left_ms = (uint32_t)MAX(clock_left_ms(attempt->delivery->deadline_ms), 1);
     /* A turn counts among those that compute, but does not wait for them. */
-    struct cpu_claim cpu = {.queue = passage->pipeline->runner.cpu_queue};
+    struct cpu_claim cpu = {.queue = attempt->pipeline->services.cpu_queue};
     cpu_claim_begin(&cpu, session->spec.cpus, clock_ms());
     cpu_claim_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
-    struct run_order order = {
-        .deadline_ms = passage->ticket->deadline_ms,
+    struct run_options options = {
+        .deadline_ms = attempt->delivery->deadline_ms,
         .cpu = &cpu,
         .timeout_ms = MIN(job->limits.timeout_ms, left_ms),
-        .cancel_fd = passage->ticket->cancel_fd,
+        .cancel_fd = attempt->delivery->cancel_fd,
         .stdin_bytes = job->stdin_bytes,
-        .file_bytes = config_max_message(passage->config),
-        .options = inspection_run_options(passage),
-        .live = passage_begin_stream(passage),
+        .file_bytes = config_max_message(attempt->config),
+        .options = inspection_run_options(attempt),
+        .live = attempt_begin_stream(attempt),
     };
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
-    bool ok = session_run_turn(session, job, &order, &execution, passage->err);
+    bool ok = session_run_turn(session, job, &options, &execution, attempt->err);
     cpu_claim_end(&cpu);
     if (ok && execution.status != STATUS_INVALID)
         session_note_turn(session, job->id);
-    passage_end_stage(passage, STAGE_RUN);
-    if (!conclude(passage, ok, &execution))
+    attempt_end_stage(attempt, STAGE_RUN);
+    if (!conclude(attempt, ok, &execution))
         return false;
-    if (passage->result.status == STATUS_TIMEOUT && clock_left_ms(order.deadline_ms) == 0)
-        blame_delivery_timeout(passage);
-    else if (passage->result.execution.starved)
-        result_fail_starved(&passage->result);
+    if (attempt->result.status == STATUS_TIMEOUT && clock_left_ms(options.deadline_ms) == 0)
+        blame_delivery_timeout(attempt);
+    else if (attempt->result.execution.starved)
+        result_fail_starved(&attempt->result);
     return true;
 }
 
-static bool take_turn(struct passage *passage)
+static bool take_turn(struct attempt *attempt)
 {
-    bool ran = check_turn(passage) && step_provide_packages(passage) && write_files(passage) &&
-               step_inspect(passage) && run_turn(passage);
-    passage->result.execution.state_lost |= passage->ticket->state_lost;
+    bool ran = check_turn(attempt) && step_provide_packages(attempt) && write_files(attempt) &&
+               step_inspect(attempt) && run_turn(attempt);
+    attempt->result.execution.state_lost |= attempt->delivery->state_lost;
     return ran;
 }
 
-bool step_serve_session(struct passage *passage)
+bool step_serve_session(struct attempt *attempt)
 {
-    const struct session *session = passage->session;
-    text_format(passage->result.image, sizeof passage->result.image, "%s",
-                session ? session->spec.image.id : passage->spec.image.id);
+    const struct session *session = attempt->session;
+    text_format(attempt->result.image, sizeof attempt->result.image, "%s",
+                session ? session->spec.image.id : attempt->spec.image.id);
     if (session) {
-        passage->access.max = 2 * session->access.len + 64 * KIB;
-        buf_add_span(&passage->access, session->access);
+        attempt->access.max = 2 * session->access.len + 64 * KIB;
+        buf_add_span(&attempt->access, session->access);
     }
-    switch (passage->job->op) {
+    switch (attempt->job->op) {
     case OP_OPEN:
-        return open_session(passage);
+        return open_session(attempt);
     case OP_WRITE:
-        return write_files(passage) && succeed(passage);
+        return write_files(attempt) && succeed(attempt);
     case OP_READ:
     case OP_LIST:
-        return read_files(passage);
+        return read_files(attempt);
     case OP_CLOSE:
-        end_session(passage, SESSION_UNKNOWN);
-        return succeed(passage);
+        end_session(attempt, SESSION_UNKNOWN);
+        return succeed(attempt);
     default:
-        return take_turn(passage);
+        return take_turn(attempt);
     }
 }

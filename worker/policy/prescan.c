@@ -104,18 +104,18 @@ static bool may_break(struct span text, const struct rule *rule, enum inspector 
     return false;
 }
 
-bool sources_include_files(const struct job *job)
+bool prescan_has_source_files(const struct job *job)
 {
     struct sources after_the_program = {.job = job, .next = 1};
     return sources_next(&after_the_program);
 }
 
-bool sources_may_break_rules(const struct job *job, const struct rows *rules)
+bool prescan_may_break_rules(const struct job *job, const struct rows *rules)
 {
     for (size_t i = 0; i < rules->count; i++)
         if (may_break(job->code, rules->items[i], job->language->inspector))
             return true;
-    return sources_include_files(job) || may_hide_names(job->code);
+    return prescan_has_source_files(job) || may_hide_names(job->code);
 }
 
 static bool is_plain(const struct installer *installer, struct span name)
@@ -172,7 +172,7 @@ static bool names_a_companion(const struct installer *installer, struct span tex
     return false;
 }
 
-bool sources_may_need_packages(const struct job *job)
+bool prescan_may_need_packages(const struct job *job)
 {
     enum { MOST_IMPORTS = 100 };
     static const char *const words[] = {"import", "require", "export"};
@@ -188,6 +188,6 @@ bool sources_may_need_packages(const struct job *job)
                          : imports_plain_node(installer, at)))
                 return true;
     }
-    return sources_include_files(job) || names_a_companion(installer, text) ||
+    return prescan_has_source_files(job) || names_a_companion(installer, text) ||
            has_text(text, "__import__") || has_text(text, "import_module");
 }

@@ -18,15 +18,15 @@ struct pattern {
     size_t rule;
 };
 
-struct rulebook {
+struct compiled_rules {
     const struct config *config;
     struct pattern *patterns;
     size_t count;
 };
 
 /* Source is gone through twice: a rule with `only_with` must know which others match at all. */
-struct hearing {
-    const struct rulebook *book;
+struct policy_scan {
+    const struct compiled_rules *book;
     const struct job *job;
     enum policy policy;
     struct findings *findings; /* NULL the first time. */
@@ -35,13 +35,13 @@ struct hearing {
     int64_t deadline_ms;
 };
 
-struct rulebook *rulebook_create(const struct config *config)
+struct compiled_rules *compiled_rules_create(const struct config *config)
 {
-    struct rulebook *book = must_alloc(sizeof *book);
+    struct compiled_rules *book = must_alloc(sizeof *book);
     size_t most = 1;
     for (size_t i = 0; i < config->rules.count; i++)
         most += rule_patterns(config->rules.items[i], INSPECTOR_BASH).count;
-    *book = (struct rulebook){config, .patterns = must_alloc(most * sizeof *book->patterns)};
+    *book = (struct compiled_rules){config, .patterns = must_alloc(most * sizeof *book->patterns)};
     for (size_t i = 0; i < config->rules.count; i++) {
         struct strings texts = rule_patterns(config->rules.items[i], INSPECTOR_BASH);
         for (size_t j = 0; j < texts.count; j++) {
@@ -53,7 +53,7 @@ struct rulebook *rulebook_create(const struct config *config)
     return book;
 }
 
-void rulebook_free(struct rulebook *book)
+void compiled_rules_free(struct compiled_rules *book)
 {
     if (!book)
         return;
@@ -63,36 +63,36 @@ void rulebook_free(struct rulebook *book)
     free(book);
 }
 
-static void report(const struct hearing *hearing, const char *rule, struct place_in_source place,
+static void report(const struct policy_scan *scan, const char *rule, struct place_in_source place,
                    struct span subject, const char *message)
 {
-    struct findings *findings = hearing->findings;
+    struct findings *findings = scan->findings;
     if (!findings)
         return;
     findings_add(findings, rule, place, "%.*s %s", (int)MIN(subject.len, 200), subject.data,
                  message);
     findings->violation = true;
-    findings->alarming |= glob_any_matches(hearing->book->config->alerts.rules, rule);
+    findings->alarming |= glob_any_matches(scan->book->config->alerts.rules, rule);
 }
 
-static void note_match(struct hearing *hearing, size_t index, struct place_in_source place,
+static void note_match(struct policy_scan *scan, size_t index, struct place_in_source place,
                        struct span subject)
 {
-    const struct rows *rules = &hearing->book->config->rules;
+    const struct rows *rules = &scan->book->config->rules;
     const struct rule *rule = rules->items[index];
     bool counts = !is_set(rule->only_with);
     for (size_t i = 0; !counts && i < rules->count; i++)
-        counts = hearing->matched_rules >> i & 1 &&
+        counts = scan->matched_rules >> i & 1 &&
                  strcmp(((const struct rule *)rules->items[i])->name, rule->only_with) == 0;
-    hearing->matched_rules |= UINT64_C(1) << index;
+    scan->matched_rules |= UINT64_C(1) << index;
     if (counts)
-        report(hearing, rule->name, place, subject, rule->message);
+        report(scan, rule->name, place, subject, rule->message);
 }
 
-static void note_unreadable(struct hearing *hearing, struct place_in_source place, const char *why)
+static void note_unreadable(struct policy_scan *scan, struct place_in_source place, const char *why)
 {
-    hearing->unreadable = true;
-    report(hearing, "unreadable", place, span_of("the code cannot be inspected:"), why);
+    scan->unreadable = true;
+    report(scan, "unreadable", place, span_of("the code cannot be inspected:"), why);
 }
 
 static bool fact_matches(const struct facts *fact, const struct rule *rule)
@@ -104,26 +104,26 @@ static bool fact_matches(const struct facts *fact, const struct rule *rule)
            glob_any_matches(rule_patterns(rule, fact->job->language->inspector), fact->name);
 }
 
-static void hear_facts(struct hearing *hearing, struct span list)
+static void scan_facts(struct policy_scan *scan, struct span list)
 {
-    const struct rows *rules = &hearing->book->config->rules;
-    for (struct facts fact = {hearing->job, .members.rest = list}; facts_next(&fact);) {
+    const struct rows *rules = &scan->book->config->rules;
+    for (struct facts fact = {scan->job, .members.rest = list}; facts_next(&fact);) {
         /* A program with a syntax error runs nothing, and its own message says more. */
-        bool harmless = strcmp(fact.name, "syntax") == 0 && hearing->policy < POLICY_ENFORCE;
+        bool harmless = strcmp(fact.name, "syntax") == 0 && scan->policy < POLICY_ENFORCE;
         if (fact_is(&fact, "unreadable") && !harmless)
-            note_unreadable(hearing, fact.place,
+            note_unreadable(scan, fact.place,
                             strcmp(fact.name, "syntax") == 0 ? "it has a syntax error" : fact.name);
         if (fact_is(&fact, "restricted")) {
-            hearing->unreadable = true;
-            report(hearing, "restricted", fact.place, span_of("restricted:"), fact.name);
+            scan->unreadable = true;
+            report(scan, "restricted", fact.place, span_of("restricted:"), fact.name);
         }
         for (size_t i = 0; i < rules->count; i++)
             if (fact_matches(&fact, rules->items[i]))
-                note_match(hearing, i, fact.place, span_of(fact.name));
+                note_match(scan, i, fact.place, span_of(fact.name));
     }
 }
 
-static void hear_piece(struct hearing *hearing, struct span piece, struct place_in_source place)
+static void scan_piece(struct policy_scan *scan, struct span piece, struct place_in_source place)
 {
     char text[PIECE_BYTES + 1];
     size_t len = 0;
@@ -132,8 +132,8 @@ static void hear_piece(struct hearing *hearing, struct span piece, struct place_
         if (piece.data[i] && piece.data[i] != '\r')
             text[len++] = piece.data[i];
     text[len] = '\0';
-    for (size_t i = 0; i < hearing->book->count; i++) {
-        const struct pattern *pattern = &hearing->book->patterns[i];
+    for (size_t i = 0; i < scan->book->count; i++) {
+        const struct pattern *pattern = &scan->book->patterns[i];
         regmatch_t match;
         if (regexec(&pattern->regex, text, 0, NULL, 0) != 0 ||
             regexec(&pattern->regex, text, 1, &match, 0) != 0)
@@ -142,11 +142,11 @@ static void hear_piece(struct hearing *hearing, struct span piece, struct place_
         const char *end = MAX(text + match.rm_eo, start);
         while (end > start && end[-1] == ' ')
             end--;
-        note_match(hearing, pattern->rule, place, (struct span){start, (size_t)(end - start)});
+        note_match(scan, pattern->rule, place, (struct span){start, (size_t)(end - start)});
     }
 }
 
-static void hear_bash(struct hearing *hearing, struct span text, const char *file)
+static void scan_bash(struct policy_scan *scan, struct span text, const char *file)
 {
     struct place_in_source place = {file, 0};
     const char *end = text.data + text.len;
@@ -156,41 +156,41 @@ static void hear_bash(struct hearing *hearing, struct span text, const char *fil
         while (line < next && (*line == ' ' || *line == '\t'))
             line++;
         for (const char *at = line; at < next && *line != '#'; at += PIECE_BYTES - PIECE_OVERLAP) {
-            if (clock_ms() > hearing->deadline_ms) {
-                note_unreadable(hearing, place, "it is too long");
+            if (clock_ms() > scan->deadline_ms) {
+                note_unreadable(scan, place, "it is too long");
                 return;
             }
-            hear_piece(hearing, (struct span){at, MIN((size_t)(next - at), PIECE_BYTES)}, place);
+            scan_piece(scan, (struct span){at, MIN((size_t)(next - at), PIECE_BYTES)}, place);
             if (next - at <= PIECE_BYTES)
                 break;
         }
     }
 }
 
-static void hear(struct hearing *hearing, struct span facts)
+static void scan_text(struct policy_scan *scan, struct span facts)
 {
-    enum inspector inspector = hearing->job->language->inspector;
+    enum inspector inspector = scan->job->language->inspector;
     struct place_in_source nowhere = {0};
-    hearing->deadline_ms = clock_ms() + hearing->book->config->policy.timeout_ms;
+    scan->deadline_ms = clock_ms() + scan->book->config->policy.timeout_ms;
     if (inspector == INSPECTOR_BASH)
-        for (struct sources source = {.job = hearing->job}; sources_next(&source);)
-            hear_bash(hearing, source.text, source.file);
+        for (struct sources source = {.job = scan->job}; sources_next(&source);)
+            scan_bash(scan, source.text, source.file);
     else if (facts.data)
-        hear_facts(hearing, facts);
+        scan_facts(scan, facts);
     else if (inspector != INSPECTOR_NONE)
-        note_unreadable(hearing, nowhere, "the parser ran out of time or memory");
-    else if (hearing->policy >= POLICY_ENFORCE)
-        note_unreadable(hearing, nowhere, "its language has no inspector");
+        note_unreadable(scan, nowhere, "the parser ran out of time or memory");
+    else if (scan->policy >= POLICY_ENFORCE)
+        note_unreadable(scan, nowhere, "its language has no inspector");
 }
 
-void policy_judge(const struct rulebook *book, const struct job *job, enum policy policy,
+void policy_check(const struct compiled_rules *book, const struct job *job, enum policy policy,
                   struct span facts, struct findings *findings)
 {
-    struct hearing hearing = {book, job, .policy = policy};
+    struct policy_scan scan = {book, job, .policy = policy};
     if (policy == POLICY_OFF)
         return;
-    hear(&hearing, facts);
-    hearing.findings = findings;
-    if (hearing.matched_rules || hearing.unreadable)
-        hear(&hearing, facts);
+    scan_text(&scan, facts);
+    scan.findings = findings;
+    if (scan.matched_rules || scan.unreadable)
+        scan_text(&scan, facts);
 }

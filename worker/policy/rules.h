@@ -4,13 +4,13 @@
 #include "job/job.h"
 #include "policy/findings.h"
 
-struct rulebook;
+struct compiled_rules;
 
 /* Borrows the settings. */
-struct rulebook *rulebook_create(const struct config *config);
-void rulebook_free(struct rulebook *book);
+struct compiled_rules *compiled_rules_create(const struct config *config);
+void compiled_rules_free(struct compiled_rules *book);
 
 /* For Python and Node, `facts` is the inspector's checked array; Bash is read here. If there is no
  * inspector, or the facts are absent, the source counts as unreadable. */
-void policy_judge(const struct rulebook *book, const struct job *job, enum policy policy,
+void policy_check(const struct compiled_rules *book, const struct job *job, enum policy policy,
                   struct span facts, struct findings *findings);

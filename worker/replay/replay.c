@@ -19,8 +19,8 @@ enum {
 
 struct driver {
     struct replay replay;
-    struct lane *lanes;
-    size_t lane_count;
+    struct replay_slot *slots;
+    size_t slot_count;
     void *sessions_seen; /* A tree of session_run. */
 };
 
@@ -31,21 +31,21 @@ struct load {
 static struct load load_of(const struct driver *driver)
 {
     struct load load = {0};
-    for (const struct lane *lane = driver->lanes; lane < driver->lanes + driver->lane_count;
-         lane++) {
-        load.jobs += lane->tag != 0;
-        load.sessions += lane->steps != NULL;
-        load.bytes += lane->job_bytes;
+    for (const struct replay_slot *slot = driver->slots; slot < driver->slots + driver->slot_count;
+         slot++) {
+        load.jobs += slot->tag != 0;
+        load.sessions += slot->steps != NULL;
+        load.bytes += slot->job_bytes;
     }
     return load;
 }
 
 /* Tag 0 finds a free one. */
-static struct lane *find_lane(const struct driver *driver, uint64_t tag)
+static struct replay_slot *find_slot(const struct driver *driver, uint64_t tag)
 {
-    for (size_t i = 0; i < driver->lane_count; i++)
-        if (driver->lanes[i].tag == tag)
-            return &driver->lanes[i];
+    for (size_t i = 0; i < driver->slot_count; i++)
+        if (driver->slots[i].tag == tag)
+            return &driver->slots[i];
     return NULL;
 }
 
@@ -78,8 +78,9 @@ static bool exchange(struct driver *driver, int timeout_ms, int interrupt_fd, st
     struct answer answer = {0};
     if (!client_await(driver->replay.client, timeout_ms, interrupt_fd, &answer, err))
         return false;
-    struct lane *lane = answer.arrived ? find_lane(driver, answer.tag) : NULL;
-    bool ok = !lane || lane_take_result(&driver->replay, lane, buf_span(&answer.result), err);
+    struct replay_slot *slot = answer.arrived ? find_slot(driver, answer.tag) : NULL;
+    bool ok =
+        !slot || replay_slot_take_result(&driver->replay, slot, buf_span(&answer.result), err);
     buf_free(&answer.result);
     return ok;
 }
@@ -111,28 +112,28 @@ static bool replay_all(struct driver *driver, struct error *err)
         int64_t session_run = record_int(&record, RECORD_SESSION_RUN);
         if (session_run && !is_first_sight(driver, session_run))
             continue;
-        struct load room = {driver->lane_count, session_run ? MAX_SESSIONS : SIZE_MAX,
+        struct load room = {driver->slot_count, session_run ? MAX_SESSIONS : SIZE_MAX,
                             MAX_BYTES_IN_FLIGHT};
         if (!await_load_below(driver, room, err))
             return false;
         if (is_interrupted(driver))
             return true;
-        if (!lane_start(&driver->replay, find_lane(driver, 0), &record, err))
+        if (!replay_slot_start(&driver->replay, find_slot(driver, 0), &record, err))
             return false;
     }
 }
 
-static void cancel_lanes(const struct driver *driver, const struct config *config)
+static void cancel_slots(const struct driver *driver, const struct config *config)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct cancellation *items = arena_alloc(&arena, driver->lane_count * sizeof *items);
+    struct cancellation *items = arena_alloc(&arena, driver->slot_count * sizeof *items);
     size_t count = 0;
-    for (size_t i = 0; i < driver->lane_count; i++) {
-        const struct lane *lane = &driver->lanes[i];
-        struct replay_name id = replay_name(&driver->replay, lane->tag);
-        if (lane->tag && lane->original)
+    for (size_t i = 0; i < driver->slot_count; i++) {
+        const struct replay_slot *slot = &driver->slots[i];
+        struct replay_name id = replay_name(&driver->replay, slot->tag);
+        if (slot->tag && slot->original)
             items[count++].request =
-                (struct cancel_request){lane->tenant, arena_copy(&arena, span_of(id.text))};
+                (struct cancel_request){slot->tenant, arena_copy(&arena, span_of(id.text))};
     }
     struct error err = {0};
     if (count && !cancel_jobs(config, items, count, &err))
@@ -140,10 +141,10 @@ static void cancel_lanes(const struct driver *driver, const struct config *confi
 }
 
 /* A session that cannot be closed now ends by its idle timeout. */
-static void abandon_lanes(struct driver *driver)
+static void abandon_slots(struct driver *driver)
 {
-    for (size_t i = 0; i < driver->lane_count; i++)
-        lane_abandon(&driver->replay, &driver->lanes[i]);
+    for (size_t i = 0; i < driver->slot_count; i++)
+        replay_slot_abandon(&driver->replay, &driver->slots[i]);
     struct error ignored = {0};
     int64_t deadline_ms = clock_ms() + CLOSING_MS;
     while (load_of(driver).jobs && clock_left_ms(deadline_ms) &&
@@ -159,16 +160,16 @@ bool replay_runs(const struct config *config, struct db *db, const struct replay
         return false;
     struct driver driver = {
         .replay = {db, client, .options = options},
-        .lanes = must_alloc(options->in_flight * sizeof(struct lane)),
-        .lane_count = options->in_flight,
+        .slots = must_alloc(options->in_flight * sizeof(struct replay_slot)),
+        .slot_count = options->in_flight,
     };
     text_format(driver.replay.name, sizeof driver.replay.name, "%016" PRIx64, random_u64());
     bool ok = replay_all(&driver, err);
-    cancel_lanes(&driver, config);
-    abandon_lanes(&driver);
-    for (size_t i = 0; i < driver.lane_count; i++)
-        lane_free(&driver.lanes[i]);
-    free(driver.lanes);
+    cancel_slots(&driver, config);
+    abandon_slots(&driver);
+    for (size_t i = 0; i < driver.slot_count; i++)
+        replay_slot_free(&driver.slots[i]);
+    free(driver.slots);
     tdestroy(driver.sessions_seen, free);
     client_close(client);
     return ok;

@@ -21,7 +21,7 @@ struct replay_name {
 struct replay_name replay_name(const struct replay *replay, uint64_t number);
 
 /* Start with {0}. */
-struct lane {
+struct replay_slot {
     uint64_t tag; /* Of the job in flight. 0 if the lane is free. */
     size_t job_bytes;
     int64_t original; /* The run that this job repeats. 0 if it only closes the session. */
@@ -35,11 +35,11 @@ struct lane {
 };
 
 /* Each reports what it skips, and leaves the lane free if there is nothing to send. */
-MUST_CHECK bool lane_start(struct replay *replay, struct lane *lane, const struct record *record,
-                           struct error *err);
-MUST_CHECK bool lane_take_result(struct replay *replay, struct lane *lane, struct span result,
-                                 struct error *err);
+MUST_CHECK bool replay_slot_start(struct replay *replay, struct replay_slot *slot,
+                                  const struct record *record, struct error *err);
+MUST_CHECK bool replay_slot_take_result(struct replay *replay, struct replay_slot *slot,
+                                        struct span result, struct error *err);
 
 /* Stops waiting for its run. The lane stays busy only with a job that closes its session. */
-void lane_abandon(struct replay *replay, struct lane *lane);
-void lane_free(struct lane *lane);
+void replay_slot_abandon(struct replay *replay, struct replay_slot *slot);
+void replay_slot_free(struct replay_slot *slot);

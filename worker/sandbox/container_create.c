@@ -124,7 +124,7 @@ static void add_granted_volumes(struct mounts *mounts, const struct rows *rows, 
     }
 }
 
-static bool plan_mounts(struct mounts *mounts, const struct engine *engine,
+static bool plan_mounts(struct mounts *mounts, const struct sandbox_host *host,
                         const struct sandbox_spec *spec, struct error *err)
 {
     const struct package_mount *packages = &spec->packages;
@@ -135,10 +135,10 @@ static bool plan_mounts(struct mounts *mounts, const struct engine *engine,
         mounts->items[mounts->count++] =
             (struct volume_mount){packages->volume, packages->path, packages->writable,
                                   .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME};
-    add_granted_volumes(mounts, &engine->config->volumes, spec->volumes);
-    return volumes_guest(engine->volumes, spec->image.id, mounts->guest, err) &&
-           (!*spec->tools_image_id || volumes_tool(engine->volumes, spec->tools_image_id,
-                                                   TOOLS_FOLDER "/.", mounts->tools, err));
+    add_granted_volumes(mounts, &host->config->volumes, spec->volumes);
+    return guest_volumes_init(host->volumes, spec->image.id, mounts->guest, err) &&
+           (!*spec->tools_image_id || guest_volumes_tool(host->volumes, spec->tools_image_id,
+                                                         TOOLS_FOLDER "/.", mounts->tools, err));
 }
 
 static void add_hosts_file(void *context, const struct volume *guest)
@@ -207,33 +207,32 @@ static void plan_environment(struct environment *env, const struct sandbox_spec 
     }
 }
 
-uint32_t blueprint_pids(const struct sandbox_spec *spec, uint32_t job_pids)
+uint32_t container_pids(const struct sandbox_spec *spec, uint32_t job_pids)
 {
     return job_pids + OWN_PROCESSES + spec->threads;
 }
 
-bool blueprint_create_container(const struct engine *engine, const char *name,
-                                const struct sandbox_spec *spec, struct error *err)
+bool container_create(const struct sandbox_host *host, const char *name,
+                      const struct sandbox_spec *spec, struct error *err)
 {
-    struct places places = {.for_podman = docker_is_podman(engine->docker)};
+    struct places places = {.for_podman = docker_is_podman(host->docker)};
     struct mounts mounts = {0};
     struct environment env = {0};
     enum offline_mode offline_mode = OFFLINE_UNKNOWN;
-    if (!plan_places(&places, engine->config, spec, err) ||
-        !plan_mounts(&mounts, engine, spec, err) ||
-        (!spec->network && !plan_loopback(&offline_mode, &mounts, engine->docker, err)))
+    if (!plan_places(&places, host->config, spec, err) || !plan_mounts(&mounts, host, spec, err) ||
+        (!spec->network && !plan_loopback(&offline_mode, &mounts, host->docker, err)))
         return false;
     plan_environment(&env, spec);
     struct container_spec container = {
         .name = name,
         .image = spec->image.id,
         .program = GUEST_FOLDER "/init",
-        .owner = engine->owner,
+        .owner = host->owner,
         .env = {env.items, env.count},
         .network = spec->network,
         .offline_mode = offline_mode,
         .memory_mb = spec->memory_mb + spec->own_memory_mb,
-        .pids = blueprint_pids(spec, spec->pids),
+        .pids = container_pids(spec, spec->pids),
         .gpus = spec->gpus,
         .cpus = spec->cpus,
         .tmpfs = places.items,
@@ -241,10 +240,10 @@ bool blueprint_create_container(const struct engine *engine, const char *name,
         .volumes = mounts.items,
         .volume_count = mounts.count,
     };
-    return docker_create(engine->docker, &container, err);
+    return docker_create(host->docker, &container, err);
 }
 
-void blueprint_add_setup(struct buf *fields, const struct config *config,
+void container_add_setup(struct buf *fields, const struct config *config,
                          const struct sandbox_spec *spec)
 {
     const struct launcher *launcher = spec->launcher;

@@ -3,12 +3,12 @@
 #include "sandbox/sandbox.h"
 
 /* Creates the container for a spec, with its mounts and environment, and does not start it. */
-MUST_CHECK bool blueprint_create_container(const struct engine *engine, const char *name,
-                                           const struct sandbox_spec *spec, struct error *err);
+MUST_CHECK bool container_create(const struct sandbox_host *host, const char *name,
+                                 const struct sandbox_spec *spec, struct error *err);
 
 /* The container's limit on processes, for a job that may have so many. */
-uint32_t blueprint_pids(const struct sandbox_spec *spec, uint32_t job_pids);
+uint32_t container_pids(const struct sandbox_spec *spec, uint32_t job_pids);
 
 /* Adds the fields of the container's FRAME_SETUP. */
-void blueprint_add_setup(struct buf *fields, const struct config *config,
+void container_add_setup(struct buf *fields, const struct config *config,
                          const struct sandbox_spec *spec);

@@ -9,20 +9,20 @@
 
 #define MAX_FIELDS (FRAME_MAX_PAYLOAD - sizeof(struct run_request))
 
-void execute_stage(struct sandbox *box, const struct job *job)
+void execute_send_files(struct sandbox *box, const struct job *job)
 {
-    exchange_send_program(box, job, FILE_PLAIN);
-    exchange_send_job_files(box, job);
+    init_call_send_program(box, job, FILE_PLAIN);
+    init_call_send_job_files(box, job);
 }
 
 static bool run(struct sandbox *box, enum run_kind kind, struct span fields,
-                const struct run_order *order, struct execution *execution, struct error *err)
+                const struct run_options *options, struct execution *execution, struct error *err)
 {
     uint64_t flags = 0;
-    struct file_header stdin_header = {.kind = order->is_case ? FILE_CASE_STDIN : FILE_STDIN};
-    if (order->stdin_bytes.len || order->is_case)
-        exchange_send_file(box, stdin_header, "stdin", order->stdin_bytes);
-    if (!exchange_run(box, kind, fields, order, execution, &flags, err))
+    struct file_header stdin_header = {.kind = options->is_case ? FILE_CASE_STDIN : FILE_STDIN};
+    if (options->stdin_bytes.len || options->is_case)
+        init_call_send_file(box, stdin_header, "stdin", options->stdin_bytes);
+    if (!init_call_run(box, kind, fields, options, execution, &flags, err))
         return false;
     if (flags & RUN_OUT_OF_MEMORY)
         sandbox_give_up(box, &(struct error){ERR_NO_MEMORY, "memory ran out"});
@@ -32,14 +32,15 @@ static bool run(struct sandbox *box, enum run_kind kind, struct span fields,
 }
 
 bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memory_mb,
-                      const struct run_order *order, struct execution *execution, struct error *err)
+                      const struct run_options *options, struct execution *execution,
+                      struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->compile, memory_mb);
     placeholders_add_fields(&fields, FIELD_VARIABLE, job->language->env, memory_mb);
     if (job->graded)
         field_add(&fields, FIELD_VARIABLE, "SANDQ_CASES=1");
-    return run(box, RUN_COMPILER, buf_span(&fields), order, execution, err);
+    return run(box, RUN_COMPILER, buf_span(&fields), options, execution, err);
 }
 
 static bool has_cold_variable(const struct launcher *launcher, struct strings variables)
@@ -54,18 +55,19 @@ static bool has_cold_variable(const struct launcher *launcher, struct strings va
     return false;
 }
 
-static enum run_kind choose_kind(const struct job *job, const struct run_order *order)
+static enum run_kind choose_kind(const struct job *job, const struct run_options *options)
 {
     const struct launcher *launcher = job->language->launcher;
     if (!launcher)
         return RUN_PLAIN;
     bool cold = has_cold_variable(launcher, job->env) ||
                 has_cold_variable(launcher, job->language->env) ||
-                has_cold_variable(launcher, order->secret_variables);
+                has_cold_variable(launcher, options->secret_variables);
     return cold ? RUN_COLD_LAUNCHER : RUN_LAUNCHER;
 }
 
-static void add_command(struct buf *fields, const struct job *job, const struct run_order *order)
+static void add_command(struct buf *fields, const struct job *job,
+                        const struct run_options *options)
 {
     const struct language *language = job->language;
     char text[PATH_MAX];
@@ -77,37 +79,38 @@ static void add_command(struct buf *fields, const struct job *job, const struct 
     placeholders_add_fields(fields, FIELD_VARIABLE, language->env, job->limits.memory_mb);
     if (language->compiled && text_format(text, sizeof text, "compiled=%s", language->compiled))
         field_add(fields, FIELD_OPTION, text);
-    field_add_all(fields, FIELD_OPTION, order->options);
+    field_add_all(fields, FIELD_OPTION, options->options);
 }
 
-bool execute_inspector(struct sandbox *box, const struct job *job, const struct run_order *order,
-                       struct execution *execution, struct error *err)
+bool execute_inspector(struct sandbox *box, const struct job *job,
+                       const struct run_options *options, struct execution *execution,
+                       struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
-    add_command(&fields, job, order);
+    add_command(&fields, job, options);
     field_add(&fields, FIELD_OPTION, "inspect");
     /* It only reads them, for the folders in which imports are looked for. */
     field_add_all(&fields, FIELD_VARIABLE, job->env);
-    return run(box, RUN_INSPECTOR, buf_span(&fields), order, execution, err);
+    return run(box, RUN_INSPECTOR, buf_span(&fields), options, execution, err);
 }
 
-bool execute_program(struct sandbox *box, const struct job *job, const struct run_order *order,
+bool execute_program(struct sandbox *box, const struct job *job, const struct run_options *options,
                      struct execution *execution, struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
-    add_command(&fields, job, order);
+    add_command(&fields, job, options);
     field_add_all(&fields, FIELD_ARGUMENT, job->args);
     field_add_all(&fields, FIELD_VARIABLE, job->env);
-    field_add_all(&fields, FIELD_VARIABLE, order->secret_variables);
+    field_add_all(&fields, FIELD_VARIABLE, options->secret_variables);
     if (job->input.data)
         field_add(&fields, FIELD_OPTION, "input");
-    if (order->is_case)
+    if (options->is_case)
         field_add(&fields, FIELD_OPTION, "stdin");
-    if (order->file_bytes && job->outputs.count) {
+    if (options->file_bytes && job->outputs.count) {
         field_add(&fields, FIELD_OPTION, "figures");
         field_add_all(&fields, FIELD_OUTPUT, job->outputs);
     }
-    return run(box, choose_kind(job, order), buf_span(&fields), order, execution, err);
+    return run(box, choose_kind(job, options), buf_span(&fields), options, execution, err);
 }
 
 static void tell(struct sandbox *box, enum frame_type type)
@@ -128,11 +131,11 @@ void execute_forget_build(struct sandbox *box)
 }
 
 bool execute_installer(struct sandbox *box, const struct installer *installer,
-                       const struct run_order *order, struct execution *execution,
+                       const struct run_options *options, struct execution *execution,
                        struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     field_add_all(&fields, FIELD_ARGUMENT, installer->argv);
     field_add(&fields, FIELD_FILLED, installer->mount);
-    return run(box, RUN_INSTALLER, buf_span(&fields), order, execution, err);
+    return run(box, RUN_INSTALLER, buf_span(&fields), options, execution, err);
 }

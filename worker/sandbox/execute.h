@@ -1,28 +1,28 @@
 /* Runs a job's programs in a pooled sandbox, which resets after each. Errors are as for
- * exchange_run. */
+ * init_call_run. */
 #pragma once
 
 #include "sandbox/init_call.h"
 
 /* Puts the code, files and input in a sandbox that is ready. A failure shows in the next run. */
-void execute_stage(struct sandbox *box, const struct job *job);
+void execute_send_files(struct sandbox *box, const struct job *job);
 
 /* After a success of either, the files stay for execute_program or execute_abandon. A build stays
  * until execute_forget_build. */
 MUST_CHECK bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memory_mb,
-                                 const struct run_order *order, struct execution *execution,
+                                 const struct run_options *options, struct execution *execution,
                                  struct error *err);
 MUST_CHECK bool execute_inspector(struct sandbox *box, const struct job *job,
-                                  const struct run_order *order, struct execution *execution,
+                                  const struct run_options *options, struct execution *execution,
                                   struct error *err);
 
 MUST_CHECK bool execute_program(struct sandbox *box, const struct job *job,
-                                const struct run_order *order, struct execution *execution,
+                                const struct run_options *options, struct execution *execution,
                                 struct error *err);
 void execute_abandon(struct sandbox *box);
 void execute_forget_build(struct sandbox *box);
 
 /* Marks the installer's volume as complete if it succeeds. */
 MUST_CHECK bool execute_installer(struct sandbox *box, const struct installer *installer,
-                                  const struct run_order *order, struct execution *execution,
+                                  const struct run_options *options, struct execution *execution,
                                   struct error *err);

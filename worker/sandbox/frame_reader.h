@@ -9,10 +9,10 @@
 #include "job/result.h"
 
 /* Start with the first three members set, and the next two if need be. */
-struct transcript {
+struct frame_reader {
     struct execution *execution;
-    struct matcher *matcher; /* Sees all of stdout. May be NULL. */
-    uint64_t file_bytes;     /* As in the run's request. */
+    struct expected_output *matcher; /* Sees all of stdout. May be NULL. */
+    uint64_t file_bytes;             /* As in the run's request. */
     struct live *live;
     struct masker maskers[STREAM_COUNT];
 
@@ -25,6 +25,6 @@ struct transcript {
     uint64_t flags; /* enum run_flag, once it has ended. */
 };
 
-void transcript_free(struct transcript *transcript);
-MUST_CHECK bool transcript_add(struct transcript *transcript, struct frame *frame,
-                               struct error *err);
+void frame_reader_free(struct frame_reader *reader);
+MUST_CHECK bool frame_reader_add(struct frame_reader *reader, struct frame *frame,
+                                 struct error *err);

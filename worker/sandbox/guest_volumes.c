@@ -17,7 +17,7 @@
 
 enum { STALE_LOCK_MS = 20000, LOCK_PATIENCE_MS = 3 * STALE_LOCK_MS, LOCK_RETRY_MS = 50 };
 
-struct volumes {
+struct guest_volumes {
     struct docker *docker;
     struct owner owner;
     char guest_hash[SHA256_HEX_SIZE];
@@ -25,10 +25,11 @@ struct volumes {
     struct buf complete; /* The names known to be complete, run together. */
 };
 
-struct volumes *volumes_create(struct docker *docker, struct owner owner)
+struct guest_volumes *guest_volumes_create(struct docker *docker, struct owner owner)
 {
-    struct volumes *volumes = must_alloc(sizeof *volumes);
-    *volumes = (struct volumes){docker, owner, "", PTHREAD_MUTEX_INITIALIZER, {.max = 4 * KIB}};
+    struct guest_volumes *volumes = must_alloc(sizeof *volumes);
+    *volumes =
+        (struct guest_volumes){docker, owner, "", PTHREAD_MUTEX_INITIALIZER, {.max = 4 * KIB}};
     struct sha256 *hash = sha256_begin();
     for (const struct embedded_file *file = embedded_files; file->name; file++) {
         if (starts_with(file->name, GUEST_PREFIX)) {
@@ -40,20 +41,20 @@ struct volumes *volumes_create(struct docker *docker, struct owner owner)
     return volumes;
 }
 
-void volumes_free(struct volumes *volumes)
+void guest_volumes_free(struct guest_volumes *volumes)
 {
     if (volumes)
         buf_free(&volumes->complete);
     free(volumes);
 }
 
-bool volumes_is_filling(struct volumes *volumes)
+bool guest_volumes_is_filling(struct guest_volumes *volumes)
 {
     return pthread_mutex_trylock(&volumes->mutex) != 0 ||
            pthread_mutex_unlock(&volumes->mutex) != 0;
 }
 
-void volumes_doubt(struct volumes *volumes)
+void guest_volumes_recheck(struct guest_volumes *volumes)
 {
     HOLD(&volumes->mutex);
     buf_truncate(&volumes->complete, 0);
@@ -121,7 +122,7 @@ static bool remove_if_stale(struct docker *docker, const char *name, struct riva
 /* A container that never starts gives access to the volume. Its name, which only one container
  * can have, is the lock between workers. It is used by its id, so that a worker which has lost
  * the lock can neither write through its successor nor remove it. */
-static bool take_lock(const struct volumes *volumes, const char *volume, const char *image_id,
+static bool take_lock(const struct guest_volumes *volumes, const char *volume, const char *image_id,
                       char id[CONTAINER_NAME_SIZE], struct error *err)
 {
     struct container_spec holder = {
@@ -162,8 +163,8 @@ static bool fill_unless_marked(struct docker *docker, const struct filling *fill
 }
 
 /* ERR_CONFLICT if the volume's lock cannot be had. */
-static bool complete(struct volumes *volumes, const struct filling *filling, const char *volume,
-                     struct error *err)
+static bool complete(struct guest_volumes *volumes, const struct filling *filling,
+                     const char *volume, struct error *err)
 {
     char holder[CONTAINER_NAME_SIZE];
     if (!take_lock(volumes, volume, filling->image_id, holder, err))
@@ -180,7 +181,7 @@ static bool complete(struct volumes *volumes, const struct filling *filling, con
 
 /* An engine can be left with a container that it cannot remove until it restarts. If that one
  * holds the lock, a spare volume, with a lock of its own, serves instead. */
-static bool ensure(struct volumes *volumes, const struct filling *filling,
+static bool ensure(struct guest_volumes *volumes, const struct filling *filling,
                    char name[CONTAINER_NAME_SIZE], struct error *err)
 {
     char spare[CONTAINER_NAME_SIZE];
@@ -203,15 +204,15 @@ static bool ensure(struct volumes *volumes, const struct filling *filling,
     return false;
 }
 
-bool volumes_guest(struct volumes *volumes, const char *image_id, char name[CONTAINER_NAME_SIZE],
-                   struct error *err)
+bool guest_volumes_init(struct guest_volumes *volumes, const char *image_id,
+                        char name[CONTAINER_NAME_SIZE], struct error *err)
 {
     struct filling guest = {.kind = "guest", .hash = volumes->guest_hash, .image_id = image_id};
     return ensure(volumes, &guest, name, err);
 }
 
-bool volumes_tool(struct volumes *volumes, const char *image_id, const char *path,
-                  char name[CONTAINER_NAME_SIZE], struct error *err)
+bool guest_volumes_tool(struct guest_volumes *volumes, const char *image_id, const char *path,
+                        char name[CONTAINER_NAME_SIZE], struct error *err)
 {
     struct sha256 *hash = sha256_begin();
     sha256_add_piece(hash, span_of(image_id));

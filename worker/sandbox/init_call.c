@@ -14,15 +14,15 @@ enum { MOST_WAIT_TIMEOUTS = 10, MOST_WAIT_EXTRA_MS = 3000 };
 
 struct exchange {
     struct sandbox *box;
-    const struct run_order *order;
-    struct transcript transcript;
+    const struct run_options *options;
+    struct frame_reader reader;
     int cancel_fd;
     int64_t deadline_ms;
     uint64_t wait_ms, most_wait_ms; /* For a CPU. */
 };
 
-void exchange_send_file(struct sandbox *box, struct file_header header, const char *path,
-                        struct span content)
+void init_call_send_file(struct sandbox *box, struct file_header header, const char *path,
+                         struct span content)
 {
     header.size = content.len;
     sandbox_send(box, FRAME_FILE, SPAN_OF_STRUCT(header), span_of(path));
@@ -31,7 +31,7 @@ void exchange_send_file(struct sandbox *box, struct file_header header, const ch
                      (struct span){content.data + at, MIN(FRAME_CHUNK, content.len - at)});
 }
 
-void exchange_send_job_files(struct sandbox *box, const struct job *job)
+void init_call_send_job_files(struct sandbox *box, const struct job *job)
 {
     for (size_t i = 0; i < job->file_count; i++) {
         const struct job_file *file = &job->files[i];
@@ -39,23 +39,23 @@ void exchange_send_job_files(struct sandbox *box, const struct job *job)
                                      .placed = file->has_offset, .offset = file->offset};
         if (file->deletes)
             header.kind = FILE_DELETED;
-        exchange_send_file(box, header, file->path, file->content);
+        init_call_send_file(box, header, file->path, file->content);
     }
 }
 
-void exchange_send_program(struct sandbox *box, const struct job *job, enum file_kind kind)
+void init_call_send_program(struct sandbox *box, const struct job *job, enum file_kind kind)
 {
-    exchange_send_file(box, (struct file_header){.kind = kind}, job->language->file, job->code);
-    exchange_send_file(box, (struct file_header){.kind = FILE_INPUT}, "the input",
-                       job->input.data ? job->input : span_of("null"));
+    init_call_send_file(box, (struct file_header){.kind = kind}, job->language->file, job->code);
+    init_call_send_file(box, (struct file_header){.kind = FILE_INPUT}, "the input",
+                        job->input.data ? job->input : span_of("null"));
 }
 
-static void open_channel(struct tunnel *tunnel, struct gate *gate, struct frame *frame)
+static void open_channel(struct tunnel *tunnel, struct egress_proxy *proxy, struct frame *frame)
 {
     struct tunnel_note note = {0};
     if (!frame_take_struct(frame, &note, sizeof note) || note.id == 0)
         return;
-    int fd = gate && tunnel_has_room(tunnel) ? gate_connect(gate) : -1;
+    int fd = proxy && tunnel_has_room(tunnel) ? egress_proxy_connect(proxy) : -1;
     if (fd >= 0)
         tunnel_add(tunnel, note.id, fd);
     else
@@ -68,8 +68,8 @@ static bool note_progress(struct exchange *exchange, struct frame *frame, struct
     if (!frame_take_struct(frame, &progress, sizeof progress))
         return error_set(err, ERR_SYSTEM, "the container sent a malformed frame");
     exchange->wait_ms = MIN(progress.wait_us / 1000, exchange->most_wait_ms);
-    if (exchange->order->cpu)
-        cpu_claim_set_demand(exchange->order->cpu, (uint32_t)progress.demand);
+    if (exchange->options->cpu)
+        cpu_claim_set_demand(exchange->options->cpu, (uint32_t)progress.demand);
     return true;
 }
 
@@ -79,9 +79,9 @@ static bool take(struct exchange *exchange, struct frame *frame, struct error *e
     if (frame->type == FRAME_PROGRESS)
         return note_progress(exchange, frame, err);
     if (!frame_is_for_tunnel(frame))
-        return transcript_add(&exchange->transcript, frame, err);
+        return frame_reader_add(&exchange->reader, frame, err);
     if (frame->type == FRAME_TUNNEL_OPEN)
-        open_channel(tunnel, exchange->order->gate, frame);
+        open_channel(tunnel, exchange->options->proxy, frame);
     else
         tunnel_take(tunnel, frame);
     return true;
@@ -90,19 +90,19 @@ static bool take(struct exchange *exchange, struct frame *frame, struct error *e
 static bool follow_once(struct exchange *exchange, struct error *err)
 {
     struct sandbox *box = exchange->box;
-    const struct run_order *order = exchange->order;
+    const struct run_options *options = exchange->options;
     int64_t now_ms = clock_ms();
     int64_t deadline_ms = exchange->deadline_ms + (int64_t)exchange->wait_ms;
     if (now_ms > deadline_ms)
         return error_set(err, ERR_SYSTEM, "the container did not answer in time");
-    int64_t flush_ms = order->live ? live_flush(order->live, now_ms) : INT64_MAX;
+    int64_t flush_ms = options->live ? live_flush(options->live, now_ms) : INT64_MAX;
     struct pollfd others[SANDBOX_MAX_OTHERS] = {{.fd = exchange->cancel_fd, .events = POLLIN}};
-    if (order->gate)
+    if (options->proxy)
         tunnel_watch(sandbox_tunnel(box), others + 1);
 
     struct frame frame;
     enum reception reception = sandbox_receive(box, &frame, MIN(flush_ms, deadline_ms), others,
-                                               order->gate ? ARRAY_LEN(others) : 1, err);
+                                               options->proxy ? ARRAY_LEN(others) : 1, err);
     if (reception != INTERRUPTED)
         return reception == PAST_DEADLINE ||
                (reception == GOT_FRAME && take(exchange, &frame, err));
@@ -127,56 +127,57 @@ static void catch_up(struct tunnel *tunnel)
     }
 }
 
-static uint64_t most_wait_ms(const struct run_order *order)
+static uint64_t most_wait_ms(const struct run_options *options)
 {
-    int64_t most_ms = (int64_t)order->timeout_ms * MOST_WAIT_TIMEOUTS + MOST_WAIT_EXTRA_MS;
-    if (order->deadline_ms)
-        most_ms = MIN(most_ms, order->deadline_ms - clock_ms() - order->timeout_ms);
+    int64_t most_ms = (int64_t)options->timeout_ms * MOST_WAIT_TIMEOUTS + MOST_WAIT_EXTRA_MS;
+    if (options->deadline_ms)
+        most_ms = MIN(most_ms, options->deadline_ms - clock_ms() - options->timeout_ms);
     return (uint64_t)MAX(most_ms, 0);
 }
 
-bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
-                  const struct run_order *order, struct execution *execution, uint64_t *flags,
-                  struct error *err)
+bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
+                   const struct run_options *options, struct execution *execution, uint64_t *flags,
+                   struct error *err)
 {
     size_t limit = execution->streams[STREAM_STDOUT].limit;
     struct run_request request = {
         .kind = kind,
-        .timeout_ms = order->timeout_ms,
-        .wall_ms = order->timeout_ms + most_wait_ms(order),
+        .timeout_ms = options->timeout_ms,
+        .wall_ms = options->timeout_ms + most_wait_ms(options),
         /* A cut that init made could fall inside a secret, and hide it from the mask. */
-        .forward_bytes = order->matcher || order->secret_values.count ? UINT64_MAX : limit,
+        .forward_bytes = options->matcher || options->secret_values.count ? UINT64_MAX : limit,
         .tail_bytes = capture_tail_bytes(limit),
-        .file_bytes = order->file_bytes,
-        .offset = order->offset,
-        .length = order->length,
+        .file_bytes = options->file_bytes,
+        .offset = options->offset,
+        .length = options->length,
     };
-    if (order->gate) {
-        gate_hide(order->gate, order->secret_values);
+    if (options->proxy) {
+        egress_proxy_hide(options->proxy, options->secret_values);
         catch_up(sandbox_tunnel(box));
     }
     sandbox_send(box, FRAME_RUN, SPAN_OF_STRUCT(request), fields);
     sandbox_flush(box);
 
-    execution->timeout_ms = order->timeout_ms;
+    execution->timeout_ms = options->timeout_ms;
     struct exchange exchange = {
         .box = box,
-        .order = order,
-        .transcript = {.execution = execution,
-                       .matcher = order->matcher,
-                       .file_bytes = order->file_bytes,
-                       .live = order->live},
-        .cancel_fd = order->cancel_fd,
-        .deadline_ms = clock_ms() + order->timeout_ms + GRACE_MS,
+        .options = options,
+        .reader = {.execution = execution,
+                   .matcher = options->matcher,
+                   .file_bytes = options->file_bytes,
+                   .live = options->live},
+        .cancel_fd = options->cancel_fd,
+        .deadline_ms = clock_ms() + options->timeout_ms + GRACE_MS,
         .most_wait_ms = request.wall_ms - request.timeout_ms,
     };
     for (int i = 0; i < STREAM_COUNT; i++)
-        exchange.transcript.maskers[i] = masker_create(
-            order->secret_values, order->unfinished_secrets ? &order->unfinished_secrets[i] : NULL);
+        exchange.reader.maskers[i] =
+            masker_create(options->secret_values,
+                          options->unfinished_secrets ? &options->unfinished_secrets[i] : NULL);
     bool ok = true;
-    while (ok && !exchange.transcript.ended)
+    while (ok && !exchange.reader.ended)
         ok = follow_once(&exchange, err);
-    transcript_free(&exchange.transcript);
-    *flags = exchange.transcript.flags;
+    frame_reader_free(&exchange.reader);
+    *flags = exchange.reader.flags;
     return ok || sandbox_give_up(box, err);
 }

@@ -8,7 +8,7 @@
 #include "sandbox/cpu_queue.h"
 #include "sandbox/sandbox.h"
 
-struct run_order {
+struct run_options {
     uint32_t timeout_ms;
     int cancel_fd;       /* The run is killed when this becomes readable. May be -1. */
     int64_t deadline_ms; /* Waiting for a CPU cannot put its end off past this. May be 0. */
@@ -19,21 +19,21 @@ struct run_order {
     struct strings options;  /* For the launcher or the kernel. */
     struct strings secret_variables, secret_values;
     /* Each may be NULL. */
-    struct matcher *matcher; /* Gets the whole of stdout. */
+    struct expected_output *matcher; /* Gets the whole of stdout. */
     struct live *live;
-    struct gate *gate;
+    struct egress_proxy *proxy;
     struct cpu_claim *cpu;
     struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */
 };
 
 /* *flags gets the report's enum run_flag. */
-MUST_CHECK bool exchange_run(struct sandbox *box, enum run_kind kind, struct span fields,
-                             const struct run_order *order, struct execution *execution,
-                             uint64_t *flags, struct error *err);
+MUST_CHECK bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
+                              const struct run_options *options, struct execution *execution,
+                              uint64_t *flags, struct error *err);
 
 /* A failure shows in the next run. */
-void exchange_send_file(struct sandbox *box, struct file_header header, const char *path,
-                        struct span content);
-void exchange_send_job_files(struct sandbox *box, const struct job *job);
+void init_call_send_file(struct sandbox *box, struct file_header header, const char *path,
+                         struct span content);
+void init_call_send_job_files(struct sandbox *box, const struct job *job);
 /* The code and the job's input. */
-void exchange_send_program(struct sandbox *box, const struct job *job, enum file_kind kind);
+void init_call_send_program(struct sandbox *box, const struct job *job, enum file_kind kind);

@@ -20,19 +20,19 @@ static int compare_entries(const void *left, const void *right)
                ?: ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
 }
 
-void roster_add(const char *name)
+void live_containers_add(const char *name)
 {
     HOLD(&mutex);
     tsearch(name, &names, compare_entries);
 }
 
-void roster_remove(const char *name)
+void live_containers_remove(const char *name)
 {
     HOLD(&mutex);
     tdelete(name, &names, compare_entries);
 }
 
-bool roster_has(const char *name)
+bool live_containers_has(const char *name)
 {
     HOLD(&mutex);
     return tfind(name, &names, compare_names);

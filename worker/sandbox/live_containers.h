@@ -5,6 +5,6 @@
 #include <stdbool.h>
 
 /* Borrows the name until it is removed, by the same pointer. */
-void roster_add(const char *name);
-void roster_remove(const char *name);
-bool roster_has(const char *name);
+void live_containers_add(const char *name);
+void live_containers_remove(const char *name);
+bool live_containers_has(const char *name);

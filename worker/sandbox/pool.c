@@ -30,7 +30,7 @@ struct entry {
 };
 
 struct pool {
-    const struct engine *engine;
+    const struct sandbox_host *host;
     const struct pool_config *config;
     size_t slots;
     bool refill;
@@ -79,7 +79,7 @@ static void *start_thread(void *argument)
 {
     struct entry *entry = argument;
     struct error err = {0};
-    struct sandbox *box = sandbox_start(entry->pool->engine, entry->name, &entry->spec, &err);
+    struct sandbox *box = sandbox_start(entry->pool->host, entry->name, &entry->spec, &err);
     HOLD(&entry->pool->mutex);
     if (entry->waiter)
         *entry->waiter = (struct waiter){.failure = box ? (struct error){0} : err};
@@ -179,11 +179,11 @@ static void wait_for_a_start(struct pool *pool, const struct lease_request *requ
         evict_one(pool);
 }
 
-struct pool *pool_create(const struct engine *engine, const struct pool_config *config,
+struct pool *pool_create(const struct sandbox_host *host, const struct pool_config *config,
                          size_t slots, bool refill)
 {
     struct pool *pool = must_alloc(sizeof *pool);
-    *pool = (struct pool){engine,
+    *pool = (struct pool){host,
                           config,
                           slots,
                           refill,

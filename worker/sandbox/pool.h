@@ -20,7 +20,7 @@ struct lease_request {
 
 /* Borrows both. `slots` is how many leases there can be at once. With `refill`, it starts
  * sandboxes for jobs that have yet to come. */
-struct pool *pool_create(const struct engine *engine, const struct pool_config *config,
+struct pool *pool_create(const struct sandbox_host *host, const struct pool_config *config,
                          size_t slots, bool refill);
 /* Removes every container. All leases must have ended. */
 void pool_destroy(struct pool *pool);

@@ -12,7 +12,7 @@
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 
 struct sandbox {
-    const struct engine *engine;
+    const struct sandbox_host *host;
     const char *name;
     struct attachment *attachment;
     struct buf in, out;
@@ -190,8 +190,8 @@ bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec, uint32
     bool shrinks = memory_mb < box->memory_mb;
     box->memory_mb = memory_mb;
     box->pids = pids;
-    if (docker_resize(box->engine->docker, box->name, memory_mb + spec->own_memory_mb,
-                      blueprint_pids(spec, pids), err))
+    if (docker_resize(box->host->docker, box->name, memory_mb + spec->own_memory_mb,
+                      container_pids(spec, pids), err))
         return true;
     /* The kernel refuses a limit below what the container holds. */
     if (shrinks && err->code != ERR_UNAVAILABLE && err->code != ERR_NOT_FOUND)
@@ -209,7 +209,7 @@ static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
         .cpus = spec->cpus,
     };
     AUTO_BUF struct buf fields = {.max = 64 * KIB};
-    blueprint_add_setup(&fields, box->engine->config, spec);
+    container_add_setup(&fields, box->host->config, spec);
     sandbox_send(box, FRAME_SETUP, SPAN_OF_STRUCT(request), buf_span(&fields));
     sandbox_flush(box);
     box->resetting = true;
@@ -217,8 +217,8 @@ static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
 
 static bool launch(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
 {
-    struct docker *docker = box->engine->docker;
-    if (!blueprint_create_container(box->engine, box->name, spec, err)) {
+    struct docker *docker = box->host->docker;
+    if (!container_create(box->host, box->name, spec, err)) {
         box->name_is_taken = err->code == ERR_CONFLICT;
         return false;
     }
@@ -231,7 +231,7 @@ static void remove_container(struct sandbox *box)
     attachment_close(box->attachment);
     box->attachment = NULL;
     struct error err = {0};
-    if (!box->name_is_taken && !docker_remove(box->engine->docker, box->name, &err) &&
+    if (!box->name_is_taken && !docker_remove(box->host->docker, box->name, &err) &&
         err.code != ERR_UNAVAILABLE)
         log_warn("cannot remove the container %s: %s", box->name, err.message);
 }
@@ -241,7 +241,7 @@ static bool launch_with_volumes_checked(struct sandbox *box, const struct sandbo
                                         struct error *err)
 {
     remove_container(box);
-    volumes_doubt(box->engine->volumes);
+    guest_volumes_recheck(box->host->volumes);
     if (launch(box, spec, err))
         return true;
     if (err->code != ERR_UNAVAILABLE && !box->name_is_taken)
@@ -249,25 +249,25 @@ static bool launch_with_volumes_checked(struct sandbox *box, const struct sandbo
     return false;
 }
 
-struct sandbox *sandbox_start(const struct engine *engine, const char *name,
+struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
                               const struct sandbox_spec *spec, struct error *err)
 {
     struct sandbox *box = must_alloc(sizeof *box);
-    *box = (struct sandbox){engine,
+    *box = (struct sandbox){host,
                             name,
                             .in.max = 2 * FRAME_MAX_PAYLOAD,
                             .out.max = 2 * FRAME_MAX_PAYLOAD,
                             .memory_mb = spec->memory_mb,
                             .pids = spec->pids,
                             .tunnel = {send_for_tunnel, .context = box}};
-    roster_add(name);
+    live_containers_add(name);
     if (launch(box, spec, err) || (err->code != ERR_UNAVAILABLE && !box->name_is_taken &&
                                    launch_with_volumes_checked(box, spec, err))) {
         send_setup(box, spec);
         if (sandbox_await_ready(box, err))
             return box;
         if (err->code == ERR_CONFLICT)
-            volumes_doubt(engine->volumes);
+            guest_volumes_recheck(host->volumes);
     }
     sandbox_destroy(box);
     return NULL;
@@ -281,7 +281,7 @@ void sandbox_destroy(struct sandbox *box)
         log_debug("the container %s is of no more use: %s", box->name, box->failure.message);
     tunnel_close_all(&box->tunnel);
     remove_container(box);
-    roster_remove(box->name);
+    live_containers_remove(box->name);
     buf_free(&box->in);
     buf_free(&box->out);
     free(box);

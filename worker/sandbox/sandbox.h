@@ -6,9 +6,9 @@
 #include "sandbox/spec.h"
 
 /* What every sandbox of a worker shares. */
-struct engine {
+struct sandbox_host {
     struct docker *docker;
-    struct volumes *volumes;
+    struct guest_volumes *volumes;
     struct owner owner;
     const struct config *config;
 };
@@ -18,7 +18,7 @@ struct sandbox;
 /* Returns once it is ready for a job. ERR_NOT_FOUND if the image lacks the interpreter, and
  * ERR_NO_MEMORY if the limit is too small for it. ERR_CONFLICT if the name is taken, or the
  * spec's packages have been removed. Borrows `engine` and `name`. */
-MUST_CHECK struct sandbox *sandbox_start(const struct engine *engine, const char *name,
+MUST_CHECK struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
                                          const struct sandbox_spec *spec, struct error *err);
 /* Removes the container. If the engine is away, a later sweep does. Accepts NULL. */
 void sandbox_destroy(struct sandbox *box);

@@ -137,6 +137,6 @@ bool secrets_fetch(const struct config *config, struct strings names, struct sec
             return error_wrap(err, "cannot fetch the secret \"%s\"", secret->name);
         add_secret(secrets, secret->variable ?: secret->name, buf_span(&value), arena);
     }
-    secrets->values = spellings_of(secrets->values, arena);
+    secrets->values = secret_encodings_of(secrets->values, arena);
     return true;
 }

@@ -10,8 +10,8 @@
 /* Others wait far longer than this before they take a worker for dead. */
 enum { TRUST_DIRECTORY_MS = 1000 };
 
-struct session_table {
-    const struct engine *engine;
+struct session_registry {
+    const struct sandbox_host *host;
     struct db_pool *db;
     pthread_mutex_t mutex;
     TAILQ_HEAD(, session) sessions;
@@ -20,16 +20,16 @@ struct session_table {
     _Atomic bool stopped;
 };
 
-struct session_table *sessions_create(const struct engine *engine, struct db_pool *db)
+struct session_registry *sessions_create(const struct sandbox_host *host, struct db_pool *db)
 {
-    struct session_table *table = must_alloc(sizeof *table);
-    *table = (struct session_table){engine, db, PTHREAD_MUTEX_INITIALIZER,
-                                    .capacity = engine->config->sessions.max_sessions};
+    struct session_registry *table = must_alloc(sizeof *table);
+    *table = (struct session_registry){host, db, PTHREAD_MUTEX_INITIALIZER,
+                                       .capacity = host->config->sessions.max_sessions};
     TAILQ_INIT(&table->sessions);
     return table;
 }
 
-static struct session *find(const struct session_table *table, struct session_key key)
+static struct session *find(const struct session_registry *table, struct session_key key)
 {
     struct session *session = NULL;
     TAILQ_FOREACH (session, &table->sessions, link)
@@ -39,7 +39,7 @@ static struct session *find(const struct session_table *table, struct session_ke
     return session;
 }
 
-struct session *sessions_acquire(struct session_table *table, struct session_key key, bool *busy)
+struct session *sessions_acquire(struct session_registry *table, struct session_key key, bool *busy)
 {
     HOLD(&table->mutex);
     struct session *session = find(table, key);
@@ -50,41 +50,41 @@ struct session *sessions_acquire(struct session_table *table, struct session_key
     return session;
 }
 
-void sessions_release(struct session_table *table, struct session *session)
+void sessions_release(struct session_registry *table, struct session *session)
 {
     HOLD(&table->mutex);
     session->busy = false;
     session->used_ms = clock_ms();
 }
 
-size_t sessions_count(struct session_table *table)
+size_t sessions_count(struct session_registry *table)
 {
     HOLD(&table->mutex);
     return table->count;
 }
 
-bool sessions_have_room(struct session_table *table)
+bool sessions_have_room(struct session_registry *table)
 {
     return sessions_count(table) < table->capacity;
 }
 
-void sessions_stop_opening(struct session_table *table)
+void sessions_stop_opening(struct session_registry *table)
 {
     table->capacity = 0;
 }
 
-void sessions_stop_serving(struct session_table *table)
+void sessions_stop_serving(struct session_registry *table)
 {
     table->stopped = true;
 }
 
-bool sessions_offer(struct session_table *table, struct error *err)
+bool sessions_offer(struct session_registry *table, struct error *err)
 {
-    return directory_offer(table->db, table->engine->owner.worker,
-                           table->engine->config->queue.prefix, table->capacity, err);
+    return session_owners_offer(table->db, table->host->owner.worker,
+                                table->host->config->queue.prefix, table->capacity, err);
 }
 
-bool sessions_add(struct session_table *table, struct session *session)
+bool sessions_add(struct session_registry *table, struct session *session)
 {
     HOLD(&table->mutex);
     if (table->count >= table->capacity || find(table, session->key))
@@ -95,27 +95,27 @@ bool sessions_add(struct session_table *table, struct session *session)
     return true;
 }
 
-static void take_out(struct session_table *table, struct session *session)
+static void take_out(struct session_registry *table, struct session *session)
 {
     HOLD(&table->mutex);
     TAILQ_REMOVE(&table->sessions, session, link);
     table->count--;
 }
 
-void sessions_end(struct session_table *table, struct session *session, enum session_state how)
+void sessions_end(struct session_registry *table, struct session *session, enum session_state how)
 {
     struct error err = {0};
     /* The directory first, so that the next step hears why the session has gone. */
-    if (table->db && !directory_end(table->db, session->key, session->run, how, &err))
+    if (table->db && !session_owners_end(table->db, session->key, session->run, how, &err))
         log_warn("cannot note the end of the session \"%s\": %s", session->key.name, err.message);
     take_out(table, session);
-    session_destroy(session, table->engine);
+    session_destroy(session, table->host);
 }
 
 /* Returns SESSION_OPEN for one that should go on. It is called with the mutex held. */
 typedef enum session_state verdict_on_session(struct session *session, const void *context);
 
-static struct session *acquire_ended(struct session_table *table, verdict_on_session *judge,
+static struct session *acquire_ended(struct session_registry *table, verdict_on_session *judge,
                                      const void *context, enum session_state *how)
 {
     HOLD(&table->mutex);
@@ -130,7 +130,7 @@ static struct session *acquire_ended(struct session_table *table, verdict_on_ses
     return session;
 }
 
-static void end_each(struct session_table *table, verdict_on_session *judge, const void *context)
+static void end_each(struct session_registry *table, verdict_on_session *judge, const void *context)
 {
     enum session_state how = SESSION_OPEN;
     for (struct session *session; (session = acquire_ended(table, judge, context, &how));)
@@ -139,8 +139,8 @@ static void end_each(struct session_table *table, verdict_on_session *judge, con
 
 static enum session_state judge_by_health(struct session *session, const void *context)
 {
-    const struct session_table *table = context;
-    const struct sessions_config *config = &table->engine->config->sessions;
+    const struct session_registry *table = context;
+    const struct sessions_config *config = &table->host->config->sessions;
     int64_t now_ms = clock_ms();
     if (now_ms - session->used_ms >= (int64_t)session->idle_timeout_s * 1000 ||
         now_ms - session->opened_ms >= (int64_t)config->max_age_s * 1000)
@@ -149,26 +149,26 @@ static enum session_state judge_by_health(struct session *session, const void *c
     return table->stopped || sandbox_has_failed(session->box) ? SESSION_LOST : SESSION_OPEN;
 }
 
-void sessions_expire(struct session_table *table)
+void sessions_expire(struct session_registry *table)
 {
     end_each(table, judge_by_health, table);
 }
 
 /* A worker that was frozen or cut off may hold a session that clients have been told is lost. */
-static bool is_still_listed(const struct session_table *table, struct session *session,
+static bool is_still_listed(const struct session_registry *table, struct session *session,
                             bool *listed, struct error *err)
 {
     int64_t now_ms = clock_ms();
     *listed = !table->db || now_ms - session->confirmed_ms < TRUST_DIRECTORY_MS;
     if (*listed)
         return true;
-    if (!directory_has(table->db, session->key, session->run, listed, err))
+    if (!session_owners_has(table->db, session->key, session->run, listed, err))
         return false;
     session->confirmed_ms = now_ms;
     return true;
 }
 
-bool sessions_confirm(struct session_table *table, struct session **session, struct error *err)
+bool sessions_confirm(struct session_registry *table, struct session **session, struct error *err)
 {
     bool listed = false;
     if (!is_still_listed(table, *session, &listed, err))
@@ -196,32 +196,32 @@ static enum session_state judge_by_directory(struct session *session, const void
     return session->used_ms < listing->asked_ms ? SESSION_LOST : SESSION_OPEN;
 }
 
-static bool holds(struct session_table *table, struct session_key key)
+static bool holds(struct session_registry *table, struct session_key key)
 {
     HOLD(&table->mutex);
     return find(table, key);
 }
 
-bool sessions_reconcile(struct session_table *table, struct error *err)
+bool sessions_reconcile(struct session_registry *table, struct error *err)
 {
-    const char *worker = table->engine->owner.worker;
+    const char *worker = table->host->owner.worker;
     int64_t asked_ms = clock_ms();
-    if (!sessions_offer(table, err) || !directory_clear_up(table->db, worker, err))
+    if (!sessions_offer(table, err) || !session_owners_clear_up(table->db, worker, err))
         return false;
-    AUTO_ROWS struct db_rows *rows = directory_list(table->db, worker, err);
+    AUTO_ROWS struct db_rows *rows = session_owners_list(table->db, worker, err);
     if (!rows)
         return false;
     end_each(table, judge_by_directory, &(struct listing){rows, asked_ms});
     for (size_t row = 0; row < db_row_count(rows); row++) {
         struct session_key key = {db_cell(rows, row, 0).data, db_cell(rows, row, 1).data};
         if (!holds(table, key) &&
-            !directory_end(table->db, key, db_cell_int(rows, row, 2), SESSION_LOST, err))
+            !session_owners_end(table->db, key, db_cell_int(rows, row, 2), SESSION_LOST, err))
             return false;
     }
     return true;
 }
 
-bool sessions_use_volume(struct session_table *table, const char *volume)
+bool sessions_use_volume(struct session_registry *table, const char *volume)
 {
     HOLD(&table->mutex);
     const struct session *session = NULL;
@@ -232,13 +232,13 @@ bool sessions_use_volume(struct session_table *table, const char *volume)
 }
 
 /* The directory needs no word: a session whose worker has gone counts as lost. */
-void sessions_free(struct session_table *table)
+void sessions_free(struct session_registry *table)
 {
     if (!table)
         return;
     for (struct session *session = TAILQ_FIRST(&table->sessions), *next; session; session = next) {
         next = TAILQ_NEXT(session, link);
-        session_destroy(session, table->engine);
+        session_destroy(session, table->host);
     }
     free(table);
 }

@@ -3,38 +3,39 @@
 
 #include "session/session.h"
 
-struct session_table;
+struct session_registry;
 
 /* Borrows both. `db` may be NULL. */
-struct session_table *sessions_create(const struct engine *engine, struct db_pool *db);
+struct session_registry *sessions_create(const struct sandbox_host *host, struct db_pool *db);
 /* Ends those that are left. Accepts NULL. */
-void sessions_free(struct session_table *table);
+void sessions_free(struct session_registry *table);
 
 /* NULL if it is not here or, with *busy set, if another step has it. */
-struct session *sessions_acquire(struct session_table *table, struct session_key key, bool *busy);
-void sessions_release(struct session_table *table, struct session *session);
+struct session *sessions_acquire(struct session_registry *table, struct session_key key,
+                                 bool *busy);
+void sessions_release(struct session_registry *table, struct session *session);
 
 /* For one that is acquired: ends it, and sets *session to NULL, if it should not take another step.
  * Fails if the database is away. */
-MUST_CHECK bool sessions_confirm(struct session_table *table, struct session **session,
+MUST_CHECK bool sessions_confirm(struct session_registry *table, struct session **session,
                                  struct error *err);
 
-bool sessions_have_room(struct session_table *table);
+bool sessions_have_room(struct session_registry *table);
 /* Adds it, acquired. False if there is no room, or there is one of that name. */
-MUST_CHECK bool sessions_add(struct session_table *table, struct session *session);
+MUST_CHECK bool sessions_add(struct session_registry *table, struct session *session);
 /* Destroys one that is acquired. SESSION_UNKNOWN means that it was closed. */
-void sessions_end(struct session_table *table, struct session *session, enum session_state how);
+void sessions_end(struct session_registry *table, struct session *session, enum session_state how);
 
-size_t sessions_count(struct session_table *table);
+size_t sessions_count(struct session_registry *table);
 /* It has no room from now on. */
-void sessions_stop_opening(struct session_table *table);
+void sessions_stop_opening(struct session_registry *table);
 /* Each counts as lost from now on, once its step has ended. */
-void sessions_stop_serving(struct session_table *table);
+void sessions_stop_serving(struct session_registry *table);
 /* Tells other workers how much room there is. */
-MUST_CHECK bool sessions_offer(struct session_table *table, struct error *err);
+MUST_CHECK bool sessions_offer(struct session_registry *table, struct error *err);
 
 /* Ends those that have expired, or whose container has died. */
-void sessions_expire(struct session_table *table);
+void sessions_expire(struct session_registry *table);
 /* Brings the directory and the table into line, after outages that either has missed. */
-MUST_CHECK bool sessions_reconcile(struct session_table *table, struct error *err);
-bool sessions_use_volume(struct session_table *table, const char *volume);
+MUST_CHECK bool sessions_reconcile(struct session_registry *table, struct error *err);
+bool sessions_use_volume(struct session_registry *table, const char *volume);

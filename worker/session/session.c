@@ -60,15 +60,15 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
     return session;
 }
 
-void session_destroy(struct session *session, const struct engine *engine)
+void session_destroy(struct session *session, const struct sandbox_host *host)
 {
     struct error err = {0};
     sandbox_destroy(session->box);
     /* If an installer still has it, a later sweep removes it. */
     if (session->spec.packages.path &&
-        !docker_remove_volume(engine->docker, session->spec.packages.volume, &err))
+        !docker_remove_volume(host->docker, session->spec.packages.volume, &err))
         log_debug("cannot remove a session's volume yet: %s", err.message);
-    gate_release(session->gate);
+    egress_proxy_release(session->proxy);
     package_set_free(&session->packages);
     buf_free(&session->resolved);
     buf_free(&session->turns);
@@ -98,12 +98,12 @@ bool session_has_run_turn(const struct session *session, const char *id)
 }
 
 static bool ask(struct session *session, enum run_kind kind, struct span fields,
-                struct run_order order, struct execution *execution, struct error *err)
+                struct run_options options, struct execution *execution, struct error *err)
 {
     uint64_t flags = 0;
-    order.secret_values = session->secret_values;
-    order.gate = session->gate;
-    if (!exchange_run(session->box, kind, fields, &order, execution, &flags, err))
+    options.secret_values = session->secret_values;
+    options.proxy = session->proxy;
+    if (!init_call_run(session->box, kind, fields, &options, execution, &flags, err))
         return false;
     if (flags & RUN_REFUSED)
         execution->status = STATUS_INVALID;
@@ -111,35 +111,36 @@ static bool ask(struct session *session, enum run_kind kind, struct span fields,
     return true;
 }
 
-bool session_run_turn(struct session *session, const struct job *job, const struct run_order *order,
-                      struct execution *execution, struct error *err)
+bool session_run_turn(struct session *session, const struct job *job,
+                      const struct run_options *options, struct execution *execution,
+                      struct error *err)
 {
     bool own = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
                             session->spec.memory_mb);
     field_add_all(&fields, FIELD_VARIABLE, session->variables);
-    field_add_all(&fields, FIELD_OPTION, order->options);
+    field_add_all(&fields, FIELD_OPTION, options->options);
     if (job->language->compile.count)
         field_add(&fields, FIELD_OPTION, "typescript");
-    if (order->file_bytes)
+    if (options->file_bytes)
         field_add_all(&fields, FIELD_OUTPUT, job->outputs);
-    exchange_send_program(session->box, job, FILE_TURN_CODE);
-    exchange_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
-                       order->stdin_bytes);
-    struct run_order turn = *order;
+    init_call_send_program(session->box, job, FILE_TURN_CODE);
+    init_call_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
+                        options->stdin_bytes);
+    struct run_options turn = *options;
     turn.unfinished_secrets = session->unfinished_secrets;
     return ask(session, own ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), turn, execution, err);
 }
 
-bool session_start(struct session *session, const struct engine *engine, struct error *err)
+bool session_start(struct session *session, const struct sandbox_host *host, struct error *err)
 {
-    session->box = sandbox_start(engine, session->container, &session->spec, err);
+    session->box = sandbox_start(host, session->container, &session->spec, err);
     struct job nothing = {.language = session->language, .code = span_of("")};
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     if (!session->box ||
         !session_run_turn(session, &nothing,
-                          &(struct run_order){FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1}, &execution,
+                          &(struct run_options){FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1}, &execution,
                           err))
         return false;
     return execution.status == STATUS_OK ||
@@ -151,9 +152,9 @@ bool session_start(struct session *session, const struct engine *engine, struct 
 bool session_write(struct session *session, const struct job *job, struct execution *execution,
                    struct error *err)
 {
-    exchange_send_job_files(session->box, job);
+    init_call_send_job_files(session->box, job);
     return ask(session, RUN_WRITES, (struct span){0},
-               (struct run_order){FILE_STEP_TIMEOUT_MS, .cancel_fd = -1}, execution, err);
+               (struct run_options){FILE_STEP_TIMEOUT_MS, .cancel_fd = -1}, execution, err);
 }
 
 static void keep_piece(struct output_file *file, uint64_t offset, uint64_t length)
@@ -174,13 +175,13 @@ bool session_read(struct session *session, const struct job *job, size_t max_byt
     field_add_all(&fields, FIELD_ARGUMENT, job->paths);
     uint64_t margin = mask_margin(session->secret_values);
     uint64_t before = MIN(margin, job->offset);
-    struct run_order order = {.timeout_ms = FILE_STEP_TIMEOUT_MS,
-                              .cancel_fd = -1,
-                              .file_bytes = max_bytes,
-                              .offset = job->offset - before,
-                              .length = before + job->length + margin};
+    struct run_options options = {.timeout_ms = FILE_STEP_TIMEOUT_MS,
+                                  .cancel_fd = -1,
+                                  .file_bytes = max_bytes,
+                                  .offset = job->offset - before,
+                                  .length = before + job->length + margin};
     bool reads = job->op == OP_READ;
-    if (!ask(session, reads ? RUN_READ : RUN_LIST, buf_span(&fields), order, execution, err))
+    if (!ask(session, reads ? RUN_READ : RUN_LIST, buf_span(&fields), options, execution, err))
         return false;
     for (struct output_file *file = execution->files; reads && file; file = file->next)
         keep_piece(file, before, job->length);

@@ -26,7 +26,7 @@ struct session {
     struct strings variables, secret_values;
     struct buf unfinished_secrets[STREAM_COUNT];
     struct span access;          /* As openings_describe gives it. */
-    struct gate *gate;           /* May be NULL. */
+    struct egress_proxy *proxy;  /* May be NULL. */
     struct package_set packages; /* Those that need no installer, should a turn name them again. */
     uint32_t packages_edition;
     struct buf resolved; /* As its latest receipt has it. Empty until there is one. */
@@ -49,10 +49,10 @@ struct session {
 struct session *session_create(const struct job *job, const struct sandbox_spec *spec,
                                struct strings secret_variables, struct strings secret_values);
 /* Removes its container and its volume too. */
-void session_destroy(struct session *session, const struct engine *engine);
+void session_destroy(struct session *session, const struct sandbox_host *host);
 
 /* Starts the container and the interpreter. Fails as sandbox_start does. */
-MUST_CHECK bool session_start(struct session *session, const struct engine *engine,
+MUST_CHECK bool session_start(struct session *session, const struct sandbox_host *host,
                               struct error *err);
 
 /* A turn's claim can end with no result, and then only the session knows that it has run. */
@@ -67,5 +67,5 @@ MUST_CHECK bool session_read(struct session *session, const struct job *job, siz
                              struct execution *execution, struct error *err);
 /* With the option "inspect", it only gathers facts. */
 MUST_CHECK bool session_run_turn(struct session *session, const struct job *job,
-                                 const struct run_order *order, struct execution *execution,
+                                 const struct run_options *options, struct execution *execution,
                                  struct error *err);

@@ -24,54 +24,55 @@ static void reply_unknown(struct request *request)
                  "until a worker takes it");
 }
 
-static bool was_cancelled(const struct job_standing *standing)
+static bool was_cancelled(const struct job_lookup *lookup)
 {
-    return span_is(json_get(buf_span(&standing->result), "status"), "\"cancelled\"");
+    return span_is(json_get(buf_span(&lookup->result), "status"), "\"cancelled\"");
 }
 
-static void on_found(void *context, struct errand *errand)
+static void on_found(void *context, struct db_request *db_request)
 {
     struct request *request = context;
-    struct job_standing *standing = &errand->standing;
-    if (!errand->ok) {
-        reply_errand_failed(request, errand);
-    } else if (standing->state == JOB_UNKNOWN) {
+    struct job_lookup *lookup = &db_request->lookup;
+    if (!db_request->ok) {
+        reply_db_failed(request, db_request);
+    } else if (lookup->state == JOB_UNKNOWN) {
         reply_unknown(request);
-    } else if (standing->state != JOB_FINISHED) {
-        reply_state(request, errand->letter.kind == ERRAND_CANCEL ? 202 : 200, errand->id,
-                    standing);
-    } else if (errand->letter.kind == ERRAND_CANCEL && !was_cancelled(standing)) {
-        request_fail(request, errand->id, 409, "job_finished",
+    } else if (lookup->state != JOB_FINISHED) {
+        reply_state(request, db_request->item.kind == DB_CANCEL ? 202 : 200, db_request->id,
+                    lookup);
+    } else if (db_request->item.kind == DB_CANCEL && !was_cancelled(lookup)) {
+        request_fail(request, db_request->id, 409, "job_finished",
                      "the job has finished, so there is nothing to cancel; GET has its result");
-    } else if (standing->result.len == 0) {
-        request_fail(request, errand->id, 410, "result_erased",
+    } else if (lookup->result.len == 0) {
+        request_fail(request, db_request->id, 410, "result_erased",
                      "the job has finished, but its result was erased from the audit");
-    } else if (admit_result(request, errand->id, standing->result.len)) {
-        request_answer_json(request, 200, standing->result);
-        standing->result = (struct buf){0};
+    } else if (admit_result(request, db_request->id, lookup->result.len)) {
+        request_answer_json(request, 200, lookup->result);
+        lookup->result = (struct buf){0};
     }
 }
 
-static void ask_desk(struct request *request, enum errand_kind kind)
+static void ask_desk(struct request *request, enum db_request_kind kind)
 {
     struct gateway *gateway = request->gateway;
     if (strlen(request->id) > MAX_ID_BYTES || !utf8_is_text(span_of(request->id))) {
         reply_unknown(request);
         return;
     }
-    struct errand *errand = errand_create(kind, request->tenant, request->id);
-    errand->just_queued = tickets_hold(gateway->tickets, request->tenant, request->id);
-    errand->done = on_found;
-    errand->context = request;
-    desk_post(gateway->desk, errand);
+    struct db_request *db_request = db_request_create(kind, request->tenant, request->id);
+    db_request->just_queued =
+        pending_jobs_hold(gateway->pending_jobs, request->tenant, request->id);
+    db_request->done = on_found;
+    db_request->context = request;
+    db_threads_post(gateway->db_threads, db_request);
 }
 
 void serve_get_job(struct request *request)
 {
-    ask_desk(request, ERRAND_LOOK_UP);
+    ask_desk(request, DB_LOOK_UP);
 }
 
 void serve_cancel_job(struct request *request)
 {
-    ask_desk(request, ERRAND_CANCEL);
+    ask_desk(request, DB_CANCEL);
 }

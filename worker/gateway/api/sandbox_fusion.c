@@ -27,7 +27,7 @@ struct translation {
     const struct request *request;
     struct span body;
     const struct language *language; /* NULL if it is unknown, which the job's check reports. */
-    struct buf *job, *memo;
+    struct buf *job, *route_state;
 };
 
 /* Absent for null too. */
@@ -165,7 +165,7 @@ static bool put_outputs(const struct translation *t)
     find_given(t, (struct strings){paths, count}, given);
 
     json_open_array(t->job, "outputs");
-    json_open_array(t->memo, "fetch");
+    json_open_array(t->route_state, "fetch");
     for (size_t i = 0; i < count; i++) {
         size_t first = 0;
         while (strcmp(names.items[first], names.items[i]) != 0)
@@ -173,14 +173,14 @@ static bool put_outputs(const struct translation *t)
         if (first < i)
             continue;
         put_literal_glob(t->job, paths[i]);
-        json_open_object(t->memo, NULL);
-        json_put_text(t->memo, "name", names.items[i]);
-        json_put_text(t->memo, "path", paths[i]);
-        json_put_raw(t->memo, "given", given[i]);
-        json_close_object(t->memo);
+        json_open_object(t->route_state, NULL);
+        json_put_text(t->route_state, "name", names.items[i]);
+        json_put_text(t->route_state, "path", paths[i]);
+        json_put_raw(t->route_state, "given", given[i]);
+        json_close_object(t->route_state);
     }
     json_close_array(t->job);
-    json_close_array(t->memo);
+    json_close_array(t->route_state);
     return true;
 }
 
@@ -209,20 +209,20 @@ static bool translate(struct request *request, struct span body, struct buf *job
                             .body = body,
                             .language = find_language(request->gateway->config, body),
                             .job = job,
-                            .memo = &request->memo};
+                            .route_state = &request->route_state};
     for (size_t i = 0; i < ARRAY_LEN(alike); i++)
         json_put_raw(job, alike[i], json_get(body, alike[i]));
-    t.memo->max = job->max;
-    json_open_object(t.memo, NULL);
-    json_put_bool(t.memo, "compiled", is_compiled(&t));
+    t.route_state->max = job->max;
+    json_open_object(t.route_state, NULL);
+    json_put_bool(t.route_state, "compiled", is_compiled(&t));
     if (!put_compile_timeout(&t) || !put_limits(&t) || !put_files(&t))
         return false;
     if (!put_outputs(&t))
         return error_wrap(err, "fetch_files");
     put_code_file(&t);
     plan_padding(request, body);
-    json_close_object(t.memo);
-    return !t.memo->overflowed ||
+    json_close_object(t.route_state);
+    return !t.route_state->overflowed ||
            error_set(err, ERR_TOO_LARGE, "fetch_files: together they are too large; fetch fewer");
 }
 
@@ -320,23 +320,24 @@ static bool is_programs_own(struct span result, enum status status)
     }
 }
 
-static void word_outcome(struct buf *out, struct span result, enum status status, struct span memo)
+static void word_outcome(struct buf *out, struct span result, enum status status,
+                         struct span route_state)
 {
     json_open_object(out, NULL);
     json_put_text(out, "status", status == STATUS_OK ? "Success" : "Failed");
     put_message(out, result);
-    put_commands(out, result, status, span_is(json_get(memo, "compiled"), "true"));
+    put_commands(out, result, status, span_is(json_get(route_state, "compiled"), "true"));
     json_put_raw(out, "executor_pod_name", json_get(result, "worker"));
-    put_fetched(out, json_get(memo, "fetch"), result);
+    put_fetched(out, json_get(route_state, "fetch"), result);
     json_put_raw(out, "id", json_get(result, "id"));
     json_close_object(out);
 }
 
 static void answer_outcome(struct request *request, struct span result, enum status status)
 {
-    struct buf out = {.max = result.len + request->memo.len +
+    struct buf out = {.max = result.len + request->route_state.len +
                              config_max_message(request->gateway->config)};
-    word_outcome(&out, result, status, buf_span(&request->memo));
+    word_outcome(&out, result, status, buf_span(&request->route_state));
     if (!out.overflowed) {
         request_answer_json(request, 200, out);
         return;

@@ -17,7 +17,7 @@ enum { MAX_FIGURES = 100 };
 
 struct collector {
     struct init *init;
-    struct errand *errand;
+    struct run *run;
     const struct timespec *since; /* Set in a session, whose files must keep their modes. */
     uint64_t bytes_left;
     size_t files_left;
@@ -62,7 +62,7 @@ static void send_report(struct link *link, const char *path, enum file_kind kind
 static void send_output(struct collector *out, int fd, const char *name, off_t size)
 {
     if (out->files_left == 0) {
-        out->errand->report.flags |= RUN_FILES_CUT;
+        out->run->report.flags |= RUN_FILES_CUT;
         return;
     }
     out->files_left--;
@@ -90,12 +90,12 @@ static bool was_touched_since(const struct timespec *since, const struct stat *s
 /* A session's file is also new if its folder was renamed, or if it was written between turns. */
 static bool has_changed(const struct collector *out, const char *path, const struct stat *status)
 {
-    struct inventory *files = &out->init->stage.files;
+    struct inventory *files = &out->init->input.files;
     bool is_as_before = inventory_check(files, path, status);
     if (!out->since)
         return !is_as_before;
     if (!is_as_before && !inventory_put(files, path, status))
-        out->errand->report.flags |= RUN_FILES_CUT;
+        out->run->report.flags |= RUN_FILES_CUT;
     return was_touched_since(out->since, status) || (!is_as_before && out->trusts_inventory);
 }
 
@@ -104,11 +104,11 @@ static void visit_file(struct collector *out, const char *path, struct stat *sta
     if (!has_changed(out, path, status))
         return;
     out->saw_change = true;
-    if (!is_wanted(out->errand->fields, path))
+    if (!is_wanted(out->run->fields, path))
         return;
     if (!out->since)
         chmod(path, 0600);
-    AUTO_FD int fd = workspace_open(path, O_RDONLY, status);
+    AUTO_FD int fd = safe_open(path, O_RDONLY, status);
     if (fd >= 0 || errno == EACCES)
         send_output(out, fd, path, status->st_size);
 }
@@ -127,7 +127,7 @@ static void visit(struct collector *out, char *path, size_t len, const char *nam
     struct stat status;
     /* The bound on a path also bounds the depth of this recursion. */
     if (!text_format(path + len, MAX_FILE_PATH - len, "%s", name) || lstat(path, &status) != 0) {
-        out->errand->report.flags |= RUN_FILES_CUT;
+        out->run->report.flags |= RUN_FILES_CUT;
     } else if (S_ISDIR(status.st_mode)) {
         if (!out->since)
             chmod(path, 0700);
@@ -145,7 +145,7 @@ static void walk(struct collector *out, char *path, size_t len)
     struct dirent **entries = NULL;
     int count = scandir(len ? path : ".", &entries, is_candidate, alphasort);
     if (count < 0)
-        out->errand->report.flags |= RUN_FILES_CUT;
+        out->run->report.flags |= RUN_FILES_CUT;
     for (int i = 0; i < count; i++) {
         visit(out, path, len, entries[i]->d_name);
         free(entries[i]);
@@ -156,10 +156,10 @@ static void walk(struct collector *out, char *path, size_t len)
 static void send_deletion(void *collector, const char *path)
 {
     struct collector *out = collector;
-    if (!is_wanted(out->errand->fields, path))
+    if (!is_wanted(out->run->fields, path))
         return;
     if (out->files_left == 0) {
-        out->errand->report.flags |= RUN_FILES_CUT;
+        out->run->report.flags |= RUN_FILES_CUT;
         return;
     }
     out->files_left--;
@@ -168,7 +168,7 @@ static void send_deletion(void *collector, const char *path)
 
 static void send_changes(struct collector *out)
 {
-    struct inventory *files = &out->init->stage.files;
+    struct inventory *files = &out->init->input.files;
     char path[MAX_FILE_PATH + 1];
     out->trusts_inventory = !files->has_gaps;
     files->has_gaps = false;
@@ -182,13 +182,13 @@ static bool is_sent_as_file(const struct collector *out, int number)
     char link[64];
     char path[MAX_FILE_PATH + 1] = "";
     text_format(link, sizeof link, REPORT_FOLDER "/figure-%d.saved", number);
-    return readlink(link, path, MAX_FILE_PATH) > 0 && is_wanted(out->errand->fields, path);
+    return readlink(link, path, MAX_FILE_PATH) > 0 && is_wanted(out->run->fields, path);
 }
 
 static void send_figures(struct collector *out)
 {
     if (access(REPORT_FOLDER "/figures-cut", F_OK) == 0)
-        out->errand->report.flags |= RUN_FIGURES_CUT;
+        out->run->report.flags |= RUN_FIGURES_CUT;
     for (int number = 1; number <= MAX_FIGURES; number++) {
         char name[64];
         struct stat status;
@@ -206,11 +206,11 @@ static void send_figures(struct collector *out)
     }
 }
 
-bool collect_outputs(struct init *init, struct errand *errand, const struct timespec *since)
+bool collect_outputs(struct init *init, struct run *run, const struct timespec *since)
 {
-    uint64_t room = errand->request.file_bytes;
+    uint64_t room = run->request.file_bytes;
     struct collector out = {.init = init,
-                            .errand = errand,
+                            .run = run,
                             .since = since,
                             .bytes_left = room,
                             .files_left = MAX_OUTPUT_FILES};
@@ -221,13 +221,13 @@ bool collect_outputs(struct init *init, struct errand *errand, const struct time
         send_report(&init->link, VALUE_FILE, FILE_VALUE, MAX_VALUE_BYTES);
         send_report(&init->link, FACTS_FILE, FILE_FACTS, MAX_FACTS_BYTES);
     }
-    struct span fields = errand->fields;
+    struct span fields = run->fields;
     bool wants_files = field_next(&fields, FIELD_OUTPUT);
     if (wants_files) {
         send_changes(&out);
         send_figures(&out);
     } else if (room) {
-        init->stage.files.has_gaps = true;
+        init->input.files.has_gaps = true;
     }
     identity_for_files(0);
     return out.saw_change || !wants_files;

@@ -9,8 +9,8 @@
 
 struct init {
     struct link link;
-    struct stage stage;
-    struct launcher launcher;
+    struct input_files input;
+    struct launcher_state launcher;
     struct proxy proxy;
     struct cgroup cgroup;
     int child_exits; /* A signalfd for SIGCHLD. */
@@ -19,14 +19,14 @@ struct init {
 };
 
 /* One FRAME_RUN, and what init will say of it. */
-struct errand {
+struct run {
     struct run_request request;
     struct span fields;
     struct run_report report;
 };
 
 /* Copies the frame's fields into `fields`, since the link reads on during the errand. */
-MUST_CHECK bool errand_take(struct errand *errand, struct frame *frame, struct buf *fields,
-                            struct error *err);
+MUST_CHECK bool run_take(struct run *run, struct frame *frame, struct buf *fields,
+                         struct error *err);
 /* Ends the errand, so that the worker gets all that was sent for it. */
-void errand_report(struct init *init, const struct errand *errand);
+void run_report(struct init *init, const struct run *run);

@@ -9,9 +9,9 @@
 #include "guest/init/identity.h"
 #include "guest/layout.h"
 
-struct stage stage_create(void)
+struct input_files input_files_create(void)
 {
-    return (struct stage){.stdin_bytes.max = 128 * MIB, .fd = -1};
+    return (struct input_files){.stdin_bytes.max = 128 * MIB, .fd = -1};
 }
 
 static int create_with_folders(char *path, mode_t mode)
@@ -28,73 +28,73 @@ static int create_with_folders(char *path, mode_t mode)
 
 /* The file is dated a moment back, since the kernel's clock is too coarse to show a change that
  * the job makes at once. */
-static bool remember(struct stage *stage)
+static bool remember(struct input_files *input)
 {
     struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) - 1, .tv_nsec = 1}};
     struct stat status;
-    if (futimens(stage->fd, times) != 0 || fstat(stage->fd, &status) != 0)
+    if (futimens(input->fd, times) != 0 || fstat(input->fd, &status) != 0)
         return false;
-    return inventory_put(&stage->files, stage->path, &status);
+    return inventory_put(&input->files, input->path, &status);
 }
 
-static int create(struct stage *stage)
+static int create(struct input_files *input)
 {
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    switch (stage->file.kind) {
+    switch (input->file.kind) {
     case FILE_INPUT:
         return open(INPUT_FILE, flags, 0644);
     case FILE_CASE_STDIN:
-        stage->has_stdin_file = true;
+        input->has_stdin_file = true;
         return open(STDIN_FILE, flags, 0444);
     default:
-        return create_with_folders(stage->path, stage->file.kind == FILE_EXECUTABLE ? 0755 : 0644);
+        return create_with_folders(input->path, input->file.kind == FILE_EXECUTABLE ? 0755 : 0644);
     }
 }
 
-static bool write_piece(struct stage *stage, struct span bytes)
+static bool write_piece(struct input_files *input, struct span bytes)
 {
-    bool is_input = stage->file.kind == FILE_INPUT || stage->file.kind == FILE_CASE_STDIN;
-    if (stage->fd < 0)
-        stage->fd = create(stage);
-    if (stage->fd < 0 || !fd_write_all(stage->fd, bytes))
+    bool is_input = input->file.kind == FILE_INPUT || input->file.kind == FILE_CASE_STDIN;
+    if (input->fd < 0)
+        input->fd = create(input);
+    if (input->fd < 0 || !fd_write_all(input->fd, bytes))
         return false;
-    if (stage->missing_bytes > 0)
+    if (input->missing_bytes > 0)
         return true;
-    bool ok = is_input || remember(stage);
-    fd_release(&stage->fd);
+    bool ok = is_input || remember(input);
+    fd_release(&input->fd);
     return ok;
 }
 
-bool stage_add_data(struct stage *stage, struct span bytes, struct error *err)
+bool input_files_add_data(struct input_files *input, struct span bytes, struct error *err)
 {
-    if (bytes.len > stage->missing_bytes)
+    if (bytes.len > input->missing_bytes)
         return error_set(err, ERR_SYSTEM, "more data than the file's size");
-    stage->missing_bytes -= bytes.len;
-    if (stage->file.kind == FILE_STDIN)
-        return buf_add_span(&stage->stdin_bytes, bytes) ||
+    input->missing_bytes -= bytes.len;
+    if (input->file.kind == FILE_STDIN)
+        return buf_add_span(&input->stdin_bytes, bytes) ||
                error_set(err, ERR_SYSTEM, "stdin is too large");
 
     identity_for_files(JOB_USER);
     bool ok =
-        write_piece(stage, bytes) || error_set(err, errno == ENOMEM ? ERR_NO_MEMORY : ERR_SYSTEM,
-                                               "cannot write %s: %m", stage->path);
+        write_piece(input, bytes) || error_set(err, errno == ENOMEM ? ERR_NO_MEMORY : ERR_SYSTEM,
+                                               "cannot write %s: %m", input->path);
     identity_for_files(0);
     return ok;
 }
 
-bool stage_begin_file(struct stage *stage, struct frame *frame, struct error *err)
+bool input_files_begin(struct input_files *input, struct frame *frame, struct error *err)
 {
-    if (stage->missing_bytes || !frame_take_struct(frame, &stage->file, sizeof stage->file) ||
-        !text_format(stage->path, sizeof stage->path, "%.*s", (int)frame->payload.len,
+    if (input->missing_bytes || !frame_take_struct(frame, &input->file, sizeof input->file) ||
+        !text_format(input->path, sizeof input->path, "%.*s", (int)frame->payload.len,
                      frame->payload.data))
         return error_set(err, ERR_SYSTEM, "a malformed file frame");
-    stage->missing_bytes = stage->file.size;
-    return stage->file.size > 0 || stage_add_data(stage, (struct span){0}, err);
+    input->missing_bytes = input->file.size;
+    return input->file.size > 0 || input_files_add_data(input, (struct span){0}, err);
 }
 
-void stage_forget(struct stage *stage)
+void input_files_forget(struct input_files *input)
 {
-    inventory_free(&stage->files);
-    buf_free(&stage->stdin_bytes);
-    stage->has_stdin_file = false;
+    inventory_free(&input->files);
+    buf_free(&input->stdin_bytes);
+    input->has_stdin_file = false;
 }

@@ -4,7 +4,7 @@
 #include "guest/frame.h"
 #include "guest/init/inventory.h"
 
-struct stage {
+struct input_files {
     struct buf stdin_bytes;
     bool has_stdin_file;
     struct inventory files; /* Also those of a session. */
@@ -14,9 +14,11 @@ struct stage {
     int fd;
 };
 
-struct stage stage_create(void);
+struct input_files input_files_create(void);
 /* For a FRAME_FILE and a FRAME_DATA. */
-MUST_CHECK bool stage_begin_file(struct stage *stage, struct frame *frame, struct error *err);
-MUST_CHECK bool stage_add_data(struct stage *stage, struct span bytes, struct error *err);
+MUST_CHECK bool input_files_begin(struct input_files *input, struct frame *frame,
+                                  struct error *err);
+MUST_CHECK bool input_files_add_data(struct input_files *input, struct span bytes,
+                                     struct error *err);
 
-void stage_forget(struct stage *stage);
+void input_files_forget(struct input_files *input);

@@ -84,7 +84,7 @@ static void interrupt(struct turn *turn)
 static void read_answer(struct turn *turn)
 {
     struct process *process = &turn->kernel->process;
-    struct run_report *report = &turn->watch.errand->report;
+    struct run_report *report = &turn->watch.run->report;
     char bytes[128];
     ssize_t got = read(process->fds[CONTROL_FD], bytes, sizeof bytes);
     if (got <= 0) {
@@ -106,7 +106,8 @@ static void read_answer(struct turn *turn)
 static bool start(struct kernel *kernel, struct span fields, struct error *err)
 {
     struct process *process = &kernel->process;
-    struct command command = {.fields = fields, .user = JOB_USER, .control_type = SOCK_STREAM};
+    struct process_options command = {
+        .fields = fields, .user = JOB_USER, .control_type = SOCK_STREAM};
     process_close_fds(process->fds);
     if (!process_start(process, &command, err))
         return false;
@@ -132,7 +133,7 @@ static void send_request(struct kernel *kernel, struct span fields)
 static void complete_report(const struct turn *turn)
 {
     struct kernel *kernel = turn->kernel;
-    struct run_report *report = &turn->watch.errand->report;
+    struct run_report *report = &turn->watch.run->report;
     char status_file[32];
     text_format(status_file, sizeof status_file, "/proc/%d/status", kernel->process.pid);
     report->memory_peak_kb = (uint64_t)read_number(status_file, "VmHWM:");
@@ -146,17 +147,17 @@ static void complete_report(const struct turn *turn)
 }
 
 bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct init *init,
-                     struct errand *errand, struct error *err)
+                     struct run *run, struct error *err)
 {
     struct kernel *kernel = &kernels[which];
     struct process *process = &kernel->process;
     kernels_reap(kernels, count);
-    if (!process->pid && !start(kernel, errand->fields, err))
+    if (!process->pid && !start(kernel, run->fields, err))
         return false;
     uint64_t oom_kills = cgroup_oom_kills(&init->cgroup);
-    struct turn turn = {kernel, watch_begin(init, errand, process),
-                        read_number("/proc/loadavg", " "), .answer.max = KIB};
-    send_request(kernel, errand->fields);
+    struct turn turn = {kernel, watch_begin(init, run, process), read_number("/proc/loadavg", " "),
+                        .answer.max = KIB};
+    send_request(kernel, run->fields);
     while (!turn.answered && process->pid && !init->link.closed) {
         unsigned events = watch_wait(&turn.watch, process->fds[CONTROL_FD]);
         if (events & WATCH_STOP)
@@ -171,6 +172,6 @@ bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct 
     watch_end(&turn.watch, !process->pid);
     complete_report(&turn);
     if (cgroup_oom_kills(&init->cgroup) > oom_kills)
-        errand->report.flags |= RUN_OUT_OF_MEMORY;
+        run->report.flags |= RUN_OUT_OF_MEMORY;
     return true;
 }

@@ -20,4 +20,4 @@ void kernels_reap(struct kernel *kernels, size_t count);
 
 /* Runs a turn in kernels[which], which it starts first if need be; it fails only if that does. */
 MUST_CHECK bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which,
-                                struct init *init, struct errand *errand, struct error *err);
+                                struct init *init, struct run *run, struct error *err);

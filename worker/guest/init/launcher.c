@@ -47,14 +47,14 @@ bool launcher_await_warm(const struct process *process, struct error *err)
                      complaint.len ? buf_text(&complaint) : "it printed nothing");
 }
 
-bool launcher_start(struct launcher *launcher, enum launch_mode mode, struct span fields,
+bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, struct span fields,
                     struct error *err)
 {
-    *launcher = (struct launcher){mode, {.max = fields.len}, NO_PROCESS, NO_PROCESS};
+    *launcher = (struct launcher_state){mode, {.max = fields.len}, NO_PROCESS, NO_PROCESS};
     buf_add_span(&launcher->command, fields);
     if (mode != LAUNCH_FORK)
         return true;
-    struct command command = {.fields = fields, .user = 0, .control_type = SOCK_SEQPACKET};
+    struct process_options command = {.fields = fields, .user = 0, .control_type = SOCK_SEQPACKET};
     if (!process_start(&launcher->server, &command, err))
         return false;
     fd_release(&launcher->server.fds[STDIN_FILENO]);
@@ -79,7 +79,8 @@ static bool send_fds(int socket, const int fds[PROCESS_FDS])
     return sendmsg(socket, &message, 0) == 1;
 }
 
-static bool fork_spare(struct launcher *launcher, const struct command *command, struct error *err)
+static bool fork_spare(struct launcher_state *launcher, const struct process_options *command,
+                       struct error *err)
 {
     int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
     bool ok = process_open_pipes(&launcher->spare, command, child_fds, err) &&
@@ -89,9 +90,9 @@ static bool fork_spare(struct launcher *launcher, const struct command *command,
     return ok;
 }
 
-static bool make_spare(struct launcher *launcher, struct span job_fields, struct error *err)
+static bool make_spare(struct launcher_state *launcher, struct span job_fields, struct error *err)
 {
-    struct command command = {
+    struct process_options command = {
         .fields = buf_span(&launcher->command),
         .more_fields = job_fields,
         .user = JOB_USER,
@@ -102,7 +103,7 @@ static bool make_spare(struct launcher *launcher, struct span job_fields, struct
                                          : process_start(&launcher->spare, &command, err);
 }
 
-bool launcher_prepare(struct launcher *launcher, struct error *err)
+bool launcher_prepare(struct launcher_state *launcher, struct error *err)
 {
     bool unused = launcher->spare.fds[CONTROL_FD] >= 0; /* A compiler refused the last job. */
     return launcher->mode == LAUNCH_NONE || unused ||
@@ -110,7 +111,8 @@ bool launcher_prepare(struct launcher *launcher, struct error *err)
             launcher_await_warm(&launcher->spare, err));
 }
 
-bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields, struct error *err)
+bool launcher_prepare_cold(struct launcher_state *launcher, struct span job_fields,
+                           struct error *err)
 {
     if (launcher->mode != LAUNCH_SPARE)
         return true; /* A fork server's child starts afresh by itself when it must. */
@@ -120,7 +122,7 @@ bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields, st
     return make_spare(launcher, job_fields, err);
 }
 
-bool launcher_discard_spare(struct launcher *launcher, struct error *err)
+bool launcher_discard_spare(struct launcher_state *launcher, struct error *err)
 {
     bool forked = launcher->mode == LAUNCH_FORK;
     process_close_fds(launcher->spare.fds);
@@ -141,8 +143,8 @@ bool launcher_send_request(int control, struct span fields)
     return fd_write_all(control, buf_span(&request));
 }
 
-bool launcher_hand_over(struct launcher *launcher, struct span job_fields, struct process *job,
-                        struct error *err)
+bool launcher_hand_over(struct launcher_state *launcher, struct span job_fields,
+                        struct process *job, struct error *err)
 {
     if (launcher->spare.fds[CONTROL_FD] < 0)
         return error_set(err, ERR_SYSTEM, "there is no spare process");
@@ -155,7 +157,7 @@ bool launcher_hand_over(struct launcher *launcher, struct span job_fields, struc
     return true;
 }
 
-bool launcher_read_exit(const struct launcher *launcher, struct run_report *report)
+bool launcher_read_exit(const struct launcher_state *launcher, struct run_report *report)
 {
     char text[64] = {0};
     if (read(launcher->server.fds[CONTROL_FD], text, sizeof text - 1) <= 0)
@@ -166,7 +168,7 @@ bool launcher_read_exit(const struct launcher *launcher, struct run_report *repo
     return true;
 }
 
-pid_t launcher_pid(const struct launcher *launcher)
+pid_t launcher_pid(const struct launcher_state *launcher)
 {
     return launcher->mode == LAUNCH_FORK ? launcher->server.pid : launcher->spare.pid;
 }

@@ -4,34 +4,35 @@
 
 #include "guest/init/process.h"
 
-struct launcher {
+struct launcher_state {
     enum launch_mode mode;
     struct buf command; /* Fields. */
     struct process server, spare;
 };
 
 /* Starts the fork server, if the mode has one, and waits for it to load. */
-MUST_CHECK bool launcher_start(struct launcher *launcher, enum launch_mode mode, struct span fields,
-                               struct error *err);
+MUST_CHECK bool launcher_start(struct launcher_state *launcher, enum launch_mode mode,
+                               struct span fields, struct error *err);
 
 /* Makes the next spare and waits until it is warm. Call only when no job's process is left. */
-MUST_CHECK bool launcher_prepare(struct launcher *launcher, struct error *err);
+MUST_CHECK bool launcher_prepare(struct launcher_state *launcher, struct error *err);
 /* Replaces the spare with one that starts with the job's environment. */
-MUST_CHECK bool launcher_prepare_cold(struct launcher *launcher, struct span job_fields,
+MUST_CHECK bool launcher_prepare_cold(struct launcher_state *launcher, struct span job_fields,
                                       struct error *err);
 
-MUST_CHECK bool launcher_discard_spare(struct launcher *launcher, struct error *err);
+MUST_CHECK bool launcher_discard_spare(struct launcher_state *launcher, struct error *err);
 
 /* Waits for the one byte that says an interpreter has started. Its stderr explains a failure. */
 MUST_CHECK bool launcher_await_warm(const struct process *process, struct error *err);
 MUST_CHECK bool launcher_send_request(int control, struct span fields);
 
 /* Gives the job to the spare, which becomes the caller's. */
-MUST_CHECK bool launcher_hand_over(struct launcher *launcher, struct span job_fields,
+MUST_CHECK bool launcher_hand_over(struct launcher_state *launcher, struct span job_fields,
                                    struct process *job, struct error *err);
 
 /* Reads the fork server's word on how its child ended. False if the server itself has died. */
-MUST_CHECK bool launcher_read_exit(const struct launcher *launcher, struct run_report *report);
+MUST_CHECK bool launcher_read_exit(const struct launcher_state *launcher,
+                                   struct run_report *report);
 
 /* The one process that lives between runs, besides the spare of a fork server; or 0. */
-pid_t launcher_pid(const struct launcher *launcher);
+pid_t launcher_pid(const struct launcher_state *launcher);

@@ -18,7 +18,7 @@
 
 static bool become_ready(struct init *init, struct error *err)
 {
-    stage_forget(&init->stage);
+    input_files_forget(&init->input);
     proxy_reset(&init->proxy);
     if (!reset_after_job(err) || !launcher_prepare(&init->launcher, err) ||
         !network_check_clean(err))
@@ -58,35 +58,35 @@ static bool abandon_job(struct init *init, struct error *err)
     return launcher_discard_spare(&init->launcher, err) && become_ready(init, err);
 }
 
-static bool carry_out(struct init *init, struct errand *errand, struct error *err)
+static bool carry_out(struct init *init, struct run *run, struct error *err)
 {
-    if (errand->request.kind == RUN_INSPECTOR) {
-        run_inspector(init, errand);
+    if (run->request.kind == RUN_INSPECTOR) {
+        run_inspector(init, run);
         return true;
     }
-    if (errand->request.kind == RUN_INSTALLER)
+    if (run->request.kind == RUN_INSTALLER)
         network_stop_checking();
-    if (!run_program(init, errand, err))
+    if (!run_program(init, run, err))
         return false;
-    if (errand->request.kind == RUN_COMPILER)
+    if (run->request.kind == RUN_COMPILER)
         reset_after_compiler();
     else
-        collect_outputs(init, errand, NULL);
-    return errand->report.wait_status != 0 || mounts_mark_filled(errand->fields, err);
+        collect_outputs(init, run, NULL);
+    return run->report.wait_status != 0 || mounts_mark_filled(run->fields, err);
 }
 
 static bool run(struct init *init, struct frame *frame, struct error *err)
 {
     AUTO_BUF struct buf fields = {0};
-    struct errand errand;
-    if (!errand_take(&errand, frame, &fields, err) || !carry_out(init, &errand, err))
+    struct run run;
+    if (!run_take(&run, frame, &fields, err) || !carry_out(init, &run, err))
         return false;
-    errand_report(init, &errand);
-    if (errand.report.flags & RUN_OUT_OF_MEMORY)
+    run_report(init, &run);
+    if (run.report.flags & RUN_OUT_OF_MEMORY)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
-    if (run_keeps_files(errand.request.kind) && errand.report.wait_status == 0)
+    if (run_keeps_files(run.request.kind) && run.report.wait_status == 0)
         return true;
-    return errand.request.kind == RUN_INSPECTOR ? abandon_job(init, err) : become_ready(init, err);
+    return run.request.kind == RUN_INSPECTOR ? abandon_job(init, err) : become_ready(init, err);
 }
 
 static bool obey(struct init *init, struct frame *frame, struct error *err)
@@ -95,9 +95,9 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     case FRAME_SETUP:
         return set_up(init, frame, err);
     case FRAME_FILE:
-        return stage_begin_file(&init->stage, frame, err);
+        return input_files_begin(&init->input, frame, err);
     case FRAME_DATA:
-        return stage_add_data(&init->stage, frame->payload, err);
+        return input_files_add_data(&init->input, frame->payload, err);
     case FRAME_RUN:
         return run(init, frame, err);
     case FRAME_FORGET_BUILD:
@@ -135,7 +135,7 @@ int main(void)
 {
     struct init init = {
         .link = link_create(),
-        .stage = stage_create(),
+        .input = input_files_create(),
         .proxy.listener = -1,
         .cgroup = cgroup_open(CGROUP_ROOT),
     };

@@ -3,17 +3,17 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-struct output output_begin(struct link *link, struct errand *errand, struct process *process)
+struct output output_begin(struct link *link, struct run *run, struct process *process)
 {
-    size_t tail_room = 2 * errand->request.tail_bytes;
+    size_t tail_room = 2 * run->request.tail_bytes;
     struct output output = {
         .link = link,
-        .errand = errand,
+        .run = run,
         .fds = process->fds + STDOUT_FILENO,
         .tails = {{.max = tail_room}, {.max = tail_room}},
     };
     /* What a session's threads have printed since its last turn is dropped. */
-    if (errand->request.kind == RUN_TURN && stdout_reader_hold(&output.reader))
+    if (run->request.kind == RUN_TURN && stdout_reader_hold(&output.reader))
         stdout_reader_take(&output.reader, 0);
     return output;
 }
@@ -29,8 +29,8 @@ static void forward(struct output *output, int stream, struct span bytes)
 {
     if (bytes.len == 0)
         return;
-    uint64_t *total = &output->errand->report.stream_bytes[stream];
-    uint64_t wanted = output->errand->request.forward_bytes;
+    uint64_t *total = &output->run->report.stream_bytes[stream];
+    uint64_t wanted = output->run->request.forward_bytes;
     size_t forwarded = MIN(bytes.len, wanted - MIN(*total, wanted));
     link_send_chunks(output->link, stream_frame(stream), (struct span){bytes.data, forwarded});
     buf_add_rolling(&output->tails[stream],
@@ -64,7 +64,7 @@ static void read_waiting(struct output *output, int stream)
 void output_take_buffered(struct output *output)
 {
     /* In a Bash turn, the buffer would be that of the session's other interpreter. */
-    if (output->errand->request.kind == RUN_BASH_TURN || !stdout_reader_hold(&output->reader))
+    if (output->run->request.kind == RUN_BASH_TURN || !stdout_reader_hold(&output->reader))
         return;
     read_waiting(output, 0);
     forward(output, 0, stdout_reader_take(&output->reader, output->stdout_pipe_bytes));

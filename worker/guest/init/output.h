@@ -6,14 +6,14 @@
 
 struct output {
     struct link *link;
-    struct errand *errand;
+    struct run *run;
     int *fds; /* Of stdout and stderr. */
     struct buf tails[2];
     struct stdout_reader reader;
     uint64_t stdout_pipe_bytes;
 };
 
-struct output output_begin(struct link *link, struct errand *errand, struct process *process);
+struct output output_begin(struct link *link, struct run *run, struct process *process);
 
 /* Reads a pipe once, and returns how much it got. `stream` is 0 for stdout and 1 for stderr. */
 size_t output_read(struct output *output, int stream);

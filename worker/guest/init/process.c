@@ -34,7 +34,7 @@ static bool open_pipe(int *ours, int *theirs, bool child_reads)
     return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
 }
 
-bool process_open_pipes(struct process *process, const struct command *command,
+bool process_open_pipes(struct process *process, const struct process_options *command,
                         int child_fds[PROCESS_FDS], struct error *err)
 {
     *process = NO_PROCESS;
@@ -125,7 +125,8 @@ static void yield_to_init(void)
         return; /* A runtime may lack either; the limits hold all the same. */
 }
 
-static _Noreturn void become(const char *path, const struct command *command, const int *fds)
+static _Noreturn void become(const char *path, const struct process_options *command,
+                             const int *fds)
 {
     /* init's long-lived descriptors take the low numbers, so none of `fds` is overwritten. */
     for (int fd = 0; fd < PROCESS_FDS; fd++)
@@ -154,7 +155,8 @@ static _Noreturn void become(const char *path, const struct command *command, co
     _exit(126);
 }
 
-bool process_start(struct process *process, const struct command *command, struct error *err)
+bool process_start(struct process *process, const struct process_options *command,
+                   struct error *err)
 {
     struct span fields = command->fields;
     char path[PATH_MAX];

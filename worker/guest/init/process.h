@@ -13,7 +13,7 @@ struct process {
 };
 #define NO_PROCESS ((struct process){.fds = {-1, -1, -1, -1}})
 
-struct command {
+struct process_options {
     struct span fields;      /* The arguments, and variables to add to init's own. */
     struct span more_fields; /* Further variables. */
     uid_t user;
@@ -22,11 +22,11 @@ struct command {
 };
 
 /* ERR_NOT_FOUND if the image lacks the program. */
-MUST_CHECK bool process_start(struct process *process, const struct command *command,
+MUST_CHECK bool process_start(struct process *process, const struct process_options *command,
                               struct error *err);
 
 /* Makes the pipes alone, for a process that another will start. Close `child_fds` after. */
-MUST_CHECK bool process_open_pipes(struct process *process, const struct command *command,
+MUST_CHECK bool process_open_pipes(struct process *process, const struct process_options *command,
                                    int child_fds[PROCESS_FDS], struct error *err);
 void process_close_fds(int fds[PROCESS_FDS]);
 

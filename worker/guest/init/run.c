@@ -28,8 +28,8 @@ static bool reap_children(pid_t program, struct run_report *report)
 
 static void supervise(struct watch *watch, uid_t user)
 {
-    const struct launcher *launcher = &watch->init->launcher;
-    struct run_report *report = &watch->errand->report;
+    const struct launcher_state *launcher = &watch->init->launcher;
+    struct run_report *report = &watch->run->report;
     pid_t pid = watch->process->pid;
     /* A spare may have died while an inspection's wait took the signal. */
     for (bool ended = pid && reap_children(pid, report); !ended && !watch->init->link.closed;) {
@@ -46,29 +46,29 @@ static void supervise(struct watch *watch, uid_t user)
 
 static bool start(struct watch *watch, uid_t user, struct error *err)
 {
-    struct launcher *launcher = &watch->init->launcher;
-    struct span fields = watch->errand->fields;
-    uint64_t kind = watch->errand->request.kind;
+    struct launcher_state *launcher = &watch->init->launcher;
+    struct span fields = watch->run->fields;
+    uint64_t kind = watch->run->request.kind;
     if (kind == RUN_COLD_LAUNCHER && !launcher_prepare_cold(launcher, fields, err))
         return false;
     if (kind == RUN_COLD_LAUNCHER || kind == RUN_LAUNCHER)
         return launcher_hand_over(launcher, fields, watch->process, err);
-    struct command command = {
+    struct process_options command = {
         .fields = fields,
         .user = user,
-        .stdin_file = watch->init->stage.has_stdin_file ? STDIN_FILE : NULL,
+        .stdin_file = watch->init->input.has_stdin_file ? STDIN_FILE : NULL,
     };
     return process_start(watch->process, &command, err);
 }
 
-bool run_program(struct init *init, struct errand *errand, struct error *err)
+bool run_program(struct init *init, struct run *run, struct error *err)
 {
-    uint64_t kind = errand->request.kind;
+    uint64_t kind = run->request.kind;
     uid_t user = kind == RUN_COMPILER || kind == RUN_INSTALLER ? BUILD_USER : JOB_USER;
     struct process process = NO_PROCESS;
-    struct watch watch = watch_begin(init, errand, &process);
+    struct watch watch = watch_begin(init, run, &process);
     if (kind != RUN_COMPILER)
-        watch.stdin_left = buf_span(&init->stage.stdin_bytes);
+        watch.stdin_left = buf_span(&init->input.stdin_bytes);
     if (!start(&watch, user, err))
         return false;
     if (watch.stdin_left.len == 0)
@@ -81,7 +81,7 @@ bool run_program(struct init *init, struct errand *errand, struct error *err)
     watch_end(&watch, true);
     process_close_fds(process.fds);
     if (cgroup_oom_kills(&init->cgroup) > 0 || access(OUT_OF_MEMORY_MARK, F_OK) == 0)
-        errand->report.flags |= RUN_OUT_OF_MEMORY;
+        run->report.flags |= RUN_OUT_OF_MEMORY;
     return true;
 }
 
@@ -111,22 +111,22 @@ static bool await_answer(struct watch *watch, int control, struct buf *answer)
     return true;
 }
 
-void run_inspector(struct init *init, struct errand *errand)
+void run_inspector(struct init *init, struct run *run)
 {
     int control = init->launcher.spare.fds[CONTROL_FD];
     /* The spare's streams are left alone, for the run. */
     struct process nothing = NO_PROCESS;
-    struct watch watch = watch_begin(init, errand, &nothing);
+    struct watch watch = watch_begin(init, run, &nothing);
     AUTO_BUF struct buf answer = {.max = MAX_FACTS_BYTES};
-    if (launcher_send_request(control, errand->fields) && await_answer(&watch, control, &answer)) {
+    if (launcher_send_request(control, run->fields) && await_answer(&watch, control, &answer)) {
         struct span facts = {buf_text(&answer) + sizeof(uint32_t), answer.len - sizeof(uint32_t)};
         struct file_header header = {.kind = FILE_FACTS, .size = facts.len};
         link_send(&init->link, FRAME_FILE, SPAN_OF_STRUCT(header), (struct span){0});
         link_send_chunks(&init->link, FRAME_DATA, facts);
     } else {
-        errand->report.wait_status = SIGKILL;
+        run->report.wait_status = SIGKILL;
     }
     watch_end(&watch, false);
     if (cgroup_oom_kills(&init->cgroup) > 0)
-        errand->report.flags |= RUN_OUT_OF_MEMORY;
+        run->report.flags |= RUN_OUT_OF_MEMORY;
 }

@@ -31,12 +31,12 @@ static int open_at(int folder, const char *path, int flags, struct stat *status)
     return open(same_file, flags | O_NONBLOCK | O_CLOEXEC);
 }
 
-int workspace_open(const char *path, int flags, struct stat *status)
+int safe_open(const char *path, int flags, struct stat *status)
 {
     return open_at(AT_FDCWD, path, flags, status);
 }
 
-int workspace_create(const char *path, int flags)
+int safe_open_create(const char *path, int flags)
 {
     char parts[MAX_FILE_PATH + 1];
     text_format(parts, sizeof parts, "%s", path);
@@ -68,7 +68,7 @@ static bool is_absent(int error)
     return error == ENOENT || error == ENOTDIR || error == EISDIR;
 }
 
-bool workspace_delete(const char *path)
+bool safe_open_delete(const char *path)
 {
     char parent[MAX_FILE_PATH + 3];
     text_format(parent, sizeof parent, "./%s", path);
@@ -79,7 +79,7 @@ bool workspace_delete(const char *path)
     return (folder >= 0 && unlinkat(folder, name, 0) == 0) || is_absent(errno);
 }
 
-const char *workspace_explain(int error)
+const char *safe_open_explain(int error)
 {
     switch (error) {
     case EXDEV:

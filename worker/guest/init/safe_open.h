@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 
 /* A regular file, or with O_DIRECTORY a folder. */
-int workspace_open(const char *path, int flags, struct stat *status);
+int safe_open(const char *path, int flags, struct stat *status);
 /* For writing, with its folders. */
-int workspace_create(const char *path, int flags);
+int safe_open_create(const char *path, int flags);
 /* Also true if there is no such file, or a folder has its name. */
-bool workspace_delete(const char *path);
+bool safe_open_delete(const char *path);
 /* What to tell a user of that errno. */
-const char *workspace_explain(int error);
+const char *safe_open_explain(int error);

@@ -49,21 +49,21 @@ static void note_change(struct session *session)
     session->last_change_ns = nanoseconds(now_by(CLOCK_REALTIME));
 }
 
-static bool run_turn(struct session *session, struct errand *errand, struct error *err)
+static bool run_turn(struct session *session, struct run *run, struct error *err)
 {
     struct init *init = session->init;
-    size_t which = errand->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
+    size_t which = run->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
     reset_reports(); /* First, since they may be what left no room for this turn's code. */
-    if (!transfer_end_upload(&session->upload, init, errand))
+    if (!transfer_end_upload(&session->upload, init, run))
         return true;
     struct timespec since = await_next_tick(session);
-    if (kernel_run_turn(session->kernels, KERNELS, which, init, errand, err)) {
-        if (collect_outputs(init, errand, &since) && errand->request.file_bytes)
+    if (kernel_run_turn(session->kernels, KERNELS, which, init, run, err)) {
+        if (collect_outputs(init, run, &since) && run->request.file_bytes)
             note_change(session);
         return true;
     }
     /* Once the session is open, its files are worth keeping even without an interpreter. */
-    transfer_refuse(init, errand, err);
+    transfer_refuse(init, run, err);
     return session->kernels[OWN_KERNEL].turns > 0;
 }
 
@@ -71,20 +71,20 @@ static bool run(struct session *session, struct frame *frame, struct error *err)
 {
     struct init *init = session->init;
     AUTO_BUF struct buf fields = {0};
-    struct errand errand;
-    if (!errand_take(&errand, frame, &fields, err))
+    struct run run;
+    if (!run_take(&run, frame, &fields, err))
         return false;
-    if (errand.request.kind == RUN_READ) {
-        transfer_read(init, &errand);
-    } else if (errand.request.kind == RUN_LIST) {
-        transfer_list(init, &errand);
-    } else if (errand.request.kind == RUN_WRITES) {
-        transfer_end_upload(&session->upload, init, &errand);
+    if (run.request.kind == RUN_READ) {
+        transfer_read(init, &run);
+    } else if (run.request.kind == RUN_LIST) {
+        transfer_list(init, &run);
+    } else if (run.request.kind == RUN_WRITES) {
+        transfer_end_upload(&session->upload, init, &run);
         note_change(session);
-    } else if (!run_turn(session, &errand, err)) {
+    } else if (!run_turn(session, &run, err)) {
         return false;
     }
-    errand_report(init, &errand);
+    run_report(init, &run);
     return true;
 }
 
@@ -125,7 +125,7 @@ bool session_serve(struct init *init, struct error *err)
 {
     struct session session = {init,
                               {{.process = NO_PROCESS}, {.process = NO_PROCESS}},
-                              .upload = {.fd = -1, .files = &init->stage.files}};
+                              .upload = {.fd = -1, .files = &init->input.files}};
     link_flush(&init->link);
     while (!init->link.closed) {
         struct frame frame;

@@ -14,23 +14,23 @@
 #include "guest/init/safe_open.h"
 #include "guest/layout.h"
 
-void transfer_refuse(struct init *init, struct errand *errand, const struct error *why)
+void transfer_refuse(struct init *init, struct run *run, const struct error *why)
 {
     link_send_chunks(&init->link, FRAME_STDERR, span_of(why->message));
-    errand->report.wait_status = W_EXITCODE(1, 0);
-    errand->report.flags |= RUN_REFUSED;
+    run->report.wait_status = W_EXITCODE(1, 0);
+    run->report.flags |= RUN_REFUSED;
 }
 
 static bool blame(struct error *err, const char *action, const char *path)
 {
     return error_set(err, ERR_INVALID, "cannot %s %.300s: %s", action, path,
-                     workspace_explain(errno));
+                     safe_open_explain(errno));
 }
 
 static bool open_for_user(struct upload *upload, const struct file_header *header)
 {
     identity_for_files(JOB_USER);
-    upload->fd = workspace_create(upload->path, header->placed ? 0 : O_TRUNC);
+    upload->fd = safe_open_create(upload->path, header->placed ? 0 : O_TRUNC);
     bool ok = upload->fd >= 0 && lseek(upload->fd, (off_t)header->offset, SEEK_SET) >= 0 &&
               (header->kind != FILE_EXECUTABLE || fchmod(upload->fd, 0755) == 0);
     if (!ok)
@@ -42,7 +42,7 @@ static bool open_for_user(struct upload *upload, const struct file_header *heade
 static void delete_for_user(struct upload *upload)
 {
     identity_for_files(JOB_USER);
-    if (workspace_delete(upload->path))
+    if (safe_open_delete(upload->path))
         inventory_forget(upload->files, upload->path);
     else
         blame(&upload->failure, "delete", upload->path);
@@ -97,12 +97,12 @@ void transfer_add_data(struct upload *upload, struct span bytes)
     }
 }
 
-bool transfer_end_upload(struct upload *upload, struct init *init, struct errand *errand)
+bool transfer_end_upload(struct upload *upload, struct init *init, struct run *run)
 {
     bool ok = upload->failure.code == ERR_NONE;
     end_file(upload);
     if (!ok)
-        transfer_refuse(init, errand, &upload->failure);
+        transfer_refuse(init, run, &upload->failure);
     upload->failure.code = ERR_NONE;
     return ok;
 }
@@ -111,7 +111,7 @@ static bool send_piece(struct link *link, struct run_request *request, const cha
                        struct error *err)
 {
     struct stat status;
-    AUTO_FD int fd = workspace_open(path, O_RDONLY, &status);
+    AUTO_FD int fd = safe_open(path, O_RDONLY, &status);
     if (fd < 0)
         return blame(err, "read", path);
     uint64_t size = (uint64_t)status.st_size;
@@ -123,17 +123,17 @@ static bool send_piece(struct link *link, struct run_request *request, const cha
     return true;
 }
 
-void transfer_read(struct init *init, struct errand *errand)
+void transfer_read(struct init *init, struct run *run)
 {
     struct error err = {0};
-    struct span paths = errand->fields;
+    struct span paths = run->fields;
     bool ok = true;
     identity_for_files(JOB_USER);
     for (const char *path; ok && (path = field_next(&paths, FIELD_ARGUMENT));)
-        ok = send_piece(&init->link, &errand->request, path, &err);
+        ok = send_piece(&init->link, &run->request, path, &err);
     identity_for_files(0);
     if (!ok)
-        transfer_refuse(init, errand, &err);
+        transfer_refuse(init, run, &err);
 }
 
 static void send_entry(struct link *link, const char *path, const struct stat *status)
@@ -153,7 +153,7 @@ static int is_not_dots(const struct dirent *entry)
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
-static void send_entries(struct link *link, struct errand *errand, int folder, const char *path)
+static void send_entries(struct link *link, struct run *run, int folder, const char *path)
 {
     struct dirent **entries = NULL;
     int count = scandirat(folder, ".", &entries, is_not_dots, alphasort);
@@ -164,7 +164,7 @@ static void send_entries(struct link *link, struct errand *errand, int folder, c
         struct stat status;
         if (i >= MAX_OUTPUT_FILES || !text_format(whole, sizeof whole, "%s%s%s",
                                                   is_root ? "" : path, is_root ? "" : "/", name))
-            errand->report.flags |= RUN_FILES_CUT;
+            run->report.flags |= RUN_FILES_CUT;
         else if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             send_entry(link, whole, &status);
         free(entries[i]);
@@ -172,19 +172,19 @@ static void send_entries(struct link *link, struct errand *errand, int folder, c
     free(entries);
 }
 
-void transfer_list(struct init *init, struct errand *errand)
+void transfer_list(struct init *init, struct run *run)
 {
-    struct span fields = errand->fields;
+    struct span fields = run->fields;
     const char *path = field_next(&fields, FIELD_ARGUMENT) ?: ".";
     struct error err = {0};
     struct stat status = {0};
     identity_for_files(JOB_USER);
-    AUTO_FD int folder = workspace_open(path, O_RDONLY | O_DIRECTORY, &status);
+    AUTO_FD int folder = safe_open(path, O_RDONLY | O_DIRECTORY, &status);
     if (folder >= 0)
-        send_entries(&init->link, errand, folder, path);
+        send_entries(&init->link, run, folder, path);
     else if (errno == ENOTDIR && status.st_mode)
         send_entry(&init->link, path, &status);
     else if (!blame(&err, "list", path))
-        transfer_refuse(init, errand, &err);
+        transfer_refuse(init, run, &err);
     identity_for_files(0);
 }

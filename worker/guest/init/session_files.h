@@ -17,10 +17,10 @@ struct upload {
 void transfer_begin_file(struct upload *upload, struct frame *frame);
 void transfer_add_data(struct upload *upload, struct span bytes);
 /* Returns whether all that has come was written. */
-bool transfer_end_upload(struct upload *upload, struct init *init, struct errand *errand);
+bool transfer_end_upload(struct upload *upload, struct init *init, struct run *run);
 
-void transfer_read(struct init *init, struct errand *errand);
-void transfer_list(struct init *init, struct errand *errand);
+void transfer_read(struct init *init, struct run *run);
+void transfer_list(struct init *init, struct run *run);
 
 /* Makes the errand one that was refused, for this reason. */
-void transfer_refuse(struct init *init, struct errand *errand, const struct error *why);
+void transfer_refuse(struct init *init, struct run *run, const struct error *why);

@@ -9,14 +9,14 @@
 enum { STOP_AGAIN_US = 200000 };
 enum { SMALL_READ_BYTES = 1024, SMALL_READS_BEFORE_PAUSES = 16, PAUSE_AFTER_SMALL_READ_US = 250 };
 
-struct watch watch_begin(struct init *init, struct errand *errand, struct process *process)
+struct watch watch_begin(struct init *init, struct run *run, struct process *process)
 {
     return (struct watch){
         .init = init,
-        .errand = errand,
+        .run = run,
         .process = process,
-        .output = output_begin(&init->link, errand, process),
-        .timer = timer_start(init, &errand->request),
+        .output = output_begin(&init->link, run, process),
+        .timer = timer_start(init, &run->request),
     };
 }
 
@@ -42,7 +42,7 @@ static void read_stream(struct watch *watch, int stream)
 static unsigned stop(struct watch *watch, uint64_t flags)
 {
     if (!watch->stop_again_us)
-        watch->errand->report.flags |= flags;
+        watch->run->report.flags |= flags;
     watch->stop_again_us = clock_us() + STOP_AGAIN_US;
     return WATCH_STOP;
 }
@@ -125,7 +125,7 @@ unsigned watch_wait(struct watch *watch, int other_fd)
 
 void watch_stop_clock(struct watch *watch)
 {
-    struct run_report *report = &watch->errand->report;
+    struct run_report *report = &watch->run->report;
     struct timer *timer = &watch->timer;
     /* Once it has been told to stop, the wait is the one by which that was decided. */
     report->wait_us =
@@ -136,5 +136,5 @@ void watch_stop_clock(struct watch *watch)
 void watch_end(struct watch *watch, bool has_died)
 {
     output_end(&watch->output, has_died);
-    watch->errand->report.cpu_us = timer_cpu_us(&watch->timer);
+    watch->run->report.cpu_us = timer_cpu_us(&watch->timer);
 }

@@ -6,7 +6,7 @@
 
 struct watch {
     struct init *init;
-    struct errand *errand;
+    struct run *run;
     struct process *process;
     struct span stdin_left;
     struct output output;
@@ -16,7 +16,7 @@ struct watch {
     int64_t stop_again_us; /* 0 until it has been told to stop. */
 };
 
-struct watch watch_begin(struct init *init, struct errand *errand, struct process *process);
+struct watch watch_begin(struct init *init, struct run *run, struct process *process);
 
 enum watch_event {
     WATCH_STOP = 1, /* Time is up, or the worker said so; the report's flags say which. */
