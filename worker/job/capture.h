@@ -3,6 +3,8 @@
 
 #include "common/buf.h"
 
+enum { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+
 struct capture {
     struct buf head, tail;
     size_t limit;

@@ -5,8 +5,6 @@
 #include "job/job.h"
 #include "job/status.h"
 
-enum { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
-
 struct output_file {
     struct output_file *next;
     const char *path;

@@ -1,0 +1,213 @@
+#include "job/result_view.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "common/json.h"
+
+enum member {
+    ID,
+    STATUS,
+    EXIT_CODE,
+    ERROR,
+    USAGE,
+    WORKER,
+    IMAGE,
+    IMAGE_FINGERPRINT,
+    VALUE,
+    STATE_LOST,
+    FINDINGS,
+    DEPENDENCIES,
+    ACCESS,
+    PASSED,
+    CASES,
+    STDOUT,
+    STDOUT_BASE64,
+    STDERR,
+    STDERR_BASE64,
+    DELETED,
+    FILES,
+    TRUNCATED,
+    DUPLICATE,
+    MEMBER_COUNT,
+};
+
+static const char *const member_names[MEMBER_COUNT] = {
+    [ID] = "id",
+    [STATUS] = "status",
+    [EXIT_CODE] = "exit_code",
+    [ERROR] = "error",
+    [USAGE] = "usage",
+    [WORKER] = "worker",
+    [IMAGE] = "image",
+    [IMAGE_FINGERPRINT] = "image_fingerprint",
+    [VALUE] = "value",
+    [STATE_LOST] = "state_lost",
+    [FINDINGS] = "findings",
+    [DEPENDENCIES] = "dependencies",
+    [ACCESS] = "access",
+    [PASSED] = "passed",
+    [CASES] = "cases",
+    [STDOUT] = "stdout",
+    [STDOUT_BASE64] = "stdout_base64",
+    [STDERR] = "stderr",
+    [STDERR_BASE64] = "stderr_base64",
+    [DELETED] = "deleted",
+    [FILES] = "files",
+    [TRUNCATED] = "truncated",
+    [DUPLICATE] = "duplicate",
+};
+
+/* sandq writes these names itself, with no escapes. */
+static bool is_quoted(struct span json, const char *name)
+{
+    return json.len >= 2 && json.data[0] == '"' &&
+           span_is((struct span){.data = json.data + 1, .len = json.len - 2}, name);
+}
+
+/* In one pass, since a json_get for each would read a long stream many times. */
+static void find_members(struct span json, struct span members[MEMBER_COUNT])
+{
+    for (struct json_members it = {.rest = json}; json_next(&it);)
+        for (size_t i = 0; i < MEMBER_COUNT; i++)
+            if (is_quoted(it.key, member_names[i]))
+                members[i] = it.value;
+}
+
+static bool lists(struct span array, const char *name)
+{
+    for (struct json_members it = {.rest = array}; json_next(&it);)
+        if (is_quoted(it.value, name))
+            return true;
+    return false;
+}
+
+static const char *text_of(struct span json, struct arena *arena)
+{
+    return json_string(json, arena).data;
+}
+
+/* Casting a number that is out of range would be undefined. */
+static int64_t whole_number_of(struct span json, int64_t most)
+{
+    return (int64_t)MIN(MAX(json_number(json), -(double)most), (double)most);
+}
+
+static struct stream_view stream_of(struct span text, struct span base64, bool truncated)
+{
+    return (struct stream_view){.text_json = text, .base64_json = base64, .truncated = truncated};
+}
+
+static struct usage_view usage_of(struct span json)
+{
+    return (struct usage_view){
+        .wall_ms = json_number(json_get(json, "wall_ms")),
+        .cpu_ms = json_number(json_get(json, "cpu_ms")),
+        .cpu_wait_ms = json_number(json_get(json, "cpu_wait_ms")),
+    };
+}
+
+struct result_view result_view_decode(struct span json, struct arena *arena)
+{
+    struct span member[MEMBER_COUNT] = {0};
+    find_members(json, member);
+    struct span cut = member[TRUNCATED];
+    struct result_view result = {
+        .json = json,
+        .id = text_of(member[ID], arena),
+        .worker = text_of(member[WORKER], arena),
+        .image = text_of(member[IMAGE], arena),
+        .image_fingerprint = text_of(member[IMAGE_FINGERPRINT], arena),
+        .status_text = text_of(member[STATUS], arena) ?: "",
+        .error_code = text_of(json_get(member[ERROR], "code"), arena),
+        .error_message = text_of(json_get(member[ERROR], "message"), arena),
+        .has_exit_code = json_type_of(member[EXIT_CODE]) == JSON_NUMBER,
+        .exit_code = (int)whole_number_of(member[EXIT_CODE], INT_MAX),
+        .streams[STREAM_STDOUT] =
+            stream_of(member[STDOUT], member[STDOUT_BASE64], lists(cut, "stdout")),
+        .streams[STREAM_STDERR] =
+            stream_of(member[STDERR], member[STDERR_BASE64], lists(cut, "stderr")),
+        .usage = usage_of(member[USAGE]),
+        .value = json_string(member[VALUE], arena),
+        .graded = json_type_of(member[PASSED]) == JSON_BOOL,
+        .passed = span_is(member[PASSED], "true"),
+        .state_lost = span_is(member[STATE_LOST], "true"),
+        .duplicate = span_is(member[DUPLICATE], "true"),
+        .files_truncated = lists(cut, "files"),
+        .figures_truncated = lists(cut, "figures"),
+        .data_truncated = lists(cut, "data"),
+        .files_json = member[FILES],
+        .deleted_json = member[DELETED],
+        .cases_json = member[CASES],
+        .findings_json = member[FINDINGS],
+        .access_json = member[ACCESS],
+        .resolved_json = json_get(member[DEPENDENCIES], "resolved"),
+        .packages_cache = text_of(json_get(member[DEPENDENCIES], "cache"), arena),
+    };
+    if (!status_parse(result.status_text, &result.status))
+        result.status = STATUS_SYSTEM_ERROR;
+    return result;
+}
+
+bool result_view_has_error(const struct result_view *result, const char *code)
+{
+    return result->error_code && strcmp(result->error_code, code) == 0;
+}
+
+bool result_view_is_truncated(const struct result_view *result)
+{
+    return result->streams[STREAM_STDOUT].truncated || result->streams[STREAM_STDERR].truncated ||
+           result->files_truncated || result->figures_truncated || result->data_truncated;
+}
+
+static bool add_decoded(struct buf *out, struct span base64_json)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct span encoded = json_string(base64_json, &arena);
+    out->max = MAX(out->max, out->len + base64_json.len);
+    return encoded.data && base64_decode(out, encoded);
+}
+
+struct span result_view_text(const struct result_view *result, int stream, struct arena *arena)
+{
+    return json_string(result->streams[stream].text_json, arena);
+}
+
+struct span result_view_bytes(const struct result_view *result, int stream, struct arena *arena)
+{
+    AUTO_BUF struct buf exact = {0};
+    if (!add_decoded(&exact, result->streams[stream].base64_json))
+        return result_view_text(result, stream, arena);
+    return (struct span){.data = arena_copy(arena, buf_span(&exact)), .len = exact.len};
+}
+
+struct file_view file_view_decode(struct span json, struct arena *arena)
+{
+    struct file_view file = {.path = ""};
+    for (struct json_members it = {.rest = json}; json_next(&it);) {
+        if (is_quoted(it.key, "path"))
+            file.path = text_of(it.value, arena) ?: "";
+        else if (is_quoted(it.key, "type"))
+            file.type = text_of(it.value, arena);
+        else if (is_quoted(it.key, "size"))
+            file.size = (uint64_t)MAX(whole_number_of(it.value, INT64_C(1) << 62), 0);
+        else if (is_quoted(it.key, "omitted"))
+            file.omitted = span_is(it.value, "true");
+        else if (is_quoted(it.key, "content_base64") && json_type_of(it.value) == JSON_STRING)
+            file.base64_json = it.value;
+    }
+    return file;
+}
+
+bool file_view_read(const struct file_view *file, struct buf *content)
+{
+    return add_decoded(content, file->base64_json);
+}
+
+struct finding_view finding_view_decode(struct span json, struct arena *arena)
+{
+    return (struct finding_view){
+        .line = whole_number_of(json_get(json, "line"), INT_MAX),
+        .message = text_of(json_get(json, "message"), arena) ?: "",
+    };
+}

@@ -1,0 +1,69 @@
+/* A result as its readers see it: the JSON of docs/results.md, decoded once. job/result.h is the
+ * writer's side. */
+#pragma once
+
+#include "common/arena.h"
+#include "job/capture.h"
+#include "job/status.h"
+
+/* A stream may be megabytes long, and is often passed on as it is, so it stays encoded until
+ * result_view_text or result_view_bytes is called. */
+struct stream_view {
+    struct span text_json, base64_json;
+    bool truncated;
+};
+
+struct usage_view {
+    double wall_ms, cpu_ms, cpu_wait_ms;
+};
+
+/* Of a result or of one of its cases. A text that it lacks is NULL, and a span is absent. Members
+ * that end in _json are checked JSON. */
+struct result_view {
+    struct span json; /* The whole. */
+    const char *id, *worker, *image, *image_fingerprint;
+    enum status status;      /* STATUS_SYSTEM_ERROR for one that this release does not know. */
+    const char *status_text; /* As it was written. Never NULL. */
+    const char *error_code, *error_message;
+    bool has_exit_code;
+    int exit_code;
+    struct stream_view streams[STREAM_COUNT];
+    struct usage_view usage;
+    struct span value;
+    bool graded, passed, state_lost, duplicate;
+    bool files_truncated, figures_truncated, data_truncated;
+    struct span files_json, deleted_json, cases_json, findings_json, access_json;
+    struct span resolved_json;  /* Its packages' exact versions. */
+    const char *packages_cache; /* "hit" or "miss". */
+};
+
+/* `json` must have passed json_check, or be absent. The view points into it and into the arena. */
+struct result_view result_view_decode(struct span json, struct arena *arena);
+
+bool result_view_has_error(const struct result_view *result, const char *code);
+/* Whether any part was cut. */
+bool result_view_is_truncated(const struct result_view *result);
+
+/* A stream as valid UTF-8. */
+struct span result_view_text(const struct result_view *result, int stream, struct arena *arena);
+/* The bytes that the program wrote to it. */
+struct span result_view_bytes(const struct result_view *result, int stream, struct arena *arena);
+
+/* For each member of `files_json`. */
+struct file_view {
+    const char *path; /* Never NULL. */
+    const char *type; /* Only in a listing. */
+    uint64_t size;
+    bool omitted;
+    struct span base64_json;
+};
+struct file_view file_view_decode(struct span json, struct arena *arena);
+/* Adds the content, raising the cap as needed. False if the result does not have it. */
+MUST_CHECK bool file_view_read(const struct file_view *file, struct buf *content);
+
+/* For each member of `findings_json`. */
+struct finding_view {
+    int64_t line;        /* 0 if it has none. */
+    const char *message; /* Never NULL. */
+};
+struct finding_view finding_view_decode(struct span json, struct arena *arena);
