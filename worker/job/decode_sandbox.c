@@ -6,7 +6,7 @@
 #include "job/package.h"
 #include "job/path.h"
 
-enum { MAX_HOSTS = 100, MAX_GRANTS = 64 };
+enum { MAX_HOSTS = 100 };
 
 bool read_isolation(const struct decoder *d, struct span value)
 {

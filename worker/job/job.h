@@ -5,6 +5,7 @@
 #include "config/config.h"
 
 enum { MAX_ID_BYTES = 255, MAX_JOB_FILES = 10000, MAX_CASES = 10000 };
+enum { MAX_GRANTS = 64 }; /* Of the secrets, and of the volumes, that one job names. */
 
 #define MAX_FILE_OFFSET (UINT64_C(1) << 50)
 

@@ -34,13 +34,12 @@ static void grant_network(struct attempt *attempt, const struct tenant *tenant)
 /* A tenant may be granted two for one place, such as a read-only and a writable view. */
 static void check_mounts(struct attempt *attempt)
 {
-    const struct rows *rows = &attempt->config->volumes;
-    for (size_t i = 0; i < rows->count; i++) {
+    const struct sandbox_spec *spec = &attempt->spec;
+    for (size_t i = 0; i < spec->volume_count; i++) {
         for (size_t j = 0; j < i && !attempt->deferred_refusal.error_code; j++) {
-            const struct shared_volume *one = rows->items[j];
-            const struct shared_volume *other = rows->items[i];
-            if (attempt->spec.volumes >> i & attempt->spec.volumes >> j & 1 &&
-                strcmp(one->mount, other->mount) == 0)
+            const struct shared_volume *one = spec->volumes[j];
+            const struct shared_volume *other = spec->volumes[i];
+            if (strcmp(one->mount, other->mount) == 0)
                 result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_job",
                             "volumes: \"%s\" and \"%s\" are both mounted at %s; name one of them",
                             one->name, other->name, one->mount);
@@ -61,7 +60,8 @@ void grants_grant(struct attempt *attempt)
             refuse(attempt, "volume_not_permitted", "volume", job->volumes.items[i]);
     for (size_t i = 0; i < attempt->config->volumes.count; i++) {
         const struct shared_volume *volume = attempt->config->volumes.items[i];
-        attempt->spec.volumes |= (uint64_t)strings_have(job->volumes, volume->name) << i;
+        if (strings_have(job->volumes, volume->name))
+            attempt->spec.volumes[attempt->spec.volume_count++] = volume;
     }
     check_mounts(attempt);
     attempt->spec.gpus = tenant->gpus;

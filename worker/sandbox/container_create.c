@@ -64,13 +64,11 @@ static bool is_inside_a_place(const struct places *places, size_t count, const c
     return false;
 }
 
-static bool is_granted_mount(const struct rows *rows, uint64_t granted, const char *path)
+static bool is_granted_mount(const struct sandbox_spec *spec, const char *path)
 {
-    for (size_t i = 0; i < rows->count; i++) {
-        const struct shared_volume *volume = rows->items[i];
-        if (granted >> i & 1 && is_same_place(path, volume->mount))
+    for (size_t i = 0; i < spec->volume_count; i++)
+        if (is_same_place(path, spec->volumes[i]->mount))
             return true;
-    }
     return false;
 }
 
@@ -93,7 +91,7 @@ static bool plan_places(struct places *places, const struct config *config,
     for (const char *path = spec->image.volumes; *path; path += strlen(path) + 1) {
         if (places->count == MAX_TMPFS)
             return error_set(err, ERR_SYSTEM, "the image declares too many volumes");
-        if (has_place(places, path) || is_granted_mount(&config->volumes, spec->volumes, path))
+        if (has_place(places, path) || is_granted_mount(spec, path))
             continue;
         if (is_inside_a_place(places, writable, path))
             return error_set(err, ERR_SYSTEM,
@@ -106,21 +104,23 @@ static bool plan_places(struct places *places, const struct config *config,
 }
 
 struct mounts {
-    struct volume_mount items[4 + ARRAY_LEN(((struct rows *)NULL)->items)];
+    struct volume_mount items[4 + MAX_GRANTS];
     size_t count;
     char guest[CONTAINER_NAME_SIZE], tools[CONTAINER_NAME_SIZE];
     char hosts_file[PATH_MAX];
 };
 
-static void add_granted_volumes(struct mounts *mounts, const struct rows *rows, uint64_t granted)
+static void add_granted_volumes(struct mounts *mounts, const struct sandbox_spec *spec)
 {
-    for (size_t i = 0; i < rows->count; i++) {
-        const struct shared_volume *volume = rows->items[i];
+    for (size_t i = 0; i < spec->volume_count; i++) {
+        const struct shared_volume *volume = spec->volumes[i];
         bool is_folder = is_set(volume->folder);
-        if (granted >> i & 1)
-            mounts->items[mounts->count++] =
-                (struct volume_mount){is_folder ? volume->folder : volume->volume, volume->mount,
-                                      volume->writable, .is_bound = is_folder};
+        mounts->items[mounts->count++] = (struct volume_mount){
+            .volume = is_folder ? volume->folder : volume->volume,
+            .path = volume->mount,
+            .writable = volume->writable,
+            .is_bound = is_folder,
+        };
     }
 }
 
@@ -135,7 +135,7 @@ static bool plan_mounts(struct mounts *mounts, const struct sandbox_host *host,
         mounts->items[mounts->count++] =
             (struct volume_mount){packages->volume, packages->path, packages->writable,
                                   .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME};
-    add_granted_volumes(mounts, &host->config->volumes, spec->volumes);
+    add_granted_volumes(mounts, spec);
     return guest_volumes_init(host->volumes, spec->image.id, mounts->guest, err) &&
            (!*spec->tools_image_id || guest_volumes_tool(host->volumes, spec->tools_image_id,
                                                          TOOLS_FOLDER "/.", mounts->tools, err));
@@ -243,8 +243,7 @@ bool container_create(const struct sandbox_host *host, const char *name,
     return docker_create(host->docker, &container, err);
 }
 
-void container_add_setup(struct buf *fields, const struct config *config,
-                         const struct sandbox_spec *spec)
+void container_add_setup(struct buf *fields, const struct sandbox_spec *spec)
 {
     const struct launcher *launcher = spec->launcher;
     if (launcher) {
@@ -266,9 +265,9 @@ void container_add_setup(struct buf *fields, const struct config *config,
                   spec->packages.path);
     if (spec->packages.path && spec->packages.writable)
         field_add(fields, FIELD_KEPT, spec->packages.path);
-    for (size_t i = 0; i < config->volumes.count; i++) {
-        const struct shared_volume *volume = config->volumes.items[i];
-        if (!(spec->volumes >> i & 1) || !volume->writable)
+    for (size_t i = 0; i < spec->volume_count; i++) {
+        const struct shared_volume *volume = spec->volumes[i];
+        if (!volume->writable)
             continue;
         field_add(fields, FIELD_KEPT, volume->mount);
         if (is_set(volume->volume))

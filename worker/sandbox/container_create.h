@@ -10,5 +10,4 @@ MUST_CHECK bool container_create(const struct sandbox_host *host, const char *na
 uint32_t container_pids(const struct sandbox_spec *spec, uint32_t job_pids);
 
 /* Adds the fields of the container's FRAME_SETUP. */
-void container_add_setup(struct buf *fields, const struct config *config,
-                         const struct sandbox_spec *spec);
+void container_add_setup(struct buf *fields, const struct sandbox_spec *spec);

@@ -209,7 +209,7 @@ static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
         .cpus = spec->cpus,
     };
     AUTO_BUF struct buf fields = {.max = 64 * KIB};
-    container_add_setup(&fields, box->host->config, spec);
+    container_add_setup(&fields, spec);
     sandbox_send(box, FRAME_SETUP, SPAN_OF_STRUCT(request), buf_span(&fields));
     sandbox_flush(box);
     box->resetting = true;

@@ -18,12 +18,22 @@ struct sandbox_spec spec_create(const struct image *image, const struct language
     };
 }
 
+static bool have_same_volumes(const struct sandbox_spec *left, const struct sandbox_spec *right)
+{
+    if (left->volume_count != right->volume_count)
+        return false;
+    for (size_t i = 0; i < left->volume_count; i++)
+        if (left->volumes[i] != right->volumes[i])
+            return false;
+    return true;
+}
+
 bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right)
 {
     return left->launcher == right->launcher && left->preloads == right->preloads &&
            left->threads == right->threads && left->gpus == right->gpus &&
            left->network == right->network && left->proxied == right->proxied &&
-           left->volumes == right->volumes &&
+           have_same_volumes(left, right) &&
            strcmp(left->packages.volume, right->packages.volume) == 0 &&
            left->memory_mb == right->memory_mb && left->pids == right->pids &&
            left->disk_mb == right->disk_mb && left->cpus == right->cpus &&

@@ -24,7 +24,8 @@ struct sandbox_spec {
     double cpus;
     const char *network; /* A Docker network, as the settings name it, or NULL. */
     bool proxied, session;
-    uint64_t volumes; /* A bit for each row of the settings' volumes. */
+    const struct shared_volume *volumes[MAX_GRANTS]; /* Rows of the settings, in their order. */
+    size_t volume_count;
     struct package_mount packages;
 };
 
