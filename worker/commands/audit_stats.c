@@ -5,7 +5,7 @@
 #include "commands/audit.h"
 #include "common/json_write.h"
 #include "common/text_table.h"
-#include "db/totals.h"
+#include "db/reports.h"
 
 enum { DEFAULT_GROUPS = 100, MAX_GROUPS = 1000000 };
 

@@ -7,7 +7,7 @@
 #include "commands/run_result.h"
 #include "common/json_write.h"
 #include "common/text_table.h"
-#include "db/session_list.h"
+#include "db/reports.h"
 
 void session_call_free(struct session_call *session)
 {

@@ -5,7 +5,7 @@
 #include "commands/command.h"
 #include "common/json_write.h"
 #include "common/text_table.h"
-#include "db/worker_list.h"
+#include "db/reports.h"
 
 /* Workers report once a second. */
 enum { NOTABLE_SILENCE_S = 5 };

@@ -1,0 +1,88 @@
+#include "db/reports.h"
+
+#include <string.h>
+
+bool worker_list_read(struct db *db, const char *queue_prefix, struct worker_list *workers,
+                      struct arena *arena, struct error *err)
+{
+    struct db_statement statement = {
+        "SELECT name, version, state, slots::text, busy_slots::text, containers::text,"
+        " floor(extract(epoch FROM now() - started_at))::text,"
+        " greatest(floor(extract(epoch FROM now() - seen_at)), 0)::text "
+        "FROM workers WHERE queue_prefix = $1 AND worker_is_alive(name) ORDER BY name",
+        DB_VALUES(db_text(queue_prefix)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    if (!rows)
+        return false;
+    workers->count = db_row_count(rows);
+    workers->entries = arena_alloc(arena, workers->count * sizeof *workers->entries);
+    for (size_t i = 0; i < workers->count; i++)
+        workers->entries[i] = (struct listed_worker){
+            .name = arena_copy(arena, db_cell(rows, i, 0)),
+            .version = arena_copy(arena, db_cell(rows, i, 1)),
+            .state = arena_copy(arena, db_cell(rows, i, 2)),
+            .slots = db_cell_int(rows, i, 3),
+            .busy_slots = db_cell_int(rows, i, 4),
+            .containers = db_cell_int(rows, i, 5),
+            .uptime_s = db_cell_int(rows, i, 6),
+            .silent_s = db_cell_int(rows, i, 7),
+        };
+    return true;
+}
+
+struct db_rows *session_list_query(struct db *db, const char *tenant, bool with_ended,
+                                   struct error *err)
+{
+    /* A session whose worker died is still marked open until something tidies up. */
+    struct db_statement statement = {
+        "SELECT tenant, name, language, state,"
+        " to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'), worker FROM ("
+        " SELECT s.tenant, s.name, e.language, s.changed_at, s.worker,"
+        "  CASE WHEN s.state = 'open' AND NOT worker_is_alive(s.worker) THEN 'lost'"
+        "   ELSE s.state END AS state"
+        " FROM sessions s LEFT JOIN code_executions e ON e.run = s.opened_run"
+        " WHERE $1::text IS NULL OR s.tenant = $1) known "
+        "WHERE state = 'open' OR $2::int = 1 ORDER BY changed_at DESC LIMIT $3",
+        DB_VALUES(db_text(tenant), db_int(with_ended), db_int(MAX_SESSIONS_LISTED)),
+    };
+    return db_query(db, &statement, err);
+}
+
+static const struct grouping groupings[] = {
+    {"status", "status", "status", false},
+    {"language", "language", "language", false},
+    {"tenant", "tenant", "tenant", false},
+    {"user", "user_id", "user_id", false},
+    {"agent", "agent_id", "agent_id", false},
+    {"worker", "worker", "worker", false},
+    {"day", "day", "to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD')", true},
+    {"hour", "hour", "to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:00')", true},
+};
+
+const struct grouping *grouping_find(const char *name, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(groupings); i++)
+        if (strcmp(name, groupings[i].name) == 0)
+            return &groupings[i];
+    error_format(err, ERR_INVALID, "cannot group by \"%.80s\"; choose from", name);
+    for (size_t i = 0; i < ARRAY_LEN(groupings); i++)
+        error_suffix(err, "%s %s", i ? "," : "", groupings[i].name);
+    return NULL;
+}
+
+struct db_rows *audit_totals(struct db *db, const struct audit_filter *filter,
+                             const struct grouping *grouping, int64_t limit, struct error *err)
+{
+    AUTO_QUERY struct query query = query_begin(
+        "SELECT key, count(*)::text, count(*) FILTER (WHERE status = 'ok')::text,"
+        " percentile_disc(0.5) WITHIN GROUP (ORDER BY wall_ms)::text,"
+        " percentile_disc(0.95) WITHIN GROUP (ORDER BY wall_ms)::text,"
+        " max(wall_ms)::text, sum(cpu_ms)::text, max(memory_peak_kb)::text FROM (SELECT ");
+    buf_printf(&query.sql, "%s AS key, status, wall_ms, cpu_ms, memory_peak_kb", grouping->sql);
+    query_add_selection(&query, filter);
+    query_add(&query, ") AS runs GROUP BY ROLLUP (key) ORDER BY GROUPING(key) DESC, ");
+    query_add(&query, grouping->by_time ? "key DESC" : "count(*) DESC, key");
+    query_add_value(&query, " LIMIT ", db_int(limit + 1));
+    return query_run(db, &query, err);
+}
