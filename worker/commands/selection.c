@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/moment.h"
+#include "common/timestamp.h"
 #include "common/utf8.h"
 #include "db/cursor.h"
 #include "db/migrate.h"
