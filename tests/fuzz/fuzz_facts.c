@@ -1,7 +1,7 @@
 /* The input is what a hostile inspector reports, and also a Bash program, which the worker reads
  * by itself. */
 #include "deps/catalog.h"
-#include "policy/facts.h"
+#include "policy/findings.h"
 #include "policy/rules.h"
 #include "tests/fuzz/support.h"
 

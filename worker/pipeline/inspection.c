@@ -5,7 +5,7 @@
 #include "deps/catalog.h"
 #include "deps/missing_import.h"
 #include "pipeline/attempt.h"
-#include "policy/facts.h"
+#include "policy/findings.h"
 #include "policy/prescan.h"
 
 enum { OTHER_OPTIONS = 4, MAX_OPTION_BYTES = 16 * 1024, MAX_NAMES_BYTES = 4 * 1024 };

@@ -1,18 +1,38 @@
-/* What inspection has to say of a job. Start with {0}. */
+/* The facts that an inspector reports of a job's source, and the findings that are drawn from them
+ * for its result. */
 #pragma once
 
 #include "common/buf.h"
-
-struct findings {
-    struct buf json; /* A whole array, or empty. */
-    size_t count;
-    bool violation, alarming;
-    char first_violation[256];
-};
+#include "common/json.h"
+#include "job/job.h"
 
 struct place_in_source {
     const char *file; /* NULL for the job's code. */
     int64_t line;     /* 0 if it has none. */
+};
+
+/* Iterates over an inspector's report, which is not to be trusted. Start with `job`, and with
+ * `members.rest` an array that has passed json_check. */
+struct facts {
+    const struct job *job;
+    struct json_members members;
+    /* Valid until the next call. */
+    const char *kind, *name;
+    struct place_in_source place;
+    struct arena arena;
+};
+
+/* Frees what it holds when it returns false, so go on to the end. */
+bool facts_next(struct facts *facts);
+bool fact_is(const struct facts *facts, const char *kind);
+
+/* Start with {0}. */
+struct findings {
+    struct buf json; /* A whole array, or empty. */
+    size_t count;
+    bool violation; /* One of them is of a broken rule. */
+    bool alarming;  /* One of them is of a rule in alerts.rules. */
+    char first_violation[256];
 };
 
 /* Past a hundred, they are counted and no longer kept. */

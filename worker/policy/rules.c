@@ -7,7 +7,6 @@
 
 #include "common/clock.h"
 #include "common/glob.h"
-#include "policy/facts.h"
 #include "policy/prescan.h"
 
 /* Matching can take time in the square of a line's length, so long ones go in pieces. */
