@@ -7,7 +7,7 @@
 #include "daemon/worker.h"
 #include "db/presence.h"
 #include "docker/volume.h"
-#include "sandbox/live_containers.h"
+#include "sandbox/sandbox.h"
 
 enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_PREPARE = 30, TICKS_PER_EXPIRY = 60 };
 enum { TICKS_OF_GRACE = 10 };

@@ -1,13 +1,15 @@
 #include "sandbox/sandbox.h"
 
 #include <poll.h>
+#include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/thread.h"
 #include "docker/attach.h"
 #include "sandbox/container_create.h"
-#include "sandbox/live_containers.h"
 
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 
@@ -23,6 +25,41 @@ struct sandbox {
     struct error failure;
     struct tunnel tunnel;
 };
+
+/* A search tree of the names of all of this process's sandboxes. */
+static void *live_names;
+static pthread_mutex_t live_names_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+/* A name that is a lock may be in the tree twice: for its holder, and for one who tries to take it.
+ * Their addresses tell the two apart. */
+static int compare_names_and_addresses(const void *left, const void *right)
+{
+    return compare_names(left, right)
+               ?: ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
+}
+
+static void add_live_name(const char *name)
+{
+    HOLD(&live_names_mutex);
+    tsearch(name, &live_names, compare_names_and_addresses);
+}
+
+static void remove_live_name(const char *name)
+{
+    HOLD(&live_names_mutex);
+    tdelete(name, &live_names, compare_names_and_addresses);
+}
+
+bool live_containers_has(const char *name)
+{
+    HOLD(&live_names_mutex);
+    return tfind(name, &live_names, compare_names);
+}
 
 bool sandbox_has_failed(const struct sandbox *box)
 {
@@ -260,7 +297,7 @@ struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
                             .memory_mb = spec->memory_mb,
                             .pids = spec->pids,
                             .tunnel = {send_for_tunnel, .context = box}};
-    live_containers_add(name);
+    add_live_name(name);
     if (launch(box, spec, err) || (err->code != ERR_UNAVAILABLE && !box->name_is_taken &&
                                    launch_with_volumes_checked(box, spec, err))) {
         send_setup(box, spec);
@@ -281,7 +318,7 @@ void sandbox_destroy(struct sandbox *box)
         log_debug("the container %s is of no more use: %s", box->name, box->failure.message);
     tunnel_close_all(&box->tunnel);
     remove_container(box);
-    live_containers_remove(box->name);
+    remove_live_name(box->name);
     buf_free(&box->in);
     buf_free(&box->out);
     free(box);

@@ -22,6 +22,9 @@ MUST_CHECK struct sandbox *sandbox_start(const struct sandbox_host *host, const 
                                          const struct sandbox_spec *spec, struct error *err);
 /* Removes the container. If the engine is away, a later sweep does. Accepts NULL. */
 void sandbox_destroy(struct sandbox *box);
+/* Whether a sandbox of this process has the container, so that a sweep can tell it from one that
+ * could not be removed. Safe from any thread. */
+bool live_containers_has(const char *name);
 
 /* Waits for the reset after the last run. A failure means that the sandbox is of no more use. */
 MUST_CHECK bool sandbox_await_ready(struct sandbox *box, struct error *err);

@@ -7,7 +7,6 @@
 #include "common/log.h"
 #include "docker/volume.h"
 #include "job/mask.h"
-#include "sandbox/live_containers.h"
 #include "sandbox/placeholders.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
