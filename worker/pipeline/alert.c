@@ -1,13 +1,14 @@
-/* What the operator should hear of a job that has been answered. */
-#include "common/json_write.h"
-#include "pipeline/attempt.h"
+#include "pipeline/alert.h"
 
-static const char *choose_kind(const struct attempt *attempt)
+#include "common/json_write.h"
+
+#define MAX_ALERT_BYTES (256 * KIB)
+
+static const char *choose_kind(const struct attempt *attempt, enum status status)
 {
-    enum status status = attempt->result.status;
     if (status == STATUS_SYSTEM_ERROR || status == STATUS_REJECTED)
         return status_name(status);
-    if (attempt->delivery->findings.alarming)
+    if (attempt->delivery->inspection.findings.alarming)
         return "suspicious";
     bool failed = status == STATUS_ERROR || status == STATUS_COMPILE_ERROR ||
                   status == STATUS_TIMEOUT || status == STATUS_MEMORY_LIMIT;
@@ -26,17 +27,14 @@ static void put_job(struct buf *out, const struct job *job)
     json_put_text(out, "code_hash", job_code_hash(job, hash));
 }
 
-void step_alert(struct attempt *attempt)
+void alert_write(const struct attempt *attempt, const struct result *result,
+                 char key[ALERT_KEY_SIZE], struct buf *out)
 {
-    struct delivery *delivery = attempt->delivery;
-    const struct result *result = &attempt->result;
-    const char *kind = attempt->recorded ? choose_kind(attempt) : NULL;
+    const char *kind = choose_kind(attempt, result->status);
     if (!kind)
         return;
-    text_format(delivery->alert_key, sizeof delivery->alert_key, "%s.%s", kind,
-                attempt->job->tenant);
-    struct buf *out = &delivery->alert;
-    out->max = 256 * KIB;
+    text_format(key, ALERT_KEY_SIZE, "%s.%s", kind, attempt->job->tenant);
+    out->max = MAX_ALERT_BYTES;
     json_open_object(out, NULL);
     json_put_text(out, "kind", kind);
     put_job(out, attempt->job);

@@ -1,144 +1,146 @@
-/* The claim before a run and the record after it. */
-#include <string.h>
+#include "pipeline/claim_and_record.h"
 
 #include "broker/topology.h"
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/log.h"
-#include "pipeline/attempt.h"
+#include "db/claims.h"
 
 /* For a job that kills workers before it can be claimed, and so leaves no trace. */
 enum { MOST_REDELIVERIES = BROKER_DELIVERY_LIMIT / 2 };
 
-static struct claim_request claim_request_of(const struct attempt *attempt)
+static struct claim_request request_for(const struct attempt *attempt, const struct audit_row *row)
 {
     return (struct claim_request){
-        .worker = attempt->result.worker,
+        .worker = attempt->worker,
         .delivery = attempt->delivery->serial,
         .job = attempt->job,
         .message = attempt->delivery->message,
-        .session_run = attempt->session_run,
+        .session_run = row->session_run,
         .replay_of = attempt->delivery->original.run,
     };
 }
 
-static void fail_for_audit(struct attempt *attempt)
+static void replace_with_audit_failure(const struct attempt *attempt, struct outcome *outcome)
 {
-    const char *worker = attempt->result.worker;
-    result_free(&attempt->result);
-    attempt->result = result_create(attempt->job, worker, attempt->delivery->reply.max);
-    result_fail(&attempt->result, STATUS_SYSTEM_ERROR, "audit_failed",
-                "the job could not be audited: %s. Tell the operator", attempt->err->message);
+    result_free(&outcome->result);
+    outcome->result = result_create(attempt->job, attempt->worker, attempt->delivery->reply.max);
+    result_fail(&outcome->result, STATUS_SYSTEM_ERROR, "audit_failed",
+                "the job could not be audited: %s. Tell the operator", outcome->err->message);
 }
 
-static bool handle_audit_failure(struct attempt *attempt)
+static bool handle_audit_failure(const struct attempt *attempt, struct outcome *outcome)
 {
-    if (attempt->err->code == ERR_UNAVAILABLE)
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
-    fail_for_audit(attempt);
+    if (outcome->err->code == ERR_UNAVAILABLE)
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    replace_with_audit_failure(attempt, outcome);
     return false;
 }
 
-bool delivery_has_senders_id(const struct delivery *delivery)
-{
-    struct span object = {0};
-    struct error ignored = {0};
-    return (delivery->message_id && strcmp(delivery->message_id, delivery->job.id) == 0) ||
-           (json_check(delivery->message, &object, &ignored) &&
-            json_type_of(json_get(object, "id")) != JSON_NULL);
-}
-
-/* Jobs that only shared a worker with the culprit come back as often, but die with it less. */
-static bool check_history(struct attempt *attempt)
+/* Jobs that only shared a worker with the one that kills it come back as often, but die with it
+ * less. */
+static bool check_redeliveries(const struct attempt *attempt, struct outcome *outcome)
 {
     uint32_t redeliveries = attempt->delivery->redeliveries;
     uint32_t most = attempt->config->worker.max_attempts;
     int64_t deaths = 0;
-    if (redeliveries >= most &&
-        !audit_count_deaths(attempt->pipeline->db, attempt->job,
-                            delivery_has_senders_id(attempt->delivery), &deaths, attempt->err))
-        return handle_audit_failure(attempt);
+    if (redeliveries >= most) {
+        bool by_id = delivery_has_senders_id(attempt->delivery);
+        if (!audit_count_deaths(attempt->db, attempt->job, by_id, &deaths, outcome->err))
+            return handle_audit_failure(attempt, outcome);
+    }
     if (deaths < most && redeliveries < MOST_REDELIVERIES)
         return true;
-    result_fail(&attempt->result, STATUS_SYSTEM_ERROR, "too_many_deliveries",
-                "the job was delivered %u times and no worker lived to answer it, so it was moved "
-                "to %s; see the workers' logs before you send it again",
-                redeliveries + 1, topology_name(attempt->config, QUEUE_DEAD).text);
-    return attempt_defer(attempt, NEXT_DEAD_LETTER);
+    outcome->next = NEXT_DEAD_LETTER;
+    return outcome_fail(
+        outcome, STATUS_SYSTEM_ERROR, "too_many_deliveries",
+        "the job was delivered %u times and no worker lived to answer it, so it was moved "
+        "to %s; see the workers' logs before you send it again",
+        redeliveries + 1, topology_name(attempt->config, QUEUE_DEAD).text);
 }
 
-static bool follow_verdict(struct attempt *attempt, enum claim_outcome next)
+static bool follow_claim(const struct attempt *attempt, enum claim_outcome claim,
+                         const struct buf *stored, struct outcome *outcome)
 {
-    struct result *result = &attempt->result;
     const char *id = attempt->job->id;
-    if (next == CLAIM_GRANTED)
-        return check_history(attempt);
-    if (next == CLAIM_CANCELLED)
-        result_cancel(result);
-    else if (next == CLAIM_CONFLICT)
-        result_fail(result, STATUS_INVALID, "id_conflict",
-                    "the id \"%s\" belongs to a different job; give this one a new id", id);
-    else if (next == CLAIM_STORED && attempt->delivery->reply.len == 0)
-        result_fail(result, STATUS_INVALID, "result_erased",
-                    "the job \"%s\" has run, and its result was erased; give it a new id", id);
-    else if (next == CLAIM_BUSY && clock_left_ms(attempt->delivery->deadline_ms) == 0)
-        result_fail(result, STATUS_SYSTEM_ERROR, "delivery_timeout",
-                    "the job \"%s\" is still running elsewhere; send it again for its result", id);
-    else if (next == CLAIM_BUSY)
-        attempt->next = NEXT_WAIT;
-    return false;
+    switch (claim) {
+    case CLAIM_GRANTED:
+        return check_redeliveries(attempt, outcome);
+    case CLAIM_CANCELLED:
+        result_cancel(&outcome->result);
+        return false;
+    case CLAIM_STORED:
+        if (stored->len == 0)
+            return outcome_fail(
+                outcome, STATUS_INVALID, "result_erased",
+                "the job \"%s\" has run, and its result was erased; give it a new id", id);
+        outcome->state = OUTCOME_STORED;
+        return false;
+    case CLAIM_BUSY:
+        if (!delivery_is_overdue(attempt->delivery))
+            return outcome_postpone(outcome, NEXT_WAIT);
+        return outcome_fail(
+            outcome, STATUS_SYSTEM_ERROR, "delivery_timeout",
+            "the job \"%s\" is still running elsewhere; send it again for its result", id);
+    default:
+        return outcome_fail(outcome, STATUS_INVALID, "id_conflict",
+                            "the id \"%s\" belongs to a different job; give this one a new id", id);
+    }
 }
 
-/* A step that has reached its session has taken them from there. */
-static bool find_context_of_step(struct attempt *attempt)
+bool claim_job(const struct attempt *attempt, int64_t session_run, struct audit_row *row,
+               struct buf *reply, struct outcome *outcome)
 {
-    const struct job *job = attempt->job;
-    if (!job->session || job->op == OP_OPEN || attempt->session_run)
+    row->session_run = session_run;
+    if (row->state == ROW_KEPT) {
+        row->state = ROW_CLAIMED;
         return true;
-    return audit_inherit_context(attempt->pipeline->db, &attempt->delivery->job, attempt->err);
-}
-
-bool step_claim(struct attempt *attempt)
-{
-    struct delivery *delivery = attempt->delivery;
-    attempt->run = delivery->kept_run;
-    delivery->kept_run = 0;
-    if (attempt->run || !attempt->pipeline->db)
+    }
+    if (!attempt->db)
         return true;
-    struct claim_request request = claim_request_of(attempt);
+    struct claim_request request = request_for(attempt, row);
     struct claim claim = {0};
-    if (!find_context_of_step(attempt) ||
-        !audit_claim(attempt->pipeline->db, &request, &claim, &delivery->reply, attempt->err))
-        return handle_audit_failure(attempt);
-    attempt->run = claim.run;
-    attempt_end_stage(attempt, STAGE_CLAIM);
-    return follow_verdict(attempt, claim.outcome);
+    if (!audit_claim(attempt->db, &request, &claim, reply, outcome->err))
+        return handle_audit_failure(attempt, outcome);
+    row->run = claim.run;
+    row->state = claim.run ? ROW_CLAIMED : ROW_UNCLAIMED;
+    stage_timer_end(attempt->timer, STAGE_CLAIM);
+    return follow_claim(attempt, claim.outcome, reply, outcome);
 }
 
-static bool write_result(struct attempt *attempt, bool with_content)
+bool claim_find_context(const struct attempt *attempt, struct job *step, struct outcome *outcome)
 {
-    struct db_pool *db = attempt->pipeline->db;
-    struct buf *reply = &attempt->delivery->reply;
-    buf_truncate(reply, 0);
-    result_encode(&attempt->result, attempt->job, reply);
-    if (!db)
+    if (!attempt->db || step->op == OP_OPEN || outcome->state == OUTCOME_POSTPONED ||
+        attempt->delivery->row.state == ROW_KEPT)
         return true;
-    struct claim_request request = claim_request_of(attempt);
+    if (!audit_inherit_context(attempt->db, step, outcome->err))
+        return handle_audit_failure(attempt, outcome);
+    return true;
+}
+
+static bool write_result(const struct attempt *attempt, const struct audit_row *row,
+                         bool with_content, struct buf *reply, struct outcome *outcome)
+{
+    const struct result *result = &outcome->result;
+    buf_truncate(reply, 0);
+    result_encode(result, attempt->job, reply);
+    if (!attempt->db)
+        return true;
+    if (row->state == ROW_CLAIMED)
+        return audit_finish(attempt->db, row->run, result, buf_span(reply), outcome->err);
+    struct claim_request request = request_for(attempt, row);
     if (!with_content)
         request.message = (struct span){0};
-    if (attempt->run)
-        return audit_finish(db, attempt->run, &attempt->result, buf_span(reply), attempt->err);
-    return find_context_of_step(attempt) &&
-           audit_refusal(db, &request, &attempt->result, buf_span(reply), attempt->err);
+    return audit_refusal(attempt->db, &request, result, buf_span(reply), outcome->err);
 }
 
 /* The work of a job that has run is worth waiting out an outage for. */
-static bool write_result_patiently(struct attempt *attempt)
+static bool write_with_retries(const struct attempt *attempt, const struct audit_row *row,
+                               struct buf *reply, struct outcome *outcome)
 {
     int64_t pause_ms = 0;
-    while (!write_result(attempt, true)) {
-        if (attempt->err->code != ERR_UNAVAILABLE || !attempt->result.execution.ran ||
-            attempt->pipeline->abandoning || clock_left_ms(attempt->delivery->deadline_ms) == 0)
+    while (!write_result(attempt, row, true, reply, outcome)) {
+        if (outcome->err->code != ERR_UNAVAILABLE || !outcome->result.execution.ran ||
+            *attempt->abandoning || delivery_is_overdue(attempt->delivery))
             return false;
         pause_ms = clock_backoff_ms(pause_ms);
         clock_sleep_ms(pause_ms);
@@ -146,51 +148,69 @@ static bool write_result_patiently(struct attempt *attempt)
     return true;
 }
 
-static void record_result(struct attempt *attempt)
+/* For a result that the database refuses. If it refuses this one too, the sender must still get
+ * it, and the claim must still end. */
+static bool write_audit_failure(const struct attempt *attempt, const struct audit_row *row,
+                                struct buf *reply, struct outcome *outcome)
 {
-    struct error *err = attempt->err;
-    bool recorded = write_result_patiently(attempt);
-    if (!recorded && err->code == ERR_INVALID) {
-        fail_for_audit(attempt);
-        /* If even this is refused, the sender must still hear; a claim must still end. */
-        recorded = write_result(attempt, false) ||
-                   (err->code == ERR_INVALID &&
-                    (!attempt->run || audit_interrupt(attempt->pipeline->db, attempt->run, err)));
-    }
+    replace_with_audit_failure(attempt, outcome);
+    if (write_result(attempt, row, false, reply, outcome))
+        return true;
+    if (outcome->err->code != ERR_INVALID)
+        return false;
+    return row->state != ROW_CLAIMED || audit_interrupt(attempt->db, row->run, outcome->err);
+}
+
+static bool record_result(const struct attempt *attempt, const struct audit_row *row,
+                          struct buf *reply, struct outcome *outcome)
+{
+    const struct error *err = outcome->err;
+    bool recorded = write_with_retries(attempt, row, reply, outcome);
+    if (!recorded && err->code == ERR_INVALID)
+        recorded = write_audit_failure(attempt, row, reply, outcome);
     if (!recorded) {
-        buf_truncate(&attempt->delivery->reply, 0);
-        attempt->next = err->code == ERR_CONFLICT ? NEXT_RETRY : NEXT_AWAIT_DATABASE;
-        return;
+        buf_truncate(reply, 0);
+        return outcome_postpone(outcome,
+                                err->code == ERR_CONFLICT ? NEXT_RETRY : NEXT_AWAIT_DATABASE);
     }
-    const struct result *result = &attempt->result;
-    attempt->recorded = true;
-    attempt->pipeline->stats.jobs[result->status]++;
-    attempt_end_stage(attempt, STAGE_RECORD);
-    if (result->status == STATUS_SYSTEM_ERROR && attempt->pipeline->db)
+    const struct result *result = &outcome->result;
+    attempt->stats->jobs[result->status]++;
+    stage_timer_end(attempt->timer, STAGE_RECORD);
+    if (result->status == STATUS_SYSTEM_ERROR && attempt->db)
         log_error("%s", result->error_message);
     log_debug("%s, for the tenant %s", status_name(result->status), attempt->job->tenant);
+    return true;
 }
 
-static void give_claim_up(struct attempt *attempt)
+static void give_claim_up(const struct attempt *attempt, int64_t run, struct outcome *outcome)
 {
-    struct error cause = *attempt->err;
-    if (audit_interrupt(attempt->pipeline->db, attempt->run, attempt->err))
-        *attempt->err = cause;
-    else
-        attempt->next = NEXT_AWAIT_DATABASE;
+    struct error failure = {0};
+    if (audit_interrupt(attempt->db, run, &failure))
+        return;
+    *outcome->err = failure;
+    outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
 }
 
-void step_record(struct attempt *attempt)
+bool record_outcome(const struct attempt *attempt, struct audit_row *row, struct buf *reply,
+                    struct outcome *outcome)
 {
-    if (attempt->pipeline->abandoning && attempt->result.status == STATUS_CANCELLED)
-        attempt->next = NEXT_RETRY;
-    bool answered = attempt->next == NEXT_REPLY || attempt->next == NEXT_DEAD_LETTER;
-    if (answered && attempt->delivery->reply.len)
-        attempt->pipeline->stats.duplicates++;
-    else if (answered)
-        record_result(attempt);
-    else if (attempt->keeps_claim)
-        attempt->delivery->kept_run = attempt->run;
-    else if (attempt->run)
-        give_claim_up(attempt);
+    if (*attempt->abandoning && outcome->result.status == STATUS_CANCELLED)
+        outcome_postpone(outcome, NEXT_RETRY);
+    /* The worker that a step is passed to would wait for a claim that was kept here. */
+    if (row->state == ROW_KEPT && outcome->next == NEXT_FORWARD)
+        row->state = ROW_CLAIMED;
+
+    bool recorded = false;
+    if (outcome->state == OUTCOME_RESULT)
+        recorded = record_result(attempt, row, reply, outcome);
+    else if (outcome->state == OUTCOME_STORED)
+        attempt->stats->duplicates++;
+    else if (row->state == ROW_CLAIMED && outcome->state == OUTCOME_SUSPENDED)
+        row->state = ROW_KEPT;
+    else if (row->state == ROW_CLAIMED)
+        give_claim_up(attempt, row->run, outcome);
+
+    if (row->state != ROW_KEPT)
+        *row = (struct audit_row){.state = ROW_UNCLAIMED};
+    return recorded;
 }

@@ -30,13 +30,13 @@ static uint32_t time_left_ms(const struct grading *grading)
 static bool run_case(struct grading *grading, const struct job_case *test, struct error *err)
 {
     const struct job *job = grading->lease->job;
-    __attribute__((cleanup(expected_output_free))) struct expected_output matcher =
+    __attribute__((cleanup(expected_output_free))) struct expected_output expected =
         expected_output_create(test->expected_stdout);
     AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
     struct program_input input = {
         .timeout_ms = MIN(job->limits.timeout_ms, time_left_ms(grading)),
         .stdin_bytes = test->stdin_bytes,
-        .matcher = test->expected_stdout.data ? &matcher : NULL,
+        .expected = test->expected_stdout.data ? &expected : NULL,
         .is_case = true,
     };
     bool compiled = false;
@@ -44,11 +44,12 @@ static bool run_case(struct grading *grading, const struct job_case *test, struc
         return false;
 
     bool passed =
-        execution.status == STATUS_OK && (!input.matcher || expected_output_matched(&matcher));
+        execution.status == STATUS_OK && (!input.expected || expected_output_matched(&expected));
     if (compiled)
-        result_add_case(grading->result, &execution, passed, !passed || !input.matcher);
+        result_add_case(grading->result, &execution, passed, !passed || !input.expected);
     add_usage(&grading->usage, &execution.usage);
-    grading->passed += passed;
+    if (passed)
+        grading->passed++;
     grading->stopped = !compiled || (!passed && job->stop_on_failure);
     if (execution.status != STATUS_OK && grading->result->status == STATUS_OK)
         result_adopt(grading->result, &execution, job);
@@ -80,11 +81,12 @@ static bool must_stop(const struct grading *grading)
 bool grade(struct lease *lease, struct result *result, struct error *err)
 {
     const struct job *job = lease->job;
-    struct grading grading = {lease, .result = result};
+    struct grading grading = {.lease = lease, .result = result};
     for (size_t i = 0; i < job->case_count && !grading.stopped; i++) {
         if (!run_case(&grading, &job->cases[i], err))
             return false;
-        grading.stopped |= grading.passed < job->case_count && must_stop(&grading);
+        if (grading.passed < job->case_count && must_stop(&grading))
+            break;
     }
     result->passed = grading.passed == job->case_count;
     result->execution.ran = true;

@@ -1,3 +1,4 @@
+/* Runs a job's cases, and judges each by its status and its output. */
 #pragma once
 
 #include "pipeline/lease.h"

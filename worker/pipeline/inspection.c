@@ -1,17 +1,17 @@
-/* Has the job's source read before any of it runs, then applies the policy and installs what it
- * imports. */
+#include "pipeline/inspection.h"
+
 #include <string.h>
 
-#include "deps/catalog.h"
-#include "deps/missing_import.h"
-#include "pipeline/attempt.h"
-#include "policy/findings.h"
+#include "common/json.h"
+#include "pipeline/admission.h"
+#include "pipeline/packages.h"
 #include "policy/prescan.h"
 
-enum { OTHER_OPTIONS = 4, MAX_OPTION_BYTES = 16 * 1024, MAX_NAMES_BYTES = 4 * 1024 };
+enum { MAX_OPTION_BYTES = 16 * 1024 };
 
-struct questions {
-    bool of_policy, of_packages;
+/* Why the source is to be read, if at all. */
+struct inspection_goals {
+    bool policy, packages;
 };
 
 static bool has_parser(const struct language *language)
@@ -19,163 +19,176 @@ static bool has_parser(const struct language *language)
     return language->inspector == INSPECTOR_PYTHON || language->inspector == INSPECTOR_NODE;
 }
 
-static void add_option(struct attempt *attempt, struct strings *options, const struct buf *text)
+static void add_option(struct strings *options, const char *text, struct arena *arena)
 {
-    options->items[options->count++] = arena_copy(&attempt->arena, buf_span(text));
+    arena_append_copies(arena, options, (struct strings){.items = &text, .count = 1});
 }
 
-/* With room for `more`. */
-static struct strings begin_options(struct attempt *attempt, size_t more)
+struct strings launcher_options(const struct attempt *attempt, bool has_packages,
+                                struct arena *arena)
 {
-    struct strings options = {
-        .items = arena_alloc(&attempt->arena, (OTHER_OPTIONS + more) * sizeof *options.items)};
-    if (attempt->session ? attempt->session->resolved.len > 0 : attempt->spec.packages.path != NULL)
-        options.items[options.count++] = "dependencies";
-    if (attempt->policy == POLICY_RESTRICTED) {
+    struct strings options = {0};
+    if (has_packages)
+        add_option(&options, "dependencies", arena);
+    if (admission_policy(attempt->job, attempt->config) == POLICY_RESTRICTED) {
         struct strings modules = attempt->config->policy.restricted_modules;
         AUTO_BUF struct buf text = {.max = MAX_OPTION_BYTES};
         buf_add_text(&text, "restricted=");
         for (size_t i = 0; i < modules.count; i++)
             buf_printf(&text, "%s%s", i ? "," : "", modules.items[i]);
-        add_option(attempt, &options, &text);
+        add_option(&options, buf_text(&text), arena);
     }
     return options;
 }
 
-struct strings inspection_run_options(struct attempt *attempt)
+static void add_companions(struct strings *options, struct strings companions, struct arena *arena)
 {
-    return begin_options(attempt, 0);
-}
-
-static struct strings inspector_options(struct attempt *attempt, struct questions asks)
-{
-    const struct installer *installer = attempt->job->language->installer;
-    struct strings companions = asks.of_packages ? installer->companions : (struct strings){0};
-    struct strings options = begin_options(attempt, companions.count);
-    if (attempt->session) {
-        /* A kernel looks for this word first. */
-        options.items[options.count++] = options.items[0];
-        options.items[0] = "inspect";
-    }
-    if (asks.of_policy)
-        options.items[options.count++] = "calls";
+    struct strings added = {.items = arena_alloc(arena, companions.count * sizeof *added.items)};
     for (size_t i = 0; i < companions.count; i++) {
         const char *entry = companions.items[i];
         const char *equals = strchr(entry, '=');
         AUTO_BUF struct buf text = {.max = KIB};
         if (equals &&
             buf_printf(&text, "companion=%.*s:%s", (int)(equals - entry), entry, equals + 1))
-            add_option(attempt, &options, &text);
+            added.items[added.count++] = arena_copy(arena, buf_span(&text));
     }
-    return options;
+    arena_append_copies(arena, options, added);
 }
 
-static struct questions choose_questions(struct attempt *attempt)
+/* `first` may be NULL. */
+static struct run_options parser_options(const struct attempt *attempt, const char *first,
+                                         struct inspection_goals goals, bool has_packages,
+                                         struct arena *arena)
+{
+    struct strings options = {0};
+    if (first)
+        add_option(&options, first, arena);
+    arena_append_copies(arena, &options, launcher_options(attempt, has_packages, arena));
+    if (goals.policy)
+        add_option(&options, "calls", arena);
+    if (goals.packages)
+        add_companions(&options, attempt->job->language->installer->companions, arena);
+    return (struct run_options){
+        .timeout_ms = attempt->config->policy.timeout_ms,
+        .cancel_fd = attempt->delivery->cancel_fd,
+        .options = options,
+    };
+}
+
+/* Under `warn`, only suspect code goes to the parser. *suspect says whether earlier code was. */
+static struct inspection_goals choose_goals(const struct attempt *attempt, bool *suspect)
 {
     const struct job *job = attempt->job;
-    struct session *session = attempt->session;
+    enum policy policy = admission_policy(job, attempt->config);
     if (!has_parser(job->language))
-        return (struct questions){.of_policy = attempt->policy != POLICY_OFF};
-    bool suspect =
-        attempt->policy == POLICY_WARN && ((session && session->needs_watching) ||
-                                           prescan_may_break_rules(job, &attempt->config->rules));
-    if (session)
-        session->needs_watching |= suspect;
-    return (struct questions){
-        .of_policy = suspect || attempt->policy >= POLICY_ENFORCE,
-        .of_packages =
+        return (struct inspection_goals){.policy = policy != POLICY_OFF};
+    if (policy == POLICY_WARN && !*suspect)
+        *suspect = prescan_may_break_rules(job, &attempt->config->rules);
+    return (struct inspection_goals){
+        .policy = policy >= POLICY_ENFORCE || (policy == POLICY_WARN && *suspect),
+        .packages =
             job->auto_dependencies && job->language->installer && prescan_may_need_packages(job),
     };
 }
 
-static bool gather_facts(struct attempt *attempt, struct questions asks, struct execution *reading)
+static bool needs_parser(const struct job *job, struct inspection_goals goals)
 {
-    struct run_options options = {attempt->config->policy.timeout_ms, attempt->delivery->cancel_fd,
-                                  .options = inspector_options(attempt, asks)};
-    bool ok = attempt->session ? session_run_turn(attempt->session, attempt->job, &options, reading,
-                                                  attempt->err)
-                               : lease_inspect(&attempt->lease, &options, reading, attempt->err);
-    if (!ok)
-        return attempt_lose_sandbox(attempt);
-    attempt->delivery->state_lost |= reading->state_lost;
-    if (reading->status == STATUS_CANCELLED) {
-        result_cancel(&attempt->result);
+    return has_parser(job->language) && (goals.policy || goals.packages);
+}
+
+static bool check_parser_ran(const struct execution *parser, struct outcome *outcome)
+{
+    if (parser->status == STATUS_CANCELLED) {
+        result_cancel(&outcome->result);
         return false;
     }
-    if (reading->starved) {
-        result_fail_starved(&attempt->result);
+    if (parser->starved) {
+        result_fail_starved(&outcome->result);
         return false;
     }
-    struct span list = {0};
-    struct error ignored = {0};
-    bool readable = reading->facts.data && json_check(reading->facts, &list, &ignored) &&
-                    json_type_of(list) == JSON_ARRAY;
-    reading->facts = readable ? list : (struct span){0};
     return true;
 }
 
-static void note_optional(struct delivery *delivery, const char *module, const char *package)
+/* Absent unless the parser left a JSON array. */
+static struct span checked_facts(const struct execution *parser)
 {
-    delivery->optional_names.max = MAX_NAMES_BYTES;
-    missing_import_add_name(&delivery->optional_names, span_of(module));
-    missing_import_add_name(&delivery->optional_names, package_name(package));
+    struct span list = {0};
+    struct error ignored = {0};
+    if (parser->facts.data && json_check(parser->facts, &list, &ignored) &&
+        json_type_of(list) == JSON_ARRAY)
+        return list;
+    return (struct span){0};
 }
 
-/* Returns whether there is more to install. */
-static bool add_imported_packages(struct attempt *attempt, struct span list)
+static bool enforce_policy(const struct attempt *attempt, const struct findings *findings,
+                           struct outcome *outcome)
 {
-    struct delivery *delivery = attempt->delivery;
-    const struct installer *installer = attempt->job->language->installer;
-    bool grew = false;
-    for (struct facts fact = {attempt->job, .members.rest = list}; facts_next(&fact);) {
-        bool optional = fact_is(&fact, "optional");
-        if (!optional && !fact_is(&fact, "missing"))
-            continue;
-        const char *package = catalog_find(attempt->config, installer, fact.name, &fact.arena);
-        if (!package && !optional)
-            findings_add(&delivery->findings, "missing_dependency", fact.place,
-                         "%.200s is not installed, and does not install by itself; if it is a real "
-                         "package, name it in `dependencies`",
-                         fact.name);
-        bool tried = package && optional && attempt->session &&
-                     strings_have(attempt->session->packages.optional, package);
-        if (!package || tried || !package_set_add_imported(&delivery->packages, package, optional))
-            continue;
-        grew = true;
-        if (optional)
-            note_optional(delivery, fact.name, package);
-    }
-    return grew;
-}
-
-static bool enforce(struct attempt *attempt)
-{
-    const struct findings *findings = &attempt->delivery->findings;
-    return attempt->policy < POLICY_ENFORCE || !findings->violation ||
-           attempt_refuse(attempt, STATUS_REJECTED, "policy_violation",
-                          "the policy refuses this code: %s. See `findings`, and do without what "
-                          "they name",
-                          findings->first_violation);
-}
-
-bool step_inspect(struct attempt *attempt)
-{
-    struct delivery *delivery = attempt->delivery;
-    if (delivery->inspected)
-        return enforce(attempt);
-    struct questions asks = choose_questions(attempt);
-    AUTO_EXECUTION struct execution reading = execution_create(KIB);
-    if (has_parser(attempt->job->language) && (asks.of_policy || asks.of_packages) &&
-        !gather_facts(attempt, asks, &reading))
-        return false;
-    delivery->inspected = true;
-    if (asks.of_policy)
-        policy_check(attempt->pipeline->services.rules, attempt->job, attempt->policy,
-                     reading.facts, &delivery->findings);
-    if (!enforce(attempt))
-        return false;
-    if (!asks.of_packages || !add_imported_packages(attempt, reading.facts))
+    if (!findings->violation || admission_policy(attempt->job, attempt->config) < POLICY_ENFORCE)
         return true;
-    lease_end(&attempt->lease);
-    return step_provide_packages(attempt) && (attempt->session || step_lease(attempt));
+    return outcome_fail(outcome, STATUS_REJECTED, "policy_violation",
+                        "the policy refuses this code: %s. See `findings`, and do without what "
+                        "they name",
+                        findings->first_violation);
+}
+
+static bool check_policy(const struct attempt *attempt, struct inspection_goals goals,
+                         struct span facts, struct inspection *inspection, struct outcome *outcome)
+{
+    inspection->done = true;
+    if (goals.policy)
+        policy_check(attempt->services->rules, attempt->job,
+                     admission_policy(attempt->job, attempt->config), facts, &inspection->findings);
+    return enforce_policy(attempt, &inspection->findings, outcome);
+}
+
+bool inspect_job(const struct attempt *attempt, struct lease *lease, struct inspection *inspection,
+                 struct job_packages *packages, struct outcome *outcome)
+{
+    if (inspection->done)
+        return enforce_policy(attempt, &inspection->findings, outcome);
+    bool suspect = false;
+    struct inspection_goals goals = choose_goals(attempt, &suspect);
+    AUTO_EXECUTION struct execution parser = execution_create(KIB);
+    if (needs_parser(attempt->job, goals)) {
+        struct run_options options =
+            parser_options(attempt, NULL, goals, lease->spec->packages.path, &outcome->arena);
+        if (!lease_inspect(lease, &options, &parser, outcome->err))
+            return outcome_sandbox_failed(outcome);
+        if (!check_parser_ran(&parser, outcome))
+            return false;
+    }
+    struct span facts = checked_facts(&parser);
+    if (!check_policy(attempt, goals, facts, inspection, outcome))
+        return false;
+    if (goals.packages)
+        packages_add_imports(attempt, facts, (struct strings){0}, packages, &inspection->findings);
+    return true;
+}
+
+bool inspect_turn(const struct attempt *attempt, struct session *session,
+                  struct inspection *inspection, struct job_packages *packages,
+                  struct outcome *outcome)
+{
+    if (inspection->done)
+        return enforce_policy(attempt, &inspection->findings, outcome);
+    struct inspection_goals goals = choose_goals(attempt, &session->needs_watching);
+    AUTO_EXECUTION struct execution parser = execution_create(KIB);
+    if (needs_parser(attempt->job, goals)) {
+        /* A kernel takes a turn whose first option is this as one to read, and not to run. */
+        struct run_options options =
+            parser_options(attempt, "inspect", goals, session->resolved.len > 0, &outcome->arena);
+        if (!session_run_turn(session, attempt->job, &options, &parser, outcome->err))
+            return outcome_sandbox_failed(outcome);
+        if (parser.state_lost)
+            inspection->state_lost = true;
+        if (!check_parser_ran(&parser, outcome))
+            return false;
+    }
+    struct span facts = checked_facts(&parser);
+    if (!check_policy(attempt, goals, facts, inspection, outcome))
+        return false;
+    if (goals.packages)
+        packages_add_imports(attempt, facts, session->packages.optional, packages,
+                             &inspection->findings);
+    return true;
 }

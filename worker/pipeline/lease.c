@@ -11,16 +11,17 @@ void lease_end(struct lease *lease)
     cpu_claim_end(&lease->cpu);
     if (!lease->box)
         return;
-    if (lease->staged)
+    if (lease->prepared)
         execute_abandon(lease->box);
-    if (lease->built)
+    if (lease->has_build)
         execute_forget_build(lease->box);
     pool_release(lease->services->pool, lease->box);
     lease->box = NULL;
-    lease->built = lease->staged = false;
+    lease->has_build = false;
+    lease->prepared = false;
 }
 
-/* A sandbox that an earlier case wore out, by running out of memory, is replaced. */
+/* A sandbox that an earlier case left unfit, by running out of memory, is replaced. */
 static bool hold_ready_sandbox(struct lease *lease, struct error *err)
 {
     if (lease->box && sandbox_await_ready(lease->box, err))
@@ -38,7 +39,7 @@ static bool hold_ready_sandbox(struct lease *lease, struct error *err)
     return lease->box;
 }
 
-/* Waits for a CPU, and returns what every kind of run has in its order. */
+/* Waits for a CPU, and returns what every kind of run has in its options. */
 static struct run_options begin_run(struct lease *lease, struct run_options options,
                                     uint32_t timeout_ms)
 {
@@ -55,7 +56,9 @@ static bool check_not_starved(struct lease *lease, const struct execution *execu
                               struct error *err)
 {
     lease->starved = execution->starved;
-    return !lease->starved || error_set(err, ERR_SYSTEM, "other work kept the job from the CPUs");
+    if (lease->starved)
+        return error_set(err, ERR_SYSTEM, "other work kept the job from the CPUs");
+    return true;
 }
 
 /* A job that asks for little memory should not fail to compile for it. The larger amount is only
@@ -74,7 +77,7 @@ static bool compile(struct lease *lease, struct execution *execution, struct err
     const struct sandbox_spec *spec = lease->spec;
     const struct job *job = lease->job;
     uint32_t memory_mb = compiler_memory_mb(lease, lease->compiler_needs_more);
-    lease->built = true;
+    lease->has_build = true;
     if (!sandbox_resize(lease->box, spec, memory_mb, MAX(own->pids, spec->pids), err))
         return false;
     struct run_options options = {.cancel_fd = lease->options.cancel_fd};
@@ -84,16 +87,18 @@ static bool compile(struct lease *lease, struct execution *execution, struct err
     return check_not_starved(lease, execution, err);
 }
 
-static bool stage_and_compile(struct lease *lease, struct execution *execution, struct error *err)
+static bool send_and_compile(struct lease *lease, struct execution *execution, struct error *err)
 {
     const struct job *job = lease->job;
     if (!hold_ready_sandbox(lease, err))
         return false;
     execute_send_files(lease->box, job);
-    return !job->language->compile.count || lease->built || compile(lease, execution, err);
+    if (!job->language->compile.count || lease->has_build)
+        return true;
+    return compile(lease, execution, err);
 }
 
-static void start_afresh(struct execution *execution, const struct job *job)
+static void clear_execution(struct execution *execution, const struct job *job)
 {
     execution_free(execution);
     *execution = execution_create(job->limits.output_bytes);
@@ -101,34 +106,34 @@ static void start_afresh(struct execution *execution, const struct job *job)
 
 bool lease_prepare(struct lease *lease, struct execution *execution, struct error *err)
 {
-    if (lease->staged)
+    if (lease->prepared)
         return true;
-    if (!stage_and_compile(lease, execution, err))
+    if (!send_and_compile(lease, execution, err))
         return false;
     if (execution->status == STATUS_MEMORY_LIMIT && !lease->compiler_needs_more &&
         compiler_memory_mb(lease, true) > compiler_memory_mb(lease, false)) {
         lease->compiler_needs_more = true;
-        start_afresh(execution, lease->job);
-        if (!stage_and_compile(lease, execution, err))
+        clear_execution(execution, lease->job);
+        if (!send_and_compile(lease, execution, err))
             return false;
     }
     /* It may have been one of the compiler's children that was killed. */
     if (execution->status == STATUS_MEMORY_LIMIT)
         execution_mark_stopped(execution, STATUS_COMPILE_ERROR, execution->timeout_ms);
-    lease->staged = execution->status == STATUS_OK;
-    if (lease->staged)
-        start_afresh(execution, lease->job);
+    lease->prepared = execution->status == STATUS_OK;
+    if (lease->prepared)
+        clear_execution(execution, lease->job);
     else if (execution->status != STATUS_CANCELLED)
         execution->status = STATUS_COMPILE_ERROR;
     return true;
 }
 
-bool lease_inspect(struct lease *lease, const struct run_options *options,
-                   struct execution *reading, struct error *err)
+bool lease_inspect(struct lease *lease, const struct run_options *options, struct execution *parser,
+                   struct error *err)
 {
-    bool ok = execute_inspector(lease->box, lease->job, options, reading, err);
-    lease->staged = ok && reading->status == STATUS_OK;
-    return ok && check_not_starved(lease, reading, err);
+    bool ok = execute_inspector(lease->box, lease->job, options, parser, err);
+    lease->prepared = ok && parser->status == STATUS_OK;
+    return ok && check_not_starved(lease, parser, err);
 }
 
 /* stdin waits in the container's memory. A small one is not worth a call to the engine. */
@@ -142,16 +147,16 @@ bool lease_run(struct lease *lease, const struct program_input *input, struct ex
 {
     if (!lease_prepare(lease, execution, err))
         return false;
-    *compiled = lease->staged;
+    *compiled = lease->prepared;
     if (!*compiled)
         return true;
-    lease->staged = false;
+    lease->prepared = false;
     const struct sandbox_spec *spec = lease->spec;
     if (!sandbox_resize(lease->box, spec, spec->memory_mb + stdin_mb(input), spec->pids, err))
         return false;
     struct run_options options = begin_run(lease, lease->options, input->timeout_ms);
     options.stdin_bytes = input->stdin_bytes;
-    options.matcher = input->matcher;
+    options.matcher = input->expected;
     options.is_case = input->is_case;
     options.file_bytes = input->is_case ? 0 : config_max_message(lease->services->config);
     return execute_program(lease->box, lease->job, &options, execution, err) &&

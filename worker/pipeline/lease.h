@@ -1,4 +1,4 @@
-/* One attempt to run a job: the sandbox that it holds, and the programs that it runs there. Each
+/* A job's use of a pooled sandbox: its compiler, its inspector and each run of its program. Each
  * call returns false only if the sandbox failed, or `starved` is set. */
 #pragma once
 
@@ -15,24 +15,26 @@ struct lease {
     struct cpu_claim cpu;
 
     struct sandbox *box;
-    bool built, staged, compiler_needs_more;
+    bool has_build; /* The sandbox holds a compiler's output, which lasts from run to run. */
+    bool prepared; /* It holds the job's files, compiled if need be, and nothing has run on them. */
+    bool compiler_needs_more; /* Of memory. */
     bool starved;       /* Others kept a run from the CPUs for too long, so it has no verdict. */
     int64_t leasing_us; /* Time spent waiting for sandboxes. */
 };
 
-/* Leases a sandbox, stages the files and compiles, as far as that has not been done. If the
- * compiler does not succeed, `execution` is the compiler's and `staged` stays false. */
+/* Leases a sandbox, sends the files and compiles, as far as that has not been done. If the
+ * compiler does not succeed, `execution` is the compiler's and `prepared` stays false. */
 MUST_CHECK bool lease_prepare(struct lease *lease, struct execution *execution, struct error *err);
 
-/* Only while it is staged. */
+/* Only while it is prepared. */
 MUST_CHECK bool lease_inspect(struct lease *lease, const struct run_options *options,
-                              struct execution *reading, struct error *err);
+                              struct execution *parser, struct error *err);
 
 struct program_input {
     uint32_t timeout_ms;
     struct span stdin_bytes;
-    struct expected_output *matcher; /* May be NULL. */
-    bool is_case;                    /* It gives no data, files or figures. */
+    struct expected_output *expected; /* May be NULL. */
+    bool is_case;                     /* It gives no data, files or figures. */
 };
 
 /* Prepares, then runs the program once, from a clean state. *compiled is false if `execution` is

@@ -34,7 +34,7 @@ bool local_run(struct pipeline *pipeline, struct span job, int cancel_fd, struct
 static void prune_after_install(const struct pipeline *pipeline, const struct delivery *delivery)
 {
     struct error err = {0};
-    if (delivery->waited_for_packages &&
+    if (delivery->packages.waited &&
         !cache_entries_prune(&pipeline->services.host, false, &(struct pruning){0}, &err))
         log_warn("cannot prune the cache of packages: %s", err.message);
 }
@@ -55,13 +55,13 @@ bool local_stream(struct pipeline *pipeline, struct span job, int cancel_fd,
         enum next_action next = pipeline_advance(pipeline, &delivery, err);
         if (next == NEXT_REPLY) {
             prune_after_install(pipeline, &delivery);
-            return buf_add_span(result, buf_span(&delivery.reply)) ||
-                   error_set(err, ERR_SYSTEM, "the result is too large");
+            if (!buf_add_span(result, buf_span(&delivery.reply)))
+                return error_set(err, ERR_SYSTEM, "the result is too large");
+            return true;
         }
         if (next == NEXT_AWAIT_ENGINE)
             return false;
-        if (next == NEXT_WAIT && fd_wait_readable(cancel_fd, WAIT_MS) &&
-            !delivery.waited_for_packages)
+        if (next == NEXT_WAIT && fd_wait_readable(cancel_fd, WAIT_MS) && !delivery.packages.waited)
             return error_set(err, ERR_SYSTEM, "cancelled while the image was being pulled");
     }
 }

@@ -1,4 +1,5 @@
-/* Gets the packages that a job names or imports. While they are installed it holds no slot. */
+#include "pipeline/packages.h"
+
 #include <string.h>
 
 #include "common/clock.h"
@@ -6,109 +7,70 @@
 #include "common/json_write.h"
 #include "deps/catalog.h"
 #include "deps/missing_import.h"
-#include "pipeline/attempt.h"
+#include "job/result_view.h"
 
-static const struct installer *installer_of(const struct attempt *attempt)
-{
-    return (attempt->session ? attempt->session->language : attempt->job->language)->installer;
-}
+enum { MAX_OPTIONAL_NAMES_BYTES = 4 * 1024 };
 
-/* Another version is forgotten before the install, which goes on even if the turn is cancelled. */
-static bool session_lacks(struct session *session, const char *package)
+static bool check_not_denied(const struct installer *installer, const char *package,
+                             struct outcome *outcome)
 {
-    if (strings_have(session->packages.required, package))
-        return false;
-    session->packages_edition += package_set_drop_namesakes(&session->packages, package);
+    if (catalog_denies(installer, package))
+        return outcome_fail(outcome, STATUS_REJECTED, "dependency_denied",
+                            "the operator denies the package %s; do without it", package);
     return true;
 }
 
-static bool add_named_packages(struct attempt *attempt)
+static void note_left_out(struct findings *findings, const char *package, const char *why)
 {
-    struct strings named = attempt->job->dependencies;
-    for (size_t i = 0; i < named.count; i++) {
-        if (catalog_denies(installer_of(attempt), named.items[i]))
-            return attempt_refuse(attempt, STATUS_REJECTED, "dependency_denied",
-                                  "the operator denies the package %s; do without it",
-                                  named.items[i]);
-        if (!attempt->session || session_lacks(attempt->session, named.items[i]))
-            package_set_add_named(&attempt->delivery->packages, named.items[i]);
-    }
-    return true;
-}
-
-static void describe(struct delivery *delivery, const struct cache_entry *receipt)
-{
-    struct buf *out = &delivery->dependencies;
-    buf_truncate(out, 0);
-    out->max = MAX_RESOLVED_BYTES + KIB;
-    json_open_object(out, NULL);
-    json_put_raw(out, "resolved", buf_span(&receipt->resolved));
-    json_put_text(out, "cache", delivery->waited_for_packages ? "miss" : "hit");
-    json_close_object(out);
-}
-
-/* What one package needs can replace the version that an earlier turn named. */
-static void forget_replaced(struct session *session, const struct buf *resolved)
-{
-    AUTO_ARENA struct arena arena = {0};
-    for (struct json_members old = {.rest = buf_span(&session->resolved)}; json_next(&old);)
-        if (!memmem(resolved->data, resolved->len, old.value.data, old.value.len))
-            session->packages_edition +=
-                package_set_drop_namesakes(&session->packages, json_string(old.value, &arena).data);
-    buf_free(&session->resolved);
-    session->resolved.max = resolved->len;
-    buf_add_span(&session->resolved, buf_span(resolved));
-}
-
-static void note_left_out(struct delivery *delivery, const char *package, const char *why)
-{
-    findings_add(&delivery->findings, "missing_dependency", (struct place_in_source){0},
+    findings_add(findings, "missing_dependency", (struct place_in_source){0},
                  "the code runs without the optional package %s: %s", package, why);
 }
 
-static bool is_resolved(const struct cache_entry *receipt, const char *package)
+static bool is_resolved(const struct cache_entry *entry, const char *package)
 {
     AUTO_ARENA struct arena arena = {0};
-    for (struct json_members item = {.rest = buf_span(&receipt->resolved)}; json_next(&item);) {
+    for (struct json_members item = {.rest = buf_span(&entry->resolved)}; json_next(&item);) {
         const char *exact = json_string(item.value, &arena).data ?: "";
-        if (packages_have_name((struct strings){&exact, 1}, package_name(package)))
+        if (packages_have_name((struct strings){.items = &exact, .count = 1},
+                               package_name(package)))
             return true;
     }
     return false;
 }
 
-static void hand_over(struct attempt *attempt)
+static void note_installed(const struct cache_entry *entry, struct job_packages *packages,
+                           struct findings *findings)
 {
-    struct strings optional = attempt->delivery->packages.optional;
+    struct strings optional = packages->wanted.optional;
     for (size_t i = 0; i < optional.count; i++)
-        if (!is_resolved(&attempt->packages, optional.items[i]))
-            note_left_out(attempt->delivery, optional.items[i],
+        if (!is_resolved(entry, optional.items[i]))
+            note_left_out(findings, optional.items[i],
                           "it cannot be installed; name it in `dependencies` to learn why");
-    describe(attempt->delivery, &attempt->packages);
-    attempt->delivery->asked_for_packages_ms = 0;
-    if (attempt->session) {
-        forget_replaced(attempt->session, &attempt->packages.resolved);
-        package_set_merge(&attempt->session->packages, &attempt->delivery->packages);
-        return;
-    }
-    struct package_mount *mount = &attempt->spec.packages;
-    mount->path = installer_of(attempt)->mount;
-    memcpy(mount->volume, attempt->packages.volume, sizeof mount->volume);
-    attempt->spec.preloads = 0; /* A module that is loaded already would win over a pin. */
+    packages->state = PACKAGES_READY;
+    packages->asked_ms = 0;
+
+    struct buf *out = &packages->description;
+    buf_truncate(out, 0);
+    out->max = MAX_RESOLVED_BYTES + KIB;
+    json_open_object(out, NULL);
+    json_put_raw(out, "resolved", buf_span(&entry->resolved));
+    json_put_text(out, "cache", packages->waited ? "miss" : "hit");
+    json_close_object(out);
 }
 
-static bool wait_for_installer(struct attempt *attempt)
+static bool wait_for_installer(const struct attempt *attempt, struct job_packages *packages,
+                               struct outcome *outcome)
 {
-    if (clock_left_ms(attempt->delivery->deadline_ms) == 0)
-        return attempt_refuse(attempt, STATUS_SYSTEM_ERROR, "delivery_timeout",
-                              "the job's packages were not installed within "
-                              "worker.delivery_timeout_s; send it again");
-    attempt->delivery->waited_for_packages = true;
-    attempt->keeps_claim = true;
-    return attempt_defer(attempt, NEXT_WAIT);
+    if (delivery_is_overdue(attempt->delivery))
+        return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                            "the job's packages were not installed within "
+                            "worker.delivery_timeout_s; send it again");
+    packages->state = PACKAGES_INSTALLING;
+    packages->waited = true;
+    return outcome_suspend(outcome, NEXT_WAIT);
 }
 
-static void report_failure(struct result *result, const struct error *failure)
+static void report_failure(const struct error *failure, struct result *result)
 {
     if (failure->code == ERR_SYSTEM)
         result_fail(result, STATUS_DEPENDENCY_ERROR, "index_unavailable",
@@ -118,48 +80,158 @@ static void report_failure(struct result *result, const struct error *failure)
 }
 
 /* Only the run can show whether an optional import is needed, and a host may have no index. */
-static bool do_without_optional(struct attempt *attempt)
+static bool retry_without_optional(struct job_packages *packages, struct findings *findings,
+                                   struct outcome *outcome)
 {
-    struct delivery *delivery = attempt->delivery;
-    if (delivery->packages.optional.count == 0) {
-        report_failure(&attempt->result, attempt->err);
-        return false;
-    }
-    if (attempt->err->code == ERR_SYSTEM)
-        delivery->index_outage = *attempt->err;
-    for (size_t i = 0; i < delivery->packages.optional.count; i++)
-        note_left_out(delivery, delivery->packages.optional.items[i], attempt->err->message);
-    delivery->packages.optional.count = 0;
-    delivery->asked_for_packages_ms = 0;
-    attempt->keeps_claim = true;
-    return attempt_defer(attempt, NEXT_RETRY);
+    struct strings *optional = &packages->wanted.optional;
+    if (outcome->err->code == ERR_SYSTEM)
+        packages->index_outage = *outcome->err;
+    for (size_t i = 0; i < optional->count; i++)
+        note_left_out(findings, optional->items[i], outcome->err->message);
+    optional->count = 0;
+    packages->state = PACKAGES_WANTED;
+    packages->asked_ms = 0;
+    return outcome_suspend(outcome, NEXT_RETRY);
 }
 
-bool step_provide_packages(struct attempt *attempt)
+/* Returns true once `entry` has what the request asks for. */
+static bool ask_cache(const struct attempt *attempt, const struct package_request *request,
+                      struct job_packages *packages, struct findings *findings,
+                      struct cache_entry *entry, struct outcome *outcome)
 {
-    struct delivery *delivery = attempt->delivery;
-    if (!add_named_packages(attempt))
-        return false;
-    if (package_set_size(&delivery->packages) == 0)
-        return true;
-    delivery->asked_for_packages_ms = delivery->asked_for_packages_ms ?: clock_ms();
-    const struct session *session = attempt->session;
-    struct package_request request = {
-        installer_of(attempt), session ? &session->spec : &attempt->spec, attempt->job->tenant,
-        &delivery->packages, .edition = session ? session->packages_edition : 0};
+    if (!packages->asked_ms)
+        packages->asked_ms = clock_ms();
     enum supply supply =
-        cache_supply(attempt->pipeline->services.cache, &request, delivery->asked_for_packages_ms,
-                     &attempt->packages, attempt->err);
+        cache_supply(attempt->services->cache, request, packages->asked_ms, entry, outcome->err);
+    if (supply == SUPPLY_READY) {
+        note_installed(entry, packages, findings);
+        return true;
+    }
     if (supply == SUPPLY_COMING)
-        return wait_for_installer(attempt);
-    if (supply == SUPPLY_FAILED)
-        return attempt->err->code == ERR_UNAVAILABLE ? attempt_defer(attempt, NEXT_AWAIT_ENGINE)
-                                                     : do_without_optional(attempt);
-    hand_over(attempt);
+        return wait_for_installer(attempt, packages, outcome);
+    if (outcome->err->code == ERR_UNAVAILABLE)
+        return outcome_postpone(outcome, NEXT_AWAIT_ENGINE);
+    if (packages->wanted.optional.count)
+        return retry_without_optional(packages, findings, outcome);
+    report_failure(outcome->err, &outcome->result);
+    return false;
+}
+
+bool packages_mount(const struct attempt *attempt, struct job_packages *packages,
+                    struct findings *findings, struct sandbox_spec *spec, struct cache_entry *entry,
+                    struct outcome *outcome)
+{
+    const struct job *job = attempt->job;
+    const struct installer *installer = job->language->installer;
+    for (size_t i = 0; i < job->dependencies.count; i++) {
+        if (!check_not_denied(installer, job->dependencies.items[i], outcome))
+            return false;
+        package_set_add_named(&packages->wanted, job->dependencies.items[i]);
+    }
+    if (package_set_size(&packages->wanted) == 0) {
+        packages->state = PACKAGES_READY;
+        return true;
+    }
+    struct package_request request = {
+        .installer = installer,
+        .spec = spec,
+        .tenant = job->tenant,
+        .set = &packages->wanted,
+    };
+    if (!ask_cache(attempt, &request, packages, findings, entry, outcome))
+        return false;
+    spec->packages.path = installer->mount;
+    memcpy(spec->packages.volume, entry->volume, sizeof spec->packages.volume);
+    spec->preloads = 0; /* A module that is loaded already would win over a pin. */
     return true;
 }
 
-static bool run_complains(const struct execution *run, struct span names)
+static void forget_other_versions(struct session *session, const char *package)
+{
+    if (package_set_drop_namesakes(&session->packages, package))
+        session->packages_edition++;
+}
+
+/* What one package needs can replace the version that an earlier turn named. */
+static void replace_resolved(struct session *session, const struct buf *resolved)
+{
+    AUTO_ARENA struct arena arena = {0};
+    for (struct json_members old = {.rest = buf_span(&session->resolved)}; json_next(&old);)
+        if (!memmem(resolved->data, resolved->len, old.value.data, old.value.len))
+            forget_other_versions(session, json_string(old.value, &arena).data);
+    buf_free(&session->resolved);
+    session->resolved.max = resolved->len;
+    buf_add_span(&session->resolved, buf_span(resolved));
+}
+
+bool packages_add_to_session(const struct attempt *attempt, struct job_packages *packages,
+                             struct findings *findings, struct session *session,
+                             struct outcome *outcome)
+{
+    const struct installer *installer = session->language->installer;
+    struct strings named = attempt->job->dependencies;
+    for (size_t i = 0; i < named.count; i++) {
+        if (!check_not_denied(installer, named.items[i], outcome))
+            return false;
+        if (strings_have(session->packages.required, named.items[i]))
+            continue;
+        /* Before the install, which goes on even if the turn is cancelled. */
+        forget_other_versions(session, named.items[i]);
+        package_set_add_named(&packages->wanted, named.items[i]);
+    }
+    if (package_set_size(&packages->wanted) == 0) {
+        packages->state = PACKAGES_READY;
+        return true;
+    }
+    struct package_request request = {
+        .installer = installer,
+        .spec = &session->spec,
+        .tenant = attempt->job->tenant,
+        .set = &packages->wanted,
+        .edition = session->packages_edition,
+    };
+    AUTO_CACHE_ENTRY struct cache_entry entry = {0};
+    if (!ask_cache(attempt, &request, packages, findings, &entry, outcome))
+        return false;
+    replace_resolved(session, &entry.resolved);
+    package_set_merge(&session->packages, &packages->wanted);
+    return true;
+}
+
+static void add_import(const char *module, const char *package, bool optional,
+                       struct job_packages *packages)
+{
+    if (!package_set_add_imported(&packages->wanted, package, optional))
+        return;
+    packages->state = PACKAGES_WANTED;
+    if (!optional)
+        return;
+    packages->optional_names.max = MAX_OPTIONAL_NAMES_BYTES;
+    missing_import_add_name(&packages->optional_names, span_of(module));
+    missing_import_add_name(&packages->optional_names, package_name(package));
+}
+
+void packages_add_imports(const struct attempt *attempt, struct span facts, struct strings tried,
+                          struct job_packages *packages, struct findings *findings)
+{
+    const struct installer *installer = attempt->job->language->installer;
+    for (struct facts fact = {.job = attempt->job, .members.rest = facts}; facts_next(&fact);) {
+        bool optional = fact_is(&fact, "optional");
+        if (!optional && !fact_is(&fact, "missing"))
+            continue;
+        const char *package = catalog_find(attempt->config, installer, fact.name, &fact.arena);
+        if (!package && !optional)
+            findings_add(findings, "missing_dependency", fact.place,
+                         "%.200s is not installed, and does not install by itself; if it is a real "
+                         "package, name it in `dependencies`",
+                         fact.name);
+        if (!package || (optional && strings_have(tried, package)))
+            continue;
+        add_import(fact.name, package, optional, packages);
+    }
+}
+
+static bool run_names_any(const struct execution *run, struct span names)
 {
     const struct capture *out = &run->streams[STREAM_STDOUT];
     const struct capture *err = &run->streams[STREAM_STDERR];
@@ -168,7 +240,7 @@ static bool run_complains(const struct execution *run, struct span names)
 }
 
 /* The result's own execution is only that of the first case to fail. */
-static bool case_complains(const struct buf *cases, struct span names)
+static bool failed_case_names_any(const struct buf *cases, struct span names)
 {
     AUTO_BUF struct buf list = {.max = cases->len + 2};
     buf_add_text(&list, "[");
@@ -176,22 +248,28 @@ static bool case_complains(const struct buf *cases, struct span names)
     buf_add_text(&list, "]");
     for (struct json_members item = {.rest = buf_span(&list)}; json_next(&item);) {
         AUTO_ARENA struct arena arena = {0};
-        if (span_is(json_get(item.value, "status"), "\"error\"") &&
-            missing_import_named_in(names, json_string(json_get(item.value, "stdout"), &arena),
-                                    json_string(json_get(item.value, "stderr"), &arena)))
+        struct result_view run = result_view_decode(item.value, &arena);
+        if (run.status == STATUS_ERROR &&
+            missing_import_named_in(names, result_view_text(&run, STREAM_STDOUT, &arena),
+                                    result_view_text(&run, STREAM_STDERR, &arena)))
             return true;
     }
     return false;
 }
 
-void packages_excuse_outage(struct attempt *attempt)
+void packages_report_outage(const struct job_packages *packages, struct result *result)
 {
-    const struct delivery *delivery = attempt->delivery;
-    struct result *result = &attempt->result;
-    struct span names = buf_span(&delivery->optional_names);
-    if (delivery->index_outage.code == ERR_NONE || result->status == STATUS_CANCELLED)
+    struct span names = buf_span(&packages->optional_names);
+    if (packages->index_outage.code == ERR_NONE || result->status == STATUS_CANCELLED)
         return;
-    if ((result->status == STATUS_ERROR && run_complains(&result->execution, names)) ||
-        case_complains(&result->cases, names))
-        report_failure(result, &delivery->index_outage);
+    if ((result->status == STATUS_ERROR && run_names_any(&result->execution, names)) ||
+        failed_case_names_any(&result->cases, names))
+        report_failure(&packages->index_outage, result);
+}
+
+void packages_discard_if_removed(const struct attempt *attempt, const struct cache_entry *entry,
+                                 const struct error *failure)
+{
+    if (failure->code == ERR_CONFLICT && *entry->key)
+        cache_discard(attempt->services->cache, entry);
 }

@@ -1,45 +1,215 @@
+/* Puts the stages in order: run_job is a job's life, and run_step that of a session's step. */
 #include "pipeline/pipeline.h"
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "pipeline/attempt.h"
+#include "pipeline/admission.h"
+#include "pipeline/alert.h"
+#include "pipeline/claim_and_record.h"
+#include "pipeline/grants.h"
+#include "pipeline/inspection.h"
+#include "pipeline/packages.h"
+#include "pipeline/plan.h"
+#include "pipeline/replay_check.h"
+#include "pipeline/running.h"
+#include "pipeline/sandbox_failure.h"
+#include "pipeline/session_routing.h"
+#include "pipeline/session_steps.h"
 
-static bool run_job(struct attempt *it)
+/* What a plain job holds until its attempt ends. */
+struct job_resources {
+    struct sandbox_spec spec;
+    struct cache_entry packages;
+    struct secrets secrets;
+    struct lease lease;
+};
+
+/* The same for a session's step. Only one that opens a session has a spec and secrets. */
+struct step_resources {
+    struct session *session; /* Acquired, or NULL. */
+    struct sandbox_spec spec;
+    struct secrets secrets;
+};
+
+static bool check_request(const struct attempt *attempt, struct delivery *delivery,
+                          struct outcome *outcome)
 {
-    return step_provide_packages(it) && step_fetch_secrets(it) && step_lease(it) &&
-           step_inspect(it) && step_run(it);
+    return admission_check_tenant(attempt->job, outcome) &&
+           replay_find_original(attempt, &delivery->original, &delivery->job.arena, outcome) &&
+           admission_check_format(&delivery->decode_error, outcome);
+}
+
+static void run_job(const struct attempt *attempt, struct delivery *delivery,
+                    struct job_resources *held, struct outcome *outcome)
+{
+    struct job_packages *packages = &delivery->packages;
+    struct findings *findings = &delivery->inspection.findings;
+
+    if (!check_request(attempt, delivery, outcome))
+        return;
+    admission_check_code(attempt->job, &outcome->deferred_refusal);
+    if (!plan_sandbox(attempt, &delivery->job, &delivery->original, &held->spec, outcome))
+        return;
+    if (!claim_job(attempt, 0, &delivery->row, &delivery->reply, outcome))
+        return;
+    if (!admission_check_start(delivery, clock_wall_ms(), outcome))
+        return;
+    if (!packages_mount(attempt, packages, findings, &held->spec, &held->packages, outcome))
+        return;
+    if (!grants_fetch(attempt->job, attempt->config, &held->spec, &held->secrets, outcome))
+        return;
+    if (!prepare_sandbox(attempt, &held->spec, &held->lease, outcome))
+        return;
+    if (!inspect_job(attempt, &held->lease, &delivery->inspection, packages, outcome))
+        return;
+    if (packages->state == PACKAGES_WANTED) {
+        /* It imports what this sandbox lacks, so it needs another. */
+        lease_end(&held->lease);
+        if (!packages_mount(attempt, packages, findings, &held->spec, &held->packages, outcome))
+            return;
+        if (!prepare_sandbox(attempt, &held->spec, &held->lease, outcome))
+            return;
+    }
+    if (run_program(attempt, &held->secrets, &held->lease, outcome))
+        packages_report_outage(packages, &outcome->result);
+}
+
+/* It may come here in several attempts, while its packages are installed. */
+static void open_session(const struct attempt *attempt, struct delivery *delivery,
+                         struct step_resources *held, struct outcome *outcome)
+{
+    if (!step_check_open(attempt, held->session, outcome))
+        return;
+    if (!held->session) {
+        if (!grants_fetch(attempt->job, attempt->config, &held->spec, &held->secrets, outcome))
+            return;
+        if (!step_create_session(attempt, &held->spec, &held->secrets, &held->session, outcome))
+            return;
+    }
+    bool ready = packages_add_to_session(attempt, &delivery->packages,
+                                         &delivery->inspection.findings, held->session, outcome);
+    step_finish_open(attempt, ready, &held->session, outcome);
+}
+
+static void run_turn(const struct attempt *attempt, struct delivery *delivery,
+                     struct session *session, struct outcome *outcome)
+{
+    struct job_packages *packages = &delivery->packages;
+    struct findings *findings = &delivery->inspection.findings;
+
+    if (!step_check_turn(attempt, &delivery->job, session, outcome))
+        return;
+    if (!packages_add_to_session(attempt, packages, findings, session, outcome))
+        return;
+    if (!step_write_files(attempt, session, outcome))
+        return;
+    if (!inspect_turn(attempt, session, &delivery->inspection, packages, outcome))
+        return;
+    if (packages->state == PACKAGES_WANTED &&
+        !packages_add_to_session(attempt, packages, findings, session, outcome))
+        return;
+    step_run_code(attempt, session, outcome);
+}
+
+static void run_step(const struct attempt *attempt, struct delivery *delivery,
+                     struct step_resources *held, struct outcome *outcome)
+{
+    struct job *job = &delivery->job;
+    struct step_route route = {.job = job,
+                               .original = &delivery->original,
+                               .session_run = &delivery->session_run,
+                               .peer = delivery->peer,
+                               .session = &held->session};
+
+    if (!check_request(attempt, delivery, outcome)) {
+        claim_find_context(attempt, job, outcome);
+        return;
+    }
+    if (!route_step(attempt, &route, outcome))
+        return;
+    admission_check_code(job, &outcome->deferred_refusal);
+    if (!held->session) {
+        if (!plan_sandbox(attempt, job, &delivery->original, &held->spec, outcome))
+            return;
+        if (!claim_find_context(attempt, job, outcome))
+            return;
+    }
+    int64_t session_run = held->session ? held->session->run : 0;
+    if (!claim_job(attempt, session_run, &delivery->row, &delivery->reply, outcome))
+        return;
+    if (!admission_check_start(delivery, clock_wall_ms(), outcome))
+        return;
+    step_begin(attempt, held->session, &held->spec, outcome);
+    if (job->op == OP_OPEN)
+        open_session(attempt, delivery, held, outcome);
+    else if (job->op == OP_TURN)
+        run_turn(attempt, delivery, held->session, outcome);
+    else if (job->op == OP_WRITE)
+        step_write(attempt, held->session, outcome);
+    else if (job->op == OP_CLOSE)
+        step_close(attempt, &held->session, outcome);
+    else
+        step_read(attempt, held->session, outcome);
+}
+
+/* The sandbox is returned before the result is recorded, so that it is reset meanwhile. */
+static void attempt_job(const struct attempt *attempt, struct delivery *delivery,
+                        struct outcome *outcome)
+{
+    struct job_resources held = {0};
+    run_job(attempt, delivery, &held, outcome);
+    if (outcome->state == OUTCOME_SANDBOX_FAILED) {
+        packages_discard_if_removed(attempt, &held.packages, outcome->err);
+        sandbox_failure_handle(attempt, held.lease.starved, &delivery->sandboxes_lost, outcome);
+    }
+    lease_end(&held.lease);
+    cache_entry_free(&held.packages);
+}
+
+static void attempt_step(const struct attempt *attempt, struct delivery *delivery,
+                         struct outcome *outcome)
+{
+    struct step_resources held = {0};
+    run_step(attempt, delivery, &held, outcome);
+    if (outcome->state == OUTCOME_SANDBOX_FAILED && held.session)
+        step_lose_session(attempt, &held.session, outcome);
+    else if (outcome->state == OUTCOME_SANDBOX_FAILED)
+        sandbox_failure_handle(attempt, false, &delivery->sandboxes_lost, outcome);
+    step_end(attempt, held.session, outcome);
 }
 
 enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *delivery,
                                   struct error *err)
 {
-    struct attempt attempt = {
-        .pipeline = pipeline,
+    struct stage_timer timer = {.stats = &pipeline->stats, .began_us = clock_us()};
+    const struct attempt attempt = {
+        .services = &pipeline->services,
+        .config = pipeline->services.config,
+        .db = pipeline->db,
+        .worker = pipeline->services.host.owner.worker,
         .delivery = delivery,
         .job = &delivery->job,
-        .config = pipeline->services.config,
-        .err = err,
-        .stage_began_us = clock_us(),
+        .stats = &pipeline->stats,
+        .timer = &timer,
+        .abandoning = &pipeline->abandoning,
     };
-    struct attempt *it = &attempt;
-    if (step_decode(it) && step_find_session(it) && step_admit(it) && step_claim(it) &&
-        step_check_start(it))
-        (it->job->session ? step_serve_session : run_job)(it);
-    step_let_go(it);
-    step_record(it);
-    step_alert(it);
-    attempt_free(it);
-    log_set_id(NULL);
-    return attempt.next;
-}
+    if (!delivery->decoded) {
+        delivery_decode(delivery, attempt.config);
+        stage_timer_end(&timer, STAGE_DECODE);
+    }
+    log_set_id(delivery->job.id);
 
-void delivery_free(struct delivery *delivery)
-{
-    job_free(&delivery->job);
-    package_set_free(&delivery->packages);
-    buf_free(&delivery->optional_names);
-    findings_free(&delivery->findings);
-    buf_free(&delivery->dependencies);
-    buf_free(&delivery->reply);
-    buf_free(&delivery->alert);
+    struct outcome outcome = outcome_create(delivery, attempt.worker, err);
+    if (delivery->job.session)
+        attempt_step(&attempt, delivery, &outcome);
+    else
+        attempt_job(&attempt, delivery, &outcome);
+    outcome_complete(&outcome, delivery);
+    if (record_outcome(&attempt, &delivery->row, &delivery->reply, &outcome))
+        alert_write(&attempt, &outcome.result, delivery->alert_key, &delivery->alert);
+
+    enum next_action next = outcome.next;
+    outcome_free(&outcome);
+    log_set_id(NULL);
+    return next;
 }

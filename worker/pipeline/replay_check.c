@@ -1,105 +1,104 @@
-/* Any sender can set `replay_of`, which opens an image that is no longer permitted, and makes
- * `erase` reach the job. So it counts only if the job repeats the run that it names. */
+#include "pipeline/replay_check.h"
+
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/json.h"
 #include "db/record.h"
-#include "pipeline/attempt.h"
+#include "job/result_view.h"
 
 static bool is_field(const struct record *record, enum record_field field, const char *text)
 {
     return text ? span_is(record->fields[field], text) : !record->fields[field].data;
 }
 
-/* `sandq replay` closes its session as a replay of the opening, if the original was left open. */
-static bool closes_session_of(const struct job *job, const struct record *original)
+/* `sandq replay` closes its session as a replay of the session.open, if the original was left
+ * open. */
+static bool closes_session_of(const struct job *job, const struct record *record)
 {
-    return job->op == OP_CLOSE && is_field(original, RECORD_OP, op_name(OP_OPEN));
+    return job->op == OP_CLOSE && is_field(record, RECORD_OP, op_name(OP_OPEN));
 }
 
 /* An erased run has only the hash of its code left. Its replay is cancelled, and never runs. */
-static const char *find_difference(const struct delivery *delivery, const struct record *original)
+static const char *find_difference(const struct delivery *delivery, const struct record *record,
+                                   const struct result_view *result)
 {
     const struct job *job = &delivery->job;
-    if (closes_session_of(job, original))
+    const char *op = job->session ? op_name(job->op) : NULL; /* As the audit stores it. */
+    if (closes_session_of(job, record))
         return NULL;
-    if (!is_field(original, RECORD_OP, job->session ? op_name(job->op) : NULL))
-        return job->session && original->fields[RECORD_OP].data ? "op" : "session";
-    if (original->fields[RECORD_ERASED_AT].data) {
+    if (!is_field(record, RECORD_OP, op))
+        return op && record->fields[RECORD_OP].data ? "op" : "session";
+    if (record->fields[RECORD_ERASED_AT].data) {
         char hash[SHA256_HEX_SIZE];
-        return is_field(original, RECORD_CODE_HASH, job_code_hash(job, hash)) ? NULL : "code";
+        return is_field(record, RECORD_CODE_HASH, job_code_hash(job, hash)) ? NULL : "code";
     }
-    struct span packages = json_get(record_object(original, RECORD_RESULT), "dependencies");
-    return job_find_replay_difference(delivery->message, original->fields[RECORD_JOB],
-                                      json_get(packages, "resolved"));
+    return job_find_replay_difference(delivery->message, record->fields[RECORD_JOB],
+                                      result->resolved_json);
 }
 
-static void remember(struct delivery *delivery, const struct record *original)
+static const char *copy_if_any(struct arena *arena, struct span text)
 {
-    struct arena *arena = &delivery->job.arena;
-    struct span image = original->fields[RECORD_IMAGE];
-    struct span result = record_object(original, RECORD_RESULT);
-    delivery->original = (struct original_run){
-        .run = delivery->job.replay_of,
-        .session_run = record_int(original, RECORD_SESSION_RUN) ?: delivery->job.replay_of,
-        .image_id = image.data ? arena_copy(arena, image) : NULL,
-        .image_name =
-            json_string(json_get(record_object(original, RECORD_JOB), "image"), arena).data,
-        .image_fingerprint = json_string(json_get(result, "image_fingerprint"), arena).data,
+    return text.data ? arena_copy(arena, text) : NULL;
+}
+
+static struct original_run original_of(int64_t run, const struct record *record,
+                                       const struct result_view *result, struct arena *arena)
+{
+    return (struct original_run){
+        .run = run,
+        .session_run = record_int(record, RECORD_SESSION_RUN) ?: run,
+        .image_id = copy_if_any(arena, record->fields[RECORD_IMAGE]),
+        .image_name = json_string(json_get(record_object(record, RECORD_JOB), "image"), arena).data,
+        .image_fingerprint = copy_if_any(arena, span_of(result->image_fingerprint)),
     };
 }
 
-bool replay_find_original(struct attempt *attempt)
+bool replay_find_original(const struct attempt *attempt, struct original_run *original,
+                          struct arena *arena, struct outcome *outcome)
 {
-    struct delivery *delivery = attempt->delivery;
     const struct job *job = attempt->job;
-    if (!job->replay_of || delivery->original.run)
+    if (!job->replay_of || original->run)
         return true;
     AUTO_ROWS struct db_rows *rows = NULL;
-    struct record original = {0};
-    struct db_pool *db = attempt->pipeline->db;
-    if (db && !record_read_from_pool(db, job->replay_of, &rows, &original, attempt->err))
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
-
-    const char *difference = NULL;
-    if (!is_field(&original, RECORD_TENANT, job->tenant))
-        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
+    struct record record = {0};
+    if (attempt->db &&
+        !record_read_from_pool(attempt->db, job->replay_of, &rows, &record, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    if (!is_field(&record, RECORD_TENANT, job->tenant)) {
+        refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: the audit has no run %" PRId64
                     " of the tenant \"%s\"; leave the field out",
                     job->replay_of, job->tenant);
-    else if ((difference = find_difference(delivery, &original)))
-        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
+        return true;
+    }
+    AUTO_ARENA struct arena scratch = {0};
+    struct result_view result = result_view_decode(record_object(&record, RECORD_RESULT), &scratch);
+    const char *difference = find_difference(attempt->delivery, &record, &result);
+    if (difference)
+        refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: `%s` is not that of run %" PRId64
                     "; leave `replay_of` out, or use `sandq replay`",
                     difference, job->replay_of);
     else
-        remember(delivery, &original);
+        *original = original_of(job->replay_of, &record, &result, arena);
     return true;
 }
 
-/* Otherwise a turn could run new code on the image that a replayed opening was given. */
-void replay_check_step(struct attempt *attempt)
+/* Otherwise a turn could run new code on the image that a replayed session.open was given. */
+void replay_check_step(const struct job *step, int64_t replayed_run, struct original_run *original,
+                       struct refusal *refusal)
 {
-    const struct job *job = attempt->job;
-    int64_t replayed = attempt->session->replayed_run;
-    if (attempt->delivery->original.session_run == replayed ||
-        (job->op == OP_CLOSE && !job->replay_of))
+    if (refusal->code || original->session_run == replayed_run ||
+        (step->op == OP_CLOSE && !step->replay_of))
         return;
-    attempt->delivery->original = (struct original_run){0};
-    if (replayed)
-        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
+    *original = (struct original_run){0};
+    if (replayed_run)
+        refusal_set(refusal, STATUS_INVALID, "invalid_replay",
                     "the session \"%s\" replays that of run %" PRId64
                     ", and takes only replays of its steps; open a session of your own",
-                    job->session, replayed);
+                    step->session, replayed_run);
     else
-        result_fail(&attempt->deferred_refusal, STATUS_INVALID, "invalid_replay",
+        refusal_set(refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: the session \"%s\" is no replay; leave the field out",
-                    job->session);
-}
-
-bool replay_is_on_own_image(const struct attempt *attempt)
-{
-    const char *own = attempt->delivery->original.image_id;
-    return own && attempt->job->image && strcmp(own, attempt->job->image) == 0;
+                    step->session);
 }

@@ -9,7 +9,8 @@ bool services_open(struct services *services, const struct config *config, struc
                    struct db_pool *db, struct error *err)
 {
     struct docker *docker = docker_open(&config->docker, err);
-    *services = (struct services){config, .host = {docker, .owner = owner, .config = config}};
+    *services = (struct services){.config = config,
+                                  .host = {.docker = docker, .owner = owner, .config = config}};
     if (!docker || !docker_ping(docker, err))
         return false;
     services->host.volumes = guest_volumes_create(docker, owner);

@@ -1,4 +1,5 @@
-/* Everything that running jobs on one engine takes. Safe from any thread. */
+/* What the stages of all jobs share: the engine, its images, the pool and so on. Safe from any
+ * thread. */
 #pragma once
 
 #include "deps/cache.h"

@@ -1,131 +1,155 @@
-/* Finds where a session's step belongs: here, with another worker, or nowhere. */
+#include "pipeline/session_routing.h"
+
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/thread.h"
-#include "pipeline/attempt.h"
+#include "db/claims.h"
+#include "pipeline/replay_check.h"
 
-/* It counts after the claim, so that a step that has run gets its stored result regardless. */
-#define obstruct(attempt, ...) (result_fail(&(attempt)->deferred_refusal, __VA_ARGS__), true)
+/* Refusals here are deferred, so that a step that has run gets its stored result regardless. So a
+ * function that refuses returns true: the step goes on to its claim. */
 
-static bool wait_or_give_up(struct attempt *attempt, enum next_action next)
+static bool postpone_or_refuse(const struct attempt *attempt, enum next_action next,
+                               struct outcome *outcome)
 {
-    if (clock_left_ms(attempt->delivery->deadline_ms) > 0)
-        return attempt_defer(attempt, next);
-    return obstruct(attempt, STATUS_SYSTEM_ERROR, "delivery_timeout",
-                    "the session \"%s\" was busy or out of reach for too long; send the step again",
-                    attempt->job->session);
+    if (!delivery_is_overdue(attempt->delivery))
+        return outcome_postpone(outcome, next);
+    refusal_set(&outcome->deferred_refusal, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                "the session \"%s\" was busy or out of reach for too long; send the step again",
+                attempt->job->session);
+    return true;
 }
 
-/* Each delivery of a step with no id gets a new one, so the claim cannot tell if it has run. */
-static bool is_in_doubt(struct attempt *attempt)
+/* Each delivery of a turn with no id gets a new one, so the claim cannot tell if it has run. */
+static bool may_have_run(const struct delivery *delivery)
 {
-    const struct delivery *delivery = attempt->delivery;
-    if (attempt->job->op != OP_TURN || !delivery->redeliveries || delivery_has_senders_id(delivery))
-        return false;
-    return obstruct(attempt, STATUS_SYSTEM_ERROR, "turn_in_doubt",
-                    "the turn was delivered twice and may have run already; give turns an `id`");
+    return delivery->job.op == OP_TURN && delivery->redeliveries &&
+           !delivery_has_senders_id(delivery);
 }
 
-/* A copy of an opening can outlive its refusal, as in a frozen worker, and must not open what the
- * client has given up on. So it carries the count of its id's refusals, which then rises. */
-static bool count_refusals(struct attempt *attempt, int64_t *count_plus_one)
+static bool refuse_in_doubt(struct outcome *outcome)
+{
+    refusal_set(&outcome->deferred_refusal, STATUS_SYSTEM_ERROR, "turn_in_doubt",
+                "the turn was delivered twice and may have run already; give turns an `id`");
+    return true;
+}
+
+static bool refuse_gone(const struct job *job, enum session_state state, struct outcome *outcome)
+{
+    /* A session that the database has as open on this worker, which does not hold it, is lost. */
+    const char *code = "session_lost";
+    const char *why = "was lost, with its worker or its container";
+    if (state == SESSION_UNKNOWN) {
+        code = "session_not_found";
+        why = "is not open";
+    } else if (state == SESSION_EXPIRED) {
+        code = "session_expired";
+        why = "was idle or open for too long, and has been closed";
+    }
+    refusal_set(&outcome->deferred_refusal, STATUS_INVALID, code,
+                "the session \"%s\" %s; open it with session.open", job->session, why);
+    return true;
+}
+
+static bool refuse_reopened(const struct job *job, struct outcome *outcome)
+{
+    refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "session_lost",
+                "the session \"%s\" ended before this step was done, and has been opened anew; "
+                "send the step again if it suits the new one",
+                job->session);
+    return true;
+}
+
+/* A copy of a session.open can outlive its refusal, as in a frozen worker, and must not open what
+ * the client has given up on. So it carries the count of its id's refusals, which then rises. */
+static bool count_refusals(const struct attempt *attempt, int64_t *count_plus_one,
+                           struct outcome *outcome)
 {
     int64_t count = 0;
-    if (!audit_count_refusals(attempt->pipeline->db, attempt->job, &count, attempt->err))
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
+    if (!audit_count_refusals(attempt->db, attempt->job, &count, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     *count_plus_one = count + 1;
     return true;
 }
 
-static bool forward(struct attempt *attempt, const char *worker)
+static bool check_not_refused_since(const struct attempt *attempt, int64_t count_plus_one,
+                                    struct outcome *outcome)
 {
-    struct delivery *delivery = attempt->delivery;
-    if (attempt->job->op == OP_OPEN && !delivery->session_run &&
-        !count_refusals(attempt, &delivery->session_run))
-        return false;
-    if (is_in_doubt(attempt) || wait_or_give_up(attempt, NEXT_FORWARD))
+    int64_t now = 0;
+    if (count_plus_one == 0)
         return true;
-    text_format(delivery->peer, sizeof delivery->peer, "%s", worker);
-    /* The end of this pass gives up a claim that was kept, which the peer would wait for. */
-    attempt->run = delivery->kept_run;
-    delivery->kept_run = 0;
-    return false;
+    if (!count_refusals(attempt, &now, outcome))
+        return false;
+    if (now > count_plus_one)
+        refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "session_not_found",
+                    "the session \"%s\" was not opened, since this session.open was refused while "
+                    "a copy of it was on its way; send it again",
+                    attempt->job->session);
+    return true;
 }
 
-static bool report_gone(struct attempt *attempt, enum session_state state)
+static bool forward(const struct attempt *attempt, const struct step_route *route, const char *peer,
+                    struct outcome *outcome)
 {
-    static const struct {
-        const char *code, *why;
-    } reports[] = {
-        [SESSION_UNKNOWN] = {"session_not_found", "is not open"},
-        [SESSION_EXPIRED] = {"session_expired",
-                             "was idle or open for too long, and has been closed"},
-        [SESSION_LOST] = {"session_lost", "was lost, with its worker or its container"},
-    };
-    /* The directory says that it is here, and it is not. */
-    state = state == SESSION_OPEN ? SESSION_LOST : state;
-    return obstruct(attempt, STATUS_INVALID, reports[state].code,
-                    "the session \"%s\" %s; open it with session.open", attempt->job->session,
-                    reports[state].why);
+    if (attempt->job->op == OP_OPEN && *route->session_run == 0 &&
+        !count_refusals(attempt, route->session_run, outcome))
+        return false;
+    if (may_have_run(attempt->delivery))
+        return refuse_in_doubt(outcome);
+    if (postpone_or_refuse(attempt, NEXT_FORWARD, outcome))
+        return true;
+    text_format(route->peer, WORKER_NAME_SIZE, "%s", peer);
+    return false;
 }
 
 /* A copy of a step can outlive the answer that its session is lost, as in a frozen worker. By the
  * time it is served, the client may have opened the name again. */
-static bool stays_with_its_session(struct attempt *attempt, int64_t opened_run)
+static bool is_first_session_found(const struct step_route *route, int64_t opened_run)
 {
-    int64_t *meant = &attempt->delivery->session_run;
+    if (route->job->op == OP_OPEN)
+        return true;
+    if (*route->session_run == 0)
+        *route->session_run = opened_run;
+    return *route->session_run == opened_run;
+}
+
+static bool find_worker_with_room(const struct attempt *attempt, const struct step_route *route,
+                                  struct outcome *outcome)
+{
+    char peer[WORKER_NAME_SIZE] = "";
+    if (sessions_have_room(attempt->services->sessions))
+        return check_not_refused_since(attempt, *route->session_run, outcome);
+    if (attempt->db) {
+        /* First, or two workers that have just begun to stop would each pass it to the other. */
+        if (!sessions_offer(attempt->services->sessions, outcome->err) ||
+            !session_owners_find_host(attempt->db, attempt->worker, attempt->config->queue.prefix,
+                                      peer, outcome->err))
+            return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    }
+    if (*peer)
+        return forward(attempt, route, peer, outcome);
+    refusal_set(&outcome->deferred_refusal, STATUS_REJECTED, "too_many_sessions",
+                "every worker holds its max_sessions, or is stopping; close a session, "
+                "or add workers");
+    return true;
+}
+
+static bool look_elsewhere(const struct attempt *attempt, const struct step_route *route,
+                           struct session_key key, struct outcome *outcome)
+{
+    struct session_location found = {0};
+    if (attempt->db && !session_owners_find(attempt->db, key, &found, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    if (found.state == SESSION_OPEN && strcmp(found.worker, attempt->worker) != 0) {
+        if (!is_first_session_found(route, found.opened_run))
+            return refuse_reopened(attempt->job, outcome);
+        return forward(attempt, route, found.worker, outcome);
+    }
     if (attempt->job->op == OP_OPEN)
-        return true;
-    *meant = *meant ?: opened_run;
-    return *meant == opened_run;
+        return find_worker_with_room(attempt, route, outcome);
+    return refuse_gone(attempt->job, found.state, outcome);
 }
 
-static bool report_replaced(struct attempt *attempt)
-{
-    if (attempt->session)
-        sessions_release(attempt->pipeline->services.sessions, attempt->session);
-    attempt->session = NULL;
-    return obstruct(attempt, STATUS_INVALID, "session_lost",
-                    "the session \"%s\" ended before this step was done, and has been opened anew; "
-                    "send the step again if it suits the new one",
-                    attempt->job->session);
-}
-
-static bool check_not_refused(struct attempt *attempt)
-{
-    int64_t then = attempt->delivery->session_run;
-    int64_t now = 0;
-    if (then && !count_refusals(attempt, &now))
-        return false;
-    if (now <= then)
-        return true;
-    return obstruct(attempt, STATUS_INVALID, "session_not_found",
-                    "the session \"%s\" was not opened, since this session.open was refused while "
-                    "a copy of it was on its way; send it again",
-                    attempt->job->session);
-}
-
-static bool find_room(struct attempt *attempt)
-{
-    struct pipeline *pipeline = attempt->pipeline;
-    char host[WORKER_NAME_SIZE] = "";
-    if (sessions_have_room(pipeline->services.sessions))
-        return check_not_refused(attempt);
-    /* The offer first, or two workers that have just begun to stop would each pass to the other. */
-    if (pipeline->db &&
-        !(sessions_offer(pipeline->services.sessions, attempt->err) &&
-          session_owners_find_host(pipeline->db, attempt->result.worker,
-                                   attempt->config->queue.prefix, host, attempt->err)))
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
-    return *host ? forward(attempt, host)
-                 : obstruct(attempt, STATUS_REJECTED, "too_many_sessions",
-                            "every worker holds its max_sessions, or is stopping; close a session, "
-                            "or add workers");
-}
-
-/* A turn takes from its session what it does not say itself. */
-static void inherit(struct job *job, const struct session *session)
+static void inherit_settings(struct job *job, const struct session *session)
 {
     struct limits own = job->limits;
     job->language = job->language ?: session->language;
@@ -134,85 +158,79 @@ static void inherit(struct job *job, const struct session *session)
         return;
     job->limits.timeout_ms = own.timeout_ms ?: session->limits.timeout_ms;
     job->limits.output_bytes = own.output_bytes ?: session->limits.output_bytes;
-    job->policy =
-        job->names_policy && job->policy > session->policy ? job->policy : session->policy;
-    job->auto_dependencies &= session->auto_dependencies;
+    if (!job->names_policy || job->policy < session->policy)
+        job->policy = session->policy;
+    if (!session->auto_dependencies)
+        job->auto_dependencies = false;
     job->image = session->image_name ? arena_copy(&job->arena, span_of(session->image_name)) : NULL;
 }
 
-static bool serve_here(struct attempt *attempt)
+static bool serve_here(const struct attempt *attempt, const struct step_route *route,
+                       struct session *session, struct outcome *outcome)
 {
-    struct job *job = &attempt->delivery->job;
-    if (!stays_with_its_session(attempt, attempt->session->run))
-        return report_replaced(attempt);
-    attempt->session_run = attempt->session->run;
-    job_inherit_context(job, attempt->session->user_id, attempt->session->agent_id);
-    if (job->op != OP_OPEN)
-        inherit(job, attempt->session);
-    if (!attempt->deferred_refusal.error_code)
-        replay_check_step(attempt);
-    is_in_doubt(attempt);
+    if (!is_first_session_found(route, session->run)) {
+        sessions_release(attempt->services->sessions, session);
+        return refuse_reopened(attempt->job, outcome);
+    }
+    *route->session = session;
+    job_inherit_context(route->job, session->user_id, session->agent_id);
+    if (attempt->job->op != OP_OPEN)
+        inherit_settings(route->job, session);
+    replay_check_step(attempt->job, session->replayed_run, route->original,
+                      &outcome->deferred_refusal);
+    if (may_have_run(attempt->delivery))
+        return refuse_in_doubt(outcome);
     return true;
 }
 
-static bool look_elsewhere(struct attempt *attempt, struct session_key key)
-{
-    struct db_pool *db = attempt->pipeline->db;
-    struct session_location found = {0};
-    if (db && !session_owners_find(db, key, &found, attempt->err))
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
-    if (found.state == SESSION_OPEN && strcmp(found.worker, attempt->result.worker) != 0)
-        return stays_with_its_session(attempt, found.opened_run) ? forward(attempt, found.worker)
-                                                                 : report_replaced(attempt);
-    return attempt->job->op == OP_OPEN ? find_room(attempt) : report_gone(attempt, found.state);
-}
-
 /* While its packages are installed, a session exists although it has yet to open. */
-static bool is_opening_cancelled(const struct attempt *attempt)
+static bool is_cancelled_while_opening(const struct delivery *delivery,
+                                       const struct session *session)
 {
-    return attempt->job->op == OP_OPEN && attempt->delivery->kept_run &&
-           !attempt->session->complete && fd_wait_readable(attempt->delivery->cancel_fd, 0);
+    return delivery->job.op == OP_OPEN && delivery->row.state == ROW_KEPT && !session->complete &&
+           delivery_is_cancelled(delivery);
 }
 
-static bool find_afresh(struct attempt *attempt)
+static bool find_session(const struct attempt *attempt, const struct step_route *route,
+                         struct outcome *outcome)
 {
-    struct session_registry *sessions = attempt->pipeline->services.sessions;
-    struct session_key key = {attempt->job->tenant, attempt->job->session};
+    struct session_registry *sessions = attempt->services->sessions;
+    struct session_key key = {.tenant = attempt->job->tenant, .name = attempt->job->session};
     bool busy = false;
-    attempt->session = sessions_acquire(sessions, key, &busy);
+    struct session *session = sessions_acquire(sessions, key, &busy);
     if (busy)
-        return wait_or_give_up(attempt, NEXT_WAIT);
-    if (attempt->session && is_opening_cancelled(attempt)) {
-        sessions_end(sessions, attempt->session, SESSION_UNKNOWN);
-        attempt->session = NULL;
+        return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
+    if (session && is_cancelled_while_opening(attempt->delivery, session)) {
+        sessions_end(sessions, session, SESSION_UNKNOWN);
         return true;
     }
-    if (attempt->session && !sessions_confirm(sessions, &attempt->session, attempt->err))
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
-    return attempt->session ? serve_here(attempt) : look_elsewhere(attempt, key);
+    if (session && !sessions_confirm(sessions, &session, outcome->err)) {
+        *route->session = session;
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    }
+    if (session)
+        return serve_here(attempt, route, session, outcome);
+    return look_elsewhere(attempt, route, key, outcome);
 }
 
-static bool lacks_kernel(struct attempt *attempt)
+bool route_step(const struct attempt *attempt, const struct step_route *route,
+                struct outcome *outcome)
 {
     const struct language *language = attempt->job->language;
-    if (!language || language->kernel.count)
-        return false;
-    return obstruct(attempt, STATUS_INVALID, "invalid_job",
+    if (language && language->kernel.count == 0) {
+        refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "invalid_job",
                     "language: %s has no sessions; send it as a job", language->name);
-}
-
-bool step_find_session(struct attempt *attempt)
-{
-    char *peer = attempt->delivery->peer;
-    bool peer_serves = false;
-    if (!attempt->job->session || lacks_kernel(attempt))
         return true;
-    /* The step itself may end the session, so the peer's answer counts, and not the directory. */
-    if (*peer &&
-        !session_owners_host_serves(attempt->pipeline->db, peer, &peer_serves, attempt->err))
-        return attempt_defer(attempt, NEXT_AWAIT_DATABASE);
-    if (peer_serves)
-        return wait_or_give_up(attempt, NEXT_FORWARD);
-    *peer = '\0';
-    return find_afresh(attempt);
+    }
+    /* The step itself may end the session, so once it has been passed on, the peer's answer counts
+     * and the list of owners does not. */
+    if (*route->peer) {
+        bool peer_serves = false;
+        if (!session_owners_host_serves(attempt->db, route->peer, &peer_serves, outcome->err))
+            return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+        if (peer_serves)
+            return postpone_or_refuse(attempt, NEXT_FORWARD, outcome);
+        *route->peer = '\0';
+    }
+    return find_session(attempt, route, outcome);
 }

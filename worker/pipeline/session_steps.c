@@ -1,217 +1,263 @@
-/* Carries out a step of a session that this worker holds, or is to open. */
+#include "pipeline/session_steps.h"
+
 #include <string.h>
-#include <sys/param.h>
 
 #include "common/clock.h"
-#include "pipeline/attempt.h"
+#include "pipeline/admission.h"
+#include "pipeline/inspection.h"
 #include "policy/prescan.h"
 
-static void end_session(struct attempt *attempt, enum session_state how)
+/* Room in `access` for the hosts that a step reaches. */
+#define HOSTS_RECORD_BYTES (64 * KIB)
+
+static void end_session(const struct attempt *attempt, struct session **session,
+                        enum session_state how)
 {
-    sessions_end(attempt->pipeline->services.sessions, attempt->session, how);
-    attempt->session = NULL;
+    sessions_end(attempt->services->sessions, *session, how);
+    *session = NULL;
 }
 
-static bool succeed(struct attempt *attempt)
+/* A step that runs no program is answered as one that exited with 0. */
+static void report_success(struct outcome *outcome)
 {
-    attempt->result.execution.ran = true;
-    return true;
+    outcome->result.execution.ran = true;
 }
 
-/* `ok` says whether the sandbox lived through the step. */
-static bool conclude(struct attempt *attempt, bool ok, struct execution *execution)
+static bool adopt_execution(const struct attempt *attempt, struct execution *execution,
+                            struct outcome *outcome)
 {
-    if (!ok)
-        return attempt_lose_sandbox(attempt);
     if (execution->status == STATUS_INVALID)
-        return attempt_refuse(attempt, STATUS_INVALID,
-                              attempt->job->op == OP_TURN ? "turn_refused" : "file_refused", "%s",
-                              buf_text(&execution->streams[STREAM_STDERR].head));
-    result_adopt(&attempt->result, execution, attempt->job);
+        return outcome_fail(outcome, STATUS_INVALID,
+                            attempt->job->op == OP_TURN ? "turn_refused" : "file_refused", "%s",
+                            buf_text(&execution->streams[STREAM_STDERR].head));
+    result_adopt(&outcome->result, execution, attempt->job);
     return true;
 }
 
-static bool write_files(struct attempt *attempt)
+void step_begin(const struct attempt *attempt, const struct session *session,
+                const struct sandbox_spec *planned, struct outcome *outcome)
 {
-    AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    if (attempt->job->file_count == 0)
-        return true;
-    attempt->session->needs_watching |= prescan_has_source_files(attempt->job);
-    bool ok = session_write(attempt->session, attempt->job, &execution, attempt->err);
-    return (ok && execution.status == STATUS_OK) || conclude(attempt, ok, &execution);
+    (void)attempt;
+    if (!session) {
+        outcome_set_image(outcome, planned->image.id, planned->image.fingerprint);
+        return;
+    }
+    outcome_set_image(outcome, session->spec.image.id, NULL);
+    outcome->access.max = 2 * session->access.len + HOSTS_RECORD_BYTES;
+    buf_add_span(&outcome->access, session->access);
 }
 
-static bool read_files(struct attempt *attempt)
+void step_end(const struct attempt *attempt, struct session *session, struct outcome *outcome)
 {
-    AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    bool ok = session_read(attempt->session, attempt->job, config_max_message(attempt->config),
-                           &execution, attempt->err);
-    return conclude(attempt, ok, &execution);
+    if (attempt->delivery->inspection.state_lost)
+        outcome->result.execution.state_lost = true;
+    if (!session)
+        return;
+    if (session->proxy && outcome->access.len)
+        egress_proxy_take_record(session->proxy, &outcome->access);
+    sessions_release(attempt->services->sessions, session);
 }
 
-static bool enter_in_directory(struct attempt *attempt)
+void step_lose_session(const struct attempt *attempt, struct session **session,
+                       struct outcome *outcome)
+{
+    end_session(attempt, session, SESSION_LOST);
+    outcome->state = OUTCOME_RESULT;
+    result_fail(&outcome->result, STATUS_INVALID, "session_lost",
+                "the session \"%s\" was lost with its container (%s); open it with session.open",
+                attempt->job->session, outcome->err->message);
+}
+
+static bool check_not_restricted(const struct attempt *attempt, struct outcome *outcome)
+{
+    if (admission_policy(attempt->job, attempt->config) == POLICY_RESTRICTED)
+        return outcome_fail(outcome, STATUS_REJECTED, "policy_violation",
+                            "the policy `restricted` has no sessions; send the code as a job");
+    return true;
+}
+
+bool step_check_open(const struct attempt *attempt, const struct session *existing,
+                     struct outcome *outcome)
+{
+    if (!existing)
+        return check_not_restricted(attempt, outcome);
+    if (strcmp(existing->fingerprint, attempt->job->fingerprint) != 0)
+        return outcome_fail(outcome, STATUS_INVALID, "session_conflict",
+                            "the session \"%s\" is open with other settings; close it, or choose "
+                            "another name",
+                            attempt->job->session);
+    return true;
+}
+
+static bool record_owner(const struct attempt *attempt, const struct session *session,
+                         struct outcome *outcome)
 {
     const struct config *config = attempt->config;
-    struct db_pool *db = attempt->pipeline->db;
-    struct session *session = attempt->session;
+    struct error *err = outcome->err;
     uint32_t most = access_find_tenant(config, session->key.tenant)->max_sessions
                         ?: config->sessions.max_per_tenant;
-    if (!db || session_owners_open(db, session->key, attempt->result.worker, session->run, most,
-                                   attempt->err))
+    if (!attempt->db)
         return true;
-    if (attempt->err->code == ERR_TOO_LARGE)
-        return attempt_refuse(attempt, STATUS_REJECTED, "too_many_sessions", "%s",
-                              attempt->err->message);
-    return attempt_defer(attempt,
-                         attempt->err->code == ERR_CONFLICT ? NEXT_RETRY : NEXT_AWAIT_DATABASE);
+    if (session_owners_open(attempt->db, session->key, attempt->worker, session->run, most, err))
+        return true;
+    if (err->code == ERR_TOO_LARGE)
+        return outcome_fail(outcome, STATUS_REJECTED, "too_many_sessions", "%s", err->message);
+    return outcome_postpone(outcome, err->code == ERR_CONFLICT ? NEXT_RETRY : NEXT_AWAIT_DATABASE);
 }
 
-static bool create_session(struct attempt *attempt)
+static struct session *describe_session(const struct attempt *attempt,
+                                        const struct sandbox_spec *spec,
+                                        const struct secrets *secrets, struct span access)
 {
-    const struct services *services = &attempt->pipeline->services;
     const struct job *job = attempt->job;
-    struct session *session =
-        session_create(job, &attempt->spec, attempt->secrets.variables, attempt->secrets.values);
-    session->run = attempt->run;
+    struct session *session = session_create(job, spec, secrets->variables, secrets->values);
+    session->run = attempt->delivery->row.run;
     session->replayed_run = attempt->delivery->original.session_run;
-    grants_describe(attempt);
-    session->access =
-        (struct span){arena_copy(&session->arena, buf_span(&attempt->access)), attempt->access.len};
+    session->access = (struct span){.data = arena_copy(&session->arena, access), .len = access.len};
     if (job->network == NETWORK_ALLOW_LIST)
         session->proxy = egress_proxy_create(job->hosts, attempt->config->access.private_addresses);
-    if (!sessions_add(services->sessions, session)) {
-        session_destroy(session, &services->host);
-        return attempt_defer(attempt, NEXT_RETRY);
+    return session;
+}
+
+bool step_create_session(const struct attempt *attempt, const struct sandbox_spec *spec,
+                         const struct secrets *secrets, struct session **session,
+                         struct outcome *outcome)
+{
+    const struct services *services = attempt->services;
+    struct session *created = describe_session(attempt, spec, secrets, buf_span(&outcome->access));
+    if (!sessions_add(services->sessions, created)) {
+        session_destroy(created, &services->host);
+        return outcome_postpone(outcome, NEXT_RETRY);
     }
-    attempt->session = session;
-    bool entered = enter_in_directory(attempt);
-    if (entered && session_start(session, &services->host, attempt->err))
-        return true;
-    end_session(attempt, SESSION_UNKNOWN);
-    return entered && attempt_lose_sandbox(attempt);
-}
-
-static bool check_policy(struct attempt *attempt)
-{
-    return attempt->policy != POLICY_RESTRICTED ||
-           attempt_refuse(attempt, STATUS_REJECTED, "policy_violation",
-                          "the policy `restricted` has no sessions; send the code as a job");
-}
-
-/* It may pass here several times, while its packages are installed. */
-static bool open_session(struct attempt *attempt)
-{
-    const struct job *job = attempt->job;
-    if (attempt->session && strcmp(attempt->session->fingerprint, job->fingerprint) != 0)
-        return attempt_refuse(attempt, STATUS_INVALID, "session_conflict",
-                              "the session \"%s\" is open with other settings; close it, or choose "
-                              "another name",
-                              job->session);
-    if (!attempt->session &&
-        !(check_policy(attempt) && step_fetch_secrets(attempt) && create_session(attempt)))
+    if (!record_owner(attempt, created, outcome)) {
+        end_session(attempt, &created, SESSION_UNKNOWN);
         return false;
-    bool is_new = !attempt->session->complete;
-    if (step_provide_packages(attempt) && (!is_new || write_files(attempt))) {
-        attempt->session->complete = true;
-        return succeed(attempt);
     }
-    if (is_new && attempt->session && attempt->next == NEXT_REPLY)
-        end_session(attempt, SESSION_UNKNOWN);
-    return false;
-}
-
-static bool check_turn(struct attempt *attempt)
-{
-    const struct session *session = attempt->session;
-    const struct job *job = attempt->job;
-    if (job->language != session->language && job->language->inspector != INSPECTOR_BASH)
-        return attempt_refuse(attempt, STATUS_INVALID, "invalid_job",
-                              "language: the session runs %s, and bash; leave the field out",
-                              session->language->name);
-    if (!packages_normalise(session->language->installer, job->dependencies,
-                            &attempt->delivery->job.arena, attempt->err))
-        return attempt_refuse(attempt, STATUS_INVALID, "invalid_job", "dependencies: %s",
-                              attempt->err->message);
-    if (attempt->run && session_has_run_turn(session, job->id))
-        return attempt_refuse(
-            attempt, STATUS_SYSTEM_ERROR, "turn_in_doubt",
-            "the turn has run, and its result is lost; look at the session's state "
-            "before you send it with a new id");
-    return check_policy(attempt);
-}
-
-/* It stays a `timeout`, which binds the id, since a turn that has begun may not run again. */
-static void blame_delivery_timeout(struct attempt *attempt)
-{
-    result_fail(&attempt->result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
-                "the turn was stopped at worker.delivery_timeout_s (%u) from its delivery; split "
-                "the work into shorter turns, or have the operator raise that setting",
-                attempt->config->worker.delivery_timeout_s);
-}
-
-static bool run_turn(struct attempt *attempt)
-{
-    const struct job *job = attempt->job;
-    struct session *session = attempt->session;
-    uint32_t left_ms = (uint32_t)MAX(clock_left_ms(attempt->delivery->deadline_ms), 1);
-    /* A turn counts among those that compute, but does not wait for them. */
-    struct cpu_claim cpu = {.queue = attempt->pipeline->services.cpu_queue};
-    cpu_claim_begin(&cpu, session->spec.cpus, clock_ms());
-    cpu_claim_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
-    struct run_options options = {
-        .deadline_ms = attempt->delivery->deadline_ms,
-        .cpu = &cpu,
-        .timeout_ms = MIN(job->limits.timeout_ms, left_ms),
-        .cancel_fd = attempt->delivery->cancel_fd,
-        .stdin_bytes = job->stdin_bytes,
-        .file_bytes = config_max_message(attempt->config),
-        .options = inspection_run_options(attempt),
-        .live = attempt_begin_stream(attempt),
-    };
-    AUTO_EXECUTION struct execution execution = execution_create(job->limits.output_bytes);
-    bool ok = session_run_turn(session, job, &options, &execution, attempt->err);
-    cpu_claim_end(&cpu);
-    if (ok && execution.status != STATUS_INVALID)
-        session_note_turn(session, job->id);
-    attempt_end_stage(attempt, STAGE_RUN);
-    if (!conclude(attempt, ok, &execution))
-        return false;
-    if (attempt->result.status == STATUS_TIMEOUT && clock_left_ms(options.deadline_ms) == 0)
-        blame_delivery_timeout(attempt);
-    else if (attempt->result.execution.starved)
-        result_fail_starved(&attempt->result);
+    if (!session_start(created, &services->host, outcome->err)) {
+        end_session(attempt, &created, SESSION_UNKNOWN);
+        return outcome_sandbox_failed(outcome);
+    }
+    *session = created;
     return true;
 }
 
-static bool take_turn(struct attempt *attempt)
+void step_finish_open(const struct attempt *attempt, bool has_packages, struct session **session,
+                      struct outcome *outcome)
 {
-    bool ran = check_turn(attempt) && step_provide_packages(attempt) && write_files(attempt) &&
-               step_inspect(attempt) && run_turn(attempt);
-    attempt->result.execution.state_lost |= attempt->delivery->state_lost;
-    return ran;
+    bool is_new = !(*session)->complete;
+    if (has_packages && (!is_new || step_write_files(attempt, *session, outcome))) {
+        (*session)->complete = true;
+        report_success(outcome);
+    } else if (is_new && outcome->state == OUTCOME_RESULT) {
+        end_session(attempt, session, SESSION_UNKNOWN);
+    }
 }
 
-bool step_serve_session(struct attempt *attempt)
+bool step_check_turn(const struct attempt *attempt, struct job *turn, const struct session *session,
+                     struct outcome *outcome)
 {
-    const struct session *session = attempt->session;
-    text_format(attempt->result.image, sizeof attempt->result.image, "%s",
-                session ? session->spec.image.id : attempt->spec.image.id);
-    if (session) {
-        attempt->access.max = 2 * session->access.len + 64 * KIB;
-        buf_add_span(&attempt->access, session->access);
+    if (turn->language != session->language && turn->language->inspector != INSPECTOR_BASH)
+        return outcome_fail(outcome, STATUS_INVALID, "invalid_job",
+                            "language: the session runs %s, and bash; leave the field out",
+                            session->language->name);
+    if (!packages_normalise(session->language->installer, turn->dependencies, &turn->arena,
+                            outcome->err))
+        return outcome_fail(outcome, STATUS_INVALID, "invalid_job", "dependencies: %s",
+                            outcome->err->message);
+    if (attempt->delivery->row.state == ROW_CLAIMED && session_has_run_turn(session, turn->id))
+        return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "turn_in_doubt",
+                            "the turn has run, and its result is lost; look at the session's state "
+                            "before you send it with a new id");
+    return check_not_restricted(attempt, outcome);
+}
+
+bool step_write_files(const struct attempt *attempt, struct session *session,
+                      struct outcome *outcome)
+{
+    if (attempt->job->file_count == 0)
+        return true;
+    if (prescan_has_source_files(attempt->job))
+        session->needs_watching = true;
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    if (!session_write(session, attempt->job, &execution, outcome->err))
+        return outcome_sandbox_failed(outcome);
+    if (execution.status == STATUS_OK)
+        return true;
+    return adopt_execution(attempt, &execution, outcome);
+}
+
+static bool run_in_kernel(const struct attempt *attempt, struct session *session,
+                          struct execution *execution, struct outcome *outcome)
+{
+    const struct delivery *delivery = attempt->delivery;
+    const struct job *job = attempt->job;
+    uint32_t left_ms = (uint32_t)MAX(clock_left_ms(delivery->deadline_ms), 1);
+    /* A turn counts among those that compute, but does not wait for them. */
+    struct cpu_claim cpu = {.queue = attempt->services->cpu_queue};
+    cpu_claim_begin(&cpu, session->spec.cpus, clock_ms());
+    cpu_claim_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
+    struct live live = {0};
+    struct run_options options = {
+        .deadline_ms = delivery->deadline_ms,
+        .cpu = &cpu,
+        .timeout_ms = MIN(job->limits.timeout_ms, left_ms),
+        .cancel_fd = delivery->cancel_fd,
+        .stdin_bytes = job->stdin_bytes,
+        .file_bytes = config_max_message(attempt->config),
+        .options = launcher_options(attempt, session->resolved.len > 0, &outcome->arena),
+        .live = attempt_begin_stream(attempt, &live),
+    };
+    bool ok = session_run_turn(session, job, &options, execution, outcome->err);
+    cpu_claim_end(&cpu);
+    attempt_end_stream(options.live);
+    stage_timer_end(attempt->timer, STAGE_RUN);
+    return ok;
+}
+
+/* It stays a `timeout`, which is stored for its id, since a turn that began may not run again. */
+static void report_delivery_timeout(const struct config *config, struct result *result)
+{
+    result_fail(result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
+                "the turn was stopped at worker.delivery_timeout_s (%u) from its delivery; split "
+                "the work into shorter turns, or have the operator raise that setting",
+                config->worker.delivery_timeout_s);
+}
+
+void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome)
+{
+    struct result *result = &outcome->result;
+    AUTO_EXECUTION struct execution execution = execution_create(attempt->job->limits.output_bytes);
+    if (!run_in_kernel(attempt, session, &execution, outcome)) {
+        outcome_sandbox_failed(outcome);
+        return;
     }
-    switch (attempt->job->op) {
-    case OP_OPEN:
-        return open_session(attempt);
-    case OP_WRITE:
-        return write_files(attempt) && succeed(attempt);
-    case OP_READ:
-    case OP_LIST:
-        return read_files(attempt);
-    case OP_CLOSE:
-        end_session(attempt, SESSION_UNKNOWN);
-        return succeed(attempt);
-    default:
-        return take_turn(attempt);
-    }
+    if (!adopt_execution(attempt, &execution, outcome))
+        return;
+    session_note_turn(session, attempt->job->id);
+    if (result->status == STATUS_TIMEOUT && delivery_is_overdue(attempt->delivery))
+        report_delivery_timeout(attempt->config, result);
+    else if (result->execution.starved)
+        result_fail_starved(result);
+}
+
+void step_write(const struct attempt *attempt, struct session *session, struct outcome *outcome)
+{
+    if (step_write_files(attempt, session, outcome))
+        report_success(outcome);
+}
+
+void step_read(const struct attempt *attempt, struct session *session, struct outcome *outcome)
+{
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    size_t max_bytes = config_max_message(attempt->config);
+    if (session_read(session, attempt->job, max_bytes, &execution, outcome->err))
+        adopt_execution(attempt, &execution, outcome);
+    else
+        outcome_sandbox_failed(outcome);
+}
+
+void step_close(const struct attempt *attempt, struct session **session, struct outcome *outcome)
+{
+    end_session(attempt, session, SESSION_UNKNOWN);
+    report_success(outcome);
 }

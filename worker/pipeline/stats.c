@@ -9,6 +9,17 @@ void stats_end_stage(struct stats *stats, enum stage stage, int64_t *since_us)
     *since_us = now_us;
 }
 
+void stage_timer_end(struct stage_timer *timer, enum stage stage)
+{
+    stats_end_stage(timer->stats, stage, &timer->began_us);
+}
+
+void stage_timer_add(struct stage_timer *timer, enum stage stage, int64_t duration_us)
+{
+    histogram_add(&timer->stats->stages[stage], duration_us);
+    timer->began_us += duration_us;
+}
+
 void stats_put_metrics(const struct stats *stats, struct buf *out)
 {
     static const char *const stage_names[] = {"wait", "decode", "claim", "lease",

@@ -23,3 +23,12 @@ struct stats {
 /* Counts the time since *since_us toward the stage, and moves *since_us to now. */
 void stats_end_stage(struct stats *stats, enum stage stage, int64_t *since_us);
 void stats_put_metrics(const struct stats *stats, struct buf *out);
+
+/* Times the stages of one attempt, each from the end of the one before. */
+struct stage_timer {
+    struct stats *stats;
+    int64_t began_us;
+};
+void stage_timer_end(struct stage_timer *timer, enum stage stage);
+/* Counts that much of the time so far toward this stage, and not toward the one under way. */
+void stage_timer_add(struct stage_timer *timer, enum stage stage, int64_t duration_us);

@@ -1,0 +1,61 @@
+#include "pipeline/delivery.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/thread.h"
+
+void delivery_decode(struct delivery *delivery, const struct config *config)
+{
+    struct error *err = &delivery->decode_error;
+    struct origin origin = {
+        .fallback_id = delivery->message_id,
+        .sender = delivery->sender,
+        .tenant = delivery->vouched_tenant,
+    };
+    bool valid = job_decode_from(&delivery->job, delivery->message, &origin, config, err);
+    delivery->decoded = true;
+    delivery->reply.max = config_max_message(config);
+    if (delivery->message_size > config_max_message(config))
+        error_format(err, ERR_TOO_LARGE,
+                     "the job has %" PRIu64
+                     " bytes, and the most is %u MiB; send less, or have the "
+                     "operator raise queue.max_message_mb",
+                     delivery->message_size, config->queue.max_message_mb);
+    else if (valid && delivery->replies_to_own_queue)
+        error_format(err, ERR_INVALID,
+                     "reply_to names one of sandq's own queues; name your own, or leave it out");
+}
+
+bool delivery_has_senders_id(const struct delivery *delivery)
+{
+    if (delivery->message_id && strcmp(delivery->message_id, delivery->job.id) == 0)
+        return true;
+    struct span object = {0};
+    struct error ignored = {0};
+    return json_check(delivery->message, &object, &ignored) &&
+           json_type_of(json_get(object, "id")) != JSON_NULL;
+}
+
+bool delivery_is_cancelled(const struct delivery *delivery)
+{
+    return fd_wait_readable(delivery->cancel_fd, 0);
+}
+
+bool delivery_is_overdue(const struct delivery *delivery)
+{
+    return clock_left_ms(delivery->deadline_ms) == 0;
+}
+
+void delivery_free(struct delivery *delivery)
+{
+    job_free(&delivery->job);
+    package_set_free(&delivery->packages.wanted);
+    buf_free(&delivery->packages.optional_names);
+    buf_free(&delivery->packages.description);
+    findings_free(&delivery->inspection.findings);
+    buf_free(&delivery->reply);
+    buf_free(&delivery->alert);
+}

@@ -1,0 +1,100 @@
+/* One delivery of one job to this worker. It may take several attempts, since a job gives its slot
+ * up while it waits, and starts again if its sandbox fails. */
+#pragma once
+
+#include "db/session_owners.h"
+#include "deps/package_request.h"
+#include "job/live.h"
+#include "policy/findings.h"
+
+enum { ALERT_KEY_SIZE = MAX_ID_BYTES + 32 };
+
+/* The audited run that a job is known to repeat. All zero if there is none. */
+struct original_run {
+    int64_t run;
+    int64_t session_run;                                   /* The one that opened its session. */
+    const char *image_id, *image_name, *image_fingerprint; /* Each may be NULL. */
+};
+
+/* The job's row in the audit. */
+struct audit_row {
+    enum {
+        ROW_UNCLAIMED,
+        ROW_CLAIMED, /* By the attempt under way, which will record a result or give it up. */
+        ROW_KEPT,    /* Between attempts, while the job's packages are installed. */
+    } state;
+    int64_t run;         /* Its number. 0 if it is unclaimed. */
+    int64_t session_run; /* The run that opened the job's session, or 0. */
+};
+
+/* The packages that a job names or imports. */
+struct job_packages {
+    enum { PACKAGES_WANTED, PACKAGES_INSTALLING, PACKAGES_READY } state;
+    struct package_set wanted;
+    int64_t asked_ms;          /* When the cache was first asked for this set, or 0. */
+    bool waited;               /* They were not in the cache. */
+    struct buf optional_names; /* Of its optional imports, for deps/missing_import.h. */
+    struct error index_outage; /* Set if that is why it runs without them. */
+    struct buf description;    /* The result's `dependencies`. */
+};
+
+/* What reading a job's source has shown. It is read once, however many attempts there are. */
+struct inspection {
+    bool done;
+    bool state_lost; /* A session's interpreter restarted while it read the turn. */
+    struct findings findings;
+};
+
+struct delivery {
+    /* Set by the caller, and borrowed. */
+    struct span message;
+    uint64_t message_size; /* More than `message` holds if it was too large to keep. */
+    const char *message_id;
+    const char *sender, *vouched_tenant; /* As in struct origin. */
+    struct output_sink sink;             /* For live output, if it can go anywhere. */
+    bool replies_to_own_queue, bulk;
+    uint32_t redeliveries;
+    int64_t serial; /* Unique within the worker. */
+    int64_t deadline_ms;
+    int cancel_fd; /* The job is cancelled when this becomes readable. May be -1. */
+
+    /* What the stages keep from one attempt to the next. */
+    bool decoded;
+    struct job job;
+    struct error decode_error; /* Why the job is invalid, if it is. */
+    struct original_run original;
+    struct audit_row row;
+    struct job_packages packages;
+    struct inspection inspection;
+    uint32_t sandboxes_lost;
+    /* The run that opened the session that a step found first, here or on the worker that passed
+     * it on. 0 until then. For a session.open that is passed on: 1, plus the refusals that its id
+     * had by then. */
+    int64_t session_run;
+
+    /* What the pipeline leaves for the caller. */
+    char peer[WORKER_NAME_SIZE];
+    struct buf reply;
+    struct buf alert; /* JSON, or empty. */
+    char alert_key[ALERT_KEY_SIZE];
+};
+
+/* What the caller should do with a delivery after an attempt. */
+enum next_action {
+    NEXT_REPLY,
+    NEXT_DEAD_LETTER, /* Reply, and move the job to the dead queue. */
+    NEXT_RETRY,       /* Try again at once. */
+    NEXT_WAIT,        /* Try again soon: it waits for a duplicate, an image, packages or a turn. */
+    NEXT_FORWARD,     /* Pass it to the worker `peer`. Try again soon, in case that one dies. */
+    NEXT_AWAIT_ENGINE,
+    NEXT_AWAIT_DATABASE,
+};
+
+/* Fills `job`, as far as the message can be read, and `decode_error`. Borrows the settings. */
+void delivery_decode(struct delivery *delivery, const struct config *config);
+/* If not, each delivery of the job gets a new one. */
+bool delivery_has_senders_id(const struct delivery *delivery);
+bool delivery_is_cancelled(const struct delivery *delivery);
+/* Whether worker.delivery_timeout_s has passed. */
+bool delivery_is_overdue(const struct delivery *delivery);
+void delivery_free(struct delivery *delivery);

@@ -1,0 +1,17 @@
+/* Has a job's source read before any of it runs, then applies the policy and notes what it imports.
+ * The language's own parser does the reading, inside the sandbox. */
+#pragma once
+
+#include "pipeline/attempt.h"
+#include "pipeline/lease.h"
+
+/* After either, the state of `packages` is PACKAGES_WANTED if there is more to install. */
+bool inspect_job(const struct attempt *attempt, struct lease *lease, struct inspection *inspection,
+                 struct job_packages *packages, struct outcome *outcome);
+bool inspect_turn(const struct attempt *attempt, struct session *session,
+                  struct inspection *inspection, struct job_packages *packages,
+                  struct outcome *outcome);
+
+/* What a launcher or a kernel must know to run the job, or to inspect it. */
+struct strings launcher_options(const struct attempt *attempt, bool has_packages,
+                                struct arena *arena);

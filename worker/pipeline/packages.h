@@ -1,0 +1,25 @@
+/* Gets the packages that a job names or imports. While they are installed it holds no slot: the
+ * outcome is suspended, and a later attempt asks again. */
+#pragma once
+
+#include "pipeline/attempt.h"
+
+/* For a plain job: fills `entry`, and mounts it in the spec. */
+bool packages_mount(const struct attempt *attempt, struct job_packages *packages,
+                    struct findings *findings, struct sandbox_spec *spec, struct cache_entry *entry,
+                    struct outcome *outcome);
+/* For a step: installs them in the session's own volume. */
+bool packages_add_to_session(const struct attempt *attempt, struct job_packages *packages,
+                             struct findings *findings, struct session *session,
+                             struct outcome *outcome);
+
+/* Adds the packages of the missing imports among an inspector's facts, but for the optional ones
+ * that were `tried` before. If any is new, the state becomes PACKAGES_WANTED. */
+void packages_add_imports(const struct attempt *attempt, struct span facts, struct strings tried,
+                          struct job_packages *packages, struct findings *findings);
+
+/* After a run: a failure for want of a package that an outage kept away is not the program's. */
+void packages_report_outage(const struct job_packages *packages, struct result *result);
+/* After a sandbox has failed: forgets the entry if the failure says that its volume is gone. */
+void packages_discard_if_removed(const struct attempt *attempt, const struct cache_entry *entry,
+                                 const struct error *failure);

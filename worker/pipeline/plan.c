@@ -1,0 +1,81 @@
+#include "pipeline/plan.h"
+
+#include <string.h>
+
+#include "pipeline/admission.h"
+#include "pipeline/grants.h"
+
+/* A replay may use the image of its original, even if that is no longer permitted. */
+static bool is_on_original_image(const struct job *job, const struct original_run *original)
+{
+    return original->image_id && job->image && strcmp(original->image_id, job->image) == 0;
+}
+
+/* Docker's two image stores give one image different ids. So a worker that lacks a replay's id
+ * looks for the same content, under the names that the original may have had. */
+static bool find_equal_image(const struct attempt *attempt, const struct original_run *original,
+                             struct sandbox_spec *spec, struct error *err)
+{
+    struct job renamed = *attempt->job;
+    const char *names[] = {original->image_name, renamed.language->image};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        struct error failure = {0};
+        renamed.image = names[i];
+        if (!renamed.image || !admission_permits_image(&renamed, attempt->config))
+            continue;
+        if (!services_plan(attempt->services, &renamed, spec, &failure)) {
+            if (failure.code == ERR_UNAVAILABLE || failure.code == ERR_CONFLICT)
+                *err = failure;
+        } else if (strcmp(spec->image.fingerprint, original->image_fingerprint) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_image(const struct attempt *attempt, struct job *job,
+                       struct original_run *original, struct sandbox_spec *spec, struct error *err)
+{
+    if (services_plan(attempt->services, job, spec, err))
+        return true;
+    if (err->code != ERR_NOT_FOUND || !is_on_original_image(job, original) ||
+        !original->image_fingerprint)
+        return false;
+    if (!find_equal_image(attempt, original, spec, err))
+        return false;
+    original->image_id = arena_copy(&job->arena, span_of(spec->image.id));
+    job->image = original->image_id;
+    return true;
+}
+
+static bool handle_missing_image(const struct attempt *attempt, struct outcome *outcome)
+{
+    const struct error *err = outcome->err;
+    if (err->code == ERR_UNAVAILABLE)
+        return outcome_postpone(outcome, NEXT_AWAIT_ENGINE);
+    if (err->code == ERR_CONFLICT && !delivery_is_overdue(attempt->delivery))
+        return outcome_postpone(outcome, NEXT_WAIT);
+    refusal_set(&outcome->deferred_refusal, STATUS_SYSTEM_ERROR, "image_unavailable", "%s",
+                err->message);
+    return true;
+}
+
+bool plan_sandbox(const struct attempt *attempt, struct job *job, struct original_run *original,
+                  struct sandbox_spec *spec, struct outcome *outcome)
+{
+    struct refusal *refusal = &outcome->deferred_refusal;
+    if (refusal->code)
+        return true;
+    if (!admission_permits_image(job, attempt->config) && !is_on_original_image(job, original)) {
+        refusal_set(refusal, STATUS_REJECTED, "image_not_permitted",
+                    "the image \"%s\" is not permitted; leave `image` out, or have the operator "
+                    "add it to images.allowed",
+                    job->image);
+        return true;
+    }
+    if (!find_image(attempt, job, original, spec, outcome->err))
+        return handle_missing_image(attempt, outcome);
+    grants_check(job, attempt->config, spec, refusal);
+    admission_check_env(job, attempt->config, refusal);
+    return true;
+}

@@ -1,0 +1,10 @@
+/* Plans a job's sandbox: finds its image, and adds what the job is granted. */
+#pragma once
+
+#include "pipeline/attempt.h"
+
+/* Fills the spec, or else the deferred refusal; does nothing if there is one already. It comes
+ * before the claim, so that a job holds none while its image is pulled. A replay may be moved to
+ * an equal image, which changes `job` and `original`. */
+bool plan_sandbox(const struct attempt *attempt, struct job *job, struct original_run *original,
+                  struct sandbox_spec *spec, struct outcome *outcome);

@@ -1,0 +1,17 @@
+/* Finds where a session's step belongs: here, with another worker, or nowhere. */
+#pragma once
+
+#include "pipeline/attempt.h"
+
+/* The parts of the delivery that routing changes. See struct delivery. */
+struct step_route {
+    struct job *job; /* Takes from its session what it does not say itself. */
+    struct original_run *original;
+    int64_t *session_run;
+    char *peer;
+    struct session **session; /* Becomes the acquired session, if this worker holds it. */
+};
+
+/* If it returns true with no session, the step is to open one, or has a deferred refusal. */
+bool route_step(const struct attempt *attempt, const struct step_route *route,
+                struct outcome *outcome);

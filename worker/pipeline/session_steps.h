@@ -1,0 +1,38 @@
+/* The stages of a step whose session this worker holds, or is to open. One that takes
+ * `struct session **` may end the session, and then sets it to NULL. */
+#pragma once
+
+#include "pipeline/attempt.h"
+#include "secrets/secrets.h"
+
+/* Puts the session's image and grants in the result. If `session` is NULL, `planned` has them. */
+void step_begin(const struct attempt *attempt, const struct session *session,
+                const struct sandbox_spec *planned, struct outcome *outcome);
+/* Completes the result, and releases the session, which may be NULL. */
+void step_end(const struct attempt *attempt, struct session *session, struct outcome *outcome);
+/* For OUTCOME_SANDBOX_FAILED. A step never starts again, since part of it may have run. */
+void step_lose_session(const struct attempt *attempt, struct session **session,
+                       struct outcome *outcome);
+
+/* session.open. `existing` is the session that has the name already, or NULL. */
+bool step_check_open(const struct attempt *attempt, const struct session *existing,
+                     struct outcome *outcome);
+/* Starts its container. *session is then acquired. */
+bool step_create_session(const struct attempt *attempt, const struct sandbox_spec *spec,
+                         const struct secrets *secrets, struct session **session,
+                         struct outcome *outcome);
+/* Gives a new session its files; or ends it, if its opening has failed for good. */
+void step_finish_open(const struct attempt *attempt, bool has_packages, struct session **session,
+                      struct outcome *outcome);
+
+/* A turn. The check normalises its `dependencies`. */
+bool step_check_turn(const struct attempt *attempt, struct job *turn, const struct session *session,
+                     struct outcome *outcome);
+bool step_write_files(const struct attempt *attempt, struct session *session,
+                      struct outcome *outcome);
+void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome);
+
+/* session.write; session.read and session.list; session.close. */
+void step_write(const struct attempt *attempt, struct session *session, struct outcome *outcome);
+void step_read(const struct attempt *attempt, struct session *session, struct outcome *outcome);
+void step_close(const struct attempt *attempt, struct session **session, struct outcome *outcome);
