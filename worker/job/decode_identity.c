@@ -1,4 +1,4 @@
-#include "job/decoder.h"
+#include "job/decode.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/utf8.h"
-#include "job/decoder.h"
+#include "job/decode.h"
 
 enum {
     RUN = 1 << OP_RUN,
