@@ -34,24 +34,42 @@ static bool normalise_name(char *host)
     return true;
 }
 
-bool host_pattern_parse(const char *text, struct host_pattern *pattern, struct error *err)
+/* `text` is what follows the host: nothing, or a colon and a port. */
+static bool parse_port(const char *text, uint16_t *port)
+{
+    unsigned long number = 0;
+    if (!*text)
+        return true;
+    if (*text != ':' || !parse_number(text + 1, UINT16_MAX, &number) || number == 0)
+        return false;
+    *port = (uint16_t)number;
+    return true;
+}
+
+static bool parse_pattern(const char *text, struct host_pattern *pattern)
 {
     bool bracketed = *text == '[';
-    const char *host = text + bracketed;
+    const char *host = bracketed ? text + 1 : text;
     size_t len = strcspn(host, bracketed ? "]" : ":");
-    const char *rest = host + len + (bracketed && host[len]);
-    bool ok = len < HOST_SIZE && (!bracketed || host[len]);
-    *pattern = (struct host_pattern){0};
-    for (size_t i = 0; ok && i < len; i++)
+    if (len >= HOST_SIZE)
+        return false;
+    for (size_t i = 0; i < len; i++)
         pattern->host[i] = (char)tolower((unsigned char)host[i]);
-    unsigned long port = 0;
-    ok = ok && (bracketed ? normalise_ipv6 : normalise_name)(pattern->host) &&
-         (!*rest || (*rest == ':' && parse_number(rest + 1, UINT16_MAX, &port) && port > 0));
-    pattern->port = (uint16_t)port;
-    return ok || error_set(err, ERR_INVALID,
-                           "\"%.100s\" is no host; write it as api.example.com or "
-                           "*.example.org:443, with no scheme or path",
-                           text);
+    if (bracketed)
+        return host[len] == ']' && normalise_ipv6(pattern->host) &&
+               parse_port(host + len + 1, &pattern->port);
+    return normalise_name(pattern->host) && parse_port(host + len, &pattern->port);
+}
+
+bool host_pattern_parse(const char *text, struct host_pattern *pattern, struct error *err)
+{
+    *pattern = (struct host_pattern){0};
+    if (parse_pattern(text, pattern))
+        return true;
+    return error_set(err, ERR_INVALID,
+                     "\"%.100s\" is no host; write it as api.example.com or "
+                     "*.example.org:443, with no scheme or path",
+                     text);
 }
 
 bool host_pattern_covers(const struct host_pattern *wide, const struct host_pattern *narrow)
@@ -123,15 +141,13 @@ bool address_is_permitted(const struct in6_addr *address, struct strings named_r
 {
     /* Of IPv6, only global unicast is public, less the ranges that wrap an IPv4 address. */
     static const char *const public[] = {"0.0.0.0/0", "2000::/3"};
-    static const char *const special[] =
-        {
-            "0.0.0.0/8",      "10.0.0.0/8",    "100.64.0.0/10",   "127.0.0.0/8",
-            "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",    "192.0.2.0/24",
-            "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24",
-            "224.0.0.0/3",    "2001::/23",     "2001:db8::/32",   "2002::/16",
-            "192.88.99.0/24", "3fff::/20",     "168.63.129.16", /* Public in form, but on Azure it
-                                                                   is the machine's own host. */
-        };
+    /* 168.63.129.16 is public in form, but on Azure it is the machine's own host. */
+    static const char *const special[] = {
+        "0.0.0.0/8",       "10.0.0.0/8",     "100.64.0.0/10", "127.0.0.0/8",    "169.254.0.0/16",
+        "172.16.0.0/12",   "192.0.0.0/24",   "192.0.2.0/24",  "192.168.0.0/16", "198.18.0.0/15",
+        "198.51.100.0/24", "203.0.113.0/24", "224.0.0.0/3",   "2001::/23",      "2001:db8::/32",
+        "2002::/16",       "192.88.99.0/24", "3fff::/20",     "168.63.129.16",
+    };
     return in_any(address, named_ranges.items, named_ranges.count) ||
            (in_any(address, public, ARRAY_LEN(public)) &&
             !in_any(address, special, ARRAY_LEN(special)));

@@ -1,4 +1,4 @@
-/* Rules about hosts and IP addresses. Nothing here touches the network. */
+/* Parses and matches host patterns and IP address ranges. Nothing here touches the network. */
 #pragma once
 
 #include <netinet/in.h>

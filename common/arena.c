@@ -31,7 +31,7 @@ void arena_append_copies(struct arena *arena, struct strings *to, struct strings
         items[i] = to->items[i];
     for (size_t i = 0; i < from.count; i++)
         items[to->count + i] = arena_copy(arena, span_of(from.items[i]));
-    *to = (struct strings){items, to->count + from.count};
+    *to = (struct strings){.items = items, .count = to->count + from.count};
 }
 
 void arena_free(struct arena *arena)

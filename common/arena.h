@@ -1,4 +1,4 @@
-/* Many allocations with one lifetime. Start with {0}. */
+/* An arena holds many allocations and frees them together. Start with {0}. */
 #pragma once
 
 #include "common/base.h"

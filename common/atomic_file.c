@@ -36,7 +36,7 @@ bool atomic_file_begin(struct atomic_file *file, const char *target)
     bool exists = lstat(target, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return fail_with(S_ISDIR(old.st_mode) ? EISDIR : EEXIST);
-    /* A rename would not ask. */
+    /* A rename would replace even a read-only file. */
     if (exists && access(target, W_OK) != 0)
         return false;
     const char *slash = strrchr(target, '/');
@@ -58,8 +58,10 @@ bool atomic_file_commit(struct atomic_file *file)
 {
     char descriptor[64];
     text_format(descriptor, sizeof descriptor, DESCRIPTORS "%d", file->fd);
-    if (fsync(file->fd) != 0 || (!file->has_name && linkat(AT_FDCWD, descriptor, AT_FDCWD,
-                                                           file->partial, AT_SYMLINK_FOLLOW) != 0))
+    if (fsync(file->fd) != 0)
+        return false;
+    if (!file->has_name &&
+        linkat(AT_FDCWD, descriptor, AT_FDCWD, file->partial, AT_SYMLINK_FOLLOW) != 0)
         return false;
     file->has_name = rename(file->partial, file->target) != 0;
     return !file->has_name;

@@ -94,7 +94,8 @@ bool fd_write_all(int fd, struct span bytes)
         ssize_t wrote = write(fd, bytes.data + done, bytes.len - done);
         if (wrote < 0 && errno != EINTR)
             return false;
-        done += wrote > 0 ? (size_t)wrote : 0;
+        if (wrote > 0)
+            done += (size_t)wrote;
     }
     return true;
 }

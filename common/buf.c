@@ -33,10 +33,10 @@ bool buf_add(struct buf *buf, const void *bytes, size_t len)
 {
     if (len == 0)
         return true;
-    char *room = buf_reserve(buf, len);
-    if (!room)
+    char *space = buf_reserve(buf, len);
+    if (!space)
         return false;
-    memcpy(room, bytes, len);
+    memcpy(space, bytes, len);
     buf_commit(buf, len);
     return true;
 }
@@ -57,11 +57,11 @@ bool buf_printf(struct buf *buf, const char *format, ...)
     va_start(args, format);
     int len = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    char *room = len < 0 ? NULL : buf_reserve(buf, (size_t)len);
-    if (!room)
+    char *space = len < 0 ? NULL : buf_reserve(buf, (size_t)len);
+    if (!space)
         return false;
     va_start(args, format);
-    vsnprintf(room, (size_t)len + 1, format, args);
+    vsnprintf(space, (size_t)len + 1, format, args);
     va_end(args);
     buf_commit(buf, (size_t)len);
     return true;

@@ -16,7 +16,7 @@ bool buf_add_span(struct buf *buf, struct span bytes);
 bool buf_add_text(struct buf *buf, const char *text);
 bool buf_printf(struct buf *buf, const char *format, ...) PRINTF(2, 3);
 
-/* Room for `len` more bytes, or NULL. Fill some of it, then call buf_commit. */
+/* Returns space for `len` more bytes, or NULL. Fill some of it, then call buf_commit. */
 MUST_CHECK char *buf_reserve(struct buf *buf, size_t len);
 void buf_commit(struct buf *buf, size_t len);
 

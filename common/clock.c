@@ -33,7 +33,7 @@ int clock_left_ms(int64_t deadline_ms)
 
 void clock_sleep_ms(int64_t duration_ms)
 {
-    struct timespec pause = {duration_ms / 1000, duration_ms % 1000 * 1000000};
+    struct timespec pause = {.tv_sec = duration_ms / 1000, .tv_nsec = duration_ms % 1000 * 1000000};
     nanosleep(&pause, NULL);
 }
 

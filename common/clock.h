@@ -1,3 +1,4 @@
+/* Reads the clocks, sleeps, and computes pauses between retries. */
 #pragma once
 
 #include "common/base.h"

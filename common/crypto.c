@@ -70,10 +70,10 @@ size_t base64_encoded_size(size_t len)
 void base64_add(struct buf *out, struct span bytes)
 {
     size_t size = base64_encoded_size(bytes.len);
-    char *room = buf_reserve(out, size);
-    if (!room)
+    char *space = buf_reserve(out, size);
+    if (!space)
         return;
-    EVP_EncodeBlock((unsigned char *)room, (const unsigned char *)bytes.data, (int)bytes.len);
+    EVP_EncodeBlock((unsigned char *)space, (const unsigned char *)bytes.data, (int)bytes.len);
     buf_commit(out, size);
 }
 

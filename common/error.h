@@ -1,4 +1,4 @@
-/* The code tells a caller what to do next; the message tells a person. */
+/* An error has a code, which tells a caller what to do next, and a message for a person. */
 #pragma once
 
 #include "common/base.h"
@@ -8,7 +8,7 @@ enum error_code {
     ERR_INVALID,     /* The input is wrong, and trying again will not help. */
     ERR_NOT_FOUND,   /* The named thing is not there. */
     ERR_CONFLICT,    /* Someone else has it, or is making it. */
-    ERR_UNAVAILABLE, /* A service is away; try later. */
+    ERR_UNAVAILABLE, /* A service is down; try later. */
     ERR_NO_MEMORY,   /* A memory limit was reached. */
     ERR_TOO_LARGE,
     ERR_SYSTEM,

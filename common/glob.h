@@ -1,3 +1,4 @@
+/* Matches paths and names against shell patterns. */
 #pragma once
 
 #include "common/base.h"

@@ -51,7 +51,8 @@ static struct span take_token(struct span *rest)
     const char *start = at;
     if (at < end && *at == '"') {
         for (at++; *at != '"'; at++)
-            at += *at == '\\';
+            if (*at == '\\')
+                at++;
         at++;
     } else if (at < end && is_punctuation(*at)) {
         at++;
@@ -66,7 +67,11 @@ static struct span take_token(struct span *rest)
 static int depth_change(struct span token)
 {
     char first = token.data[0];
-    return (first == '[' || first == '{') - (first == ']' || first == '}');
+    if (first == '[' || first == '{')
+        return 1;
+    if (first == ']' || first == '}')
+        return -1;
+    return 0;
 }
 
 /* Takes a whole value, or the closing bracket if there is none. */

@@ -14,7 +14,8 @@ enum { JSON_MAX_DEPTH = 1000 };
 enum json_type { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT };
 
 /* Checks RFC 8259 strictly, and refuses lone surrogates and nesting past JSON_MAX_DEPTH. A BOM is
- * fine. *value gets the text without its surroundings. An error names the line and column. */
+ * fine. *value gets the text without the white space around it. An error names the line and column.
+ */
 MUST_CHECK bool json_check(struct span text, struct span *value, struct error *err);
 /* The same, for a piece of a file that starts at that line and column. An error counts from the
  * file's start, and leaves the line out if it is that one. */

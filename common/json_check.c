@@ -1,3 +1,4 @@
+/* Checks that text is JSON. common/json.h declares these functions. */
 #include "common/json.h"
 
 #include <ctype.h>
@@ -6,19 +7,19 @@
 
 #include "common/utf8.h"
 
-struct checker {
+struct json_checker {
     const char *at, *end;
     const char *problem;
     size_t first_line, first_column; /* 0 unless the text is a piece of a file. */
 };
 
-static bool fail(struct checker *in, const char *problem)
+static bool fail(struct json_checker *in, const char *problem)
 {
     in->problem = in->at < in->end ? problem : "it ends too early";
     return false;
 }
 
-static bool take(struct checker *in, const char *text)
+static bool take(struct json_checker *in, const char *text)
 {
     size_t len = strlen(text);
     if ((size_t)(in->end - in->at) < len || memcmp(in->at, text, len) != 0)
@@ -27,7 +28,7 @@ static bool take(struct checker *in, const char *text)
     return true;
 }
 
-static bool take_one_of(struct checker *in, const char *set)
+static bool take_one_of(struct json_checker *in, const char *set)
 {
     if (in->at == in->end || !*in->at || !strchr(set, *in->at))
         return false;
@@ -35,13 +36,13 @@ static bool take_one_of(struct checker *in, const char *set)
     return true;
 }
 
-static void skip_space(struct checker *in)
+static void skip_space(struct json_checker *in)
 {
     while (take_one_of(in, " \t\r\n"))
         ;
 }
 
-static bool take_digits(struct checker *in)
+static bool take_digits(struct json_checker *in)
 {
     const char *start = in->at;
     while (in->at < in->end && isdigit((unsigned char)*in->at))
@@ -49,7 +50,7 @@ static bool take_digits(struct checker *in)
     return in->at > start;
 }
 
-static bool check_number(struct checker *in)
+static bool check_number(struct json_checker *in)
 {
     take(in, "-");
     if (!take(in, "0") && !take_digits(in))
@@ -59,11 +60,13 @@ static bool check_number(struct checker *in)
     if (!take_one_of(in, "eE"))
         return true;
     take_one_of(in, "+-");
-    return take_digits(in) || fail(in, "expected a digit");
+    if (!take_digits(in))
+        return fail(in, "expected a digit");
+    return true;
 }
 
 /* Returns -1 unless a \uXXXX escape comes next. */
-static long take_code_unit(struct checker *in)
+static long take_code_unit(struct json_checker *in)
 {
     char hex[5] = {0};
     if (!take(in, "\\u"))
@@ -76,11 +79,13 @@ static long take_code_unit(struct checker *in)
     return strtol(hex, NULL, 16);
 }
 
-static bool check_escape(struct checker *in)
+static bool check_escape(struct json_checker *in)
 {
     if (in->end - in->at < 2 || in->at[1] != 'u') {
         in->at++;
-        return take_one_of(in, "\"\\/bfnrt") || fail(in, "unknown escape; write \\\\ for \\");
+        if (!take_one_of(in, "\"\\/bfnrt"))
+            return fail(in, "unknown escape; write \\\\ for \\");
+        return true;
     }
     long unit = take_code_unit(in);
     if (unit < 0)
@@ -88,11 +93,12 @@ static bool check_escape(struct checker *in)
     if (unit < 0xD800 || unit > 0xDFFF)
         return true;
     long low = unit < 0xDC00 ? take_code_unit(in) : -1;
-    return (low >= 0xDC00 && low <= 0xDFFF) ||
-           fail(in, "a lone surrogate is not text; send such bytes as base64");
+    if (low < 0xDC00 || low > 0xDFFF)
+        return fail(in, "a lone surrogate is not text; send such bytes as base64");
+    return true;
 }
 
-static bool check_string(struct checker *in)
+static bool check_string(struct json_checker *in)
 {
     if (!take(in, "\""))
         return fail(in, "expected a name in double quotes");
@@ -114,21 +120,25 @@ static bool check_string(struct checker *in)
             in->at += len;
         }
     }
-    return take(in, "\"") || fail(in, "");
+    if (!take(in, "\""))
+        return fail(in, "it ends too early");
+    return true;
 }
 
-static bool check_value(struct checker *in, int depth);
+static bool check_value(struct json_checker *in, int depth);
 
-static bool check_key(struct checker *in)
+static bool check_key(struct json_checker *in)
 {
     skip_space(in);
     if (!check_string(in))
         return false;
     skip_space(in);
-    return take(in, ":") || fail(in, "expected ':'");
+    if (!take(in, ":"))
+        return fail(in, "expected ':'");
+    return true;
 }
 
-static bool check_members(struct checker *in, bool keyed, int depth)
+static bool check_members(struct json_checker *in, bool keyed, int depth)
 {
     const char *close = keyed ? "}" : "]";
     if (depth > JSON_MAX_DEPTH)
@@ -141,10 +151,12 @@ static bool check_members(struct checker *in, bool keyed, int depth)
             return false;
         skip_space(in);
     } while (take(in, ","));
-    return take(in, close) || fail(in, keyed ? "expected ',' or '}'" : "expected ',' or ']'");
+    if (take(in, close))
+        return true;
+    return fail(in, keyed ? "expected ',' or '}'" : "expected ',' or ']'");
 }
 
-static bool check_value(struct checker *in, int depth)
+static bool check_value(struct json_checker *in, int depth)
 {
     skip_space(in);
     if (in->at < in->end && *in->at == '"')
@@ -154,7 +166,7 @@ static bool check_value(struct checker *in, int depth)
     return take(in, "true") || take(in, "false") || take(in, "null") || check_number(in);
 }
 
-static bool report(const struct checker *in, const char *start, struct error *err)
+static bool report(const struct json_checker *in, const char *start, struct error *err)
 {
     size_t line = 1;
     const char *line_start = start;
@@ -172,7 +184,7 @@ static bool report(const struct checker *in, const char *start, struct error *er
                      (in->first_line ?: 1) + line - 1, offset + 1, in->problem);
 }
 
-static bool check_text(struct checker in, int depth, struct span text, struct span *value,
+static bool check_text(struct json_checker in, int depth, struct span text, struct span *value,
                        struct error *err)
 {
     text = span_without_bom(text);
@@ -198,17 +210,17 @@ static bool check_text(struct checker in, int depth, struct span text, struct sp
 
 bool json_check(struct span text, struct span *value, struct error *err)
 {
-    return check_text((struct checker){0}, 0, text, value, err);
+    return check_text((struct json_checker){0}, 0, text, value, err);
 }
 
 bool json_check_piece(size_t line, size_t column, struct span text, struct span *value,
                       struct error *err)
 {
-    return check_text((struct checker){.first_line = line, .first_column = column}, 0, text, value,
-                      err);
+    return check_text((struct json_checker){.first_line = line, .first_column = column}, 0, text,
+                      value, err);
 }
 
 bool json_check_inside(int depth, struct span text, struct span *value, struct error *err)
 {
-    return check_text((struct checker){0}, depth, text, value, err);
+    return check_text((struct json_checker){0}, depth, text, value, err);
 }

@@ -18,8 +18,8 @@ void line_reader_fill(struct line_reader *lines)
     lines->taken = 0;
     lines->searched = lines->pending.len;
 
-    char *room = buf_reserve(&lines->pending, READ_BYTES);
-    ssize_t count = read(lines->fd, room, READ_BYTES);
+    char *space = buf_reserve(&lines->pending, READ_BYTES);
+    ssize_t count = read(lines->fd, space, READ_BYTES);
     if (count > 0)
         buf_commit(&lines->pending, (size_t)count);
     else

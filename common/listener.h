@@ -1,3 +1,4 @@
+/* Opens a listening TCP socket. */
 #pragma once
 
 #include "common/error.h"

@@ -62,7 +62,10 @@ void log_write(enum log_level level, const char *format, ...)
     char time[TIMESTAMP_SIZE];
     timestamp_format(clock_wall_ms(), time);
     AUTO_BUF struct buf line = {.max = 16 * KIB};
-    (line_format == LOG_JSON ? add_json : add_text)(&line, time, names[level], message);
+    if (line_format == LOG_JSON)
+        add_json(&line, time, names[level], message);
+    else
+        add_text(&line, time, names[level], message);
     buf_add_text(&line, "\n");
     fputs(buf_text(&line), stderr);
 }

@@ -1,4 +1,4 @@
-/* One line a message on standard error, as text or JSON. Safe from any thread. */
+/* Writes log messages to standard error, one a line, as text or JSON. Safe from any thread. */
 #pragma once
 
 #include "common/base.h"

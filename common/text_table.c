@@ -10,7 +10,7 @@
 
 #define ELLIPSIS "\xE2\x80\xA6"
 
-/* Combining marks take no room, so a width alone would not bound a cell. */
+/* Combining marks have no width, so a width alone would not bound a cell. */
 enum { MAX_TEXT_BYTES = TEXT_TABLE_MAX_WIDTH * 4, MAX_CELL_BYTES = MAX_TEXT_BYTES * 5, GAP = 2 };
 
 struct cell {
@@ -85,21 +85,22 @@ size_t text_table_fit(struct buf *out, struct span text, size_t max_width)
 
 static void print_cells(struct text_table *table)
 {
-    size_t owed = 0; /* Spaces are written only before text, so that no line ends in them. */
+    size_t pending_spaces =
+        0; /* Spaces are written only before text, so that no line ends in them. */
     for (size_t i = 0; i < table->cell_count; i++) {
         struct cell *cell = &table->cells[i];
         size_t column = i % table->column_count;
         size_t padding = table->widths[column] - cell->width;
         size_t before = table->columns[column].right ? padding : 0;
-        owed += before;
+        pending_spaces += before;
         if (cell->text.len) {
-            fprintf(table->out, "%*s%s", (int)owed, "", buf_text(&cell->text));
-            owed = 0;
+            fprintf(table->out, "%*s%s", (int)pending_spaces, "", buf_text(&cell->text));
+            pending_spaces = 0;
         }
-        owed += padding - before + GAP;
+        pending_spaces += padding - before + GAP;
         if (column + 1 == table->column_count || i + 1 == table->cell_count) {
             fputc('\n', table->out);
-            owed = 0;
+            pending_spaces = 0;
         }
         buf_free(&cell->text);
     }

@@ -41,7 +41,8 @@ void mutex_release(pthread_mutex_t **mutex)
 
 bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ms)
 {
-    struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
+    struct timespec deadline = {.tv_sec = deadline_ms / 1000,
+                                .tv_nsec = deadline_ms % 1000 * 1000000};
     return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
@@ -59,8 +60,8 @@ void wakeup_signal(int wakeup)
 
 void wakeup_clear(int wakeup)
 {
-    eventfd_t rings = 0;
-    eventfd_read(wakeup, &rings);
+    eventfd_t count = 0;
+    eventfd_read(wakeup, &count);
 }
 
 bool fd_wait_readable(int fd, int timeout_ms)

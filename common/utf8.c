@@ -5,6 +5,32 @@ static bool is_continuation(char byte)
     return ((unsigned char)byte & 0xC0) == 0x80;
 }
 
+static size_t length_from_first_byte(unsigned char first)
+{
+    if (first < 0xE0)
+        return 2;
+    return first < 0xF0 ? 3 : 4;
+}
+
+/* The second byte's range rules out overlong forms, surrogates and values past U+10FFFF. */
+static bool may_follow(unsigned char first, unsigned char second)
+{
+    if (!is_continuation((char)second))
+        return false;
+    switch (first) {
+    case 0xE0:
+        return second >= 0xA0;
+    case 0xED:
+        return second <= 0x9F;
+    case 0xF0:
+        return second >= 0x90;
+    case 0xF4:
+        return second <= 0x8F;
+    default:
+        return true;
+    }
+}
+
 size_t utf8_step(struct span bytes, bool *valid)
 {
     const unsigned char *at = (const unsigned char *)bytes.data;
@@ -12,11 +38,8 @@ size_t utf8_step(struct span bytes, bool *valid)
     if (at[0] < 0xC2 || at[0] > 0xF4)
         return 1;
 
-    size_t wanted = at[0] < 0xE0 ? 2 : at[0] < 0xF0 ? 3 : 4;
-    /* The second byte's range rules out overlong forms, surrogates and values past U+10FFFF. */
-    unsigned low = at[0] == 0xE0 ? 0xA0 : at[0] == 0xF0 ? 0x90 : 0x80;
-    unsigned high = at[0] == 0xED ? 0x9F : at[0] == 0xF4 ? 0x8F : 0xBF;
-    if (bytes.len < 2 || at[1] < low || at[1] > high)
+    size_t wanted = length_from_first_byte(at[0]);
+    if (bytes.len < 2 || !may_follow(at[0], at[1]))
         return 1;
     size_t len = 2;
     while (len < wanted && len < bytes.len && is_continuation(bytes.data[len]))
@@ -58,8 +81,7 @@ void utf8_add_repaired(struct buf *out, struct span bytes)
     }
 }
 
-/* The code point that the bytes start with, if it changes the order in which text is shown. Or 0.
- */
+/* The code point that the bytes start with, if it changes the direction of text; or 0. */
 static unsigned bidi_control_at(struct span bytes)
 {
     const unsigned char *at = (const unsigned char *)bytes.data;
@@ -129,10 +151,19 @@ struct span utf8_tail(struct span bytes, size_t max)
     return (struct span){bytes.data + start, bytes.len - start};
 }
 
+static size_t encoded_length(uint32_t code_point)
+{
+    if (code_point < 0x80)
+        return 1;
+    if (code_point < 0x800)
+        return 2;
+    return code_point < 0x10000 ? 3 : 4;
+}
+
 size_t utf8_encode(uint32_t code_point, char *out)
 {
     static const unsigned lead[] = {0, 0x00, 0xC0, 0xE0, 0xF0};
-    size_t len = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    size_t len = encoded_length(code_point);
     for (size_t i = len - 1; i > 0; i--, code_point >>= 6)
         out[i] = (char)(0x80 | (code_point & 0x3F));
     out[0] = (char)(lead[len] | code_point);

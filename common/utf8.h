@@ -1,3 +1,4 @@
+/* Checks, repairs, escapes and cuts UTF-8 text. */
 #pragma once
 
 #include "common/buf.h"
