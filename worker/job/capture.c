@@ -41,12 +41,12 @@ bool capture_render(const struct capture *capture, size_t max, struct buf *out)
         buf_add_span(out, buf_span(&capture->head));
         return false;
     }
-    size_t room = max < SMALLEST_WITH_NOTE ? max : max - NOTE_BYTES;
-    struct span head = utf8_head(buf_span(&capture->head), room / 2);
-    struct span tail =
-        utf8_tail(buf_span(capture->tail.len ? &capture->tail : &capture->head), room - room / 2);
+    size_t text_bytes = max < SMALLEST_WITH_NOTE ? max : max - NOTE_BYTES;
+    struct span head = utf8_head(buf_span(&capture->head), text_bytes / 2);
+    struct span tail = utf8_tail(buf_span(capture->tail.len ? &capture->tail : &capture->head),
+                                 text_bytes - text_bytes / 2);
     buf_add_span(out, head);
-    if (room < max)
+    if (text_bytes < max)
         buf_printf(out, "\n[... %" PRIu64 " bytes cut ...]\n",
                    capture->total - head.len - tail.len);
     buf_add_span(out, tail);

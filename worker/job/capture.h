@@ -1,4 +1,4 @@
-/* One output stream, of which the head and the tail are kept. */
+/* Keeps the head and the tail of one output stream, within a limit. */
 #pragma once
 
 #include "common/buf.h"

@@ -1,4 +1,4 @@
-/* A job's `code_file`: its program under another name than the language's usual one. */
+/* Applies a job's `code_file`, which gives its program another name than the usual one. */
 #pragma once
 
 #include "common/arena.h"

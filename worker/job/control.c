@@ -11,18 +11,19 @@ bool control_decode(struct span message, struct cancel_request *request, struct 
 {
     enum { OP, ID, TENANT, COUNT };
     static const char *const names[] = {"op", "id", "tenant"};
-    struct field_reader in = {arena, err};
+    struct field_reader in = {.arena = arena, .err = err};
     struct span object = {0};
     struct span values[COUNT] = {0};
-    const char *texts[COUNT] = {""};
+    const char *texts[COUNT] = {[OP] = ""};
     if (!json_check(message, &object, err) || !fields_sort_out(&in, object, names, values, COUNT))
         return false;
     for (size_t i = 0; i < COUNT; i++)
         if (!field_name(&in, values[i], &texts[i]))
             return error_wrap(err, "%s", names[i]);
-    *request = (struct cancel_request){texts[TENANT], texts[ID]};
-    return (strcmp(texts[OP], "cancel") == 0 && request->id) ||
-           error_set(err, ERR_INVALID, "expected {\"op\":\"cancel\",\"id\":\"...\"}");
+    *request = (struct cancel_request){.tenant = texts[TENANT], .id = texts[ID]};
+    if (strcmp(texts[OP], "cancel") == 0 && request->id)
+        return true;
+    return error_set(err, ERR_INVALID, "expected {\"op\":\"cancel\",\"id\":\"...\"}");
 }
 
 void control_encode(const struct cancel_request *request, struct buf *out)

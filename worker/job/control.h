@@ -1,4 +1,4 @@
-/* Messages on the control exchange. */
+/* Encodes and decodes a request to cancel a job, the one message on the control exchange. */
 #pragma once
 
 #include "common/arena.h"

@@ -1,9 +1,8 @@
-#include "job/job.h"
+#include "job/decode.h"
 
 #include <string.h>
 
 #include "common/utf8.h"
-#include "job/decode.h"
 
 enum {
     RUN = 1 << OP_RUN,
@@ -15,76 +14,77 @@ enum {
     ANY = (1 << OP_COUNT) - 1,
 };
 
-/* Read in this order. The first HEADING_FIELDS are what a refused job's audit row shows. */
-enum { HEADING_FIELDS = 7 };
-static const struct field {
+/* Decoded in this order. The first IDENTITY_FIELDS are what a refused job's audit row shows. */
+enum { IDENTITY_FIELDS = 7 };
+static const struct job_field {
     const char *name;
-    decode_field *read;
+    decode_field *decode;
     unsigned ops;
     bool defines_job; /* Part of the fingerprint. */
 } fields[] = {
-    {"id", read_id, ANY, false},
-    {"tenant", read_tenant, ANY, false},
-    {"context", read_context, ANY, false},
-    {"op", read_op, ANY, false},
-    {"session", read_session, ANY, true},
-    {"language", read_language, RUN | TURN | OPEN, false},
-    {"code", read_code, RUN | TURN, true},
-    {"code_file", read_code_file, RUN, true},
-    {"compile_timeout_ms", read_compile_timeout, RUN, true},
-    {"stdin", read_stdin, RUN | TURN, true},
-    {"stdin_base64", read_stdin_base64, RUN | TURN, true},
-    {"args", read_args, RUN, true},
-    {"env", read_env, RUN | OPEN, true},
-    {"input", read_input, RUN | TURN, true},
-    {"outputs", read_outputs, RUN | TURN, true},
-    {"limits", read_limits, RUN | TURN | OPEN, false},
-    {"files", read_files, RUN | TURN | OPEN | WRITE, true},
-    {"cases", read_cases, RUN, true},
-    {"stop_on_failure", read_stop_on_failure, RUN, true},
-    {"deadline", read_deadline, ANY, false},
-    {"isolation", read_isolation, RUN | OPEN, true},
-    {"image", read_image, RUN | OPEN, true},
-    {"replay_of", read_replay_of, ANY, true},
-    {"dependencies", read_dependencies, RUN | TURN | OPEN, true},
-    {"auto_dependencies", read_auto_dependencies, RUN | TURN | OPEN, true},
-    {"policy", read_policy, RUN | TURN | OPEN, true},
-    {"network", read_network, RUN | OPEN, true},
-    {"secrets", read_secrets, RUN | OPEN, true},
-    {"volumes", read_volumes, RUN | OPEN, true},
-    {"stream", read_stream, ANY, false},
-    {"idle_timeout_s", read_idle_timeout, OPEN, true},
-    {"paths", read_paths, READ, true},
-    {"path", read_path, LIST, true},
-    {"offset", read_offset, READ, true},
-    {"length", read_length, READ, true},
+    {"id", decode_id, ANY, false},
+    {"tenant", decode_tenant, ANY, false},
+    {"context", decode_context, ANY, false},
+    {"op", decode_op, ANY, false},
+    {"session", decode_session, ANY, true},
+    {"language", decode_language, RUN | TURN | OPEN, false},
+    {"code", decode_code, RUN | TURN, true},
+    {"code_file", decode_code_file, RUN, true},
+    {"compile_timeout_ms", decode_compile_timeout, RUN, true},
+    {"stdin", decode_stdin, RUN | TURN, true},
+    {"stdin_base64", decode_stdin_base64, RUN | TURN, true},
+    {"args", decode_args, RUN, true},
+    {"env", decode_env, RUN | OPEN, true},
+    {"input", decode_input, RUN | TURN, true},
+    {"outputs", decode_outputs, RUN | TURN, true},
+    {"limits", decode_limits, RUN | TURN | OPEN, false},
+    {"files", decode_files, RUN | TURN | OPEN | WRITE, true},
+    {"cases", decode_cases, RUN, true},
+    {"stop_on_failure", decode_stop_on_failure, RUN, true},
+    {"deadline", decode_deadline, ANY, false},
+    {"isolation", decode_isolation, RUN | OPEN, true},
+    {"image", decode_image, RUN | OPEN, true},
+    {"replay_of", decode_replay_of, ANY, true},
+    {"dependencies", decode_dependencies, RUN | TURN | OPEN, true},
+    {"auto_dependencies", decode_auto_dependencies, RUN | TURN | OPEN, true},
+    {"policy", decode_policy, RUN | TURN | OPEN, true},
+    {"network", decode_network, RUN | OPEN, true},
+    {"secrets", decode_secrets, RUN | OPEN, true},
+    {"volumes", decode_volumes, RUN | OPEN, true},
+    {"stream", decode_stream, ANY, false},
+    {"idle_timeout_s", decode_idle_timeout, OPEN, true},
+    {"paths", decode_paths, READ, true},
+    {"path", decode_path, LIST, true},
+    {"offset", decode_offset, READ, true},
+    {"length", decode_length, READ, true},
 };
 
-const char *op_name(enum op op)
+static const char *describe_op(enum op op)
 {
-    static const char *const names[] = {"run",           "run",          "session.open",
-                                        "session.write", "session.read", "session.list",
-                                        "session.close"};
-    return names[op];
+    if (op == OP_RUN)
+        return "a job";
+    if (op == OP_TURN)
+        return "a turn";
+    return op_name(op);
 }
 
-static bool read_one(const struct decoder *d, const struct field *field, struct span value)
+static bool decode_one(const struct job_decoder *decoder, const struct job_field *field,
+                       struct span value)
 {
-    enum op op = d->job->op;
+    enum op op = decoder->job->op;
     if (field->ops & 1U << op)
-        return field->read(d, value);
+        return field->decode(decoder, value);
     if (!value.data)
         return true;
     if (op == OP_TURN && field->ops & OPEN)
-        return error_set(d->in.err, ERR_INVALID, "a turn cannot set it; give it to session.open");
-    return error_set(d->in.err, ERR_INVALID, "does not belong to %s; leave it out",
-                     op == OP_TURN  ? "a turn"
-                     : op == OP_RUN ? "a job"
-                                    : op_name(op));
+        return error_set(decoder->in.err, ERR_INVALID,
+                         "a turn cannot set it; give it to session.open");
+    return error_set(decoder->in.err, ERR_INVALID, "does not belong to %s; leave it out",
+                     describe_op(op));
 }
 
 /* The language and the limits count by their meaning: "py" is "python", and 5000.0 is 5000. */
-static void take_fingerprint(struct job *job, const struct span *values)
+static void compute_fingerprint(struct job *job, const struct span *values)
 {
     struct sha256 *hash = sha256_begin();
     sha256_add_piece(hash, span_of(job->language ? job->language->name : ""));
@@ -92,7 +92,7 @@ static void take_fingerprint(struct job *job, const struct span *values)
         sha256_add_piece(hash, span_of(op_name(job->op)));
     struct span limits = {0};
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-        if (fields[i].read == read_limits)
+        if (fields[i].decode == decode_limits)
             limits = values[i];
         if (fields[i].defines_job && values[i].data) {
             sha256_add_piece(hash, span_of(fields[i].name));
@@ -108,7 +108,7 @@ static void take_fingerprint(struct job *job, const struct span *values)
     sha256_end_hex(hash, job->fingerprint);
 }
 
-static bool sort_out(const struct field_reader *in, struct span object, struct span *values)
+static bool split_fields(const struct field_reader *in, struct span object, struct span *values)
 {
     const char *names[ARRAY_LEN(fields)];
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
@@ -116,34 +116,35 @@ static bool sort_out(const struct field_reader *in, struct span object, struct s
     return fields_sort_out(in, object, names, values, ARRAY_LEN(fields));
 }
 
-static bool read_fields(const struct decoder *d, struct span object)
+static bool decode_fields(const struct job_decoder *decoder, struct span object)
 {
     struct span values[ARRAY_LEN(fields)] = {0};
     if (json_type_of(object) != JSON_OBJECT)
-        return error_set(d->in.err, ERR_INVALID,
+        return error_set(decoder->in.err, ERR_INVALID,
                          "a job must be a JSON object, such as "
                          "{\"language\":\"python\",\"code\":\"print(1)\"}, not %s",
                          json_type_name(json_type_of(object)));
-    if (!sort_out(&d->in, object, values))
+    if (!split_fields(&decoder->in, object, values))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
-        if (!read_one(d, &fields[i], values[i]))
-            return error_wrap(d->in.err, "%s", fields[i].name);
-    take_fingerprint(d->job, values);
+        if (!decode_one(decoder, &fields[i], values[i]))
+            return error_wrap(decoder->in.err, "%s", fields[i].name);
+    compute_fingerprint(decoder->job, values);
     return true;
 }
 
-static void salvage_heading(struct decoder d, struct span object)
+/* For a job that was refused, so that it can still be answered and audited. */
+static void decode_identity_anyway(struct job_decoder decoder, struct span object)
 {
     struct error ignored = {0};
-    d.in.err = &ignored;
-    for (size_t i = 0; i < HEADING_FIELDS; i++) {
+    decoder.in.err = &ignored;
+    for (size_t i = 0; i < IDENTITY_FIELDS; i++) {
         struct span value = json_get(object, fields[i].name);
         if (json_type_of(value) != JSON_NULL)
-            fields[i].read(&d, value);
+            fields[i].decode(&decoder, value);
     }
     /* A replay that is refused still holds a copy of its original, which erasing must reach. */
-    read_replay_of(&d, json_get(object, "replay_of"));
+    decode_replay_of(&decoder, json_get(object, "replay_of"));
 }
 
 static const char *default_id(const char *fallback_id, struct arena *arena)
@@ -160,14 +161,19 @@ bool job_decode_from(struct job *job, struct span body, const struct origin *ori
 {
     *job = (struct job){.tenant = DEFAULT_TENANT, .limits = config->limits};
     job->id = default_id(origin->fallback_id, &job->arena);
-    struct decoder decoder = {{&job->arena, err}, config, origin, job};
+    struct job_decoder decoder = {
+        .in = {.arena = &job->arena, .err = err},
+        .config = config,
+        .origin = origin,
+        .job = job,
+    };
     struct span object = {0};
-    if (!read_tenant(&decoder, object) || !json_check(body, &object, err))
+    if (!decode_tenant(&decoder, object) || !json_check(body, &object, err))
         return false;
     job->graded = json_type_of(json_get(object, "cases")) != JSON_NULL;
-    if (read_fields(&decoder, object))
+    if (decode_fields(&decoder, object))
         return true;
-    salvage_heading(decoder, object);
+    decode_identity_anyway(decoder, object);
     return false;
 }
 
@@ -177,57 +183,37 @@ bool job_decode(struct job *job, struct span body, const char *fallback_id,
     return job_decode_from(job, body, &(struct origin){.fallback_id = fallback_id}, config, err);
 }
 
-void job_inherit_context(struct job *job, const char *user_id, const char *agent_id)
-{
-    if (!job->user_id && user_id)
-        job->user_id = arena_copy(&job->arena, span_of(user_id));
-    if (!job->agent_id && agent_id)
-        job->agent_id = arena_copy(&job->arena, span_of(agent_id));
-}
-
-const char *job_code_hash(const struct job *job, char hash[SHA256_HEX_SIZE])
-{
-    if (!job->sent_code.data)
-        return NULL;
-    sha256_hex(job->sent_code, hash);
-    return hash;
-}
-
 /* Any other field can carry code, or decides what the code does. */
 static bool may_differ_in_replay(const char *name)
 {
     static const char *names[] = {"id",        "tenant",         "context", "session",
                                   "replay_of", "limits",         "image",   "isolation",
                                   "deadline",  "idle_timeout_s", "stream"};
-    return strings_have((struct strings){names, ARRAY_LEN(names)}, name);
+    return strings_have((struct strings){.items = names, .count = ARRAY_LEN(names)}, name);
 }
 
-static bool sort_out_message(struct span message, struct span *values)
+static bool split_message(struct span message, struct span *values)
 {
     AUTO_ARENA struct arena arena = {0};
     struct error ignored = {0};
     struct span object = {0};
     return message.len && json_check(message, &object, &ignored) &&
-           sort_out(&(struct field_reader){.arena = &arena, .err = &ignored}, object, values);
+           split_fields(&(struct field_reader){.arena = &arena, .err = &ignored}, object, values);
 }
 
 const char *job_find_replay_difference(struct span replay, struct span original,
                                        struct span resolved)
 {
-    struct span now[ARRAY_LEN(fields)] = {0};
-    struct span then[ARRAY_LEN(fields)] = {0};
-    if (!sort_out_message(replay, now) || !sort_out_message(original, then))
+    struct span replay_values[ARRAY_LEN(fields)] = {0};
+    struct span original_values[ARRAY_LEN(fields)] = {0};
+    if (!split_message(replay, replay_values) || !split_message(original, original_values))
         return "code";
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-        bool is_pinned =
-            fields[i].read == read_dependencies && resolved.data && json_equal(now[i], resolved);
-        if (!is_pinned && !may_differ_in_replay(fields[i].name) && !json_equal(now[i], then[i]))
+        bool is_pinned = fields[i].decode == decode_dependencies && resolved.data &&
+                         json_equal(replay_values[i], resolved);
+        if (!is_pinned && !may_differ_in_replay(fields[i].name) &&
+            !json_equal(replay_values[i], original_values[i]))
             return fields[i].name;
     }
     return NULL;
-}
-
-void job_free(struct job *job)
-{
-    arena_free(&job->arena);
 }

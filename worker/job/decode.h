@@ -1,27 +1,31 @@
-/* What the readers of a job's fields share. Each reader passes an absent value, unless its field
- * is required. job.c has the table that orders them. */
+/* Declares the function that decodes each field of a job. Each accepts an absent value, unless its
+ * field is required. decode.c has the table that orders them, and job_decode. */
 #pragma once
 
 #include "job/fields.h"
 #include "job/job.h"
 
-struct decoder {
+struct job_decoder {
     struct field_reader in;
     const struct config *config;
     const struct origin *origin;
     struct job *job;
 };
 
-typedef bool decode_field(const struct decoder *d, struct span value);
+typedef bool decode_field(const struct job_decoder *decoder, struct span value);
 
-/* read_heading.c: who asks for what. */
-decode_field read_id, read_tenant, read_context, read_op, read_session, read_language, read_code,
-    read_deadline, read_replay_of, read_stream;
-/* read_program.c: what a program is given. */
-decode_field read_stdin, read_stdin_base64, read_args, read_env, read_input, read_outputs,
-    read_limits, read_files, read_cases, read_stop_on_failure, read_code_file, read_compile_timeout;
-/* read_surroundings.c: what it runs in. */
-decode_field read_isolation, read_image, read_dependencies, read_auto_dependencies, read_policy,
-    read_network, read_secrets, read_volumes;
-/* read_session.c: the fields of sessions' operations. */
-decode_field read_idle_timeout, read_paths, read_path, read_offset, read_length;
+/* decode_identity.c: who asks for what. */
+decode_field decode_id, decode_tenant, decode_context, decode_op, decode_session, decode_language,
+    decode_code, decode_deadline, decode_replay_of, decode_stream;
+/* decode_program.c: what a program is given. */
+decode_field decode_code_file, decode_stdin, decode_stdin_base64, decode_args, decode_env,
+    decode_input, decode_cases, decode_stop_on_failure;
+/* decode_files.c: the files that go in and come back. */
+decode_field decode_files, decode_outputs;
+/* decode_limits.c: what it may use. */
+decode_field decode_limits, decode_compile_timeout;
+/* decode_sandbox.c: what it runs in. */
+decode_field decode_isolation, decode_image, decode_dependencies, decode_auto_dependencies,
+    decode_policy, decode_network, decode_secrets, decode_volumes;
+/* decode_session.c: the fields of a session's steps. */
+decode_field decode_idle_timeout, decode_paths, decode_path, decode_offset, decode_length;

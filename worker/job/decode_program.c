@@ -1,50 +1,40 @@
+/* Decodes what a job's program is given: its name, stdin, arguments, variables and cases. */
 #include "job/decode.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "job/code_file.h"
-#include "job/decode_nested.h"
 
+enum { MAX_VARIABLES = 1000 };
 /* The kernel refuses a longer argument or variable; the sum must fit a frame. */
 enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_COMMAND_BYTES = 512 * 1024 };
 
-bool read_code_file(const struct decoder *d, struct span value)
+bool decode_code_file(const struct job_decoder *decoder, struct span value)
 {
-    const char *name = d->job->language->file;
-    if (!field_name(&d->in, value, &name))
+    const char *name = decoder->job->language->file;
+    if (!field_name(&decoder->in, value, &name))
         return false;
     const struct language *language =
-        code_file_apply(d->job->language, name, d->in.arena, d->in.err);
-    if (language)
-        d->job->language = language;
-    return language;
-}
-
-bool read_compile_timeout(const struct decoder *d, struct span value)
-{
-    uint64_t timeout_ms = d->config->compile.timeout_ms;
-    uint64_t ceiling_ms =
-        access_ceilings(d->config, access_find_tenant(d->config, d->job->tenant)).timeout_ms;
-    if (!field_whole_number(&d->in, value, 1, MAX(timeout_ms, ceiling_ms), &timeout_ms))
+        code_file_apply(decoder->job->language, name, decoder->in.arena, decoder->in.err);
+    if (!language)
         return false;
-    d->job->compile_timeout_ms = (uint32_t)timeout_ms;
+    decoder->job->language = language;
     return true;
 }
 
-bool read_stdin(const struct decoder *d, struct span value)
+bool decode_stdin(const struct job_decoder *decoder, struct span value)
 {
-    return field_text(&d->in, value, &d->job->stdin_bytes);
+    return field_text(&decoder->in, value, &decoder->job->stdin_bytes);
 }
 
-bool read_stdin_base64(const struct decoder *d, struct span value)
+bool decode_stdin_base64(const struct job_decoder *decoder, struct span value)
 {
-    if (value.data && d->job->stdin_bytes.data)
-        return error_set(d->in.err, ERR_INVALID, "give this or stdin, not both");
-    return field_base64(&d->in, value, &d->job->stdin_bytes);
+    if (value.data && decoder->job->stdin_bytes.data)
+        return error_set(decoder->in.err, ERR_INVALID, "give this or stdin, not both");
+    return field_base64(&decoder->in, value, &decoder->job->stdin_bytes);
 }
 
-static bool fits_a_command(struct strings texts, size_t max_bytes, struct error *err)
+static bool check_command_size(struct strings texts, size_t max_bytes, struct error *err)
 {
     size_t total = 0;
     for (size_t i = 0; i < texts.count; i++) {
@@ -59,63 +49,87 @@ static bool fits_a_command(struct strings texts, size_t max_bytes, struct error 
     return true;
 }
 
-bool read_args(const struct decoder *d, struct span value)
+bool decode_args(const struct job_decoder *decoder, struct span value)
 {
-    return field_texts(&d->in, value, &d->job->args) &&
-           fits_a_command(d->job->args, MAX_COMMAND_BYTES, d->in.err);
+    return field_texts(&decoder->in, value, &decoder->job->args) &&
+           check_command_size(decoder->job->args, MAX_COMMAND_BYTES, decoder->in.err);
 }
 
-bool read_env(const struct decoder *d, struct span value)
+static bool check_variable_name(const struct field_reader *in, struct span name,
+                                struct strings earlier)
 {
-    return decode_env(&d->in, value, &d->job->env) &&
-           fits_a_command(d->job->env, MAX_COMMAND_BYTES / 2, d->in.err);
-}
-
-bool read_input(const struct decoder *d, struct span value)
-{
-    d->job->input = value;
+    if (name.len == 0 || strchr(name.data, '='))
+        return error_set(in->err, ERR_INVALID, "a name may not be empty or hold '='");
+    if (span_is(name, "SANDQ_INPUT") || span_is(name, "SANDQ_RESULT"))
+        return error_set(in->err, ERR_INVALID, "sandq sets this variable; choose another name");
+    for (size_t i = 0; i < earlier.count; i++)
+        if (starts_with(earlier.items[i], name.data) && earlier.items[i][name.len] == '=')
+            return error_set(in->err, ERR_INVALID, "the name is repeated; give it once");
     return true;
 }
 
-bool read_outputs(const struct decoder *d, struct span value)
+bool decode_env(const struct job_decoder *decoder, struct span value)
 {
-    return decode_outputs(&d->in, value.data ? value : span_of("[\"**\"]"), &d->job->outputs);
+    const struct field_reader *in = &decoder->in;
+    struct strings *env = &decoder->job->env;
+    size_t count = 0;
+    if (!field_count(in, value, JSON_OBJECT, MAX_VARIABLES, &count))
+        return false;
+    env->items = arena_alloc(in->arena, count * sizeof *env->items);
+    for (struct json_members member = {.rest = value}; json_next(&member);) {
+        struct span name = span_of("");
+        struct span text = span_of("");
+        if (json_type_of(member.value) == JSON_NULL)
+            continue;
+        if (!field_text(in, member.key, &name) || !check_variable_name(in, name, *env) ||
+            !field_text(in, member.value, &text))
+            return error_wrap(in->err, "\"%.64s\"", name.data);
+        size_t size = name.len + text.len + 2;
+        char *variable = arena_alloc(in->arena, size);
+        text_format(variable, size, "%s=%s", name.data, text.data);
+        env->items[env->count++] = variable;
+    }
+    return check_command_size(*env, MAX_COMMAND_BYTES / 2, in->err);
 }
 
-bool read_files(const struct decoder *d, struct span value)
+bool decode_input(const struct job_decoder *decoder, struct span value)
 {
-    return decode_files(&d->in, value, d->job);
-}
-
-bool read_cases(const struct decoder *d, struct span value)
-{
-    return decode_cases(&d->in, value, d->job);
-}
-
-bool read_stop_on_failure(const struct decoder *d, struct span value)
-{
-    return field_bool(&d->in, value, &d->job->stop_on_failure);
-}
-
-static bool check_limits_of_turn(const struct decoder *d, struct span value)
-{
-    static const char *const names[] = {"timeout_ms", "output_bytes"};
-    struct span values[ARRAY_LEN(names)] = {0};
-    if (value.data && !fields_sort_out(&d->in, value, names, values, ARRAY_LEN(names)))
-        return error_set(d->in.err, ERR_INVALID,
-                         "a turn may set timeout_ms and output_bytes; give others to session.open");
-    d->job->limits.timeout_ms *= values[0].data != NULL;
-    d->job->limits.output_bytes *= values[1].data != NULL;
+    decoder->job->input = value;
     return true;
 }
 
-bool read_limits(const struct decoder *d, struct span value)
+static bool decode_case(const struct field_reader *in, struct span value, struct job_case *out)
 {
-    struct limits *limits = &d->job->limits;
-    struct limits ceilings =
-        access_ceilings(d->config, access_find_tenant(d->config, d->job->tenant));
-    for (const struct setting *limit = limit_settings; limit->name; limit++)
-        limits_set(limits, limit, MIN(limits_get(limits, limit), limits_get(&ceilings, limit)));
-    return decode_limits(&d->in, value, &ceilings, limits) &&
-           (d->job->op != OP_TURN || check_limits_of_turn(d, value));
+    enum { STDIN, STDIN_BASE64, EXPECTED, COUNT };
+    static const char *const names[] = {"stdin", "stdin_base64", "expected_stdout"};
+    struct span values[COUNT] = {0};
+    if (!fields_sort_out(in, value, names, values, COUNT) ||
+        !field_bytes(in, "stdin", values[STDIN], values[STDIN_BASE64], &out->stdin_bytes))
+        return false;
+    if (!field_text(in, values[EXPECTED], &out->expected_stdout))
+        return error_wrap(in->err, "expected_stdout");
+    return true;
+}
+
+bool decode_cases(const struct job_decoder *decoder, struct span value)
+{
+    const struct field_reader *in = &decoder->in;
+    struct job *job = decoder->job;
+    if (!field_count(in, value, JSON_ARRAY, MAX_CASES, &job->case_count))
+        return false;
+    if (value.data && job->case_count == 0)
+        return error_set(in->err, ERR_INVALID, "is empty; give a case, or leave the field out");
+    if (value.data && job->stdin_bytes.data)
+        return error_set(in->err, ERR_INVALID, "each case has its own stdin; leave the job's out");
+    job->cases = arena_alloc(in->arena, job->case_count * sizeof *job->cases);
+    size_t i = 0;
+    for (struct json_members item = {.rest = value}; json_next(&item); i++)
+        if (!decode_case(in, item.value, &job->cases[i]))
+            return error_wrap(in->err, "entry %zu", i + 1);
+    return true;
+}
+
+bool decode_stop_on_failure(const struct job_decoder *decoder, struct span value)
+{
+    return field_bool(&decoder->in, value, &decoder->job->stop_on_failure);
 }

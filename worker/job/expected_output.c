@@ -11,51 +11,57 @@ static void trim_end(struct buf *text, bool newlines_too)
     buf_truncate(text, len);
 }
 
-struct expected_output expected_output_create(struct span expected)
+struct expected_output expected_output_create(struct span text)
 {
-    struct expected_output matcher = {.expected.max = expected.len};
-    for (size_t i = 0; i < expected.len; i++) {
-        if (expected.data[i] == '\n')
-            trim_end(&matcher.expected, false);
-        buf_add(&matcher.expected, &expected.data[i], 1);
+    struct expected_output expected = {.text.max = text.len};
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.data[i] == '\n')
+            trim_end(&expected.text, false);
+        buf_add(&expected.text, &text.data[i], 1);
     }
-    trim_end(&matcher.expected, true);
-    return matcher;
+    trim_end(&expected.text, true);
+    return expected;
 }
 
-static bool expects(const struct expected_output *matcher, size_t at, char byte)
+static bool expects(const struct expected_output *expected, size_t at, char byte)
 {
-    return at < matcher->expected.len && matcher->expected.data[at] == byte;
+    return at < expected->text.len && expected->text.data[at] == byte;
 }
 
-static void add_byte(struct expected_output *matcher, char byte)
+static void add_byte(struct expected_output *expected, char byte)
 {
     if (byte != '\n' && isspace((unsigned char)byte)) {
-        matcher->spaces_differ |= !expects(matcher, matcher->matched + matcher->spaces++, byte);
+        if (!expects(expected, expected->matched + expected->spaces, byte))
+            expected->spaces_differ = true;
+        expected->spaces++;
         return;
     }
     if (byte != '\n') {
-        matcher->differs |= matcher->spaces_differ;
-        matcher->matched += matcher->spaces;
+        if (expected->spaces_differ)
+            expected->differs = true;
+        expected->matched += expected->spaces;
     }
-    matcher->spaces = 0;
-    matcher->spaces_differ = false;
-    if (byte != '\n' || matcher->matched != matcher->expected.len)
-        matcher->differs |= !expects(matcher, matcher->matched++, byte);
+    expected->spaces = 0;
+    expected->spaces_differ = false;
+    if (byte == '\n' && expected->matched == expected->text.len)
+        return; /* A blank line at the end. */
+    if (!expects(expected, expected->matched, byte))
+        expected->differs = true;
+    expected->matched++;
 }
 
-void expected_output_add(struct expected_output *matcher, struct span output)
+void expected_output_add(struct expected_output *expected, struct span output)
 {
-    for (size_t i = 0; i < output.len && !matcher->differs; i++)
-        add_byte(matcher, output.data[i]);
+    for (size_t i = 0; i < output.len && !expected->differs; i++)
+        add_byte(expected, output.data[i]);
 }
 
-bool expected_output_matched(const struct expected_output *matcher)
+bool expected_output_matched(const struct expected_output *expected)
 {
-    return !matcher->differs && matcher->matched == matcher->expected.len;
+    return !expected->differs && expected->matched == expected->text.len;
 }
 
-void expected_output_free(struct expected_output *matcher)
+void expected_output_free(struct expected_output *expected)
 {
-    buf_free(&matcher->expected);
+    buf_free(&expected->text);
 }

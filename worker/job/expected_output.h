@@ -5,13 +5,13 @@
 #include "common/buf.h"
 
 struct expected_output {
-    struct buf expected;
-    size_t matched; /* Up to the last byte that was not white space within a line. */
-    size_t spaces;  /* White space since, which counts only if the line goes on. */
+    struct buf text; /* Without the white space that makes no difference. */
+    size_t matched;  /* Up to the last byte that was not white space within a line. */
+    size_t spaces;   /* White space since, which counts only if the line goes on. */
     bool spaces_differ, differs;
 };
 
-struct expected_output expected_output_create(struct span expected);
-void expected_output_add(struct expected_output *matcher, struct span output);
-bool expected_output_matched(const struct expected_output *matcher);
-void expected_output_free(struct expected_output *matcher);
+struct expected_output expected_output_create(struct span text);
+void expected_output_add(struct expected_output *expected, struct span output);
+bool expected_output_matched(const struct expected_output *expected);
+void expected_output_free(struct expected_output *expected);

@@ -45,8 +45,9 @@ bool fields_sort_out(const struct field_reader *in, struct span object, const ch
 
 bool field_has_type(const struct field_reader *in, struct span value, enum json_type type)
 {
-    return !value.data || json_type_of(value) == type ||
-           error_set(in->err, ERR_INVALID, "must be %s, not %s", json_type_name(type),
+    if (!value.data || json_type_of(value) == type)
+        return true;
+    return error_set(in->err, ERR_INVALID, "must be %s, not %s", json_type_name(type),
                      json_type_name(json_type_of(value)));
 }
 
@@ -146,6 +147,9 @@ bool field_bytes(const struct field_reader *in, const char *name, struct span te
 {
     if (text.data && base64.data)
         return error_set(in->err, ERR_INVALID, "give %s or %s_base64, not both", name, name);
-    return (field_text(in, text, out) || error_wrap(in->err, "%s", name)) &&
-           (field_base64(in, base64, out) || error_wrap(in->err, "%s_base64", name));
+    if (!field_text(in, text, out))
+        return error_wrap(in->err, "%s", name);
+    if (!field_base64(in, base64, out))
+        return error_wrap(in->err, "%s_base64", name);
+    return true;
 }

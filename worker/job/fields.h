@@ -13,7 +13,7 @@ struct field_reader {
 MUST_CHECK bool fields_sort_out(const struct field_reader *in, struct span object,
                                 const char *const *names, struct span *values, size_t count);
 
-/* Each of these passes an absent value, and leaves `out` alone then. */
+/* Each of these accepts an absent value, and leaves `out` alone then. */
 MUST_CHECK bool field_has_type(const struct field_reader *in, struct span value,
                                enum json_type type);
 MUST_CHECK bool field_text(const struct field_reader *in, struct span value, struct span *out);

@@ -32,8 +32,8 @@ struct job_case {
 struct job {
     const char *id, *tenant;
     const char *user_id, *agent_id, *image; /* Each may be NULL. */
-    const char
-        *tenant_error; /* Why the sender may not act for the tenant that it named, or NULL. */
+    /* Why the sender may not act for the tenant that it named, or NULL. */
+    const char *tenant_error;
     enum op op;
     const char *session;             /* NULL for OP_RUN. */
     const struct language *language; /* A session's step may have none. */
@@ -80,7 +80,7 @@ MUST_CHECK bool job_decode(struct job *job, struct span body, const char *fallba
 /* Where a message came from. Each may be NULL. */
 struct origin {
     const char *fallback_id;
-    const char *sender; /* The broker's word, or "" if it has none. NULL checks no tenant. */
+    const char *sender; /* The AMQP user_id, or "" if there is none. NULL checks no tenant. */
     const char *tenant; /* One that another worker has verified. */
 };
 

@@ -9,7 +9,12 @@ enum { LONGEST_CHARACTER = 4, LONGEST_ESCAPE = 6 };
 
 struct live live_create(struct output_sink sink, const char *id, size_t limit)
 {
-    return (struct live){sink, id, {{.max = limit}, {.max = limit}}, .room = {limit, limit}};
+    return (struct live){
+        .sink = sink,
+        .id = id,
+        .pending = {{.max = limit}, {.max = limit}},
+        .bytes_left = {limit, limit},
+    };
 }
 
 void live_free(struct live *live)
@@ -20,13 +25,13 @@ void live_free(struct live *live)
 
 void live_add(struct live *live, int stream, struct span bytes)
 {
-    size_t len = MIN(bytes.len, live->room[stream]);
+    size_t len = MIN(bytes.len, live->bytes_left[stream]);
     if (len == 0)
         return;
-    if (!live->fresh)
+    if (!live->has_unsent)
         live->first = stream;
-    live->fresh = true;
-    live->room[stream] -= len;
+    live->has_unsent = true;
+    live->bytes_left[stream] -= len;
     buf_add(&live->pending[stream], bytes.data, len);
 }
 
@@ -60,10 +65,10 @@ static bool send_piece(struct live *live, int stream, bool last)
     struct buf *pending = &live->pending[stream];
     bool more = pending->len > LIVE_TEXT_BYTES;
     struct span text = {buf_text(pending), MIN(pending->len, LIVE_TEXT_BYTES)};
-    if (more || !last || live->room[stream] == 0)
+    if (more || !last || live->bytes_left[stream] == 0)
         text = whole_characters(text);
     if (text.len && !send_text(live, stream, text)) {
-        live->room[stream] = 0;
+        live->bytes_left[stream] = 0;
         buf_free(pending);
         return false;
     }
@@ -73,22 +78,24 @@ static bool send_piece(struct live *live, int stream, bool last)
 
 static void send_pieces(struct live *live, bool last)
 {
-    bool more = send_piece(live, live->first, last);
-    live->fresh = send_piece(live, !live->first, last) || more;
+    int second = live->first == STREAM_STDOUT ? STREAM_STDERR : STREAM_STDOUT;
+    bool first_has_more = send_piece(live, live->first, last);
+    bool second_has_more = send_piece(live, second, last);
+    live->has_unsent = first_has_more || second_has_more;
 }
 
 int64_t live_flush(struct live *live, int64_t now_ms)
 {
-    if (live->fresh && now_ms >= live->due_ms) {
+    if (live->has_unsent && now_ms >= live->due_ms) {
         send_pieces(live, false);
         live->due_ms = now_ms + LIVE_INTERVAL_MS;
     }
-    return live->fresh ? live->due_ms : INT64_MAX;
+    return live->has_unsent ? live->due_ms : INT64_MAX;
 }
 
 void live_finish(struct live *live)
 {
     do
         send_pieces(live, true);
-    while (live->fresh);
+    while (live->has_unsent);
 }

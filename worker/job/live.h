@@ -16,10 +16,10 @@ struct live {
     struct output_sink sink;
     const char *id;
     struct buf pending[STREAM_COUNT];
-    size_t room[STREAM_COUNT];
+    size_t bytes_left[STREAM_COUNT];
     int first; /* The stream whose pending text is the older. */
     int64_t seq, due_ms;
-    bool fresh; /* Something has come since the last flush. */
+    bool has_unsent; /* There is text for the next flush. */
 };
 
 /* Borrows the id. Sends at most `limit` bytes of each stream. */

@@ -10,41 +10,41 @@
 #define MASK "***"
 
 /* A digit becomes "***", with its quotes. */
-enum { MOST_GROWTH = 6 };
+enum { MAX_GROWTH = 6 };
 
 /* A shorter start or end of a secret, where it may be the program's own text, is left as it is. */
-enum { LEAST_START_BYTES = 4, LEAST_END_BYTES = 8 };
+enum { MIN_START_BYTES = 4, MIN_END_BYTES = 8 };
 
-struct match {
+struct secret_match {
     size_t len;   /* Of the longest secret that starts here. */
     bool pending; /* The text ends in what may become one. */
 };
 
-static void match_one(struct match *match, const char *secret, struct span text)
+static void match_one(struct secret_match *match, const char *secret, struct span text)
 {
     size_t same = 0;
     while (same < text.len && secret[same] && secret[same] == text.data[same])
         same++;
     if (!secret[same])
         match->len = MAX(match->len, same);
-    else
-        match->pending |= same == text.len;
+    else if (same == text.len)
+        match->pending = true;
 }
 
-static struct match match_at(struct strings secrets, struct span text)
+static struct secret_match match_at(struct strings secrets, struct span text)
 {
-    struct match match = {0};
+    struct secret_match match = {0};
     for (size_t i = 0; i < secrets.count; i++)
         match_one(&match, secrets.items[i], text);
     return match;
 }
 
 /* The start of a secret may have been dropped, with the rest of the output between two turns. */
-static void match_ends(struct match *match, struct strings secrets, struct span text)
+static void match_ends(struct secret_match *match, struct strings secrets, struct span text)
 {
     for (size_t i = 0; i < secrets.count; i++) {
         size_t len = strlen(secrets.items[i]);
-        for (size_t from = 1; from + LEAST_END_BYTES <= len; from++)
+        for (size_t from = 1; from + MIN_END_BYTES <= len; from++)
             match_one(match, secrets.items[i] + from, text);
     }
 }
@@ -59,13 +59,13 @@ static void add_unshown(const struct masker *masker, struct span text, size_t fr
 }
 
 /* Returns how much of the text it has dealt with. */
-static size_t scan(const struct masker *masker, struct span text, bool last, struct buf *out)
+static size_t add_masked(const struct masker *masker, struct span text, bool last, struct buf *out)
 {
     size_t copied = 0;
     size_t at = 0;
     while (at < text.len) {
         struct span rest = {text.data + at, text.len - at};
-        struct match match = match_at(masker->secrets, rest);
+        struct secret_match match = match_at(masker->secrets, rest);
         if (masker->starts_turn && at == masker->shown)
             match_ends(&match, masker->secrets, rest);
         if (match.pending && !last)
@@ -86,7 +86,7 @@ static size_t find_unfinished(struct strings secrets, struct span text)
 {
     size_t at = 0;
     while (at < text.len) {
-        struct match match = match_at(secrets, (struct span){text.data + at, text.len - at});
+        struct secret_match match = match_at(secrets, (struct span){text.data + at, text.len - at});
         if (match.pending)
             break;
         at += MAX(match.len, 1);
@@ -115,9 +115,10 @@ void masker_add(struct masker *masker, struct span bytes, struct buf *out)
     struct buf *held = &masker->held;
     held->max = MAX(held->max, held->len + bytes.len);
     buf_add_span(held, bytes);
-    size_t done = scan(masker, buf_span(held), false, out);
+    size_t done = add_masked(masker, buf_span(held), false, out);
     buf_drop_front(held, done);
-    masker->starts_turn &= done <= masker->shown;
+    if (done > masker->shown)
+        masker->starts_turn = false;
     masker->shown -= MIN(masker->shown, done);
 }
 
@@ -127,8 +128,8 @@ void masker_end(struct masker *masker, bool was_killed, struct buf *out)
     size_t start = find_unfinished(masker->secrets, held);
     struct span unfinished = {held.data + start, held.len - start};
     bool hides =
-        was_killed ? unfinished.len > 0 : masker->unfinished && unfinished.len >= LEAST_START_BYTES;
-    scan(masker, (struct span){held.data, hides ? start : held.len}, true, out);
+        was_killed ? unfinished.len > 0 : masker->unfinished && unfinished.len >= MIN_START_BYTES;
+    add_masked(masker, (struct span){held.data, hides ? start : held.len}, true, out);
     if (hides && held.len > masker->shown)
         buf_add_text(out, MASK);
     if (masker->unfinished) {
@@ -148,7 +149,7 @@ struct span mask_text(struct strings secrets, struct span text, struct arena *ar
     AUTO_BUF struct buf out = {.max = text.len * strlen(MASK)};
     if (!text.len)
         return text;
-    scan(&(struct masker){.secrets = secrets}, text, true, &out);
+    add_masked(&(struct masker){.secrets = secrets}, text, true, &out);
     if (out.len == text.len && memcmp(buf_text(&out), text.data, text.len) == 0)
         return text;
     return (struct span){arena_copy(arena, buf_span(&out)), out.len};
@@ -180,7 +181,8 @@ static size_t token_length(struct span json)
         return len;
     }
     for (len = 1; json.data[len] != '"'; len++)
-        len += json.data[len] == '\\';
+        if (json.data[len] == '\\')
+            len++;
     return len + 1;
 }
 
@@ -196,7 +198,7 @@ static void add_masked_token(struct strings secrets, struct span token, text_mas
         buf_add_span(out, token);
         return;
     }
-    AUTO_BUF struct buf quoted = {.max = MOST_GROWTH * token.len};
+    AUTO_BUF struct buf quoted = {.max = MAX_GROWTH * token.len};
     json_put_span(&quoted, NULL, masked);
     buf_add_span(out, buf_span(&quoted));
 }
@@ -210,7 +212,7 @@ static struct span mask_json(struct strings secrets, struct span text, text_mask
     struct error ignored = {0};
     if (!json_check(text, &json, &ignored))
         return mask_text(secrets, text, arena);
-    AUTO_BUF struct buf out = {.max = MOST_GROWTH * json.len};
+    AUTO_BUF struct buf out = {.max = MAX_GROWTH * json.len};
     for (size_t at = 0, len; at < json.len; at += MAX(len, 1)) {
         len = token_length((struct span){json.data + at, json.len - at});
         if (len)
@@ -227,8 +229,8 @@ static void mask_content(struct strings secrets, char *content, size_t size, boo
 {
     size_t masked_to = 0;
     for (size_t at = 0; at < size; at++) {
-        struct match match = match_at(secrets, (struct span){content + at, size - at});
-        bool is_cut = was_killed && match.pending && size - at >= LEAST_START_BYTES;
+        struct secret_match match = match_at(secrets, (struct span){content + at, size - at});
+        bool is_cut = was_killed && match.pending && size - at >= MIN_START_BYTES;
         masked_to = MAX(masked_to, is_cut ? size : at + match.len);
         if (at < masked_to)
             content[at] = '*';

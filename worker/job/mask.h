@@ -15,7 +15,7 @@ struct masker {
 /* `unfinished` is NULL, or a session's: it takes the start of a secret from the end of one turn to
  * the next. Borrows both. */
 struct masker masker_create(struct strings secrets, struct buf *unfinished);
-/* For both, `out` must have room for mask_room bytes. */
+/* For both, `out` must be able to take mask_room more bytes. */
 void masker_add(struct masker *masker, struct span bytes, struct buf *out);
 /* Adds what was held back. A kill may have cut a secret in two, and so may the end of a turn. */
 void masker_end(struct masker *masker, bool was_killed, struct buf *out);

@@ -1,3 +1,4 @@
+/* Guesses the media type of a job's output file. */
 #pragma once
 
 #include "common/base.h"

@@ -36,12 +36,14 @@ static bool are_pip_versions(const char *text)
         if (!isalnum((unsigned char)*text) || looks_like_archive((struct span){text, len}) ||
             (text[len] && (text[len] != ',' || !text[len + 1])))
             return false;
-        text += len + (text[len] == ',');
+        text += len;
+        if (*text == ',')
+            text++;
     }
     return true;
 }
 
-/* PEP 503: letter case is nothing, and any run of "-_." is one "-". */
+/* PEP 503: letter case makes no difference, and any run of "-_." is one "-". */
 static bool normalise_pip(const char *text, char *out)
 {
     size_t name_len = strspn(text, ALPHANUMERIC "-_.");
@@ -67,28 +69,40 @@ static bool normalise_pip(const char *text, char *out)
     return are_pip_versions(rest);
 }
 
-static size_t npm_word(const char *text)
+static size_t npm_name_length(const char *text)
 {
     return isalnum((unsigned char)*text) ? strspn(text, ALPHANUMERIC "-_.") : 0;
+}
+
+static bool is_npm_range(const char *range)
+{
+    /* npm takes a range that starts with "." or "~." for a path. */
+    const char *start = *range == '~' ? range + 1 : range;
+    return *start && !strchr(".~ ", *start) && !range[strspn(range, ALPHANUMERIC ".*+-^~<>=| ")] &&
+           !looks_like_archive(span_of(range));
 }
 
 static bool normalise_npm(const char *text, char *out)
 {
     const char *rest = text;
     if (*rest == '@') {
-        rest += 1 + npm_word(rest + 1);
+        rest += 1 + npm_name_length(rest + 1);
         if (rest == text + 1 || *rest++ != '/')
             return false;
     }
-    struct span name = {rest, npm_word(rest)};
-    struct span range = span_of(rest + name.len + (rest[name.len] == '@'));
+    struct span name = {rest, npm_name_length(rest)};
     text_format(out, PACKAGE_SIZE, "%s", text);
     if (!name.len || looks_like_archive(name))
         return false;
-    return !rest[name.len] ||
-           (rest[name.len] == '@' && range.len && !strchr(".~ ", range.data[*range.data == '~']) &&
-            strspn(range.data, ALPHANUMERIC ".*+-^~<>=| ") == range.len &&
-            !looks_like_archive(range));
+    rest += name.len;
+    return !*rest || (*rest == '@' && is_npm_range(rest + 1));
+}
+
+static bool normalise(enum package_syntax syntax, const char *text, char *out)
+{
+    if (syntax == SYNTAX_PIP)
+        return normalise_pip(text, out);
+    return normalise_npm(text, out);
 }
 
 const char *package_normalise(enum package_syntax syntax, const char *text, struct arena *arena,
@@ -101,7 +115,7 @@ const char *package_normalise(enum package_syntax syntax, const char *text, stru
     while (len && len < PACKAGE_SIZE && start[len - 1] == ' ')
         len--;
     if (text_format(trimmed, sizeof trimmed, "%.*s", (int)len, start) &&
-        (syntax == SYNTAX_PIP ? normalise_pip : normalise_npm)(trimmed, out))
+        normalise(syntax, trimmed, out))
         return arena_copy(arena, span_of(out));
     error_format(err, ERR_INVALID,
                  "\"%.100s\" is not a name with an optional version, such as %s; a URL, a path or "

@@ -1,4 +1,4 @@
-/* The names of dependencies, as jobs and installers spell them. */
+/* Checks and normalises the names of packages, as jobs and installers spell them. */
 #pragma once
 
 #include "common/arena.h"

@@ -7,7 +7,7 @@
 #include "guest/frame.h"
 #include "guest/layout.h"
 
-static bool leaves(const char *path, struct error *err)
+static bool fail_outside(const char *path, struct error *err)
 {
     return error_set(
         err, ERR_INVALID,
@@ -19,13 +19,13 @@ static bool resolve(struct buf *out, const char *path, struct error *err)
     bool is_absolute = starts_with(path, WORK_FOLDER "/") || strcmp(path, WORK_FOLDER) == 0;
     const char *at = is_absolute ? path + strlen(WORK_FOLDER) : path;
     if (at == path && *path == '/')
-        return leaves(path, err);
-    for (; *at; at += *at == '/') {
+        return fail_outside(path, err);
+    while (*at) {
         struct span part = {at, strcspn(at, "/")};
-        at += part.len;
+        at += part.len + strspn(at + part.len, "/");
         if (span_is(part, "..")) {
             if (out->len == 0)
-                return leaves(path, err);
+                return fail_outside(path, err);
             const char *slash = strrchr(buf_text(out), '/');
             buf_truncate(out, slash ? (size_t)(slash - out->data) : 0);
         } else if (part.len && !span_is(part, ".")) {
@@ -40,7 +40,9 @@ static bool resolve(struct buf *out, const char *path, struct error *err)
                          "\"%.100s\" is a folder, " WORK_FOLDER
                          " itself; name a file in it, such as data/in.csv",
                          path);
-    return out->len > 0 || leaves(path, err);
+    if (out->len == 0)
+        return fail_outside(path, err);
+    return true;
 }
 
 const char *path_inside_sandbox(const char *path, struct arena *arena, struct error *err)

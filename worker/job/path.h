@@ -1,3 +1,4 @@
+/* Checks the paths and the image names that a job gives. */
 #pragma once
 
 #include "common/arena.h"

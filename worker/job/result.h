@@ -1,4 +1,4 @@
-/* What came of a job. docs/results.md describes its JSON form. */
+/* The result of a job as a worker builds it. docs/results.md describes its JSON form. */
 #pragma once
 
 #include "job/capture.h"
@@ -26,7 +26,7 @@ struct execution {
     enum status status;
     int exit_code, signal;
     uint32_t timeout_ms;
-    bool starved; /* Its timeout came before it had had its time, and is no verdict. */
+    bool starved; /* It timed out only because other work kept it from the CPUs. */
     struct usage usage;
     struct capture streams[STREAM_COUNT];
     struct span data, exception, value, facts; /* As the guest left them, so not to be trusted. */

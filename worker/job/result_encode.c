@@ -1,3 +1,4 @@
+/* Encodes a result as JSON that fits in one message. job/result.h declares these functions. */
 #include <signal.h>
 #include <string.h>
 
@@ -17,75 +18,79 @@ enum {
 static const char *const stream_names[] = {"stdout", "stderr"};
 static const char *const base64_names[] = {"stdout_base64", "stderr_base64"};
 
-struct cuts {
+struct truncated_parts {
     bool streams[STREAM_COUNT], files, figures, data;
 };
 
-static size_t room_in(const struct buf *out)
+static size_t space_left(const struct buf *out)
 {
     return out->max - MIN(out->max, out->len + CLOSING_BYTES);
 }
 
-/* Keeps what was added since `start` if it takes at most `room` bytes. */
-static bool keep_if_fits(struct buf *out, size_t start, size_t room)
+/* Keeps what was added since `start` if it takes at most `space` bytes. */
+static bool keep_if_fits(struct buf *out, size_t start, size_t space)
 {
-    bool fits = !out->overflowed && out->len - start <= room;
+    bool fits = !out->overflowed && out->len - start <= space;
     if (!fits)
         buf_truncate(out, start);
     return fits;
 }
 
-static bool put_stream_cut_to(struct buf *out, const struct execution *run, int stream, size_t max)
+/* Returns whether the stream was cut. */
+static bool put_stream_cut_to(struct buf *out, const struct execution *execution, int stream,
+                              size_t max)
 {
     AUTO_BUF struct buf text = {.max = max + 64};
-    bool cut = capture_render(&run->streams[stream], max, &text);
+    bool cut = capture_render(&execution->streams[stream], max, &text);
     if (!utf8_is_text(buf_span(&text)))
         json_put_base64(out, base64_names[stream], buf_span(&text));
-    if (stream == STREAM_STDERR && run->status == STATUS_TIMEOUT)
+    if (stream == STREAM_STDERR && execution->status == STATUS_TIMEOUT)
         buf_printf(&text, "%sExecution timed out after %u ms\n",
-                   text.len && text.data[text.len - 1] != '\n' ? "\n" : "", run->timeout_ms);
+                   text.len && text.data[text.len - 1] != '\n' ? "\n" : "", execution->timeout_ms);
     json_put_span(out, stream_names[stream], buf_span(&text));
     return cut;
 }
 
 /* Escapes and base64 can make a stream seven times longer, so it shrinks until it fits. */
-static bool put_stream(struct buf *out, const struct execution *run, int stream, size_t room)
+static bool put_stream(struct buf *out, const struct execution *execution, int stream, size_t space)
 {
     size_t start = out->len;
-    for (size_t max = MIN(run->streams[stream].head.len, room);; max = max / 4 * 3) {
-        bool cut = put_stream_cut_to(out, run, stream, max);
-        if (max == 0 || keep_if_fits(out, start, room))
+    for (size_t max = MIN(execution->streams[stream].head.len, space);; max = max / 4 * 3) {
+        bool cut = put_stream_cut_to(out, execution, stream, max);
+        if (max == 0 || keep_if_fits(out, start, space))
             return cut;
     }
 }
 
 /* The shorter stream goes first, so that the longer gets what it leaves. */
-static void put_streams(struct buf *out, const struct execution *run, size_t room,
-                        struct cuts *cuts)
+static void put_streams(struct buf *out, const struct execution *execution, size_t space,
+                        struct truncated_parts *truncated)
 {
-    int shorter = run->streams[STREAM_STDERR].total < run->streams[STREAM_STDOUT].total;
+    int shorter = STREAM_STDOUT;
+    if (execution->streams[STREAM_STDERR].total < execution->streams[STREAM_STDOUT].total)
+        shorter = STREAM_STDERR;
     size_t start = out->len;
-    AUTO_BUF struct buf trial = {.max = room / 2 + STREAM_NAMES_BYTES};
-    put_stream(&trial, run, shorter, room / 2);
-    size_t for_stdout = shorter == STREAM_STDOUT ? room / 2 : room - MIN(room, trial.len + 1);
-    cuts->streams[STREAM_STDOUT] = put_stream(out, run, STREAM_STDOUT, for_stdout);
-    cuts->streams[STREAM_STDERR] =
-        put_stream(out, run, STREAM_STDERR, room - MIN(room, out->len - start));
+    AUTO_BUF struct buf trial = {.max = space / 2 + STREAM_NAMES_BYTES};
+    put_stream(&trial, execution, shorter, space / 2);
+    size_t for_stdout = shorter == STREAM_STDOUT ? space / 2 : space - MIN(space, trial.len + 1);
+    truncated->streams[STREAM_STDOUT] = put_stream(out, execution, STREAM_STDOUT, for_stdout);
+    truncated->streams[STREAM_STDERR] =
+        put_stream(out, execution, STREAM_STDERR, space - MIN(space, out->len - start));
 }
 
-static void put_exit(struct buf *out, const struct execution *run)
+static void put_exit(struct buf *out, const struct execution *execution)
 {
-    if (run->ran)
-        json_put_int(out, "exit_code", run->exit_code);
+    if (execution->ran)
+        json_put_int(out, "exit_code", execution->exit_code);
     else
         json_put_raw(out, "exit_code", (struct span){0});
-    if (run->signal) {
+    if (execution->signal) {
         char name[32];
-        const char *abbreviation = sigabbrev_np(run->signal);
+        const char *abbreviation = sigabbrev_np(execution->signal);
         if (abbreviation)
             text_format(name, sizeof name, "SIG%s", abbreviation);
         else
-            text_format(name, sizeof name, "SIG%d", run->signal);
+            text_format(name, sizeof name, "SIG%d", execution->signal);
         json_put_text(out, "signal", name);
     }
 }
@@ -101,32 +106,32 @@ static void put_usage(struct buf *out, const struct usage *usage)
 }
 
 /* One that is too long is cut as a stream is, and shrinks until it fits. */
-static void put_message(struct buf *out, struct span json, size_t limit, size_t room)
+static void put_message(struct buf *out, struct span json, size_t limit, size_t space)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span message = json_string(json, &arena);
-    if (message.len <= limit && json.len <= room) {
+    if (message.len <= limit && json.len <= space) {
         json_put_raw(out, "message", json);
         return;
     }
     __attribute__((cleanup(capture_free))) struct capture capture = capture_create(limit);
     capture_add(&capture, message);
     size_t start = out->len;
-    for (size_t max = MIN(message.len, room);; max = max / 4 * 3) {
+    for (size_t max = MIN(message.len, space);; max = max / 4 * 3) {
         AUTO_BUF struct buf text = {.max = max + 64};
         capture_render(&capture, max, &text);
         json_put_span(out, "message", buf_span(&text));
-        if (max == 0 || keep_if_fits(out, start, room))
+        if (max == 0 || keep_if_fits(out, start, space))
             return;
     }
 }
 
-static void put_exception(struct buf *out, const struct execution *run, size_t room)
+static void put_exception(struct buf *out, const struct execution *execution, size_t space)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span report = {0};
     struct error ignored = {0};
-    if (run->status != STATUS_ERROR || !json_check(run->exception, &report, &ignored) ||
+    if (execution->status != STATUS_ERROR || !json_check(execution->exception, &report, &ignored) ||
         json_type_of(json_get(report, "type")) != JSON_STRING)
         return;
     struct span type = json_string(json_get(report, "type"), &arena);
@@ -135,7 +140,7 @@ static void put_exception(struct buf *out, const struct execution *run, size_t r
     json_open_object(out, "exception");
     json_put_span(out, "type", utf8_head(type, MAX_TYPE_BYTES));
     put_message(out, json_type_of(message) == JSON_STRING ? message : span_of("\"\""),
-                run->streams[STREAM_STDERR].limit, room);
+                execution->streams[STREAM_STDERR].limit, space);
     if (line >= 1 && line <= INT32_MAX)
         json_put_int(out, "line", (int64_t)line);
     else
@@ -144,7 +149,7 @@ static void put_exception(struct buf *out, const struct execution *run, size_t r
 }
 
 /* Returns false if it does not fit. */
-static bool put_data(struct buf *out, struct span data, size_t room)
+static bool put_data(struct buf *out, struct span data, size_t space)
 {
     struct span value = {0};
     struct error ignored = {0};
@@ -153,11 +158,11 @@ static bool put_data(struct buf *out, struct span data, size_t room)
         json_put_raw(out, "data", value);
     else if (data.len)
         json_put_span(out, "data", data);
-    return keep_if_fits(out, start, room);
+    return keep_if_fits(out, start, space);
 }
 
 static bool put_file(struct buf *out, const struct output_file *file, bool with_content,
-                     size_t room)
+                     size_t space)
 {
     size_t start = out->len;
     struct span content = {file->content, file->content ? file->size : 0};
@@ -173,7 +178,7 @@ static bool put_file(struct buf *out, const struct output_file *file, bool with_
     else if (!file->type)
         json_put_bool(out, "omitted", true);
     json_close_object(out);
-    return keep_if_fits(out, start, room);
+    return keep_if_fits(out, start, space);
 }
 
 static size_t listing_bytes(const struct output_file *file)
@@ -184,7 +189,7 @@ static size_t listing_bytes(const struct output_file *file)
 /* Returns whether all of them fit. */
 static bool put_deleted(struct buf *out, const struct output_file *files)
 {
-    AUTO_BUF struct buf paths = {.max = room_in(out) / 2};
+    AUTO_BUF struct buf paths = {.max = space_left(out) / 2};
     bool whole = true;
     for (const struct output_file *file = files; file && whole; file = file->next) {
         size_t start = paths.len;
@@ -212,10 +217,12 @@ static bool put_files(struct buf *out, const struct output_file *files)
         if (file->deleted)
             continue;
         reserved -= listing_bytes(file);
-        if (file->content && put_file(out, file, true, room_in(out) - MIN(room_in(out), reserved)))
+        if (file->content &&
+            put_file(out, file, true, space_left(out) - MIN(space_left(out), reserved)))
             continue;
-        bool named = put_file(out, file, false, room_in(out));
-        whole &= named && file->type;
+        bool named = put_file(out, file, false, space_left(out));
+        if (!named || !file->type)
+            whole = false;
         if (!named)
             break;
     }
@@ -223,17 +230,17 @@ static bool put_files(struct buf *out, const struct output_file *files)
     return whole;
 }
 
-static void put_cuts(struct buf *out, const struct cuts *cuts)
+static void put_truncated(struct buf *out, const struct truncated_parts *truncated)
 {
     json_open_array(out, "truncated");
     for (int i = 0; i < STREAM_COUNT; i++)
-        if (cuts->streams[i])
+        if (truncated->streams[i])
             json_put_text(out, NULL, stream_names[i]);
-    if (cuts->files)
+    if (truncated->files)
         json_put_text(out, NULL, "files");
-    if (cuts->figures)
+    if (truncated->figures)
         json_put_text(out, NULL, "figures");
-    if (cuts->data)
+    if (truncated->data)
         json_put_text(out, NULL, "data");
     json_close_array(out);
 }
@@ -243,18 +250,19 @@ void result_add_case(struct result *result, const struct execution *execution, b
 {
     struct buf *out = &result->cases;
     size_t start = out->len;
-    size_t share = room_in(out) / MAX(result->cases_left, 1);
-    result->cases_left -= result->cases_left > 0;
+    size_t share = space_left(out) / MAX(result->cases_left, 1);
+    if (result->cases_left > 0)
+        result->cases_left--;
     json_open_object(out, NULL);
     json_put_text(out, "status", status_name(execution->status));
     json_put_bool(out, "passed", passed);
     put_exit(out, execution);
     put_usage(out, &execution->usage);
     if (with_streams) {
-        struct cuts cuts = {0};
-        put_streams(out, execution, share - MIN(share, CASE_BYTES), &cuts);
-        if (cuts.streams[STREAM_STDOUT] || cuts.streams[STREAM_STDERR])
-            put_cuts(out, &cuts);
+        struct truncated_parts truncated = {0};
+        put_streams(out, execution, share - MIN(share, CASE_BYTES), &truncated);
+        if (truncated.streams[STREAM_STDOUT] || truncated.streams[STREAM_STDERR])
+            put_truncated(out, &truncated);
     }
     json_close_object(out);
     keep_if_fits(out, start, out->max);
@@ -266,7 +274,7 @@ static void put_if_any(struct buf *out, const char *name, struct span json)
         json_put_raw(out, name, json);
 }
 
-static void put_heading(struct buf *out, const struct result *result, const struct job *job)
+static void put_summary(struct buf *out, const struct result *result, const struct job *job)
 {
     json_put_text(out, "id", job->id);
     json_put_text(out, "status", status_name(result->status));
@@ -302,20 +310,22 @@ static void put_heading(struct buf *out, const struct result *result, const stru
 
 void result_encode(const struct result *result, const struct job *job, struct buf *out)
 {
-    const struct execution *run = &result->execution;
+    const struct execution *execution = &result->execution;
     json_open_object(out, NULL);
-    put_heading(out, result, job);
-    put_exception(out, run, room_in(out) / 3 * 2);
+    put_summary(out, result, job);
+    put_exception(out, execution, space_left(out) / 3 * 2);
 
     /* Data cannot be cut, only dropped, so it goes first; but streams keep up to half. */
-    size_t written = run->streams[STREAM_STDOUT].head.len + run->streams[STREAM_STDERR].head.len;
-    size_t for_streams = MIN(written + STREAM_NAMES_BYTES, room_in(out) / 2);
-    struct cuts cuts = {0};
-    cuts.data = run->data_cut || !put_data(out, run->data, room_in(out) - for_streams);
-    put_streams(out, run, room_in(out), &cuts);
-    cuts.files = !put_files(out, run->files) || run->files_cut;
-    cuts.figures = run->figures_cut;
-    put_cuts(out, &cuts);
+    size_t written =
+        execution->streams[STREAM_STDOUT].head.len + execution->streams[STREAM_STDERR].head.len;
+    size_t for_streams = MIN(written + STREAM_NAMES_BYTES, space_left(out) / 2);
+    struct truncated_parts truncated = {0};
+    truncated.data =
+        execution->data_cut || !put_data(out, execution->data, space_left(out) - for_streams);
+    put_streams(out, execution, space_left(out), &truncated);
+    truncated.files = !put_files(out, execution->files) || execution->files_cut;
+    truncated.figures = execution->figures_cut;
+    put_truncated(out, &truncated);
     json_close_object(out);
 }
 

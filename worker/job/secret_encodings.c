@@ -8,18 +8,18 @@
 #include "common/json.h"
 #include "common/json_write.h"
 
-/* Shorter lines, such as "}", are common in innocent text. Each spelling slows the mask. */
-enum { LEAST_LINE_BYTES = 16, MOST_LINES = 100, WHOLE_FORMS = 4, LONGEST_ESCAPE = 6 };
-enum { LEAST_PASSWORD_BYTES = 6, MOST_PASSWORDS = 8 };
+/* Shorter lines, such as "}", are common in innocent text. Each encoding slows the masking. */
+enum { MIN_LINE_BYTES = 16, MAX_LINES = 100, WHOLE_FORMS = 4, LONGEST_ESCAPE = 6 };
+enum { MIN_PASSWORD_BYTES = 6, MAX_PASSWORDS = 8 };
 
 /* The parts of a value that are secrets by themselves. */
 struct passwords {
-    const char *items[MOST_PASSWORDS];
+    const char *items[MAX_PASSWORDS];
     size_t count;
     struct arena *arena;
 };
 
-static void add(struct strings *all, struct span text, struct arena *arena)
+static void add_unique(struct strings *all, struct span text, struct arena *arena)
 {
     const char *copy = arena_copy(arena, text);
     if (!strings_have(*all, copy))
@@ -45,11 +45,11 @@ static void add_as_repr(struct buf *out, const char *value)
 /* A key in PEM form is often printed indented, or with other line ends. */
 static void add_lines(struct strings *all, const char *value, struct arena *arena)
 {
-    for (size_t most = all->count + MOST_LINES; *value && all->count < most;) {
+    for (size_t most = all->count + MAX_LINES; *value && all->count < most;) {
         value += strspn(value, " \t\r\n");
         struct span line = {value, strcspn(value, "\r\n")};
-        if (line.len >= LEAST_LINE_BYTES)
-            add(all, line, arena);
+        if (line.len >= MIN_LINE_BYTES)
+            add_unique(all, line, arena);
         value += line.len;
     }
 }
@@ -64,25 +64,25 @@ static void add_percent_encoded(struct buf *out, const char *value)
             buf_printf(out, "%%%02X", (unsigned char)*value);
 }
 
-static void add_spellings(struct strings *all, const char *value, struct arena *arena)
+static void add_encodings(struct strings *all, const char *value, struct arena *arena)
 {
     AUTO_BUF struct buf text = {.max = LONGEST_ESCAPE * strlen(value) + KIB};
-    add(all, span_of(value), arena);
+    add_unique(all, span_of(value), arena);
     json_put_text(&text, NULL, value);
-    add(all, (struct span){text.data + 1, text.len - 2}, arena);
+    add_unique(all, (struct span){text.data + 1, text.len - 2}, arena);
     buf_truncate(&text, 0);
     add_as_repr(&text, value);
-    add(all, buf_span(&text), arena);
+    add_unique(all, buf_span(&text), arena);
     buf_truncate(&text, 0);
     add_percent_encoded(&text, value);
-    add(all, buf_span(&text), arena);
+    add_unique(all, buf_span(&text), arena);
     add_lines(all, value, arena);
 }
 
-static void note_password(struct passwords *found, struct span text)
+static void add_password(struct passwords *found, struct span text)
 {
-    if (text.data && strnlen(text.data, text.len) >= LEAST_PASSWORD_BYTES &&
-        found->count < MOST_PASSWORDS)
+    if (text.data && strnlen(text.data, text.len) >= MIN_PASSWORD_BYTES &&
+        found->count < MAX_PASSWORDS)
         found->items[found->count++] = arena_copy(found->arena, text);
 }
 
@@ -113,9 +113,9 @@ static void find_in_url(struct passwords *found, const char *value)
     struct span password = {colon + 1, (size_t)(end - colon - 1)};
     AUTO_BUF struct buf decoded = {.max = password.len};
     add_percent_decoded(&decoded, password);
-    note_password(found, password);
+    add_password(found, password);
     if (decoded.len < password.len)
-        note_password(found, buf_span(&decoded));
+        add_password(found, buf_span(&decoded));
 }
 
 static bool names_a_password(const char *name)
@@ -133,26 +133,27 @@ static bool names_a_password(const char *name)
 static void find_in_json(struct passwords *found, const char *value)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct json_members it = {0};
+    struct json_members member = {0};
     struct error ignored = {0};
-    if (!json_check(span_of(value), &it.rest, &ignored) || json_type_of(it.rest) != JSON_OBJECT)
+    if (!json_check(span_of(value), &member.rest, &ignored) ||
+        json_type_of(member.rest) != JSON_OBJECT)
         return;
-    while (json_next(&it))
-        if (names_a_password(json_string(it.key, &arena).data))
-            note_password(found, json_string(it.value, &arena));
+    while (json_next(&member))
+        if (names_a_password(json_string(member.key, &arena).data))
+            add_password(found, json_string(member.value, &arena));
 }
 
 struct strings secret_encodings_of(struct strings values, struct arena *arena)
 {
-    size_t most = values.count * (1 + MOST_PASSWORDS) * (WHOLE_FORMS + MOST_LINES);
+    size_t most = values.count * (1 + MAX_PASSWORDS) * (WHOLE_FORMS + MAX_LINES);
     struct strings all = {.items = arena_alloc(arena, most * sizeof *all.items)};
     for (size_t i = 0; i < values.count; i++) {
         struct passwords passwords = {.arena = arena};
         find_in_url(&passwords, values.items[i]);
         find_in_json(&passwords, values.items[i]);
-        add_spellings(&all, values.items[i], arena);
+        add_encodings(&all, values.items[i], arena);
         for (size_t part = 0; part < passwords.count; part++)
-            add_spellings(&all, passwords.items[part], arena);
+            add_encodings(&all, passwords.items[part], arena);
     }
     return all;
 }

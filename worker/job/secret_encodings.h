@@ -1,4 +1,4 @@
-/* The forms in which a program may print a secret by accident. */
+/* Lists the forms in which a program may print a secret by accident. */
 #pragma once
 
 #include "common/arena.h"

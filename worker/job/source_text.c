@@ -13,8 +13,8 @@ struct here_document {
 
 /* Knows the comments and strings that the languages have in common, and Bash's here-documents.
  * A CR in a string or a here-document stays as it is. */
-struct scanner {
-    enum { IN_CODE, IN_COMMENT, IN_STRING, IN_HERE_DOCUMENT } place;
+struct source_scanner {
+    enum { IN_CODE, IN_COMMENT, IN_STRING, IN_HERE_DOCUMENT } state;
     char quote; /* What ends the string. */
     bool takes_escapes, escaped;
     bool is_bash; /* Its single quotes take no escapes. */
@@ -26,10 +26,11 @@ struct scanner {
 };
 
 /* `at` is just after the <<. The delimiter is the next word, without its quotes. */
-static void add_here_document(struct scanner *scanner, const char *at)
+static void add_here_document(struct source_scanner *scanner, const char *at)
 {
     struct here_document document = {.strips_tabs = *at == '-'};
-    at += document.strips_tabs;
+    if (document.strips_tabs)
+        at++;
     at += strspn(at, " \t");
     const char *word = at;
     char quote = 0;
@@ -57,18 +58,18 @@ static bool is_delimiter(const struct here_document *document, const char *line)
 }
 
 /* `next` is the line that follows. */
-static void start_line(struct scanner *scanner, const char *next)
+static void start_line(struct source_scanner *scanner, const char *next)
 {
-    scanner->place = IN_CODE;
+    scanner->state = IN_CODE;
     if (scanner->documents_ended == scanner->document_count)
         scanner->documents_ended = scanner->document_count = 0;
     else if (is_delimiter(&scanner->documents[scanner->documents_ended], next))
         scanner->documents_ended++;
     else
-        scanner->place = IN_HERE_DOCUMENT;
+        scanner->state = IN_HERE_DOCUMENT;
 }
 
-static void scan_arithmetic(struct scanner *scanner, const char *at)
+static void scan_arithmetic(struct source_scanner *scanner, const char *at)
 {
     if (*at == '(' || *at == '[')
         scanner->arithmetic_depth++;
@@ -76,14 +77,14 @@ static void scan_arithmetic(struct scanner *scanner, const char *at)
         scanner->arithmetic_depth--;
 }
 
-static void scan_code(struct scanner *scanner, const char *at)
+static void scan_code(struct source_scanner *scanner, const char *at)
 {
     char previous = scanner->previous;
     bool starts_word = !previous || isspace((unsigned char)previous);
     if (starts_word && (*at == '#' || starts_with(at, "//"))) {
-        scanner->place = IN_COMMENT;
+        scanner->state = IN_COMMENT;
     } else if (strchr("\"'`", *at)) {
-        scanner->place = IN_STRING;
+        scanner->state = IN_STRING;
         scanner->quote = *at;
         scanner->takes_escapes = !scanner->is_bash || *at != '\'' || previous == '$';
     } else if (scanner->arithmetic_depth) {
@@ -95,21 +96,21 @@ static void scan_code(struct scanner *scanner, const char *at)
     }
 }
 
-static void scan(struct scanner *scanner, const char *at)
+static void scan(struct source_scanner *scanner, const char *at)
 {
     if (scanner->escaped)
         scanner->escaped = false;
-    else if (scanner->place == IN_STRING && *at == '\\')
+    else if (scanner->state == IN_STRING && *at == '\\')
         scanner->escaped = scanner->takes_escapes;
-    else if (scanner->place == IN_STRING)
-        scanner->place = *at == scanner->quote ? IN_CODE : IN_STRING;
+    else if (scanner->state == IN_STRING)
+        scanner->state = *at == scanner->quote ? IN_CODE : IN_STRING;
     else if (*at == '\n')
         start_line(scanner, at + 1);
-    else if (scanner->place == IN_COMMENT && *at == '\r')
-        scanner->place = IN_CODE;
-    else if (scanner->place == IN_CODE && *at == '\\')
+    else if (scanner->state == IN_COMMENT && *at == '\r')
+        scanner->state = IN_CODE;
+    else if (scanner->state == IN_CODE && *at == '\\')
         scanner->escaped = true;
-    else if (scanner->place == IN_CODE)
+    else if (scanner->state == IN_CODE)
         scan_code(scanner, at);
     scanner->previous = *at;
 }
@@ -128,13 +129,13 @@ static bool lines_end_in_cr(struct span text, bool is_bash)
         return false;
     if (text.data[text.len - 1] == '\r')
         return true;
-    struct scanner scanner = {.is_bash = is_bash};
+    struct source_scanner scanner = {.is_bash = is_bash};
     for (const char *at = text.data; *at && !is_before_lf(at); at++) {
-        if (*at == '\r' && scanner.place != IN_STRING)
+        if (*at == '\r' && scanner.state != IN_STRING)
             return true;
         scan(&scanner, at);
     }
-    return scanner.place == IN_STRING;
+    return scanner.state == IN_STRING;
 }
 
 static struct span with_lf_for_each_cr(struct span text, struct arena *arena)
@@ -152,18 +153,19 @@ static struct source_text read_lf_lines(struct span text, bool is_bash, struct a
 {
     char *out = arena_alloc(arena, text.len + 1);
     struct source_text source = {.text.data = out};
-    struct scanner scanner = {.is_bash = is_bash};
-    struct scanner bash = {.is_bash = true};
+    struct source_scanner scanner = {.is_bash = is_bash};
+    struct source_scanner bash = {.is_bash = true};
     size_t line = 1;
     for (const char *at = text.data; *at; at++) {
         if (is_before_lf(at))
             continue;
-        bool is_quoted = bash.place == IN_STRING || bash.place == IN_HERE_DOCUMENT;
+        bool is_quoted = bash.state == IN_STRING || bash.state == IN_HERE_DOCUMENT;
         if (*at == '\r' && at[1] && !is_quoted && !source.stray_cr_line)
             source.stray_cr_line = line;
-        bool ends_line = *at == '\r' && (scanner.place == IN_COMMENT || !at[1]);
+        bool ends_line = *at == '\r' && (scanner.state == IN_COMMENT || !at[1]);
         out[source.text.len++] = (char)(ends_line ? '\n' : *at);
-        line += *at == '\n';
+        if (*at == '\n')
+            line++;
         scan(&scanner, at);
         scan(&bash, at);
     }

@@ -3,8 +3,17 @@
 #include <string.h>
 
 static const char *const names[STATUS_COUNT] = {
-    "ok",      "error",    "compile_error", "timeout",          "memory_limit", "cancelled",
-    "expired", "rejected", "invalid",       "dependency_error", "system_error",
+    [STATUS_OK] = "ok",
+    [STATUS_ERROR] = "error",
+    [STATUS_COMPILE_ERROR] = "compile_error",
+    [STATUS_TIMEOUT] = "timeout",
+    [STATUS_MEMORY_LIMIT] = "memory_limit",
+    [STATUS_CANCELLED] = "cancelled",
+    [STATUS_EXPIRED] = "expired",
+    [STATUS_REJECTED] = "rejected",
+    [STATUS_INVALID] = "invalid",
+    [STATUS_DEPENDENCY_ERROR] = "dependency_error",
+    [STATUS_SYSTEM_ERROR] = "system_error",
 };
 
 const char *status_name(enum status status)

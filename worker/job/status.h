@@ -1,3 +1,4 @@
+/* The statuses that a result can have. docs/results.md describes each. */
 #pragma once
 
 #include "common/base.h"

@@ -1,0 +1,91 @@
+/* Decodes a job's limits, and checks them against its tenant's ceilings. */
+#include "job/decode.h"
+
+#include <math.h>
+
+enum { MAX_LIMITS = 16 };
+
+static struct limits tenant_ceilings(const struct job_decoder *decoder)
+{
+    return access_ceilings(decoder->config,
+                           access_find_tenant(decoder->config, decoder->job->tenant));
+}
+
+static bool decode_limit(const struct field_reader *in, struct span value,
+                         const struct setting *limit, double ceiling, struct limits *limits)
+{
+    if (!field_has_type(in, value, JSON_NUMBER))
+        return false;
+    double number = json_number(value);
+    int shown = (int)MIN(value.len, 40);
+    if (number > ceiling)
+        return error_set(in->err, ERR_INVALID,
+                         "%.*s is above the ceiling of %.15g; ask for less, or have the operator "
+                         "raise ceilings.%s",
+                         shown, value.data, ceiling, limit->name);
+    if (number < limit->min)
+        return error_set(in->err, ERR_INVALID, "must be positive, and at least %.15g", limit->min);
+    if (limit->type != SETTING_REAL && number != floor(number))
+        return error_set(in->err, ERR_INVALID, "must be a whole number, not %.*s", shown,
+                         value.data);
+    limits_set(limits, limit, number);
+    return true;
+}
+
+static bool decode_each_limit(const struct field_reader *in, struct span value,
+                              const struct limits *ceilings, struct limits *limits)
+{
+    const char *names[MAX_LIMITS] = {0};
+    struct span values[MAX_LIMITS] = {0};
+    size_t count = 0;
+    for (; limit_settings[count].name; count++)
+        names[count] = limit_settings[count].name;
+    if (value.data && !fields_sort_out(in, value, names, values, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct setting *limit = &limit_settings[i];
+        if (values[i].data &&
+            !decode_limit(in, values[i], limit, limits_get(ceilings, limit), limits))
+            return error_wrap(in->err, "%s", limit->name);
+    }
+    return true;
+}
+
+static bool check_limits_of_turn(const struct job_decoder *decoder, struct span value)
+{
+    enum { TIMEOUT, OUTPUT };
+    static const char *const names[] = {"timeout_ms", "output_bytes"};
+    struct span values[ARRAY_LEN(names)] = {0};
+    if (value.data && !fields_sort_out(&decoder->in, value, names, values, ARRAY_LEN(names)))
+        return error_set(decoder->in.err, ERR_INVALID,
+                         "a turn may set timeout_ms and output_bytes; give others to session.open");
+    /* 0 stands for the session's own limit. */
+    if (!values[TIMEOUT].data)
+        decoder->job->limits.timeout_ms = 0;
+    if (!values[OUTPUT].data)
+        decoder->job->limits.output_bytes = 0;
+    return true;
+}
+
+bool decode_limits(const struct job_decoder *decoder, struct span value)
+{
+    struct limits *limits = &decoder->job->limits;
+    struct limits ceilings = tenant_ceilings(decoder);
+    for (const struct setting *limit = limit_settings; limit->name; limit++)
+        limits_set(limits, limit, MIN(limits_get(limits, limit), limits_get(&ceilings, limit)));
+    if (!decode_each_limit(&decoder->in, value, &ceilings, limits))
+        return false;
+    if (decoder->job->op == OP_TURN)
+        return check_limits_of_turn(decoder, value);
+    return true;
+}
+
+bool decode_compile_timeout(const struct job_decoder *decoder, struct span value)
+{
+    uint64_t timeout_ms = decoder->config->compile.timeout_ms;
+    uint64_t ceiling_ms = tenant_ceilings(decoder).timeout_ms;
+    if (!field_whole_number(&decoder->in, value, 1, MAX(timeout_ms, ceiling_ms), &timeout_ms))
+        return false;
+    decoder->job->compile_timeout_ms = (uint32_t)timeout_ms;
+    return true;
+}
