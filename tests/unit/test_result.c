@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "common/json.h"
 #include "job/result.h"
 #include "tests/unit/support.h"
@@ -37,7 +39,9 @@ static struct execution random_execution(size_t most, size_t file_count)
     for (size_t i = 0; i < file_count; i++) {
         struct output_file *file = arena_alloc(&run.arena, sizeof *file);
         struct span content = random_bytes(&run.arena, 4 * most / file_count);
-        *file = (struct output_file){run.files, "\x01\x02/\xFF.png", content.len,
+        *file = (struct output_file){.next = run.files,
+                                     .path = "\x01\x02/\xFF.png",
+                                     .size = content.len,
                                      .content = (char *)content.data};
         run.files = file;
     }
@@ -97,6 +101,133 @@ TEST(a_programs_reports_cannot_add_fields)
         span_is(json_get(value, "exception"), "{\"type\":\"E\",\"message\":\"\",\"line\":null}"));
 }
 
+/* What result_adopt makes of an execution that ended in one way. */
+struct adoption {
+    enum status status;
+    int exit_code, signal;
+    const char *error_code, *advice; /* NULL if the result has no `error`. */
+};
+
+static void assert_adopted(const struct adoption *row)
+{
+    struct job job = {.id = "a", .limits.memory_mb = 77};
+    AUTO_RESULT struct result result = result_create(&job, "worker", MIB);
+    struct execution execution = {
+        .ran = true,
+        .status = row->status,
+        .exit_code = row->exit_code,
+        .signal = row->signal,
+        .timeout_ms = 1234,
+    };
+
+    result_adopt(&result, &execution, &job);
+
+    assert_int_equal(result.status, row->status);
+    assert_int_equal(result.execution.exit_code, row->exit_code);
+    assert_string_equal(result.error_code ?: "(none)", row->error_code ?: "(none)");
+    assert_contains(result.error_message, row->advice ?: "");
+}
+
+TEST(a_program_has_an_error_only_if_sandq_stopped_it)
+{
+    static const struct adoption rows[] = {
+        {STATUS_OK, 0, 0, NULL, NULL},
+        {STATUS_ERROR, 1, 0, NULL, NULL},
+        {STATUS_ERROR, 124, 0, NULL, NULL},
+        {STATUS_ERROR, 137, SIGKILL, NULL, NULL},
+        {STATUS_TIMEOUT, 124, 0, "timeout", "ran for 1234 ms"},
+        {STATUS_MEMORY_LIMIT, 137, SIGKILL, "memory_limit", "more than 77 MB"},
+        {STATUS_CANCELLED, 137, SIGKILL, "cancelled", "with a new id"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++)
+        assert_adopted(&rows[i]);
+}
+
+TEST(a_compile_error_says_whether_code_time_or_memory_was_the_cause)
+{
+    static const struct adoption rows[] = {
+        {STATUS_COMPILE_ERROR, 1, 0, "compile_error", "refused the code"},
+        {STATUS_COMPILE_ERROR, 139, SIGSEGV, "compile_error", "refused the code"},
+        {STATUS_COMPILE_ERROR, 124, 0, "compile_timeout", "took over 1234 ms"},
+        {STATUS_COMPILE_ERROR, 137, SIGKILL, "compile_error", "ran out of memory"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++)
+        assert_adopted(&rows[i]);
+}
+
+TEST(a_result_takes_over_the_output_and_drops_that_of_an_earlier_run)
+{
+    struct job job = {.id = "a"};
+    AUTO_BUF struct buf out = {.max = MIB};
+    AUTO_RESULT struct result result = result_create(&job, "worker", out.max);
+    AUTO_EXECUTION struct execution first = execution_create(100);
+    AUTO_EXECUTION struct execution second = execution_create(100);
+    capture_add(&first.streams[STREAM_STDOUT], span_of("first"));
+    capture_add(&second.streams[STREAM_STDOUT], span_of("second"));
+
+    result_adopt(&result, &first, &job);
+    result_adopt(&result, &second, &job);
+
+    assert_int_equal(second.streams[STREAM_STDOUT].total, 0);
+    assert_true(span_is(json_get(encode(&result, &job, &out), "stdout"), "\"second\""));
+}
+
+TEST(a_timeout_exits_with_124_and_a_cancel_with_sigkill)
+{
+    struct execution timed_out = {0};
+    struct execution cancelled = {0};
+
+    execution_mark_stopped(&timed_out, STATUS_TIMEOUT, 5);
+    execution_mark_stopped(&cancelled, STATUS_CANCELLED, 5);
+
+    assert_int_equal(timed_out.exit_code, 124);
+    assert_int_equal(timed_out.signal, 0);
+    assert_int_equal(cancelled.exit_code, 137);
+    assert_int_equal(cancelled.signal, SIGKILL);
+}
+
+TEST(a_starved_program_is_the_hosts_fault_and_has_not_passed)
+{
+    struct result result = {.status = STATUS_TIMEOUT, .passed = true};
+
+    result_fail_starved(&result);
+
+    assert_int_equal(result.status, STATUS_SYSTEM_ERROR);
+    assert_string_equal(result.error_code, "host_overloaded");
+    assert_false(result.passed);
+}
+
+TEST(each_status_has_its_name_and_binds_its_id_unless_a_retry_could_help)
+{
+    static const struct {
+        enum status status;
+        bool binds_id;
+        const char *name;
+    } rows[] = {
+        {STATUS_OK, true, "ok"},
+        {STATUS_ERROR, true, "error"},
+        {STATUS_COMPILE_ERROR, true, "compile_error"},
+        {STATUS_TIMEOUT, true, "timeout"},
+        {STATUS_MEMORY_LIMIT, true, "memory_limit"},
+        {STATUS_CANCELLED, true, "cancelled"},
+        {STATUS_EXPIRED, false, "expired"},
+        {STATUS_REJECTED, false, "rejected"},
+        {STATUS_INVALID, false, "invalid"},
+        {STATUS_DEPENDENCY_ERROR, false, "dependency_error"},
+        {STATUS_SYSTEM_ERROR, false, "system_error"},
+    };
+    assert_int_equal(ARRAY_LEN(rows), STATUS_COUNT);
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        enum status parsed = STATUS_COUNT;
+        assert_string_equal(status_name(rows[i].status), rows[i].name);
+        assert_true(status_parse(rows[i].name, &parsed));
+        assert_int_equal(parsed, rows[i].status);
+        assert_int_equal(status_binds_id(rows[i].status), rows[i].binds_id);
+    }
+    assert_false(status_parse("running", &(enum status){0}));
+    assert_false(status_parse(NULL, &(enum status){0}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -104,6 +235,12 @@ int main(void)
         cmocka_unit_test(a_result_always_fits_and_so_does_its_duplicate),
         cmocka_unit_test(noisy_cases_leave_room_for_the_later_ones),
         cmocka_unit_test(a_programs_reports_cannot_add_fields),
+        cmocka_unit_test(a_program_has_an_error_only_if_sandq_stopped_it),
+        cmocka_unit_test(a_compile_error_says_whether_code_time_or_memory_was_the_cause),
+        cmocka_unit_test(a_result_takes_over_the_output_and_drops_that_of_an_earlier_run),
+        cmocka_unit_test(a_timeout_exits_with_124_and_a_cancel_with_sigkill),
+        cmocka_unit_test(a_starved_program_is_the_hosts_fault_and_has_not_passed),
+        cmocka_unit_test(each_status_has_its_name_and_binds_its_id_unless_a_retry_could_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
