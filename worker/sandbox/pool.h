@@ -1,4 +1,5 @@
-/* Warm sandboxes, started and removed in the background. Safe from any thread. */
+/* Keeps sandboxes ready for jobs, and starts and removes them in the background. What it decides
+ * is in pool_decisions.h. Safe from any thread. */
 #pragma once
 
 #include "sandbox/sandbox.h"
@@ -31,9 +32,9 @@ MUST_CHECK struct sandbox *pool_lease(struct pool *pool, const struct lease_requ
 /* Never blocks. */
 void pool_release(struct pool *pool, struct sandbox *box);
 
-/* Starts a sandbox if there is none with this spec, and there is room. */
+/* Starts a sandbox if there is none with this spec, and the pool is not full. */
 void pool_warm(struct pool *pool, const struct sandbox_spec *spec);
-/* Retires idle sandboxes that are too old, unwanted or dead. */
+/* Retires idle sandboxes that are too old, unused for too long or dead. */
 void pool_tidy(struct pool *pool);
 
 struct pool_stats pool_stats(struct pool *pool);
