@@ -287,3 +287,15 @@ def test_a_stopping_worker_serves_its_sessions_for_the_grace(deployment, ending)
         worker.signal(signal.SIGTERM)
     assert worker.wait() == 0
     assert deployment.containers() == []
+
+
+def test_a_languages_variables_have_their_sizes_filled_in_as_in_a_job(deployment):
+    start_worker(deployment, 'languages = { bash = { env = ["SIZES={heap_mb} {stack_kb}"]; }; };')
+    fields = {"limits": {"memory_mb": 256}, "env": {"MINE": "{heap_mb}"}}
+    code = 'echo "$SIZES $MINE"'
+
+    job = deployment.run("bash", code, **fields)
+    with closing(Session(deployment.client()).open("bash", **fields)) as session:
+        turn = session.run(code)
+
+    assert turn["stdout"] == job["stdout"] == "208 196608 {heap_mb}\n"

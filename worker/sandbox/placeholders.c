@@ -41,13 +41,30 @@ static const char *add_next(struct buf *out, const char *text, uint32_t memory_m
     return text + len;
 }
 
+static void add_filled(struct buf *out, const char *text, uint32_t memory_mb)
+{
+    while (*text)
+        text = add_next(out, text, memory_mb);
+}
+
 void placeholders_add_fields(struct buf *fields, enum field_tag tag, struct strings texts,
                              uint32_t memory_mb)
 {
     for (size_t i = 0; i < texts.count; i++) {
         AUTO_BUF struct buf filled = {.max = FRAME_MAX_PAYLOAD};
-        for (const char *rest = texts.items[i]; *rest;)
-            rest = add_next(&filled, rest, memory_mb);
+        add_filled(&filled, texts.items[i], memory_mb);
         field_add(fields, tag, buf_text(&filled));
+    }
+}
+
+void placeholders_append_copies(struct arena *arena, struct strings *to, struct strings from,
+                                uint32_t memory_mb)
+{
+    size_t first = to->count;
+    arena_append_copies(arena, to, from);
+    for (size_t i = first; i < to->count; i++) {
+        AUTO_BUF struct buf filled = {.max = FRAME_MAX_PAYLOAD};
+        add_filled(&filled, to->items[i], memory_mb);
+        to->items[i] = arena_copy(arena, buf_span(&filled));
     }
 }

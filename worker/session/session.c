@@ -51,7 +51,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
     memcpy(session->fingerprint, job->fingerprint, sizeof job->fingerprint);
     if (job->language->launcher)
         arena_append_copies(arena, &session->variables, job->language->launcher->env);
-    arena_append_copies(arena, &session->variables, job->language->env);
+    placeholders_append_copies(arena, &session->variables, job->language->env, spec->memory_mb);
     arena_append_copies(arena, &session->variables, job->env);
     arena_append_copies(arena, &session->variables, secret_variables);
     arena_append_copies(arena, &session->secret_values, secret_values);
