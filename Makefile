@@ -31,7 +31,7 @@ IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh i
 	$(shell find config/images -name __pycache__ -prune -o ! -type d -print)
 
 .PHONY: all install uninstall deb sanitized unit-tests lint-objects print-cflags clean
-.PHONY: test demo bench lint check-packages soak fuzz
+.PHONY: test test-unit demo bench lint check-packages soak fuzz
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -115,7 +115,7 @@ sanitized:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
 		CFLAGS='-O1 -g' all unit-tests
 
-test demo bench lint check-packages soak fuzz:
+test test-unit demo bench lint check-packages soak fuzz:
 	@scripts/$@
 
 print-cflags:
