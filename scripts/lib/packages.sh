@@ -11,10 +11,15 @@ TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
 
+missing_packages() {
+    local package
+    for package; do is_installed "$package" || echo "$package"; done
+}
+
 install_packages() {
-    local package missing=()
+    local missing
     have dpkg-query || die "only Debian and Ubuntu are set up automatically; this step needs: $*"
-    for package; do is_installed "$package" || missing+=("$package"); done
+    mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
     say "Installing with apt (no service will be started): ${missing[*]}"
     locked apt as_root "$ROOT/scripts/lib/apt-install" "${missing[@]}" >&2
@@ -33,18 +38,24 @@ test_packages() {
     docker compose version &>/dev/null || echo docker-compose
 }
 
-# install_groups build|images|servers|test...
-install_groups() {
-    local group packages=()
+# group_packages build|images|servers|test...: prints their packages, one a line.
+group_packages() {
+    local group
     for group; do
         case $group in
-        build) packages+=("${BUILD_PACKAGES[@]}") ;;
-        images) packages+=("${IMAGE_PACKAGES[@]}") ;;
-        servers) mapfile -t -O "${#packages[@]}" packages < <(server_packages) ;;
-        test) mapfile -t -O "${#packages[@]}" packages < <(test_packages) ;;
+        build) printf '%s\n' "${BUILD_PACKAGES[@]}" ;;
+        images) printf '%s\n' "${IMAGE_PACKAGES[@]}" ;;
+        servers) server_packages ;;
+        test) test_packages ;;
         *) die "no package group '$group'; there are build, images, servers and test" ;;
         esac
     done
+}
+
+install_groups() {
+    local lines packages
+    lines=$(group_packages "$@")
+    mapfile -t packages <<<"$lines"
     install_packages "${packages[@]}"
 }
 
