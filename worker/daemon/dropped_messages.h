@@ -3,7 +3,7 @@
 
 #include "common/buf.h"
 
-enum drop {
+enum drop_kind {
     DROP_REPLY,
     DROP_RESULT,
     DROP_DEAD_JOB,
@@ -20,5 +20,6 @@ struct dropped_messages {
 
 /* Logs each result and job, since its id is needed to get it back; of the other kinds, one a
  * second. DROP_REPLY is for a reply_to, and DROP_RESULT for the queue of results. */
-void dropped_messages_note(struct dropped_messages *dropped, enum drop drop, const char *cause);
+void dropped_messages_note(struct dropped_messages *dropped, enum drop_kind kind,
+                           const char *cause);
 void dropped_messages_put_metrics(const struct dropped_messages *dropped, struct buf *out);

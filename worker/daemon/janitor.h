@@ -1,5 +1,16 @@
+/* The thread for a worker's periodic work. It notices when the engine goes or comes back, and when
+ * the audit is back. It retires old containers and sessions, refreshes the images, removes what
+ * dead workers left, and applies the audit's retention. */
 #pragma once
 
-/* Says when the engine is away or the audit is back, tends the pool and the images, removes what
- * dead workers left, and applies the audit's retention. The argument is the struct worker. */
+#include "daemon/worker_state.h"
+
+/* Its members are borrowed. */
+struct janitor {
+    const struct worker_state *worker;
+    const struct services *services;
+    struct db_pool *db;
+};
+
+/* Runs until the worker stops. The argument is a struct janitor. */
 void *janitor_thread(void *argument);

@@ -1,6 +1,7 @@
 #include "daemon/monitor.h"
 
 #include <microhttpd.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/json_write.h"
@@ -9,17 +10,25 @@
 
 enum { MAX_CONNECTIONS = 32, IDLE_TIMEOUT_S = 10 };
 
+struct monitor {
+    const struct worker_state *worker;
+    const struct stats *stats;
+    struct pool *pool;
+    struct MHD_Daemon *server;
+};
+
 static void put_gauge(struct buf *out, const char *name, const char *help, size_t value)
 {
     metrics_describe(out, name, "gauge", help);
     metrics_put(out, name, "", (double)value);
 }
 
-static void put_metrics(struct worker *worker, struct buf *out)
+static void put_metrics(const struct monitor *monitor, struct buf *out)
 {
+    const struct worker_state *worker = monitor->worker;
     struct inbox_stats stats = inbox_stats(worker->inbox);
-    struct pool_stats pool = pool_stats(worker->pipeline.services.pool);
-    stats_put_metrics(&worker->pipeline.stats, out);
+    struct pool_stats pool = pool_stats(monitor->pool);
+    stats_put_metrics(monitor->stats, out);
     dropped_messages_put_metrics(&worker->dropped, out);
     metrics_describe(out, "sandq_pool_leases_total", "counter",
                      "Leases that found a sandbox (hit) or waited for one to start (miss).");
@@ -34,10 +43,10 @@ static void put_metrics(struct worker *worker, struct buf *out)
               worker_can_publish(worker));
 }
 
-static unsigned put_health(struct worker *worker, struct buf *out)
+static unsigned put_health(const struct worker_state *worker, struct buf *out)
 {
     struct inbox_stats stats = inbox_stats(worker->inbox);
-    const char *state = worker_state(worker);
+    const char *state = worker_state_name(worker);
     json_open_object(out, NULL);
     json_put_text(out, "state", state);
     json_put_text(out, "worker", worker->name);
@@ -51,12 +60,16 @@ static unsigned put_health(struct worker *worker, struct buf *out)
 }
 
 /* NOLINTBEGIN(readability-non-const-parameter): the library sets the signature. */
-static enum MHD_Result answer(void *worker, struct MHD_Connection *connection, const char *path,
-                              const char *method, const char *version, const char *upload,
-                              size_t *upload_size, void **state)
+static enum MHD_Result handle_request(void *context, struct MHD_Connection *connection,
+                                      const char *path, const char *method, const char *version,
+                                      const char *upload, size_t *upload_size, void **state)
 /* NOLINTEND(readability-non-const-parameter) */
 {
-    (void)version, (void)upload, (void)upload_size, (void)state;
+    (void)version;
+    (void)upload;
+    (void)upload_size;
+    (void)state;
+    const struct monitor *monitor = context;
     AUTO_BUF struct buf body = {.max = MIB};
     const char *type = "text/plain; version=0.0.4; charset=utf-8";
     unsigned status = MHD_HTTP_OK;
@@ -64,9 +77,9 @@ static enum MHD_Result answer(void *worker, struct MHD_Connection *connection, c
         status = MHD_HTTP_METHOD_NOT_ALLOWED;
         buf_add_text(&body, "use GET\n");
     } else if (strcmp(path, "/metrics") == 0) {
-        put_metrics(worker, &body);
+        put_metrics(monitor, &body);
     } else if (strcmp(path, "/healthz") == 0) {
-        status = put_health(worker, &body);
+        status = put_health(monitor->worker, &body);
         type = "application/json";
     } else {
         status = MHD_HTTP_NOT_FOUND;
@@ -80,7 +93,8 @@ static enum MHD_Result answer(void *worker, struct MHD_Connection *connection, c
     return queued;
 }
 
-struct monitor *monitor_start(struct worker *worker, struct error *err)
+struct monitor *monitor_start(const struct worker_state *worker, const struct stats *stats,
+                              struct pool *pool, struct error *err)
 {
     char bound[LISTENER_NAME_SIZE];
     int fd = listener_open(worker->config->worker.listen, bound, err);
@@ -88,19 +102,24 @@ struct monitor *monitor_start(struct worker *worker, struct error *err)
         error_prefix(err, "worker.listen");
         return NULL;
     }
-    struct MHD_Daemon *daemon = MHD_start_daemon(
-        MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, worker, MHD_OPTION_LISTEN_SOCKET, fd,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
-    if (daemon)
-        log_info("serving /metrics and /healthz on %s", bound);
-    else
+    struct monitor *monitor = must_alloc(sizeof *monitor);
+    *monitor = (struct monitor){.worker = worker, .stats = stats, .pool = pool};
+    monitor->server = MHD_start_daemon(
+        MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle_request, monitor,
+        MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
+    if (!monitor->server) {
         error_format(err, ERR_SYSTEM, "cannot start the HTTP server on %s", bound);
-    return (struct monitor *)daemon;
+        free(monitor);
+        return NULL;
+    }
+    log_info("serving /metrics and /healthz on %s", bound);
+    return monitor;
 }
 
 void monitor_stop(struct monitor *monitor)
 {
     if (monitor)
-        MHD_stop_daemon((struct MHD_Daemon *)monitor);
+        MHD_stop_daemon(monitor->server);
+    free(monitor);
 }

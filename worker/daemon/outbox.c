@@ -6,41 +6,58 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "daemon/outgoing.h"
 #include "job/result.h"
 
-/* A direct address of a node that is not running makes RabbitMQ 3 drop the connection. A letter
- * that was on its way then travels alone from then on, and is given up after this many losses. */
+/* A direct address of a node that is not running makes RabbitMQ 3 drop the connection. A message
+ * that was on its way is sent alone from then on, and is given up after this many losses. */
 enum { MAX_LOSSES = 4 };
 enum { PROBE_EVERY_MS = 1000 };
 
-TAILQ_HEAD(queue, outgoing);
+TAILQ_HEAD(outgoing_queue, outgoing);
 
 struct outbox {
-    struct worker *worker;
+    struct worker_state *worker;
+    struct stats *stats;
     struct broker *broker;
-    struct queue unconfirmed, unsent; /* The thread's own, in order. */
+    struct outgoing_queue unconfirmed, unsent; /* The thread's own, in order. */
     _Atomic size_t output_bytes, alert_bytes;
     size_t max_message_bytes; /* The broker's, once it has refused a message. Until then 0. */
     int64_t next_probe_ms;
     int wakeup;
     pthread_mutex_t mutex; /* For `posted`, and for changing `broker`. */
-    struct queue posted;
+    struct outgoing_queue posted;
 };
 
-struct outbox *outbox_open(struct worker *worker, struct error *err)
+struct outbox *outbox_create(struct worker_state *worker, struct stats *stats)
 {
-    struct broker *broker = broker_connect(worker->config, "sandq worker: results", err);
-    if (!broker)
-        return NULL;
     struct outbox *outbox = must_alloc(sizeof *outbox);
-    *outbox = (struct outbox){worker, broker, .wakeup = wakeup_create(),
-                              .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *outbox = (struct outbox){
+        .worker = worker,
+        .stats = stats,
+        .wakeup = wakeup_create(),
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+    };
     TAILQ_INIT(&outbox->unconfirmed);
     TAILQ_INIT(&outbox->unsent);
     TAILQ_INIT(&outbox->posted);
-    worker->publisher = PUBLISHER_READY;
     return outbox;
+}
+
+/* Returns the one that it had. */
+static struct broker *swap_broker(struct outbox *outbox, struct broker *broker)
+{
+    HOLD(&outbox->mutex);
+    struct broker *old = outbox->broker;
+    outbox->broker = broker;
+    outbox->worker->publisher = broker ? PUBLISHER_READY : PUBLISHER_DISCONNECTED;
+    outbox->next_probe_ms = 0;
+    return old;
+}
+
+bool outbox_connect(struct outbox *outbox, struct error *err)
+{
+    swap_broker(outbox, broker_connect(outbox->worker->config, "sandq worker: results", err));
+    return outbox->broker != NULL;
 }
 
 static void collect_posted(struct outbox *outbox)
@@ -64,9 +81,9 @@ void outbox_close(struct outbox *outbox)
     if (!outbox)
         return;
     collect_posted(outbox);
-    for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unsent); outgoing;
-         outgoing = TAILQ_NEXT(outgoing, link))
-        if (outgoing->kind == OUTGOING_ALERT)
+    const struct outgoing *unsent = NULL;
+    TAILQ_FOREACH (unsent, &outbox->unsent, link)
+        if (unsent->kind == OUTGOING_ALERT)
             dropped_messages_note(&outbox->worker->dropped, DROP_EXCHANGE_ALERT,
                                   "the worker is stopping");
     TAILQ_CONCAT(&outbox->unsent, &outbox->unconfirmed, link);
@@ -80,24 +97,30 @@ void outbox_close(struct outbox *outbox)
     free(outbox);
 }
 
-void outbox_post_outgoing(struct outbox *outbox, struct outgoing *outgoing)
+void outbox_post(struct outbox *outbox, struct outgoing *outgoing)
 {
     HOLD(&outbox->mutex);
     TAILQ_INSERT_TAIL(&outbox->posted, outgoing, link);
     wakeup_signal(outbox->wakeup);
 }
 
-void outbox_post(struct outbox *outbox, struct task *task, bool dead)
+void outbox_post_reply(struct outbox *outbox, struct inbox_item *item)
 {
-    task->stage_began_us = clock_us();
-    outbox_post_outgoing(outbox, outgoing_for_task(task, dead ? OUTGOING_DEAD : OUTGOING_RESULT));
+    item->stage_began_us = clock_us();
+    outbox_post(outbox, outgoing_for_item(item, OUTGOING_RESULT));
 }
 
-bool outbox_post_output(struct outbox *outbox, struct task *task, struct span body)
+void outbox_post_dead_letter(struct outbox *outbox, struct inbox_item *item)
 {
-    if (!task_has_reply_address(task) || (task->target && task->target->muted))
+    item->stage_began_us = clock_us();
+    outbox_post(outbox, outgoing_for_item(item, OUTGOING_DEAD));
+}
+
+bool outbox_post_output(struct outbox *outbox, struct inbox_item *item, struct span body)
+{
+    if (!inbox_item_has_reply_address(item) || (item->target && item->target->muted))
         return false;
-    struct outgoing *outgoing = outgoing_for_output(task, body);
+    struct outgoing *outgoing = outgoing_for_output(item, body);
     outbox->output_bytes += outgoing_size(outgoing);
     if (outbox->output_bytes > OUTPUT_BYTES_IN_ALL ||
         outgoing->target->queued_bytes > OUTPUT_BYTES_PER_JOB) {
@@ -106,7 +129,7 @@ bool outbox_post_output(struct outbox *outbox, struct task *task, struct span bo
                               "too much of it waits for the broker");
         return false;
     }
-    outbox_post_outgoing(outbox, outgoing);
+    outbox_post(outbox, outgoing);
     return true;
 }
 
@@ -115,7 +138,7 @@ void outbox_post_alert(struct outbox *outbox, const char *routing_key, struct sp
     struct outgoing *outgoing = outgoing_for_alert(routing_key, body);
     outbox->alert_bytes += outgoing_size(outgoing);
     if (outbox->alert_bytes <= ALERT_BYTES_IN_ALL) {
-        outbox_post_outgoing(outbox, outgoing);
+        outbox_post(outbox, outgoing);
         return;
     }
     discard(outbox, outgoing);
@@ -130,50 +153,41 @@ void outbox_interrupt(struct outbox *outbox)
         broker_interrupt(outbox->broker);
 }
 
-/* Returns the one that it had. */
-static struct broker *swap_broker(struct outbox *outbox, struct broker *broker)
-{
-    HOLD(&outbox->mutex);
-    struct broker *old = outbox->broker;
-    outbox->broker = broker;
-    outbox->worker->publisher = broker ? PUBLISHER_READY : PUBLISHER_DISCONNECTED;
-    outbox->next_probe_ms = 0;
-    return old;
-}
-
+/* A message that has been through a broken connection is sent alone: see MAX_LOSSES. */
 static bool may_send(const struct outbox *outbox, const struct outgoing *outgoing)
 {
     const struct outgoing *ahead = TAILQ_FIRST(&outbox->unconfirmed);
     return !ahead || (!ahead->losses && !outgoing->losses);
 }
 
-static enum drop drop_of(const struct outgoing *outgoing)
+static enum drop_kind drop_kind_of(const struct outgoing *outgoing)
 {
     if (outgoing->kind == OUTGOING_DEAD)
         return DROP_DEAD_JOB;
     if (outgoing->kind == OUTGOING_RESULT)
-        return task_has_reply_address(outgoing->task) ? DROP_REPLY : DROP_RESULT;
+        return inbox_item_has_reply_address(outgoing->item) ? DROP_REPLY : DROP_RESULT;
     return outgoing->target ? DROP_OUTPUT : DROP_EXCHANGE_ALERT;
 }
 
-static void report(struct outbox *outbox, const struct outgoing *outgoing, const char *problem)
+static void note_dropped(struct outbox *outbox, const struct outgoing *outgoing,
+                         const char *problem)
 {
-    log_set_id(outgoing->task ? outgoing->task->delivery.job.id : NULL);
-    dropped_messages_note(&outbox->worker->dropped, drop_of(outgoing), problem);
+    log_set_id(outgoing->item ? outgoing->item->delivery.job.id : NULL);
+    dropped_messages_note(&outbox->worker->dropped, drop_kind_of(outgoing), problem);
     log_set_id(NULL);
 }
 
-/* Ends an unconfirmed letter's journey. `problem` is NULL if it arrived. */
-static void conclude(struct outbox *outbox, struct outgoing *outgoing, const char *problem)
+/* Takes an unconfirmed message out of the outbox for good. `problem` is NULL if it arrived. */
+static void finish_outgoing(struct outbox *outbox, struct outgoing *outgoing, const char *problem)
 {
-    struct task *task = outgoing->task;
+    struct inbox_item *item = outgoing->item;
     if (problem)
-        report(outbox, outgoing, problem);
+        note_dropped(outbox, outgoing, problem);
     if (outgoing->kind == OUTGOING_DEAD) {
-        outbox_post_outgoing(outbox, outgoing_for_task(task, OUTGOING_RESULT));
+        outbox_post(outbox, outgoing_for_item(item, OUTGOING_RESULT));
     } else if (outgoing->kind == OUTGOING_RESULT) {
-        stats_end_stage(&outbox->worker->pipeline.stats, STAGE_REPLY, &task->stage_began_us);
-        inbox_finish(outbox->worker->inbox, task);
+        stats_end_stage(outbox->stats, STAGE_REPLY, &item->stage_began_us);
+        inbox_finish(outbox->worker->inbox, item);
     }
     TAILQ_REMOVE(&outbox->unconfirmed, outgoing, link);
     discard(outbox, outgoing);
@@ -182,18 +196,19 @@ static void conclude(struct outbox *outbox, struct outgoing *outgoing, const cha
 /* A client that got nothing would wait for ever, so it gets an error that says where to look. */
 static void replace_if_too_large(struct outbox *outbox, struct outgoing *outgoing)
 {
-    size_t most = outbox->max_message_bytes;
-    if (outgoing->kind != OUTGOING_RESULT || !most || outgoing->task->delivery.reply.len <= most)
+    size_t max_bytes = outbox->max_message_bytes;
+    if (outgoing->kind != OUTGOING_RESULT || !max_bytes ||
+        outgoing->item->delivery.reply.len <= max_bytes)
         return;
-    struct delivery *delivery = &outgoing->task->delivery;
+    struct delivery *delivery = &outgoing->item->delivery;
     struct result error = result_create(&delivery->job, outbox->worker->name, MIB);
     result_fail(&error, STATUS_SYSTEM_ERROR, "result_too_large",
                 "the job ran, but its result has %zu bytes, and the broker takes at most %zu. Read "
                 "it with `sandq audit show`, or have the operator raise the broker's "
                 "max_message_size to queue.max_message_mb",
-                delivery->reply.len, most);
-    report(outbox, outgoing,
-           "it is above the broker's max_message_size, so an error takes its place");
+                delivery->reply.len, max_bytes);
+    note_dropped(outbox, outgoing,
+                 "it is above the broker's max_message_size, so an error takes its place");
     buf_free(&delivery->reply);
     delivery->reply.max = MIB;
     result_encode(&error, &delivery->job, &delivery->reply);
@@ -210,7 +225,7 @@ static bool send_one(struct outbox *outbox, struct outgoing *outgoing, struct er
     if (broker_would_fail_on(outbox->broker, outgoing_reply_address(outgoing))) {
         if (outgoing->target)
             outgoing->target->muted = true;
-        conclude(outbox, outgoing, "its reply_to is a malformed direct address");
+        finish_outgoing(outbox, outgoing, "its reply_to is a malformed direct address");
         return true;
     }
     replace_if_too_large(outbox, outgoing);
@@ -251,7 +266,7 @@ static bool probe_for_block(struct outbox *outbox, struct error *err)
 static bool handle_return(struct outbox *outbox, struct message *message, struct error *err)
 {
     buf_free(&message->body);
-    /* Failing before the confirmation is read has the letter sent again. */
+    /* Failing before the confirmation is read has the message sent again. */
     if (topology_owns_queue(outbox->worker->config, message->routing_key))
         return error_set(err, ERR_NOT_FOUND, "%s had been deleted", message->routing_key);
     char problem[2 * NAME_SIZE];
@@ -271,11 +286,12 @@ static void handle_confirmation(struct outbox *outbox, const struct broker_event
         if (outgoing->number != event->tag && !event->and_earlier)
             continue;
         if (outgoing->target)
-            outgoing->target->proven = true;
-        conclude(outbox, outgoing,
-                 event->type == EVENT_REFUSED
-                     ? "the broker refused it, as it does when the queue is full"
-                     : NULL);
+            outgoing->target->confirmed = true;
+        if (event->type == EVENT_REFUSED)
+            finish_outgoing(outbox, outgoing,
+                            "the broker refused it, as it does when the queue is full");
+        else
+            finish_outgoing(outbox, outgoing, NULL);
     }
 }
 
@@ -299,17 +315,19 @@ static bool serve(struct outbox *outbox, struct error *err)
 }
 
 /* Puts what was on its way back in line, except output, which is never sent twice. */
-static void count_losses(struct outbox *outbox)
+static void requeue_unconfirmed(struct outbox *outbox)
 {
     for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unconfirmed), *next; outgoing;
          outgoing = next) {
         next = TAILQ_NEXT(outgoing, link);
         struct output_target *target = outgoing->target;
-        if (target && !target->proven && broker_is_direct_address(target->reply_to))
+        if (target && !target->confirmed && broker_is_direct_address(target->reply_to))
             target->muted = true;
-        if (target || ++outgoing->losses == MAX_LOSSES)
-            conclude(outbox, outgoing, "the connection broke whenever it was sent");
+        outgoing->losses++;
+        if (target || outgoing->losses == MAX_LOSSES)
+            finish_outgoing(outbox, outgoing, "the connection broke whenever it was sent");
     }
+    /* The unconfirmed ones go to the front. */
     TAILQ_CONCAT(&outbox->unconfirmed, &outbox->unsent, link);
     TAILQ_CONCAT(&outbox->unsent, &outbox->unconfirmed, link);
 }
@@ -320,13 +338,14 @@ static bool reconnect(struct outbox *outbox, bool redeclare)
     struct error err = {0};
     for (int64_t pause_ms = 0;; pause_ms = clock_backoff_ms(pause_ms)) {
         broker_close(swap_broker(outbox, NULL));
-        if (worker_pause(outbox->worker, pause_ms))
+        if (worker_sleep(outbox->worker, pause_ms))
             return false;
-        swap_broker(outbox, broker_connect(outbox->worker->config, "sandq worker: results", &err));
-        if (outbox->broker && (!redeclare || topology_declare(outbox->broker, &err)))
+        if (!outbox_connect(outbox, &err))
+            continue;
+        if (!redeclare || topology_declare(outbox->broker, &err))
             return true;
         /* Other clients' replies must not wait for a queue that cannot be declared. */
-        redeclare = redeclare && !outbox->broker;
+        redeclare = false;
     }
 }
 
@@ -338,7 +357,7 @@ void *outbox_thread(void *argument)
         log_warn("lost the connection for results: %s", err.message);
         /* Any other loss may be a restart, which is how the limit is raised. */
         outbox->max_message_bytes = broker_exceeded_size(outbox->broker);
-        count_losses(outbox);
+        requeue_unconfirmed(outbox);
         if (!reconnect(outbox, err.code == ERR_NOT_FOUND))
             break;
     }

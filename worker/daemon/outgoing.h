@@ -1,20 +1,7 @@
 /* The messages that a worker publishes, as they wait in the outbox. */
 #pragma once
 
-#include "daemon/inbox.h"
-
-/* Where one delivery's live output goes. The task and its letters share it, since either may
- * outlast the other. */
-struct output_target {
-    _Atomic size_t users, queued_bytes;
-    _Atomic bool muted; /* Its address may be what broke the connection. */
-    bool proven;        /* The broker has confirmed a piece. Only for the outbox's thread. */
-    char reply_to[NAME_SIZE], id[NAME_SIZE];
-    struct correlation_id correlation_id;
-};
-
-/* Accepts NULL. */
-void output_target_release(struct output_target *target);
+#include "daemon/inbox_item.h"
 
 enum outgoing_kind {
     OUTGOING_RESULT,
@@ -24,39 +11,36 @@ enum outgoing_kind {
     OUTGOING_FOR_PEER, /* A session's step, for the worker that holds the session. */
 };
 
-/* The correlation id that a peer gets: the task's serial, BULK_MARK for the bulk lane, then
- * SESSION_MARK and the delivery's session_run. */
-enum { BULK_MARK = 'b', SESSION_MARK = 's' };
-
-struct forwarding {
-    char worker[NAME_SIZE], tenant[NAME_SIZE], id[NAME_SIZE], reply_to[NAME_SIZE];
-    struct correlation_id serial;
+/* What a step for a peer carries besides its body. */
+struct forward_properties {
+    char peer[NAME_SIZE], tenant[NAME_SIZE], id[NAME_SIZE], reply_to[NAME_SIZE];
+    struct correlation_id correlation_id;
 };
 
 struct outgoing {
     TAILQ_ENTRY(outgoing) link;
     enum outgoing_kind kind;
-    struct task *task;             /* Of a result or a dead job; borrowed. */
-    struct output_target *target;  /* Of output. */
-    char *routing_key;             /* Of an alert. */
-    struct forwarding *forwarding; /* Of a step for a peer. */
-    uint64_t number;               /* The publication's, once it is sent. */
-    int losses;                    /* Connections that broke while it was on its way. */
+    struct inbox_item *item;            /* Of a result or a dead job; borrowed. */
+    struct output_target *target;       /* Of output. */
+    char *routing_key;                  /* Of an alert. */
+    struct forward_properties *forward; /* Of a step for a peer. */
+    uint64_t number;                    /* The publication's, once it is sent. */
+    int losses;                         /* Connections that broke while it was on its way. */
     size_t body_len;
-    char body[]; /* Of output or an alert. */
+    char body[]; /* Of output, an alert or a step for a peer. */
 };
 
-bool task_has_reply_address(const struct task *task);
-/* The client's address that it goes to, or "" if it goes to a queue or an exchange of sandq's. */
-const char *outgoing_reply_address(const struct outgoing *outgoing);
-
-struct outgoing *outgoing_for_task(struct task *task, enum outgoing_kind kind);
+/* For OUTGOING_RESULT or OUTGOING_DEAD. */
+struct outgoing *outgoing_for_item(struct inbox_item *item, enum outgoing_kind kind);
 /* These copy what they are given. */
-struct outgoing *outgoing_for_peer(const struct task *task, const char *reply_to);
-struct outgoing *outgoing_for_output(struct task *task, struct span body);
+struct outgoing *outgoing_for_output(struct inbox_item *item, struct span body);
 struct outgoing *outgoing_for_alert(const char *routing_key, struct span body);
+struct outgoing *outgoing_for_peer(const struct delivery *delivery, const char *reply_to,
+                                   const struct correlation_id *correlation_id);
 void outgoing_free(struct outgoing *outgoing);
 
+/* The client's address that it goes to, or "" if it goes to a queue or an exchange of sandq's. */
+const char *outgoing_reply_address(const struct outgoing *outgoing);
 /* The memory that output or an alert takes. */
 size_t outgoing_size(const struct outgoing *outgoing);
 MUST_CHECK bool outgoing_publish(struct outgoing *outgoing, struct broker *broker,

@@ -1,54 +1,126 @@
 #include "daemon/slot.h"
 
-#include "daemon/alerts.h"
-#include "daemon/outbox.h"
+#include <string.h>
+
+#include "common/clock.h"
 #include "daemon/session_forward.h"
 
-struct feed_of_task {
-    struct outbox *outbox;
-    struct task *task;
-};
-
-static bool send_output(void *context, struct span message)
+static struct slot_decision decide_forward(const struct inbox_item *item, int64_t now_ms)
 {
-    const struct feed_of_task *target = context;
-    return outbox_post_output(target->outbox, target->task, message);
+    /* Most steps are answered so soon that taking another job meanwhile would cost more. */
+    if (strcmp(item->forward.peer, item->delivery.peer) != 0)
+        return (struct slot_decision){.action = SLOT_FORWARD, .waits = false};
+    if (now_ms >= item->forward.resend_at_ms)
+        return (struct slot_decision){.action = SLOT_FORWARD, .waits = true};
+    return (struct slot_decision){.action = SLOT_AWAIT_PEER, .waits = true};
 }
 
-static void serve(struct worker *worker, struct task *task)
+struct slot_decision slot_decide(enum next_action next, const struct inbox_item *item,
+                                 int64_t now_ms)
+{
+    /* The answer to a step that was forwarded earlier may come whatever holds the step up now. */
+    enum slot_action try_later = item->forward.sent ? SLOT_AWAIT_PEER : SLOT_PUT_BACK;
+    switch (next) {
+    case NEXT_REPLY:
+        return (struct slot_decision){.action = SLOT_REPLY};
+    case NEXT_DEAD_LETTER:
+        return (struct slot_decision){.action = SLOT_DEAD_LETTER};
+    case NEXT_FORWARD:
+        return decide_forward(item, now_ms);
+    case NEXT_WAIT:
+        return (struct slot_decision){.action = try_later, .waits = true};
+    case NEXT_AWAIT_ENGINE:
+        return (struct slot_decision){
+            .action = try_later, .starts_outage = true, .outage = OUTAGE_ENGINE};
+    case NEXT_AWAIT_DATABASE:
+        return (struct slot_decision){
+            .action = try_later, .starts_outage = true, .outage = OUTAGE_AUDIT};
+    case NEXT_RETRY:
+        break;
+    }
+    return (struct slot_decision){.action = try_later};
+}
+
+struct live_output_context {
+    struct outbox *outbox;
+    struct inbox_item *item;
+};
+
+static bool post_live_output(void *context, struct span message)
+{
+    const struct live_output_context *live = context;
+    return outbox_post_output(live->outbox, live->item, message);
+}
+
+static enum next_action run_pipeline(const struct slot_context *slot, struct inbox_item *item,
+                                     struct error *err)
+{
+    if (!item->had_slot)
+        stats_end_stage(&slot->pipeline->stats, STAGE_WAIT, &item->stage_began_us);
+    item->had_slot = true;
+    struct live_output_context live = {.outbox = slot->outbox, .item = item};
+    item->delivery.sink = (struct output_sink){.send = post_live_output, .context = &live};
+    item->delivery.bulk = item->lane == LANE_BULK;
+    enum next_action next = pipeline_advance(slot->pipeline, &item->delivery, err);
+    item->delivery.sink = (struct output_sink){0};
+    return next;
+}
+
+/* The alert is posted before the result, so that it has left by the time the job is
+ * acknowledged. */
+static void begin_reply(const struct slot_context *slot, struct inbox_item *item)
+{
+    struct span alert = buf_span(&item->delivery.alert);
+    if (alert.len) {
+        outbox_post_alert(slot->outbox, item->delivery.alert_key, alert);
+        if (slot->webhook)
+            webhook_post(slot->webhook, alert);
+    }
+    inbox_begin_reply(slot->worker->inbox, item);
+}
+
+static void await_peer(const struct slot_context *slot, struct inbox_item *item, bool waits)
+{
+    if (inbox_await_peer(slot->worker->inbox, item, waits))
+        outbox_post_reply(slot->outbox, item);
+}
+
+static void serve(const struct slot_context *slot, struct inbox_item *item)
 {
     struct error err = {0};
-    if (!task->delivery.decoded)
-        stats_end_stage(&worker->pipeline.stats, STAGE_WAIT, &task->stage_began_us);
-    struct feed_of_task target = {worker->outbox, task};
-    task->delivery.sink = (struct output_sink){send_output, &target};
-    task->delivery.bulk = task->lane == LANE_BULK;
-    enum next_action next = pipeline_advance(&worker->pipeline, &task->delivery, &err);
-    task->delivery.sink = (struct output_sink){0};
-    if (next == NEXT_FORWARD) {
-        session_forward_forward(worker, task);
-        return;
+    enum next_action next = run_pipeline(slot, item, &err);
+    struct slot_decision decision = slot_decide(next, item, clock_ms());
+    if (decision.starts_outage)
+        inbox_set_outage(slot->worker->inbox, decision.outage, &err);
+    switch (decision.action) {
+    case SLOT_REPLY:
+        begin_reply(slot, item);
+        outbox_post_reply(slot->outbox, item);
+        break;
+    case SLOT_DEAD_LETTER:
+        begin_reply(slot, item);
+        outbox_post_dead_letter(slot->outbox, item);
+        break;
+    case SLOT_FORWARD:
+        session_forward_send(slot->worker, slot->outbox, item);
+        await_peer(slot, item, decision.waits);
+        break;
+    case SLOT_AWAIT_PEER:
+        await_peer(slot, item, decision.waits);
+        break;
+    case SLOT_PUT_BACK:
+        inbox_put_back(slot->worker->inbox, item, decision.waits);
+        break;
     }
-    if (next == NEXT_REPLY || next == NEXT_DEAD_LETTER) {
-        if (task->delivery.alert.len)
-            alerts_raise(worker, task->delivery.alert_key, buf_span(&task->delivery.alert));
-        inbox_begin_reply(worker->inbox, task);
-        outbox_post(worker->outbox, task, next == NEXT_DEAD_LETTER);
-        return;
-    }
-    if (next == NEXT_AWAIT_ENGINE || next == NEXT_AWAIT_DATABASE)
-        inbox_set_outage(worker->inbox, next == NEXT_AWAIT_ENGINE ? OUTAGE_ENGINE : OUTAGE_AUDIT,
-                         &err);
-    if (task->relayed.sent)
-        session_forward_await(worker, task, next == NEXT_WAIT);
-    else
-        inbox_put_back(worker->inbox, task, next == NEXT_WAIT);
 }
 
 void *slot_thread(void *argument)
 {
-    struct worker *worker = argument;
-    for (struct task *task; (task = inbox_take_job(worker->inbox));)
-        serve(worker, task);
-    return NULL;
+    const struct slot_context *slot = argument;
+    for (;;) {
+        struct inbox_item *item = inbox_take_job(slot->worker->inbox);
+        if (!item)
+            return NULL;
+        serve(slot, item);
+    }
 }

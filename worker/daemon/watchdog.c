@@ -13,17 +13,18 @@ static void *watch(void *argument)
     const struct watchdog *watchdog = argument;
     struct pollfd watched[] = {{.fd = watchdog->wakeup, .events = POLLIN},
                                {.fd = watchdog->signal_fd, .events = POLLIN}};
-    while (poll(watched, ARRAY_LEN(watched), watchdog->patience_ms) < 0 && errno == EINTR)
-        ;
-    if (fd_wait_readable(watchdog->wakeup, watched[1].revents ? WATCHDOG_HURRIED_MS : 0))
+    while (poll(watched, ARRAY_LEN(watched), watchdog->timeout_ms) < 0 && errno == EINTR)
+        continue;
+    if (fd_wait_readable(watchdog->wakeup, watched[1].revents ? WATCHDOG_SHORT_TIMEOUT_MS : 0))
         return NULL;
     log_error("Docker, the database or the broker does not answer; leaving without clearing up");
     _exit(EXIT_FAILURE);
 }
 
-void watchdog_start(struct watchdog *watchdog, int signal_fd, int patience_ms)
+void watchdog_start(struct watchdog *watchdog, int signal_fd, int timeout_ms)
 {
-    *watchdog = (struct watchdog){signal_fd, wakeup_create(), .patience_ms = patience_ms};
+    *watchdog = (struct watchdog){
+        .signal_fd = signal_fd, .wakeup = wakeup_create(), .timeout_ms = timeout_ms};
     watchdog->thread = thread_start("watchdog", watch, watchdog);
 }
 

@@ -6,14 +6,15 @@
 
 #include "common/base.h"
 
-enum { WATCHDOG_HURRIED_MS = 15000 };
+enum { WATCHDOG_SHORT_TIMEOUT_MS = 15000 };
 
 struct watchdog {
     int signal_fd, wakeup;
-    int patience_ms;
+    int timeout_ms;
     pthread_t thread;
 };
 
-/* Allows `patience_ms` (-1 for ever), and WATCHDOG_HURRIED_MS from when `signal_fd` is readable. */
-void watchdog_start(struct watchdog *watchdog, int signal_fd, int patience_ms);
+/* Allows `timeout_ms` (-1 for ever), and WATCHDOG_SHORT_TIMEOUT_MS from when `signal_fd` is
+ * readable. */
+void watchdog_start(struct watchdog *watchdog, int signal_fd, int timeout_ms);
 void watchdog_stop(struct watchdog *watchdog);

@@ -9,11 +9,11 @@
 #include "common/thread.h"
 #include "common/version.h"
 
-#define QUEUED_BYTES (4 * MIB)
-enum { TRIES = 3, FIRST_PAUSE_MS = 250, PAUSE_GROWTH = 4, LAST_CHANCE_MS = 2000 };
+#define MAX_QUEUED_BYTES (4 * MIB)
+enum { TRIES = 3, FIRST_PAUSE_MS = 250, PAUSE_GROWTH = 4, STOP_TIMEOUT_MS = 2000 };
 
-struct parcel {
-    STAILQ_ENTRY(parcel) link;
+struct queued_alert {
+    STAILQ_ENTRY(queued_alert) link;
     size_t len;
     char body[];
 };
@@ -27,7 +27,7 @@ struct webhook {
     _Atomic int64_t give_up_ms; /* INT64_MAX until it is told to stop. */
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    STAILQ_HEAD(, parcel) parcels;
+    STAILQ_HEAD(, queued_alert) alerts;
     size_t queued_bytes;
 };
 
@@ -41,8 +41,10 @@ static bool check_url(const char *url, struct error *err)
                   (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0);
     curl_free(scheme);
     curl_url_cleanup(parts);
-    return usable || error_set(err, ERR_INVALID,
-                               "alerts.webhook must be a URL that starts with http:// or https://");
+    if (!usable)
+        return error_set(err, ERR_INVALID,
+                         "alerts.webhook must be a URL that starts with http:// or https://");
+    return true;
 }
 
 static bool is_out_of_time(const struct webhook *webhook)
@@ -53,20 +55,25 @@ static bool is_out_of_time(const struct webhook *webhook)
 static int on_progress(void *webhook, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                        curl_off_t sent)
 {
-    (void)to_get, (void)got, (void)to_send, (void)sent;
+    (void)to_get;
+    (void)got;
+    (void)to_send;
+    (void)sent;
     return is_out_of_time(webhook);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the library sets the signature. */
 static size_t ignore_answer(char *bytes, size_t size, size_t count, void *context)
 {
-    (void)bytes, (void)context;
+    (void)bytes;
+    (void)context;
     return size * count;
 }
 
 static void prepare_handle(struct webhook *webhook, const struct alerts_config *config)
 {
-    CURL *curl = webhook->curl = curl_easy_init();
+    CURL *curl = curl_easy_init();
+    webhook->curl = curl;
     webhook->headers = curl_slist_append(NULL, "Content-Type: application/json");
     curl_easy_setopt(curl, CURLOPT_URL, config->webhook);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, webhook->headers);
@@ -81,12 +88,12 @@ static void prepare_handle(struct webhook *webhook, const struct alerts_config *
 }
 
 /* ERR_UNAVAILABLE if another try may work. */
-static bool send_once(struct webhook *webhook, const struct parcel *parcel, struct error *err)
+static bool send_once(struct webhook *webhook, const struct queued_alert *alert, struct error *err)
 {
     if (is_out_of_time(webhook))
         return error_set(err, ERR_SYSTEM, "the worker is stopping");
-    curl_easy_setopt(webhook->curl, CURLOPT_POSTFIELDSIZE, (long)parcel->len);
-    curl_easy_setopt(webhook->curl, CURLOPT_POSTFIELDS, (const char *)parcel->body);
+    curl_easy_setopt(webhook->curl, CURLOPT_POSTFIELDSIZE, (long)alert->len);
+    curl_easy_setopt(webhook->curl, CURLOPT_POSTFIELDS, (const char *)alert->body);
     CURLcode code = curl_easy_perform(webhook->curl);
     long status = 0;
     curl_easy_getinfo(webhook->curl, CURLINFO_RESPONSE_CODE, &status);
@@ -94,42 +101,47 @@ static bool send_once(struct webhook *webhook, const struct parcel *parcel, stru
         return true;
     if (code != CURLE_OK)
         return error_set(err, ERR_UNAVAILABLE, "%s", curl_easy_strerror(code));
-    bool passing = status == 408 || status == 429 || status >= 500;
-    return error_set(err, passing ? ERR_UNAVAILABLE : ERR_INVALID, "it answered %ld", status);
+    bool temporary = status == 408 || status == 429 || status >= 500;
+    return error_set(err, temporary ? ERR_UNAVAILABLE : ERR_INVALID, "it answered %ld", status);
 }
 
-static void deliver(struct webhook *webhook, const struct parcel *parcel)
+static void deliver(struct webhook *webhook, const struct queued_alert *alert)
 {
     struct error err = {0};
     int pause_ms = FIRST_PAUSE_MS;
-    for (int tries = 1; !send_once(webhook, parcel, &err); tries++, pause_ms *= PAUSE_GROWTH) {
+    for (int tries = 1; !send_once(webhook, alert, &err); tries++) {
         if (tries == TRIES || err.code != ERR_UNAVAILABLE) {
             dropped_messages_note(webhook->dropped, DROP_WEBHOOK_ALERT, err.message);
             return;
         }
         fd_wait_readable(webhook->stop_wakeup, pause_ms);
+        pause_ms *= PAUSE_GROWTH;
     }
 }
 
 /* NULL once it has been told to stop, and nothing is left. */
-static struct parcel *take(struct webhook *webhook)
+static struct queued_alert *dequeue(struct webhook *webhook)
 {
     HOLD(&webhook->mutex);
-    while (STAILQ_EMPTY(&webhook->parcels) && webhook->give_up_ms == INT64_MAX)
+    while (STAILQ_EMPTY(&webhook->alerts) && webhook->give_up_ms == INT64_MAX)
         pthread_cond_wait(&webhook->changed, &webhook->mutex);
-    struct parcel *parcel = STAILQ_FIRST(&webhook->parcels);
-    if (parcel) {
-        STAILQ_REMOVE_HEAD(&webhook->parcels, link);
-        webhook->queued_bytes -= sizeof *parcel + parcel->len;
+    struct queued_alert *alert = STAILQ_FIRST(&webhook->alerts);
+    if (alert) {
+        STAILQ_REMOVE_HEAD(&webhook->alerts, link);
+        webhook->queued_bytes -= sizeof *alert + alert->len;
     }
-    return parcel;
+    return alert;
 }
 
 static void *webhook_thread(void *webhook)
 {
-    for (struct parcel *parcel; (parcel = take(webhook)); free(parcel))
-        deliver(webhook, parcel);
-    return NULL;
+    for (;;) {
+        struct queued_alert *alert = dequeue(webhook);
+        if (!alert)
+            return NULL;
+        deliver(webhook, alert);
+        free(alert);
+    }
 }
 
 struct webhook *webhook_start(const struct alerts_config *config, struct dropped_messages *dropped,
@@ -146,7 +158,7 @@ struct webhook *webhook_start(const struct alerts_config *config, struct dropped
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    STAILQ_INIT(&webhook->parcels);
+    STAILQ_INIT(&webhook->alerts);
     prepare_handle(webhook, config);
     webhook->thread = thread_start("webhook", webhook_thread, webhook);
     return webhook;
@@ -154,14 +166,14 @@ struct webhook *webhook_start(const struct alerts_config *config, struct dropped
 
 static bool enqueue(struct webhook *webhook, struct span body)
 {
-    size_t size = sizeof(struct parcel) + body.len;
+    size_t size = sizeof(struct queued_alert) + body.len;
     HOLD(&webhook->mutex);
-    if (size > QUEUED_BYTES - webhook->queued_bytes)
+    if (size > MAX_QUEUED_BYTES - webhook->queued_bytes)
         return false;
-    struct parcel *parcel = must_alloc(size);
-    parcel->len = body.len;
-    memcpy(parcel->body, body.data, body.len);
-    STAILQ_INSERT_TAIL(&webhook->parcels, parcel, link);
+    struct queued_alert *alert = must_alloc(size);
+    alert->len = body.len;
+    memcpy(alert->body, body.data, body.len);
+    STAILQ_INSERT_TAIL(&webhook->alerts, alert, link);
     webhook->queued_bytes += size;
     pthread_cond_signal(&webhook->changed);
     return true;
@@ -176,7 +188,7 @@ void webhook_post(struct webhook *webhook, struct span body)
 static void tell_to_stop(struct webhook *webhook)
 {
     HOLD(&webhook->mutex);
-    webhook->give_up_ms = clock_ms() + LAST_CHANCE_MS;
+    webhook->give_up_ms = clock_ms() + STOP_TIMEOUT_MS;
     pthread_cond_signal(&webhook->changed);
     wakeup_signal(webhook->stop_wakeup);
 }

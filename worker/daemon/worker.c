@@ -1,8 +1,6 @@
 #include "daemon/worker.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -17,182 +15,203 @@
 #include "daemon/slot.h"
 #include "daemon/watchdog.h"
 #include "daemon/webhook.h"
+#include "daemon/worker_state.h"
 #include "db/migrate.h"
 #include "db/presence.h"
 
-enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAR_UP_MS = 60000 };
-enum { STUCK_PUBLISHING_MS = 5000 };
+enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAN_UP_MS = 60000 };
 
-bool worker_is_stopping(const struct worker *worker)
-{
-    return worker_pause(worker, 0);
-}
+struct worker {
+    struct worker_state state;
+    int signal_fd;
+    char deployment[UUID_SIZE], database[DATABASE_ID_SIZE];
+    struct pipeline pipeline;
+    struct watchdog watchdog;
+    struct presence_thread *presence;
+    struct intake *intake;
+    struct outbox *outbox;
+    struct webhook *webhook; /* NULL unless alerts.webhook is set. */
+    struct monitor *monitor; /* NULL unless worker.listen is set. */
+};
 
-bool worker_pause(const struct worker *worker, int64_t duration_ms)
+static bool start_webhook(struct worker *worker, struct error *err)
 {
-    return fd_wait_readable(worker->stop_wakeup, (int)duration_ms);
-}
-
-void worker_copy_peer_queue(struct worker *worker, char name[NAME_SIZE])
-{
-    HOLD(&worker->peer_queue_mutex);
-    memcpy(name, worker->peer_queue, NAME_SIZE);
-}
-
-bool worker_can_publish(const struct worker *worker)
-{
-    /* A write that the broker holds up keeps the outbox from reading that it is blocked. */
-    int64_t since_ms = worker->publishing_since_ms;
-    return worker->publisher == PUBLISHER_READY &&
-           (!since_ms || clock_ms() - since_ms < STUCK_PUBLISHING_MS);
-}
-
-const char *worker_state(struct worker *worker)
-{
-    struct inbox_stats stats = inbox_stats(worker->inbox);
-    if (!stats.accepting)
-        return stats.draining ? "draining" : "paused";
-    if (!worker->consuming || worker->publisher == PUBLISHER_DISCONNECTED)
-        return "disconnected";
-    return worker_can_publish(worker) ? "running" : "blocked";
-}
-
-/* Never used before: a new worker must not inherit a dead one's claims. */
-static void choose_name(struct worker *worker)
-{
-    char host[64] = "";
-    gethostname(host, sizeof host - 1);
-    text_format(worker->name, sizeof worker->name, "%s-%d-%08" PRIx32, host, getpid(),
-                (uint32_t)random_u64());
+    const struct alerts_config *config = &worker->state.config->alerts;
+    if (!*config->webhook)
+        return true;
+    worker->webhook = webhook_start(config, &worker->state.dropped, err);
+    return worker->webhook != NULL;
 }
 
 static bool prepare_database(struct worker *worker, struct error *err)
 {
-    struct db *db = db_connect_to_write(worker->config->database.url, err);
+    struct db *db = db_connect_to_write(worker->state.config->database.url, err);
+    if (!db)
+        return false;
     struct schema_versions versions;
-    bool ok = db && schema_migrate(db, &versions, err) &&
+    bool ok = schema_migrate(db, &versions, err) &&
               presence_read_deployment(db, worker->deployment, err) &&
               presence_identify_database(db, worker->database, err);
     db_close(db);
     return ok;
 }
 
-static bool await_signal(int signal_fd, int timeout_ms)
+static bool register_in_database(struct worker *worker, struct error *err)
 {
-    struct signalfd_siginfo signal;
-    return fd_wait_readable(signal_fd, timeout_ms) && read(signal_fd, &signal, sizeof signal) > 0;
+    const struct pipeline *pipeline = &worker->pipeline;
+    worker->presence =
+        presence_thread_open(&worker->state, pipeline->db, pipeline->services.pool, err);
+    if (!worker->presence)
+        return false;
+    return sessions_reconcile(pipeline->services.sessions, err);
 }
 
-/* Returns false if time, or the operator's patience, runs out first. */
-static bool await_empty_inbox(struct worker *worker, int signal_fd, int64_t timeout_ms)
+static bool connect_to_broker(struct worker *worker, struct error *err)
+{
+    worker->outbox = outbox_create(&worker->state, &worker->pipeline.stats);
+    worker->intake = intake_create(&worker->state, worker->outbox);
+    return intake_connect(worker->intake, err) && outbox_connect(worker->outbox, err);
+}
+
+static bool start_monitor(struct worker *worker, struct error *err)
+{
+    if (!*worker->state.config->worker.listen)
+        return true;
+    worker->monitor =
+        monitor_start(&worker->state, &worker->pipeline.stats, worker->pipeline.services.pool, err);
+    return worker->monitor != NULL;
+}
+
+/* Whether or not it succeeds, close_parts must follow. */
+static bool open_parts(struct worker *worker, struct error *err)
+{
+    const struct config *config = worker->state.config;
+    /* The services borrow these strings, two of which prepare_database fills in. */
+    struct owner owner = {
+        .deployment = worker->deployment,
+        .worker = worker->state.name,
+        .database = worker->database,
+    };
+    worker->pipeline.db = db_pool_create(&config->database);
+    return services_open(&worker->pipeline.services, config, owner, worker->pipeline.db, err) &&
+           start_webhook(worker, err) && prepare_database(worker, err) &&
+           register_in_database(worker, err) && connect_to_broker(worker, err) &&
+           start_monitor(worker, err);
+}
+
+static void close_parts(struct worker *worker)
+{
+    monitor_stop(worker->monitor);
+    outbox_close(worker->outbox);
+    intake_close(worker->intake);
+    webhook_stop(worker->webhook);
+    services_close(&worker->pipeline.services);
+    presence_thread_close(worker->presence);
+    db_pool_free(worker->pipeline.db);
+}
+
+static bool await_signal(const struct worker *worker, int timeout_ms)
+{
+    struct signalfd_siginfo signal;
+    if (!fd_wait_readable(worker->signal_fd, timeout_ms))
+        return false;
+    return read(worker->signal_fd, &signal, sizeof signal) > 0;
+}
+
+/* Returns false if the time runs out first, or another signal comes. */
+static bool await_empty_inbox(const struct worker *worker, int64_t timeout_ms)
 {
     int64_t deadline_ms = clock_ms() + timeout_ms;
-    while (inbox_stats(worker->inbox).held > 0)
-        if (await_signal(signal_fd, DRAIN_CHECK_MS) || clock_left_ms(deadline_ms) == 0)
+    while (inbox_stats(worker->state.inbox).held > 0)
+        if (await_signal(worker, DRAIN_CHECK_MS) || clock_left_ms(deadline_ms) == 0)
             return false;
     return true;
 }
 
 /* Turns come by the same queue as jobs, so the worker goes on serving both meanwhile. */
-static void give_sessions_grace(struct worker *worker, int signal_fd)
+static void await_sessions_closing(const struct worker *worker)
 {
     struct session_registry *sessions = worker->pipeline.services.sessions;
-    uint32_t grace_s = worker->config->sessions.drain_grace_s;
+    uint32_t grace_s = worker->state.config->sessions.drain_grace_s;
     int64_t deadline_ms = clock_ms() + (int64_t)grace_s * 1000;
     sessions_stop_opening(sessions);
     if (grace_s && sessions_count(sessions))
         log_info("%zu sessions have %u s to close; signal again to end them now",
                  sessions_count(sessions), grace_s);
-    while (sessions_count(sessions) && clock_left_ms(deadline_ms) &&
-           !await_signal(signal_fd, DRAIN_CHECK_MS))
-        ;
+    while (sessions_count(sessions) && clock_left_ms(deadline_ms))
+        if (await_signal(worker, DRAIN_CHECK_MS))
+            return;
 }
 
-static void drain(struct worker *worker, int signal_fd)
+static void drain(struct worker *worker)
 {
-    give_sessions_grace(worker, signal_fd);
+    struct inbox *inbox = worker->state.inbox;
+    await_sessions_closing(worker);
     /* Or their steps would wait at other workers for as long as this one's jobs run. */
     sessions_stop_serving(worker->pipeline.services.sessions);
-    inbox_drain(worker->inbox);
+    inbox_drain(inbox);
     log_info("draining: %zu jobs are running; signal again to hand them back",
-             inbox_stats(worker->inbox).running);
-    if (await_empty_inbox(worker, signal_fd,
-                          (int64_t)worker->config->worker.drain_timeout_s * 1000))
+             inbox_stats(inbox).running);
+    if (await_empty_inbox(worker, (int64_t)worker->state.config->worker.drain_timeout_s * 1000))
         return;
     log_warn("handing the jobs that are still running back to the queue");
     worker->pipeline.abandoning = true;
-    inbox_cancel(worker->inbox, 0);
-    await_empty_inbox(worker, signal_fd, LAST_REPLIES_MS);
+    inbox_cancel_running(inbox);
+    await_empty_inbox(worker, LAST_REPLIES_MS);
 }
 
-/* The watchdog runs before and after the time of serving and draining. */
-static void serve(struct worker *worker, struct presence_thread *self, struct intake *intake,
-                  struct watchdog *watchdog, int signal_fd)
+/* Serves until a signal comes, and drains. The watchdog is off for that time. */
+static void run_threads(struct worker *worker)
 {
-    watchdog_stop(watchdog);
-    size_t slot_count = worker->config->worker.concurrency;
+    struct slot_context slot_context = {
+        .worker = &worker->state,
+        .pipeline = &worker->pipeline,
+        .outbox = worker->outbox,
+        .webhook = worker->webhook,
+    };
+    struct janitor janitor = {
+        .worker = &worker->state,
+        .services = &worker->pipeline.services,
+        .db = worker->pipeline.db,
+    };
+    watchdog_stop(&worker->watchdog);
+    size_t slot_count = worker->state.config->worker.concurrency;
     AUTO_FREE pthread_t *slots = must_alloc(slot_count * sizeof *slots);
     for (size_t i = 0; i < slot_count; i++)
-        slots[i] = thread_start("slot", slot_thread, worker);
-    pthread_t helpers[] = {
-        thread_start("keeper", presence_thread_run, self),
+        slots[i] = thread_start("slot", slot_thread, &slot_context);
+    pthread_t others[] = {
+        thread_start("presence", presence_thread_run, worker->presence),
         thread_start("outbox", outbox_thread, worker->outbox),
-        thread_start("janitor", janitor_thread, worker),
-        thread_start("intake", intake_thread, intake),
+        thread_start("janitor", janitor_thread, &janitor),
+        thread_start("intake", intake_thread, worker->intake),
     };
-    while (!await_signal(signal_fd, -1))
-        ;
-    drain(worker, signal_fd);
-    watchdog_start(watchdog, signal_fd,
-                   worker->pipeline.abandoning ? WATCHDOG_HURRIED_MS : CLEAR_UP_MS);
+
+    while (!await_signal(worker, -1))
+        continue;
+    drain(worker);
+    watchdog_start(&worker->watchdog, worker->signal_fd,
+                   worker->pipeline.abandoning ? WATCHDOG_SHORT_TIMEOUT_MS : CLEAN_UP_MS);
 
     for (size_t i = 0; i < slot_count; i++)
         pthread_join(slots[i], NULL);
-    wakeup_signal(worker->stop_wakeup);
-    if (worker->pipeline.abandoning && inbox_stats(worker->inbox).held > 0)
+    wakeup_signal(worker->state.stop_wakeup);
+    if (worker->pipeline.abandoning && inbox_stats(worker->state.inbox).held > 0)
         outbox_interrupt(worker->outbox);
-    for (size_t i = 0; i < ARRAY_LEN(helpers); i++)
-        pthread_join(helpers[i], NULL);
+    for (size_t i = 0; i < ARRAY_LEN(others); i++)
+        pthread_join(others[i], NULL);
 }
 
 bool worker_run(const struct config *config, int signal_fd, struct error *err)
 {
-    struct worker worker = {
-        .config = config,
-        .pipeline.db = db_pool_create(&config->database),
-        .inbox = inbox_create(&config->worker),
-        .peer_queue_mutex = PTHREAD_MUTEX_INITIALIZER,
-        .stop_wakeup = wakeup_create(),
-    };
-    choose_name(&worker);
-    struct owner owner = {
-        .deployment = worker.deployment, .worker = worker.name, .database = worker.database};
-    struct presence_thread *self = NULL;
-    struct intake *intake = NULL;
-    struct monitor *monitor = NULL;
-    struct watchdog watchdog;
-    watchdog_start(&watchdog, signal_fd, -1);
-    bool started =
-        services_open(&worker.pipeline.services, config, owner, worker.pipeline.db, err) &&
-        (!*config->alerts.webhook ||
-         (worker.webhook = webhook_start(&config->alerts, &worker.dropped, err))) &&
-        prepare_database(&worker, err) && (self = presence_thread_open(&worker, err)) &&
-        sessions_reconcile(worker.pipeline.services.sessions, err) &&
-        (intake = intake_open(&worker, err)) && (worker.outbox = outbox_open(&worker, err)) &&
-        (!*config->worker.listen || (monitor = monitor_start(&worker, err)));
+    struct worker worker = {.signal_fd = signal_fd};
+    worker_state_init(&worker.state, config);
+    watchdog_start(&worker.watchdog, signal_fd, -1);
+    bool started = open_parts(&worker, err);
     if (started)
-        serve(&worker, self, intake, &watchdog, signal_fd);
-
-    monitor_stop(monitor);
-    outbox_close(worker.outbox);
-    intake_close(intake);
-    webhook_stop(worker.webhook);
-    services_close(&worker.pipeline.services);
-    presence_thread_close(self);
-    db_pool_free(worker.pipeline.db);
-    inbox_free(worker.inbox);
-    fd_release(&worker.stop_wakeup);
-    watchdog_stop(&watchdog);
+        run_threads(&worker);
+    close_parts(&worker);
+    worker_state_free(&worker.state);
+    watchdog_stop(&worker.watchdog);
     if (started)
         log_info("stopped");
     return started;

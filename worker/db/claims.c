@@ -203,3 +203,9 @@ bool audit_cancel(struct db *db, const char *tenant, const char *id, char state[
         text_format(state, 32, "%s", db_cell(rows, 0, 0).data);
     return rows;
 }
+
+bool audit_probe(struct db_pool *db, struct error *err)
+{
+    struct db_statement statement = {.sql = "UPDATE code_executions SET status = '' WHERE false"};
+    return db_pool_execute(db, &statement, err);
+}

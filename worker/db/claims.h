@@ -53,3 +53,6 @@ MUST_CHECK bool audit_inherit_context(struct db_pool *db, struct job *step, stru
  * of the row that holds the id, or "" if there is none. */
 MUST_CHECK bool audit_cancel(struct db *db, const char *tenant, const char *id, char state[32],
                              struct error *err);
+
+/* Whether the pool has a connection that may write to the audit. */
+MUST_CHECK bool audit_probe(struct db_pool *db, struct error *err);

@@ -19,7 +19,7 @@ static void mark_place(struct cursor *cursor, const struct db_rows *rows, size_t
 static struct query page_query(const struct cursor *cursor, bool oldest_first, bool with_content)
 {
     struct query query = query_begin("SELECT ");
-    record_select_heading(&query);
+    record_select_summary(&query);
     query_add(&query, with_content ? SMALL_CONTENT : "NULL, NULL, NULL");
     query_add_selection(&query, cursor->filter);
     query_add_value(&query, " AND run <= ", db_int(cursor->newest_run));

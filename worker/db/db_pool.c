@@ -127,8 +127,8 @@ bool db_pool_execute(struct db_pool *pool, const struct db_statement *statement,
     return rows;
 }
 
-bool db_pool_ask(struct db_pool *pool, const struct db_statement *statement, bool *yes,
-                 struct error *err)
+bool db_pool_query_bool(struct db_pool *pool, const struct db_statement *statement, bool *yes,
+                        struct error *err)
 {
     AUTO_ROWS struct db_rows *rows = db_pool_query(pool, statement, err);
     *yes = rows && span_is(db_cell(rows, 0, 0), "true");

@@ -20,5 +20,5 @@ MUST_CHECK struct db_rows *db_pool_query(struct db_pool *pool, const struct db_s
 MUST_CHECK bool db_pool_execute(struct db_pool *pool, const struct db_statement *statement,
                                 struct error *err);
 /* For a statement that selects one boolean, cast to text. */
-MUST_CHECK bool db_pool_ask(struct db_pool *pool, const struct db_statement *statement, bool *yes,
-                            struct error *err);
+MUST_CHECK bool db_pool_query_bool(struct db_pool *pool, const struct db_statement *statement,
+                                   bool *yes, struct error *err);

@@ -2,8 +2,6 @@
 
 #include "common/version.h"
 
-enum { EXPIRY_BATCH = 5000 };
-
 bool presence_read_deployment(struct db *db, char id[UUID_SIZE], struct error *err)
 {
     struct db_statement statement = {.sql = "SELECT min(id::text) FROM deployment"};
@@ -29,7 +27,7 @@ bool presence_identify_database(struct db *db, char id[DATABASE_ID_SIZE], struct
     return rows;
 }
 
-bool presence_enter(struct db *db, const char *name, uint32_t lease_s, struct error *err)
+bool presence_take_lock(struct db *db, const char *name, uint32_t lease_s, struct error *err)
 {
     struct db_statement statement = {
         "SELECT pg_try_advisory_lock(hashtextextended($1, 0))::text,"
@@ -56,7 +54,7 @@ bool presence_report(struct db *db, const struct presence *presence, struct erro
     return db_execute(db, &statement, err);
 }
 
-bool presence_leave(struct db *db, const char *name, struct error *err)
+bool presence_remove_own(struct db *db, const char *name, struct error *err)
 {
     /* Jobs that outlasted the drain are not to blame for this worker's end. */
     struct db_statement statement = {
@@ -98,25 +96,19 @@ bool presence_review_claims(struct db *db, const char *name,
     return rows;
 }
 
-bool presence_probe_audit(struct db_pool *db, struct error *err)
-{
-    struct db_statement statement = {.sql = "UPDATE code_executions SET status = '' WHERE false"};
-    return db_pool_execute(db, &statement, err);
-}
-
 bool presence_is_alive(struct db_pool *db, const char *name, bool *alive, struct error *err)
 {
     struct db_statement statement = {"SELECT worker_is_alive($1)::text", DB_VALUES(db_text(name))};
-    return db_pool_ask(db, &statement, alive, err);
+    return db_pool_query_bool(db, &statement, alive, err);
 }
 
 bool presence_is_gone(struct db_pool *db, const char *name, bool *gone, struct error *err)
 {
     struct db_statement statement = {"SELECT worker_is_gone($1)::text", DB_VALUES(db_text(name))};
-    return db_pool_ask(db, &statement, gone, err);
+    return db_pool_query_bool(db, &statement, gone, err);
 }
 
-bool presence_clear_up(struct db_pool *db, const char *name, struct error *err)
+bool presence_remove_dead(struct db_pool *db, const char *name, struct error *err)
 {
     struct db_statement statement = {
         .sql =
@@ -132,17 +124,4 @@ bool presence_clear_up(struct db_pool *db, const char *name, struct error *err)
         DB_VALUES(db_text(name)),
     };
     return db_pool_execute(db, &statement, err);
-}
-
-bool presence_expire_runs(struct db_pool *db, uint32_t days, bool *more, struct error *err)
-{
-    struct db_statement statement = {
-        "DELETE FROM code_executions WHERE run = ANY (ARRAY(SELECT run FROM code_executions"
-        " WHERE started_at < now() - make_interval(days => $1) AND finished_at IS NOT NULL"
-        " ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
-        DB_VALUES(db_int(days), db_int(EXPIRY_BATCH)),
-    };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    *more = rows && db_rows_changed(rows) == EXPIRY_BATCH;
-    return rows;
 }

@@ -18,19 +18,16 @@ MUST_CHECK bool presence_identify_database(struct db *db, char id[DATABASE_ID_SI
 
 /* Takes the worker's lock, which lasts as long as the connection. The server closes that after
  * `lease_s` of silence, so a frozen worker loses its claims as a dead one does. */
-MUST_CHECK bool presence_enter(struct db *db, const char *name, uint32_t lease_s,
-                               struct error *err);
+MUST_CHECK bool presence_take_lock(struct db *db, const char *name, uint32_t lease_s,
+                                   struct error *err);
 MUST_CHECK bool presence_report(struct db *db, const struct presence *presence, struct error *err);
-MUST_CHECK bool presence_leave(struct db *db, const char *name, struct error *err);
+MUST_CHECK bool presence_remove_own(struct db *db, const char *name, struct error *err);
 
 /* Calls `review` for each of the worker's claims, and ends those for which it returns false. */
 MUST_CHECK bool presence_review_claims(struct db *db, const char *name,
                                        bool (*review)(void *context, int64_t delivery,
                                                       bool cancelled),
                                        void *context, struct error *err);
-
-/* Whether the pool has a connection that may write to the audit. */
-MUST_CHECK bool presence_probe_audit(struct db_pool *db, struct error *err);
 
 /* Whether the worker's lock is held, as another connection sees it. */
 MUST_CHECK bool presence_is_alive(struct db_pool *db, const char *name, bool *alive,
@@ -40,8 +37,4 @@ MUST_CHECK bool presence_is_gone(struct db_pool *db, const char *name, bool *gon
                                  struct error *err);
 /* Ends the claims of workers that are gone, and forgets them and old cancellations.
  * It ends no claim unless the worker `name` holds its lock at that very moment. */
-MUST_CHECK bool presence_clear_up(struct db_pool *db, const char *name, struct error *err);
-
-/* Deletes a batch of finished runs older than that. *more says whether to call again. */
-MUST_CHECK bool presence_expire_runs(struct db_pool *db, uint32_t days, bool *more,
-                                     struct error *err);
+MUST_CHECK bool presence_remove_dead(struct db_pool *db, const char *name, struct error *err);

@@ -81,7 +81,7 @@ void record_encode(const struct record *record, bool with_content, struct buf *o
 }
 
 /* Times keep their microseconds, so that one can mark a place in the order. */
-void record_select_heading(struct query *query)
+void record_select_summary(struct query *query)
 {
     for (size_t i = 0; i < RECORD_JOB; i++) {
         if (fields[i].form == AS_TIME)
@@ -104,7 +104,7 @@ struct record record_in_row(const struct db_rows *rows, size_t row)
 static struct query select_run(int64_t run)
 {
     struct query query = query_begin("SELECT ");
-    record_select_heading(&query);
+    record_select_summary(&query);
     query_add_value(&query, "job, result FROM code_executions WHERE run = ", db_int(run));
     return query;
 }

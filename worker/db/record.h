@@ -53,7 +53,7 @@ struct span record_object(const struct record *record, enum record_field field);
 void record_encode(const struct record *record, bool with_content, struct buf *out);
 
 /* Adds the columns of every field before the content, each followed by a comma. */
-void record_select_heading(struct query *query);
+void record_select_summary(struct query *query);
 /* From a row that starts with the heading's columns, the job and the result. */
 struct record record_in_row(const struct db_rows *rows, size_t row);
 

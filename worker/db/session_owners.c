@@ -11,15 +11,14 @@ bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run,
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_int(run)),
         .prepared = true,
     };
-    return db_pool_ask(db, &statement, has, err);
+    return db_pool_query_bool(db, &statement, has, err);
 }
 
-bool session_owners_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
-                                 struct error *err)
+bool session_host_is_gone(struct db_pool *db, const char *worker, bool *gone, struct error *err)
 {
     struct db_statement statement = {"SELECT session_host_is_gone($1)::text",
                                      DB_VALUES(db_text(worker))};
-    return db_pool_ask(db, &statement, gone, err);
+    return db_pool_query_bool(db, &statement, gone, err);
 }
 
 bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
@@ -31,7 +30,7 @@ bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *se
         DB_VALUES(db_text(worker)),
         .prepared = true,
     };
-    return db_pool_ask(db, &statement, serves, err);
+    return db_pool_query_bool(db, &statement, serves, err);
 }
 
 bool session_owners_find(struct db_pool *db, struct session_key key, struct session_location *found,

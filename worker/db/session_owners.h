@@ -21,8 +21,8 @@ struct session_location {
 MUST_CHECK bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run,
                                    bool *has, struct error *err);
 /* Gone: its lock has been free for some seconds. Serves: neither gone nor draining. */
-MUST_CHECK bool session_owners_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
-                                            struct error *err);
+MUST_CHECK bool session_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
+                                     struct error *err);
 MUST_CHECK bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
                                            struct error *err);
 

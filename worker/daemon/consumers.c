@@ -1,0 +1,239 @@
+#include "daemon/consumers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "broker/topology.h"
+#include "common/clock.h"
+
+enum { MAX_EXTRAS = 256 };
+/* A broker may limit the consumers of a channel, and Amazon MQ allows ten. With the lanes' main
+ * consumers and those for cancels and peers, this makes eight. */
+enum { MAX_OPEN_EXTRAS = 2 };
+/* The broker marks a job as redelivered if it was on its way to a consumer that ends, and that puts
+ * a turn with no id in doubt. A client's next turn comes just as its last one stops waiting. So an
+ * extra consumer ends when it holds a job, and can get no other, or after this much quiet. */
+enum { QUIET_MS = 2000 };
+
+/* A consumer with a prefetch of one. One that has ended still counts until its job is settled. */
+struct extra_consumer {
+    size_t number;
+    uint64_t held_tag; /* 0 while it holds no job. */
+    bool is_open;
+};
+
+/* A lane's main consumer has the slots' prefetch, and there is an extra one for each job that
+ * waits. A larger prefetch would keep jobs here while other workers stand idle. */
+struct lane_consumers {
+    size_t main_number;                       /* 0 while there is none. */
+    struct extra_consumer extras[MAX_EXTRAS]; /* The oldest first. */
+    size_t extra_count, wanted_extras;
+};
+
+struct consumers {
+    struct broker *broker;
+    const struct config *config;
+    struct lane_consumers lanes[LANE_CONTROL];
+    bool extras_changed; /* One has taken or settled a job since they were last adjusted. */
+    int64_t quiet_from_ms;
+    /* No name is used twice: a quorum queue takes the new consumer for the ended one, if that
+     * still holds jobs, and then loses track of deliveries. */
+    size_t last_number;
+};
+
+struct consumers *consumers_create(struct broker *broker, const struct config *config)
+{
+    struct consumers *consumers = must_alloc(sizeof *consumers);
+    consumers->broker = broker;
+    consumers->config = config;
+    return consumers;
+}
+
+void consumers_free(struct consumers *consumers)
+{
+    free(consumers);
+}
+
+void consumer_name(char name[NAME_SIZE], enum lane lane, size_t number)
+{
+    text_format(name, NAME_SIZE, "%d.%zu", lane, number);
+}
+
+enum lane consumer_lane(const char *name)
+{
+    return (enum lane)(name[0] - '0');
+}
+
+static bool start_consumer(struct consumers *consumers, enum lane lane, uint32_t prefetch,
+                           size_t *number, struct error *err)
+{
+    enum destination queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
+    char name[NAME_SIZE];
+    *number = ++consumers->last_number;
+    consumer_name(name, lane, *number);
+    return broker_consume(consumers->broker, topology_name(consumers->config, queue).text, name,
+                          (uint16_t)prefetch, err);
+}
+
+static bool end_consumer(struct consumers *consumers, enum lane lane, size_t number,
+                         struct error *err)
+{
+    char name[NAME_SIZE];
+    consumer_name(name, lane, number);
+    return broker_stop_consuming(consumers->broker, name, err);
+}
+
+static void remove_extra(struct lane_consumers *of_lane, struct extra_consumer *extra)
+{
+    const struct extra_consumer *last = &of_lane->extras[--of_lane->extra_count];
+    memmove(extra, extra + 1, (size_t)(last - extra) * sizeof *extra);
+}
+
+static bool end_extra(struct consumers *consumers, enum lane lane, struct extra_consumer *extra,
+                      struct error *err)
+{
+    size_t number = extra->number;
+    extra->is_open = false;
+    if (!extra->held_tag)
+        remove_extra(&consumers->lanes[lane], extra);
+    return end_consumer(consumers, lane, number, err);
+}
+
+/* The newest end first. */
+static bool end_surplus_extras(struct consumers *consumers, enum lane lane, struct error *err)
+{
+    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    bool may_end_idle = !of_lane->main_number || clock_ms() >= consumers->quiet_from_ms;
+    for (size_t i = of_lane->extra_count; i > 0; i--) {
+        if (of_lane->extra_count <= of_lane->wanted_extras)
+            break;
+        struct extra_consumer *extra = &of_lane->extras[i - 1];
+        bool may_end = extra->is_open && (extra->held_tag || may_end_idle);
+        if (may_end && !end_extra(consumers, lane, extra, err))
+            return false;
+    }
+    return true;
+}
+
+static size_t count_open_extras(const struct lane_consumers *of_lane)
+{
+    size_t open = 0;
+    for (size_t i = 0; i < of_lane->extra_count; i++)
+        if (of_lane->extras[i].is_open)
+            open++;
+    return open;
+}
+
+/* NULL if no open one holds a job. */
+static struct extra_consumer *find_oldest_full_extra(struct lane_consumers *of_lane)
+{
+    for (size_t i = 0; i < of_lane->extra_count; i++)
+        if (of_lane->extras[i].is_open && of_lane->extras[i].held_tag)
+            return &of_lane->extras[i];
+    return NULL;
+}
+
+/* Those that hold a job make way for new ones. While the open ones are idle, no more are needed. */
+static bool start_missing_extras(struct consumers *consumers, enum lane lane, struct error *err)
+{
+    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    while (of_lane->extra_count < of_lane->wanted_extras) {
+        if (count_open_extras(of_lane) == MAX_OPEN_EXTRAS) {
+            struct extra_consumer *full = find_oldest_full_extra(of_lane);
+            if (!full)
+                return true;
+            if (!end_extra(consumers, lane, full, err))
+                return false;
+        }
+        struct extra_consumer *added = &of_lane->extras[of_lane->extra_count++];
+        *added = (struct extra_consumer){.is_open = true};
+        if (!start_consumer(consumers, lane, 1, &added->number, err))
+            return false;
+    }
+    return true;
+}
+
+static bool set_extras(struct consumers *consumers, enum lane lane, size_t wanted,
+                       struct error *err)
+{
+    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    if (wanted < of_lane->wanted_extras)
+        consumers->quiet_from_ms = clock_ms() + QUIET_MS;
+    of_lane->wanted_extras = MIN(wanted, MAX_EXTRAS);
+    return end_surplus_extras(consumers, lane, err) && start_missing_extras(consumers, lane, err);
+}
+
+static bool set_main_consumer(struct consumers *consumers, enum lane lane, bool wanted,
+                              struct error *err)
+{
+    const struct worker_config *config = &consumers->config->worker;
+    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    size_t number = of_lane->main_number;
+    if (wanted && !number) {
+        uint32_t slots = config->concurrency - (lane == LANE_BULK ? config->reserved_slots : 0);
+        return start_consumer(consumers, lane, slots, &of_lane->main_number, err);
+    }
+    if (!wanted && number) {
+        of_lane->main_number = 0;
+        return end_consumer(consumers, lane, number, err);
+    }
+    return true;
+}
+
+bool consumers_adjust(struct consumers *consumers, const struct inbox_stats *inbox, bool *consuming,
+                      struct error *err)
+{
+    const struct worker_config *config = &consumers->config->worker;
+    /* Deliveries of lost connections and of ended consumers are outside any prefetch. */
+    size_t max_held = (size_t)4 * config->concurrency + config->max_waiting;
+    bool wanted = inbox->accepting && inbox->held <= max_held;
+    size_t extras_left = config->max_waiting;
+    for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
+        size_t extras = wanted ? MIN(inbox->waiting[lane], extras_left) : 0;
+        extras_left -= extras;
+        if (!set_main_consumer(consumers, lane, wanted, err) ||
+            !set_extras(consumers, lane, extras, err))
+            return false;
+    }
+    consumers->extras_changed = false;
+    *consuming = wanted;
+    return true;
+}
+
+bool consumers_need_adjusting(const struct consumers *consumers)
+{
+    return consumers->extras_changed;
+}
+
+void consumers_note_delivery(struct consumers *consumers, const char *consumer, uint64_t tag)
+{
+    consumers->quiet_from_ms = clock_ms() + QUIET_MS;
+    for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
+        struct lane_consumers *of_lane = &consumers->lanes[lane];
+        for (size_t i = 0; i < of_lane->extra_count; i++) {
+            char name[NAME_SIZE];
+            consumer_name(name, lane, of_lane->extras[i].number);
+            if (strcmp(name, consumer) == 0) {
+                of_lane->extras[i].held_tag = tag;
+                consumers->extras_changed = true;
+            }
+        }
+    }
+}
+
+void consumers_note_settlement(struct consumers *consumers, enum lane lane, uint64_t tag)
+{
+    if (lane == LANE_CONTROL)
+        return;
+    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    for (size_t i = 0; i < of_lane->extra_count; i++) {
+        struct extra_consumer *extra = &of_lane->extras[i];
+        if (extra->held_tag != tag)
+            continue;
+        extra->held_tag = 0;
+        if (!extra->is_open)
+            remove_extra(of_lane, extra);
+        consumers->extras_changed = true;
+        return;
+    }
+}
