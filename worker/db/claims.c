@@ -8,7 +8,7 @@
 enum { PREVIEW_BYTES = 200 };
 
 /* What is shown of a job in lists. */
-struct heading {
+struct job_summary {
     char code_hash[SHA256_HEX_SIZE];
     struct buf code_preview;
 };
@@ -20,25 +20,26 @@ static struct buf preview(struct span bytes)
     return text;
 }
 
-static struct heading heading_of(const struct job *job)
+static struct job_summary summarise(const struct job *job)
 {
-    struct heading heading = {.code_preview = preview(job->sent_code)};
-    job_code_hash(job, heading.code_hash);
-    return heading;
+    struct job_summary summary = {.code_preview = preview(job->sent_code)};
+    job_code_hash(job, summary.code_hash);
+    return summary;
 }
 
-static void heading_release(struct heading *heading)
+static void job_summary_release(struct job_summary *summary)
 {
-    buf_free(&heading->code_preview);
+    buf_free(&summary->code_preview);
 }
+#define AUTO_SUMMARY __attribute__((cleanup(job_summary_release)))
 
 /* The first nine parameters of both a claim and a refusal. */
-#define HEADING_VALUES(request, heading)                                                           \
+#define SUMMARY_VALUES(request, summary)                                                           \
     db_text((request)->job->tenant), db_text((request)->job->id), db_text((request)->worker),      \
         db_text((request)->job->language ? (request)->job->language->name : NULL),                 \
         db_text((request)->job->user_id), db_text((request)->job->agent_id),                       \
-        db_text((heading).code_hash[0] ? (heading).code_hash : NULL),                              \
-        db_text((request)->message.data ? (heading).code_preview.data : NULL),                     \
+        db_text((summary).code_hash[0] ? (summary).code_hash : NULL),                              \
+        db_text((request)->message.data ? (summary).code_preview.data : NULL),                     \
         db_bytes((request)->message)
 
 #define SESSION_VALUES(job)                                                                        \
@@ -59,17 +60,32 @@ static struct buf encode_limits(const struct limits *limits)
     return json;
 }
 
+static enum claim_outcome outcome_named(struct span name)
+{
+    static const char *const names[] = {
+        [CLAIM_GRANTED] = "claimed",
+        [CLAIM_CANCELLED] = "cancelled",
+        [CLAIM_STORED] = "stored",
+        [CLAIM_BUSY] = "busy",
+    };
+    for (enum claim_outcome outcome = CLAIM_GRANTED; outcome < CLAIM_CONFLICT; outcome++)
+        if (span_is(name, names[outcome]))
+            return outcome;
+    return CLAIM_CONFLICT;
+}
+
 bool audit_claim(struct db_pool *db, const struct claim_request *request, struct claim *claim,
                  struct buf *stored, struct error *err)
 {
-    static const char *const verdicts[] = {"claimed", "cancelled", "stored", "busy", "conflict"};
+
     const struct job *job = request->job;
-    __attribute__((cleanup(heading_release))) struct heading heading = heading_of(job);
+    AUTO_SUMMARY struct job_summary summary = summarise(job);
     AUTO_BUF struct buf limits = encode_limits(&job->limits);
     struct db_statement statement = {
-        "SELECT verdict, the_run::text, stored "
-        "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
-        DB_VALUES(HEADING_VALUES(request, heading), db_text(job->fingerprint),
+        .sql =
+            "SELECT verdict, the_run::text, stored "
+            "FROM claim_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+        DB_VALUES(SUMMARY_VALUES(request, summary), db_text(job->fingerprint),
                   db_int(request->delivery), db_text(buf_text(&limits)),
                   int_or_null(request->replay_of, request->replay_of), SESSION_VALUES(job),
                   int_or_null(request->session_run, request->session_run)),
@@ -78,10 +94,8 @@ bool audit_claim(struct db_pool *db, const struct claim_request *request, struct
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     if (!rows)
         return false;
-    *claim = (struct claim){.run = db_cell_int(rows, 0, 1)};
-    while (claim->outcome < CLAIM_CONFLICT &&
-           !span_is(db_cell(rows, 0, 0), verdicts[claim->outcome]))
-        claim->outcome++;
+    *claim = (struct claim){.outcome = outcome_named(db_cell(rows, 0, 0)),
+                            .run = db_cell_int(rows, 0, 1)};
     struct span result = db_cell(rows, 0, 2);
     if (result.len)
         result_encode_duplicate(result, stored);
@@ -97,12 +111,13 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct result *result, 
     AUTO_BUF struct buf errors = preview(buf_span(&execution->streams[STREAM_STDERR].head));
     /* Matching the new status too makes it safe to repeat. What was erased stays erased. */
     struct db_statement statement = {
-        "UPDATE code_executions SET status = $2, holds_id = $3, finished_at = now(), image = $4,"
-        " exit_code = $5, error_code = $6, wall_ms = $7, cpu_ms = $8, memory_peak_kb = $9,"
-        " stdout_preview = CASE WHEN erased_at IS NULL THEN $10 END,"
-        " stderr_preview = CASE WHEN erased_at IS NULL THEN $11 END,"
-        " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
-        "WHERE run = $1 AND status NOT IN ('abandoned', 'interrupted')",
+        .sql = "UPDATE code_executions SET status = $2, holds_id = $3, finished_at = now(),"
+               " image = $4, exit_code = $5, error_code = $6, wall_ms = $7, cpu_ms = $8,"
+               " memory_peak_kb = $9,"
+               " stdout_preview = CASE WHEN erased_at IS NULL THEN $10 END,"
+               " stderr_preview = CASE WHEN erased_at IS NULL THEN $11 END,"
+               " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
+               "WHERE run = $1 AND status NOT IN ('abandoned', 'interrupted')",
         DB_VALUES(db_int(run), db_text(status_name(result->status)),
                   db_int(status_binds_id(result->status)),
                   db_text(*result->image ? result->image : NULL),
@@ -114,15 +129,19 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct result *result, 
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    return rows && (db_rows_changed(rows) == 1 ||
-                    error_set(err, ERR_CONFLICT, "another worker has taken the job over"));
+    if (!rows)
+        return false;
+    if (db_rows_changed(rows) != 1)
+        return error_set(err, ERR_CONFLICT, "another worker has taken the job over");
+    return true;
 }
 
 bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
 {
     struct db_statement statement = {
-        "UPDATE code_executions SET status = 'interrupted', holds_id = false, finished_at = now() "
-        "WHERE run = $1 AND finished_at IS NULL",
+        .sql = "UPDATE code_executions SET status = 'interrupted', holds_id = false,"
+               " finished_at = now() "
+               "WHERE run = $1 AND finished_at IS NULL",
         DB_VALUES(db_int(run)),
     };
     return db_pool_execute(db, &statement, err);
@@ -131,13 +150,14 @@ bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
 bool audit_refusal(struct db_pool *db, const struct claim_request *request,
                    const struct result *result, struct span encoded, struct error *err)
 {
-    __attribute__((cleanup(heading_release))) struct heading heading = heading_of(request->job);
+    AUTO_SUMMARY struct job_summary summary = summarise(request->job);
     struct db_statement statement = {
-        "INSERT INTO code_executions (tenant, id, worker, language, user_id, agent_id, code_hash,"
-        " code_preview, job, status, error_code, result, replay_of, op, session, holds_id,"
-        " finished_at) "
-        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, false, now())",
-        DB_VALUES(HEADING_VALUES(request, heading), db_text(status_name(result->status)),
+        .sql = "INSERT INTO code_executions (tenant, id, worker, language, user_id, agent_id,"
+               " code_hash, code_preview, job, status, error_code, result, replay_of, op, session,"
+               " holds_id, finished_at) "
+               "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,"
+               " false, now())",
+        DB_VALUES(SUMMARY_VALUES(request, summary), db_text(status_name(result->status)),
                   db_text(result->error_code), db_bytes(encoded),
                   int_or_null(request->replay_of, request->replay_of),
                   SESSION_VALUES(request->job)),
@@ -149,59 +169,59 @@ bool audit_count_deaths(struct db_pool *db, const struct job *job, bool by_id, i
                         struct error *err)
 {
     struct db_statement statement = {
-        "SELECT count(*)::text FROM code_executions "
-        "WHERE status IN ('running', 'abandoned') AND tenant = $1 AND fingerprint = $2"
-        " AND ($3::text IS NULL OR id = $3)"
-        " AND CASE WHEN status = 'running' THEN NOT worker_is_alive(worker) ELSE true END",
+        .sql = "SELECT count(*)::text FROM code_executions "
+               "WHERE status IN ('running', 'abandoned') AND tenant = $1 AND fingerprint = $2"
+               " AND ($3::text IS NULL OR id = $3)"
+               " AND CASE WHEN status = 'running' THEN NOT worker_is_alive(worker) ELSE true END",
         DB_VALUES(db_text(job->tenant), db_text(job->fingerprint), db_text(by_id ? job->id : NULL)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     *deaths = rows ? db_cell_int(rows, 0, 0) : 0;
-    return rows;
+    return rows != NULL;
 }
 
 bool audit_count_refusals(struct db_pool *db, const struct job *job, int64_t *refusals,
                           struct error *err)
 {
     struct db_statement statement = {
-        "SELECT count(*)::text FROM code_executions "
-        "WHERE id = $1 AND tenant = $2 AND NOT holds_id AND error_code IS NOT NULL",
+        .sql = "SELECT count(*)::text FROM code_executions "
+               "WHERE id = $1 AND tenant = $2 AND NOT holds_id AND error_code IS NOT NULL",
         DB_VALUES(db_text(job->id), db_text(job->tenant)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     *refusals = rows ? db_cell_int(rows, 0, 0) : 0;
-    return rows;
+    return rows != NULL;
 }
 
 bool audit_inherit_context(struct db_pool *db, struct job *step, struct error *err)
 {
     struct db_statement statement = {
-        "SELECT e.user_id, e.agent_id FROM sessions AS s JOIN code_executions AS e"
-        " ON e.run = s.opened_run WHERE s.tenant = $1 AND s.name = $2",
+        .sql = "SELECT e.user_id, e.agent_id FROM sessions AS s JOIN code_executions AS e"
+               " ON e.run = s.opened_run WHERE s.tenant = $1 AND s.name = $2",
         DB_VALUES(db_text(step->tenant), db_text(step->session)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     if (rows && db_row_count(rows))
         job_inherit_context(step, db_cell(rows, 0, 0).data, db_cell(rows, 0, 1).data);
-    return rows;
+    return rows != NULL;
 }
 
 bool audit_cancel(struct db *db, const char *tenant, const char *id, char state[32],
                   struct error *err)
 {
     struct db_statement statement = {
-        "WITH holder AS (SELECT status FROM code_executions"
-        "                WHERE tenant = $1 AND id = $2 AND holds_id),"
-        " noted AS (INSERT INTO cancellations (tenant, id) SELECT $1, $2"
-        "           WHERE NOT EXISTS (SELECT FROM holder WHERE status <> 'running')"
-        "           ON CONFLICT DO NOTHING) "
-        "SELECT coalesce((SELECT status FROM holder), '')",
+        .sql = "WITH holder AS (SELECT status FROM code_executions"
+               "                WHERE tenant = $1 AND id = $2 AND holds_id),"
+               " noted AS (INSERT INTO cancellations (tenant, id) SELECT $1, $2"
+               "           WHERE NOT EXISTS (SELECT FROM holder WHERE status <> 'running')"
+               "           ON CONFLICT DO NOTHING) "
+               "SELECT coalesce((SELECT status FROM holder), '')",
         DB_VALUES(db_text(tenant), db_text(id)),
     };
     AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
     if (rows)
         text_format(state, 32, "%s", db_cell(rows, 0, 0).data);
-    return rows;
+    return rows != NULL;
 }
 
 bool audit_probe(struct db_pool *db, struct error *err)

@@ -8,7 +8,7 @@ enum { PAGE_ROWS = 500, COLUMN_IS_LARGE = RECORD_FIELD_COUNT };
     "CASE WHEN NOT " IS_LARGE " THEN job END, CASE WHEN NOT " IS_LARGE " THEN result END, "        \
     "CASE WHEN " IS_LARGE " THEN '' END"
 
-static void mark_place(struct cursor *cursor, const struct db_rows *rows, size_t row)
+static void continue_after(struct cursor *cursor, const struct db_rows *rows, size_t row)
 {
     text_format(cursor->after_time, sizeof cursor->after_time, "%s",
                 db_cell(rows, row, RECORD_STARTED_AT).data);
@@ -39,8 +39,8 @@ static bool skip_to_latest(struct cursor *cursor, struct error *err)
     query_add_value(&query, " LIMIT 1 OFFSET ", db_int(cursor->limit));
     AUTO_ROWS struct db_rows *rows = query_run(cursor->db, &query, err);
     if (rows && db_row_count(rows))
-        mark_place(cursor, rows, 0);
-    return rows;
+        continue_after(cursor, rows, 0);
+    return rows != NULL;
 }
 
 static bool start(struct cursor *cursor, struct error *err)
@@ -50,10 +50,12 @@ static bool start(struct cursor *cursor, struct error *err)
     if (!rows)
         return false;
     cursor->newest_run = db_cell_int(rows, 0, 0);
-    return !cursor->oldest_first || !cursor->limit || skip_to_latest(cursor, err);
+    if (cursor->oldest_first && cursor->limit)
+        return skip_to_latest(cursor, err);
+    return true;
 }
 
-static bool turn_page(struct cursor *cursor, struct error *err)
+static bool read_next_page(struct cursor *cursor, struct error *err)
 {
     if (!cursor->page && !start(cursor, err))
         return false;
@@ -69,7 +71,7 @@ static bool turn_page(struct cursor *cursor, struct error *err)
     cursor->taken += (int64_t)count;
     cursor->on_last_page = count < (size_t)wanted || cursor->taken == cursor->limit;
     if (count)
-        mark_place(cursor, cursor->page, count - 1);
+        continue_after(cursor, cursor->page, count - 1);
     return true;
 }
 
@@ -82,7 +84,7 @@ bool cursor_next(struct cursor *cursor, struct record *record, struct error *err
 {
     *record = (struct record){0};
     while (!record->fields[RECORD_RUN].data) {
-        if (!has_row(cursor) && !cursor->on_last_page && !turn_page(cursor, err))
+        if (!has_row(cursor) && !cursor->on_last_page && !read_next_page(cursor, err))
             return false;
         if (!has_row(cursor))
             return true;

@@ -14,7 +14,8 @@ enum { MAX_VALUES = 24, MAX_PREPARED = 16, DEFAULT_TIMEOUT_MS = 30000, POOLER_PR
 struct db {
     PGconn *connection;
     int64_t timeout_ms;
-    bool timed_out, misplaced;
+    bool timed_out;
+    bool wrong_session; /* See is_session_fault. */
     const char *prepared[MAX_PREPARED];
 };
 
@@ -25,21 +26,24 @@ static bool fail(struct error *err, enum error_code code, const char *what, cons
 
 static void ignore_notice(void *context, const char *message)
 {
-    (void)context, (void)message;
+    (void)context;
+    (void)message;
 }
 
 /* libpq's own complaint would quote the URL, password and all. */
 static bool check_url(const char *url, struct error *err)
 {
     PQconninfoOption *options = *url ? PQconninfoParse(url, NULL) : NULL;
-    bool parsed = options;
+    bool parsed = options != NULL;
     PQconninfoFree(options);
-    return parsed || error_set(err, ERR_INVALID,
-                               "%s: set SANDQ_DATABASE_URL or database.url to "
-                               "postgresql://user:password@host/name (for a private one: "
-                               "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`; otherwise "
-                               "see docs/install.md)",
-                               *url ? "the database's address is malformed" : "no database is set");
+    if (!parsed)
+        return error_set(err, ERR_INVALID,
+                         "%s: set SANDQ_DATABASE_URL or database.url to "
+                         "postgresql://user:password@host/name (for a private one: "
+                         "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`; otherwise "
+                         "see docs/install.md)",
+                         *url ? "the database's address is malformed" : "no database is set");
+    return true;
 }
 
 static PGconn *open_connection(const char *url, const char *kind_of_session)
@@ -57,7 +61,7 @@ static bool found_read_only(const PGconn *connection)
 }
 
 /* Takes the connection, and closes it if it has failed. */
-static struct db *adopt(PGconn *connection, struct error *err)
+static struct db *wrap_connection(PGconn *connection, struct error *err)
 {
     if (PQstatus(connection) == CONNECTION_OK && PQsetnonblocking(connection, true) == 0) {
         PQsetNoticeProcessor(connection, ignore_notice, NULL);
@@ -76,7 +80,9 @@ static struct db *adopt(PGconn *connection, struct error *err)
 
 struct db *db_connect_to_write(const char *url, struct error *err)
 {
-    return check_url(url, err) ? adopt(open_connection(url, "read-write"), err) : NULL;
+    if (!check_url(url, err))
+        return NULL;
+    return wrap_connection(open_connection(url, "read-write"), err);
 }
 
 struct db *db_connect(const char *url, struct error *err)
@@ -88,7 +94,7 @@ struct db *db_connect(const char *url, struct error *err)
         PQfinish(connection);
         connection = open_connection(url, "any");
     }
-    return adopt(connection, err);
+    return wrap_connection(connection, err);
 }
 
 void db_close(struct db *db)
@@ -100,7 +106,7 @@ void db_close(struct db *db)
 
 bool db_is_broken(const struct db *db)
 {
-    return db->timed_out || db->misplaced || PQstatus(db->connection) != CONNECTION_OK;
+    return db->timed_out || db->wrong_session || PQstatus(db->connection) != CONNECTION_OK;
 }
 
 void db_set_timeout(struct db *db, int64_t timeout_ms)
@@ -125,31 +131,35 @@ struct db_value db_int(int64_t value)
     return number;
 }
 
-static bool lost(const struct db *db, struct error *err)
+static void report_lost(const struct db *db, struct error *err)
 {
-    return fail(err, ERR_UNAVAILABLE, "lost the database",
-                db->timed_out ? "it did not answer in time" : PQerrorMessage(db->connection));
+    fail(err, ERR_UNAVAILABLE, "lost the database",
+         db->timed_out ? "it did not answer in time" : PQerrorMessage(db->connection));
 }
 
 static bool await_result(struct db *db, int64_t deadline_ms)
 {
-    for (int unsent; (unsent = PQflush(db->connection)) != 0 || PQisBusy(db->connection);) {
-        struct pollfd watched = {PQsocket(db->connection), unsent ? POLLIN | POLLOUT : POLLIN, 0};
+    for (;;) {
+        int unsent = PQflush(db->connection);
         if (unsent < 0)
             return false;
+        if (!unsent && !PQisBusy(db->connection))
+            return true;
+        struct pollfd watched = {.fd = PQsocket(db->connection),
+                                 .events = unsent ? POLLIN | POLLOUT : POLLIN};
         db->timed_out = poll(&watched, 1, clock_left_ms(deadline_ms)) == 0;
         if (db->timed_out || !PQconsumeInput(db->connection))
             return false;
     }
-    return true;
 }
 
-/* A session stays read-only after its database has ceased to be, and a standby stays one. A
- * prepared statement is missing, there already, or another, if a pooler has changed the session. */
-static bool blames_session(const char *state)
+/* Whether only a new session can cure this SQLSTATE. A session stays read-only after its database
+ * accepts writes again, and a standby stays one. And if a pooler has changed the session, a
+ * prepared statement is missing, there already, or another. */
+static bool is_session_fault(const char *state)
 {
     static const char *states[] = {"25006", "26000", "42P05", "08P01"};
-    return strings_have((struct strings){states, ARRAY_LEN(states)}, state);
+    return strings_have((struct strings){.items = states, .count = ARRAY_LEN(states)}, state);
 }
 
 static bool check_result(struct db *db, const PGresult *result, struct error *err)
@@ -164,14 +174,15 @@ static bool check_result(struct db *db, const PGresult *result, struct error *er
         starts_with(state, "P0"))
         return fail(err, ERR_INVALID, "the database refused", message);
     fail(err, ERR_UNAVAILABLE, "the database failed", message);
-    db->misplaced |= blames_session(state);
+    if (is_session_fault(state))
+        db->wrong_session = true;
     if (strcmp(state, "42P01") == 0)
         error_suffix(err, ". Run `sandq migrate`");
     return false;
 }
 
 /* Reads all the results of what was sent, and returns the last. */
-static PGresult *collect(struct db *db, bool sent, struct error *err)
+static PGresult *collect_results(struct db *db, bool sent, struct error *err)
 {
     int64_t deadline_ms = clock_ms() + db->timeout_ms;
     PGresult *last = NULL;
@@ -184,7 +195,9 @@ static PGresult *collect(struct db *db, bool sent, struct error *err)
             last = next;
         }
     }
-    if (complete ? check_result(db, last, err) : lost(db, err))
+    if (!complete)
+        report_lost(db, err);
+    else if (check_result(db, last, err))
         return last;
     PQclear(last);
     return NULL;
@@ -192,7 +205,7 @@ static PGresult *collect(struct db *db, bool sent, struct error *err)
 
 static bool succeeded(PGresult *result)
 {
-    bool ok = result;
+    bool ok = result != NULL;
     PQclear(result);
     return ok;
 }
@@ -205,8 +218,9 @@ static bool prepare(struct db *db, const char *sql, char name[8], struct error *
     if (index == MAX_PREPARED)
         return error_set(err, ERR_SYSTEM, "too many prepared statements");
     text_format(name, 8, "s%d", index);
-    if (!db->prepared[index] &&
-        !succeeded(collect(db, PQsendPrepare(db->connection, name, sql, 0, NULL), err)))
+    if (db->prepared[index])
+        return true;
+    if (!succeeded(collect_results(db, PQsendPrepare(db->connection, name, sql, 0, NULL), err)))
         return false;
     db->prepared[index] = sql;
     return true;
@@ -224,14 +238,17 @@ struct db_rows *db_query(struct db *db, const struct db_statement *statement, st
         lengths[i] = (int)value->bytes.len;
         formats[i] = value->binary;
     }
-    char name[8];
-    if (statement->prepared && !prepare(db, statement->sql, name, err))
-        return NULL;
-    bool sent = statement->prepared
-                    ? PQsendQueryPrepared(db->connection, name, count, values, lengths, formats, 1)
-                    : PQsendQueryParams(db->connection, statement->sql, count, NULL, values,
-                                        lengths, formats, 1);
-    return (struct db_rows *)collect(db, sent, err);
+    bool sent = false;
+    if (statement->prepared) {
+        char name[8];
+        if (!prepare(db, statement->sql, name, err))
+            return NULL;
+        sent = PQsendQueryPrepared(db->connection, name, count, values, lengths, formats, 1);
+    } else {
+        sent = PQsendQueryParams(db->connection, statement->sql, count, NULL, values, lengths,
+                                 formats, 1);
+    }
+    return (struct db_rows *)collect_results(db, sent, err);
 }
 
 bool db_execute(struct db *db, const struct db_statement *statement, struct error *err)
@@ -241,14 +258,14 @@ bool db_execute(struct db *db, const struct db_statement *statement, struct erro
 
 bool db_run_script(struct db *db, const char *sql, struct error *err)
 {
-    return succeeded(collect(db, PQsendQuery(db->connection, sql), err));
+    return succeeded(collect_results(db, PQsendQuery(db->connection, sql), err));
 }
 
-static bool ask_number(struct db *db, const char *sql, int64_t *number, struct error *err)
+bool db_query_number(struct db *db, const char *sql, int64_t *number, struct error *err)
 {
     AUTO_ROWS struct db_rows *rows = db_query(db, &(struct db_statement){.sql = sql}, err);
     *number = rows ? db_cell_int(rows, 0, 0) : 0;
-    return rows;
+    return rows != NULL;
 }
 
 /* Sets a variable in the session. A pooler that lends its latest session first then shows it to
@@ -262,25 +279,26 @@ static bool check_isolation(struct db *db, struct db *second, struct error *err)
     int64_t second_sees = 0;
     char sql[64];
     text_format(sql, sizeof sql, "SET sandq.probe = '%" PRId64 "'", token);
-    if (!db_run_script(db, sql, err) || !ask_number(db, question, &first_sees, err) ||
-        !ask_number(second, question, &second_sees, err))
+    if (!db_run_script(db, sql, err) || !db_query_number(db, question, &first_sees, err) ||
+        !db_query_number(second, question, &second_sees, err))
         return false;
-    return (first_sees == token && second_sees != token) ||
-           error_set(err, ERR_UNAVAILABLE,
-                     "the database is behind a pooler in transaction mode, which cannot keep a "
-                     "worker's lock. Connect to PostgreSQL directly, or give the pooler "
-                     "pool_mode = session");
+    if (first_sees != token || second_sees == token)
+        return error_set(err, ERR_UNAVAILABLE,
+                         "the database is behind a pooler in transaction mode, which cannot keep a "
+                         "worker's lock. Connect to PostgreSQL directly, or give the pooler "
+                         "pool_mode = session");
+    return true;
 }
 
 bool db_check_own_session(struct db *db, const char *url, struct error *err)
 {
     int64_t pid = 0;
-    if (!ask_number(db, "SELECT pg_backend_pid()::text", &pid, err))
+    if (!db_query_number(db, "SELECT pg_backend_pid()::text", &pid, err))
         return false;
     if (pid == PQbackendPID(db->connection))
         return true; /* A pooler would have announced a number of its own. */
     struct db *second = db_connect(url, err);
-    bool own = second;
+    bool own = second != NULL;
     /* More than once, since a session that the pooler opens meanwhile upsets its order. */
     for (int round = 0; own && round < POOLER_PROBES; round++)
         own = check_isolation(db, second, err);

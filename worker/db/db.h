@@ -1,7 +1,7 @@
 /* One PostgreSQL connection, for one thread at a time. Every wait has a bound.
  *
  * ERR_INVALID means that the server refused these values. Every other failure, a full disk or a
- * missing table included, is ERR_UNAVAILABLE: no job is to blame, so jobs should wait. */
+ * missing table included, is ERR_UNAVAILABLE: no job caused it, so jobs should wait. */
 #pragma once
 
 #include "common/error.h"
@@ -54,5 +54,7 @@ void db_rows_release(struct db_rows **rows);
 MUST_CHECK struct db_rows *db_query(struct db *db, const struct db_statement *statement,
                                     struct error *err);
 MUST_CHECK bool db_execute(struct db *db, const struct db_statement *statement, struct error *err);
+/* For SQL with no parameters that selects one integer, cast to text. NULL gives 0. */
+MUST_CHECK bool db_query_number(struct db *db, const char *sql, int64_t *number, struct error *err);
 /* Several statements, with no parameters. */
 MUST_CHECK bool db_run_script(struct db *db, const char *sql, struct error *err);

@@ -8,7 +8,7 @@
 /* libpq keeps buffers as large as the largest message that they ever held. */
 #define LARGE_MESSAGE_BYTES MIB
 
-enum { REFUSAL_PAUSE_MS = 5000, PATIENCE_MS = 30000 };
+enum { REFUSAL_PAUSE_MS = 5000, BORROW_TIMEOUT_MS = 30000 };
 
 struct db_pool {
     const struct database_config *config;
@@ -34,8 +34,10 @@ struct db_pool *db_pool_create(const struct database_config *config)
 void db_pool_close_idle(struct db_pool *pool)
 {
     HOLD(&pool->mutex);
-    for (; pool->idle_count; pool->count--)
+    while (pool->idle_count) {
         db_close(pool->idle[--pool->idle_count]);
+        pool->count--;
+    }
     pthread_cond_broadcast(&pool->changed);
 }
 
@@ -52,8 +54,8 @@ static bool may_open(const struct db_pool *pool)
            (pool->count < pool->config->connections && clock_ms() >= pool->not_before_ms);
 }
 
-/* NULL is the right to open one. The wait ends, since every borrower's statement has a time
- * limit. */
+/* NULL means that the caller may open a new connection. The wait ends, since every borrower's
+ * statement has a time limit. */
 static struct db *borrow(struct db_pool *pool)
 {
     HOLD(&pool->mutex);
@@ -69,14 +71,14 @@ static struct db *borrow(struct db_pool *pool)
  * none. */
 static struct db *borrow_after_refusal(struct db_pool *pool)
 {
-    int64_t deadline_ms = clock_ms() + PATIENCE_MS;
+    int64_t deadline_ms = clock_ms() + BORROW_TIMEOUT_MS;
     HOLD(&pool->mutex);
     pool->count--;
     pool->not_before_ms = clock_ms() + REFUSAL_PAUSE_MS;
     pthread_cond_broadcast(&pool->changed);
-    while (pool->idle_count == 0 && pool->count &&
-           condition_wait_until(&pool->changed, &pool->mutex, deadline_ms))
-        ;
+    while (pool->idle_count == 0 && pool->count)
+        if (!condition_wait_until(&pool->changed, &pool->mutex, deadline_ms))
+            break;
     return pool->idle_count ? pool->idle[--pool->idle_count] : NULL;
 }
 
@@ -124,7 +126,7 @@ struct db_rows *db_pool_query(struct db_pool *pool, const struct db_statement *s
 bool db_pool_execute(struct db_pool *pool, const struct db_statement *statement, struct error *err)
 {
     AUTO_ROWS struct db_rows *rows = db_pool_query(pool, statement, err);
-    return rows;
+    return rows != NULL;
 }
 
 bool db_pool_query_bool(struct db_pool *pool, const struct db_statement *statement, bool *yes,
@@ -132,5 +134,5 @@ bool db_pool_query_bool(struct db_pool *pool, const struct db_statement *stateme
 {
     AUTO_ROWS struct db_rows *rows = db_pool_query(pool, statement, err);
     *yes = rows && span_is(db_cell(rows, 0, 0), "true");
-    return rows;
+    return rows != NULL;
 }

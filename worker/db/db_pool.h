@@ -10,7 +10,7 @@ struct db_pool;
 /* Borrows the settings. */
 struct db_pool *db_pool_create(const struct database_config *config);
 void db_pool_free(struct db_pool *pool);
-/* Makes room at the server for a connection that matters more. */
+/* Lets a server that is at its limit accept a connection that matters more. */
 void db_pool_close_idle(struct db_pool *pool);
 
 /* As db_query. If the connection turns out to have broken, it tries once on a new one, so the

@@ -95,7 +95,8 @@ void query_add_order(struct query *query, const struct audit_filter *filter, boo
 
 struct db_rows *query_run(struct db *db, const struct query *query, struct error *err)
 {
-    struct db_statement statement = {buf_text(&query->sql), query->values, .count = query->count};
+    struct db_statement statement = {
+        .sql = buf_text(&query->sql), .values = query->values, .count = query->count};
     return db_query(db, &statement, err);
 }
 

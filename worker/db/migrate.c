@@ -14,13 +14,6 @@ static int64_t version_of(const struct embedded_file *file)
     return starts_with(file->name, "sql/") ? strtoll(file->name + strlen("sql/"), NULL, 10) : 0;
 }
 
-static bool query_number(struct db *db, const char *sql, int64_t *number, struct error *err)
-{
-    AUTO_ROWS struct db_rows *rows = db_query(db, &(struct db_statement){.sql = sql}, err);
-    *number = rows ? db_cell_int(rows, 0, 0) : 0;
-    return rows;
-}
-
 bool schema_inspect(struct db *db, struct schema_versions *versions, struct error *err)
 {
     *versions = (struct schema_versions){0};
@@ -29,33 +22,38 @@ bool schema_inspect(struct db *db, struct schema_versions *versions, struct erro
 
     int64_t server = 0;
     int64_t tables = 0;
-    if (!query_number(db, "SELECT current_setting('server_version_num')", &server, err) ||
-        !query_number(db,
-                      "SELECT count(*)::text FROM pg_tables WHERE tablename = 'sandq_migrations' "
-                      "AND schemaname = current_schema()",
-                      &tables, err) ||
-        (tables && !query_number(db, "SELECT max(version)::text FROM sandq_migrations",
-                                 &versions->found, err)))
+    const char *count_tables =
+        "SELECT count(*)::text FROM pg_tables "
+        "WHERE tablename = 'sandq_migrations' AND schemaname = current_schema()";
+    if (!db_query_number(db, "SELECT current_setting('server_version_num')", &server, err) ||
+        !db_query_number(db, count_tables, &tables, err))
+        return false;
+    if (tables && !db_query_number(db, "SELECT max(version)::text FROM sandq_migrations",
+                                   &versions->found, err))
         return false;
     if (server < OLDEST_SERVER)
         return error_set(err, ERR_INVALID, "the database is too old: use PostgreSQL 14 or later");
-    return versions->found <= versions->latest ||
-           error_set(err, ERR_INVALID,
-                     "the database has format %" PRId64 ", and this sandq knows only up to %" PRId64
-                     ": upgrade sandq",
-                     versions->found, versions->latest);
+    if (versions->found > versions->latest)
+        return error_set(err, ERR_INVALID,
+                         "the database has format %" PRId64
+                         ", and this sandq knows only up to %" PRId64 ": upgrade sandq",
+                         versions->found, versions->latest);
+    return true;
 }
 
 static bool apply(struct db *db, const struct embedded_file *file, struct error *err)
 {
-    struct db_statement note = {"INSERT INTO sandq_migrations (version) VALUES ($1)",
-                                DB_VALUES(db_int(version_of(file)))};
-    return (db_run_script(db,
-                          "CREATE TABLE IF NOT EXISTS sandq_migrations (version integer PRIMARY "
-                          "KEY, applied_at timestamptz NOT NULL DEFAULT now())",
-                          err) &&
-            db_run_script(db, file->content.data, err) && db_execute(db, &note, err)) ||
-           error_wrap(err, "cannot apply %s", file->name);
+    static const char create_table[] =
+        "CREATE TABLE IF NOT EXISTS sandq_migrations (version integer PRIMARY KEY,"
+        " applied_at timestamptz NOT NULL DEFAULT now())";
+    struct db_statement add_version = {
+        .sql = "INSERT INTO sandq_migrations (version) VALUES ($1)",
+        DB_VALUES(db_int(version_of(file))),
+    };
+    if (!db_run_script(db, create_table, err) || !db_run_script(db, file->content.data, err) ||
+        !db_execute(db, &add_version, err))
+        return error_wrap(err, "cannot apply %s", file->name);
+    return true;
 }
 
 bool schema_migrate(struct db *db, struct schema_versions *versions, struct error *err)

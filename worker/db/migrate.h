@@ -1,3 +1,4 @@
+/* Brings the database's schema up to date, from the files of sql/ that are built in. */
 #pragma once
 
 #include "db/db.h"

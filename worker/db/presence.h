@@ -1,9 +1,11 @@
-/* Which workers are alive, and clearing up after those that are not. */
+/* Which deployment a database serves, which of its workers are alive, and removing those that are
+ * not. */
 #pragma once
 
 #include "common/crypto.h"
 #include "db/db_pool.h"
 
+/* What a worker reports of itself. */
 struct presence {
     const char *name, *queue_prefix, *state;
     size_t slots, busy_slots, containers;
@@ -21,6 +23,7 @@ MUST_CHECK bool presence_identify_database(struct db *db, char id[DATABASE_ID_SI
 MUST_CHECK bool presence_take_lock(struct db *db, const char *name, uint32_t lease_s,
                                    struct error *err);
 MUST_CHECK bool presence_report(struct db *db, const struct presence *presence, struct error *err);
+/* For a worker that stops: ends its remaining claims, and deletes its row. */
 MUST_CHECK bool presence_remove_own(struct db *db, const char *name, struct error *err);
 
 /* Calls `review` for each of the worker's claims, and ends those for which it returns false. */
@@ -35,6 +38,6 @@ MUST_CHECK bool presence_is_alive(struct db_pool *db, const char *name, bool *al
 /* The opposite, but false just after the database has started. */
 MUST_CHECK bool presence_is_gone(struct db_pool *db, const char *name, bool *gone,
                                  struct error *err);
-/* Ends the claims of workers that are gone, and forgets them and old cancellations.
+/* Ends the claims of workers that are gone, and deletes their rows and old cancellations.
  * It ends no claim unless the worker `name` holds its lock at that very moment. */
 MUST_CHECK bool presence_remove_dead(struct db_pool *db, const char *name, struct error *err);

@@ -72,9 +72,12 @@ static void put_content(const struct record *record, struct buf *out)
 void record_encode(const struct record *record, bool with_content, struct buf *out)
 {
     json_open_object(out, NULL);
-    for (size_t i = 0; i < RECORD_JOB; i++)
-        (fields[i].form == AS_JSON ? json_put_raw : json_put_span)(out, fields[i].name,
-                                                                   record->fields[i]);
+    for (size_t i = 0; i < RECORD_JOB; i++) {
+        if (fields[i].form == AS_JSON)
+            json_put_raw(out, fields[i].name, record->fields[i]);
+        else
+            json_put_span(out, fields[i].name, record->fields[i]);
+    }
     if (with_content)
         put_content(record, out);
     json_close_object(out);
@@ -121,7 +124,7 @@ bool record_read(struct db *db, int64_t run, struct db_rows **rows, struct recor
     db_rows_release(rows);
     *rows = query_run(db, &query, err);
     *record = record_if_any(*rows);
-    return *rows;
+    return *rows != NULL;
 }
 
 bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **rows,
@@ -133,15 +136,15 @@ bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **row
     db_rows_release(rows);
     *rows = db_pool_query(db, &statement, err);
     *record = record_if_any(*rows);
-    return *rows;
+    return *rows != NULL;
 }
 
-/* Steps that were sent together may be claimed in one order and take their turns in another. */
+/* Steps that were sent together may be claimed in one order and run in another. */
 struct db_rows *record_list_session(struct db *db, int64_t session_run, struct error *err)
 {
     struct db_statement statement = {
-        "SELECT run::text FROM code_executions AS e WHERE session_run = $1 "
-        "ORDER BY run <> $1, finished_at, e.run",
+        .sql = "SELECT run::text FROM code_executions AS e WHERE session_run = $1 "
+               "ORDER BY run <> $1, finished_at, e.run",
         DB_VALUES(db_int(session_run)),
     };
     return db_query(db, &statement, err);

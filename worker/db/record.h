@@ -52,9 +52,9 @@ struct span record_object(const struct record *record, enum record_field field);
 /* Adds one JSON object, with no line break in it. */
 void record_encode(const struct record *record, bool with_content, struct buf *out);
 
-/* Adds the columns of every field before the content, each followed by a comma. */
+/* Adds the summary's columns: every field before the content, each followed by a comma. */
 void record_select_summary(struct query *query);
-/* From a row that starts with the heading's columns, the job and the result. */
+/* From a row that starts with the summary's columns, the job and the result. */
 struct record record_in_row(const struct db_rows *rows, size_t row);
 
 /* Reads one run, with its content, into *rows, which must be NULL or hold rows to release. If the

@@ -10,7 +10,7 @@ enum { BATCH_RUNS = 1000, EXPIRY_BATCH = 5000 };
 static bool apply_in_batches(struct db *db, const struct audit_filter *filter, const char *sql,
                              int64_t *count, struct error *err)
 {
-    AUTO_CURSOR struct cursor cursor = {db, filter, .oldest_first = true};
+    AUTO_CURSOR struct cursor cursor = {.db = db, .filter = filter, .oldest_first = true};
     for (size_t size = BATCH_RUNS; size == BATCH_RUNS;) {
         AUTO_BUF struct buf runs = {.max = 32 * (size_t)BATCH_RUNS};
         buf_add_text(&runs, "{");
@@ -23,7 +23,7 @@ static bool apply_in_batches(struct db *db, const struct audit_filter *filter, c
             buf_printf(&runs, "%s%s", size ? "," : "", record.fields[RECORD_RUN].data);
         }
         buf_add_text(&runs, "}");
-        struct db_statement statement = {sql, DB_VALUES(db_text(buf_text(&runs)))};
+        struct db_statement statement = {.sql = sql, DB_VALUES(db_text(buf_text(&runs)))};
         AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
         if (!rows)
             return false;
@@ -40,7 +40,7 @@ static bool count_selection(struct db *db, const char *before, const struct audi
     query_add(&query, after);
     AUTO_ROWS struct db_rows *rows = query_run(db, &query, err);
     *count = rows ? db_cell_int(rows, 0, 0) : 0;
-    return rows;
+    return rows != NULL;
 }
 
 bool audit_prune(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
@@ -68,11 +68,13 @@ static bool check_tenants(struct db *db, const struct audit_filter *filter, stru
         return false;
     const char *first = db_cell(rows, 0, 0).data;
     const char *last = db_cell(rows, 0, 1).data;
-    return !first || strcmp(first, last) == 0 ||
-           error_set(err, ERR_INVALID,
-                     "these runs belong to several tenants, such as \"%s\" and \"%s\"; name each "
-                     "one that you mean with --tenant",
-                     first, last);
+    if (first && strcmp(first, last) != 0)
+        return error_set(
+            err, ERR_INVALID,
+            "these runs belong to several tenants, such as \"%s\" and \"%s\"; name each "
+            "one that you mean with --tenant",
+            first, last);
+    return true;
 }
 
 bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
@@ -95,12 +97,12 @@ bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
 bool audit_expire_runs(struct db_pool *db, uint32_t days, bool *more, struct error *err)
 {
     struct db_statement statement = {
-        "DELETE FROM code_executions WHERE run = ANY (ARRAY(SELECT run FROM code_executions"
-        " WHERE started_at < now() - make_interval(days => $1) AND finished_at IS NOT NULL"
-        " ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
+        .sql = "DELETE FROM code_executions WHERE run = ANY (ARRAY(SELECT run FROM code_executions"
+               " WHERE started_at < now() - make_interval(days => $1) AND finished_at IS NOT NULL"
+               " ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
         DB_VALUES(db_int(days), db_int(EXPIRY_BATCH)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     *more = rows && db_rows_changed(rows) == EXPIRY_BATCH;
-    return rows;
+    return rows != NULL;
 }

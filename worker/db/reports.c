@@ -6,10 +6,10 @@ bool worker_list_read(struct db *db, const char *queue_prefix, struct worker_lis
                       struct arena *arena, struct error *err)
 {
     struct db_statement statement = {
-        "SELECT name, version, state, slots::text, busy_slots::text, containers::text,"
-        " floor(extract(epoch FROM now() - started_at))::text,"
-        " greatest(floor(extract(epoch FROM now() - seen_at)), 0)::text "
-        "FROM workers WHERE queue_prefix = $1 AND worker_is_alive(name) ORDER BY name",
+        .sql = "SELECT name, version, state, slots::text, busy_slots::text, containers::text,"
+               " floor(extract(epoch FROM now() - started_at))::text,"
+               " greatest(floor(extract(epoch FROM now() - seen_at)), 0)::text "
+               "FROM workers WHERE queue_prefix = $1 AND worker_is_alive(name) ORDER BY name",
         DB_VALUES(db_text(queue_prefix)),
     };
     AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
@@ -36,14 +36,15 @@ struct db_rows *session_list_query(struct db *db, const char *tenant, bool with_
 {
     /* A session whose worker died is still marked open until something tidies up. */
     struct db_statement statement = {
-        "SELECT tenant, name, language, state,"
-        " to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'), worker FROM ("
-        " SELECT s.tenant, s.name, e.language, s.changed_at, s.worker,"
-        "  CASE WHEN s.state = 'open' AND NOT worker_is_alive(s.worker) THEN 'lost'"
-        "   ELSE s.state END AS state"
-        " FROM sessions s LEFT JOIN code_executions e ON e.run = s.opened_run"
-        " WHERE $1::text IS NULL OR s.tenant = $1) known "
-        "WHERE state = 'open' OR $2::int = 1 ORDER BY changed_at DESC LIMIT $3",
+        .sql = "SELECT tenant, name, language, state,"
+               " to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'), worker"
+               " FROM ("
+               " SELECT s.tenant, s.name, e.language, s.changed_at, s.worker,"
+               "  CASE WHEN s.state = 'open' AND NOT worker_is_alive(s.worker) THEN 'lost'"
+               "   ELSE s.state END AS state"
+               " FROM sessions s LEFT JOIN code_executions e ON e.run = s.opened_run"
+               " WHERE $1::text IS NULL OR s.tenant = $1) known "
+               "WHERE state = 'open' OR $2::int = 1 ORDER BY changed_at DESC LIMIT $3",
         DB_VALUES(db_text(tenant), db_int(with_ended), db_int(MAX_SESSIONS_LISTED)),
     };
     return db_query(db, &statement, err);

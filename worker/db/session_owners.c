@@ -1,13 +1,26 @@
 #include "db/session_owners.h"
 
-static const char *const state_names[] = {"", "open", "expired", "lost"};
+static const char *const state_names[] = {
+    [SESSION_UNKNOWN] = "",
+    [SESSION_OPEN] = "open",
+    [SESSION_EXPIRED] = "expired",
+    [SESSION_LOST] = "lost",
+};
+
+static enum session_state state_named(struct span name)
+{
+    for (enum session_state state = SESSION_UNKNOWN; state < SESSION_LOST; state++)
+        if (span_is(name, state_names[state]))
+            return state;
+    return SESSION_LOST;
+}
 
 bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
                         struct error *err)
 {
     struct db_statement statement = {
-        "SELECT EXISTS (SELECT FROM sessions"
-        " WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND state = 'open')::text",
+        .sql = "SELECT EXISTS (SELECT FROM sessions"
+               " WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND state = 'open')::text",
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_int(run)),
         .prepared = true,
     };
@@ -16,7 +29,7 @@ bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run,
 
 bool session_host_is_gone(struct db_pool *db, const char *worker, bool *gone, struct error *err)
 {
-    struct db_statement statement = {"SELECT session_host_is_gone($1)::text",
+    struct db_statement statement = {.sql = "SELECT session_host_is_gone($1)::text",
                                      DB_VALUES(db_text(worker))};
     return db_pool_query_bool(db, &statement, gone, err);
 }
@@ -25,8 +38,8 @@ bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *se
                                 struct error *err)
 {
     struct db_statement statement = {
-        "SELECT (NOT session_host_is_gone($1) AND"
-        " NOT EXISTS (SELECT FROM workers WHERE name = $1 AND state = 'draining'))::text",
+        .sql = "SELECT (NOT session_host_is_gone($1) AND"
+               " NOT EXISTS (SELECT FROM workers WHERE name = $1 AND state = 'draining'))::text",
         DB_VALUES(db_text(worker)),
         .prepared = true,
     };
@@ -37,51 +50,54 @@ bool session_owners_find(struct db_pool *db, struct session_key key, struct sess
                          struct error *err)
 {
     struct db_statement statement = {
-        "WITH lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
-        " WHERE tenant = $1 AND name = $2 AND state = 'open' AND session_host_is_gone(worker)"
-        " RETURNING state) "
-        "SELECT coalesce((SELECT state FROM lost), state), worker, opened_run::text FROM sessions "
-        "WHERE tenant = $1 AND name = $2",
+        .sql =
+            "WITH lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
+            " WHERE tenant = $1 AND name = $2 AND state = 'open' AND session_host_is_gone(worker)"
+            " RETURNING state) "
+            "SELECT coalesce((SELECT state FROM lost), state), worker, opened_run::text "
+            "FROM sessions WHERE tenant = $1 AND name = $2",
         DB_VALUES(db_text(key.tenant), db_text(key.name)),
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     *found = (struct session_location){0};
     if (!rows || db_row_count(rows) == 0)
-        return rows;
-    while (found->state < SESSION_LOST && !span_is(db_cell(rows, 0, 0), state_names[found->state]))
-        found->state++;
+        return rows != NULL;
+    found->state = state_named(db_cell(rows, 0, 0));
     text_format(found->worker, sizeof found->worker, "%s", db_cell(rows, 0, 1).data);
     found->opened_run = db_cell_int(rows, 0, 2);
     return true;
 }
 
 bool session_owners_open(struct db_pool *db, struct session_key key, const char *worker,
-                         int64_t run, uint32_t most, struct error *err)
+                         int64_t run, uint32_t max_sessions, struct error *err)
 {
     struct db_statement statement = {
-        "SELECT open_session($1, $2, $3, $4, $5)",
+        .sql = "SELECT open_session($1, $2, $3, $4, $5)",
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_text(worker), db_int(run),
-                  db_int(most)),
+                  db_int(max_sessions)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     if (!rows)
         return false;
     if (span_is(db_cell(rows, 0, 0), "taken"))
         return error_set(err, ERR_CONFLICT, "another worker has just opened the session");
-    return span_is(db_cell(rows, 0, 0), "opened") ||
-           error_set(err, ERR_TOO_LARGE,
-                     "the tenant has %u sessions open, which is its max_sessions; close one", most);
+    if (!span_is(db_cell(rows, 0, 0), "opened"))
+        return error_set(err, ERR_TOO_LARGE,
+                         "the tenant has %u sessions open, which is its max_sessions; close one",
+                         max_sessions);
+    return true;
 }
 
 bool session_owners_end(struct db_pool *db, struct session_key key, int64_t run,
                         enum session_state state, struct error *err)
 {
     struct db_statement statement = {
-        "WITH closed AS (DELETE FROM sessions"
-        " WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND $4 = '') "
-        "UPDATE sessions SET state = $4, changed_at = now() "
-        "WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND $4 <> '' AND state = 'open'",
+        .sql =
+            "WITH closed AS (DELETE FROM sessions"
+            " WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND $4 = '') "
+            "UPDATE sessions SET state = $4, changed_at = now() "
+            "WHERE tenant = $1 AND name = $2 AND opened_run = $3 AND $4 <> '' AND state = 'open'",
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_int(run), db_text(state_names[state])),
     };
     return db_pool_execute(db, &statement, err);
@@ -91,9 +107,9 @@ bool session_owners_offer(struct db_pool *db, const char *worker, const char *qu
                           uint32_t capacity, struct error *err)
 {
     struct db_statement statement = {
-        "INSERT INTO session_hosts AS host VALUES ($1, $2, $3) "
-        "ON CONFLICT (worker) DO UPDATE SET capacity = $3, missed_at = NULL "
-        "WHERE host.capacity <> $3 OR host.missed_at IS NOT NULL",
+        .sql = "INSERT INTO session_hosts AS host VALUES ($1, $2, $3) "
+               "ON CONFLICT (worker) DO UPDATE SET capacity = $3, missed_at = NULL "
+               "WHERE host.capacity <> $3 OR host.missed_at IS NOT NULL",
         DB_VALUES(db_text(worker), db_text(queue_prefix), db_int(capacity)),
     };
     return db_pool_execute(db, &statement, err);
@@ -102,13 +118,13 @@ bool session_owners_offer(struct db_pool *db, const char *worker, const char *qu
 bool session_owners_clear_up(struct db_pool *db, const char *worker, struct error *err)
 {
     struct db_statement statement = {
-        "WITH gone AS MATERIALIZED (SELECT worker FROM session_hosts"
-        "  WHERE worker <> $1 AND session_host_is_gone(worker)),"
-        " lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
-        "  WHERE state = 'open' AND worker IN (TABLE gone)),"
-        " old AS (DELETE FROM sessions"
-        "  WHERE state <> 'open' AND changed_at < now() - interval '7 days') "
-        "DELETE FROM session_hosts WHERE worker IN (TABLE gone)",
+        .sql = "WITH gone AS MATERIALIZED (SELECT worker FROM session_hosts"
+               "  WHERE worker <> $1 AND session_host_is_gone(worker)),"
+               " lost AS (UPDATE sessions SET state = 'lost', changed_at = now()"
+               "  WHERE state = 'open' AND worker IN (TABLE gone)),"
+               " old AS (DELETE FROM sessions"
+               "  WHERE state <> 'open' AND changed_at < now() - interval '7 days') "
+               "DELETE FROM session_hosts WHERE worker IN (TABLE gone)",
         DB_VALUES(db_text(worker)),
     };
     return db_pool_execute(db, &statement, err);
@@ -118,22 +134,23 @@ bool session_owners_find_host(struct db_pool *db, const char *worker, const char
                               char host[WORKER_NAME_SIZE], struct error *err)
 {
     struct db_statement statement = {
-        "SELECT worker FROM session_hosts AS host "
-        "WHERE worker <> $1 AND queue_prefix = $2 AND worker_is_alive(worker) AND capacity >"
-        " (SELECT count(*) FROM sessions WHERE worker = host.worker AND state = 'open') "
-        "ORDER BY random() LIMIT 1",
+        .sql = "SELECT worker FROM session_hosts AS host "
+               "WHERE worker <> $1 AND queue_prefix = $2 AND worker_is_alive(worker) AND capacity >"
+               " (SELECT count(*) FROM sessions WHERE worker = host.worker AND state = 'open') "
+               "ORDER BY random() LIMIT 1",
         DB_VALUES(db_text(worker), db_text(queue_prefix)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     text_format(host, WORKER_NAME_SIZE, "%s",
                 rows && db_row_count(rows) ? db_cell(rows, 0, 0).data : "");
-    return rows;
+    return rows != NULL;
 }
 
 struct db_rows *session_owners_list(struct db_pool *db, const char *worker, struct error *err)
 {
     struct db_statement statement = {
-        "SELECT tenant, name, opened_run::text FROM sessions WHERE worker = $1 AND state = 'open'",
+        .sql = "SELECT tenant, name, opened_run::text FROM sessions "
+               "WHERE worker = $1 AND state = 'open'",
         DB_VALUES(db_text(worker)),
     };
     return db_pool_query(db, &statement, err);

@@ -1,4 +1,5 @@
-/* Which worker holds which session. */
+/* Which worker holds which session, and which workers can take another. A worker that holds
+ * sessions is their host. */
 #pragma once
 
 #include "db/db_pool.h"
@@ -26,24 +27,25 @@ MUST_CHECK bool session_host_is_gone(struct db_pool *db, const char *worker, boo
 MUST_CHECK bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
                                            struct error *err);
 
-/* Notes a session as lost if its worker is gone. */
+/* Marks a session as lost if its worker is gone. */
 MUST_CHECK bool session_owners_find(struct db_pool *db, struct session_key key,
                                     struct session_location *found, struct error *err);
 
-/* ERR_CONFLICT if another worker holds it, and ERR_TOO_LARGE if the tenant has `most` already. */
+/* ERR_CONFLICT if another worker holds it, and ERR_TOO_LARGE if the tenant has reached its limit.
+ */
 MUST_CHECK bool session_owners_open(struct db_pool *db, struct session_key key, const char *worker,
-                                    int64_t run, uint32_t most, struct error *err);
+                                    int64_t run, uint32_t max_sessions, struct error *err);
 /* For the session that this run opened. SESSION_UNKNOWN deletes it. */
 MUST_CHECK bool session_owners_end(struct db_pool *db, struct session_key key, int64_t run,
                                    enum session_state state, struct error *err);
 
-/* Notes the sessions of other workers that are gone as lost, and forgets what ended long ago. */
+/* Marks the sessions of other workers that are gone as lost, and deletes what ended long ago. */
 MUST_CHECK bool session_owners_clear_up(struct db_pool *db, const char *worker, struct error *err);
 /* Says that this worker is there, and how many sessions it will hold. */
 MUST_CHECK bool session_owners_offer(struct db_pool *db, const char *worker,
                                      const char *queue_prefix, uint32_t capacity,
                                      struct error *err);
-/* A living worker, other than this one, that has room. Its name is empty if there is none. */
+/* A living worker, other than this one, that is not full. Its name is empty if there is none. */
 MUST_CHECK bool session_owners_find_host(struct db_pool *db, const char *worker,
                                          const char *queue_prefix, char host[WORKER_NAME_SIZE],
                                          struct error *err);
