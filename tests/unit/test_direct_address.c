@@ -8,25 +8,26 @@
 
 TEST(the_brokers_own_addresses_are_well_formed)
 {
-    assert_true(direct_address_is_well_formed(DIRECT_PREFIX "." PID "." KEY));
-    assert_true(direct_address_is_well_formed(DIRECT_PREFIX "." PID_WITH_SMALL_ATOM "." KEY));
+    assert_true(direct_address_is_well_formed(DIRECT_ADDRESS_PREFIX "." PID "." KEY));
+    assert_true(
+        direct_address_is_well_formed(DIRECT_ADDRESS_PREFIX "." PID_WITH_SMALL_ATOM "." KEY));
 }
 
 TEST(any_other_address_is_malformed)
 {
     static const char *const addresses[] = {
-        DIRECT_PREFIX,
-        DIRECT_PREFIX ".",
-        DIRECT_PREFIX ".a.b",
-        DIRECT_PREFIX ".." KEY,
-        DIRECT_PREFIX "." PID,
-        DIRECT_PREFIX "." PID ".",
-        DIRECT_PREFIX "." PID "." KEY ".more",
-        DIRECT_PREFIX "." PID ".\xff",
-        DIRECT_PREFIX "." PID "AAAA." KEY,
-        DIRECT_PREFIX ".g1hkAAdyZXBseUAxAAAAAAAAAAAA." KEY,     /* Cut short. */
-        DIRECT_PREFIX ".g1hkAAdyZXBseUB4AAAAAAAAAAAAAAAA." KEY, /* The node reply@x. */
-        DIRECT_PREFIX ".g1h3B3JlcGx5QDEAAAAAAAAAAAAAAAA." KEY,  /* No padding. */
+        DIRECT_ADDRESS_PREFIX,
+        DIRECT_ADDRESS_PREFIX ".",
+        DIRECT_ADDRESS_PREFIX ".a.b",
+        DIRECT_ADDRESS_PREFIX ".." KEY,
+        DIRECT_ADDRESS_PREFIX "." PID,
+        DIRECT_ADDRESS_PREFIX "." PID ".",
+        DIRECT_ADDRESS_PREFIX "." PID "." KEY ".more",
+        DIRECT_ADDRESS_PREFIX "." PID ".\xff",
+        DIRECT_ADDRESS_PREFIX "." PID "AAAA." KEY,
+        DIRECT_ADDRESS_PREFIX ".g1hkAAdyZXBseUAxAAAAAAAAAAAA." KEY,     /* Cut short. */
+        DIRECT_ADDRESS_PREFIX ".g1hkAAdyZXBseUB4AAAAAAAAAAAAAAAA." KEY, /* The node reply@x. */
+        DIRECT_ADDRESS_PREFIX ".g1h3B3JlcGx5QDEAAAAAAAAAAAAAAAA." KEY,  /* No padding. */
     };
     for (size_t i = 0; i < ARRAY_LEN(addresses); i++)
         if (direct_address_is_well_formed(addresses[i]))

@@ -20,7 +20,7 @@ void broker_interrupt(const struct broker *broker);
 
 /* Whether it failed because the user lacks a permission. */
 bool broker_was_denied(const struct broker *broker);
-/* Whether the broker holds back what is published, as far as broker_poll has heard. It tells only
+/* Whether the broker holds back what is published, as far as broker_poll has read. It tells only
  * a connection that has published since the shortage began. */
 bool broker_is_blocked(const struct broker *broker);
 

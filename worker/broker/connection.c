@@ -9,38 +9,53 @@
 enum { FRAME_MAX = 131072, CONNECT_TIMEOUT_S = 5, CALL_TIMEOUT_S = 30, MAX_ADDRESSES = 32 };
 
 /* Which address to try first, modulo their number. */
-static atomic_size_t preferred;
+static atomic_size_t preferred_address;
 
-amqp_table_entry_t entry_text(const char *key, const char *value)
+amqp_table_entry_t table_entry_text(const char *key, const char *value)
 {
-    return (amqp_table_entry_t){amqp_cstring_bytes(key),
-                                {AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(value)}};
+    return (amqp_table_entry_t){
+        .key = amqp_cstring_bytes(key),
+        .value = {.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(value)},
+    };
 }
 
-amqp_table_entry_t entry_number(const char *key, int64_t value)
+amqp_table_entry_t table_entry_number(const char *key, int64_t value)
 {
-    return (amqp_table_entry_t){amqp_cstring_bytes(key), {AMQP_FIELD_KIND_I64, .value.i64 = value}};
+    return (amqp_table_entry_t){
+        .key = amqp_cstring_bytes(key),
+        .value = {.kind = AMQP_FIELD_KIND_I64, .value.i64 = value},
+    };
 }
 
-static amqp_table_entry_t entry_true(const char *key)
+static amqp_table_entry_t table_entry_true(const char *key)
 {
-    return (amqp_table_entry_t){amqp_cstring_bytes(key),
-                                {AMQP_FIELD_KIND_BOOLEAN, .value.boolean = true}};
+    return (amqp_table_entry_t){
+        .key = amqp_cstring_bytes(key),
+        .value = {.kind = AMQP_FIELD_KIND_BOOLEAN, .value.boolean = true},
+    };
 }
 
-void copy_name(char out[NAME_SIZE], amqp_bytes_t name)
+static amqp_table_entry_t table_entry_table(const char *key, amqp_table_t value)
+{
+    return (amqp_table_entry_t){
+        .key = amqp_cstring_bytes(key),
+        .value = {.kind = AMQP_FIELD_KIND_TABLE, .value.table = value},
+    };
+}
+
+void copy_short_string(char out[NAME_SIZE], amqp_bytes_t name)
 {
     text_format(out, NAME_SIZE, "%.*s", (int)name.len, name.len ? (const char *)name.bytes : "");
 }
 
-bool check_status(struct broker *broker, int status, struct error *err)
+bool broker_check_status(struct broker *broker, int status, struct error *err)
 {
     if (status == AMQP_STATUS_OK)
         return true;
     /* A node that has gone silent would take seconds to fail again, so it is tried last. */
     size_t own = broker->address;
     if (status == AMQP_STATUS_HEARTBEAT_TIMEOUT)
-        atomic_compare_exchange_strong(&preferred, &own, own + 1);
+        atomic_compare_exchange_strong(&preferred_address, &own, own + 1);
     broker->healthy = false;
     return error_set(err, ERR_UNAVAILABLE, "%s", amqp_error_string2(status));
 }
@@ -53,39 +68,45 @@ static size_t find_exceeded_size(const char *reason)
     return at ? strtoul(at + strlen(label), NULL, 10) : 0;
 }
 
-bool report_close(struct broker *broker, const amqp_method_t *method, struct error *err)
+static enum error_code error_code_of(uint16_t reply_code)
+{
+    if (reply_code == AMQP_NOT_FOUND)
+        return ERR_NOT_FOUND;
+    if (reply_code == AMQP_PRECONDITION_FAILED)
+        return ERR_CONFLICT;
+    return ERR_UNAVAILABLE;
+}
+
+bool broker_report_close(struct broker *broker, const amqp_method_t *method, struct error *err)
 {
     uint16_t code = 0;
     char reason[NAME_SIZE] = "no reason given";
     if (method->id == AMQP_CHANNEL_CLOSE_METHOD) {
         const amqp_channel_close_t *close = method->decoded;
         code = close->reply_code;
-        copy_name(reason, close->reply_text);
+        copy_short_string(reason, close->reply_text);
     } else if (method->id == AMQP_CONNECTION_CLOSE_METHOD) {
         const amqp_connection_close_t *close = method->decoded;
-        copy_name(reason, close->reply_text);
+        copy_short_string(reason, close->reply_text);
     }
     broker->healthy = false;
     broker->was_denied = code == AMQP_ACCESS_REFUSED;
     broker->exceeded_size = code == AMQP_PRECONDITION_FAILED ? find_exceeded_size(reason) : 0;
-    return error_set(err,
-                     code == AMQP_NOT_FOUND             ? ERR_NOT_FOUND
-                     : code == AMQP_PRECONDITION_FAILED ? ERR_CONFLICT
-                                                        : ERR_UNAVAILABLE,
-                     "the broker said: %s", reason);
+    return error_set(err, error_code_of(code), "the broker said: %s", reason);
 }
 
-static bool check(struct broker *broker, amqp_rpc_reply_t reply, struct error *err)
+static bool check_rpc_reply(struct broker *broker, amqp_rpc_reply_t reply, struct error *err)
 {
     if (reply.reply_type == AMQP_RESPONSE_SERVER_EXCEPTION)
-        return report_close(broker, &reply.reply, err);
-    return reply.reply_type == AMQP_RESPONSE_NORMAL ||
-           check_status(broker, reply.library_error ?: AMQP_STATUS_UNEXPECTED_STATE, err);
+        return broker_report_close(broker, &reply.reply, err);
+    if (reply.reply_type == AMQP_RESPONSE_NORMAL)
+        return true;
+    return broker_check_status(broker, reply.library_error ?: AMQP_STATUS_UNEXPECTED_STATE, err);
 }
 
-bool check_reply(struct broker *broker, struct error *err)
+bool broker_check_reply(struct broker *broker, struct error *err)
 {
-    return check(broker, amqp_get_rpc_reply(broker->state), err);
+    return check_rpc_reply(broker, amqp_get_rpc_reply(broker->state), err);
 }
 
 static amqp_socket_t *new_tls_socket(const struct broker *broker, struct error *err)
@@ -116,10 +137,11 @@ static bool open_socket(struct broker *broker, const struct amqp_connection_info
                                           &(struct timeval){.tv_sec = CONNECT_TIMEOUT_S});
     if (status == AMQP_STATUS_SOCKET_ERROR)
         return error_set(err, ERR_UNAVAILABLE, "nothing answers there");
-    if (!check_status(broker, status, err))
-        return address->ssl &&
-               error_append(err,
-                            " (is its certificate for that name, and signed by amqp.ca_file?)");
+    if (!broker_check_status(broker, status, err)) {
+        if (address->ssl)
+            error_suffix(err, " (is its certificate for that name, and signed by amqp.ca_file?)");
+        return false;
+    }
     fcntl(amqp_get_sockfd(broker->state), F_SETFD, FD_CLOEXEC);
     broker->socket = fcntl(amqp_get_sockfd(broker->state), F_DUPFD_CLOEXEC, 0);
     return true;
@@ -128,18 +150,18 @@ static bool open_socket(struct broker *broker, const struct amqp_connection_info
 static bool open_channel(struct broker *broker, struct error *err)
 {
     amqp_channel_open(broker->state, CHANNEL);
-    if (!check_reply(broker, err))
+    if (!broker_check_reply(broker, err))
         return false;
     broker->published = 0;
     amqp_confirm_select(broker->state, CHANNEL);
-    return check_reply(broker, err);
+    return broker_check_reply(broker, err);
 }
 
-bool reopen_channel(struct broker *broker, struct error *err)
+bool broker_reopen_channel(struct broker *broker, struct error *err)
 {
     int status = amqp_send_method(broker->state, CHANNEL, AMQP_CHANNEL_CLOSE_OK_METHOD,
                                   &(amqp_channel_close_ok_t){0});
-    broker->healthy = check_status(broker, status, err) && open_channel(broker, err);
+    broker->healthy = broker_check_status(broker, status, err) && open_channel(broker, err);
     return broker->healthy;
 }
 
@@ -152,7 +174,7 @@ static long read_major_version(const struct broker *broker)
         const amqp_table_entry_t *entry = &properties->entries[i];
         if (span_is((struct span){entry->key.bytes, entry->key.len}, "version") &&
             entry->value.kind == AMQP_FIELD_KIND_UTF8)
-            copy_name(version, entry->value.value.bytes);
+            copy_short_string(version, entry->value.value.bytes);
     }
     return strtol(version, NULL, 10);
 }
@@ -161,19 +183,17 @@ static bool log_in(struct broker *broker, const struct amqp_connection_info *add
                    const char *role, struct error *err)
 {
     /* Without these, a deleted queue or a full broker would look like silence. */
-    amqp_table_entry_t capabilities[] = {entry_true("consumer_cancel_notify"),
-                                         entry_true("connection.blocked")};
+    amqp_table_entry_t capabilities[] = {table_entry_true("consumer_cancel_notify"),
+                                         table_entry_true("connection.blocked")};
     amqp_table_entry_t properties[] = {
-        entry_text("connection_name", role),
-        {amqp_cstring_bytes("capabilities"),
-         {AMQP_FIELD_KIND_TABLE, .value.table = {ARRAY_LEN(capabilities), capabilities}}},
+        table_entry_text("connection_name", role),
+        table_entry_table("capabilities", TABLE_OF(capabilities)),
     };
     amqp_set_rpc_timeout(broker->state, &(struct timeval){.tv_sec = CALL_TIMEOUT_S});
     amqp_rpc_reply_t reply = amqp_login_with_properties(
         broker->state, address->vhost, 0, FRAME_MAX, (int)broker->config->amqp.heartbeat_s,
-        &(amqp_table_t){ARRAY_LEN(properties), properties}, AMQP_SASL_METHOD_PLAIN, address->user,
-        address->password);
-    if (!check(broker, reply, err))
+        &TABLE_OF(properties), AMQP_SASL_METHOD_PLAIN, address->user, address->password);
+    if (!check_rpc_reply(broker, reply, err))
         return false;
     text_format(broker->user, sizeof broker->user, "%s", address->user);
     broker->major_version = read_major_version(broker);
@@ -185,7 +205,7 @@ static struct broker *connect_to(const struct config *config,
                                  struct error *err)
 {
     struct broker *broker = must_alloc(sizeof *broker);
-    *broker = (struct broker){amqp_new_connection(), .config = config, .socket = -1};
+    *broker = (struct broker){.state = amqp_new_connection(), .config = config, .socket = -1};
     broker->healthy = open_socket(broker, address, err) && log_in(broker, address, role, err);
     if (broker->healthy)
         return broker;
@@ -223,10 +243,13 @@ struct broker *broker_connect(const struct config *config, const char *role, str
             "no query and with %%-escapes in the password (for a private broker: "
             "`scripts/dev up`, then `eval \"$(scripts/dev env)\"`; otherwise see docs/install.md)",
             *config->amqp.url ? "the broker's address is malformed" : "no broker is set");
-    for (size_t i = 0, first = preferred; i < count; i++) {
-        struct broker *broker = connect_to(config, &addresses[(first + i) % count], role, err);
+    size_t first = preferred_address;
+    for (size_t i = 0; i < count; i++) {
+        size_t index = (first + i) % count;
+        struct broker *broker = connect_to(config, &addresses[index], role, err);
         if (broker) {
-            preferred = broker->address = (first + i) % count;
+            broker->address = index;
+            preferred_address = index;
             return broker;
         }
     }

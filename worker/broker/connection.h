@@ -1,4 +1,4 @@
-/* What the files of this folder share. */
+/* The inside of a broker connection, and its error handling. Only for the files of this folder. */
 #pragma once
 
 #if __has_include(<rabbitmq-c/amqp.h>)
@@ -31,15 +31,17 @@ struct broker {
 
 /* Each marks the connection unhealthy on failure. A missing queue is ERR_NOT_FOUND, and one that
  * exists with other arguments ERR_CONFLICT; the rest is ERR_UNAVAILABLE. */
-MUST_CHECK bool check_status(struct broker *broker, int status, struct error *err);
+MUST_CHECK bool broker_check_status(struct broker *broker, int status, struct error *err);
 /* For the latest synchronous call. */
-MUST_CHECK bool check_reply(struct broker *broker, struct error *err);
+MUST_CHECK bool broker_check_reply(struct broker *broker, struct error *err);
 /* For a channel.close or connection.close from the broker. Returns false. */
-bool report_close(struct broker *broker, const amqp_method_t *method, struct error *err);
+bool broker_report_close(struct broker *broker, const amqp_method_t *method, struct error *err);
 
 /* After the broker has closed the channel. Its consumers and unconfirmed publications are gone. */
-MUST_CHECK bool reopen_channel(struct broker *broker, struct error *err);
+MUST_CHECK bool broker_reopen_channel(struct broker *broker, struct error *err);
 
-amqp_table_entry_t entry_text(const char *key, const char *value);
-amqp_table_entry_t entry_number(const char *key, int64_t value);
-void copy_name(char out[NAME_SIZE], amqp_bytes_t name);
+/* For an array of entries. */
+#define TABLE_OF(array) ((amqp_table_t){.num_entries = ARRAY_LEN(array), .entries = (array)})
+amqp_table_entry_t table_entry_text(const char *key, const char *value);
+amqp_table_entry_t table_entry_number(const char *key, int64_t value);
+void copy_short_string(char out[NAME_SIZE], amqp_bytes_t name);

@@ -39,9 +39,9 @@ static bool is_process_id(const uint8_t *term, size_t len)
 
 bool direct_address_is_well_formed(const char *address)
 {
-    if (!starts_with(address, DIRECT_PREFIX "."))
+    if (!starts_with(address, DIRECT_ADDRESS_PREFIX "."))
         return false;
-    const char *pid = address + strlen(DIRECT_PREFIX ".");
+    const char *pid = address + strlen(DIRECT_ADDRESS_PREFIX ".");
     const char *key = strchr(pid, '.');
     if (!key || !key[1] || key[1 + strspn(key + 1, BASE64_CHARACTERS)])
         return false;

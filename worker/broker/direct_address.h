@@ -3,7 +3,7 @@
 
 #include "common/base.h"
 
-#define DIRECT_PREFIX "amq.rabbitmq.reply-to"
+#define DIRECT_ADDRESS_PREFIX "amq.rabbitmq.reply-to"
 
 /* Whether it is "PREFIX.PID.KEY", where PID is an Erlang process id in base64. */
 bool direct_address_is_well_formed(const char *address);

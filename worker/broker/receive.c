@@ -23,16 +23,17 @@ static void read_properties(struct message *message, const amqp_basic_properties
 {
     amqp_flags_t flags = properties->_flags;
     if (flags & AMQP_BASIC_REPLY_TO_FLAG)
-        copy_name(message->reply_to, properties->reply_to);
+        copy_short_string(message->reply_to, properties->reply_to);
     if (flags & AMQP_BASIC_MESSAGE_ID_FLAG)
-        copy_name(message->message_id, properties->message_id);
+        copy_short_string(message->message_id, properties->message_id);
     if (flags & AMQP_BASIC_TYPE_FLAG)
-        copy_name(message->type, properties->type);
+        copy_short_string(message->type, properties->type);
     if (flags & AMQP_BASIC_USER_ID_FLAG)
-        copy_name(message->user_id, properties->user_id);
+        copy_short_string(message->user_id, properties->user_id);
     if (flags & AMQP_BASIC_CORRELATION_ID_FLAG) {
         struct correlation_id *id = &message->correlation_id;
-        *id = (struct correlation_id){true, .len = (uint8_t)properties->correlation_id.len};
+        *id = (struct correlation_id){.present = true,
+                                      .len = (uint8_t)properties->correlation_id.len};
         if (id->len)
             memcpy(id->bytes, properties->correlation_id.bytes, id->len);
     }
@@ -47,7 +48,8 @@ static void read_content(struct broker *broker, const amqp_frame_t *frame,
 {
     struct message *message = &broker->arriving.message;
     if (frame->frame_type == AMQP_FRAME_HEADER) {
-        message->size = broker->missing_bytes = frame->payload.properties.body_size;
+        message->size = frame->payload.properties.body_size;
+        broker->missing_bytes = message->size;
         bool fits = message->size <= config_max_message(broker->config);
         message->body.max = fits ? message->size : KEPT_OF_OVERSIZED;
         read_properties(message, frame->payload.properties.decoded);
@@ -67,8 +69,8 @@ static void begin_delivery(struct broker_event *event, const amqp_basic_deliver_
     event->type = EVENT_DELIVERY;
     event->tag = deliver->delivery_tag;
     event->message.redeliveries = deliver->redelivered != 0;
-    copy_name(event->consumer, deliver->consumer_tag);
-    copy_name(event->message.routing_key, deliver->routing_key);
+    copy_short_string(event->consumer, deliver->consumer_tag);
+    copy_short_string(event->message.routing_key, deliver->routing_key);
 }
 
 static bool read_method(struct broker *broker, const amqp_method_t *method,
@@ -83,15 +85,15 @@ static bool read_method(struct broker *broker, const amqp_method_t *method,
         return true;
     case AMQP_BASIC_RETURN_METHOD:
         broker->arriving.type = EVENT_RETURNED;
-        copy_name(broker->arriving.message.routing_key, returned->routing_key);
+        copy_short_string(broker->arriving.message.routing_key, returned->routing_key);
         return true;
     case AMQP_BASIC_ACK_METHOD:
-        *event =
-            (struct broker_event){EVENT_CONFIRMED, ack->delivery_tag, .and_earlier = ack->multiple};
+        *event = (struct broker_event){
+            .type = EVENT_CONFIRMED, .tag = ack->delivery_tag, .and_earlier = ack->multiple};
         return true;
     case AMQP_BASIC_NACK_METHOD:
-        *event =
-            (struct broker_event){EVENT_REFUSED, nack->delivery_tag, .and_earlier = nack->multiple};
+        *event = (struct broker_event){
+            .type = EVENT_REFUSED, .tag = nack->delivery_tag, .and_earlier = nack->multiple};
         return true;
     case AMQP_CONNECTION_BLOCKED_METHOD:
         log_warn("the broker is short of memory or disk, and holds back what is published");
@@ -109,7 +111,7 @@ static bool read_method(struct broker *broker, const amqp_method_t *method,
                          "worker.delivery_timeout_s");
     case AMQP_CHANNEL_CLOSE_METHOD:
     case AMQP_CONNECTION_CLOSE_METHOD:
-        return report_close(broker, method, err);
+        return broker_report_close(broker, method, err);
     default:
         return true;
     }
@@ -124,7 +126,7 @@ bool broker_poll(struct broker *broker, struct broker_event *event, struct error
         int status = amqp_simple_wait_frame_noblock(broker->state, &frame, &(struct timeval){0});
         if (status == AMQP_STATUS_TIMEOUT)
             return true;
-        if (!check_status(broker, status, err))
+        if (!broker_check_status(broker, status, err))
             return false;
         if (frame.frame_type == AMQP_FRAME_HEADER || frame.frame_type == AMQP_FRAME_BODY)
             read_content(broker, &frame, event);

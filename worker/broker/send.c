@@ -1,3 +1,5 @@
+/* What a client sends to the broker: publications, acknowledgements, and starting and ending
+ * consumers. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -17,13 +19,13 @@ static amqp_flags_t set_text(amqp_bytes_t *property, const char *text, amqp_flag
 
 bool broker_is_direct_address(const char *reply_to)
 {
-    return starts_with(reply_to, DIRECT_PREFIX);
+    return starts_with(reply_to, DIRECT_ADDRESS_PREFIX);
 }
 
 bool broker_would_fail_on(const struct broker *broker, const char *reply_to)
 {
     /* Later versions drop such a message, and are free to change the form. */
-    return broker->major_version == 3 && starts_with(reply_to, DIRECT_PREFIX ".") &&
+    return broker->major_version == 3 && starts_with(reply_to, DIRECT_ADDRESS_PREFIX ".") &&
            !direct_address_is_well_formed(reply_to);
 }
 
@@ -33,13 +35,14 @@ static bool has_gone_silent(const struct broker *broker)
 {
     int64_t limit_ms = (int64_t)amqp_get_heartbeat(broker->state) * 2000 - HEARTBEAT_MARGIN_MS;
     struct tcp_info tcp = {0};
-    return limit_ms > 0 &&
-           getsockopt(broker->socket, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){sizeof tcp}) == 0 &&
-           tcp.tcpi_last_data_recv >= limit_ms && !fd_wait_readable(broker->socket, 0);
+    socklen_t size = sizeof tcp;
+    if (limit_ms <= 0 || getsockopt(broker->socket, IPPROTO_TCP, TCP_INFO, &tcp, &size) != 0)
+        return false;
+    return tcp.tcpi_last_data_recv >= limit_ms && !fd_wait_readable(broker->socket, 0);
 }
 
-bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
-                    struct error *err)
+static amqp_basic_properties_t properties_of(const struct broker *broker,
+                                             const struct publication *publication)
 {
     amqp_basic_properties_t properties = {
         .delivery_mode =
@@ -56,47 +59,52 @@ bool broker_publish(struct broker *broker, const struct publication *publication
     const struct correlation_id *id = publication->correlation_id;
     if (id && id->present) {
         properties._flags |= AMQP_BASIC_CORRELATION_ID_FLAG;
-        properties.correlation_id = (amqp_bytes_t){id->len, (void *)id->bytes};
+        properties.correlation_id = (amqp_bytes_t){.len = id->len, .bytes = (void *)id->bytes};
     }
+    return properties;
+}
+
+bool broker_publish(struct broker *broker, const struct publication *publication, uint64_t *number,
+                    struct error *err)
+{
+    amqp_basic_properties_t properties = properties_of(broker, publication);
     /* Some versions return a direct reply even when they have delivered it. */
     bool mandatory = !publication->exchange && !publication->transient &&
                      !broker_is_direct_address(publication->routing_key);
-    amqp_bytes_t body = {publication->body.len, (void *)publication->body.data};
+    amqp_bytes_t body = {.len = publication->body.len, .bytes = (void *)publication->body.data};
     *number = ++broker->published;
     if (has_gone_silent(broker))
-        return check_status(broker, AMQP_STATUS_HEARTBEAT_TIMEOUT, err);
-    return check_status(broker,
-                        amqp_basic_publish(broker->state, CHANNEL,
-                                           amqp_cstring_bytes(publication->exchange ?: ""),
-                                           amqp_cstring_bytes(publication->routing_key), mandatory,
-                                           false, &properties, body),
-                        err);
+        return broker_check_status(broker, AMQP_STATUS_HEARTBEAT_TIMEOUT, err);
+    int status = amqp_basic_publish(
+        broker->state, CHANNEL, amqp_cstring_bytes(publication->exchange ?: ""),
+        amqp_cstring_bytes(publication->routing_key), mandatory, false, &properties, body);
+    return broker_check_status(broker, status, err);
 }
 
 bool broker_consume(struct broker *broker, const char *queue, const char *consumer,
                     uint16_t prefetch, struct error *err)
 {
     amqp_basic_qos(broker->state, CHANNEL, 0, prefetch, false);
-    if (!check_reply(broker, err))
+    if (!broker_check_reply(broker, err))
         return false;
     amqp_basic_consume(broker->state, CHANNEL, amqp_cstring_bytes(queue),
                        amqp_cstring_bytes(consumer), false, prefetch == 0, false, amqp_empty_table);
-    return check_reply(broker, err);
+    return broker_check_reply(broker, err);
 }
 
 bool broker_stop_consuming(struct broker *broker, const char *consumer, struct error *err)
 {
     amqp_basic_cancel(broker->state, CHANNEL, amqp_cstring_bytes(consumer));
-    return check_reply(broker, err);
+    return broker_check_reply(broker, err);
 }
 
 bool broker_ack(struct broker *broker, uint64_t tag, struct error *err)
 {
-    return check_status(broker, amqp_basic_ack(broker->state, CHANNEL, tag, false), err);
+    return broker_check_status(broker, amqp_basic_ack(broker->state, CHANNEL, tag, false), err);
 }
 
 bool broker_requeue(struct broker *broker, uint64_t tag, struct error *err)
 {
     /* Not basic.nack: RabbitMQ 4.3 does not count that, so a job could come back for ever. */
-    return check_status(broker, amqp_basic_reject(broker->state, CHANNEL, tag, true), err);
+    return broker_check_status(broker, amqp_basic_reject(broker->state, CHANNEL, tag, true), err);
 }

@@ -10,14 +10,18 @@
  * Operators can lower the bounds with a policy. */
 #define KEPT_BYTES (INT64_C(1) << 30)
 #define KEPT_MS (INT64_C(14) * 24 * 3600 * 1000)
-/* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise. Its word for no limit is
+/* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise. Its value for no limit is
  * -1, on which 3.10 drops a message after one. */
 #define KEPT_DELIVERIES INT32_MAX
 
 struct destination_name topology_name(const struct config *config, enum destination destination)
 {
-    static const char *const endings[] = {"jobs",    "jobs.bulk", "results", "dead",
-                                          "control", "alerts",    "workers"};
+    static const char *const endings[] = {
+        [QUEUE_JOBS] = "jobs",          [QUEUE_BULK] = "jobs.bulk",
+        [QUEUE_RESULTS] = "results",    [QUEUE_DEAD] = "dead",
+        [EXCHANGE_CONTROL] = "control", [EXCHANGE_ALERTS] = "alerts",
+        [EXCHANGE_WORKERS] = "workers",
+    };
     struct destination_name name;
     text_format(name.text, sizeof name.text, "%s.%s", config->queue.prefix, endings[destination]);
     return name;
@@ -37,7 +41,7 @@ static bool declare_queue(struct broker *broker, enum destination queue, amqp_ta
     struct destination_name name = topology_name(broker->config, queue);
     amqp_queue_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text), false, true, false,
                        false, arguments);
-    if (check_reply(broker, err))
+    if (broker_check_reply(broker, err))
         return true;
     if (err->code == ERR_CONFLICT)
         error_suffix(err, ". Delete that queue, or choose another SANDQ_QUEUE_PREFIX");
@@ -50,7 +54,9 @@ static bool declare_exchange(struct broker *broker, enum destination exchange, c
     struct destination_name name = topology_name(broker->config, exchange);
     amqp_exchange_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text),
                           amqp_cstring_bytes(type), false, true, false, false, amqp_empty_table);
-    return check_reply(broker, err) || error_wrap(err, "cannot declare %s", name.text);
+    if (!broker_check_reply(broker, err))
+        return error_wrap(err, "cannot declare %s", name.text);
+    return true;
 }
 
 /* A full queue refuses a message, which the worker can count, rather than drop an older one. */
@@ -58,21 +64,22 @@ static bool declare_kept_queue(struct broker *broker, enum destination queue, st
 {
     enum { ARGUMENTS_AT_FIRST_RELEASE = 3 };
     amqp_table_entry_t arguments[] = {
-        entry_text("x-queue-type", "quorum"),
-        entry_number("x-max-length-bytes", KEPT_BYTES),
-        entry_number("x-message-ttl", KEPT_MS),
-        entry_text("x-overflow", "reject-publish"),
-        entry_number("x-delivery-limit", KEPT_DELIVERIES),
+        table_entry_text("x-queue-type", "quorum"),
+        table_entry_number("x-max-length-bytes", KEPT_BYTES),
+        table_entry_number("x-message-ttl", KEPT_MS),
+        table_entry_text("x-overflow", "reject-publish"),
+        table_entry_number("x-delivery-limit", KEPT_DELIVERIES),
     };
     struct error refusal = {0};
-    if (declare_queue(broker, queue, (amqp_table_t){ARRAY_LEN(arguments), arguments}, &refusal))
+    if (declare_queue(broker, queue, TABLE_OF(arguments), &refusal))
         return true;
     if (refusal.code != ERR_CONFLICT) {
         *err = refusal;
         return false;
     }
-    if (!reopen_channel(broker, err) ||
-        !declare_queue(broker, queue, (amqp_table_t){ARGUMENTS_AT_FIRST_RELEASE, arguments}, err))
+    amqp_table_t first_arguments = {.num_entries = ARGUMENTS_AT_FIRST_RELEASE,
+                                    .entries = arguments};
+    if (!broker_reopen_channel(broker, err) || !declare_queue(broker, queue, first_arguments, err))
         return false;
     static atomic_bool warned[QUEUE_COUNT];
     if (!atomic_exchange(&warned[queue], true))
@@ -86,20 +93,20 @@ bool topology_declare(struct broker *broker, struct error *err)
 {
     struct destination_name dead = topology_name(broker->config, QUEUE_DEAD);
     amqp_table_entry_t lane[] = {
-        entry_text("x-queue-type", "quorum"),
-        entry_number("x-delivery-limit", BROKER_DELIVERY_LIMIT),
-        entry_text("x-dead-letter-exchange", ""),
-        entry_text("x-dead-letter-routing-key", dead.text),
-        entry_text("x-dead-letter-strategy", "at-least-once"),
-        entry_text("x-overflow", "reject-publish"),
+        table_entry_text("x-queue-type", "quorum"),
+        table_entry_number("x-delivery-limit", BROKER_DELIVERY_LIMIT),
+        table_entry_text("x-dead-letter-exchange", ""),
+        table_entry_text("x-dead-letter-routing-key", dead.text),
+        table_entry_text("x-dead-letter-strategy", "at-least-once"),
+        table_entry_text("x-overflow", "reject-publish"),
     };
     return declare_kept_queue(broker, QUEUE_DEAD, err) &&
            declare_kept_queue(broker, QUEUE_RESULTS, err) &&
            declare_exchange(broker, EXCHANGE_CONTROL, "fanout", err) &&
            declare_exchange(broker, EXCHANGE_ALERTS, "topic", err) &&
            declare_exchange(broker, EXCHANGE_WORKERS, "direct", err) &&
-           declare_queue(broker, QUEUE_BULK, (amqp_table_t){ARRAY_LEN(lane), lane}, err) &&
-           declare_queue(broker, QUEUE_JOBS, (amqp_table_t){ARRAY_LEN(lane), lane}, err);
+           declare_queue(broker, QUEUE_BULK, TABLE_OF(lane), err) &&
+           declare_queue(broker, QUEUE_JOBS, TABLE_OF(lane), err);
 }
 
 bool topology_declare_private(struct broker *broker, const char *exchange, char name[NAME_SIZE],
@@ -107,13 +114,13 @@ bool topology_declare_private(struct broker *broker, const char *exchange, char 
 {
     const amqp_queue_declare_ok_t *declared = amqp_queue_declare(
         broker->state, CHANNEL, amqp_empty_bytes, false, false, true, false, amqp_empty_table);
-    if (!check_reply(broker, err))
+    if (!broker_check_reply(broker, err))
         return false;
-    copy_name(name, declared->queue);
+    copy_short_string(name, declared->queue);
     if (exchange)
         amqp_queue_bind(broker->state, CHANNEL, amqp_cstring_bytes(name),
                         amqp_cstring_bytes(exchange), amqp_empty_bytes, amqp_empty_table);
-    return check_reply(broker, err);
+    return broker_check_reply(broker, err);
 }
 
 bool topology_bind(struct broker *broker, const char *queue, enum destination exchange,
@@ -123,7 +130,7 @@ bool topology_bind(struct broker *broker, const char *queue, enum destination ex
     amqp_queue_bind(broker->state, CHANNEL, amqp_cstring_bytes(queue),
                     amqp_cstring_bytes(name.text), amqp_cstring_bytes(routing_key),
                     amqp_empty_table);
-    return check_reply(broker, err);
+    return broker_check_reply(broker, err);
 }
 
 bool topology_measure(struct broker *broker, enum destination queue, struct queue_depth *depth,
@@ -133,9 +140,13 @@ bool topology_measure(struct broker *broker, enum destination queue, struct queu
     const amqp_queue_declare_ok_t *found =
         amqp_queue_declare(broker->state, CHANNEL, amqp_cstring_bytes(name.text), true, false,
                            false, false, amqp_empty_table);
-    if (!check_reply(broker, err))
-        return err->code == ERR_NOT_FOUND && topology_report_missing(name.text, err);
-    *depth = (struct queue_depth){found->message_count, found->consumer_count};
+    if (!broker_check_reply(broker, err)) {
+        if (err->code == ERR_NOT_FOUND)
+            topology_report_missing(name.text, err);
+        return false;
+    }
+    *depth =
+        (struct queue_depth){.messages = found->message_count, .consumers = found->consumer_count};
     return true;
 }
 

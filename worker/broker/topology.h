@@ -1,4 +1,4 @@
-/* sandq's queues and exchanges. */
+/* Names and declares sandq's queues and exchanges. */
 #pragma once
 
 #include "broker/broker.h"
@@ -36,9 +36,9 @@ MUST_CHECK bool topology_bind(struct broker *broker, const char *queue, enum des
 struct queue_depth {
     uint32_t messages, consumers; /* Messages that wait: not those that workers hold. */
 };
-/* Says that a queue is missing, and what to do. Returns false. */
-bool topology_report_missing(const char *queue, struct error *err);
-
 /* ERR_NOT_FOUND if no worker has declared it. */
 MUST_CHECK bool topology_measure(struct broker *broker, enum destination queue,
                                  struct queue_depth *depth, struct error *err);
+
+/* Says that a queue is missing, and what to do. Returns false. */
+bool topology_report_missing(const char *queue, struct error *err);
