@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness import Deployment, wait_until
-from harness.fleet import PATIENCE, Fleet, await_metric, metrics, name_of
+from harness.fleet import PATIENCE, Fleet, await_metric, dropped, metrics, name_of
 from harness.registry import unique
 from harness.sessions import (
     Session,
@@ -87,6 +87,25 @@ def test_a_step_that_is_passed_on_again_is_still_served_once(pair, session):
     assert "duplicate" not in ok(session.client.receive(sent))
     await_metric(pair.workers[0], "sandq_deliveries_held", 1)
     assert attempts(pair, refused["id"]) == ["invalid"]
+
+
+def test_a_copy_that_the_broker_refuses_is_not_counted_as_an_alert(pair, session):
+    owner, forwarder = pair.workers
+
+    def bind_a_full_queue(channel) -> str:
+        bounds = {"x-max-length": 0, "x-overflow": "reject-publish"}
+        queue = channel.queue_declare("", exclusive=True, arguments=bounds).method.queue
+        channel.queue_bind(queue, f"{pair.prefix}.workers", name_of(owner))
+        return queue
+
+    full = session.client.with_channel(bind_a_full_queue)
+    try:
+        assert session.value("1") == "1"
+        forwarder.wait_for_log("the broker refused it")
+    finally:
+        session.client.with_channel(lambda channel: channel.queue_delete(full))
+
+    assert dropped(forwarder, "exchange_alert") == 0
 
 
 def test_a_large_file_passes_both_ways(session):

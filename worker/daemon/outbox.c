@@ -172,6 +172,14 @@ static enum drop_kind drop_kind_of(const struct outgoing *outgoing)
 static void note_dropped(struct outbox *outbox, const struct outgoing *outgoing,
                          const char *problem)
 {
+    /* The step is not lost: its item stays in the inbox, and session_forward sends another copy. */
+    if (outgoing->kind == OUTGOING_FOR_PEER) {
+        log_set_id(outgoing->forward->id);
+        log_warn("a step may not have reached %s, which holds its session: %s",
+                 outgoing->forward->peer, problem);
+        log_set_id(NULL);
+        return;
+    }
     log_set_id(outgoing->item ? outgoing->item->delivery.job.id : NULL);
     dropped_messages_note(&outbox->worker->dropped, drop_kind_of(outgoing), problem);
     log_set_id(NULL);
