@@ -143,6 +143,7 @@ struct result_view result_view_decode(struct span json, struct arena *arena)
         .access_json = member[ACCESS],
         .resolved_json = json_get(member[DEPENDENCIES], "resolved"),
         .packages_cache = text_of(json_get(member[DEPENDENCIES], "cache"), arena),
+        .has_dependencies = member[DEPENDENCIES].data != NULL,
     };
     if (!status_parse(result.status_text, &result.status))
         result.status = STATUS_SYSTEM_ERROR;
@@ -210,4 +211,19 @@ struct finding_view finding_view_decode(struct span json, struct arena *arena)
         .line = whole_number_of(json_get(json, "line"), INT_MAX),
         .message = text_of(json_get(json, "message"), arena) ?: "",
     };
+}
+
+struct access_view access_view_decode(struct span json)
+{
+    struct span network = json_get(json, "network");
+    struct access_view access = {
+        .has_network = json_type_of(network) != JSON_NULL && !is_quoted(network, "none"),
+        .has_secrets = json_count(json_get(json, "secrets")) > 0,
+    };
+    for (struct json_members volume = {.rest = json_get(json, "volumes")}; json_next(&volume);) {
+        access.has_volumes = true;
+        if (!span_is(json_get(volume.value, "writable"), "false"))
+            access.may_write_volumes = true;
+    }
+    return access;
 }

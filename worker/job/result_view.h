@@ -35,6 +35,7 @@ struct result_view {
     struct span files_json, deleted_json, cases_json, findings_json, access_json;
     struct span resolved_json;  /* Its packages' exact versions. */
     const char *packages_cache; /* "hit" or "miss". */
+    bool has_dependencies;
 };
 
 /* `json` must have passed json_check, or be absent. The view points into it and into the arena. */
@@ -67,3 +68,10 @@ struct finding_view {
     const char *message; /* Never NULL. */
 };
 struct finding_view finding_view_decode(struct span json, struct arena *arena);
+
+/* For `access_json`: what the job was given outside its sandbox. */
+struct access_view {
+    bool has_network, has_secrets, has_volumes;
+    bool may_write_volumes; /* One of them is not shown as read-only. */
+};
+struct access_view access_view_decode(struct span json);
