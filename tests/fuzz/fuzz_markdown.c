@@ -1,5 +1,5 @@
 /* The input is a Markdown text. */
-#include "commands/markdown.h"
+#include "commands/markdown_blocks.h"
 #include "tests/fuzz/support.h"
 
 static struct span take_line(struct span *text)

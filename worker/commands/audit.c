@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "commands/group.h"
+#include "commands/command_group.h"
 
 static const struct command subcommands[] = {
     {"list", "the latest runs, a line each", audit_list_main},

@@ -1,7 +1,7 @@
 /* The subcommands of `sandq audit`. In each, argv[0] is "audit list" or the like. */
 #pragma once
 
-#include "commands/selection.h"
+#include "commands/audit_selection.h"
 #include "db/record.h"
 
 int audit_list_main(int argc, char **argv);

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "commands/audit_selection.h"
 #include "commands/interrupts.h"
-#include "commands/selection.h"
 #include "common/json.h"
 #include "common/thread.h"
 #include "common/utf8.h"

@@ -1,6 +1,6 @@
 #include "commands/run_markdown.h"
 
-#include "commands/markdown.h"
+#include "commands/markdown_blocks.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
 

@@ -1,8 +1,8 @@
 /* `sandq run --markdown`. */
 #pragma once
 
-#include "commands/run_job.h"
-#include "commands/run_result.h"
+#include "commands/run_build_job.h"
+#include "commands/run_output.h"
 
 /* Runs each block as a job, with the files of those before it, until one fails. Returns the
  * exit code. */

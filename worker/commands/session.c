@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "commands/group.h"
-#include "commands/run_job.h"
-#include "commands/run_result.h"
+#include "commands/command_group.h"
+#include "commands/run_build_job.h"
+#include "commands/run_output.h"
 #include "common/json_write.h"
 #include "common/text_table.h"
 #include "db/reports.h"

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "commands/run_job.h"
-#include "commands/transfer.h"
+#include "commands/run_build_job.h"
+#include "commands/session_transfer.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/text_table.h"

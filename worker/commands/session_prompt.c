@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "commands/prompt_syntax.h"
-#include "commands/run_result.h"
+#include "commands/run_output.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/line_reader.h"

@@ -1,4 +1,4 @@
-#include "commands/selection.h"
+#include "commands/audit_selection.h"
 
 #include <string.h>
 

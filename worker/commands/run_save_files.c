@@ -1,4 +1,4 @@
-#include "commands/run_save.h"
+#include "commands/run_save_files.h"
 
 #include <errno.h>
 #include <string.h>

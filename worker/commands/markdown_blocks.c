@@ -1,4 +1,4 @@
-#include "commands/markdown.h"
+#include "commands/markdown_blocks.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "commands/run_result.h"
+#include "commands/run_output.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -8,7 +8,7 @@
 
 #include "commands/command.h"
 #include "commands/output_merger.h"
-#include "commands/run_save.h"
+#include "commands/run_save_files.h"
 #include "common/json.h"
 #include "common/thread.h"
 #include "common/utf8.h"

@@ -1,4 +1,4 @@
-#include "commands/run_job.h"
+#include "commands/run_build_job.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "commands/group.h"
+#include "commands/command_group.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "commands/transfer.h"
+#include "commands/session_transfer.h"
 
 #include <errno.h>
 #include <fcntl.h>
