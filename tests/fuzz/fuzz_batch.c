@@ -21,9 +21,9 @@ static long split(struct span input, size_t step, struct buf *list)
     struct splitter *splitter = splitter_create(MAX_ENTRY_BYTES);
     struct batch_entry entry;
     struct error err = {0};
-    enum split outcome = SPLIT_HUNGRY;
+    enum split outcome = SPLIT_NEEDS_INPUT;
     long count = 0;
-    for (struct span rest = input; outcome == SPLIT_HUNGRY;) {
+    for (struct span rest = input; outcome == SPLIT_NEEDS_INPUT;) {
         splitter_feed(splitter, take_bytes(&rest, step));
         for (; (outcome = splitter_next(splitter, &entry, &err)) == SPLIT_ENTRY; count++) {
             require_from_input(input, &entry);

@@ -22,7 +22,7 @@ static void respond(const struct mcp_message *message, struct span input, struct
         REQUIRE(message->code < 0 && is_set(message->reason));
         mcp_write_error(message, message->code, message->reason, out);
     } else if (message->kind == MCP_INITIALIZE || message->kind == MCP_DISCOVER) {
-        mcp_write_greeting(message, out);
+        mcp_write_capabilities(message, out);
     } else {
         mcp_begin_result(message, out);
         if (message->kind == MCP_CALL_TOOL)

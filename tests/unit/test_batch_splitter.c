@@ -18,8 +18,8 @@ static struct buf split(struct span input, size_t step)
     struct splitter *splitter = splitter_create(MAX_ENTRY);
     struct error err = {0};
     struct batch_entry entry;
-    enum split outcome = SPLIT_HUNGRY;
-    while (outcome == SPLIT_HUNGRY) {
+    enum split outcome = SPLIT_NEEDS_INPUT;
+    while (outcome == SPLIT_NEEDS_INPUT) {
         size_t len = MIN(step, input.len);
         splitter_feed(splitter, (struct span){input.data, len});
         input = (struct span){input.data + len, input.len - len};

@@ -19,13 +19,13 @@ static void restart(void *context)
 static void assert_shown(const char *const *pieces, const char *result, const char *expected)
 {
     struct buf shown = {.max = KIB};
-    struct output_merger echo = {show, restart, .context = &shown};
+    struct output_merger merger = {show, restart, .context = &shown};
     for (; *pieces; pieces++)
-        output_merger_add(&echo, &(struct output_piece){**pieces - '0', 0, span_of(*pieces + 1)});
+        output_merger_add(&merger, &(struct output_piece){**pieces - '0', 0, span_of(*pieces + 1)});
     buf_add_text(&shown, "|");
-    output_merger_finish(&echo, span_of(result));
+    output_merger_finish(&merger, span_of(result));
     assert_string_equal(buf_text(&shown), expected);
-    output_merger_free(&echo);
+    output_merger_free(&merger);
     buf_free(&shown);
 }
 #define PIECES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -60,19 +60,19 @@ TEST(every_byte_of_a_cut_stream_is_shown_or_counted)
         buf_add_text(&result, "{\"truncated\":[\"stdout\"]");
         json_put_span(&result, "stdout", buf_span(&kept));
         json_close_object(&result);
-        struct output_merger echo = {show, restart, .context = &shown};
+        struct output_merger merger = {show, restart, .context = &shown};
 
-        output_merger_add(&echo,
+        output_merger_add(&merger,
                           &(struct output_piece){.text = {whole.data, random_below(limit + 1)}});
-        output_merger_finish(&echo, buf_span(&result));
+        output_merger_finish(&merger, buf_span(&result));
 
         const char *note = strstr(buf_text(&shown), "\n[... ");
         size_t head = note ? (size_t)(note - shown.data) : shown.len;
-        assert_int_equal(echo.streams[0].cut, note != NULL);
+        assert_int_equal(merger.streams[0].cut, note != NULL);
         assert_memory_equal(shown.data, whole.data, head);
         assert_string_equal(note ? strchr(note, ']') + 2 : "",
                             whole.data + head + (note ? strtoul(note + 6, NULL, 10) : 0));
-        output_merger_free(&echo);
+        output_merger_free(&merger);
         capture_free(&capture);
         buf_free(&whole);
         buf_free(&kept);

@@ -14,7 +14,7 @@
 #include "common/thread.h"
 #include "common/utf8.h"
 
-enum { WRITES_A_TURN = 1024 };
+enum { MAX_WRITES_AT_ONCE = 1024 };
 
 struct batch_io {
     const struct batch_options *options;
@@ -23,16 +23,16 @@ struct batch_io {
     struct batch_sender *sender;
     struct splitter *splitter;
     size_t max_job_bytes;
-    bool hungry;     /* The splitter has used up what was read. */
-    struct buf line; /* Being written. */
+    bool needs_input; /* The splitter has used up what was read. */
+    struct buf line;  /* Being written. */
     size_t line_written;
     bool to_file, holds_old_output;
-    int watcher;
+    int epoll_fd;
 };
 
 static bool read_input(struct batch_io *io, struct error *err)
 {
-    if (!io->hungry || !fd_wait_readable(io->options->input, 0))
+    if (!io->needs_input || !fd_wait_readable(io->options->input, 0))
         return true;
     char chunk[SPLITTER_CHUNK];
     ssize_t got = read(io->options->input, chunk, sizeof chunk);
@@ -41,26 +41,27 @@ static bool read_input(struct batch_io *io, struct error *err)
                error_set(err, ERR_SYSTEM, "cannot read %s: %s", io->options->input_name,
                          strerror(errno));
     splitter_feed(io->splitter, (struct span){chunk, (size_t)got});
-    io->hungry = false;
+    io->needs_input = false;
     return true;
 }
 
 static bool add_entry(struct batch_io *io, const struct batch_entry *entry, struct error *err)
 {
-    struct batch_place place = {io->options->name, ++io->tally->read, entry->line, entry->column};
-    struct span note = {(const char *)&place, sizeof place};
+    struct batch_position position = {io->options->name, ++io->tally->read, entry->line,
+                                      entry->column};
+    struct span user_data = {(const char *)&position, sizeof position};
     io->tally->bytes_read = splitter_bytes_used(io->splitter);
-    struct error fault = {0};
+    struct error cause = {0};
     AUTO_BUF struct buf job = {.max = io->max_job_bytes};
-    if (batch_job_build(entry, &place, &job, &fault))
-        return batch_sender_add_job(io->sender, buf_span(&job), note, err);
-    AUTO_BUF struct buf refusal = batch_job_refusal(&place, &fault);
-    return batch_sender_add_result(io->sender, buf_span(&refusal), note, err);
+    if (batch_job_build(entry, &position, &job, &cause))
+        return batch_sender_add_job(io->sender, buf_span(&job), user_data, err);
+    AUTO_BUF struct buf refusal = batch_job_refusal(&position, &cause);
+    return batch_sender_add_result(io->sender, buf_span(&refusal), user_data, err);
 }
 
 static bool wants_entry(const struct batch_io *io)
 {
-    return !io->hungry && !io->tally->read_all && batch_sender_has_room(io->sender);
+    return !io->needs_input && !io->tally->read_all && batch_sender_can_add(io->sender);
 }
 
 static bool add_entries(struct batch_io *io, struct error *err)
@@ -72,7 +73,7 @@ static bool add_entries(struct batch_io *io, struct error *err)
             return error_wrap(err, "cannot read %s", io->options->input_name);
         if (split == SPLIT_ENTRY && !add_entry(io, &entry, err))
             return false;
-        io->hungry = split == SPLIT_HUNGRY;
+        io->needs_input = split == SPLIT_NEEDS_INPUT;
         io->tally->read_all = split == SPLIT_END;
     }
     return true;
@@ -102,7 +103,7 @@ static bool take_line(struct batch_io *io, struct error *err)
     if (!drop_old_output(io, err) || !batch_sender_take(io->sender, &item, err))
         return false;
     buf_free(&io->line);
-    AUTO_BUF struct buf json = batch_job_output((const void *)item.note.data, item.result);
+    AUTO_BUF struct buf json = batch_job_output((const void *)item.user_data.data, item.result);
     io->line = (struct buf){.max = 3 * json.len};
     utf8_add_json_escaped(&io->line, buf_span(&json));
     io->line_written = 0;
@@ -113,7 +114,7 @@ static bool write_piece(struct batch_io *io, struct error *err)
 {
     if (io->line_written == io->line.len && !take_line(io, err))
         return false;
-    progress_make_way(&io->progress);
+    progress_before_output(&io->progress);
     /* A pipe that poll calls writable takes PIPE_BUF without blocking, and maybe no more. */
     size_t left = io->line.len - io->line_written;
     ssize_t done = write(io->options->output, io->line.data + io->line_written,
@@ -130,7 +131,7 @@ static bool write_piece(struct batch_io *io, struct error *err)
 static bool write_output(struct batch_io *io, struct error *err)
 {
     struct pollfd output = {.fd = io->options->output, .events = POLLOUT};
-    for (int i = 0; i < WRITES_A_TURN && has_output(io) && poll(&output, 1, 0) > 0; i++)
+    for (int i = 0; i < MAX_WRITES_AT_ONCE && has_output(io) && poll(&output, 1, 0) > 0; i++)
         if (!write_piece(io, err))
             return false;
     return true;
@@ -140,7 +141,7 @@ static bool write_output(struct batch_io *io, struct error *err)
 static bool watch(const struct batch_io *io, int fd, uint32_t events)
 {
     struct epoll_event event = {.events = events};
-    return epoll_ctl(io->watcher, EPOLL_CTL_ADD, fd, &event) == 0;
+    return epoll_ctl(io->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 /* Returns on an answer, an interrupt, or once a stream that holds the batch up is ready. */
@@ -148,20 +149,20 @@ static bool await_anything(struct batch_io *io, struct error *err)
 {
     const struct batch_options *options = io->options;
     bool writing = has_output(io);
-    bool ready = io->hungry && !watch(io, options->input, EPOLLIN);
+    bool ready = io->needs_input && !watch(io, options->input, EPOLLIN);
     ready |= writing && !watch(io, options->output, EPOLLOUT);
-    bool ok = batch_sender_await(io->sender, ready ? 0 : BROKER_POLL_MS, io->watcher, err);
-    if (io->hungry)
-        epoll_ctl(io->watcher, EPOLL_CTL_DEL, options->input, NULL);
+    bool ok = batch_sender_await(io->sender, ready ? 0 : BROKER_POLL_MS, io->epoll_fd, err);
+    if (io->needs_input)
+        epoll_ctl(io->epoll_fd, EPOLL_CTL_DEL, options->input, NULL);
     if (writing)
-        epoll_ctl(io->watcher, EPOLL_CTL_DEL, options->output, NULL);
+        epoll_ctl(io->epoll_fd, EPOLL_CTL_DEL, options->output, NULL);
     return ok;
 }
 
 static bool run(struct batch_io *io, struct error *err)
 {
     struct batch_tally *tally = io->tally;
-    if (io->watcher < 0 || !watch(io, io->options->interrupts, EPOLLIN))
+    if (io->epoll_fd < 0 || !watch(io, io->options->interrupts, EPOLLIN))
         return error_set(err, ERR_SYSTEM, "cannot watch for signals: %s", strerror(errno));
     /* Ctrl-C ends a pipe's writer too, so look before taking its end for the input's. */
     while (!fd_wait_readable(io->options->interrupts, 0)) {
@@ -192,10 +193,10 @@ bool batch_io_run(const struct config *config, const struct batch_options *optio
         .sender = sender,
         .splitter = splitter_create(config_max_message(config)),
         .max_job_bytes = config_max_message(config),
-        .hungry = true,
+        .needs_input = true,
         .to_file = to_file,
         .holds_old_output = to_file && options->replaces_output,
-        .watcher = epoll_create1(EPOLL_CLOEXEC),
+        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
     };
     bool finished = run(&io, err);
     if (finished || tally->read)
@@ -203,6 +204,6 @@ bool batch_io_run(const struct config *config, const struct batch_options *optio
     batch_sender_close(sender);
     splitter_free(io.splitter);
     buf_free(&io.line);
-    fd_release(&io.watcher);
+    fd_release(&io.epoll_fd);
     return finished;
 }

@@ -6,7 +6,7 @@
 #include "common/json_write.h"
 #include "job/result.h"
 
-enum { PLACE_BYTES = 128 };
+enum { POSITION_BYTES = 128 };
 
 /* Leaves out what may differ between two sendings of one job, such as a deadline made anew. */
 static void hash_job(struct span object, char hex[SHA256_HEX_SIZE])
@@ -23,12 +23,13 @@ static void hash_job(struct span object, char hex[SHA256_HEX_SIZE])
     sha256_end_hex(hash, hex);
 }
 
-static void put_with_new_id(struct buf *job, struct span object, const struct batch_place *place)
+static void put_with_new_id(struct buf *job, struct span object,
+                            const struct batch_position *position)
 {
     char hex[SHA256_HEX_SIZE];
     hash_job(object, hex);
     char id[MAX_ID_BYTES + 1];
-    text_format(id, sizeof id, "%s-%" PRIu64 "-%.8s", place->name, place->position, hex);
+    text_format(id, sizeof id, "%s-%" PRIu64 "-%.8s", position->name, position->number, hex);
 
     struct span null_id = json_get(object, "id");
     json_open_object(job, NULL);
@@ -47,7 +48,7 @@ static bool report_size(const struct buf *job, struct error *err)
                      job->max / MIB);
 }
 
-bool batch_job_build(const struct batch_entry *entry, const struct batch_place *place,
+bool batch_job_build(const struct batch_entry *entry, const struct batch_position *position,
                      struct buf *job, struct error *err)
 {
     struct span object = {0};
@@ -63,16 +64,16 @@ bool batch_job_build(const struct batch_entry *entry, const struct batch_place *
                          "{\"language\":\"python\",\"code\":\"print(1)\"}, not %s",
                          json_type_name(json_type_of(object)));
     if (json_type_of(json_get(object, "id")) == JSON_NULL)
-        put_with_new_id(job, object, place);
+        put_with_new_id(job, object, position);
     else
         buf_add_span(job, object);
     return !job->overflowed || report_size(job, err);
 }
 
-struct buf batch_job_refusal(const struct batch_place *place, const struct error *cause)
+struct buf batch_job_refusal(const struct batch_position *position, const struct error *cause)
 {
     char id[MAX_ID_BYTES + 1];
-    text_format(id, sizeof id, "%s-%" PRIu64, place->name, place->position);
+    text_format(id, sizeof id, "%s-%" PRIu64, position->name, position->number);
     struct job job = {.id = id};
     struct buf encoded = {.max = MIB};
     struct result result = result_create(&job, NULL, encoded.max);
@@ -83,33 +84,34 @@ struct buf batch_job_refusal(const struct batch_place *place, const struct error
     return encoded;
 }
 
-static void put_placed_error(struct buf *out, struct span error, const struct batch_place *place)
+static void put_error_with_position(struct buf *out, struct span error,
+                                    const struct batch_position *position)
 {
     AUTO_ARENA struct arena arena = {0};
-    AUTO_BUF struct buf placed = {.max = error.len + PLACE_BYTES};
+    AUTO_BUF struct buf message_with_position = {.max = error.len + POSITION_BYTES};
     struct span message = json_get(error, "message");
-    buf_printf(&placed, "line %" PRIu64, place->line);
-    if (place->column > 1) /* The line may hold a whole array. */
-        buf_printf(&placed, " (job %" PRIu64 ")", place->position);
-    buf_printf(&placed, ": %s", json_string(message, &arena).data ?: "");
+    buf_printf(&message_with_position, "line %" PRIu64, position->line);
+    if (position->column > 1) /* The line may hold a whole array. */
+        buf_printf(&message_with_position, " (job %" PRIu64 ")", position->number);
+    buf_printf(&message_with_position, ": %s", json_string(message, &arena).data ?: "");
 
     json_open_object(out, "error");
     for (struct json_members member = {.rest = error}; json_next(&member);)
         if (member.value.data != message.data)
             json_put_member(out, member.key, member.value);
-    json_put_span(out, "message", buf_span(&placed));
+    json_put_span(out, "message", buf_span(&message_with_position));
     json_close_object(out);
 }
 
-struct buf batch_job_output(const struct batch_place *place, struct span result)
+struct buf batch_job_output(const struct batch_position *position, struct span result)
 {
-    struct buf out = {.max = result.len + PLACE_BYTES};
+    struct buf out = {.max = result.len + POSITION_BYTES};
     bool invalid = span_is(json_get(result, "status"), "\"invalid\"");
     struct span error = invalid ? json_get(result, "error") : (struct span){0};
     json_open_object(&out, NULL);
     for (struct json_members member = {.rest = result}; json_next(&member);) {
         if (member.value.data == error.data && json_type_of(error) == JSON_OBJECT)
-            put_placed_error(&out, error, place);
+            put_error_with_position(&out, error, position);
         else
             json_put_member(&out, member.key, member.value);
     }

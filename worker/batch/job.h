@@ -6,20 +6,21 @@
 
 enum { MAX_BATCH_NAME_BYTES = 200 };
 
-struct batch_place {
-    const char *name;  /* The batch's. */
-    uint64_t position; /* Among the entries, from 1. */
+struct batch_position {
+    const char *name; /* The batch's. */
+    uint64_t number;  /* Among the entries, from 1. */
     uint64_t line, column;
 };
 
 /* Adds the job to `job`, with an id if it had none: NAME-POSITION-HASH. The position keeps equal
  * entries apart, and the hash lets an entry that was edited run again. ERR_INVALID or
  * ERR_TOO_LARGE if there is no job to send. */
-MUST_CHECK bool batch_job_build(const struct batch_entry *entry, const struct batch_place *place,
-                                struct buf *job, struct error *err);
+MUST_CHECK bool batch_job_build(const struct batch_entry *entry,
+                                const struct batch_position *position, struct buf *job,
+                                struct error *err);
 
 /* The `invalid` result of an entry that batch_job_build refused. */
-struct buf batch_job_refusal(const struct batch_place *place, const struct error *cause);
+struct buf batch_job_refusal(const struct batch_position *position, const struct error *cause);
 
 /* The result with its line break. If it is `invalid`, its message names the place. */
-struct buf batch_job_output(const struct batch_place *place, struct span result);
+struct buf batch_job_output(const struct batch_position *position, struct span result);

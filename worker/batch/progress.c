@@ -10,7 +10,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 
-enum { REDRAW_MS = 200, FADE_S = 15, BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
+enum { REDRAW_MS = 200, FADE_S = 15, BAR_WIDTH = 24, DEFAULT_COLUMNS = 80 };
 
 void batch_tally_add(struct batch_tally *tally, struct span result)
 {
@@ -92,7 +92,7 @@ void progress_update(struct progress *progress, const struct batch_tally *tally)
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     /* The cursor goes back, so that a warning overwrites the bar rather than follows it. */
-    fprintf(stderr, "%.*s\033[K\r", (window.ws_col ?: USUAL_COLUMNS) - 1, buf_text(&text));
+    fprintf(stderr, "%.*s\033[K\r", (window.ws_col ?: DEFAULT_COLUMNS) - 1, buf_text(&text));
     progress->drawn = true;
 }
 
@@ -103,7 +103,7 @@ static void erase(struct progress *progress)
     progress->drawn = false;
 }
 
-void progress_make_way(struct progress *progress)
+void progress_before_output(struct progress *progress)
 {
     if (progress->shares_terminal)
         erase(progress);

@@ -28,6 +28,6 @@ struct progress progress_begin(int input, int output);
 /* Draws the bar a few times a second, and only on a terminal. */
 void progress_update(struct progress *progress, const struct batch_tally *tally);
 /* Call before writing a result. */
-void progress_make_way(struct progress *progress);
+void progress_before_output(struct progress *progress);
 /* Removes the bar, and prints the summary. */
 void progress_end(struct progress *progress, const struct batch_tally *tally);

@@ -9,11 +9,11 @@
 
 #define MEMORY_BYTES (8 * MIB)
 /* Past this no job starts; those in flight may still add to it. */
-#define SPOOL_BYTES ((off_t)1 << 30)
+#define FILE_BYTES ((off_t)1 << 30)
 
-struct held {
+struct early_result {
     bool present;
-    size_t note_len, len;
+    size_t user_data_len, len;
     char *bytes; /* The note and then the result, or NULL if they are in the spool. */
     off_t offset;
 };
@@ -21,16 +21,16 @@ struct held {
 struct reorder {
     uint64_t next;
     char *taken;
-    size_t memory_bytes, spooled;
-    int spool;
-    off_t spool_end;
-    struct held ring[REORDER_WINDOW];
+    size_t memory_bytes, count_in_file;
+    int file_fd;
+    off_t file_end;
+    struct early_result ring[REORDER_WINDOW];
 };
 
 struct reorder *reorder_create(void)
 {
     struct reorder *reorder = must_alloc(sizeof *reorder);
-    reorder->spool = -1;
+    reorder->file_fd = -1;
     return reorder;
 }
 
@@ -41,58 +41,60 @@ void reorder_free(struct reorder *reorder)
     for (size_t i = 0; i < REORDER_WINDOW; i++)
         free(reorder->ring[i].bytes);
     free(reorder->taken);
-    fd_release(&reorder->spool);
+    fd_release(&reorder->file_fd);
     free(reorder);
 }
 
-bool reorder_has_room(const struct reorder *reorder, uint64_t position)
+bool reorder_can_hold(const struct reorder *reorder, uint64_t position)
 {
-    return position - reorder->next < REORDER_WINDOW && reorder->spool_end < SPOOL_BYTES;
+    return position - reorder->next < REORDER_WINDOW && reorder->file_end < FILE_BYTES;
 }
 
-static const char *spool_folder(void)
+static const char *temporary_folder(void)
 {
     const char *folder = getenv("TMPDIR");
     return folder && *folder ? folder : "/tmp";
 }
 
-static bool report_spool(struct error *err)
+static bool report_file_error(struct error *err)
 {
     return error_set(err, ERR_SYSTEM,
                      "cannot keep early results in %s: %s; make room there, or set TMPDIR",
-                     spool_folder(), strerror(errno));
+                     temporary_folder(), strerror(errno));
 }
 
-static bool open_spool(struct reorder *reorder)
+static bool open_file(struct reorder *reorder)
 {
     char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/sandq-results.XXXXXX", spool_folder());
-    reorder->spool = mkostemp(path, O_CLOEXEC | O_APPEND);
-    return reorder->spool >= 0 && unlink(path) == 0;
+    text_format(path, sizeof path, "%s/sandq-results.XXXXXX", temporary_folder());
+    reorder->file_fd = mkostemp(path, O_CLOEXEC | O_APPEND);
+    return reorder->file_fd >= 0 && unlink(path) == 0;
 }
 
-static char *join(struct span note, struct span result)
+static char *join(struct span user_data, struct span result)
 {
-    char *bytes = must_alloc(note.len + result.len + 1);
-    memcpy(mempcpy(bytes, note.data ?: "", note.len), result.data ?: "", result.len);
+    char *bytes = must_alloc(user_data.len + result.len + 1);
+    memcpy(mempcpy(bytes, user_data.data ?: "", user_data.len), result.data ?: "", result.len);
     return bytes;
 }
 
-bool reorder_put(struct reorder *reorder, uint64_t position, struct span note, struct span result,
-                 struct error *err)
+bool reorder_put(struct reorder *reorder, uint64_t position, struct span user_data,
+                 struct span result, struct error *err)
 {
-    struct held held = {true, note.len, note.len + result.len, .offset = reorder->spool_end};
-    if (position == reorder->next || reorder->memory_bytes + held.len <= MEMORY_BYTES) {
-        held.bytes = join(note, result);
-        reorder->memory_bytes += held.len;
-    } else if ((reorder->spool >= 0 || open_spool(reorder)) && fd_write_all(reorder->spool, note) &&
-               fd_write_all(reorder->spool, result)) {
-        reorder->spool_end += (off_t)held.len;
-        reorder->spooled++;
+    struct early_result early = {true, user_data.len, user_data.len + result.len,
+                                 .offset = reorder->file_end};
+    if (position == reorder->next || reorder->memory_bytes + early.len <= MEMORY_BYTES) {
+        early.bytes = join(user_data, result);
+        reorder->memory_bytes += early.len;
+    } else if ((reorder->file_fd >= 0 || open_file(reorder)) &&
+               fd_write_all(reorder->file_fd, user_data) &&
+               fd_write_all(reorder->file_fd, result)) {
+        reorder->file_end += (off_t)early.len;
+        reorder->count_in_file++;
     } else {
-        return report_spool(err);
+        return report_file_error(err);
     }
-    reorder->ring[position % REORDER_WINDOW] = held;
+    reorder->ring[position % REORDER_WINDOW] = early;
     return true;
 }
 
@@ -101,29 +103,29 @@ bool reorder_has_next(const struct reorder *reorder)
     return reorder->ring[reorder->next % REORDER_WINDOW].present;
 }
 
-static bool unspool(struct reorder *reorder, const struct held *held)
+static bool read_from_file(struct reorder *reorder, const struct early_result *early)
 {
     errno = EIO; /* For a short read. */
-    if (pread(reorder->spool, reorder->taken, held->len, held->offset) != (ssize_t)held->len)
+    if (pread(reorder->file_fd, reorder->taken, early->len, early->offset) != (ssize_t)early->len)
         return false;
-    if (--reorder->spooled)
+    if (--reorder->count_in_file)
         return true;
-    reorder->spool_end = 0;
-    return ftruncate(reorder->spool, 0) == 0;
+    reorder->file_end = 0;
+    return ftruncate(reorder->file_fd, 0) == 0;
 }
 
-bool reorder_take(struct reorder *reorder, struct span *note, struct span *result,
+bool reorder_take(struct reorder *reorder, struct span *user_data, struct span *result,
                   struct error *err)
 {
-    struct held *slot = &reorder->ring[reorder->next++ % REORDER_WINDOW];
-    struct held held = *slot;
-    *slot = (struct held){0};
+    struct early_result *cell = &reorder->ring[reorder->next++ % REORDER_WINDOW];
+    struct early_result early = *cell;
+    *cell = (struct early_result){0};
     free(reorder->taken);
-    reorder->taken = held.bytes ?: must_alloc(held.len + 1);
-    *note = (struct span){reorder->taken, held.note_len};
-    *result = (struct span){reorder->taken + held.note_len, held.len - held.note_len};
-    if (!held.bytes)
-        return unspool(reorder, &held) || report_spool(err);
-    reorder->memory_bytes -= held.len;
+    reorder->taken = early.bytes ?: must_alloc(early.len + 1);
+    *user_data = (struct span){reorder->taken, early.user_data_len};
+    *result = (struct span){reorder->taken + early.user_data_len, early.len - early.user_data_len};
+    if (!early.bytes)
+        return read_from_file(reorder, &early) || report_file_error(err);
+    reorder->memory_bytes -= early.len;
     return true;
 }

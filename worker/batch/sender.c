@@ -9,20 +9,20 @@
 #include "job/job.h"
 
 /* Each unanswered job is kept, here or by the client, so that it can be sent again. */
-#define IN_FLIGHT_BYTES (32 * MIB)
+#define MAX_IN_FLIGHT_BYTES (32 * MIB)
 
 /* Digests: should two collide, a job only waits without need. */
-struct keys {
+struct order_keys {
     uint64_t id, session; /* 0 for none. */
 };
 
-struct flight {
+struct in_flight_job {
     uint64_t position;
-    struct keys keys;
+    struct order_keys keys;
     size_t blockers; /* Earlier flights that share a key. */
     size_t bytes;
-    struct buf job; /* Empty once the client has it. */
-    struct buf note;
+    struct buf body; /* Empty once the client has it. */
+    struct buf user_data;
 };
 
 struct batch_sender {
@@ -30,42 +30,45 @@ struct batch_sender {
     struct client *client;
     struct reorder *reorder;
     uint64_t added, answered, taken;
-    size_t flight_count, flight_bytes, most_flights;
-    struct flight flights[];
+    size_t in_flight_count, in_flight_bytes, max_in_flight;
+    struct in_flight_job in_flight[];
 };
 
-struct batch_sender *batch_sender_open(const struct config *config, size_t in_flight,
+struct batch_sender *batch_sender_open(const struct config *config, size_t max_in_flight,
                                        struct error *err)
 {
     struct client *client = client_open(config, QUEUE_BULK, err);
     if (!client)
         return NULL;
-    struct batch_sender *sender = must_alloc(sizeof *sender + in_flight * sizeof(struct flight));
-    *sender = (struct batch_sender){config, client, reorder_create(), .most_flights = in_flight};
+    struct batch_sender *sender =
+        must_alloc(sizeof *sender + max_in_flight * sizeof(struct in_flight_job));
+    *sender =
+        (struct batch_sender){config, client, reorder_create(), .max_in_flight = max_in_flight};
     return sender;
 }
 
-static void flight_free(struct flight *flight)
+static void in_flight_job_free(struct in_flight_job *job)
 {
-    buf_free(&flight->job);
-    buf_free(&flight->note);
+    buf_free(&job->body);
+    buf_free(&job->user_data);
 }
 
 void batch_sender_close(struct batch_sender *sender)
 {
     if (!sender)
         return;
-    for (size_t i = 0; i < sender->flight_count; i++)
-        flight_free(&sender->flights[i]);
+    for (size_t i = 0; i < sender->in_flight_count; i++)
+        in_flight_job_free(&sender->in_flight[i]);
     client_close(sender->client);
     reorder_free(sender->reorder);
     free(sender);
 }
 
-bool batch_sender_has_room(const struct batch_sender *sender)
+bool batch_sender_can_add(const struct batch_sender *sender)
 {
-    return sender->flight_count < sender->most_flights && sender->flight_bytes < IN_FLIGHT_BYTES &&
-           reorder_has_room(sender->reorder, sender->added);
+    return sender->in_flight_count < sender->max_in_flight &&
+           sender->in_flight_bytes < MAX_IN_FLIGHT_BYTES &&
+           reorder_can_hold(sender->reorder, sender->added);
 }
 
 static uint64_t digest(struct span tenant, struct span name)
@@ -82,77 +85,76 @@ static uint64_t digest(struct span tenant, struct span name)
     return start | 1;
 }
 
-static struct keys keys_of(struct span job)
+static struct order_keys keys_of(struct span body)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct span tenant = json_string(json_get(job, "tenant"), &arena);
+    struct span tenant = json_string(json_get(body, "tenant"), &arena);
     if (!tenant.data)
         tenant = span_of(DEFAULT_TENANT);
-    return (struct keys){digest(tenant, json_string(json_get(job, "id"), &arena)),
-                         digest(tenant, json_string(json_get(job, "session"), &arena))};
+    return (struct order_keys){digest(tenant, json_string(json_get(body, "id"), &arena)),
+                               digest(tenant, json_string(json_get(body, "session"), &arena))};
 }
 
-static bool keys_clash(struct keys one, struct keys other)
+static bool keys_clash(struct order_keys one, struct order_keys other)
 {
     return (one.id && one.id == other.id) || (one.session && one.session == other.session);
 }
 
-static bool launch(struct batch_sender *sender, struct flight *flight, struct error *err)
+static bool submit(struct batch_sender *sender, struct in_flight_job *job, struct error *err)
 {
-    bool sent = client_submit(sender->client, buf_span(&flight->job), flight->position, err);
-    buf_free(&flight->job);
+    bool sent = client_submit(sender->client, buf_span(&job->body), job->position, err);
+    buf_free(&job->body);
     return sent;
 }
 
-bool batch_sender_add_job(struct batch_sender *sender, struct span job, struct span note,
+bool batch_sender_add_job(struct batch_sender *sender, struct span body, struct span user_data,
                           struct error *err)
 {
-    if (job.len > config_max_message(sender->config))
-        return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB", job.len,
-                         sender->config->queue.max_message_mb);
-    struct flight *flight = &sender->flights[sender->flight_count++];
-    *flight = (struct flight){sender->added++, keys_of(job), .bytes = job.len + note.len,
-                              .job.max = job.len, .note.max = note.len};
-    buf_add_span(&flight->job, job);
-    buf_add_span(&flight->note, note);
-    sender->flight_bytes += flight->bytes;
-    for (const struct flight *earlier = sender->flights; earlier < flight; earlier++)
-        flight->blockers += keys_clash(earlier->keys, flight->keys);
-    return flight->blockers || launch(sender, flight, err);
+    if (body.len > config_max_message(sender->config))
+        return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB",
+                         body.len, sender->config->queue.max_message_mb);
+    struct in_flight_job *job = &sender->in_flight[sender->in_flight_count++];
+    *job = (struct in_flight_job){sender->added++, keys_of(body), .bytes = body.len + user_data.len,
+                                  .body.max = body.len, .user_data.max = user_data.len};
+    buf_add_span(&job->body, body);
+    buf_add_span(&job->user_data, user_data);
+    sender->in_flight_bytes += job->bytes;
+    for (const struct in_flight_job *earlier = sender->in_flight; earlier < job; earlier++)
+        job->blockers += keys_clash(earlier->keys, job->keys);
+    return job->blockers || submit(sender, job, err);
 }
 
-bool batch_sender_add_result(struct batch_sender *sender, struct span result, struct span note,
+bool batch_sender_add_result(struct batch_sender *sender, struct span result, struct span user_data,
                              struct error *err)
 {
     sender->answered++;
-    return reorder_put(sender->reorder, sender->added++, note, result, err);
+    return reorder_put(sender->reorder, sender->added++, user_data, result, err);
 }
 
 /* An answered flight had no blockers, so all that share a key with it are later ones. */
-static bool release_followers(struct batch_sender *sender, struct keys keys, struct error *err)
+static bool submit_unblocked(struct batch_sender *sender, struct order_keys keys, struct error *err)
 {
-    for (size_t i = 0; i < sender->flight_count; i++) {
-        struct flight *flight = &sender->flights[i];
-        if (keys_clash(keys, flight->keys) && --flight->blockers == 0 &&
-            !launch(sender, flight, err))
+    for (size_t i = 0; i < sender->in_flight_count; i++) {
+        struct in_flight_job *job = &sender->in_flight[i];
+        if (keys_clash(keys, job->keys) && --job->blockers == 0 && !submit(sender, job, err))
             return false;
     }
     return true;
 }
 
-static bool land(struct batch_sender *sender, uint64_t position, struct span result,
-                 struct error *err)
+static bool store_result(struct batch_sender *sender, uint64_t position, struct span result,
+                         struct error *err)
 {
-    struct flight *found = sender->flights;
+    struct in_flight_job *found = sender->in_flight;
     while (found->position != position)
         found++;
-    struct flight flight = *found;
-    *found = sender->flights[--sender->flight_count];
-    sender->flight_bytes -= flight.bytes;
+    struct in_flight_job job = *found;
+    *found = sender->in_flight[--sender->in_flight_count];
+    sender->in_flight_bytes -= job.bytes;
     sender->answered++;
-    bool kept = reorder_put(sender->reorder, position, buf_span(&flight.note), result, err);
-    flight_free(&flight);
-    return kept && release_followers(sender, flight.keys, err);
+    bool kept = reorder_put(sender->reorder, position, buf_span(&job.user_data), result, err);
+    in_flight_job_free(&job);
+    return kept && submit_unblocked(sender, job.keys, err);
 }
 
 bool batch_sender_await(struct batch_sender *sender, int timeout_ms, int interrupt_fd,
@@ -162,7 +164,7 @@ bool batch_sender_await(struct batch_sender *sender, int timeout_ms, int interru
     if (!client_await(sender->client, timeout_ms, interrupt_fd, &answer, err))
         return false;
     AUTO_BUF struct buf result = answer.result;
-    return !answer.arrived || land(sender, answer.tag, buf_span(&result), err);
+    return !answer.arrived || store_result(sender, answer.tag, buf_span(&result), err);
 }
 
 bool batch_sender_has_next(const struct batch_sender *sender)
@@ -173,7 +175,7 @@ bool batch_sender_has_next(const struct batch_sender *sender)
 bool batch_sender_take(struct batch_sender *sender, struct batch_item *item, struct error *err)
 {
     sender->taken++;
-    return reorder_take(sender->reorder, &item->note, &item->result, err);
+    return reorder_take(sender->reorder, &item->user_data, &item->result, err);
 }
 
 bool batch_sender_is_empty(const struct batch_sender *sender)

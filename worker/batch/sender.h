@@ -2,7 +2,7 @@
  * in the order of the jobs. For one thread:
  *
  *     while (more || !batch_sender_is_empty(conveyor)) {
- *         while (more && batch_sender_has_room(conveyor))
+ *         while (more && batch_sender_can_add(conveyor))
  *             batch_sender_add_job(...);
  *         batch_sender_await(...);
  *         while (batch_sender_has_next(conveyor))
@@ -16,26 +16,26 @@
 #include "common/buf.h"
 #include "config/config.h"
 
-enum { BATCH_USUAL_IN_FLIGHT = 256, BATCH_MOST_IN_FLIGHT = 10000 };
+enum { BATCH_DEFAULT_IN_FLIGHT = 256, BATCH_MAX_IN_FLIGHT = 10000 };
 
 struct batch_sender;
 
-/* Borrows the settings. At most `in_flight` jobs are unanswered at a time. */
-MUST_CHECK struct batch_sender *batch_sender_open(const struct config *config, size_t in_flight,
+/* Borrows the settings. At most `max_in_flight` jobs are unanswered at a time. */
+MUST_CHECK struct batch_sender *batch_sender_open(const struct config *config, size_t max_in_flight,
                                                   struct error *err);
 /* Accepts NULL. Jobs that were sent stay in the queue, and run. */
 void batch_sender_close(struct batch_sender *sender);
 
 /* Whether one more item may be added. If not, await and take. */
-bool batch_sender_has_room(const struct batch_sender *sender);
-/* Both copy their arguments. `note` is any bytes, or none, and comes back with the result.
- * `job` is an object that has passed json_check, with an id. ERR_INVALID if it is too large, and
+bool batch_sender_can_add(const struct batch_sender *sender);
+/* Both copy their arguments. `user_data` is any bytes, or none, and comes back with the result.
+ * `body` is an object that has passed json_check, with an id. ERR_INVALID if it is too large, and
  * then nothing was added. */
-MUST_CHECK bool batch_sender_add_job(struct batch_sender *sender, struct span job, struct span note,
-                                     struct error *err);
+MUST_CHECK bool batch_sender_add_job(struct batch_sender *sender, struct span body,
+                                     struct span user_data, struct error *err);
 /* An item that needs no worker, but keeps its place. `result` is any bytes, or none. */
 MUST_CHECK bool batch_sender_add_result(struct batch_sender *sender, struct span result,
-                                        struct span note, struct error *err);
+                                        struct span user_data, struct error *err);
 
 /* Sends what may go, and returns on an answer, after the time, or once `interrupt_fd` (or -1) is
  * readable. Call it every few seconds, for the heartbeat's sake. */
@@ -43,8 +43,8 @@ MUST_CHECK bool batch_sender_await(struct batch_sender *sender, int timeout_ms, 
                                    struct error *err);
 
 struct batch_item {
-    struct span result; /* A worker's is an object that has passed json_check. */
-    struct span note;   /* Aligned for any type. */
+    struct span result;    /* A worker's is an object that has passed json_check. */
+    struct span user_data; /* Aligned for any type. */
 };
 
 /* Whether the earliest item that has not been taken has its result. */

@@ -6,7 +6,7 @@
 enum { BOM_BYTES = 3, TRACKED_DEPTH = 64 };
 
 /* The entry that is being read. */
-struct scan {
+struct entry_state {
     bool open;
     uint64_t line, column;
     uint64_t depth;
@@ -23,12 +23,12 @@ struct splitter {
     bool ended;
     uint64_t used, line, column;
     bool in_array, has_lines;
-    struct scan scan;
+    struct entry_state state;
     struct buf text;
 };
 
 /* What a byte means for the entry. */
-enum effect { BELONGS, IS_SKIPPED, ENDS_ENTRY };
+enum byte_effect { BELONGS, IS_SKIPPED, ENDS_ENTRY };
 
 struct splitter *splitter_create(size_t max_entry_bytes)
 {
@@ -74,45 +74,45 @@ static bool is_space(char byte)
     return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
 }
 
-static void track(struct scan *scan, char byte)
+static void track(struct entry_state *state, char byte)
 {
     if (byte == '\n') { /* No string holds one, so a lost quote spoils only its own line. */
-        scan->in_string = scan->escaped = false;
-        scan->at_line_start = true;
-    } else if (scan->in_string) {
-        scan->in_string = scan->escaped || byte != '"';
-        scan->escaped = !scan->escaped && byte == '\\';
+        state->in_string = state->escaped = false;
+        state->at_line_start = true;
+    } else if (state->in_string) {
+        state->in_string = state->escaped || byte != '"';
+        state->escaped = !state->escaped && byte == '\\';
     } else if (!is_space(byte)) {
-        if ((byte == '{' || byte == '[') && scan->depth++ < TRACKED_DEPTH)
-            scan->objects = scan->objects << 1 | (byte == '{');
-        if ((byte == '}' || byte == ']') && scan->depth && --scan->depth < TRACKED_DEPTH)
-            scan->objects >>= 1;
-        scan->in_string = byte == '"';
-        scan->at_line_start = false;
-        scan->last = byte;
+        if ((byte == '{' || byte == '[') && state->depth++ < TRACKED_DEPTH)
+            state->objects = state->objects << 1 | (byte == '{');
+        if ((byte == '}' || byte == ']') && state->depth && --state->depth < TRACKED_DEPTH)
+            state->objects >>= 1;
+        state->in_string = byte == '"';
+        state->at_line_start = false;
+        state->last = byte;
     }
 }
 
 /* Whether a line that starts with `byte` is a new entry, although this one has brackets open. */
 static bool starts_afresh(const struct splitter *splitter, char byte)
 {
-    const struct scan *scan = &splitter->scan;
-    bool in_object = scan->depth <= TRACKED_DEPTH && (scan->objects & 1);
-    if (byte == '{' && in_object && scan->last != ':')
+    const struct entry_state *state = &splitter->state;
+    bool in_object = state->depth <= TRACKED_DEPTH && (state->objects & 1);
+    if (byte == '{' && in_object && state->last != ':')
         return true; /* JSON allows no brace here. */
-    return !splitter->in_array && !scan->pretty && splitter->column <= scan->column &&
+    return !splitter->in_array && !state->pretty && splitter->column <= state->column &&
            !is_one_of(byte, "\"}]");
 }
 
 /* A first line such as "[INFO] started" is a bad line, and no array. */
 static bool opens_array(const struct splitter *splitter, char byte)
 {
-    return !splitter->in_array && !splitter->has_lines && splitter->scan.depth == 1 &&
-           splitter->scan.last == '[' && buf_text(&splitter->text)[0] == '[' &&
+    return !splitter->in_array && !splitter->has_lines && splitter->state.depth == 1 &&
+           splitter->state.last == '[' && buf_text(&splitter->text)[0] == '[' &&
            is_one_of(byte, "{]\n");
 }
 
-static enum effect between_entries(struct splitter *splitter, char byte)
+static enum byte_effect between_entries(struct splitter *splitter, char byte)
 {
     if (splitter->in_array && byte == ']') {
         splitter->in_array = false;
@@ -120,58 +120,58 @@ static enum effect between_entries(struct splitter *splitter, char byte)
     }
     if (is_space(byte) || (splitter->in_array && byte == ','))
         return IS_SKIPPED;
-    splitter->scan = (struct scan){true, splitter->line, .column = splitter->column};
+    splitter->state = (struct entry_state){true, splitter->line, .column = splitter->column};
     buf_truncate(&splitter->text, 0);
     return BELONGS;
 }
 
-static enum effect judge(struct splitter *splitter, char byte)
+static enum byte_effect classify_byte(struct splitter *splitter, char byte)
 {
-    struct scan *scan = &splitter->scan;
-    if (scan->open && opens_array(splitter, byte)) {
+    struct entry_state *state = &splitter->state;
+    if (state->open && opens_array(splitter, byte)) {
         splitter->in_array = true;
-        scan->open = false;
+        state->open = false;
     }
-    if (!scan->open)
+    if (!state->open)
         return between_entries(splitter, byte);
     if (byte == '\n' && !splitter->in_array) {
-        bool first_line = splitter->line == scan->line;
-        scan->pretty |= first_line && scan->depth == 1 && scan->last == '{';
-        bool goes_on =
-            scan->depth && buf_text(&splitter->text)[0] == '{' && !(first_line && scan->in_string);
+        bool first_line = splitter->line == state->line;
+        state->pretty |= first_line && state->depth == 1 && state->last == '{';
+        bool goes_on = state->depth && buf_text(&splitter->text)[0] == '{' &&
+                       !(first_line && state->in_string);
         return goes_on ? BELONGS : ENDS_ENTRY;
     }
-    if (scan->in_string || is_space(byte))
+    if (state->in_string || is_space(byte))
         return BELONGS;
-    if (splitter->in_array && scan->depth == 0 && is_one_of(byte, ",]{"))
+    if (splitter->in_array && state->depth == 0 && is_one_of(byte, ",]{"))
         return ENDS_ENTRY;
     /* Files that lack a last line break get joined too; \xEF starts the second's BOM. */
-    if (scan->depth == 0 && scan->last == '}' && buf_text(&splitter->text)[0] == '{' &&
+    if (state->depth == 0 && state->last == '}' && buf_text(&splitter->text)[0] == '{' &&
         is_one_of(byte, "{\xEF"))
         return ENDS_ENTRY;
-    return scan->at_line_start && starts_afresh(splitter, byte) ? ENDS_ENTRY : BELONGS;
+    return state->at_line_start && starts_afresh(splitter, byte) ? ENDS_ENTRY : BELONGS;
 }
 
-static enum split yield(struct splitter *splitter, struct batch_entry *entry)
+static enum split emit_entry(struct splitter *splitter, struct batch_entry *entry)
 {
     struct span text = buf_span(&splitter->text);
     while (text.len && is_space(text.data[text.len - 1]))
         text.len--;
-    if (splitter->scan.depth == 0 && text.len > 2 && starts_with(text.data + text.len - 2, "},"))
+    if (splitter->state.depth == 0 && text.len > 2 && starts_with(text.data + text.len - 2, "},"))
         text.len--; /* A line that was copied out of an array. */
-    *entry = (struct batch_entry){text, splitter->scan.line, splitter->scan.column,
+    *entry = (struct batch_entry){text, splitter->state.line, splitter->state.column,
                                   splitter->text.overflowed ? ENTRY_TOO_LONG : ENTRY_WHOLE};
-    splitter->scan.open = false;
+    splitter->state.open = false;
     splitter->has_lines |= !splitter->in_array;
     return SPLIT_ENTRY;
 }
 
 static enum split finish(struct splitter *splitter, struct batch_entry *entry)
 {
-    if (splitter->scan.open) {
+    if (splitter->state.open) {
         /* An entry that was cut short will be reported; the array need not be as well. */
-        splitter->in_array &= splitter->scan.depth == 0;
-        return yield(splitter, entry);
+        splitter->in_array &= splitter->state.depth == 0;
+        return emit_entry(splitter, entry);
     }
     if (!splitter->in_array)
         return SPLIT_END;
@@ -217,9 +217,9 @@ enum split splitter_next(struct splitter *splitter, struct batch_entry *entry, s
     while (splitter->at < splitter->input.len) {
         struct span rest = {splitter->input.data + splitter->at,
                             splitter->input.len - splitter->at};
-        if (!splitter->scan.open) {
+        if (!splitter->state.open) {
             if (must_see_more(splitter, rest))
-                return SPLIT_HUNGRY;
+                return SPLIT_NEEDS_INPUT;
             if (splitter->used == 0 && !check_encoding(rest, err))
                 return SPLIT_FAILED;
             /* Before any entry, since files get joined with cat. */
@@ -229,14 +229,14 @@ enum split splitter_next(struct splitter *splitter, struct batch_entry *entry, s
                 continue;
             }
         }
-        enum effect effect = judge(splitter, rest.data[0]);
+        enum byte_effect effect = classify_byte(splitter, rest.data[0]);
         if (effect == ENDS_ENTRY)
-            return yield(splitter, entry);
+            return emit_entry(splitter, entry);
         if (effect == BELONGS) {
-            track(&splitter->scan, rest.data[0]);
+            track(&splitter->state, rest.data[0]);
             buf_add(&splitter->text, rest.data, 1);
         }
         advance(splitter, rest.data[0]);
     }
-    return splitter->ended ? finish(splitter, entry) : SPLIT_HUNGRY;
+    return splitter->ended ? finish(splitter, entry) : SPLIT_NEEDS_INPUT;
 }

@@ -17,10 +17,10 @@ struct splitter *splitter_create(size_t max_entry_bytes);
 void splitter_free(struct splitter *splitter);
 
 enum { SPLITTER_CHUNK = 64 * 1024 };
-/* Gives it up to SPLITTER_CHUNK bytes, or none at the end. Call only after SPLIT_HUNGRY. */
+/* Gives it up to SPLITTER_CHUNK bytes, or none at the end. Call only after SPLIT_NEEDS_INPUT. */
 void splitter_feed(struct splitter *splitter, struct span bytes);
 
-enum split { SPLIT_ENTRY, SPLIT_HUNGRY, SPLIT_END, SPLIT_FAILED };
+enum split { SPLIT_ENTRY, SPLIT_NEEDS_INPUT, SPLIT_END, SPLIT_FAILED };
 /* The entry's text is valid until the next call. Fails if the input is not UTF-8 text at all. */
 MUST_CHECK enum split splitter_next(struct splitter *splitter, struct batch_entry *entry,
                                     struct error *err);

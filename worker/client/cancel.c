@@ -6,14 +6,16 @@
 #include "common/log.h"
 #include "db/claims.h"
 
-static bool write_tombstone(struct db *db, struct cancellation *item, struct error *err)
+static bool write_tombstone(struct db *db, struct cancellation *cancellation, struct error *err)
 {
-    if (!audit_cancel(db, item->request.tenant, item->request.id, item->status, err))
+    if (!audit_cancel(db, cancellation->request.tenant, cancellation->request.id,
+                      cancellation->status, err))
         return false;
-    if (!*item->status)
-        item->state = CANCEL_NOT_STARTED;
+    if (!*cancellation->status)
+        cancellation->state = CANCEL_NOT_STARTED;
     else
-        item->state = strcmp(item->status, "running") == 0 ? CANCEL_RUNNING : CANCEL_FINISHED;
+        cancellation->state =
+            strcmp(cancellation->status, "running") == 0 ? CANCEL_RUNNING : CANCEL_FINISHED;
     return true;
 }
 
@@ -29,39 +31,41 @@ bool cancel_publish(struct broker *broker, const struct config *config,
 }
 
 /* A job that had not started is announced too: its claim may have been under way. */
-void cancel_announce(const struct config *config, const struct cancellation *items, size_t count)
+void cancel_announce(const struct config *config, const struct cancellation *cancellations,
+                     size_t count)
 {
     struct error err = {0};
     struct broker *broker = NULL;
     bool ok = true;
-    for (const struct cancellation *item = items; ok && item < items + count; item++) {
-        if (item->state != CANCEL_NOT_STARTED && item->state != CANCEL_RUNNING)
+    for (const struct cancellation *cancellation = cancellations;
+         ok && cancellation < cancellations + count; cancellation++) {
+        if (cancellation->state != CANCEL_NOT_STARTED && cancellation->state != CANCEL_RUNNING)
             continue;
         broker = broker ?: broker_connect(config, "sandq cancel", &err);
-        ok = broker && cancel_publish(broker, config, &item->request, &err);
+        ok = broker && cancel_publish(broker, config, &cancellation->request, &err);
     }
     broker_close(broker);
     if (!ok)
         log_warn("%s; workers will find the cancellation in the database", err.message);
 }
 
-bool cancel_note(const struct config *config, struct cancellation *items, size_t count,
+bool cancel_note(const struct config *config, struct cancellation *cancellations, size_t count,
                  struct error *err)
 {
     for (size_t i = 0; i < count; i++)
-        items[i].state = CANCEL_FAILED;
+        cancellations[i].state = CANCEL_FAILED;
     struct db *db = db_connect(config->database.url, err);
     bool ok = db;
     for (size_t i = 0; ok && i < count; i++)
-        ok = write_tombstone(db, &items[i], err);
+        ok = write_tombstone(db, &cancellations[i], err);
     db_close(db);
     return ok;
 }
 
-bool cancel_jobs(const struct config *config, struct cancellation *items, size_t count,
+bool cancel_jobs(const struct config *config, struct cancellation *cancellations, size_t count,
                  struct error *err)
 {
-    bool ok = cancel_note(config, items, count, err);
-    cancel_announce(config, items, count);
+    bool ok = cancel_note(config, cancellations, count, err);
+    cancel_announce(config, cancellations, count);
     return ok;
 }

@@ -21,12 +21,13 @@ struct cancellation {
 
 /* Opens connections of its own, so any thread may call it. Fails only if the database does, and
  * then the items before the failure have their outcome. A broker that is away gets a warning. */
-MUST_CHECK bool cancel_jobs(const struct config *config, struct cancellation *items, size_t count,
-                            struct error *err);
+MUST_CHECK bool cancel_jobs(const struct config *config, struct cancellation *cancellations,
+                            size_t count, struct error *err);
 /* Its two halves. */
-MUST_CHECK bool cancel_note(const struct config *config, struct cancellation *items, size_t count,
-                            struct error *err);
-void cancel_announce(const struct config *config, const struct cancellation *items, size_t count);
+MUST_CHECK bool cancel_note(const struct config *config, struct cancellation *cancellations,
+                            size_t count, struct error *err);
+void cancel_announce(const struct config *config, const struct cancellation *cancellations,
+                     size_t count);
 
 /* One announcement, on a connection of the caller's. */
 MUST_CHECK bool cancel_publish(struct broker *broker, const struct config *config,

@@ -18,7 +18,7 @@ struct carried_file {
 };
 
 /* Names count too, or a great many empty files would overflow a job. */
-static size_t weight(const char *path, size_t size)
+static size_t cost_in_bytes(const char *path, size_t size)
 {
     return size + strlen(path) + sizeof(struct carried_file);
 }
@@ -27,7 +27,7 @@ static void drop(struct carried_files *carried, struct carried_file **link)
 {
     struct carried_file *file = *link;
     *link = file->next;
-    carried->bytes -= weight(file->path, file->content.len);
+    carried->bytes -= cost_in_bytes(file->path, file->content.len);
     carried->count--;
     buf_free(&file->content);
     free(file->path);
@@ -40,7 +40,7 @@ static bool is_at_or_below(const char *path, const char *top)
 }
 
 /* A file may have become a folder, or a folder a file, and a job that has both is invalid. */
-static void make_way(struct carried_files *carried, const char *path)
+static void drop_conflicting(struct carried_files *carried, const char *path)
 {
     for (struct carried_file **link = &carried->files; *link;) {
         if (is_at_or_below((*link)->path, path) || is_at_or_below(path, (*link)->path))
@@ -62,16 +62,16 @@ void carried_files_forget(struct carried_files *carried, const char *path)
 bool carried_files_put(struct carried_files *carried, const char *path, struct span content,
                        bool executable)
 {
-    make_way(carried, path);
+    drop_conflicting(carried, path);
     if (carried->count == MAX_JOB_FILES ||
-        weight(path, content.len) > carried->max_bytes - carried->bytes)
+        cost_in_bytes(path, content.len) > carried->max_bytes - carried->bytes)
         return false;
     struct carried_file *file = must_alloc(sizeof *file);
     *file = (struct carried_file){
         carried->files, must_strdup(path), {.max = content.len}, executable, ++carried->version};
     buf_add_span(&file->content, content);
     carried->files = file;
-    carried->bytes += weight(path, content.len);
+    carried->bytes += cost_in_bytes(path, content.len);
     carried->count++;
     return true;
 }
@@ -103,7 +103,7 @@ static bool put_returned(struct carried_files *carried, const char *path, struct
     struct span encoded = json_string(json_get(file, "content_base64"), &arena);
     if (encoded.data && base64_decode(&content, encoded))
         return carried_files_put(carried, path, buf_span(&content), looks_executable(&content));
-    make_way(carried, path);
+    drop_conflicting(carried, path);
     return false;
 }
 

@@ -11,14 +11,14 @@
 #include "common/thread.h"
 #include "job/result.h"
 
-enum { PATIENCE_MS = 300000, RESEND_REFUSED_MS = 1000 };
+enum { MAX_OUTAGE_MS = 300000, RESEND_REFUSED_MS = 1000 };
 
-struct pending {
-    TAILQ_ENTRY(pending) link;
+struct unanswered_job {
+    TAILQ_ENTRY(unanswered_job) link;
     uint64_t tag;
     uint64_t number; /* Its publication, or 0 if it is yet to be sent. */
     bool confirmed;
-    struct buf job;
+    struct buf body;
 };
 
 struct client {
@@ -26,7 +26,7 @@ struct client {
     enum destination queue;
     struct broker *broker; /* NULL while it is away. */
     char reply_queue[NAME_SIZE], user[NAME_SIZE];
-    TAILQ_HEAD(, pending) pending;
+    TAILQ_HEAD(, unanswered_job) unanswered;
     bool has_unsent;
     size_t max_job_bytes;  /* The broker's, once it has refused a message. Until then 0. */
     int64_t not_before_ms; /* For the next connection, or the next sending. */
@@ -56,26 +56,26 @@ struct client *client_open(const struct config *config, enum destination queue, 
 {
     struct client *client = must_alloc(sizeof *client);
     *client = (struct client){config, .queue = queue};
-    TAILQ_INIT(&client->pending);
+    TAILQ_INIT(&client->unanswered);
     if (connect_broker(client, err))
         return client;
     free(client);
     return NULL;
 }
 
-static void pending_free(struct pending *pending)
+static void unanswered_job_free(struct unanswered_job *unanswered)
 {
-    buf_free(&pending->job);
-    free(pending);
+    buf_free(&unanswered->body);
+    free(unanswered);
 }
 
 void client_close(struct client *client)
 {
     if (!client)
         return;
-    for (struct pending *it = TAILQ_FIRST(&client->pending), *next; it; it = next) {
+    for (struct unanswered_job *it = TAILQ_FIRST(&client->unanswered), *next; it; it = next) {
         next = TAILQ_NEXT(it, link);
-        pending_free(it);
+        unanswered_job_free(it);
     }
     broker_close(client->broker);
     free(client);
@@ -91,22 +91,22 @@ void client_observe(struct client *client, const struct client_observer *observe
     client->observer = *observer;
 }
 
-static struct pending *find_pending(const struct client *client, uint64_t tag)
+static struct unanswered_job *find_unanswered(const struct client *client, uint64_t tag)
 {
-    struct pending *pending = NULL;
-    TAILQ_FOREACH (pending, &client->pending, link)
-        if (pending->tag == tag)
+    struct unanswered_job *unanswered = NULL;
+    TAILQ_FOREACH (unanswered, &client->unanswered, link)
+        if (unanswered->tag == tag)
             break;
-    return pending;
+    return unanswered;
 }
 
 void client_forget(struct client *client, uint64_t tag)
 {
-    struct pending *pending = find_pending(client, tag);
-    if (!pending)
+    struct unanswered_job *unanswered = find_unanswered(client, tag);
+    if (!unanswered)
         return;
-    TAILQ_REMOVE(&client->pending, pending, link);
-    pending_free(pending);
+    TAILQ_REMOVE(&client->unanswered, unanswered, link);
+    unanswered_job_free(unanswered);
 }
 
 bool client_submit(struct client *client, struct span job, uint64_t tag, struct error *err)
@@ -114,10 +114,10 @@ bool client_submit(struct client *client, struct span job, uint64_t tag, struct 
     if (job.len > config_max_message(client->config))
         return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB", job.len,
                          client->config->queue.max_message_mb);
-    struct pending *pending = must_alloc(sizeof *pending);
-    *pending = (struct pending){.tag = tag, .job.max = job.len};
-    buf_add_span(&pending->job, job);
-    TAILQ_INSERT_TAIL(&client->pending, pending, link);
+    struct unanswered_job *unanswered = must_alloc(sizeof *unanswered);
+    *unanswered = (struct unanswered_job){.tag = tag, .body.max = job.len};
+    buf_add_span(&unanswered->body, job);
+    TAILQ_INSERT_TAIL(&client->unanswered, unanswered, link);
     client->has_unsent = true;
     return true;
 }
@@ -127,29 +127,29 @@ static bool send_unsent(struct client *client, struct error *err)
     if (!client->has_unsent || clock_ms() < client->not_before_ms)
         return true;
     struct destination_name queue = topology_name(client->config, client->queue);
-    struct pending *pending = NULL;
-    TAILQ_FOREACH (pending, &client->pending, link) {
-        if (pending->number)
+    struct unanswered_job *unanswered = NULL;
+    TAILQ_FOREACH (unanswered, &client->unanswered, link) {
+        if (unanswered->number)
             continue;
         struct correlation_id id = {.present = true, .len = 16};
-        text_format(id.bytes, sizeof id.bytes, "%016" PRIx64, pending->tag);
+        text_format(id.bytes, sizeof id.bytes, "%016" PRIx64, unanswered->tag);
         struct publication publication = {
             .routing_key = queue.text,
-            .body = buf_span(&pending->job),
+            .body = buf_span(&unanswered->body),
             .reply_to = client->reply_queue,
             .correlation_id = &id,
         };
-        if (!broker_publish(client->broker, &publication, &pending->number, err))
+        if (!broker_publish(client->broker, &publication, &unanswered->number, err))
             return false;
     }
     client->has_unsent = false;
     return true;
 }
 
-static void note_confirmation(struct client *client, const struct broker_event *event)
+static void handle_confirmation(struct client *client, const struct broker_event *event)
 {
-    struct pending *it = NULL;
-    TAILQ_FOREACH (it, &client->pending, link) {
+    struct unanswered_job *it = NULL;
+    TAILQ_FOREACH (it, &client->unanswered, link) {
         if (!it->number || it->confirmed ||
             !(it->number == event->tag || (event->and_earlier && it->number < event->tag)))
             continue;
@@ -164,7 +164,7 @@ static void note_confirmation(struct client *client, const struct broker_event *
     }
 }
 
-static void pass_output_on(const struct client *client, uint64_t tag, struct span body)
+static void report_output(const struct client *client, uint64_t tag, struct span body)
 {
     struct span output = {0};
     struct error ignored = {0};
@@ -174,14 +174,14 @@ static void pass_output_on(const struct client *client, uint64_t tag, struct spa
 }
 
 /* A result may come twice; the second finds nothing pending. */
-static bool take_message(struct client *client, struct message *message, struct answer *answer,
-                         struct error *err)
+static bool handle_message(struct client *client, struct message *message, struct answer *answer,
+                           struct error *err)
 {
     uint64_t tag = strtoull(message->correlation_id.bytes, NULL, 16);
-    struct pending *pending = find_pending(client, tag);
-    if (pending && span_is(span_of(message->type), "output"))
-        pass_output_on(client, tag, buf_span(&message->body));
-    if (!pending || !span_is(span_of(message->type), "result"))
+    struct unanswered_job *unanswered = find_unanswered(client, tag);
+    if (unanswered && span_is(span_of(message->type), "output"))
+        report_output(client, tag, buf_span(&message->body));
+    if (!unanswered || !span_is(span_of(message->type), "result"))
         return true;
     struct span value = {0};
     if (!json_check(buf_span(&message->body), &value, err) || json_type_of(value) != JSON_OBJECT)
@@ -189,8 +189,8 @@ static bool take_message(struct client *client, struct message *message, struct 
                          "cannot read a result of %" PRIu64 " bytes; give queue.max_message_mb the "
                          "value that the workers have",
                          message->size);
-    TAILQ_REMOVE(&client->pending, pending, link);
-    pending_free(pending);
+    TAILQ_REMOVE(&client->unanswered, unanswered, link);
+    unanswered_job_free(unanswered);
     *answer = (struct answer){true, tag, message->body};
     message->body = (struct buf){0};
     return true;
@@ -201,31 +201,31 @@ static bool refuse_oversized_job(struct client *client, struct answer *answer)
 {
     if (!client->max_job_bytes || !client->has_unsent)
         return false;
-    struct pending *pending = NULL;
-    TAILQ_FOREACH (pending, &client->pending, link)
-        if (pending->job.len > client->max_job_bytes)
+    struct unanswered_job *unanswered = NULL;
+    TAILQ_FOREACH (unanswered, &client->unanswered, link)
+        if (unanswered->body.len > client->max_job_bytes)
             break;
-    if (!pending)
+    if (!unanswered)
         return false;
     AUTO_ARENA struct arena arena = {0};
     struct span object = {0};
     struct error ignored = {0};
     struct job job = {.id = ""};
-    if (json_check(buf_span(&pending->job), &object, &ignored))
+    if (json_check(buf_span(&unanswered->body), &object, &ignored))
         job.id = json_string(json_get(object, "id"), &arena).data ?: "";
     struct result result = result_create(&job, NULL, MIB);
     result_fail(&result, STATUS_INVALID, "too_large",
                 "the job has %zu bytes, and the broker takes at most %zu; send less, or have the "
                 "operator raise the broker's max_message_size",
-                pending->job.len, client->max_job_bytes);
-    *answer = (struct answer){.arrived = true, .tag = pending->tag, .result.max = MIB};
+                unanswered->body.len, client->max_job_bytes);
+    *answer = (struct answer){.arrived = true, .tag = unanswered->tag, .result.max = MIB};
     result_encode(&result, &job, &answer->result);
     result_free(&result);
-    client_forget(client, pending->tag);
+    client_forget(client, unanswered->tag);
     return true;
 }
 
-static bool exchange(struct client *client, struct answer *answer, struct error *err)
+static bool send_and_receive(struct client *client, struct answer *answer, struct error *err)
 {
     if (refuse_oversized_job(client, answer))
         return true;
@@ -234,11 +234,11 @@ static bool exchange(struct client *client, struct answer *answer, struct error 
     while (ok && !answer->arrived && (ok = broker_poll(client->broker, &event, err)) &&
            event.type != EVENT_NONE) {
         if (event.type == EVENT_DELIVERY)
-            ok = take_message(client, &event.message, answer, err);
+            ok = handle_message(client, &event.message, answer, err);
         else if (event.type == EVENT_RETURNED)
             ok = topology_report_missing(event.message.routing_key, err);
         else
-            note_confirmation(client, &event);
+            handle_confirmation(client, &event);
         buf_free(&event.message.body);
     }
     return ok;
@@ -250,7 +250,7 @@ static void report_outage(const struct client *client, const struct error *cause
         client->observer.outage(client->observer.context, cause);
 }
 
-static void lose_broker(struct client *client, const struct error *cause)
+static void drop_connection(struct client *client, const struct error *cause)
 {
     log_warn("lost the broker: %s; trying again", cause->message);
     /* Any other loss may be a restart, which is how the limit is raised. */
@@ -260,10 +260,10 @@ static void lose_broker(struct client *client, const struct error *cause)
     client->lost_ms = clock_ms();
     client->pause_ms = 0;
     client->has_unsent = true;
-    struct pending *pending = NULL;
-    TAILQ_FOREACH (pending, &client->pending, link) {
-        pending->number = 0;
-        pending->confirmed = false;
+    struct unanswered_job *unanswered = NULL;
+    TAILQ_FOREACH (unanswered, &client->unanswered, link) {
+        unanswered->number = 0;
+        unanswered->confirmed = false;
     }
     report_outage(client, cause);
 }
@@ -279,7 +279,7 @@ static bool try_reconnecting(struct client *client, struct error *err)
     }
     client->pause_ms = clock_backoff_ms(client->pause_ms);
     client->not_before_ms = clock_ms() + client->pause_ms;
-    return clock_ms() - client->lost_ms < PATIENCE_MS;
+    return clock_ms() - client->lost_ms < MAX_OUTAGE_MS;
 }
 
 bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struct answer *answer,
@@ -290,13 +290,13 @@ bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struc
     for (;;) {
         if (!client->broker && !try_reconnecting(client, err))
             return false;
-        if (client->broker && !exchange(client, answer, err)) {
+        if (client->broker && !send_and_receive(client, answer, err)) {
             /* A new connection would succeed, only to be denied again. */
             if (broker_was_denied(client->broker))
                 return error_append(err, ". Have the operator give that user write permission");
             if (err->code != ERR_UNAVAILABLE && !broker_exceeded_size(client->broker))
                 return false;
-            lose_broker(client, err);
+            drop_connection(client, err);
         }
         int left_ms = clock_left_ms(deadline_ms);
         if (answer->arrived || left_ms == 0 || fd_wait_readable(interrupt_fd, 0))
@@ -319,7 +319,7 @@ bool client_probe_for_block(struct client *client)
     struct error err = {0};
     uint64_t number = 0;
     if (!broker_publish(client->broker, &probe, &number, &err))
-        lose_broker(client, &err);
+        drop_connection(client, &err);
     return false;
 }
 

@@ -11,7 +11,7 @@
 #include "common/thread.h"
 #include "pipeline/local.h"
 
-enum { CANCEL_PATIENCE_MS = 4000, LEAVING_PATIENCE_MS = 10000 };
+enum { CANCEL_TIMEOUT_MS = 4000, EXIT_TIMEOUT_MS = 10000 };
 
 struct job_sender {
     const struct config *config;
@@ -69,7 +69,7 @@ struct buf job_sender_begin(const struct job_sender *sender, const char *id)
     return job;
 }
 
-static bool pass_on(void *context, struct span message)
+static bool report_output(void *context, struct span message)
 {
     const struct job_sender *sender = context;
     AUTO_ARENA struct arena arena = {0};
@@ -81,17 +81,18 @@ static bool pass_on(void *context, struct span message)
         .text = json_string(json_get(message, "text"), &arena),
     };
     if (sender->listener)
-        sender->listener->hear(sender->listener->context, &piece);
+        sender->listener->on_piece(sender->listener->context, &piece);
     return true;
 }
 
-static void pass_on_tagged(void *context, uint64_t tag __attribute__((unused)), struct span message)
+static void report_queued_output(void *context, uint64_t tag __attribute__((unused)),
+                                 struct span message)
 {
-    pass_on(context, message);
+    report_output(context, message);
 }
 
-static bool send_here(struct job_sender *sender, struct span job, struct buf *result,
-                      struct error *err)
+static bool run_locally(struct job_sender *sender, struct span job, struct buf *result,
+                        struct error *err)
 {
     if (!sender->pipeline) {
         sender->pipeline = must_alloc(sizeof *sender->pipeline);
@@ -103,7 +104,7 @@ static bool send_here(struct job_sender *sender, struct span job, struct buf *re
     int cancel_fd = sender->options.cancel_fd;
     if (!sender->listener)
         return local_run(sender->pipeline, job, cancel_fd, result, err);
-    struct output_thread *thread = output_thread_start((struct output_sink){pass_on, sender});
+    struct output_thread *thread = output_thread_start((struct output_sink){report_output, sender});
     bool ok =
         local_stream(sender->pipeline, job, cancel_fd, output_thread_sink(thread), result, err);
     output_thread_finish(thread);
@@ -113,17 +114,18 @@ static bool send_here(struct job_sender *sender, struct span job, struct buf *re
 static bool cancel_in_database(const struct job_sender *sender, const char *id, struct error *err)
 {
     const struct config *config = sender->config;
-    struct cancellation item = {.request.id = id};
+    struct cancellation cancellation = {.request.id = id};
     if (!access_verify_tenant(&config->access, client_user(sender->client), sender->options.tenant,
-                              &item.request.tenant, err))
+                              &cancellation.request.tenant, err))
         return error_set(err, ERR_CONFLICT, "%s is for another tenant, and will not run", id);
-    if (!is_set(config->database.url) || !cancel_jobs(config, &item, 1, err))
+    if (!is_set(config->database.url) || !cancel_jobs(config, &cancellation, 1, err))
         return error_set(
             err, ERR_CONFLICT,
             "no worker has confirmed the cancellation; `sandq cancel %s --tenant %s` makes sure",
-            id, item.request.tenant);
-    if (item.state == CANCEL_FINISHED)
-        return error_set(err, ERR_CONFLICT, "%s has ended, with the status %s", id, item.status);
+            id, cancellation.request.tenant);
+    if (cancellation.state == CANCEL_FINISHED)
+        return error_set(err, ERR_CONFLICT, "%s has ended, with the status %s", id,
+                         cancellation.status);
     return error_set(err, ERR_CONFLICT, "cancelled %s", id);
 }
 
@@ -135,13 +137,13 @@ static bool cancel(struct job_sender *sender, struct span job, struct answer *an
     AUTO_ARENA struct arena arena = {0};
     const char *id = json_string(json_get(job, "id"), &arena).data;
     if (client_cancel(sender->client, &(struct cancel_request){sender->options.tenant, id}, err) &&
-        client_await(sender->client, CANCEL_PATIENCE_MS, -1, answer, err) && answer->arrived)
+        client_await(sender->client, CANCEL_TIMEOUT_MS, -1, answer, err) && answer->arrived)
         return true;
     return cancel_in_database(sender, id, err);
 }
 
-static bool send_queued(struct job_sender *sender, struct span job, struct buf *result,
-                        struct error *err)
+static bool run_through_queue(struct job_sender *sender, struct span job, struct buf *result,
+                              struct error *err)
 {
     if (!sender->client) {
         sender->client = client_open(sender->config, QUEUE_JOBS, err);
@@ -149,7 +151,8 @@ static bool send_queued(struct job_sender *sender, struct span job, struct buf *
             return sender->options.could_be_local
                        ? error_append(err, ". With --local, only Docker is needed")
                        : false;
-        client_observe(sender->client, &(struct client_observer){sender, .output = pass_on_tagged});
+        client_observe(sender->client,
+                       &(struct client_observer){sender, .output = report_queued_output});
     }
     int cancel_fd = sender->options.cancel_fd;
     struct answer answer = {0};
@@ -183,8 +186,8 @@ bool job_sender_send(struct job_sender *sender, struct buf *job,
     if (fd_wait_readable(sender->options.cancel_fd, 0))
         return error_set(err, ERR_CONFLICT, "cancelled before it was sent");
     sender->listener = listener;
-    bool ok = sender->options.local ? send_here(sender, buf_span(job), result, err)
-                                    : send_queued(sender, buf_span(job), result, err);
+    bool ok = sender->options.local ? run_locally(sender, buf_span(job), result, err)
+                                    : run_through_queue(sender, buf_span(job), result, err);
     sender->listener = NULL;
     return ok;
 }
@@ -194,12 +197,12 @@ bool job_sender_left_job_unanswered(const struct job_sender *sender)
     return sender->left_job_unanswered;
 }
 
-void job_sender_prepare_to_leave(struct job_sender *sender)
+void job_sender_prepare_to_exit(struct job_sender *sender)
 {
-    sender->deadline_ms = clock_ms() + LEAVING_PATIENCE_MS;
+    sender->deadline_ms = clock_ms() + EXIT_TIMEOUT_MS;
 }
 
-void job_sender_tend(struct job_sender *sender)
+void job_sender_keep_alive(struct job_sender *sender)
 {
     struct answer none = {0};
     struct error ignored = {0};

@@ -22,7 +22,7 @@ struct output_piece {
 
 /* `hear` may block, and may be called on another thread, but only during job_sender_send. */
 struct output_listener {
-    void (*hear)(void *context, const struct output_piece *piece);
+    void (*on_piece)(void *context, const struct output_piece *piece);
     void *context;
 };
 
@@ -50,7 +50,8 @@ bool job_sender_left_job_unanswered(const struct job_sender *sender);
 
 /* For a client that is ending. Some seconds from now it stops waiting for workers: sending then
  * fails with ERR_UNAVAILABLE, and the job stays queued. */
-void job_sender_prepare_to_leave(struct job_sender *sender);
+void job_sender_prepare_to_exit(struct job_sender *sender);
 
-/* Call about once a second between jobs, so that the broker keeps the connection. */
-void job_sender_tend(struct job_sender *sender);
+enum { JOB_SENDER_KEEP_ALIVE_MS = 1000 };
+/* Call about that often between jobs, so that the broker keeps the connection. */
+void job_sender_keep_alive(struct job_sender *sender);

@@ -39,7 +39,7 @@ static struct buf take(struct output_thread *thread)
     return taken;
 }
 
-static void *pass_on(void *argument)
+static void *deliver_messages(void *argument)
 {
     struct output_thread *thread = argument;
     for (;;) {
@@ -58,7 +58,7 @@ struct output_thread *output_thread_start(struct output_sink to)
     *thread = (struct output_thread){to, .mutex = PTHREAD_MUTEX_INITIALIZER,
                                      .changed = PTHREAD_COND_INITIALIZER,
                                      .waiting.max = MAX_WAITING_BYTES};
-    thread->thread = thread_start("spool", pass_on, thread);
+    thread->thread = thread_start("spool", deliver_messages, thread);
     return thread;
 }
 

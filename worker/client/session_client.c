@@ -3,12 +3,13 @@
 #include "common/json.h"
 #include "common/json_write.h"
 
-struct buf session_client_begin(const struct session_client *remote, const char *op, const char *id)
+struct buf session_client_begin(const struct session_client *session, const char *op,
+                                const char *id)
 {
-    struct buf job = job_sender_begin(remote->sender, id);
+    struct buf job = job_sender_begin(session->sender, id);
     if (op)
         json_put_text(&job, "op", op);
-    json_put_text(&job, "session", remote->name);
+    json_put_text(&job, "session", session->name);
     return job;
 }
 
@@ -19,10 +20,10 @@ bool session_client_is_gone(struct span result)
            span_is(code, "\"session_lost\"");
 }
 
-bool session_client_ask(const struct session_client *remote, struct buf *job, struct buf *result,
-                        struct error *err)
+bool session_client_call(const struct session_client *session, struct buf *job, struct buf *result,
+                         struct error *err)
 {
-    if (!job_sender_send(remote->sender, job, NULL, result, err))
+    if (!job_sender_send(session->sender, job, NULL, result, err))
         return false;
     AUTO_ARENA struct arena arena = {0};
     struct span answer = buf_span(result);
@@ -38,21 +39,21 @@ void job_add_fields(struct buf *job, struct span fields)
         json_put_member(job, field.key, field.value);
 }
 
-bool session_client_open(const struct session_client *remote, const char *language,
+bool session_client_open(const struct session_client *session, const char *language,
                          struct span settings, struct error *err)
 {
-    AUTO_BUF struct buf job = session_client_begin(remote, "session.open", NULL);
+    AUTO_BUF struct buf job = session_client_begin(session, "session.open", NULL);
     AUTO_BUF struct buf result = {0};
     json_put_text(&job, "language", language);
     job_add_fields(&job, settings);
-    return session_client_ask(remote, &job, &result, err);
+    return session_client_call(session, &job, &result, err);
 }
 
-bool session_client_close(const struct session_client *remote, struct error *err)
+bool session_client_close(const struct session_client *session, struct error *err)
 {
-    AUTO_BUF struct buf job = session_client_begin(remote, "session.close", NULL);
+    AUTO_BUF struct buf job = session_client_begin(session, "session.close", NULL);
     AUTO_BUF struct buf result = {0};
-    return session_client_ask(remote, &job, &result, err);
+    return session_client_call(session, &job, &result, err);
 }
 
 size_t session_client_piece_bytes(const struct config *config)
@@ -60,10 +61,10 @@ size_t session_client_piece_bytes(const struct config *config)
     return MIN(config_max_message(config) / 4, 4 * MIB);
 }
 
-bool session_client_write(const struct session_client *remote, const struct file_piece *piece,
+bool session_client_write(const struct session_client *session, const struct file_piece *piece,
                           struct span content, struct error *err)
 {
-    AUTO_BUF struct buf job = session_client_begin(remote, "session.write", NULL);
+    AUTO_BUF struct buf job = session_client_begin(session, "session.write", NULL);
     AUTO_BUF struct buf result = {0};
     json_open_array(&job, "files");
     json_open_object(&job, NULL);
@@ -74,20 +75,20 @@ bool session_client_write(const struct session_client *remote, const struct file
         json_put_int(&job, "offset", (int64_t)piece->offset);
     json_close_object(&job);
     json_close_array(&job);
-    return session_client_ask(remote, &job, &result, err);
+    return session_client_call(session, &job, &result, err);
 }
 
-bool session_client_read(const struct session_client *remote, const struct file_piece *piece,
+bool session_client_read(const struct session_client *session, const struct file_piece *piece,
                          struct buf *content, uint64_t *size, struct error *err)
 {
-    AUTO_BUF struct buf job = session_client_begin(remote, "session.read", NULL);
+    AUTO_BUF struct buf job = session_client_begin(session, "session.read", NULL);
     AUTO_BUF struct buf result = {0};
     json_open_array(&job, "paths");
     json_put_text(&job, NULL, piece->path);
     json_close_array(&job);
     json_put_int(&job, "offset", (int64_t)piece->offset);
     json_put_int(&job, "length", (int64_t)piece->length);
-    if (!session_client_ask(remote, &job, &result, err))
+    if (!session_client_call(session, &job, &result, err))
         return false;
 
     AUTO_ARENA struct arena arena = {0};

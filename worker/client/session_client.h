@@ -9,20 +9,20 @@ struct session_client {
 };
 
 /* As job_sender_begin, for an operation such as "session.list", or NULL for a turn. */
-struct buf session_client_begin(const struct session_client *remote, const char *op,
+struct buf session_client_begin(const struct session_client *session, const char *op,
                                 const char *id);
 /* Whether a result says that its session is not there. */
 bool session_client_is_gone(struct span result);
 
 /* As job_sender_send, but any status other than `ok` is a failure, with the result's message:
  * ERR_NOT_FOUND if the session is gone. So are the functions below. */
-MUST_CHECK bool session_client_ask(const struct session_client *remote, struct buf *job,
-                                   struct buf *result, struct error *err);
+MUST_CHECK bool session_client_call(const struct session_client *session, struct buf *job,
+                                    struct buf *result, struct error *err);
 
 /* `settings` is a checked object of further fields. */
-MUST_CHECK bool session_client_open(const struct session_client *remote, const char *language,
+MUST_CHECK bool session_client_open(const struct session_client *session, const char *language,
                                     struct span settings, struct error *err);
-MUST_CHECK bool session_client_close(const struct session_client *remote, struct error *err);
+MUST_CHECK bool session_client_close(const struct session_client *session, struct error *err);
 
 /* How much of a file one message can safely carry. */
 size_t session_client_piece_bytes(const struct config *config);
@@ -33,11 +33,11 @@ struct file_piece {
     size_t length;   /* The most to read. */
     bool executable;
 };
-MUST_CHECK bool session_client_write(const struct session_client *remote,
+MUST_CHECK bool session_client_write(const struct session_client *session,
                                      const struct file_piece *piece, struct span content,
                                      struct error *err);
 /* Replaces `content`, and sets `size` to the whole file's. */
-MUST_CHECK bool session_client_read(const struct session_client *remote,
+MUST_CHECK bool session_client_read(const struct session_client *session,
                                     const struct file_piece *piece, struct buf *content,
                                     uint64_t *size, struct error *err);
 

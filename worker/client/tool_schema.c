@@ -12,13 +12,14 @@ static void open_property(struct buf *out, const char *name, const char *type,
     json_put_text(out, "description", description);
 }
 
-void tools_put_language_choice(const struct config *config, const char *usual, struct buf *out)
+void tools_put_language_choice(const struct config *config, const char *default_name,
+                               struct buf *out)
 {
     json_open_array(out, "enum");
     for (size_t i = 0; i < config->languages.count; i++)
         json_put_text(out, NULL, ((const struct language *)config->languages.items[i])->name);
     json_close_array(out);
-    json_put_text(out, "default", usual);
+    json_put_text(out, "default", default_name);
 }
 
 static void put_properties(const struct config *config, uint32_t longest_ms, struct buf *out)

@@ -11,4 +11,5 @@ MUST_CHECK bool tools_write(const struct config *config, uint32_t longest_timeou
                             const char *format, struct buf *out, struct error *err);
 
 /* Adds "enum" and "default" to the open schema of a property. */
-void tools_put_language_choice(const struct config *config, const char *usual, struct buf *out);
+void tools_put_language_choice(const struct config *config, const char *default_name,
+                               struct buf *out);

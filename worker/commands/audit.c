@@ -39,7 +39,7 @@ static int run(int argc, char **argv)
         "  sandq audit show report-17\n"
         "  sandq audit erase --help\n",
     };
-    return group_dispatch(&group, argc, argv);
+    return command_group_run(&group, argc, argv);
 }
 
 const struct command audit_command = {"audit", "list, show, export or erase what ran", run};

@@ -70,8 +70,8 @@ static void print_json(const struct record *record, bool with_content)
 }
 
 /* Prints up to `selection->limit` runs. If the cursor has one more, a note says so. */
-static bool print_runs(const struct selection *selection, struct cursor *cursor, int64_t *count,
-                       struct error *err)
+static bool print_runs(const struct audit_selection *selection, struct cursor *cursor,
+                       int64_t *count, struct error *err)
 {
     struct text_table *table = NULL;
     if (!selection->json && !cursor->with_content)
@@ -96,10 +96,10 @@ static bool print_runs(const struct selection *selection, struct cursor *cursor,
     return ok;
 }
 
-static bool print_latest(struct selection *selection, bool with_content, int64_t *count,
+static bool print_latest(struct audit_selection *selection, bool with_content, int64_t *count,
                          struct error *err)
 {
-    if (!selection_connect(selection, err))
+    if (!audit_selection_connect(selection, err))
         return false;
     bool is_default = !selection->limit_text;
     AUTO_CURSOR struct cursor cursor = {selection->db, &selection->filter,
@@ -110,20 +110,20 @@ static bool print_latest(struct selection *selection, bool with_content, int64_t
 
 int audit_list_main(int argc, char **argv)
 {
-    AUTO_SELECTION struct selection selection = {.limit = LIST_LIMIT};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {.limit = LIST_LIMIT};
     const struct flag flags[] = {
         {"limit", 'n', "N", "only the latest N (default: 100; 0 for all)",
          .text = &selection.limit_text},
         {0},
     };
-    if (!selection_begin(&selection, argc, argv, &list_help, flags))
+    if (!audit_selection_begin(&selection, argc, argv, &list_help, flags))
         return selection.call.exit_code;
     struct error err = {0};
     int64_t count = 0;
     return audit_end(print_latest(&selection, false, &count, &err), &err);
 }
 
-static bool chooses_anything(const struct selection *selection)
+static bool chooses_anything(const struct audit_selection *selection)
 {
     bool any = selection->since_text || selection->until_text || selection->limit_text;
     for (size_t key = 0; key < FILTER_KEY_COUNT; key++)
@@ -133,13 +133,13 @@ static bool chooses_anything(const struct selection *selection)
 
 int audit_show_main(int argc, char **argv)
 {
-    AUTO_SELECTION struct selection selection = {.limit = SHOW_LIMIT};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {.limit = SHOW_LIMIT};
     const struct flag flags[] = {
         {"limit", 'n', "N", "only the latest N (default: 10; 0 for all)",
          .text = &selection.limit_text},
         {0},
     };
-    if (!selection_begin(&selection, argc, argv, &show_help, flags))
+    if (!audit_selection_begin(&selection, argc, argv, &show_help, flags))
         return selection.call.exit_code;
     struct strings *ids = &selection.filter.values[FILTER_ID];
     struct strings operands = selection.call.operands;
@@ -160,15 +160,15 @@ int audit_show_main(int argc, char **argv)
 
 int audit_export_main(int argc, char **argv)
 {
-    AUTO_SELECTION struct selection selection = {.json = true};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {.json = true};
     const struct flag flags[] = {
         {"limit", 'n', "N", "only the latest N", .text = &selection.limit_text},
         {0},
     };
-    if (!selection_begin(&selection, argc, argv, &export_help, flags))
+    if (!audit_selection_begin(&selection, argc, argv, &export_help, flags))
         return selection.call.exit_code;
     struct error err = {0};
-    if (!selection_connect(&selection, &err))
+    if (!audit_selection_connect(&selection, &err))
         return audit_end(false, &err);
     AUTO_CURSOR struct cursor cursor = {selection.db, &selection.filter, .oldest_first = true,
                                         .with_content = true, .limit = selection.limit};

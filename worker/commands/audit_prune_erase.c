@@ -28,17 +28,18 @@ static const struct command_help erase_help = {
     .operand_advice = "to name a job, use --id",
 };
 
-struct removal {
+struct removal_command {
     const char *field, *done, *would;
     bool (*apply)(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
                   struct error *err);
 };
 
-static int remove_runs(struct selection *selection, const struct removal *removal, bool dry_run)
+static int remove_runs(struct audit_selection *selection, const struct removal_command *removal,
+                       bool dry_run)
 {
     struct error err = {0};
     int64_t count = 0;
-    bool ok = selection_connect(selection, &err) &&
+    bool ok = audit_selection_connect(selection, &err) &&
               removal->apply(selection->db, &selection->filter, dry_run, &count, &err);
     if (!ok && count)
         error_suffix(&err, ". %s %" PRId64 " runs before that; repeat the command for the rest",
@@ -52,20 +53,20 @@ static int remove_runs(struct selection *selection, const struct removal *remova
     return audit_end(ok, &err);
 }
 
-static bool begin(struct selection *selection, int argc, char **argv,
+static bool begin(struct audit_selection *selection, int argc, char **argv,
                   const struct command_help *help, bool *dry_run)
 {
     const struct flag flags[] = {
         {"dry-run", 0, NULL, "only count the runs", .on = dry_run},
         {0},
     };
-    return selection_begin(selection, argc, argv, help, flags);
+    return audit_selection_begin(selection, argc, argv, help, flags);
 }
 
 int audit_prune_main(int argc, char **argv)
 {
-    static const struct removal prune = {"deleted", "Deleted", "Would delete", audit_prune};
-    AUTO_SELECTION struct selection selection = {0};
+    static const struct removal_command prune = {"deleted", "Deleted", "Would delete", audit_prune};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {0};
     bool dry_run = false;
     if (!begin(&selection, argc, argv, &prune_help, &dry_run))
         return selection.call.exit_code;
@@ -92,9 +93,9 @@ static bool names_an_owner(const struct audit_filter *filter)
 
 int audit_erase_main(int argc, char **argv)
 {
-    static const struct removal erase = {"erased", "Erased the content of",
-                                         "Would erase the content of", audit_erase};
-    AUTO_SELECTION struct selection selection = {0};
+    static const struct removal_command erase = {"erased", "Erased the content of",
+                                                 "Would erase the content of", audit_erase};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {0};
     bool dry_run = false;
     if (!begin(&selection, argc, argv, &erase_help, &dry_run))
         return selection.call.exit_code;

@@ -52,7 +52,7 @@ static bool check_value(enum filter_key key, const char *value, struct error *er
     return key != FILTER_STATUS || check_status(value, err);
 }
 
-static bool read_times(struct selection *selection, struct error *err)
+static bool read_times(struct audit_selection *selection, struct error *err)
 {
     struct audit_filter *filter = &selection->filter;
     int64_t now_ms = clock_wall_ms();
@@ -72,7 +72,7 @@ static bool read_times(struct selection *selection, struct error *err)
                      selection->since_text, selection->until_text);
 }
 
-static bool read_flags(struct selection *selection, struct error *err)
+static bool read_flags(struct audit_selection *selection, struct error *err)
 {
     for (enum filter_key key = 0; key < FILTER_KEY_COUNT; key++)
         for (size_t i = 0; i < selection->filter.values[key].count; i++)
@@ -83,8 +83,8 @@ static bool read_flags(struct selection *selection, struct error *err)
             parse_count("limit", selection->limit_text, 0, MAX_COUNT, &selection->limit, err));
 }
 
-bool selection_begin(struct selection *selection, int argc, char **argv,
-                     const struct command_help *help, const struct flag *flags)
+bool audit_selection_begin(struct audit_selection *selection, int argc, char **argv,
+                           const struct command_help *help, const struct flag *flags)
 {
     struct flag all[MAX_FLAGS + 1] = {0};
     size_t count = 0;
@@ -109,7 +109,8 @@ bool selection_begin(struct selection *selection, int argc, char **argv,
 }
 
 /* The workers' settings may have a language that these lack, or may once have had it. */
-bool selection_resolve_language(struct selection *selection, const char **name, struct error *err)
+bool audit_selection_resolve_language(struct audit_selection *selection, const char **name,
+                                      struct error *err)
 {
     const struct language *language = config_find_language(&selection->call.config, *name, err);
     if (language) {
@@ -122,7 +123,7 @@ bool selection_resolve_language(struct selection *selection, const char **name, 
     return cursor_next(&cursor, &record, err) && record.fields[RECORD_RUN].data;
 }
 
-bool selection_connect(struct selection *selection, struct error *err)
+bool audit_selection_connect(struct audit_selection *selection, struct error *err)
 {
     struct schema_versions versions;
     selection->db = db_connect(selection->call.config.database.url, err);
@@ -136,12 +137,12 @@ bool selection_connect(struct selection *selection, struct error *err)
     db_set_timeout(selection->db, QUERY_TIMEOUT_MS);
     struct strings languages = selection->filter.values[FILTER_LANGUAGE];
     for (size_t i = 0; i < languages.count; i++)
-        if (!selection_resolve_language(selection, &languages.items[i], err))
+        if (!audit_selection_resolve_language(selection, &languages.items[i], err))
             return false;
     return true;
 }
 
-void selection_free(struct selection *selection)
+void audit_selection_free(struct audit_selection *selection)
 {
     db_close(selection->db);
     invocation_free(&selection->call);

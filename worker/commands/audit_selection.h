@@ -4,22 +4,22 @@
 #include "commands/command.h"
 #include "db/filter.h"
 
-struct selection {
+struct audit_selection {
     struct audit_filter filter;
-    int64_t limit; /* 0 means none. Set the default before selection_begin. */
+    int64_t limit; /* 0 means none. Set the default before audit_selection_begin. */
     bool json;
     struct db *db;
     struct invocation call;
     const char *since_text, *until_text, *limit_text;
 };
-#define AUTO_SELECTION __attribute__((cleanup(selection_free)))
+#define AUTO_AUDIT_SELECTION __attribute__((cleanup(audit_selection_free)))
 
 /* As invocation_begin, with the filters and --json added to `flags`, which may be NULL. */
-MUST_CHECK bool selection_begin(struct selection *selection, int argc, char **argv,
-                                const struct command_help *help, const struct flag *flags);
+MUST_CHECK bool audit_selection_begin(struct audit_selection *selection, int argc, char **argv,
+                                      const struct command_help *help, const struct flag *flags);
 /* Sets `db`. ERR_INVALID if a language is known neither to the settings nor to the audit. */
-MUST_CHECK bool selection_connect(struct selection *selection, struct error *err);
+MUST_CHECK bool audit_selection_connect(struct audit_selection *selection, struct error *err);
 /* Turns an alias into the language's name, and fails in the same way. Connect first. */
-MUST_CHECK bool selection_resolve_language(struct selection *selection, const char **name,
-                                           struct error *err);
-void selection_free(struct selection *selection);
+MUST_CHECK bool audit_selection_resolve_language(struct audit_selection *selection,
+                                                 const char **name, struct error *err);
+void audit_selection_free(struct audit_selection *selection);

@@ -72,7 +72,7 @@ static void print_table(const struct db_rows *rows, size_t groups, const struct 
 
 int audit_stats_main(int argc, char **argv)
 {
-    AUTO_SELECTION struct selection selection = {.limit = DEFAULT_GROUPS};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {.limit = DEFAULT_GROUPS};
     const char *by = "status";
     const struct flag flags[] = {
         {"by", 0, "WHAT", "what to group by (default: status)", .text = &by},
@@ -80,13 +80,13 @@ int audit_stats_main(int argc, char **argv)
          .text = &selection.limit_text},
         {0},
     };
-    if (!selection_begin(&selection, argc, argv, &help, flags))
+    if (!audit_selection_begin(&selection, argc, argv, &help, flags))
         return selection.call.exit_code;
     struct error err = {0};
     const struct grouping *grouping = grouping_find(by, &err);
     if (!grouping)
         return fail_usage(argv[0], "%s", err.message);
-    if (!selection_connect(&selection, &err))
+    if (!audit_selection_connect(&selection, &err))
         return audit_end(false, &err);
 
     int64_t limit = MIN(selection.limit ?: MAX_GROUPS, MAX_GROUPS);

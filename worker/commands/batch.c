@@ -126,8 +126,8 @@ static int run(int argc, char **argv)
     if (call.operands.count == 0 && isatty(STDIN_FILENO))
         return fail_usage(argv[0], "name a file of jobs, or - to type them");
     struct error err = {0};
-    int64_t most = BATCH_USUAL_IN_FLIGHT;
-    if (in_flight && !parse_count("in-flight", in_flight, 1, BATCH_MOST_IN_FLIGHT, &most, &err))
+    int64_t most = BATCH_DEFAULT_IN_FLIGHT;
+    if (in_flight && !parse_count("in-flight", in_flight, 1, BATCH_MAX_IN_FLIGHT, &most, &err))
         return fail_usage(argv[0], "%s", err.message);
     options.in_flight = (size_t)most;
     struct span name = span_of(options.name);

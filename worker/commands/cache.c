@@ -23,45 +23,45 @@ static const struct command_help help = {
                 "  sandq cache prune --all\n",
 };
 
-struct options {
+struct cache_options {
     bool json, all, local;
     const char *language, *tenant, *image;
 };
 
-static void print_json(const struct cache_entry *receipt)
+static void print_json(const struct cache_entry *entry)
 {
     char made[TIMESTAMP_SIZE];
-    timestamp_format(receipt->made_wall_ms, made);
+    timestamp_format(entry->made_wall_ms, made);
     AUTO_BUF struct buf line = {.max = (size_t)2 * MAX_RESOLVED_BYTES};
     json_open_object(&line, NULL);
-    json_put_text(&line, "key", receipt->key);
-    json_put_text(&line, "tenant", receipt->tenant);
+    json_put_text(&line, "key", entry->key);
+    json_put_text(&line, "tenant", entry->tenant);
     json_put_text(&line, "installed_at", made);
-    json_put_int(&line, "bytes", receipt->bytes);
+    json_put_int(&line, "bytes", entry->bytes);
     json_put_raw(&line, "resolved",
-                 receipt->resolved.len ? buf_span(&receipt->resolved) : span_of("[]"));
+                 entry->resolved.len ? buf_span(&entry->resolved) : span_of("[]"));
     json_close_object(&line);
     print_json_line(buf_span(&line));
 }
 
-static void add_row(struct text_table *table, const struct cache_entry *receipt)
+static void add_row(struct text_table *table, const struct cache_entry *entry)
 {
     AUTO_ARENA struct arena arena = {0};
     char made[TIMESTAMP_SIZE];
-    timestamp_format(receipt->made_wall_ms, made);
+    timestamp_format(entry->made_wall_ms, made);
     AUTO_BUF struct buf packages = {.max = MAX_RESOLVED_BYTES};
-    for (struct json_members item = {.rest = buf_span(&receipt->resolved)}; json_next(&item);)
+    for (struct json_members item = {.rest = buf_span(&entry->resolved)}; json_next(&item);)
         buf_printf(&packages, "%s ", json_string(item.value, &arena).data ?: "?");
-    text_table_add_format(table, "%.12s", receipt->key);
-    text_table_add_text(table, receipt->tenant);
+    text_table_add_format(table, "%.12s", entry->key);
+    text_table_add_text(table, entry->tenant);
     text_table_add_text(table, made);
-    text_table_add_format(table, "%.1f", (double)receipt->bytes / (double)MIB);
+    text_table_add_format(table, "%.1f", (double)entry->bytes / (double)MIB);
     text_table_add_span(table,
                         (struct span){buf_text(&packages), packages.len - (packages.len > 0)});
 }
 
-static bool list(struct pipeline *pipeline, const struct options *options, struct strings packages,
-                 struct error *err)
+static bool list(struct pipeline *pipeline, const struct cache_options *options,
+                 struct strings packages, struct error *err)
 {
     (void)packages;
     static const struct text_table_column columns[] = {
@@ -83,8 +83,8 @@ static bool list(struct pipeline *pipeline, const struct options *options, struc
     return true;
 }
 
-static bool prune(struct pipeline *pipeline, const struct options *options, struct strings packages,
-                  struct error *err)
+static bool prune(struct pipeline *pipeline, const struct cache_options *options,
+                  struct strings packages, struct error *err)
 {
     (void)packages;
     struct pruning done = {0};
@@ -98,8 +98,8 @@ static bool prune(struct pipeline *pipeline, const struct options *options, stru
 }
 
 /* An empty program that names them takes just the path that a real job will. */
-static bool warm(struct pipeline *pipeline, const struct options *options, struct strings packages,
-                 struct error *err)
+static bool warm(struct pipeline *pipeline, const struct cache_options *options,
+                 struct strings packages, struct error *err)
 {
     AUTO_BUF struct buf job = {.max = MIB};
     json_open_object(&job, NULL);
@@ -131,13 +131,13 @@ static bool read_deployment(const struct config *config, char id[UUID_SIZE], str
     return ok || error_append(err, ". For the cache of `run --local`, add --local");
 }
 
-static const struct action {
+static const struct cache_action {
     const char *name;
-    bool (*run)(struct pipeline *, const struct options *, struct strings, struct error *);
+    bool (*run)(struct pipeline *, const struct cache_options *, struct strings, struct error *);
 } actions[] = {{"list", list}, {"warm", warm}, {"prune", prune}};
 
-static bool act(const struct action *action, const struct invocation *call,
-                const struct options *options, struct error *err)
+static bool run_action(const struct cache_action *action, const struct invocation *call,
+                       const struct cache_options *options, struct error *err)
 {
     char deployment[UUID_SIZE] = LOCAL_DEPLOYMENT;
     if (!options->local && !read_deployment(&call->config, deployment, err))
@@ -154,7 +154,7 @@ static bool act(const struct action *action, const struct invocation *call,
 
 static int run(int argc, char **argv)
 {
-    struct options options = {.language = "python"};
+    struct cache_options options = {.language = "python"};
     const struct flag flags[] = {
         {"language", 'l', "LANG", "warm: whose packages these are (python)",
          .text = &options.language},
@@ -174,7 +174,7 @@ static int run(int argc, char **argv)
         if ((actions[i].run == warm) != (call.operands.count > 1))
             return fail_usage(argv[0], "`warm` needs packages, and the others take none");
         struct error err = {0};
-        return act(&actions[i], &call, &options, &err) ? end_output(0) : fail(&err);
+        return run_action(&actions[i], &call, &options, &err) ? end_output(0) : fail(&err);
     }
     return fail_usage(argv[0], "say list, warm or prune");
 }

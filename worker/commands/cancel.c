@@ -20,25 +20,25 @@ static const struct command_help help = {
                 "  sandq cancel --tenant acme --json job-1 job-2\n",
 };
 
-static bool came_too_late(const struct cancellation *item)
+static bool came_too_late(const struct cancellation *cancellation)
 {
-    return item->state == CANCEL_FINISHED && strcmp(item->status, "cancelled") != 0;
+    return cancellation->state == CANCEL_FINISHED && strcmp(cancellation->status, "cancelled") != 0;
 }
 
-static void describe(struct buf *line, const struct cancellation *item)
+static void describe(struct buf *line, const struct cancellation *cancellation)
 {
-    utf8_add_escaped(line, span_of(item->request.id));
-    if (item->state == CANCEL_NOT_STARTED)
+    utf8_add_escaped(line, span_of(cancellation->request.id));
+    if (cancellation->state == CANCEL_NOT_STARTED)
         buf_add_text(line, ": cancelled; it is queued or unknown, and will not start");
-    else if (item->state == CANCEL_RUNNING)
+    else if (cancellation->state == CANCEL_RUNNING)
         buf_add_text(line, ": cancelled; it is running, and its worker will stop it");
-    else if (came_too_late(item))
-        buf_printf(line, ": too late; it has finished, with the status %s", item->status);
+    else if (came_too_late(cancellation))
+        buf_printf(line, ": too late; it has finished, with the status %s", cancellation->status);
     else
         buf_add_text(line, ": already cancelled");
 }
 
-static void describe_as_json(struct buf *line, const struct cancellation *item)
+static void describe_as_json(struct buf *line, const struct cancellation *cancellation)
 {
     static const char *const states[] = {
         [CANCEL_NOT_STARTED] = "not_started",
@@ -46,33 +46,33 @@ static void describe_as_json(struct buf *line, const struct cancellation *item)
         [CANCEL_FINISHED] = "finished",
     };
     json_open_object(line, NULL);
-    json_put_text(line, "id", item->request.id);
-    json_put_bool(line, "cancelled", !came_too_late(item));
-    json_put_text(line, "state", states[item->state]);
-    if (item->state == CANCEL_FINISHED)
-        json_put_text(line, "status", item->status);
+    json_put_text(line, "id", cancellation->request.id);
+    json_put_bool(line, "cancelled", !came_too_late(cancellation));
+    json_put_text(line, "state", states[cancellation->state]);
+    if (cancellation->state == CANCEL_FINISHED)
+        json_put_text(line, "status", cancellation->status);
     json_close_object(line);
 }
 
 static int cancel(struct invocation *call, const char *tenant, bool as_json)
 {
     size_t count = call->operands.count;
-    struct cancellation *items = arena_alloc(&call->arena, count * sizeof *items);
+    struct cancellation *cancellations = arena_alloc(&call->arena, count * sizeof *cancellations);
     for (size_t i = 0; i < count; i++)
-        items[i].request = (struct cancel_request){tenant, call->operands.items[i]};
+        cancellations[i].request = (struct cancel_request){tenant, call->operands.items[i]};
     struct error err = {0};
-    bool noted = cancel_jobs(&call->config, items, count, &err);
+    bool noted = cancel_jobs(&call->config, cancellations, count, &err);
     int exit_code = 0;
-    for (size_t i = 0; i < count && items[i].state != CANCEL_FAILED; i++) {
+    for (size_t i = 0; i < count && cancellations[i].state != CANCEL_FAILED; i++) {
         AUTO_BUF struct buf line = {.max = 4 * KIB};
         if (as_json) {
-            describe_as_json(&line, &items[i]);
+            describe_as_json(&line, &cancellations[i]);
             print_json_line(buf_span(&line));
         } else {
-            describe(&line, &items[i]);
+            describe(&line, &cancellations[i]);
             puts(buf_text(&line));
         }
-        if (came_too_late(&items[i]))
+        if (came_too_late(&cancellations[i]))
             exit_code = EXIT_TOO_LATE;
     }
     return noted ? end_output(exit_code) : fail(&err);

@@ -82,7 +82,7 @@ int end_output(int exit_code)
     return finish_output(&err) || err.code == ERR_CONFLICT ? exit_code : fail(&err);
 }
 
-void fit_process_for_serving(void)
+void tune_process_for_serving(void)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -90,7 +90,7 @@ void fit_process_for_serving(void)
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 }
 
-struct parser {
+struct flag_parser {
     struct flag flags[MAX_FLAGS];
     size_t count;
     struct option options[MAX_FLAGS + 1];
@@ -98,7 +98,7 @@ struct parser {
     struct config_override overrides[MAX_FLAGS];
 };
 
-static void add_flags(struct parser *parser, const struct flag *flags)
+static void add_flags(struct flag_parser *parser, const struct flag *flags)
 {
     for (; flags && flags->name && parser->count < MAX_FLAGS; flags++) {
         int code = flags->letter ?: FIRST_LONG_FLAG + (int)parser->count;
@@ -111,7 +111,7 @@ static void add_flags(struct parser *parser, const struct flag *flags)
     }
 }
 
-static void print_help(const struct parser *parser, const struct command_help *help)
+static void print_help(const struct flag_parser *parser, const struct command_help *help)
 {
     printf("Usage: sandq %s\n\n%s\nFlags:\n", help->usage, help->about);
     for (const struct flag *flag = parser->flags; flag < parser->flags + parser->count; flag++) {
@@ -122,7 +122,7 @@ static void print_help(const struct parser *parser, const struct command_help *h
     printf("\nExamples:\n%s", help->examples);
 }
 
-static void store(struct invocation *call, struct parser *parser, size_t index, size_t most)
+static void store(struct invocation *call, struct flag_parser *parser, size_t index, size_t most)
 {
     const struct flag *flag = &parser->flags[index];
     if (flag->on) {
@@ -140,7 +140,8 @@ static void store(struct invocation *call, struct parser *parser, size_t index, 
     }
 }
 
-static int reject_flag(const struct parser *parser, const char *command, const char *word, int code)
+static int reject_flag(const struct flag_parser *parser, const char *command, const char *word,
+                       int code)
 {
     if (code == ':')
         return fail_usage(command, "%s needs a value", word);
@@ -163,7 +164,7 @@ static bool is_empty_folder(const struct flag *flag)
     return flag->value_name && strcmp(flag->value_name, "FOLDER") == 0 && !*optarg;
 }
 
-static bool parse(struct invocation *call, struct parser *parser, int argc, char **argv)
+static bool parse(struct invocation *call, struct flag_parser *parser, int argc, char **argv)
 {
     optind = 0;
     for (int code;
@@ -206,7 +207,7 @@ bool invocation_begin(struct invocation *call, int argc, char **argv,
         {"help", 'h', NULL, "show this help", .on = &wants_help},
         {0},
     };
-    struct parser parser = {.letters = ":"};
+    struct flag_parser parser = {.letters = ":"};
     add_flags(&parser, flags);
     add_flags(&parser, shared);
     if (!parse(call, &parser, argc, argv))

@@ -72,7 +72,7 @@ MUST_CHECK bool finish_output(struct error *err);
 int end_output(int exit_code);
 
 /* Raises the limit on descriptors, and has the memory of large messages go back to the system. */
-void fit_process_for_serving(void);
+void tune_process_for_serving(void);
 
 extern const struct command run_command, worker_command, batch_command, session_command,
     cancel_command, audit_command, replay_command, status_command, cache_command, gateway_command,

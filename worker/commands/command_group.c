@@ -13,7 +13,7 @@ static void print_help(const struct command_group *group, FILE *out)
     fprintf(out, "\n%s", group->after);
 }
 
-int group_dispatch(const struct command_group *group, int argc, char **argv)
+int command_group_run(const struct command_group *group, int argc, char **argv)
 {
     bool wants_help = argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
     if (argc < 2 || wants_help) {

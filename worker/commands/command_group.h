@@ -10,4 +10,4 @@ struct command_group {
 };
 
 /* Runs the member that argv[1] names, with "GROUP MEMBER" as its argv[0]. */
-int group_dispatch(const struct command_group *group, int argc, char **argv);
+int command_group_run(const struct command_group *group, int argc, char **argv);

@@ -21,7 +21,7 @@ static const struct command_help help = {
     .no_operands = true,
 };
 
-static void print_finding(const char *verdict, const char *subject, const char *text)
+static void print_check(const char *verdict, const char *subject, const char *text)
 {
     AUTO_BUF struct buf line = {.max = 8 * KIB};
     utf8_add_escaped(&line, span_of(text));
@@ -32,7 +32,7 @@ static void print_finding(const char *verdict, const char *subject, const char *
 /* Prints one line, and returns `ok`. */
 static bool report(const char *subject, bool ok, const char *found, const struct error *err)
 {
-    print_finding(ok ? "ok" : "FAIL", subject, ok ? found : err->message);
+    print_check(ok ? "ok" : "FAIL", subject, ok ? found : err->message);
     return ok;
 }
 
@@ -82,18 +82,18 @@ static bool expect_status(struct outcome *outcome, const char *status)
            error_wrap(&outcome->cause, "expected %s, got %s", status, outcome->status);
 }
 
-enum verdict_on_language { LANGUAGE_RUNS, LANGUAGE_NOT_BUILT, LANGUAGE_FAILS };
+enum language_state { LANGUAGE_RUNS, LANGUAGE_NOT_BUILT, LANGUAGE_FAILS };
 
 /* The program is empty, so that it suits any language. A compiler may refuse that, which shows
  * that it runs, unless the exit code is a shell's for a command that it could not start. */
-static enum verdict_on_language check_language(struct pipeline *pipeline,
-                                               const struct language *language)
+static enum language_state check_language(struct pipeline *pipeline,
+                                          const struct language *language)
 {
     enum { CANNOT_EXECUTE = 126 };
     struct outcome outcome = try_job(pipeline, language->name, "", NULL);
     if (strcmp(outcome.error_code, "image_unavailable") == 0 &&
         starts_with(language->image, IMAGES_BUILT_HERE)) {
-        print_finding("-", language->name, outcome.cause.message);
+        print_check("-", language->name, outcome.cause.message);
         return LANGUAGE_NOT_BUILT;
     }
     bool refused =
@@ -108,22 +108,21 @@ static enum verdict_on_language check_language(struct pipeline *pipeline,
 
 /* Any one of these shows the engine's limits, so an operator need not have them all. The first
  * is the quickest. */
-static const struct excess {
+static const struct limit_test {
     const char *language, *memory_hog, *endless_loop;
-} excesses[] = {
+} limit_tests[] = {
     {"bash", "hog=$(head -c 256m /dev/zero | tr '\\0' x)", "while :; do :; done"},
     {"python", "hog = b'x' * (256 << 20)", "while True: pass"},
     {"javascript", "Buffer.alloc(256 << 20, 1)", "for (;;);"},
 };
 
-static bool check_limits(struct pipeline *pipeline, const struct excess *excess)
+static bool check_limits(struct pipeline *pipeline, const struct limit_test *test)
 {
-    struct outcome hog =
-        try_job(pipeline, excess->language, excess->memory_hog, "{\"memory_mb\":64}");
+    struct outcome hog = try_job(pipeline, test->language, test->memory_hog, "{\"memory_mb\":64}");
     bool ok = report("memory limit", expect_status(&hog, "memory_limit"),
                      "a memory hog was killed, and reported as memory_limit", &hog.cause);
     struct outcome loop =
-        try_job(pipeline, excess->language, excess->endless_loop, "{\"timeout_ms\":300}");
+        try_job(pipeline, test->language, test->endless_loop, "{\"timeout_ms\":300}");
     bool measured = expect_status(&loop, "timeout") &&
                     (loop.cpu_ms > 0 || error_set(&loop.cause, ERR_SYSTEM,
                                                   "the container's cgroup shows no CPU time"));
@@ -135,18 +134,18 @@ static bool check_limits(struct pipeline *pipeline, const struct excess *excess)
 static bool check_sandboxes(struct pipeline *pipeline, const struct config *config)
 {
     bool ok = true;
-    size_t usable = ARRAY_LEN(excesses);
+    size_t usable = ARRAY_LEN(limit_tests);
     for (size_t i = 0; i < config->languages.count; i++) {
         const struct language *language = config->languages.items[i];
-        enum verdict_on_language verdict = check_language(pipeline, language);
+        enum language_state verdict = check_language(pipeline, language);
         ok &= verdict != LANGUAGE_FAILS;
         for (size_t row = 0; verdict == LANGUAGE_RUNS && row < usable; row++)
-            if (strcmp(excesses[row].language, language->name) == 0)
+            if (strcmp(limit_tests[row].language, language->name) == 0)
                 usable = row;
     }
-    if (usable < ARRAY_LEN(excesses))
-        return check_limits(pipeline, &excesses[usable]) && ok;
-    print_finding("FAIL", "limits", "cannot be checked until bash, python or javascript runs");
+    if (usable < ARRAY_LEN(limit_tests))
+        return check_limits(pipeline, &limit_tests[usable]) && ok;
+    print_check("FAIL", "limits", "cannot be checked until bash, python or javascript runs");
     return false;
 }
 

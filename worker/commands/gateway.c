@@ -42,7 +42,7 @@ static int run(int argc, char **argv)
     if (keyless.count)
         call.config.gateway.keyless_addresses = keyless;
 
-    fit_process_for_serving();
+    tune_process_for_serving();
     AUTO_FD int signals = interrupts_catch_for_serving();
     struct error err = {0};
     if (gateway_run(&call.config, getenv("SANDQ_API_KEY"), signals, &err))

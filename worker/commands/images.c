@@ -59,7 +59,7 @@ static bool export_engine(const struct config *config, struct error *err)
 }
 
 /* Returns only on failure. */
-static int become_builder(struct invocation *call, const char *action, bool rebuild)
+static int exec_image_script(struct invocation *call, const char *action, bool rebuild)
 {
     AUTO_FD int archive = open_archive();
     if (archive < 0) {
@@ -100,13 +100,13 @@ static int run(int argc, char **argv)
         return call.exit_code;
     const char *action = call.operands.count ? call.operands.items[0] : "list";
     if (strcmp(action, "build") == 0)
-        return become_builder(&call, action, rebuild);
+        return exec_image_script(&call, action, rebuild);
     if (strcmp(action, "list") != 0)
         return fail_usage(argv[0], "unexpected \"%s\"; did you mean `sandq images build %s`?",
                           action, action);
     if (call.operands.count > 1 || rebuild)
         return fail_usage(argv[0], "names and --rebuild go with `sandq images build`");
-    return become_builder(&call, action, false);
+    return exec_image_script(&call, action, false);
 }
 
 const struct command images_command = {"images", "list or build the languages' images", run};

@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/thread.h"
 
-enum { GRACE_MS = 20000, LOOK_EVERY_MS = 100 };
+enum { GRACE_MS = 20000, CHECK_EVERY_MS = 100 };
 
 static sigset_t interrupt_signals(void)
 {
@@ -36,12 +36,12 @@ static bool stays_unread(int interrupts)
     while (fd_wait_readable(interrupts, 0)) {
         if (clock_left_ms(deadline_ms) == 0)
             return true;
-        clock_sleep_ms(LOOK_EVERY_MS);
+        clock_sleep_ms(CHECK_EVERY_MS);
     }
     return false;
 }
 
-static void *enforce(void *unused __attribute__((unused)))
+static void *exit_if_ignored(void *unused __attribute__((unused)))
 {
     int interrupts = interrupts_open();
     while (!stays_unread(interrupts))
@@ -50,16 +50,16 @@ static void *enforce(void *unused __attribute__((unused)))
     _exit(128 + SIGINT);
 }
 
-static void start_enforcing(void)
+static void start_timeout_thread(void)
 {
-    pthread_detach(thread_start("interrupts", enforce, NULL));
+    pthread_detach(thread_start("interrupts", exit_if_ignored, NULL));
 }
 
 void interrupts_defer(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     block();
-    pthread_once(&once, start_enforcing);
+    pthread_once(&once, start_timeout_thread);
 }
 
 int interrupts_catch(void)

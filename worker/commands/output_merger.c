@@ -18,70 +18,71 @@ static struct span after(struct span bytes, size_t count)
     return count < bytes.len ? (struct span){bytes.data + count, bytes.len - count} : span_of("");
 }
 
-static void show(const struct output_merger *echo, int index, struct span bytes)
+static void show(const struct output_merger *merger, int index, struct span bytes)
 {
     if (bytes.len)
-        echo->show(echo->context, index, bytes);
+        merger->show(merger->context, index, bytes);
 }
 
 /* Passes over what an earlier attempt showed, and returns the bytes that are new. */
-static struct span skip_shown(struct output_merger *echo, int index, struct span bytes)
+static struct span skip_shown(struct output_merger *merger, int index, struct span bytes)
 {
-    struct output_merger_stream *stream = &echo->streams[index];
+    struct output_merger_stream *stream = &merger->streams[index];
     size_t overlap = MIN(bytes.len, stream->shown.len - stream->position);
     if (overlap && memcmp(stream->shown.data + stream->position, bytes.data, overlap) != 0) {
-        echo->restart(echo->context);
+        merger->restart(merger->context);
         buf_truncate(&stream->shown, stream->position);
-        show(echo, index, buf_span(&stream->shown));
+        show(merger, index, buf_span(&stream->shown));
         return bytes;
     }
     stream->position += overlap;
     return after(bytes, overlap);
 }
 
-static void rewind_streams(struct output_merger *echo)
+static void rewind_streams(struct output_merger *merger)
 {
     for (int i = 0; i < STREAM_COUNT; i++) {
-        echo->streams[i].shown.max = MOST_REMEMBERED;
-        echo->streams[i].position = 0;
-        echo->streams[i].held = false;
+        merger->streams[i].shown.max = MOST_REMEMBERED;
+        merger->streams[i].position = 0;
+        merger->streams[i].held = false;
     }
-    echo->next_seq = 0;
+    merger->next_seq = 0;
 }
 
 void output_merger_add(void *context, const struct output_piece *piece)
 {
-    struct output_merger *echo = context;
-    struct output_merger_stream *stream = &echo->streams[piece->stream];
+    struct output_merger *merger = context;
+    struct output_merger_stream *stream = &merger->streams[piece->stream];
     if (piece->seq == 0)
-        rewind_streams(echo);
-    if (piece->seq != echo->next_seq)
+        rewind_streams(merger);
+    if (piece->seq != merger->next_seq)
         return; /* One was lost, so all that follow are of no use. */
-    echo->next_seq++;
+    merger->next_seq++;
     if (stream->held || !piece->text.len)
         return;
 
     struct span text = piece->text;
-    const char *doubtful = memmem(text.data, text.len, UTF8_REPLACEMENT, strlen(UTF8_REPLACEMENT));
-    if (doubtful)
-        text.len = (size_t)(doubtful - text.data);
-    text = skip_shown(echo, piece->stream, text);
+    const char *replacement =
+        memmem(text.data, text.len, UTF8_REPLACEMENT, strlen(UTF8_REPLACEMENT));
+    if (replacement)
+        text.len = (size_t)(replacement - text.data);
+    text = skip_shown(merger, piece->stream, text);
     bool remembered = buf_add_span(&stream->shown, text);
-    stream->held = doubtful || !remembered;
+    stream->held = replacement || !remembered;
     if (remembered) {
         stream->position += text.len;
-        show(echo, piece->stream, text);
+        show(merger, piece->stream, text);
     }
 }
 
-struct ends {
+struct cut_stream {
     struct span head, tail;
     uint64_t gap; /* 0 if it is not known. */
 };
 
 /* The note stands in the middle; a program may have printed look-alikes elsewhere. Under a very
  * small limit there is none. A NUL must follow the bytes. */
-static struct ends split_at_note(struct span bytes)
+static struct cut_stream split_at_note(struct span bytes)
 {
     size_t middle = bytes.len / 2;
     for (size_t back = 0; back <= MIN(middle, NOTE_REACH); back++) {
@@ -91,27 +92,27 @@ static struct ends split_at_note(struct span bytes)
         char *end = NULL;
         uint64_t gap = strtoull(note + strlen(NOTE_START), &end, 10);
         if (starts_with(end, NOTE_END))
-            return (struct ends){{bytes.data, middle - back},
-                                 after(bytes, (size_t)(end - bytes.data) + strlen(NOTE_END)),
-                                 gap};
+            return (struct cut_stream){{bytes.data, middle - back},
+                                       after(bytes, (size_t)(end - bytes.data) + strlen(NOTE_END)),
+                                       gap};
     }
     struct span head = utf8_head(bytes, middle > 2 ? middle - 2 : 0);
-    return (struct ends){head, after(bytes, head.len), 0};
+    return (struct cut_stream){head, after(bytes, head.len), 0};
 }
 
 /* Streaming may have gone past the head that the result keeps, or even into its tail. */
-static void finish_cut(struct output_merger *echo, int index, struct span bytes)
+static void finish_cut(struct output_merger *merger, int index, struct span bytes)
 {
-    struct output_merger_stream *stream = &echo->streams[index];
-    struct ends ends = split_at_note(bytes);
-    show(echo, index, skip_shown(echo, index, ends.head));
+    struct output_merger_stream *stream = &merger->streams[index];
+    struct cut_stream parts = split_at_note(bytes);
+    show(merger, index, skip_shown(merger, index, parts.head));
     size_t beyond_head = stream->shown.len - stream->position;
-    stream->cut = !ends.gap || beyond_head < ends.gap;
+    stream->cut = !parts.gap || beyond_head < parts.gap;
     char note[64] = "";
-    if (beyond_head < ends.gap)
-        text_format(note, sizeof note, NOTE_START "%" PRIu64 NOTE_END, ends.gap - beyond_head);
-    show(echo, index, span_of(note));
-    show(echo, index, stream->cut ? ends.tail : after(ends.tail, beyond_head - ends.gap));
+    if (beyond_head < parts.gap)
+        text_format(note, sizeof note, NOTE_START "%" PRIu64 NOTE_END, parts.gap - beyond_head);
+    show(merger, index, span_of(note));
+    show(merger, index, stream->cut ? parts.tail : after(parts.tail, beyond_head - parts.gap));
 }
 
 static bool was_cut(struct span result, const char *name)
@@ -123,11 +124,11 @@ static bool was_cut(struct span result, const char *name)
     return false;
 }
 
-void output_merger_finish(struct output_merger *echo, struct span result)
+void output_merger_finish(struct output_merger *merger, struct span result)
 {
     static const char *const names[STREAM_COUNT][2] = {{"stdout", "stdout_base64"},
                                                        {"stderr", "stderr_base64"}};
-    rewind_streams(echo);
+    rewind_streams(merger);
     for (int i = 0; i < STREAM_COUNT; i++) {
         AUTO_ARENA struct arena arena = {0};
         AUTO_BUF struct buf exact = {.max = result.len};
@@ -136,14 +137,14 @@ void output_merger_finish(struct output_merger *echo, struct span result)
                                 ? buf_span(&exact)
                                 : json_string(json_get(result, names[i][0]), &arena);
         if (bytes.len && was_cut(result, names[i][0]))
-            finish_cut(echo, i, bytes);
+            finish_cut(merger, i, bytes);
         else
-            show(echo, i, skip_shown(echo, i, bytes));
+            show(merger, i, skip_shown(merger, i, bytes));
     }
 }
 
-void output_merger_free(struct output_merger *echo)
+void output_merger_free(struct output_merger *merger)
 {
     for (int i = 0; i < STREAM_COUNT; i++)
-        buf_free(&echo->streams[i].shown);
+        buf_free(&merger->streams[i].shown);
 }

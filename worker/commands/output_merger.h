@@ -26,6 +26,6 @@ struct output_merger {
 /* An output_listener's function, whose context is the echo. */
 void output_merger_add(void *context, const struct output_piece *piece);
 /* Shows what is left. The result must have passed json_check. */
-void output_merger_finish(struct output_merger *echo, struct span result);
-void output_merger_free(struct output_merger *echo);
+void output_merger_finish(struct output_merger *merger, struct span result);
+void output_merger_free(struct output_merger *merger);
 #define AUTO_OUTPUT_MERGER __attribute__((cleanup(output_merger_free)))

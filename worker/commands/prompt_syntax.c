@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct scan {
+struct prompt_lexer {
     enum prompt_syntax syntax;
     const char *at;
     int depth;
@@ -18,36 +18,37 @@ enum prompt_syntax prompt_syntax_of(const char *language)
     return strcmp(language, "python") == 0 ? SYNTAX_PYTHON : SYNTAX_BRACES;
 }
 
-static void skip_past(struct scan *scan, const char *end, bool has_escapes, bool spans_lines)
+static void skip_past(struct prompt_lexer *lexer, const char *end, bool has_escapes,
+                      bool spans_lines)
 {
-    for (; *scan->at && !starts_with(scan->at, end); scan->at++) {
-        if (*scan->at == '\n' && !spans_lines)
+    for (; *lexer->at && !starts_with(lexer->at, end); lexer->at++) {
+        if (*lexer->at == '\n' && !spans_lines)
             return;
-        scan->at += has_escapes && scan->at[0] == '\\' && scan->at[1];
+        lexer->at += has_escapes && lexer->at[0] == '\\' && lexer->at[1];
     }
-    scan->unfinished = !*scan->at;
-    scan->at += *scan->at ? strlen(end) : 0;
+    lexer->unfinished = !*lexer->at;
+    lexer->at += *lexer->at ? strlen(end) : 0;
 }
 
-static void skip_string(struct scan *scan)
+static void skip_string(struct prompt_lexer *lexer)
 {
-    char mark = *scan->at;
+    char mark = *lexer->at;
     char quote[] = {mark, mark, mark, '\0'};
-    bool triple = scan->syntax == SYNTAX_PYTHON && starts_with(scan->at, quote);
-    bool in_shell = scan->syntax == SYNTAX_SHELL;
+    bool triple = lexer->syntax == SYNTAX_PYTHON && starts_with(lexer->at, quote);
+    bool in_shell = lexer->syntax == SYNTAX_SHELL;
     quote[triple ? 3 : 1] = '\0';
-    scan->at += strlen(quote);
-    skip_past(scan, quote, !in_shell || mark != '\'', triple || in_shell || mark == '`');
-    scan->last = mark;
+    lexer->at += strlen(quote);
+    skip_past(lexer, quote, !in_shell || mark != '\'', triple || in_shell || mark == '`');
+    lexer->last = mark;
 }
 
-static void skip_here_document(struct scan *scan)
+static void skip_here_document(struct prompt_lexer *lexer)
 {
-    const char *word = scan->at + strspn(scan->at, "<- '\"");
+    const char *word = lexer->at + strspn(lexer->at, "<- '\"");
     int len = (int)strcspn(word, " '\"\n;|&)>");
     char end[128];
     text_format(end, sizeof end, "\n%.*s\n", len, word);
-    skip_past(scan, end, false, true);
+    skip_past(lexer, end, false, true);
 }
 
 static bool is_one_of(const char *at, const char *const *words)
@@ -60,70 +61,70 @@ static bool is_one_of(const char *at, const char *const *words)
 }
 
 /* Shell words count only where a command may start, so `echo done` closes nothing. */
-static void read_keyword(struct scan *scan)
+static void read_keyword(struct prompt_lexer *lexer)
 {
     static const char *const opening[] = {"if", "for", "while", "until", "case", NULL};
     static const char *const closing[] = {"fi", "done", "esac", NULL};
     static const char *const leading[] = {"then", "do", "else", NULL};
     static const char *const compound[] = {
         "if", "for", "while", "try", "try:", "def", "class", "with", NULL};
-    if (scan->syntax == SYNTAX_PYTHON && scan->last == '\n' && scan->depth == 0)
-        scan->has_block |= *scan->at == '@' || is_one_of(scan->at, compound);
-    if (scan->syntax != SYNTAX_SHELL || !strchr("\n;&|({", scan->last))
+    if (lexer->syntax == SYNTAX_PYTHON && lexer->last == '\n' && lexer->depth == 0)
+        lexer->has_block |= *lexer->at == '@' || is_one_of(lexer->at, compound);
+    if (lexer->syntax != SYNTAX_SHELL || !strchr("\n;&|({", lexer->last))
         return;
-    while (is_one_of(scan->at, leading) && scan->at[strcspn(scan->at, " \n")] == ' ')
-        scan->at += strcspn(scan->at, " ") + 1;
-    scan->depth += is_one_of(scan->at, opening) - is_one_of(scan->at, closing);
+    while (is_one_of(lexer->at, leading) && lexer->at[strcspn(lexer->at, " \n")] == ' ')
+        lexer->at += strcspn(lexer->at, " ") + 1;
+    lexer->depth += is_one_of(lexer->at, opening) - is_one_of(lexer->at, closing);
 }
 
-static void read_code(struct scan *scan)
+static void read_code(struct prompt_lexer *lexer)
 {
-    read_keyword(scan);
-    char byte = *scan->at;
+    read_keyword(lexer);
+    char byte = *lexer->at;
     if (!byte || strchr("'\"`", byte))
         return;
-    scan->at++;
+    lexer->at++;
     /* In a shell, a pattern of `case` ends in a lone ")". */
-    bool counts = scan->syntax != SYNTAX_SHELL || strchr("{}", byte);
-    scan->depth += counts * (!!strchr("([{", byte) - !!strchr(")]}", byte));
-    if (byte == '\n' && scan->syntax == SYNTAX_PYTHON && scan->depth == 0 && scan->last == ':')
-        scan->has_block = true;
-    if (scan->syntax == SYNTAX_SHELL && (byte == '|' || (byte == '&' && scan->last == '&')))
-        scan->unfinished = !scan->at[strspn(scan->at, " \t\n")];
+    bool counts = lexer->syntax != SYNTAX_SHELL || strchr("{}", byte);
+    lexer->depth += counts * (!!strchr("([{", byte) - !!strchr(")]}", byte));
+    if (byte == '\n' && lexer->syntax == SYNTAX_PYTHON && lexer->depth == 0 && lexer->last == ':')
+        lexer->has_block = true;
+    if (lexer->syntax == SYNTAX_SHELL && (byte == '|' || (byte == '&' && lexer->last == '&')))
+        lexer->unfinished = !lexer->at[strspn(lexer->at, " \t\n")];
     if (byte != ' ' && byte != '\t')
-        scan->last = byte;
+        lexer->last = byte;
 }
 
-static bool at_line_comment(const struct scan *scan, const char *start)
+static bool at_line_comment(const struct prompt_lexer *lexer, const char *start)
 {
-    if (scan->syntax == SYNTAX_BRACES)
-        return starts_with(scan->at, "//");
-    return *scan->at == '#' &&
-           (scan->syntax == SYNTAX_PYTHON || scan->at == start || strchr(" \t\n;", scan->at[-1]));
+    if (lexer->syntax == SYNTAX_BRACES)
+        return starts_with(lexer->at, "//");
+    return *lexer->at == '#' && (lexer->syntax == SYNTAX_PYTHON || lexer->at == start ||
+                                 strchr(" \t\n;", lexer->at[-1]));
 }
 
 bool prompt_is_complete(enum prompt_syntax syntax, const char *text)
 {
-    struct scan scan = {syntax, text, .last = '\n'};
-    while (*scan.at) {
-        if (at_line_comment(&scan, text)) {
-            scan.at += strcspn(scan.at, "\n");
-        } else if (syntax == SYNTAX_BRACES && starts_with(scan.at, "/*")) {
-            skip_past(&scan, "*/", false, true);
-        } else if (syntax == SYNTAX_SHELL && starts_with(scan.at, "<<<")) {
-            scan.at += 3;
-        } else if (syntax == SYNTAX_SHELL && starts_with(scan.at, "<<")) {
-            skip_here_document(&scan);
-        } else if (*scan.at == '\\' && scan.at[1]) {
-            scan.at += 2;
-            scan.unfinished = !*scan.at;
-        } else if (strchr("'\"`", *scan.at)) {
-            skip_string(&scan);
+    struct prompt_lexer lexer = {syntax, text, .last = '\n'};
+    while (*lexer.at) {
+        if (at_line_comment(&lexer, text)) {
+            lexer.at += strcspn(lexer.at, "\n");
+        } else if (syntax == SYNTAX_BRACES && starts_with(lexer.at, "/*")) {
+            skip_past(&lexer, "*/", false, true);
+        } else if (syntax == SYNTAX_SHELL && starts_with(lexer.at, "<<<")) {
+            lexer.at += 3;
+        } else if (syntax == SYNTAX_SHELL && starts_with(lexer.at, "<<")) {
+            skip_here_document(&lexer);
+        } else if (*lexer.at == '\\' && lexer.at[1]) {
+            lexer.at += 2;
+            lexer.unfinished = !*lexer.at;
+        } else if (strchr("'\"`", *lexer.at)) {
+            skip_string(&lexer);
         } else {
-            read_code(&scan);
+            read_code(&lexer);
         }
     }
     size_t len = strlen(text);
     bool ends_blank = len >= 2 && text[len - 2] == '\n';
-    return !scan.unfinished && scan.depth <= 0 && (!scan.has_block || ends_blank);
+    return !lexer.unfinished && lexer.depth <= 0 && (!lexer.has_block || ends_blank);
 }

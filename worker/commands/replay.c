@@ -26,9 +26,9 @@ static const struct command_help help = {
     .operand_advice = "to name a job, use --id",
 };
 
-struct tally {
+struct replay_tally {
     bool json;
-    size_t verdicts[REPLAY_VERDICT_COUNT];
+    size_t outcomes[REPLAY_OUTCOME_COUNT];
 };
 
 static void print_string(const char *before, struct span value, const char *after)
@@ -57,30 +57,30 @@ static void print_differences(struct span line)
         printf("  and %zu more\n", unlisted);
 }
 
-static void print_for_people(enum replay_verdict verdict, struct span line)
+static void print_for_people(enum replay_outcome outcome, struct span line)
 {
-    static const char *const leads[] = {"same       ", "different  ", "skipped    "};
-    print_string(leads[verdict], json_get(line, "id"), "");
+    static const char *const labels[] = {"same       ", "different  ", "skipped    "};
+    print_string(labels[outcome], json_get(line, "id"), "");
     printf(" (run %.0f)", json_number(json_get(line, "run")));
-    if (verdict == REPLAY_SKIPPED)
+    if (outcome == REPLAY_SKIPPED)
         print_string(": ", json_get(line, "message"), "");
     putchar('\n');
     print_differences(line);
 }
 
-static bool report(void *context, enum replay_verdict verdict, struct span line, struct error *err)
+static bool report(void *context, enum replay_outcome outcome, struct span line, struct error *err)
 {
-    struct tally *tally = context;
-    tally->verdicts[verdict]++;
+    struct replay_tally *tally = context;
+    tally->outcomes[outcome]++;
     if (tally->json)
         print_json_line(line);
     else
-        print_for_people(verdict, line);
+        print_for_people(outcome, line);
     return finish_output(err);
 }
 
-static bool read_image(struct selection *selection, const char *text, struct image_choice *choice,
-                       struct error *err)
+static bool read_image(struct audit_selection *selection, const char *text,
+                       struct image_choice *choice, struct error *err)
 {
     const char *equals = strchr(text, '=');
     choice->image = equals ? equals + 1 : text;
@@ -90,10 +90,10 @@ static bool read_image(struct selection *selection, const char *text, struct ima
         return true;
     choice->language =
         arena_copy(&selection->call.arena, (struct span){text, (size_t)(equals - text)});
-    return selection_resolve_language(selection, &choice->language, err);
+    return audit_selection_resolve_language(selection, &choice->language, err);
 }
 
-static bool read_images(struct selection *selection, struct strings texts,
+static bool read_images(struct audit_selection *selection, struct strings texts,
                         struct replay_options *options, struct error *err)
 {
     struct image_choice *choices =
@@ -111,26 +111,28 @@ static bool read_images(struct selection *selection, struct strings texts,
     return true;
 }
 
-static int conclude(const struct tally *tally, bool complete)
+static int print_summary(const struct replay_tally *tally, bool complete)
 {
-    const size_t *verdicts = tally->verdicts;
-    bool compared = verdicts[REPLAY_SAME] || verdicts[REPLAY_DIFFERENT];
-    if (compared || verdicts[REPLAY_SKIPPED])
+    const size_t *outcomes = tally->outcomes;
+    bool compared = outcomes[REPLAY_SAME] || outcomes[REPLAY_DIFFERENT];
+    if (compared || outcomes[REPLAY_SKIPPED])
         fprintf(tally->json ? stderr : stdout, "%zu same, %zu different, %zu skipped%s\n",
-                verdicts[REPLAY_SAME], verdicts[REPLAY_DIFFERENT], verdicts[REPLAY_SKIPPED],
+                outcomes[REPLAY_SAME], outcomes[REPLAY_DIFFERENT], outcomes[REPLAY_SKIPPED],
                 complete ? "" : ", before the replay was stopped");
     else if (complete)
         print_note("no run matches, so nothing was compared");
-    if (verdicts[REPLAY_DIFFERENT])
+    if (outcomes[REPLAY_DIFFERENT])
         return EXIT_DIFFERENT;
     return compared && complete ? 0 : EXIT_NOT_COMPARED;
 }
 
-static int replay(struct selection *selection, struct strings images, struct replay_options options)
+static int replay(struct audit_selection *selection, struct strings images,
+                  struct replay_options options)
 {
-    struct tally tally = {.json = selection->json};
+    struct replay_tally tally = {.json = selection->json};
     struct error err = {0};
-    bool ok = selection_connect(selection, &err) && read_images(selection, images, &options, &err);
+    bool ok =
+        audit_selection_connect(selection, &err) && read_images(selection, images, &options, &err);
     AUTO_FD int interrupts = interrupts_catch();
     options.interrupt_fd = interrupts;
     options.report = report;
@@ -139,13 +141,13 @@ static int replay(struct selection *selection, struct strings images, struct rep
     if (!ok)
         print_note("%s", err.message);
     bool interrupted = fd_wait_readable(interrupts, 0);
-    int exit_code = conclude(&tally, ok && !interrupted);
+    int exit_code = print_summary(&tally, ok && !interrupted);
     return interrupted ? 128 + SIGINT : exit_code;
 }
 
 static int run(int argc, char **argv)
 {
-    AUTO_SELECTION struct selection selection = {0};
+    AUTO_AUDIT_SELECTION struct audit_selection selection = {0};
     struct replay_options options = {.filter = &selection.filter};
     struct strings images = {0};
     const char *in_flight_text = NULL;
@@ -159,7 +161,7 @@ static int run(int argc, char **argv)
         {"in-flight", 0, "N", "jobs to have out at once (default: 32)", .text = &in_flight_text},
         {0},
     };
-    if (!selection_begin(&selection, argc, argv, &help, flags))
+    if (!audit_selection_begin(&selection, argc, argv, &help, flags))
         return selection.call.exit_code;
     struct error err = {0};
     int64_t in_flight = DEFAULT_IN_FLIGHT;

@@ -12,7 +12,7 @@
 #include "common/utf8.h"
 #include "job/path.h"
 
-enum { STDIN_PATIENCE_MS = 2000 };
+enum { STDIN_NOTICE_MS = 2000 };
 
 bool run_read_file(const char *path, struct buf *content, struct error *err)
 {
@@ -70,7 +70,7 @@ static bool put_stdin(const struct run_args *options, struct buf *job, struct er
     struct stat source;
     if (options->no_stdin || fstat(STDIN_FILENO, &source) != 0 || isatty(STDIN_FILENO))
         return true;
-    if (!fd_wait_readable(STDIN_FILENO, STDIN_PATIENCE_MS))
+    if (!fd_wait_readable(STDIN_FILENO, STDIN_NOTICE_MS))
         print_note("waiting for standard input to end; -n sends none");
     if (!run_read_file("-", &bytes, err))
         return false;

@@ -4,7 +4,7 @@
 #include "common/json_write.h"
 #include "common/utf8.h"
 
-struct document {
+struct markdown_run {
     const struct config *config;
     struct job_sender *sender;
     const struct run_args *options;
@@ -15,7 +15,7 @@ struct document {
 };
 
 /* NULL if it is no program: output, data, or a language that is not set up. */
-static const struct language *language_of(const struct document *document,
+static const struct language *language_of(const struct markdown_run *document,
                                           const struct code_block *block)
 {
     struct error ignored = {0};
@@ -24,7 +24,7 @@ static const struct language *language_of(const struct document *document,
 }
 
 /* Nothing runs unless all can: half of a program may do what the whole would not. */
-static bool check_blocks(const struct document *document, size_t *count, struct error *err)
+static bool check_blocks(const struct markdown_run *document, size_t *count, struct error *err)
 {
     struct markdown markdown = {.rest = document->text};
     for (struct code_block block; markdown_next_block(&markdown, &block);) {
@@ -43,7 +43,7 @@ static bool check_blocks(const struct document *document, size_t *count, struct 
                                "```python; -l names one for blocks with no tag");
 }
 
-static int run_block(struct document *document, const struct code_block *block,
+static int run_block(struct markdown_run *document, const struct code_block *block,
                      const struct language *language, bool is_last)
 {
     const char *prefix = document->options->id;
@@ -70,7 +70,7 @@ static int run_block(struct document *document, const struct code_block *block,
     return exit_code;
 }
 
-static int run_blocks(struct document *document, size_t left)
+static int run_blocks(struct markdown_run *document, size_t left)
 {
     struct markdown markdown = {.rest = document->text};
     int exit_code = 0;
@@ -83,7 +83,7 @@ static int run_blocks(struct document *document, size_t left)
     return exit_code;
 }
 
-static bool prepare(struct document *document, const char *path, struct buf *text,
+static bool prepare(struct markdown_run *document, const char *path, struct buf *text,
                     struct error *err)
 {
     const struct run_args *options = document->options;
@@ -104,8 +104,8 @@ int run_markdown(const char *path, const struct config *config, struct job_sende
 {
     AUTO_BUF struct buf text = {.max = config_max_message(config)};
     /* Base64 makes them a third larger, and the code needs room too. */
-    struct document document = {config, sender, options, output_options,
-                                .files.max_bytes = text.max / 3 * 2};
+    struct markdown_run document = {config, sender, options, output_options,
+                                    .files.max_bytes = text.max / 3 * 2};
     struct error err = {0};
     size_t count = 0;
     int exit_code = prepare(&document, path, &text, &err) && check_blocks(&document, &count, &err)

@@ -13,9 +13,9 @@
 #include "common/thread.h"
 #include "common/utf8.h"
 
-enum { MAX_FINDINGS_SHOWN = 20, READER_PATIENCE_MS = 1000 };
+enum { MAX_FINDINGS_SHOWN = 20, READER_TIMEOUT_MS = 1000 };
 
-struct screen {
+struct output_writer {
     int interrupts;
     bool given_up[STREAM_COUNT];
     int write_error; /* The errno of the first write to standard output that failed. */
@@ -23,20 +23,20 @@ struct screen {
 };
 
 /* A reader that has stopped reading must not keep Ctrl-C from cancelling the job. */
-static bool await_reader(const struct screen *screen, int fd)
+static bool await_reader(const struct output_writer *writer, int fd)
 {
-    struct pollfd watched[] = {{fd, POLLOUT, 0}, {screen->interrupts, POLLIN, 0}};
+    struct pollfd watched[] = {{fd, POLLOUT, 0}, {writer->interrupts, POLLIN, 0}};
     poll(watched, ARRAY_LEN(watched), -1);
-    return !watched[1].revents || poll(watched, 1, READER_PATIENCE_MS) != 0;
+    return !watched[1].revents || poll(watched, 1, READER_TIMEOUT_MS) != 0;
 }
 
 /* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
-static bool write_stream(struct screen *screen, int stream, struct span bytes)
+static bool write_stream(struct output_writer *writer, int stream, struct span bytes)
 {
     int fd = stream == STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
-    for (size_t at = 0; at < bytes.len && !screen->given_up[stream]; at += PIPE_BUF) {
-        if (!await_reader(screen, fd))
-            screen->given_up[stream] = true;
+    for (size_t at = 0; at < bytes.len && !writer->given_up[stream]; at += PIPE_BUF) {
+        if (!await_reader(writer, fd))
+            writer->given_up[stream] = true;
         else if (!fd_write_all(fd, (struct span){bytes.data + at, MIN(bytes.len - at, PIPE_BUF)}))
             return false;
     }
@@ -45,27 +45,27 @@ static bool write_stream(struct screen *screen, int stream, struct span bytes)
 
 static void show(void *context, int stream, struct span bytes)
 {
-    struct screen *screen = context;
-    bool written = write_stream(screen, stream, bytes);
+    struct output_writer *writer = context;
+    bool written = write_stream(writer, stream, bytes);
     if (stream != STREAM_STDOUT || !bytes.len)
         return;
-    screen->in_mid_line = bytes.data[bytes.len - 1] != '\n';
-    if (!written && !screen->write_error) {
-        screen->write_error = errno;
+    writer->in_mid_line = bytes.data[bytes.len - 1] != '\n';
+    if (!written && !writer->write_error) {
+        writer->write_error = errno;
         kill(getpid(), SIGTERM); /* Nobody would see the rest, so cancel as for Ctrl-C. */
     }
 }
 
-static void note_restart(void *context __attribute__((unused)))
+static void print_restart(void *context __attribute__((unused)))
 {
     print_note("the job started again, and so does its output");
 }
 
-static void print_notes(const struct output_merger *echo, struct span result)
+static void print_notes(const struct output_merger *merger, struct span result)
 {
     AUTO_ARENA struct arena arena = {0};
     for (int i = 0; i < STREAM_COUNT; i++)
-        if (echo->streams[i].cut)
+        if (merger->streams[i].cut)
             print_note("the middle of %s was cut; --output-bytes sets how much is kept",
                        i == STREAM_STDOUT ? "stdout" : "stderr");
     size_t count = 0;
@@ -81,18 +81,19 @@ static void print_notes(const struct output_merger *echo, struct span result)
         print_note("the interpreter restarted: its variables are gone, and the files stay");
 }
 
-static void print_result(struct output_merger *echo, struct screen *screen, struct span result)
+static void print_result(struct output_merger *merger, struct output_writer *writer,
+                         struct span result)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span value = json_string(json_get(result, "value"), &arena);
-    output_merger_finish(echo, result);
+    output_merger_finish(merger, result);
     if (value.data) {
-        show(screen, STREAM_STDOUT, span_of(screen->in_mid_line ? "\n" : ""));
-        show(screen, STREAM_STDOUT, value);
-        show(screen, STREAM_STDOUT, span_of("\n"));
+        show(writer, STREAM_STDOUT, span_of(writer->in_mid_line ? "\n" : ""));
+        show(writer, STREAM_STDOUT, value);
+        show(writer, STREAM_STDOUT, span_of("\n"));
     }
-    if (screen->write_error != EPIPE)
-        print_notes(echo, result);
+    if (writer->write_error != EPIPE)
+        print_notes(merger, result);
 }
 
 static int exit_code_of(struct span result)
@@ -105,27 +106,27 @@ int run_and_show(struct job_sender *sender, struct buf *job,
                  const struct output_options *output_options, struct buf *result)
 {
     interrupts_defer();
-    struct screen screen = {.interrupts = output_options->interrupts};
-    AUTO_OUTPUT_MERGER struct output_merger echo = {show, note_restart, .context = &screen};
-    struct output_listener listener = {output_merger_add, &echo};
+    struct output_writer writer = {.interrupts = output_options->interrupts};
+    AUTO_OUTPUT_MERGER struct output_merger merger = {show, print_restart, .context = &writer};
+    struct output_listener listener = {output_merger_add, &merger};
     struct error err = {0};
     bool streamed = !output_options->json && !output_options->no_stream;
     bool ok = job_sender_send(sender, job, streamed ? &listener : NULL, result, &err);
     if (ok && output_options->json) {
         AUTO_BUF struct buf line = {.max = 3 * result->len};
         utf8_add_json_escaped(&line, buf_span(result));
-        show(&screen, STREAM_STDOUT, buf_span(&line));
-        show(&screen, STREAM_STDOUT, span_of("\n"));
+        show(&writer, STREAM_STDOUT, buf_span(&line));
+        show(&writer, STREAM_STDOUT, span_of("\n"));
     } else if (ok) {
-        print_result(&echo, &screen, buf_span(result));
+        print_result(&merger, &writer, buf_span(result));
     }
     if (!ok)
         print_note("%s", err.message);
     ok = ok && (!output_options->save || save_files(buf_span(result), output_options->save));
-    if (screen.write_error == EPIPE)
+    if (writer.write_error == EPIPE)
         return 128 + SIGPIPE;
-    if (screen.write_error) {
-        errno = screen.write_error;
+    if (writer.write_error) {
+        errno = writer.write_error;
         print_note("cannot write the output: %m");
         return EXIT_NOT_RUN;
     }

@@ -9,14 +9,14 @@
 #include "common/text_table.h"
 #include "db/reports.h"
 
-void session_call_free(struct session_call *session)
+void session_invocation_free(struct session_invocation *session)
 {
-    job_sender_release(&session->remote.sender);
+    job_sender_release(&session->client.sender);
     invocation_free(&session->call);
 }
 
-bool session_call_begin(struct session_call *session, int argc, char **argv,
-                        const struct session_syntax *syntax, int cancel_fd)
+bool session_invocation_begin(struct session_invocation *session, int argc, char **argv,
+                              const struct session_syntax *syntax, int cancel_fd)
 {
     struct invocation *call = &session->call;
     if (!invocation_begin(call, argc, argv, syntax->help, syntax->flags))
@@ -29,9 +29,9 @@ bool session_call_begin(struct session_call *session, int argc, char **argv,
         call->exit_code = fail_usage(argv[0], "unexpected \"%s\"", given.items[syntax->most + 1]);
     if (call->exit_code)
         return false;
-    session->sender.cancel_fd = cancel_fd;
-    session->remote =
-        (struct session_client){job_sender_create(&call->config, &session->sender), given.items[0]};
+    session->sending.cancel_fd = cancel_fd;
+    session->client = (struct session_client){job_sender_create(&call->config, &session->sending),
+                                              given.items[0]};
     call->operands = (struct strings){given.items + 1, given.count - 1};
     return true;
 }
@@ -44,23 +44,24 @@ static int open_main(int argc, char **argv)
         .examples = "  sandq session open work\n"
                     "  sandq session open web -l typescript -d zod --idle-timeout-s 600\n",
     };
-    AUTO_SESSION_CALL struct session_call session = {0};
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
     const char *language = "python";
     struct job_flags settings = {0};
     const struct flag flags[] = {
         {"language", 'l', "NAME", "default: python", .text = &language},
         SANDBOX_FLAGS(settings),
         IDLE_FLAG(settings),
-        SENDER_FLAGS(session.sender),
+        SENDER_FLAGS(session.sending),
         {0},
     };
-    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 0}, -1))
+    if (!session_invocation_begin(&session, argc, argv,
+                                  &(struct session_syntax){&help, flags, 0, 0}, -1))
         return session.call.exit_code;
     struct error err = {0};
     AUTO_BUF struct buf fields = {0};
     if (!job_flags_encode(&settings, &fields, &err))
         return fail_usage(argv[0], "%s", err.message);
-    return session_client_open(&session.remote, language, buf_span(&fields), &err) ? 0 : fail(&err);
+    return session_client_open(&session.client, language, buf_span(&fields), &err) ? 0 : fail(&err);
 }
 
 static int run_main(int argc, char **argv)
@@ -73,7 +74,7 @@ static int run_main(int argc, char **argv)
                     "  sandq session run work plot.py --save figures\n"
                     "  sandq session run work -l bash -c 'ls -l'\n",
     };
-    AUTO_SESSION_CALL struct session_call session = {0};
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
     AUTO_FD int interrupts = interrupts_open();
     struct run_args options = {0};
     struct output_options output_options = {.interrupts = interrupts};
@@ -82,19 +83,19 @@ static int run_main(int argc, char **argv)
         PROGRAM_FLAGS(options),
         OUTPUT_FLAGS(output_options),
         TURN_FLAGS(options.flags),
-        SENDER_FLAGS(session.sender),
+        SENDER_FLAGS(session.sending),
         {0},
     };
-    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 1},
-                            interrupts))
+    if (!session_invocation_begin(&session, argc, argv,
+                                  &(struct session_syntax){&help, flags, 0, 1}, interrupts))
         return session.call.exit_code;
     options.operands = session.call.operands;
     struct error err = {0};
-    AUTO_BUF struct buf job = session_client_begin(&session.remote, NULL, options.id);
+    AUTO_BUF struct buf job = session_client_begin(&session.client, NULL, options.id);
     AUTO_BUF struct buf result = {0};
     if (!run_job_build(&options, &session.call.config, true, &job, &err))
         return fail_usage(argv[0], "%s", err.message);
-    return run_and_show(session.remote.sender, &job, &output_options, &result);
+    return run_and_show(session.client.sender, &job, &output_options, &result);
 }
 
 static int close_main(int argc, char **argv)
@@ -104,12 +105,13 @@ static int close_main(int argc, char **argv)
         "Ends a session, with its processes and files.\n",
         .examples = "  sandq session close work\n",
     };
-    AUTO_SESSION_CALL struct session_call session = {0};
-    const struct flag flags[] = {SENDER_FLAGS(session.sender), {0}};
-    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 0}, -1))
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
+    const struct flag flags[] = {SENDER_FLAGS(session.sending), {0}};
+    if (!session_invocation_begin(&session, argc, argv,
+                                  &(struct session_syntax){&help, flags, 0, 0}, -1))
         return session.call.exit_code;
     struct error err = {0};
-    return session_client_close(&session.remote, &err) ? 0 : fail(&err);
+    return session_client_close(&session.client, &err) ? 0 : fail(&err);
 }
 
 static void print_sessions_table(const struct db_rows *rows)
@@ -196,7 +198,7 @@ static int run(int argc, char **argv)
         "  sandq session run work -c 'import pandas; pandas.read_csv(\"sales.csv\").describe()'\n"
         "  sandq session prompt --local\n",
     };
-    return group_dispatch(&group, argc, argv);
+    return command_group_run(&group, argc, argv);
 }
 
 const struct command session_command = {"session", "work in a sandbox that remembers", run};

@@ -5,13 +5,13 @@
 #include "commands/job_flags.h"
 
 /* Start with {0}, and put SENDER_FLAGS(sender) among the flags. */
-struct session_call {
+struct session_invocation {
     struct invocation call; /* Its operands are those after the session's name. */
-    struct job_sender_options sender;
-    struct session_client remote;
+    struct job_sender_options sending;
+    struct session_client client;
 };
-void session_call_free(struct session_call *session);
-#define AUTO_SESSION_CALL __attribute__((cleanup(session_call_free)))
+void session_invocation_free(struct session_invocation *session);
+#define AUTO_SESSION_INVOCATION __attribute__((cleanup(session_invocation_free)))
 
 struct session_syntax {
     const struct command_help *help;
@@ -20,8 +20,8 @@ struct session_syntax {
 };
 
 /* As invocation_begin, and then makes `remote`, whose jobs `cancel_fd` (or -1) cancels. */
-MUST_CHECK bool session_call_begin(struct session_call *session, int argc, char **argv,
-                                   const struct session_syntax *syntax, int cancel_fd);
+MUST_CHECK bool session_invocation_begin(struct session_invocation *session, int argc, char **argv,
+                                         const struct session_syntax *syntax, int cancel_fd);
 
 int session_put_main(int argc, char **argv);
 int session_get_main(int argc, char **argv);

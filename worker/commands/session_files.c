@@ -17,10 +17,11 @@ static const char *last_part(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static struct transfer transfer_of(const struct session_call *session, const char *path)
+static struct session_transfer transfer_of(const struct session_invocation *session,
+                                           const char *path)
 {
-    return (struct transfer){&session->remote, path,
-                             session_client_piece_bytes(&session->call.config)};
+    return (struct session_transfer){&session->client, path,
+                                     session_client_piece_bytes(&session->call.config)};
 }
 
 int session_put_main(int argc, char **argv)
@@ -34,9 +35,10 @@ int session_put_main(int argc, char **argv)
                     "  sandq session put work model.bin data/\n"
                     "  tar c src | sandq session put work - src.tar\n",
     };
-    AUTO_SESSION_CALL struct session_call session = {0};
-    const struct flag flags[] = {SENDER_FLAGS(session.sender), {0}};
-    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 1, 2}, -1))
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
+    const struct flag flags[] = {SENDER_FLAGS(session.sending), {0}};
+    if (!session_invocation_begin(&session, argc, argv,
+                                  &(struct session_syntax){&help, flags, 1, 2}, -1))
         return session.call.exit_code;
     struct strings operands = session.call.operands;
     const char *source = operands.items[0];
@@ -50,8 +52,8 @@ int session_put_main(int argc, char **argv)
     if (into_folder)
         buf_printf(&path, "%s%s", *last_part(target) ? "/" : "", last_part(source));
     struct error err = {0};
-    struct transfer transfer = transfer_of(&session, buf_text(&path));
-    return transfer_upload(&transfer, source, &err) ? 0 : fail(&err);
+    struct session_transfer transfer = transfer_of(&session, buf_text(&path));
+    return session_transfer_upload(&transfer, source, &err) ? 0 : fail(&err);
 }
 
 int session_get_main(int argc, char **argv)
@@ -64,9 +66,10 @@ int session_get_main(int argc, char **argv)
         .examples = "  sandq session get work out/report.pdf\n"
                     "  sandq session get work log.txt - | less\n",
     };
-    AUTO_SESSION_CALL struct session_call session = {0};
-    const struct flag flags[] = {SENDER_FLAGS(session.sender), {0}};
-    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 1, 2}, -1))
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
+    const struct flag flags[] = {SENDER_FLAGS(session.sending), {0}};
+    if (!session_invocation_begin(&session, argc, argv,
+                                  &(struct session_syntax){&help, flags, 1, 2}, -1))
         return session.call.exit_code;
     struct strings operands = session.call.operands;
     const char *path = operands.items[0];
@@ -77,8 +80,8 @@ int session_get_main(int argc, char **argv)
     if (strcmp(given, "-") != 0 && stat(given, &status) == 0 && S_ISDIR(status.st_mode))
         buf_printf(&target, "/%s", last_part(path));
     struct error err = {0};
-    struct transfer transfer = transfer_of(&session, path);
-    return transfer_download(&transfer, buf_text(&target), &err) ? 0 : fail(&err);
+    struct session_transfer transfer = transfer_of(&session, path);
+    return session_transfer_download(&transfer, buf_text(&target), &err) ? 0 : fail(&err);
 }
 
 static void print_files(struct span files)
@@ -103,21 +106,22 @@ int session_ls_main(int argc, char **argv)
         .examples = "  sandq session ls work\n"
                     "  sandq session ls work out --json\n",
     };
-    AUTO_SESSION_CALL struct session_call session = {0};
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
     bool json = false;
     const struct flag flags[] = {
         {"json", 0, NULL, "print a line of JSON for each", .on = &json},
-        SENDER_FLAGS(session.sender),
+        SENDER_FLAGS(session.sending),
         {0},
     };
-    if (!session_call_begin(&session, argc, argv, &(struct session_syntax){&help, flags, 0, 1}, -1))
+    if (!session_invocation_begin(&session, argc, argv,
+                                  &(struct session_syntax){&help, flags, 0, 1}, -1))
         return session.call.exit_code;
-    AUTO_BUF struct buf job = session_client_begin(&session.remote, "session.list", NULL);
+    AUTO_BUF struct buf job = session_client_begin(&session.client, "session.list", NULL);
     AUTO_BUF struct buf result = {0};
     struct error err = {0};
     if (session.call.operands.count)
         json_put_text(&job, "path", session.call.operands.items[0]);
-    if (!session_client_ask(&session.remote, &job, &result, &err))
+    if (!session_client_call(&session.client, &job, &result, &err))
         return fail(&err);
 
     struct json_members file = {.rest = json_get(buf_span(&result), "files")};

@@ -31,13 +31,13 @@ static const struct command_help help = {
 };
 
 struct prompt {
-    struct session_client remote;
+    struct session_client client;
     char own_name[UUID_SIZE + 8];
     struct output_options output_options;
     enum prompt_syntax syntax;
     struct span turn_fields;
     struct buf entry;
-    bool on_terminal, over;
+    bool on_terminal, ended;
     int exit_code;
 };
 
@@ -49,15 +49,15 @@ static bool take_signals(struct prompt *prompt)
     while (fd_wait_readable(prompt->output_options.interrupts, 0) &&
            read(prompt->output_options.interrupts, &info, sizeof info) == sizeof info) {
         any = true;
-        prompt->over |= info.ssi_signo != SIGINT || !prompt->on_terminal;
-        if (prompt->over)
+        prompt->ended |= info.ssi_signo != SIGINT || !prompt->on_terminal;
+        if (prompt->ended)
             prompt->exit_code = 128 + (int)info.ssi_signo;
     }
     return any;
 }
 
 /* Otherwise a figure would come and go unseen. */
-static void name_files(struct span result)
+static void print_file_names(struct span result)
 {
     AUTO_ARENA struct arena arena = {0};
     size_t count = 0;
@@ -71,7 +71,7 @@ static void name_files(struct span result)
 static void run_entry(struct prompt *prompt)
 {
     const char *code = buf_text(&prompt->entry);
-    AUTO_BUF struct buf job = session_client_begin(&prompt->remote, NULL, NULL);
+    AUTO_BUF struct buf job = session_client_begin(&prompt->client, NULL, NULL);
     AUTO_BUF struct buf result = {0};
     if (*code == '!')
         json_put_text(&job, "language", "bash");
@@ -79,13 +79,13 @@ static void run_entry(struct prompt *prompt)
     job_add_fields(&job, prompt->turn_fields);
     buf_truncate(&prompt->entry, 0);
 
-    prompt->exit_code = run_and_show(prompt->remote.sender, &job, &prompt->output_options, &result);
+    prompt->exit_code = run_and_show(prompt->client.sender, &job, &prompt->output_options, &result);
     take_signals(prompt);
     if (!result.len)
         return;
     if (prompt->on_terminal)
-        name_files(buf_span(&result));
-    prompt->over |= session_client_is_gone(buf_span(&result));
+        print_file_names(buf_span(&result));
+    prompt->ended |= session_client_is_gone(buf_span(&result));
 }
 
 static bool is_ready(const struct prompt *prompt)
@@ -105,14 +105,14 @@ static void take_line(struct prompt *prompt, struct span line)
         line.len--;
     if (!entry->len && (span_is(line, "exit") || span_is(line, "quit"))) {
         prompt->exit_code = prompt->on_terminal ? 0 : prompt->exit_code;
-        prompt->over = true;
+        prompt->ended = true;
     } else if (!line.data || !utf8_is_text(line) || !buf_add_span(entry, line) ||
                !buf_add_text(entry, "\n")) {
         print_note("dropped an entry that is too long, or is not UTF-8 text");
         buf_truncate(entry, 0);
         prompt->exit_code = EXIT_NOT_RUN;
         /* In a script, the entry's other lines would follow, and run as code of their own. */
-        prompt->over = !prompt->on_terminal;
+        prompt->ended = !prompt->on_terminal;
     } else if (strspn(buf_text(entry), " \t\n") == entry->len) {
         buf_truncate(entry, 0);
     } else if (is_ready(prompt)) {
@@ -126,7 +126,7 @@ static void await_input(struct prompt *prompt, struct line_reader *input)
     if (prompt->on_terminal)
         fputs(prompt->entry.len ? "... " : ">>> ", stderr);
     while (poll(fds, ARRAY_LEN(fds), TEND_MS) <= 0)
-        job_sender_tend(prompt->remote.sender);
+        job_sender_keep_alive(prompt->client.sender);
     bool interrupted = take_signals(prompt);
     if (interrupted)
         buf_truncate(&prompt->entry, 0);
@@ -136,15 +136,15 @@ static void await_input(struct prompt *prompt, struct line_reader *input)
         fputs("\n", stderr);
 }
 
-static void converse(struct prompt *prompt)
+static void read_and_run_entries(struct prompt *prompt)
 {
     AUTO_LINE_READER struct line_reader input = {STDIN_FILENO, .max_line = prompt->entry.max};
-    while (!prompt->over && !input.ended) {
+    while (!prompt->ended && !input.ended) {
         await_input(prompt, &input);
-        for (struct span line; !prompt->over && line_reader_next(&input, &line);)
+        for (struct span line; !prompt->ended && line_reader_next(&input, &line);)
             take_line(prompt, line);
     }
-    if (!prompt->over && prompt->entry.len)
+    if (!prompt->ended && prompt->entry.len)
         run_entry(prompt);
     buf_free(&prompt->entry);
 }
@@ -153,39 +153,39 @@ static void converse(struct prompt *prompt)
 static bool find_or_open(const struct prompt *prompt, const char *language, struct span settings,
                          struct error *err)
 {
-    const struct session_client *remote = &prompt->remote;
-    AUTO_BUF struct buf job = session_client_begin(remote, "session.list", NULL);
+    const struct session_client *client = &prompt->client;
+    AUTO_BUF struct buf job = session_client_begin(client, "session.list", NULL);
     AUTO_BUF struct buf result = {0};
-    if (session_client_ask(remote, &job, &result, err)) {
+    if (session_client_call(client, &job, &result, err)) {
         if (settings.len > prompt->turn_fields.len)
             print_note("%s is open already, and keeps its own limits, variables, image and access",
-                       remote->name);
+                       client->name);
         return true;
     }
     if (err->code != ERR_NOT_FOUND)
         return false;
-    print_note("opening a new session named %s", remote->name);
-    return session_client_open(remote, language, settings, err);
+    print_note("opening a new session named %s", client->name);
+    return session_client_open(client, language, settings, err);
 }
 
-static int attend(struct prompt *prompt, const char *name, const char *language,
-                  struct span settings)
+static int run_prompt(struct prompt *prompt, const char *name, const char *language,
+                      struct span settings)
 {
     char uuid[UUID_SIZE];
     uuid_generate(uuid);
     text_format(prompt->own_name, sizeof prompt->own_name, "prompt-%s", uuid);
-    prompt->remote.name = name ?: prompt->own_name;
+    prompt->client.name = name ?: prompt->own_name;
     struct error err = {0};
     if (name ? !find_or_open(prompt, language, settings, &err)
-             : !session_client_open(&prompt->remote, language, settings, &err))
+             : !session_client_open(&prompt->client, language, settings, &err))
         return fail(&err);
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
-    converse(prompt);
-    job_sender_prepare_to_leave(prompt->remote.sender);
-    if (!name && !session_client_close(&prompt->remote, &err) && err.code != ERR_NOT_FOUND)
+    read_and_run_entries(prompt);
+    job_sender_prepare_to_exit(prompt->client.sender);
+    if (!name && !session_client_close(&prompt->client, &err) && err.code != ERR_NOT_FOUND)
         return fail(&err);
-    return prompt->on_terminal && !prompt->over ? 0 : prompt->exit_code;
+    return prompt->on_terminal && !prompt->ended ? 0 : prompt->exit_code;
 }
 
 int session_prompt_main(int argc, char **argv)
@@ -226,10 +226,10 @@ int session_prompt_main(int argc, char **argv)
     AUTO_FD int interrupts = interrupts_catch();
     sending.cancel_fd = prompt.output_options.interrupts = interrupts;
     AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(&call.config, &sending);
-    prompt.remote.sender = sender;
+    prompt.client.sender = sender;
     prompt.syntax = prompt_syntax_of(chosen->name);
     prompt.turn_fields = buf_span(&for_turns);
     prompt.entry.max = config_max_message(&call.config) / 2;
-    return attend(&prompt, call.operands.count ? call.operands.items[0] : NULL, chosen->name,
-                  buf_span(&for_open));
+    return run_prompt(&prompt, call.operands.count ? call.operands.items[0] : NULL, chosen->name,
+                      buf_span(&for_open));
 }

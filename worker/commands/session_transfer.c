@@ -14,8 +14,8 @@ static bool read_piece(int fd, struct buf *piece)
 {
     buf_truncate(piece, 0);
     while (piece->len < piece->max) {
-        size_t room = piece->max - piece->len;
-        ssize_t count = read(fd, buf_reserve(piece, room), room);
+        size_t wanted = piece->max - piece->len;
+        ssize_t count = read(fd, buf_reserve(piece, wanted), wanted);
         if (count == 0 || (count < 0 && errno != EINTR))
             return count == 0;
         buf_commit(piece, (size_t)MAX(count, 0));
@@ -23,7 +23,8 @@ static bool read_piece(int fd, struct buf *piece)
     return true;
 }
 
-bool transfer_upload(const struct transfer *it, const char *source, struct error *err)
+bool session_transfer_upload(const struct session_transfer *transfer, const char *source,
+                             struct error *err)
 {
     AUTO_FD int fd = strcmp(source, "-") ? open(source, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
     struct stat status;
@@ -32,33 +33,34 @@ bool transfer_upload(const struct transfer *it, const char *source, struct error
     if (S_ISDIR(status.st_mode))
         return error_set(err, ERR_INVALID, "%s is a folder; put an archive of it", source);
 
-    AUTO_BUF struct buf content = {.max = it->piece_bytes};
-    struct file_piece piece = {it->path,
+    AUTO_BUF struct buf content = {.max = transfer->piece_bytes};
+    struct file_piece piece = {transfer->path,
                                .executable = S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR)};
     do {
         if (!read_piece(fd, &content))
             return error_set(err, ERR_SYSTEM, "cannot read %s: %m", source);
-        if (!session_client_write(it->remote, &piece, buf_span(&content), err))
-            return piece.offset ? error_append(err, ". %s is incomplete", it->path) : false;
+        if (!session_client_write(transfer->session, &piece, buf_span(&content), err))
+            return piece.offset ? error_append(err, ". %s is incomplete", transfer->path) : false;
         piece.offset += content.len;
     } while (content.len == content.max);
     return true;
 }
 
-static bool download(const struct transfer *it, int fd, struct error *err)
+static bool download(const struct session_transfer *transfer, int fd, struct error *err)
 {
-    struct file_piece piece = {it->path, .length = it->piece_bytes};
+    struct file_piece piece = {transfer->path, .length = transfer->piece_bytes};
     AUTO_BUF struct buf content = {0};
     uint64_t first_size = 0;
     do {
         uint64_t size = 0;
-        if (!session_client_read(it->remote, &piece, &content, &size, err))
+        if (!session_client_read(transfer->session, &piece, &content, &size, err))
             return false;
         if (piece.offset == 0)
             first_size = size;
         /* One that grows, as a log does, is copied as far as it went at first. */
         if (size < first_size || (!content.len && piece.offset < first_size))
-            return error_set(err, ERR_SYSTEM, "%s shrank while it was read; try again", it->path);
+            return error_set(err, ERR_SYSTEM, "%s shrank while it was read; try again",
+                             transfer->path);
         if (!fd_write_all(fd, buf_span(&content)))
             return error_set(err, ERR_SYSTEM, "cannot write the copy: %m");
         piece.offset += content.len;
@@ -80,13 +82,14 @@ static bool report_unwritable(const char *target, struct error *err)
     return error_set(err, ERR_SYSTEM, "cannot write %s: %m", target);
 }
 
-bool transfer_download(const struct transfer *it, const char *target, struct error *err)
+bool session_transfer_download(const struct session_transfer *transfer, const char *target,
+                               struct error *err)
 {
     if (strcmp(target, "-") == 0)
-        return download(it, STDOUT_FILENO, err);
+        return download(transfer, STDOUT_FILENO, err);
     if (is_stream(target)) {
         AUTO_FD int fd = open(target, O_WRONLY | O_APPEND | O_CLOEXEC);
-        return fd >= 0 ? download(it, fd, err) : report_unwritable(target, err);
+        return fd >= 0 ? download(transfer, fd, err) : report_unwritable(target, err);
     }
     AUTO_FREE char *linked = realpath(target, NULL);
     AUTO_ATOMIC_FILE struct atomic_file file = {.fd = -1};
@@ -94,6 +97,6 @@ bool transfer_download(const struct transfer *it, const char *target, struct err
         return errno == EEXIST ? error_set(err, ERR_INVALID,
                                            "%s is a link to nothing; name the file itself", target)
                                : report_unwritable(target, err);
-    return download(it, file.fd, err) &&
+    return download(transfer, file.fd, err) &&
            (atomic_file_commit(&file) || report_unwritable(target, err));
 }

@@ -22,37 +22,37 @@ static const struct command_help help = {
 
 static const char *const queue_keys[QUEUE_COUNT] = {"jobs", "bulk", "results", "dead"};
 
-struct survey {
+struct deployment_status {
     bool has_workers, has_queues;
     struct worker_list workers;
     int64_t slots, busy_slots;
     struct queue_depth depths[QUEUE_COUNT];
 };
 
-static void survey_workers(struct invocation *call, struct survey *survey)
+static void read_workers(struct invocation *call, struct deployment_status *status)
 {
     struct error err = {0};
     struct db *db = db_connect(call->config.database.url, &err);
-    survey->has_workers =
-        db && worker_list_read(db, call->config.queue.prefix, &survey->workers, &call->arena, &err);
+    status->has_workers =
+        db && worker_list_read(db, call->config.queue.prefix, &status->workers, &call->arena, &err);
     db_close(db);
-    if (!survey->has_workers)
+    if (!status->has_workers)
         print_note("%s", err.message);
-    for (size_t i = 0; i < survey->workers.count; i++) {
-        survey->slots += survey->workers.entries[i].slots;
-        survey->busy_slots += survey->workers.entries[i].busy_slots;
+    for (size_t i = 0; i < status->workers.count; i++) {
+        status->slots += status->workers.entries[i].slots;
+        status->busy_slots += status->workers.entries[i].busy_slots;
     }
 }
 
-static void survey_queues(const struct config *config, struct survey *survey)
+static void read_queues(const struct config *config, struct deployment_status *status)
 {
     struct error err = {0};
     struct broker *broker = broker_connect(config, "sandq status", &err);
-    survey->has_queues = broker;
-    for (enum destination queue = QUEUE_JOBS; survey->has_queues && queue < QUEUE_COUNT; queue++)
-        survey->has_queues = topology_measure(broker, queue, &survey->depths[queue], &err);
+    status->has_queues = broker;
+    for (enum destination queue = QUEUE_JOBS; status->has_queues && queue < QUEUE_COUNT; queue++)
+        status->has_queues = topology_measure(broker, queue, &status->depths[queue], &err);
     broker_close(broker);
-    if (!survey->has_queues)
+    if (!status->has_queues)
         print_note("%s", err.message);
 }
 
@@ -68,7 +68,7 @@ static void add_duration(struct text_table *table, int64_t seconds)
         text_table_add_format(table, "%" PRId64 "m %" PRId64 "s", minutes, seconds % 60);
 }
 
-static void print_workers(const struct survey *survey)
+static void print_workers(const struct deployment_status *status)
 {
     static const struct text_table_column columns[] = {
         {.title = "WORKER"},           {.title = "STATE"},
@@ -76,7 +76,7 @@ static void print_workers(const struct survey *survey)
         {"CONTAINERS", .right = true}, {"UP", .right = true},
         {.title = "VERSION"},
     };
-    const struct worker_list *workers = &survey->workers;
+    const struct worker_list *workers = &status->workers;
     if (workers->count == 0) {
         puts("No worker is running; start one with `sandq worker`.");
         return;
@@ -97,39 +97,39 @@ static void print_workers(const struct survey *survey)
     }
     text_table_end(table);
     printf("%zu worker%s, %" PRId64 " of %" PRId64 " slots busy\n", workers->count,
-           workers->count == 1 ? "" : "s", survey->busy_slots, survey->slots);
+           workers->count == 1 ? "" : "s", status->busy_slots, status->slots);
 }
 
-static void print_queues(const struct config *config, const struct survey *survey)
+static void print_queues(const struct config *config, const struct deployment_status *status)
 {
     static const struct text_table_column columns[] = {
         {.title = "QUEUE"}, {"WAITING", .right = true}, {"CONSUMERS", .right = true}};
     struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
         text_table_add_text(table, topology_name(config, queue).text);
-        text_table_add_format(table, "%" PRIu32, survey->depths[queue].messages);
-        text_table_add_format(table, "%" PRIu32, survey->depths[queue].consumers);
+        text_table_add_format(table, "%" PRIu32, status->depths[queue].messages);
+        text_table_add_format(table, "%" PRIu32, status->depths[queue].consumers);
     }
     text_table_end(table);
 }
 
-static void print_tables(const struct config *config, const struct survey *survey)
+static void print_tables(const struct config *config, const struct deployment_status *status)
 {
-    if (survey->has_workers)
-        print_workers(survey);
-    if (survey->has_workers && survey->has_queues)
+    if (status->has_workers)
+        print_workers(status);
+    if (status->has_workers && status->has_queues)
         putchar('\n');
-    if (survey->has_queues)
-        print_queues(config, survey);
+    if (status->has_queues)
+        print_queues(config, status);
 }
 
-static void put_workers(struct buf *out, const struct survey *survey)
+static void put_workers(struct buf *out, const struct deployment_status *status)
 {
-    json_put_int(out, "slots", survey->slots);
-    json_put_int(out, "busy_slots", survey->busy_slots);
+    json_put_int(out, "slots", status->slots);
+    json_put_int(out, "busy_slots", status->busy_slots);
     json_open_array(out, "workers");
-    for (size_t i = 0; i < survey->workers.count; i++) {
-        const struct listed_worker *worker = &survey->workers.entries[i];
+    for (size_t i = 0; i < status->workers.count; i++) {
+        const struct listed_worker *worker = &status->workers.entries[i];
         json_open_object(out, NULL);
         json_put_text(out, "name", worker->name);
         json_put_text(out, "state", worker->state);
@@ -144,27 +144,28 @@ static void put_workers(struct buf *out, const struct survey *survey)
     json_close_array(out);
 }
 
-static void put_queues(struct buf *out, const struct config *config, const struct survey *survey)
+static void put_queues(struct buf *out, const struct config *config,
+                       const struct deployment_status *status)
 {
     json_open_object(out, "queues");
     for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
         json_open_object(out, queue_keys[queue]);
         json_put_text(out, "name", topology_name(config, queue).text);
-        json_put_int(out, "waiting", survey->depths[queue].messages);
-        json_put_int(out, "consumers", survey->depths[queue].consumers);
+        json_put_int(out, "waiting", status->depths[queue].messages);
+        json_put_int(out, "consumers", status->depths[queue].consumers);
         json_close_object(out);
     }
     json_close_object(out);
 }
 
-static void print_json(const struct config *config, const struct survey *survey)
+static void print_json(const struct config *config, const struct deployment_status *status)
 {
-    AUTO_BUF struct buf out = {.max = (survey->workers.count + 1) * 8 * KIB};
+    AUTO_BUF struct buf out = {.max = (status->workers.count + 1) * 8 * KIB};
     json_open_object(&out, NULL);
-    if (survey->has_workers)
-        put_workers(&out, survey);
-    if (survey->has_queues)
-        put_queues(&out, config, survey);
+    if (status->has_workers)
+        put_workers(&out, status);
+    if (status->has_queues)
+        put_queues(&out, config, status);
     json_close_object(&out);
     puts(buf_text(&out));
 }
@@ -176,11 +177,11 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    struct survey survey = {0};
-    survey_workers(&call, &survey);
-    survey_queues(&call.config, &survey);
-    (as_json ? print_json : print_tables)(&call.config, &survey);
-    return end_output(survey.has_workers && survey.has_queues ? 0 : 1);
+    struct deployment_status status = {0};
+    read_workers(&call, &status);
+    read_queues(&call.config, &status);
+    (as_json ? print_json : print_tables)(&call.config, &status);
+    return end_output(status.has_workers && status.has_queues ? 0 : 1);
 }
 
 const struct command status_command = {"status", "show workers, slots and queue depths", run};

@@ -31,7 +31,7 @@ static int run(int argc, char **argv)
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
 
-    fit_process_for_serving();
+    tune_process_for_serving();
     mallopt(M_ARENA_MAX, 2); /* Or each slot's thread would keep freed memory of its own. */
     AUTO_FD int signals = interrupts_catch_for_serving();
     struct error err = {0};

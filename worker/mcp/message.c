@@ -23,7 +23,7 @@ static const struct {
     {"tools/list", MCP_LIST_TOOLS}, {"tools/call", MCP_CALL_TOOL},
 };
 
-static bool says(struct span value, const char *text)
+static bool is_string(struct span value, const char *text)
 {
     AUTO_ARENA struct arena arena = {0};
     return span_is(json_string(value, &arena), text);
@@ -48,7 +48,7 @@ static struct mcp_message parse_request(struct mcp_message message, struct span 
 {
     struct span meta = json_get(message.params, "_meta");
     for (size_t i = 0; i < ARRAY_LEN(methods); i++)
-        if (says(method, methods[i].name))
+        if (is_string(method, methods[i].name))
             message.kind = methods[i].kind;
     if (message.kind != MCP_INITIALIZE)
         message.version = json_get(meta, META "protocolVersion");
@@ -58,7 +58,7 @@ static struct mcp_message parse_request(struct mcp_message message, struct span 
     if (message.version.data || message.kind == MCP_DISCOVER) {
         if (json_type_of(message.version) != JSON_STRING)
             return refusal(message, MCP_INVALID_PARAMS, "_meta needs " META "protocolVersion");
-        if (!says(message.version, STATELESS_VERSION))
+        if (!is_string(message.version, STATELESS_VERSION))
             return refusal(message, MCP_UNSUPPORTED_VERSION, "unsupported protocol version");
         if (json_type_of(json_get(meta, META "clientCapabilities")) != JSON_OBJECT)
             return refusal(message, MCP_INVALID_PARAMS, "_meta needs " META "clientCapabilities");
@@ -77,7 +77,7 @@ static struct mcp_message parse_message(struct span object)
         message.id = id;
     if (!method.data && (json_get(object, "result").data || json_get(object, "error").data))
         return message;
-    if (!says(json_get(object, "jsonrpc"), "2.0") || json_type_of(method) != JSON_STRING)
+    if (!is_string(json_get(object, "jsonrpc"), "2.0") || json_type_of(method) != JSON_STRING)
         return refusal(message, MCP_INVALID_REQUEST,
                        "a message must be an object with \"jsonrpc\":\"2.0\" and a method");
     if (id.data && !is_id(id))
@@ -86,7 +86,7 @@ static struct mcp_message parse_message(struct span object)
         return parse_request(message, method);
 
     struct span target = json_get(message.params, "requestId");
-    if (says(method, "notifications/cancelled") && is_id(target))
+    if (is_string(method, "notifications/cancelled") && is_id(target))
         return (struct mcp_message){MCP_CANCEL, .id = target};
     return message;
 }
@@ -205,12 +205,12 @@ void mcp_end_result(struct buf *out)
 static const char *negotiate(struct span wanted)
 {
     for (size_t i = 0; i < ARRAY_LEN(handshake_versions); i++)
-        if (says(wanted, handshake_versions[i]))
+        if (is_string(wanted, handshake_versions[i]))
             return handshake_versions[i];
     return handshake_versions[0];
 }
 
-void mcp_write_greeting(const struct mcp_message *request, struct buf *out)
+void mcp_write_capabilities(const struct mcp_message *request, struct buf *out)
 {
     mcp_begin_result(request, out);
     if (request->kind == MCP_DISCOVER) {

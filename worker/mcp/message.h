@@ -51,7 +51,7 @@ bool mcp_same_id(struct span left, struct span right);
 void mcp_write_error(const struct mcp_message *request, enum mcp_code code, const char *reason,
                      struct buf *out);
 /* For MCP_INITIALIZE and MCP_DISCOVER. */
-void mcp_write_greeting(const struct mcp_message *request, struct buf *out);
+void mcp_write_capabilities(const struct mcp_message *request, struct buf *out);
 
 /* Between these two, add the result's own members. */
 void mcp_begin_result(const struct mcp_message *request, struct buf *out);

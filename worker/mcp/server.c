@@ -17,17 +17,17 @@
 #define MAX_WAITING_BYTES (128 * MIB)
 #define MAX_RESPONSE_BYTES (128 * MIB)
 
-enum { MAX_WAITING = 256, TEND_MS = 1000 };
+enum { MAX_WAITING = 256 };
 
-struct task {
-    TAILQ_ENTRY(task) link;
+struct pending_line {
+    TAILQ_ENTRY(pending_line) link;
     struct arena arena;
     struct mcp_line line;
     size_t bytes;
     bool cancelled[MCP_MAX_BATCH];
 };
 
-struct server {
+struct mcp_server {
     struct mcp_tools tools;
     struct job_sender *sender;
     int cancel_wakeup, done_wakeup;
@@ -35,42 +35,45 @@ struct server {
 
     pthread_mutex_t mutex; /* Guards what follows, and each task's `cancelled`. */
     pthread_cond_t changed;
-    TAILQ_HEAD(, task) tasks; /* The first stays here while it is worked on. */
-    size_t task_count, task_bytes;
+    TAILQ_HEAD(, pending_line) queue; /* The first stays here while it is worked on. */
+    size_t queued_count, queued_bytes;
     const struct mcp_message *running;
     bool input_ended;
 };
 
-static void task_free(struct task *task)
+static void pending_line_free(struct pending_line *pending)
 {
-    arena_free(&task->arena);
-    free(task);
+    arena_free(&pending->arena);
+    free(pending);
 }
 
 /* Sets which call a cancellation would interrupt. Returns whether this one is still wanted. */
-static bool mark_running(struct server *server, const struct task *task, size_t index, bool running)
+static bool mark_running(struct mcp_server *server, const struct pending_line *pending,
+                         size_t index, bool running)
 {
     HOLD(&server->mutex);
     wakeup_clear(server->cancel_wakeup);
-    server->running = running && !task->cancelled[index] ? &task->line.messages[index] : NULL;
-    return !task->cancelled[index];
+    server->running = running && !pending->cancelled[index] ? &pending->line.messages[index] : NULL;
+    return !pending->cancelled[index];
 }
 
 /* A cancelled request gets no response. */
-static void call_tool(struct server *server, const struct task *task, size_t index, struct buf *out)
+static void call_tool(struct mcp_server *server, const struct pending_line *pending, size_t index,
+                      struct buf *out)
 {
     size_t before = out->len;
-    bool has_notices = mark_running(server, task, index, true) &&
-                       mcp_call_tool(&server->tools, &task->line.messages[index], out);
-    if (!mark_running(server, task, index, false))
+    bool has_notices = mark_running(server, pending, index, true) &&
+                       mcp_call_tool(&server->tools, &pending->line.messages[index], out);
+    if (!mark_running(server, pending, index, false))
         buf_truncate(out, before);
     else if (has_notices)
         mcp_sessions_forget_notices(server->tools.sessions);
 }
 
-static void respond(struct server *server, const struct task *task, size_t index, struct buf *out)
+static void respond(struct mcp_server *server, const struct pending_line *pending, size_t index,
+                    struct buf *out)
 {
-    const struct mcp_message *message = &task->line.messages[index];
+    const struct mcp_message *message = &pending->line.messages[index];
     switch (message->kind) {
     case MCP_IGNORE:
     case MCP_CANCEL:
@@ -80,7 +83,7 @@ static void respond(struct server *server, const struct task *task, size_t index
         break;
     case MCP_INITIALIZE:
     case MCP_DISCOVER:
-        mcp_write_greeting(message, out);
+        mcp_write_capabilities(message, out);
         break;
     case MCP_PING:
         mcp_begin_result(message, out);
@@ -90,71 +93,72 @@ static void respond(struct server *server, const struct task *task, size_t index
         mcp_list_tools(&server->tools, message, out);
         break;
     case MCP_CALL_TOOL:
-        call_tool(server, task, index, out);
+        call_tool(server, pending, index, out);
         break;
     }
 }
 
 /* A host that has left is noticed by the poll in `watch`. */
-static bool send_line(struct server *server, struct buf *line)
+static bool send_line(struct mcp_server *server, struct buf *line)
 {
     HOLD(&server->output_mutex);
     return fd_write_all(STDOUT_FILENO, buf_span(line)) &&
            fd_write_all(STDOUT_FILENO, span_of("\n"));
 }
 
-static void answer(struct server *server, const struct task *task)
+static void respond_to_line(struct mcp_server *server, const struct pending_line *pending)
 {
     AUTO_BUF struct buf out = {.max = MAX_RESPONSE_BYTES};
-    if (task->line.is_batch)
+    if (pending->line.is_batch)
         json_open_array(&out, NULL);
     size_t empty = out.len;
-    for (size_t i = 0; i < task->line.count; i++) {
+    for (size_t i = 0; i < pending->line.count; i++) {
         size_t before = out.len;
-        respond(server, task, i, &out);
+        respond(server, pending, i, &out);
         bool too_large = out.overflowed;
         out.max += 4 * KIB; /* So that an error and the closing bracket always fit. */
         if (too_large) {
             buf_truncate(&out, before);
-            mcp_write_error(&task->line.messages[i], MCP_INTERNAL_ERROR,
+            mcp_write_error(&pending->line.messages[i], MCP_INTERNAL_ERROR,
                             "the response is too large; send fewer calls in a batch", &out);
         }
     }
     if (out.len == empty)
         return;
-    if (task->line.is_batch)
+    if (pending->line.is_batch)
         json_close_array(&out);
     send_line(server, &out);
 }
 
 /* Returns false once there will be no more. `task` is NULL if none came in time. */
-static bool await_task(struct server *server, struct task **task)
+static bool await_line(struct mcp_server *server, struct pending_line **pending)
 {
     HOLD(&server->mutex);
-    if (TAILQ_EMPTY(&server->tasks) && !server->input_ended)
-        condition_wait_until(&server->changed, &server->mutex, clock_ms() + TEND_MS);
-    *task = TAILQ_FIRST(&server->tasks);
-    return *task || !server->input_ended;
+    if (TAILQ_EMPTY(&server->queue) && !server->input_ended)
+        condition_wait_until(&server->changed, &server->mutex,
+                             clock_ms() + JOB_SENDER_KEEP_ALIVE_MS);
+    *pending = TAILQ_FIRST(&server->queue);
+    return *pending || !server->input_ended;
 }
 
-static void retire(struct server *server, struct task *task)
+static void dequeue(struct mcp_server *server, struct pending_line *pending)
 {
     HOLD(&server->mutex);
-    TAILQ_REMOVE(&server->tasks, task, link);
-    server->task_count--;
-    server->task_bytes -= task->bytes;
-    task_free(task);
+    TAILQ_REMOVE(&server->queue, pending, link);
+    server->queued_count--;
+    server->queued_bytes -= pending->bytes;
+    pending_line_free(pending);
 }
 
-static void *work(void *argument)
+static void *run_tool_calls(void *argument)
 {
-    struct server *server = argument;
-    for (struct task *task = NULL; await_task(server, &task);) {
-        if (task) {
-            answer(server, task);
-            retire(server, task);
+    struct mcp_server *server = argument;
+    for (struct pending_line *pending = NULL; await_line(server, &pending);) {
+        if (pending) {
+            respond_to_line(server, pending);
+            dequeue(server, pending);
         } else {
-            job_sender_tend(server->sender);
+            job_sender_keep_alive(server->sender);
         }
     }
     wakeup_signal(server->done_wakeup);
@@ -162,29 +166,29 @@ static void *work(void *argument)
 }
 
 /* An absent id cancels every call. */
-static void cancel(struct server *server, struct span id)
+static void cancel(struct mcp_server *server, struct span id)
 {
     HOLD(&server->mutex);
-    struct task *task = NULL;
-    TAILQ_FOREACH (task, &server->tasks, link) {
-        for (size_t i = 0; i < task->line.count; i++) {
-            if (id.data && !mcp_same_id(task->line.messages[i].id, id))
+    struct pending_line *pending = NULL;
+    TAILQ_FOREACH (pending, &server->queue, link) {
+        for (size_t i = 0; i < pending->line.count; i++) {
+            if (id.data && !mcp_same_id(pending->line.messages[i].id, id))
                 continue;
-            task->cancelled[i] = true;
-            if (server->running == &task->line.messages[i])
+            pending->cancelled[i] = true;
+            if (server->running == &pending->line.messages[i])
                 wakeup_signal(server->cancel_wakeup);
         }
     }
 }
 
-static bool enqueue(struct server *server, struct task *task)
+static bool enqueue(struct mcp_server *server, struct pending_line *pending)
 {
     HOLD(&server->mutex);
-    if (server->task_count == MAX_WAITING || server->task_bytes > MAX_WAITING_BYTES)
+    if (server->queued_count == MAX_WAITING || server->queued_bytes > MAX_WAITING_BYTES)
         return false;
-    TAILQ_INSERT_TAIL(&server->tasks, task, link);
-    server->task_count++;
-    server->task_bytes += task->bytes;
+    TAILQ_INSERT_TAIL(&server->queue, pending, link);
+    server->queued_count++;
+    server->queued_bytes += pending->bytes;
     pthread_cond_signal(&server->changed);
     return true;
 }
@@ -197,26 +201,27 @@ static void refuse_calls(struct mcp_line *line)
                                        .reason = "too many calls are waiting; try again later"};
 }
 
-static void take_line(struct server *server, struct span text)
+static void take_line(struct mcp_server *server, struct span text)
 {
-    struct task *task = must_alloc(sizeof *task);
-    task->bytes = text.len;
-    task->line = mcp_parse((struct span){arena_copy(&task->arena, text), text.len}, &task->arena);
+    struct pending_line *pending = must_alloc(sizeof *pending);
+    pending->bytes = text.len;
+    pending->line =
+        mcp_parse((struct span){arena_copy(&pending->arena, text), text.len}, &pending->arena);
     bool has_call = false;
-    for (size_t i = 0; i < task->line.count; i++) {
-        has_call |= task->line.messages[i].kind == MCP_CALL_TOOL;
-        if (task->line.messages[i].kind == MCP_CANCEL)
-            cancel(server, task->line.messages[i].id);
+    for (size_t i = 0; i < pending->line.count; i++) {
+        has_call |= pending->line.messages[i].kind == MCP_CALL_TOOL;
+        if (pending->line.messages[i].kind == MCP_CANCEL)
+            cancel(server, pending->line.messages[i].id);
     }
-    if (has_call && enqueue(server, task))
+    if (has_call && enqueue(server, pending))
         return;
     if (has_call)
-        refuse_calls(&task->line);
-    answer(server, task);
-    task_free(task);
+        refuse_calls(&pending->line);
+    respond_to_line(server, pending);
+    pending_line_free(pending);
 }
 
-static void refuse_long_line(struct server *server)
+static void refuse_long_line(struct mcp_server *server)
 {
     AUTO_BUF struct buf out = {.max = KIB};
     mcp_write_error(&(struct mcp_message){0}, MCP_INVALID_REQUEST, "the message is too large",
@@ -224,14 +229,14 @@ static void refuse_long_line(struct server *server)
     send_line(server, &out);
 }
 
-static void end_input(struct server *server)
+static void end_input(struct mcp_server *server)
 {
     HOLD(&server->mutex);
     server->input_ended = true;
     pthread_cond_signal(&server->changed);
 }
 
-static void watch(struct server *server, int stop_fd)
+static void read_input(struct mcp_server *server, int stop_fd)
 {
     /* Well above what a job may be, so that a call that is too large gets an answer by its id. */
     AUTO_LINE_READER struct line_reader input = {
@@ -262,7 +267,7 @@ void mcp_serve(const struct config *config, struct job_sender_options sending,
     AUTO_FD int done_wakeup = wakeup_create();
     sending.cancel_fd = cancel_wakeup;
     AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(config, &sending);
-    struct server server = {
+    struct mcp_server server = {
         .tools = {config, options, mcp_sessions_create(config, sender, options)},
         .sender = sender,
         .cancel_wakeup = cancel_wakeup,
@@ -271,9 +276,9 @@ void mcp_serve(const struct config *config, struct job_sender_options sending,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    TAILQ_INIT(&server.tasks);
-    pthread_t thread = thread_start("tools", work, &server);
-    watch(&server, stop_fd);
+    TAILQ_INIT(&server.queue);
+    pthread_t thread = thread_start("tools", run_tool_calls, &server);
+    read_input(&server, stop_fd);
     cancel(&server, (struct span){0});
     end_input(&server);
     pthread_join(thread, NULL);

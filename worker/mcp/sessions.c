@@ -11,11 +11,11 @@
 #include "job/path.h"
 
 /* One language's session. */
-struct room {
-    struct room *next;
+struct language_session {
+    struct language_session *next;
     const struct language *language;
     char name[UUID_SIZE + 8];
-    struct session_client remote;
+    struct session_client client;
     bool open, has_ended;
     bool may_be_open;    /* Opening it was cancelled, and no answer came. */
     uint64_t version;    /* Of the shelf, when the session last had all of it. */
@@ -27,7 +27,7 @@ struct mcp_sessions {
     const struct config *config;
     struct job_sender *sender;
     struct mcp_sessions_options options;
-    struct room *rooms;
+    struct language_session *list;
     struct carried_files carried;
     bool lost, left_out, has_other_languages;
     bool restoring_failed;
@@ -45,91 +45,95 @@ struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job
 
 void mcp_sessions_close(struct mcp_sessions *sessions)
 {
-    job_sender_prepare_to_leave(sessions->sender);
-    for (struct room *room = sessions->rooms, *next; room; room = next) {
+    job_sender_prepare_to_exit(sessions->sender);
+    for (struct language_session *session = sessions->list, *next; session; session = next) {
         struct error err = {0};
-        if ((room->open || room->may_be_open) && !session_client_close(&room->remote, &err) &&
-            err.code != ERR_NOT_FOUND)
-            log_warn("cannot close session %s, which is left to expire: %s", room->name,
+        if ((session->open || session->may_be_open) &&
+            !session_client_close(&session->client, &err) && err.code != ERR_NOT_FOUND)
+            log_warn("cannot close session %s, which is left to expire: %s", session->name,
                      err.message);
-        next = room->next;
-        buf_free(&room->outdated);
-        free(room);
+        next = session->next;
+        buf_free(&session->outdated);
+        free(session);
     }
     carried_files_free(&sessions->carried);
     free(sessions);
 }
 
-static struct room *find_room(struct mcp_sessions *sessions, const struct language *language)
+static struct language_session *find_session(struct mcp_sessions *sessions,
+                                             const struct language *language)
 {
-    for (struct room *room = sessions->rooms; room; room = room->next)
-        if (room->language == language)
-            return room;
+    for (struct language_session *session = sessions->list; session; session = session->next)
+        if (session->language == language)
+            return session;
     char uuid[UUID_SIZE];
     uuid_generate(uuid);
-    struct room *room = must_alloc(sizeof *room);
-    *room = (struct room){sessions->rooms, language, .remote = {sessions->sender, room->name}};
-    room->outdated.max = sessions->carried.max_bytes / 2;
-    text_format(room->name, sizeof room->name, "mcp-%s", uuid);
-    return sessions->rooms = room;
+    struct language_session *session = must_alloc(sizeof *session);
+    *session = (struct language_session){sessions->list, language,
+                                         .client = {sessions->sender, session->name}};
+    session->outdated.max = sessions->carried.max_bytes / 2;
+    text_format(session->name, sizeof session->name, "mcp-%s", uuid);
+    return sessions->list = session;
 }
 
 /* A change that cannot be carried over must not keep every later call from running. */
-static bool send_changes(struct mcp_sessions *sessions, const struct room *room, struct buf *job,
-                         struct error *err)
+static bool send_changes(struct mcp_sessions *sessions, const struct language_session *session,
+                         struct buf *job, struct error *err)
 {
     AUTO_BUF struct buf result = {0};
-    if (session_client_ask(&room->remote, job, &result, err))
+    if (session_client_call(&session->client, job, &result, err))
         return true;
     bool is_refused =
         err->code == ERR_INVALID || span_is(json_get(buf_span(&result), "status"), "\"invalid\"");
     if (!is_refused || err->code == ERR_NOT_FOUND)
         return false;
-    log_warn("cannot carry files to the %s session: %s", room->language->name, err->message);
+    log_warn("cannot carry files to the %s session: %s", session->language->name, err->message);
     sessions->left_out = true;
-    sessions->restoring_failed |= room->version == 0;
+    sessions->restoring_failed |= session->version == 0;
     return true;
 }
 
-static void forget_outdated(struct room *room)
+static void forget_outdated(struct language_session *session)
 {
-    buf_free(&room->outdated);
-    room->outdated_count = 0;
+    buf_free(&session->outdated);
+    session->outdated_count = 0;
 }
 
-static bool delete_outdated(struct mcp_sessions *sessions, struct room *room, struct error *err)
+static bool delete_outdated(struct mcp_sessions *sessions, struct language_session *session,
+                            struct error *err)
 {
-    if (!room->outdated_count)
+    if (!session->outdated_count)
         return true;
-    AUTO_BUF struct buf job = session_client_begin(&room->remote, "session.write", NULL);
-    const char *path = room->outdated.data;
+    AUTO_BUF struct buf job = session_client_begin(&session->client, "session.write", NULL);
+    const char *path = session->outdated.data;
     json_open_array(&job, "files");
-    for (size_t i = 0; i < room->outdated_count; i++, path += strlen(path) + 1) {
+    for (size_t i = 0; i < session->outdated_count; i++, path += strlen(path) + 1) {
         json_open_object(&job, NULL);
         json_put_text(&job, "path", path);
         json_put_bool(&job, "delete", true);
         json_close_object(&job);
     }
     json_close_array(&job);
-    if (!send_changes(sessions, room, &job, err))
+    if (!send_changes(sessions, session, &job, err))
         return false;
-    forget_outdated(room);
+    forget_outdated(session);
     return true;
 }
 
-static bool bring_files(struct mcp_sessions *sessions, struct room *room, struct error *err)
+static bool sync_files(struct mcp_sessions *sessions, struct language_session *session,
+                       struct error *err)
 {
-    if (!delete_outdated(sessions, room, err))
+    if (!delete_outdated(sessions, session, err))
         return false;
-    AUTO_BUF struct buf job = session_client_begin(&room->remote, "session.write", NULL);
-    size_t count = carried_files_write(&sessions->carried, room->version, NULL, &job);
-    if (count && !send_changes(sessions, room, &job, err))
+    AUTO_BUF struct buf job = session_client_begin(&session->client, "session.write", NULL);
+    size_t count = carried_files_write(&sessions->carried, session->version, NULL, &job);
+    if (count && !send_changes(sessions, session, &job, err))
         return false;
-    room->version = sessions->carried.version;
-    if (room->has_ended) {
+    session->version = sessions->carried.version;
+    if (session->has_ended) {
         sessions->lost = true;
         sessions->restored = count;
-        room->has_ended = false;
+        session->has_ended = false;
     }
     return true;
 }
@@ -137,68 +141,70 @@ static bool bring_files(struct mcp_sessions *sessions, struct room *room, struct
 /* Where a change was made: a session, or NULL for a plain job. */
 struct origin_of_change {
     struct mcp_sessions *sessions;
-    const struct room *room;
+    const struct language_session *session;
 };
 
 static void mark_outdated(void *context, const char *path)
 {
     const struct origin_of_change *origin = context;
-    for (struct room *room = origin->sessions->rooms; room; room = room->next) {
-        if (room == origin->room || !room->open)
+    for (struct language_session *session = origin->sessions->list; session;
+         session = session->next) {
+        if (session == origin->session || !session->open)
             continue;
         size_t size = strlen(path) + 1;
-        if (room->outdated_count < MAX_JOB_FILES &&
-            size <= room->outdated.max - room->outdated.len) {
-            buf_add(&room->outdated, path, size);
-            room->outdated_count++;
+        if (session->outdated_count < MAX_JOB_FILES &&
+            size <= session->outdated.max - session->outdated.len) {
+            buf_add(&session->outdated, path, size);
+            session->outdated_count++;
         } else {
             origin->sessions->left_out = true;
         }
     }
 }
 
-static void follow_changes(struct mcp_sessions *sessions, const struct room *room,
+static void follow_changes(struct mcp_sessions *sessions, const struct language_session *session,
                            struct span result)
 {
-    struct origin_of_change origin = {.sessions = sessions, .room = room};
+    struct origin_of_change origin = {.sessions = sessions, .session = session};
     struct carried_files_observer observer = {.outdated = mark_outdated, .context = &origin};
     sessions->left_out |= !carried_files_put_result(&sessions->carried, result, &observer);
 }
 
-typedef bool room_task(const struct session_client *remote, void *argument, struct error *err);
+typedef bool session_action(const struct session_client *client, void *argument, struct error *err);
 
-static bool open_room(struct mcp_sessions *sessions, struct room *room, struct error *err)
+static bool open_session(struct mcp_sessions *sessions, struct language_session *session,
+                         struct error *err)
 {
-    if (room->open)
+    if (session->open)
         return true;
     const struct mcp_sessions_options *options = &sessions->options;
     struct span settings =
-        room->language == options->language ? options->main_settings : options->side_settings;
-    room->open = session_client_open(&room->remote, room->language->name, settings, err);
-    room->may_be_open = !room->open && err->code == ERR_CONFLICT;
-    room->version = 0;
-    return room->open;
+        session->language == options->language ? options->main_settings : options->side_settings;
+    session->open = session_client_open(&session->client, session->language->name, settings, err);
+    session->may_be_open = !session->open && err->code == ERR_CONFLICT;
+    session->version = 0;
+    return session->open;
 }
 
-static void note_end(struct room *room)
+static void mark_ended(struct language_session *session)
 {
-    room->open = false;
-    room->has_ended = true;
-    forget_outdated(room);
+    session->open = false;
+    session->has_ended = true;
+    forget_outdated(session);
 }
 
 /* A task that fails with ERR_NOT_FOUND is tried once more, in a new session. */
-static bool work_in(struct mcp_sessions *sessions, struct room *room, room_task *task,
-                    void *argument, struct error *err)
+static bool run_in_session(struct mcp_sessions *sessions, struct language_session *session,
+                           session_action *action, void *argument, struct error *err)
 {
-    for (bool was_open = room->open;; was_open = false) {
-        if (!open_room(sessions, room, err))
+    for (bool was_open = session->open;; was_open = false) {
+        if (!open_session(sessions, session, err))
             return false;
-        if (bring_files(sessions, room, err) && task(&room->remote, argument, err))
+        if (sync_files(sessions, session, err) && action(&session->client, argument, err))
             return true;
         if (err->code != ERR_NOT_FOUND)
             return false;
-        note_end(room);
+        mark_ended(session);
         if (!was_open)
             return false;
     }
@@ -222,30 +228,30 @@ static void put_turn(const struct mcp_turn *turn, struct span settings, struct b
     json_close_object(job);
 }
 
-struct running {
+struct turn_call {
     const struct mcp_turn *turn;
     struct buf *result;
     bool is_unanswered; /* It was sent, and may have run. */
 };
 
-static bool run_turn(const struct session_client *remote, void *argument, struct error *err)
+static bool run_turn(const struct session_client *client, void *argument, struct error *err)
 {
-    struct running *running = argument;
-    AUTO_BUF struct buf job = session_client_begin(remote, NULL, NULL);
-    put_turn(running->turn, (struct span){0}, &job);
-    if (!job_sender_send(remote->sender, &job, NULL, running->result, err)) {
-        running->is_unanswered = job_sender_left_job_unanswered(remote->sender);
+    struct turn_call *call = argument;
+    AUTO_BUF struct buf job = session_client_begin(client, NULL, NULL);
+    put_turn(call->turn, (struct span){0}, &job);
+    if (!job_sender_send(client->sender, &job, NULL, call->result, err)) {
+        call->is_unanswered = job_sender_left_job_unanswered(client->sender);
         return false;
     }
     /* A worker may have died halfway through the turn, which must not run twice. */
-    struct span result = buf_span(running->result);
+    struct span result = buf_span(call->result);
     return !session_client_is_gone(result) ||
            span_is(json_get(json_get(result, "error"), "code"), "\"session_lost\"") ||
            error_set(err, ERR_NOT_FOUND, "the session ended as soon as it was opened");
 }
 
-static bool run_alone(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                      struct buf *result, struct error *err)
+static bool run_as_plain_job(struct mcp_sessions *sessions, const struct mcp_turn *turn,
+                             struct buf *result, struct error *err)
 {
     AUTO_BUF struct buf job = job_sender_begin(sessions->sender, NULL);
     put_turn(turn, sessions->options.job_settings, &job);
@@ -262,11 +268,12 @@ bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn
     bool is_bash = strcmp(turn->language->name, "bash") == 0;
     sessions->has_other_languages |= !is_bash && turn->language != sessions->options.language;
     if (!turn->language->kernel.count)
-        return run_alone(sessions, turn, result, err);
-    struct room *room = find_room(sessions, is_bash ? sessions->options.language : turn->language);
-    struct running running = {.turn = turn, .result = result};
-    bool ok = work_in(sessions, room, run_turn, &running, err);
-    if (running.is_unanswered ||
+        return run_as_plain_job(sessions, turn, result, err);
+    struct language_session *session =
+        find_session(sessions, is_bash ? sessions->options.language : turn->language);
+    struct turn_call call = {.turn = turn, .result = result};
+    bool ok = run_in_session(sessions, session, run_turn, &call, err);
+    if (call.is_unanswered ||
         (ok && span_is(json_get(buf_span(result), "status"), "\"system_error\""))) {
         /* Any file may have changed, and no later result will say so. */
         sessions->left_out |= sessions->carried.count > 0;
@@ -275,67 +282,68 @@ bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn
     if (!ok)
         return false;
     if (session_client_is_gone(buf_span(result)))
-        note_end(room);
-    follow_changes(sessions, room, buf_span(result));
-    room->version = sessions->carried.version;
+        mark_ended(session);
+    follow_changes(sessions, session, buf_span(result));
+    session->version = sessions->carried.version;
     return true;
 }
 
-struct writing {
+struct write_call {
     const char *path;
     struct span content;
     bool was_tried;
 };
 
-static bool write_whole(const struct session_client *remote, void *argument, struct error *err)
+static bool write_whole(const struct session_client *client, void *argument, struct error *err)
 {
-    struct writing *writing = argument;
-    writing->was_tried = true;
-    return session_client_write(remote, &(struct file_piece){.path = writing->path},
-                                writing->content, err);
+    struct write_call *call = argument;
+    call->was_tried = true;
+    return session_client_write(client, &(struct file_piece){.path = call->path}, call->content,
+                                err);
 }
 
 bool mcp_sessions_write(struct mcp_sessions *sessions, const char *path, struct span content,
                         struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct writing writing = {.path = path_inside_sandbox(path, &arena, err), .content = content};
-    struct room *room = find_room(sessions, sessions->options.language);
-    if (!writing.path)
+    struct write_call call = {.path = path_inside_sandbox(path, &arena, err), .content = content};
+    struct language_session *session = find_session(sessions, sessions->options.language);
+    if (!call.path)
         return false;
-    if (!work_in(sessions, room, write_whole, &writing, err)) {
+    if (!run_in_session(sessions, session, write_whole, &call, err)) {
         /* It may have been written, or written in part. */
-        if (writing.was_tried && err->code != ERR_INVALID)
-            carried_files_forget(&sessions->carried, writing.path);
+        if (call.was_tried && err->code != ERR_INVALID)
+            carried_files_forget(&sessions->carried, call.path);
         return false;
     }
-    if (!carried_files_put(&sessions->carried, writing.path, content, false)) {
+    if (!carried_files_put(&sessions->carried, call.path, content, false)) {
         sessions->left_out = true;
-        mark_outdated(&(struct origin_of_change){.sessions = sessions, .room = room}, writing.path);
+        mark_outdated(&(struct origin_of_change){.sessions = sessions, .session = session},
+                      call.path);
     }
-    room->version = sessions->carried.version;
+    session->version = sessions->carried.version;
     return true;
 }
 
-struct reading {
+struct read_call {
     const struct file_piece *piece;
     struct buf *content;
     uint64_t size;
 };
 
-static bool read_piece(const struct session_client *remote, void *argument, struct error *err)
+static bool read_piece(const struct session_client *client, void *argument, struct error *err)
 {
-    struct reading *reading = argument;
-    return session_client_read(remote, reading->piece, reading->content, &reading->size, err);
+    struct read_call *call = argument;
+    return session_client_read(client, call->piece, call->content, &call->size, err);
 }
 
 bool mcp_sessions_read(struct mcp_sessions *sessions, const struct file_piece *piece,
                        struct buf *content, uint64_t *size, struct error *err)
 {
-    struct reading reading = {piece, content, 0};
-    bool ok = work_in(sessions, find_room(sessions, sessions->options.language), read_piece,
-                      &reading, err);
-    *size = reading.size;
+    struct read_call call = {piece, content, 0};
+    bool ok = run_in_session(sessions, find_session(sessions, sessions->options.language),
+                             read_piece, &call, err);
+    *size = call.size;
     return ok;
 }
 

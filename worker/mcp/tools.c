@@ -12,7 +12,7 @@
 
 #define LARGEST_OFFSET 9e15
 
-struct call {
+struct tool_call {
     const struct mcp_tools *tools;
     struct span arguments;
     struct arena arena;
@@ -20,12 +20,12 @@ struct call {
     struct error err;
 };
 
-static struct span text_argument(struct call *call, const char *name)
+static struct span text_argument(struct tool_call *call, const char *name)
 {
     return json_string(json_get(call->arguments, name), &call->arena);
 }
 
-static bool read_timeout(struct call *call, uint32_t *timeout_ms)
+static bool read_timeout(struct tool_call *call, uint32_t *timeout_ms)
 {
     struct span value = json_get(call->arguments, "timeout");
     double wanted_ms = ceil(json_number(value) * 1000);
@@ -37,7 +37,7 @@ static bool read_timeout(struct call *call, uint32_t *timeout_ms)
     return true;
 }
 
-static bool run_code(struct call *call)
+static bool run_code(struct tool_call *call)
 {
     const struct mcp_tools *tools = call->tools;
     const char *language = text_argument(call, "language").data;
@@ -62,7 +62,7 @@ static bool run_code(struct call *call)
     return mcp_add_result(call->out, buf_span(&result));
 }
 
-static bool write_file(struct call *call)
+static bool write_file(struct tool_call *call)
 {
     const char *path = text_argument(call, "path").data;
     struct span content = text_argument(call, "content");
@@ -82,7 +82,7 @@ static bool write_file(struct call *call)
     return true;
 }
 
-static bool read_file(struct call *call)
+static bool read_file(struct tool_call *call)
 {
     struct mcp_sessions *sessions = call->tools->sessions;
     double offset = json_number(json_get(call->arguments, "offset"));
@@ -116,7 +116,7 @@ struct parameter {
 static const struct tool {
     const char *name;
     /* On failure it has either filled `err` or added content. */
-    bool (*run)(struct call *call);
+    bool (*run)(struct tool_call *call);
     bool read_only;
     const char *description;
     struct parameter parameters[5]; /* The last has no name. */
@@ -199,7 +199,7 @@ void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *req
     mcp_end_result(out);
 }
 
-static bool check_names(const struct tool *tool, struct call *call)
+static bool check_names(const struct tool *tool, struct tool_call *call)
 {
     for (struct json_members given = {.rest = call->arguments}; json_next(&given);) {
         struct suggestion suggestion = {.given = json_string(given.key, &call->arena).data};
@@ -213,7 +213,7 @@ static bool check_names(const struct tool *tool, struct call *call)
     return true;
 }
 
-static bool check_values(const struct tool *tool, struct call *call)
+static bool check_values(const struct tool *tool, struct tool_call *call)
 {
     for (const struct parameter *it = tool->parameters; it->name; it++) {
         enum json_type type = json_type_of(json_get(call->arguments, it->name));
@@ -228,7 +228,7 @@ static bool check_values(const struct tool *tool, struct call *call)
     return true;
 }
 
-static void tell_of_loss(const struct mcp_notices *notices, struct buf *out)
+static void add_loss_note(const struct mcp_notices *notices, struct buf *out)
 {
     char files[256] = "So are its files.";
     if (notices->restoring_failed)
@@ -245,7 +245,7 @@ static void tell_of_loss(const struct mcp_notices *notices, struct buf *out)
 }
 
 /* Wrong arguments are the tool's errors, not the protocol's, so that the model can mend them. */
-static void run_tool(const struct tool *tool, struct call *call)
+static void run_tool(const struct tool *tool, struct tool_call *call)
 {
     json_open_array(call->out, "content");
     bool ok = check_names(tool, call) && check_values(tool, call) && tool->run(call);
@@ -257,7 +257,7 @@ static void run_tool(const struct tool *tool, struct call *call)
                                 "languages, or could not be for another reason. Use them in the "
                                 "language that last changed them.");
     if (notices.lost)
-        tell_of_loss(&notices, call->out);
+        add_loss_note(&notices, call->out);
     json_close_array(call->out);
     json_put_bool(call->out, "isError", !ok);
 }
@@ -265,7 +265,7 @@ static void run_tool(const struct tool *tool, struct call *call)
 bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
                    struct buf *out)
 {
-    struct call call = {tools, json_get(request->params, "arguments"), .out = out};
+    struct tool_call call = {tools, json_get(request->params, "arguments"), .out = out};
     struct span name = json_string(json_get(request->params, "name"), &call.arena);
     enum json_type type = json_type_of(call.arguments);
     const struct tool *tool = NULL;

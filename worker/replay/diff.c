@@ -13,7 +13,7 @@ enum {
     LEAD_BYTES = 40,
 };
 
-struct window {
+struct line_window {
     struct span lines[WINDOW_LINES]; /* Each with its newline, if it has one. */
     size_t count, at;
     struct span rest;
@@ -21,7 +21,7 @@ struct window {
 
 struct diff {
     struct buf *out;
-    struct window before, after;
+    struct line_window before, after;
     size_t first_line, shown;
     bool marks_ends;
     /* How many lines can be matched from these two on. */
@@ -62,7 +62,7 @@ static size_t skip_common_start(struct span *before, struct span *after)
     return skipped;
 }
 
-static void fill_window(struct window *window, struct span text)
+static void fill_window(struct line_window *window, struct span text)
 {
     while (text.len && window->count < WINDOW_LINES)
         window->lines[window->count++] = take_line(&text);
@@ -95,12 +95,13 @@ static void show_line(struct diff *diff, char sign, struct span line, struct spa
     diff->shown++;
 }
 
-struct lines {
+struct line_range {
     const struct span *items;
     size_t count;
 };
 
-static void show_lines(struct diff *diff, char sign, struct lines lines, struct lines others)
+static void show_lines(struct diff *diff, char sign, struct line_range lines,
+                       struct line_range others)
 {
     for (size_t i = 0; i < MIN(lines.count, MAX_RUN_LINES); i++)
         show_line(diff, sign, lines.items[i],
@@ -111,8 +112,8 @@ static void show_lines(struct diff *diff, char sign, struct lines lines, struct 
 
 static bool is_at_match(const struct diff *diff)
 {
-    const struct window *before = &diff->before;
-    const struct window *after = &diff->after;
+    const struct line_window *before = &diff->before;
+    const struct line_window *after = &diff->after;
     return before->at < before->count && after->at < after->count &&
            are_equal(before->lines[before->at], after->lines[after->at]);
 }
@@ -128,10 +129,10 @@ static bool is_at_end(const struct diff *diff)
 
 static void show_change(struct diff *diff)
 {
-    struct window *before = &diff->before;
-    struct window *after = &diff->after;
-    struct lines removed = {before->lines + before->at, 0};
-    struct lines added = {after->lines + after->at, 0};
+    struct line_window *before = &diff->before;
+    struct line_window *after = &diff->after;
+    struct line_range removed = {before->lines + before->at, 0};
+    struct line_range added = {after->lines + after->at, 0};
     while (!is_at_match(diff) && (before->at < before->count || after->at < after->count)) {
         bool removes = after->at == after->count ||
                        (before->at < before->count && diff->matches[before->at + 1][after->at] >=
@@ -153,13 +154,14 @@ static void show_context(struct diff *diff)
     size_t leading = diff->shown ? MIN(end - start, CONTEXT_LINES) : 0;
     size_t trailing = is_at_end(diff) ? 0 : MIN(end - start - leading, CONTEXT_LINES);
     const struct span *lines = diff->before.lines;
-    show_lines(diff, ' ', (struct lines){lines + start, leading}, (struct lines){0});
+    show_lines(diff, ' ', (struct line_range){lines + start, leading}, (struct line_range){0});
     if (trailing && (leading + trailing < end - start || (!diff->shown && diff->first_line > 1)))
         buf_printf(diff->out, "@ line %zu\n", diff->first_line + end - trailing);
-    show_lines(diff, ' ', (struct lines){lines + end - trailing, trailing}, (struct lines){0});
+    show_lines(diff, ' ', (struct line_range){lines + end - trailing, trailing},
+               (struct line_range){0});
 }
 
-static struct span unread(const struct window *window)
+static struct span unread(const struct line_window *window)
 {
     const char *from = window->at < window->count ? window->lines[window->at].data : NULL;
     return from ? (struct span){from, (size_t)(window->rest.data - from) + window->rest.len}

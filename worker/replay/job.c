@@ -8,9 +8,9 @@
 #include "common/json_write.h"
 #include "job/status.h"
 
-struct skip skip_because(const char *reason, const char *format, ...)
+struct replay_skip skip_because(const char *reason, const char *format, ...)
 {
-    struct skip skip = {.reason = reason};
+    struct replay_skip skip = {.reason = reason};
     va_list args;
     va_start(args, format);
     vsnprintf(skip.message, sizeof skip.message, format, args);
@@ -59,7 +59,7 @@ static bool brought_anything(const struct record *record)
            json_get(record_object(record, RECORD_RESULT), "dependencies").data;
 }
 
-struct skip skip_of_record(const struct record *record, bool allows_side_effects)
+struct replay_skip skip_of_record(const struct record *record, bool allows_side_effects)
 {
     const struct span *fields = record->fields;
     const char *name = fields[RECORD_STATUS].data;
@@ -67,7 +67,7 @@ struct skip skip_of_record(const struct record *record, bool allows_side_effects
     if (!status_parse(name, &status))
         return skip_because("no_result", "this attempt has no result: it is %s", name);
     if (!is_answer(status)) {
-        struct skip skip = skip_because("no_result", "it did not run to its end: %s", name);
+        struct replay_skip skip = skip_because("no_result", "it did not run to its end: %s", name);
         skip.changed_nothing = !fields[RECORD_EXIT_CODE].data && status != STATUS_SYSTEM_ERROR &&
                                !brought_anything(record);
         return skip;
@@ -83,21 +83,21 @@ struct skip skip_of_record(const struct record *record, bool allows_side_effects
     if (effect)
         return skip_because("side_effects", "it had %s; --side-effects runs it all the same",
                             effect);
-    return (struct skip){0};
+    return (struct replay_skip){0};
 }
 
-struct skip skip_of_result(struct span result)
+struct replay_skip skip_of_result(struct span result)
 {
     AUTO_ARENA struct arena arena = {0};
     const char *name = json_string(json_get(result, "status"), &arena).data ?: "";
     enum status status = STATUS_OK;
     if (status_parse(name, &status) && is_answer(status))
-        return (struct skip){0};
+        return (struct replay_skip){0};
     struct span error = json_get(result, "error");
     const char *message = json_string(json_get(error, "message"), &arena).data ?: "";
     /* A session's file that could be read or written then, and cannot now, is a difference. */
     if (span_is(json_get(error, "code"), "\"file_refused\""))
-        return (struct skip){0};
+        return (struct replay_skip){0};
     if (span_is(json_get(error, "code"), "\"image_unavailable\""))
         return skip_because("image_gone", "%s", message);
     return skip_because("replay_failed", "the replay ended as %s: %s", name, message);

@@ -4,17 +4,17 @@
 #include "db/record.h"
 
 /* Why a run is not compared. */
-struct skip {
+struct replay_skip {
     const char *reason; /* NULL if it is compared. */
     char message[512];
     bool changed_nothing; /* So the later steps of its session do not depend on it. */
 };
 
-struct skip skip_because(const char *reason, const char *format, ...) PRINTF(2, 3);
+struct replay_skip skip_because(const char *reason, const char *format, ...) PRINTF(2, 3);
 /* Judges a record that was read with its content. */
-struct skip skip_of_record(const struct record *record, bool allows_side_effects);
+struct replay_skip skip_of_record(const struct record *record, bool allows_side_effects);
 /* Judges the result of a replay. */
-struct skip skip_of_result(struct span result);
+struct replay_skip skip_of_result(struct span result);
 
 struct replay_target {
     const char *id;

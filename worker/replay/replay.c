@@ -17,22 +17,22 @@ enum {
     CLOSING_MS = 5000,
 };
 
-struct driver {
+struct replay_scheduler {
     struct replay replay;
     struct replay_slot *slots;
     size_t slot_count;
     void *sessions_seen; /* A tree of session_run. */
 };
 
-struct load {
+struct replay_load {
     size_t jobs, sessions, bytes;
 };
 
-static struct load load_of(const struct driver *driver)
+static struct replay_load load_of(const struct replay_scheduler *scheduler)
 {
-    struct load load = {0};
-    for (const struct replay_slot *slot = driver->slots; slot < driver->slots + driver->slot_count;
-         slot++) {
+    struct replay_load load = {0};
+    for (const struct replay_slot *slot = scheduler->slots;
+         slot < scheduler->slots + scheduler->slot_count; slot++) {
         load.jobs += slot->tag != 0;
         load.sessions += slot->steps != NULL;
         load.bytes += slot->job_bytes;
@@ -41,114 +41,117 @@ static struct load load_of(const struct driver *driver)
 }
 
 /* Tag 0 finds a free one. */
-static struct replay_slot *find_slot(const struct driver *driver, uint64_t tag)
+static struct replay_slot *find_slot(const struct replay_scheduler *scheduler, uint64_t tag)
 {
-    for (size_t i = 0; i < driver->slot_count; i++)
-        if (driver->slots[i].tag == tag)
-            return &driver->slots[i];
+    for (size_t i = 0; i < scheduler->slot_count; i++)
+        if (scheduler->slots[i].tag == tag)
+            return &scheduler->slots[i];
     return NULL;
 }
 
-static int compare_runs(const void *left, const void *right)
+static int compare_run_numbers(const void *left, const void *right)
 {
     int64_t a = *(const int64_t *)left;
     int64_t b = *(const int64_t *)right;
     return (a > b) - (a < b);
 }
 
-static bool is_first_sight(struct driver *driver, int64_t session_run)
+static bool is_new_session(struct replay_scheduler *scheduler, int64_t session_run)
 {
-    if (tfind(&session_run, &driver->sessions_seen, compare_runs))
+    if (tfind(&session_run, &scheduler->sessions_seen, compare_run_numbers))
         return false;
     int64_t *key = must_alloc(sizeof *key);
     *key = session_run;
-    if (!tsearch(key, &driver->sessions_seen, compare_runs))
+    if (!tsearch(key, &scheduler->sessions_seen, compare_run_numbers))
         abort(); /* Out of memory. */
     return true;
 }
 
-static bool is_interrupted(const struct driver *driver)
+static bool is_interrupted(const struct replay_scheduler *scheduler)
 {
-    return fd_wait_readable(driver->replay.options->interrupt_fd, 0);
+    return fd_wait_readable(scheduler->replay.options->interrupt_fd, 0);
 }
 
 /* Sends what is due, and handles one result if it comes in time. */
-static bool exchange(struct driver *driver, int timeout_ms, int interrupt_fd, struct error *err)
+static bool send_and_receive(struct replay_scheduler *scheduler, int timeout_ms, int interrupt_fd,
+                             struct error *err)
 {
     struct answer answer = {0};
-    if (!client_await(driver->replay.client, timeout_ms, interrupt_fd, &answer, err))
+    if (!client_await(scheduler->replay.client, timeout_ms, interrupt_fd, &answer, err))
         return false;
-    struct replay_slot *slot = answer.arrived ? find_slot(driver, answer.tag) : NULL;
+    struct replay_slot *slot = answer.arrived ? find_slot(scheduler, answer.tag) : NULL;
     bool ok =
-        !slot || replay_slot_take_result(&driver->replay, slot, buf_span(&answer.result), err);
+        !slot || replay_slot_take_result(&scheduler->replay, slot, buf_span(&answer.result), err);
     buf_free(&answer.result);
     return ok;
 }
 
 /* Waits until the load is below `bound` in every way, or for an interrupt. */
-static bool await_load_below(struct driver *driver, struct load bound, struct error *err)
+static bool await_load_below(struct replay_scheduler *scheduler, struct replay_load bound,
+                             struct error *err)
 {
     for (int timeout_ms = 0;; timeout_ms = BROKER_POLL_MS) {
-        if (!exchange(driver, timeout_ms, driver->replay.options->interrupt_fd, err))
+        if (!send_and_receive(scheduler, timeout_ms, scheduler->replay.options->interrupt_fd, err))
             return false;
-        struct load load = load_of(driver);
-        if (is_interrupted(driver) ||
+        struct replay_load load = load_of(scheduler);
+        if (is_interrupted(scheduler) ||
             (load.jobs < bound.jobs && load.sessions < bound.sessions && load.bytes < bound.bytes))
             return true;
     }
 }
 
-static bool replay_all(struct driver *driver, struct error *err)
+static bool replay_all(struct replay_scheduler *scheduler, struct error *err)
 {
-    const struct replay_options *options = driver->replay.options;
-    AUTO_CURSOR struct cursor cursor = {driver->replay.db, options->filter, .oldest_first = true,
+    const struct replay_options *options = scheduler->replay.options;
+    AUTO_CURSOR struct cursor cursor = {scheduler->replay.db, options->filter, .oldest_first = true,
                                         .with_content = true, .limit = options->limit};
     for (;;) {
         struct record record;
         if (!cursor_next(&cursor, &record, err))
             return false;
         if (!record.fields[RECORD_RUN].data)
-            return await_load_below(driver, (struct load){1, SIZE_MAX, SIZE_MAX}, err);
+            return await_load_below(scheduler, (struct replay_load){1, SIZE_MAX, SIZE_MAX}, err);
         int64_t session_run = record_int(&record, RECORD_SESSION_RUN);
-        if (session_run && !is_first_sight(driver, session_run))
+        if (session_run && !is_new_session(scheduler, session_run))
             continue;
-        struct load room = {driver->slot_count, session_run ? MAX_SESSIONS : SIZE_MAX,
-                            MAX_BYTES_IN_FLIGHT};
-        if (!await_load_below(driver, room, err))
+        struct replay_load bound = {scheduler->slot_count, session_run ? MAX_SESSIONS : SIZE_MAX,
+                                    MAX_BYTES_IN_FLIGHT};
+        if (!await_load_below(scheduler, bound, err))
             return false;
-        if (is_interrupted(driver))
+        if (is_interrupted(scheduler))
             return true;
-        if (!replay_slot_start(&driver->replay, find_slot(driver, 0), &record, err))
+        if (!replay_slot_start(&scheduler->replay, find_slot(scheduler, 0), &record, err))
             return false;
     }
 }
 
-static void cancel_slots(const struct driver *driver, const struct config *config)
+static void cancel_slots(const struct replay_scheduler *scheduler, const struct config *config)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct cancellation *items = arena_alloc(&arena, driver->slot_count * sizeof *items);
+    struct cancellation *cancellations =
+        arena_alloc(&arena, scheduler->slot_count * sizeof *cancellations);
     size_t count = 0;
-    for (size_t i = 0; i < driver->slot_count; i++) {
-        const struct replay_slot *slot = &driver->slots[i];
-        struct replay_name id = replay_name(&driver->replay, slot->tag);
+    for (size_t i = 0; i < scheduler->slot_count; i++) {
+        const struct replay_slot *slot = &scheduler->slots[i];
+        struct replay_name id = replay_name(&scheduler->replay, slot->tag);
         if (slot->tag && slot->original)
-            items[count++].request =
+            cancellations[count++].request =
                 (struct cancel_request){slot->tenant, arena_copy(&arena, span_of(id.text))};
     }
     struct error err = {0};
-    if (count && !cancel_jobs(config, items, count, &err))
+    if (count && !cancel_jobs(config, cancellations, count, &err))
         log_warn("cannot cancel the jobs that were sent: %s", err.message);
 }
 
 /* A session that cannot be closed now ends by its idle timeout. */
-static void abandon_slots(struct driver *driver)
+static void abandon_slots(struct replay_scheduler *scheduler)
 {
-    for (size_t i = 0; i < driver->slot_count; i++)
-        replay_slot_abandon(&driver->replay, &driver->slots[i]);
+    for (size_t i = 0; i < scheduler->slot_count; i++)
+        replay_slot_abandon(&scheduler->replay, &scheduler->slots[i]);
     struct error ignored = {0};
     int64_t deadline_ms = clock_ms() + CLOSING_MS;
-    while (load_of(driver).jobs && clock_left_ms(deadline_ms) &&
-           exchange(driver, BROKER_POLL_MS, -1, &ignored))
+    while (load_of(scheduler).jobs && clock_left_ms(deadline_ms) &&
+           send_and_receive(scheduler, BROKER_POLL_MS, -1, &ignored))
         continue;
 }
 
@@ -158,19 +161,19 @@ bool replay_runs(const struct config *config, struct db *db, const struct replay
     struct client *client = client_open(config, QUEUE_BULK, err);
     if (!client)
         return false;
-    struct driver driver = {
+    struct replay_scheduler scheduler = {
         .replay = {db, client, .options = options},
         .slots = must_alloc(options->in_flight * sizeof(struct replay_slot)),
         .slot_count = options->in_flight,
     };
-    text_format(driver.replay.name, sizeof driver.replay.name, "%016" PRIx64, random_u64());
-    bool ok = replay_all(&driver, err);
-    cancel_slots(&driver, config);
-    abandon_slots(&driver);
-    for (size_t i = 0; i < driver.slot_count; i++)
-        replay_slot_free(&driver.slots[i]);
-    free(driver.slots);
-    tdestroy(driver.sessions_seen, free);
+    text_format(scheduler.replay.name, sizeof scheduler.replay.name, "%016" PRIx64, random_u64());
+    bool ok = replay_all(&scheduler, err);
+    cancel_slots(&scheduler, config);
+    abandon_slots(&scheduler);
+    for (size_t i = 0; i < scheduler.slot_count; i++)
+        replay_slot_free(&scheduler.slots[i]);
+    free(scheduler.slots);
+    tdestroy(scheduler.sessions_seen, free);
     client_close(client);
     return ok;
 }

@@ -18,7 +18,7 @@ struct replay_options {
     size_t image_count;
     int interrupt_fd;
     /* Gets each run's line, in the order in which they end. False stops the replay. */
-    bool (*report)(void *context, enum replay_verdict verdict, struct span line, struct error *err);
+    bool (*report)(void *context, enum replay_outcome outcome, struct span line, struct error *err);
     void *context;
 };
 

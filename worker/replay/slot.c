@@ -23,16 +23,16 @@ static const char *image_for(const struct replay_options *options, struct span l
 }
 
 static bool report(const struct replay *replay, const struct record *record,
-                   const struct skip *skip, struct span result, struct error *err)
+                   const struct replay_skip *skip, struct span result, struct error *err)
 {
     AUTO_BUF struct buf line = {0};
-    enum replay_verdict verdict = replay_judge(record, skip, result, &line);
-    return replay->options->report(replay->options->context, verdict, buf_span(&line), err);
+    enum replay_outcome outcome = replay_judge(record, skip, result, &line);
+    return replay->options->report(replay->options->context, outcome, buf_span(&line), err);
 }
 
 /* Sends `source`, to be compared with `original`; with no source, it closes the session. */
-static struct skip send_job(struct replay *replay, struct replay_slot *slot,
-                            const struct record *source, int64_t original)
+static struct replay_skip send_job(struct replay *replay, struct replay_slot *slot,
+                                   const struct record *source, int64_t original)
 {
     uint64_t tag = ++replay->last_tag;
     struct replay_name id = replay_name(replay, tag);
@@ -53,11 +53,11 @@ static struct skip send_job(struct replay *replay, struct replay_slot *slot,
     slot->tag = tag;
     slot->job_bytes = job.len;
     slot->original = original;
-    return (struct skip){0};
+    return (struct replay_skip){0};
 }
 
 /* Without this step the session's state is unknown, and a difference would mean nothing. */
-static void halt_session(struct replay_slot *slot, const struct skip *cause, int64_t run)
+static void halt_session(struct replay_slot *slot, const struct replay_skip *cause, int64_t run)
 {
     if (slot->steps && !slot->halt.reason && cause->reason && !cause->changed_nothing)
         slot->halt = skip_because(cause->reason, "its session cannot go past run %" PRId64 ": %s",
@@ -68,7 +68,7 @@ static bool send_or_skip(struct replay *replay, struct replay_slot *slot,
                          const struct record *record, struct error *err)
 {
     int64_t run = record_int(record, RECORD_RUN);
-    struct skip skip = slot->halt;
+    struct replay_skip skip = slot->halt;
     if (!skip.reason)
         skip = skip_of_record(record, replay->options->side_effects);
     /* Opening a session again needs the very same job, so the first opening is repeated. */
@@ -131,16 +131,16 @@ bool replay_slot_start(struct replay *replay, struct replay_slot *slot, const st
 }
 
 /* The original is read again, so that it need not be held, and so that an erasure since counts. */
-static bool judge(struct replay *replay, struct replay_slot *slot, struct span result,
-                  struct error *err)
+static bool compare_and_report(struct replay *replay, struct replay_slot *slot, struct span result,
+                               struct error *err)
 {
     AUTO_ROWS struct db_rows *rows = NULL;
     struct record record;
     if (!record_read(replay->db, slot->original, &rows, &record, err))
         return false;
-    struct skip skip = record.fields[RECORD_RESULT].data
-                           ? skip_of_result(result)
-                           : skip_because("erased", "its content was erased");
+    struct replay_skip skip = record.fields[RECORD_RESULT].data
+                                  ? skip_of_result(result)
+                                  : skip_because("erased", "its content was erased");
     halt_session(slot, &skip, slot->original);
     bool closed = span_is(record.fields[RECORD_OP], "session.close") && !skip.reason;
     bool never_opened = slot->original == slot->session_run && skip_of_result(result).reason;
@@ -154,7 +154,7 @@ bool replay_slot_take_result(struct replay *replay, struct replay_slot *slot, st
 {
     slot->tag = 0;
     slot->job_bytes = 0;
-    if (slot->original && !judge(replay, slot, result, err))
+    if (slot->original && !compare_and_report(replay, slot, result, err))
         return false;
     if (slot->steps && slot->original)
         return continue_session(replay, slot, err);

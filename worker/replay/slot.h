@@ -31,7 +31,7 @@ struct replay_slot {
     size_t next_step;
     int64_t session_run;
     bool is_open;
-    struct skip halt; /* Why the remaining steps are skipped. */
+    struct replay_skip halt; /* Why the remaining steps are skipped. */
 };
 
 /* Each reports what it skips, and leaves the lane free if there is nothing to send. */

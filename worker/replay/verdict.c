@@ -12,7 +12,7 @@ static void put_original(struct buf *out, const struct record *original)
         json_put_span(out, "session", original->fields[RECORD_SESSION]);
 }
 
-enum replay_verdict replay_judge(const struct record *original, const struct skip *skip,
+enum replay_outcome replay_judge(const struct record *original, const struct replay_skip *skip,
                                  struct span result, struct buf *out)
 {
     static const char *const names[] = {"same", "different", "skipped"};
@@ -22,7 +22,7 @@ enum replay_verdict replay_judge(const struct record *original, const struct ski
                                 : compare_results(record_object(original, RECORD_RESULT), result,
                                                   &differences);
     json_close_array(&differences);
-    enum replay_verdict verdict = count ? REPLAY_DIFFERENT : REPLAY_SAME;
+    enum replay_outcome verdict = count ? REPLAY_DIFFERENT : REPLAY_SAME;
     if (skip->reason)
         verdict = REPLAY_SKIPPED;
 

@@ -3,9 +3,9 @@
 
 #include "replay/job.h"
 
-enum replay_verdict { REPLAY_SAME, REPLAY_DIFFERENT, REPLAY_SKIPPED, REPLAY_VERDICT_COUNT };
+enum replay_outcome { REPLAY_SAME, REPLAY_DIFFERENT, REPLAY_SKIPPED, REPLAY_OUTCOME_COUNT };
 
 /* `result` is the replay's, or absent if none was sent. It is compared unless `skip` has a reason.
  * Sets out->max. */
-enum replay_verdict replay_judge(const struct record *original, const struct skip *skip,
+enum replay_outcome replay_judge(const struct record *original, const struct replay_skip *skip,
                                  struct span result, struct buf *out);
