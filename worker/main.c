@@ -1,9 +1,10 @@
+/* The program's entry point: finds the command that the first argument names, and runs it. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands/command.h"
-#include "common/suggest.h"
 #include "common/version.h"
 
 static const struct command *const commands[] = {
@@ -31,12 +32,9 @@ static void print_help(FILE *out)
 static int dispatch(int argc, char **argv)
 {
     struct suggestion suggestion = {.given = argv[0]};
-    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-
-        if (strcmp(commands[i]->name, argv[0]) == 0)
-            return commands[i]->run(argc, argv);
-        suggestion_offer(&suggestion, commands[i]->name);
-    }
+    const struct command *command = command_find(commands, ARRAY_LEN(commands), &suggestion);
+    if (command)
+        return command->run(argc, argv);
     if (argv[0][0] == '-')
         return fail_usage("", "name a command first, and its flags after it");
     return fail_usage("", "unknown command \"%s\"; did you mean \"%s\"?", argv[0], suggestion.name);
@@ -50,7 +48,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     if (strcmp(argv[1], "--version") == 0)
-        return puts("sandq " SANDQ_VERSION) < 0;
+        return puts("sandq " SANDQ_VERSION) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     if (strcmp(argv[1], "help") == 0 && argc > 2)
         return dispatch(2, (char *[]){argv[2], "--help", NULL});
     if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 ||

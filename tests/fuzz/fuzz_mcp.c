@@ -5,13 +5,44 @@
 #include "mcp/message.h"
 #include "tests/fuzz/support.h"
 
+static void require_sound_view(const struct result_view *view, struct arena *arena)
+{
+    REQUIRE(view->status == STATUS_SYSTEM_ERROR ||
+            strcmp(view->status_text, status_name(view->status)) == 0);
+    REQUIRE(view->graded || !view->passed);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        REQUIRE(result_view_bytes(view, stream, arena).len <= view->json.len);
+    for (struct json_members it = {.rest = view->files_json}; json_next(&it);) {
+        struct file_view file = file_view_decode(it.value, arena);
+        AUTO_BUF struct buf content = {0};
+        REQUIRE(file.path && (file_view_read(&file, &content) || !content.len));
+    }
+    struct access_view access = access_view_decode(view->access_json);
+    REQUIRE(access.has_volumes || !access.may_write_volumes);
+}
+
+/* Any JSON at all can be decoded as a result. */
+static void try_as_result(struct span json)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view view = result_view_decode(json, &arena);
+    require_sound_view(&view, &arena);
+    for (struct json_members it = {.rest = view.cases_json}; json_next(&it);) {
+        struct result_view one_case = result_view_decode(it.value, &arena);
+        require_sound_view(&one_case, &arena);
+    }
+}
+
 static void add_content(struct buf *out, struct span input)
 {
-    struct span result = {0};
+    AUTO_ARENA struct arena arena = {0};
+    struct span json = {0};
     struct error err = {0};
     json_open_array(out, "content");
-    if (json_check(input, &result, &err))
-        mcp_add_result(out, result);
+    if (json_check(input, &json, &err)) {
+        struct result_view result = result_view_decode(json, &arena);
+        mcp_add_result(out, &result);
+    }
     mcp_add_file(out, "file", input, 0, input.len);
     json_close_array(out);
 }
@@ -45,8 +76,8 @@ static void require_response(const struct mcp_message *message, struct span inpu
 
     /* Or two servers that were joined would answer each other for ever. */
     AUTO_ARENA struct arena arena = {0};
-    struct mcp_line echo = mcp_parse(response, &arena);
-    REQUIRE(echo.count == 1 && echo.messages[0].kind == MCP_IGNORE);
+    struct mcp_line reread = mcp_parse(response, &arena);
+    REQUIRE(reread.count == 1 && reread.messages[0].kind == MCP_IGNORE);
 }
 
 static bool is_answered(const struct mcp_message *message)
@@ -65,7 +96,9 @@ void fuzz(struct span input)
 
     struct span object = {0};
     struct error err = {0};
-    if (json_check(input, &object, &err) && json_get(object, "id").data &&
-        json_get(object, "method").data)
+    if (!json_check(input, &object, &err))
+        return;
+    try_as_result(object);
+    if (json_get(object, "id").data && json_get(object, "method").data)
         REQUIRE(line.count == 1 && is_answered(&line.messages[0]));
 }

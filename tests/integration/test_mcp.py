@@ -299,7 +299,7 @@ def test_deleted_and_outgrown_files_go_from_the_other_languages(sandq: Deploymen
         assert own.text(code="echo * out/*") == "grown out out/a\n"
 
 
-def test_a_cancelled_call_leaves_the_news_of_a_lost_session_to_the_next(sandq):
+def test_a_cancelled_call_leaves_the_notice_of_a_lost_session_to_the_next(sandq):
     with Server(sandq) as own:
         own.text(code="x = 1")
         assert sandq.call({"op": "session.close", "session": own.sessions()[0]})["status"] == "ok"

@@ -23,8 +23,10 @@ static bool check_result(const char *result, size_t kept, const char *outdated)
     AUTO_CARRIED_FILES struct carried_files carried = carried_files_of_a_and_b();
     AUTO_BUF struct buf paths = {.max = KIB};
     struct carried_files_observer observer = {.outdated = add_path, .context = &paths};
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view view = result_view_decode(span_of(result), &arena);
 
-    bool whole = carried_files_put_result(&carried, span_of(result), &observer);
+    bool whole = carried_files_put_result(&carried, &view, &observer);
 
     assert_int_equal(carried.count, kept);
     assert_string_equal(buf_text(&paths), outdated);

@@ -1,16 +1,13 @@
 #include "replay/compare.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
-
 #include "common/json.h"
-#include "common/json_write.h"
+#include "support.h"
 
-/* The results are written with ' for ". */
+/* JSON is written with ' for ". NULL gives the absent span. */
 static struct span json_of(const char *text, struct arena *arena)
 {
+    if (!text)
+        return (struct span){0};
     char *copy = arena_copy(arena, span_of(text));
     for (char *at = copy; *at; at++)
         if (*at == '\'')
@@ -21,48 +18,78 @@ static struct span json_of(const char *text, struct arena *arena)
     return value;
 }
 
+static struct record record_of(const char *result, struct arena *arena)
+{
+    return (struct record){
+        .fields[RECORD_RUN] = span_of("41"),
+        .fields[RECORD_ID] = span_of("totals"),
+        .fields[RECORD_TENANT] = span_of("acme"),
+        .fields[RECORD_RESULT] = json_of(result, arena),
+    };
+}
+
+/* Returns the line that reports it. */
+static struct span compare(const char *before, const char *after, struct arena *arena)
+{
+    struct record original = record_of(before, arena);
+    struct result_view result = result_view_decode(json_of(after, arena), arena);
+    AUTO_BUF struct buf text = {0};
+    enum replay_outcome outcome =
+        replay_compare(&original, &(struct replay_skip){0}, &result, &text);
+    struct span line = span_of(arena_copy(arena, buf_span(&text)));
+    assert_int_equal(outcome, json_get(line, "differences").data ? REPLAY_DIFFERENT : REPLAY_SAME);
+    return line;
+}
+
+static void assert_json_is(struct span json, const char *expected)
+{
+    AUTO_ARENA struct arena arena = {0};
+    assert_string_equal(arena_copy(&arena, json), json_of(expected, &arena).data);
+}
+
 static void assert_fields_differ(const char *before, const char *after, const char *expected)
 {
     AUTO_ARENA struct arena arena = {0};
-    AUTO_BUF struct buf out = {.max = MAX_DIFFERENCES_BYTES};
-    json_open_array(&out, NULL);
-    size_t count = compare_results(json_of(before, &arena), json_of(after, &arena), &out);
-    json_close_array(&out);
+    struct span line = compare(before, after, &arena);
+    struct span differences = json_get(line, "differences");
 
     AUTO_BUF struct buf fields = {.max = KIB};
-    for (struct json_members it = {.rest = buf_span(&out)}; json_next(&it);)
+    for (struct json_members it = {.rest = differences}; json_next(&it);)
         buf_printf(&fields, "%s;", json_string(json_get(it.value, "field"), &arena).data);
     assert_string_equal(buf_text(&fields), expected);
-    assert_int_equal(count, json_count(buf_span(&out)));
+    assert_int_equal(json_number(json_get(line, "difference_count")), json_count(differences));
 }
 
-static void who_ran_it_and_how_fast_is_no_difference(void **state)
+static const char *first_diff(const char *before, const char *after, struct arena *arena)
 {
-    (void)state;
+    struct json_members it = {.rest = json_get(compare(before, after, arena), "differences")};
+    assert_true(json_next(&it));
+    return json_string(json_get(it.value, "diff"), arena).data;
+}
+
+TEST(who_ran_it_and_how_fast_is_no_difference)
+{
     assert_fields_differ("{'id':'a','worker':'w','image':'i','usage':{'wall_ms':1},'findings':[]}",
                          "{'id':'b','worker':'v','image':'j','usage':{'wall_ms':2}}", "");
 }
 
-static void data_counts_to_the_last_digit_but_not_by_key_order(void **state)
+TEST(data_counts_to_the_last_digit_but_not_by_key_order)
 {
-    (void)state;
     assert_fields_differ("{'data':{'a':1,'b':[2]}}", "{'data':{'b':[2],'a':1}}", "");
     assert_fields_differ("{'data':[1,2]}", "{'data':[2,1]}", "data;");
     assert_fields_differ("{'data':9007199254740992}", "{'data':9007199254740993}", "data;");
     assert_fields_differ("{}", "{'data':0,'value':'0'}", "data;value;");
 }
 
-static void deletions_count_if_they_were_recorded(void **state)
+TEST(deletions_count_if_they_were_recorded)
 {
-    (void)state;
     assert_fields_differ("{'deleted':['a']}", "{}", "deleted;");
     assert_fields_differ("{'deleted':['a']}", "{'deleted':['a']}", "");
     assert_fields_differ("{}", "{'deleted':['a']}", "");
 }
 
-static void files_are_matched_by_path(void **state)
+TEST(files_are_matched_by_path)
 {
-    (void)state;
     assert_fields_differ("{'files':[{'path':'b','size':1},{'path':'a','size':2}]}",
                          "{'files':[{'path':'a','size':2},{'path':'b','size':1}]}", "");
     assert_fields_differ("{'files':[{'path':'a','size':2,'omitted':true},{'path':'c'}]}",
@@ -70,12 +97,89 @@ static void files_are_matched_by_path(void **state)
                          "files/a;files/b;files/c;");
 }
 
-static void each_case_is_compared(void **state)
+TEST(each_case_is_compared)
 {
-    (void)state;
     assert_fields_differ("{'cases':[{'passed':true},{'passed':false,'stdout':'1'},{}]}",
                          "{'cases':[{'passed':true},{'passed':false,'stdout':'2'}]}",
                          "cases;cases[1].stdout;");
+}
+
+TEST(every_part_of_how_a_run_ended_counts)
+{
+    assert_fields_differ("{'status':'ok','exit_code':0,'passed':true}",
+                         "{'status':'error','exit_code':137,'signal':'SIGKILL','passed':false,"
+                         "'exception':{'type':'E'},'state_lost':true,'stderr':'e'}",
+                         "status;exit_code;signal;passed;exception;state_lost;stderr;");
+}
+
+TEST(a_missing_member_equals_null_and_a_missing_stream_an_empty_one)
+{
+    assert_fields_differ("{}", "{'exit_code':null,'stdout':'','files':[],'cases':[]}", "");
+}
+
+TEST(binary_output_counts_by_its_bytes_and_shows_as_a_hash)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *before = "{'stdout':'?','stdout_base64':'/w=='}";
+    const char *after = "{'stdout':'?','stdout_base64':'/g=='}";
+    assert_fields_differ(before, before, "");
+    assert_string_equal(first_diff(before, after, &arena),
+                        "-1 bytes, SHA-256 a8100ae6aa1940d0\n+1 bytes, SHA-256 aa687b58b0e73e2e\n");
+}
+
+TEST(a_file_counts_by_its_content_or_else_by_its_size)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *with_a = "{'files':[{'path':'f','size':1,'content_base64':'YQ=='}]}";
+    const char *with_b = "{'files':[{'path':'f','size':1,'content_base64':'Yg=='}]}";
+    assert_string_equal(first_diff(with_a, with_b, &arena), "-a\n+b\n");
+    assert_string_equal(first_diff(with_a, "{}", &arena), "-a file of 1 bytes\n+no such file\n");
+    assert_string_equal(first_diff("{}", with_a, &arena), "-no such file\n+a file of 1 bytes\n");
+    assert_fields_differ(with_a, "{'files':[{'path':'f','size':1,'omitted':true}]}", "");
+}
+
+TEST(twenty_differences_are_listed_and_all_are_counted)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf after = {.max = KIB};
+    buf_add_text(&after, "{'files':[");
+    for (int i = 0; i < 25; i++)
+        buf_printf(&after, "%s{'path':'%d'}", i ? "," : "", i);
+    buf_add_text(&after, "]}");
+
+    struct span line = compare("{}", buf_text(&after), &arena);
+
+    assert_int_equal(json_count(json_get(line, "differences")), 20);
+    assert_json_is(json_get(line, "difference_count"), "25");
+}
+
+TEST(the_line_names_the_original_and_its_replay)
+{
+    AUTO_ARENA struct arena arena = {0};
+    assert_json_is(compare("{}", "{'id':'r-1','image':'i'}", &arena),
+                   "{'id':'totals','verdict':'same','run':41,'tenant':'acme','replay_id':'r-1',"
+                   "'image':'i'}");
+    assert_json_is(json_get(compare("{}", "{'value':'1'}", &arena), "verdict"), "'different'");
+}
+
+TEST(a_skipped_run_is_reported_with_its_reason_and_is_not_compared)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct record original = record_of("{'stdout':'a'}", &arena);
+    original.fields[RECORD_SESSION] = span_of("work");
+    struct replay_skip skip = skip_because("image_gone", "why");
+    struct result_view result = result_view_decode(json_of("{'id':'r-1'}", &arena), &arena);
+    AUTO_BUF struct buf unsent = {0};
+    AUTO_BUF struct buf sent = {0};
+
+    assert_int_equal(replay_compare(&original, &skip, NULL, &unsent), REPLAY_SKIPPED);
+    assert_int_equal(replay_compare(&original, &skip, &result, &sent), REPLAY_SKIPPED);
+
+    assert_json_is(buf_span(&unsent),
+                   "{'id':'totals','verdict':'skipped','run':41,'tenant':'acme','session':'work',"
+                   "'reason':'image_gone','message':'why'}");
+    assert_json_is(json_get(buf_span(&sent), "replay_id"), "'r-1'");
+    assert_null(json_get(buf_span(&sent), "differences").data);
 }
 
 int main(void)
@@ -86,6 +190,13 @@ int main(void)
         cmocka_unit_test(deletions_count_if_they_were_recorded),
         cmocka_unit_test(files_are_matched_by_path),
         cmocka_unit_test(each_case_is_compared),
+        cmocka_unit_test(every_part_of_how_a_run_ended_counts),
+        cmocka_unit_test(a_missing_member_equals_null_and_a_missing_stream_an_empty_one),
+        cmocka_unit_test(binary_output_counts_by_its_bytes_and_shows_as_a_hash),
+        cmocka_unit_test(a_file_counts_by_its_content_or_else_by_its_size),
+        cmocka_unit_test(twenty_differences_are_listed_and_all_are_counted),
+        cmocka_unit_test(the_line_names_the_original_and_its_replay),
+        cmocka_unit_test(a_skipped_run_is_reported_with_its_reason_and_is_not_compared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

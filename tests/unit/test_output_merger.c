@@ -15,15 +15,23 @@ static void restart(void *context)
     buf_add_text(context, "<again>");
 }
 
+static void finish(struct output_merger *merger, struct span result)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view view = result_view_decode(result, &arena);
+    output_merger_finish(merger, &view);
+}
+
 /* Each piece is a digit, its `seq`, and then its text. */
 static void assert_shown(const char *const *pieces, const char *result, const char *expected)
 {
     struct buf shown = {.max = KIB};
-    struct output_merger merger = {show, restart, .context = &shown};
+    struct output_merger merger = {.show = show, .restart = restart, .context = &shown};
     for (; *pieces; pieces++)
-        output_merger_add(&merger, &(struct output_piece){**pieces - '0', 0, span_of(*pieces + 1)});
+        output_merger_add(
+            &merger, &(struct output_piece){.seq = **pieces - '0', .text = span_of(*pieces + 1)});
     buf_add_text(&shown, "|");
-    output_merger_finish(&merger, span_of(result));
+    finish(&merger, span_of(result));
     assert_string_equal(buf_text(&shown), expected);
     output_merger_free(&merger);
     buf_free(&shown);
@@ -60,11 +68,11 @@ TEST(every_byte_of_a_cut_stream_is_shown_or_counted)
         buf_add_text(&result, "{\"truncated\":[\"stdout\"]");
         json_put_span(&result, "stdout", buf_span(&kept));
         json_close_object(&result);
-        struct output_merger merger = {show, restart, .context = &shown};
+        struct output_merger merger = {.show = show, .restart = restart, .context = &shown};
 
         output_merger_add(&merger,
                           &(struct output_piece){.text = {whole.data, random_below(limit + 1)}});
-        output_merger_finish(&merger, buf_span(&result));
+        finish(&merger, buf_span(&result));
 
         const char *note = strstr(buf_text(&shown), "\n[... ");
         size_t head = note ? (size_t)(note - shown.data) : shown.len;

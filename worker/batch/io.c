@@ -26,6 +26,8 @@ struct batch_io {
     bool needs_input; /* The splitter has used up what was read. */
     struct buf line;  /* Being written. */
     size_t line_written;
+    struct result_view result; /* Of that line. */
+    struct arena result_arena;
     bool to_file, holds_old_output;
     int epoll_fd;
 };
@@ -36,9 +38,10 @@ static bool read_input(struct batch_io *io, struct error *err)
         return true;
     char chunk[SPLITTER_CHUNK];
     ssize_t got = read(io->options->input, chunk, sizeof chunk);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return true;
     if (got < 0)
-        return errno == EAGAIN || errno == EINTR ||
-               error_set(err, ERR_SYSTEM, "cannot read %s: %s", io->options->input_name,
+        return error_set(err, ERR_SYSTEM, "cannot read %s: %s", io->options->input_name,
                          strerror(errno));
     splitter_feed(io->splitter, (struct span){chunk, (size_t)got});
     io->needs_input = false;
@@ -47,8 +50,13 @@ static bool read_input(struct batch_io *io, struct error *err)
 
 static bool add_entry(struct batch_io *io, const struct batch_entry *entry, struct error *err)
 {
-    struct batch_position position = {io->options->name, ++io->tally->read, entry->line,
-                                      entry->column};
+    io->tally->read++;
+    struct batch_position position = {
+        .name = io->options->name,
+        .number = io->tally->read,
+        .line = entry->line,
+        .column = entry->column,
+    };
     struct span user_data = {(const char *)&position, sizeof position};
     io->tally->bytes_read = splitter_bytes_used(io->splitter);
     struct error cause = {0};
@@ -84,7 +92,7 @@ static bool has_output(const struct batch_io *io)
     return io->line_written < io->line.len || batch_sender_has_next(io->sender);
 }
 
-static bool report_output(const struct batch_io *io, struct error *err)
+static bool report_write_error(const struct batch_io *io, struct error *err)
 {
     return error_set(err, ERR_SYSTEM, "cannot write to %s: %s", io->options->output_name,
                      strerror(errno));
@@ -92,9 +100,12 @@ static bool report_output(const struct batch_io *io, struct error *err)
 
 static bool drop_old_output(struct batch_io *io, struct error *err)
 {
-    bool dropped = !io->holds_old_output || ftruncate(io->options->output, 0) == 0;
+    if (!io->holds_old_output)
+        return true;
     io->holds_old_output = false;
-    return dropped || report_output(io, err);
+    if (ftruncate(io->options->output, 0) != 0)
+        return report_write_error(io, err);
+    return true;
 }
 
 static bool take_line(struct batch_io *io, struct error *err)
@@ -103,7 +114,10 @@ static bool take_line(struct batch_io *io, struct error *err)
     if (!drop_old_output(io, err) || !batch_sender_take(io->sender, &item, err))
         return false;
     buf_free(&io->line);
-    AUTO_BUF struct buf json = batch_job_output((const void *)item.user_data.data, item.result);
+    arena_free(&io->result_arena);
+    io->result = result_view_decode(item.result, &io->result_arena);
+    const struct batch_position *position = (const void *)item.user_data.data;
+    AUTO_BUF struct buf json = batch_job_output(position, &io->result);
     io->line = (struct buf){.max = 3 * json.len};
     utf8_add_json_escaped(&io->line, buf_span(&json));
     io->line_written = 0;
@@ -119,12 +133,14 @@ static bool write_piece(struct batch_io *io, struct error *err)
     size_t left = io->line.len - io->line_written;
     ssize_t done = write(io->options->output, io->line.data + io->line_written,
                          io->to_file ? left : MIN(left, PIPE_BUF));
+    if (done < 0 && (errno == EAGAIN || errno == EINTR))
+        return true;
     if (done < 0)
-        return errno == EAGAIN || errno == EINTR || report_output(io, err);
+        return report_write_error(io, err);
     io->line_written += (size_t)done;
     io->tally->mid_line = io->line_written < io->line.len;
     if (!io->tally->mid_line)
-        batch_tally_add(io->tally, (struct span){io->line.data, io->line.len - 1});
+        batch_tally_add(io->tally, &io->result);
     return true;
 }
 
@@ -149,9 +165,12 @@ static bool await_anything(struct batch_io *io, struct error *err)
 {
     const struct batch_options *options = io->options;
     bool writing = has_output(io);
-    bool ready = io->needs_input && !watch(io, options->input, EPOLLIN);
-    ready |= writing && !watch(io, options->output, EPOLLOUT);
-    bool ok = batch_sender_await(io->sender, ready ? 0 : BROKER_POLL_MS, io->epoll_fd, err);
+    int timeout_ms = BROKER_POLL_MS;
+    if (io->needs_input && !watch(io, options->input, EPOLLIN))
+        timeout_ms = 0;
+    if (writing && !watch(io, options->output, EPOLLOUT))
+        timeout_ms = 0;
+    bool ok = batch_sender_await(io->sender, timeout_ms, io->epoll_fd, err);
     if (io->needs_input)
         epoll_ctl(io->epoll_fd, EPOLL_CTL_DEL, options->input, NULL);
     if (writing)
@@ -204,6 +223,7 @@ bool batch_io_run(const struct config *config, const struct batch_options *optio
     batch_sender_close(sender);
     splitter_free(io.splitter);
     buf_free(&io.line);
+    arena_free(&io.result_arena);
     fd_release(&io.epoll_fd);
     return finished;
 }

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "client/client.h"
 #include "common/json.h"
 #include "common/json_write.h"
-#include "job/result.h"
 
 enum { POSITION_BYTES = 128 };
 
@@ -67,51 +67,46 @@ bool batch_job_build(const struct batch_entry *entry, const struct batch_positio
         put_with_new_id(job, object, position);
     else
         buf_add_span(job, object);
-    return !job->overflowed || report_size(job, err);
+    if (job->overflowed)
+        return report_size(job, err);
+    return true;
 }
 
 struct buf batch_job_refusal(const struct batch_position *position, const struct error *cause)
 {
     char id[MAX_ID_BYTES + 1];
     text_format(id, sizeof id, "%s-%" PRIu64, position->name, position->number);
-    struct job job = {.id = id};
-    struct buf encoded = {.max = MIB};
-    struct result result = result_create(&job, NULL, encoded.max);
-    result_fail(&result, STATUS_INVALID, cause->code == ERR_INVALID ? "invalid_job" : "too_large",
-                "%s", cause->message);
-    result_encode(&result, &job, &encoded);
-    result_free(&result);
-    return encoded;
+    const char *code = cause->code == ERR_INVALID ? "invalid_job" : "too_large";
+    return client_encode_refusal(id, code, cause->message);
 }
 
-static void put_error_with_position(struct buf *out, struct span error,
-                                    const struct batch_position *position)
+/* `error` is the result's member of that name. */
+static void put_error_with_position(struct buf *out, const struct result_view *result,
+                                    struct span error, const struct batch_position *position)
 {
-    AUTO_ARENA struct arena arena = {0};
-    AUTO_BUF struct buf message_with_position = {.max = error.len + POSITION_BYTES};
-    struct span message = json_get(error, "message");
-    buf_printf(&message_with_position, "line %" PRIu64, position->line);
+    AUTO_BUF struct buf message = {.max = error.len + POSITION_BYTES};
+    buf_printf(&message, "line %" PRIu64, position->line);
     if (position->column > 1) /* The line may hold a whole array. */
-        buf_printf(&message_with_position, " (job %" PRIu64 ")", position->number);
-    buf_printf(&message_with_position, ": %s", json_string(message, &arena).data ?: "");
+        buf_printf(&message, " (job %" PRIu64 ")", position->number);
+    buf_printf(&message, ": %s", result->error_message ?: "");
 
     json_open_object(out, "error");
     for (struct json_members member = {.rest = error}; json_next(&member);)
-        if (member.value.data != message.data)
+        if (!span_is(member.key, "\"message\""))
             json_put_member(out, member.key, member.value);
-    json_put_span(out, "message", buf_span(&message_with_position));
+    json_put_span(out, "message", buf_span(&message));
     json_close_object(out);
 }
 
-struct buf batch_job_output(const struct batch_position *position, struct span result)
+struct buf batch_job_output(const struct batch_position *position, const struct result_view *result)
 {
-    struct buf out = {.max = result.len + POSITION_BYTES};
-    bool invalid = span_is(json_get(result, "status"), "\"invalid\"");
-    struct span error = invalid ? json_get(result, "error") : (struct span){0};
+    struct buf out = {.max = result->json.len + POSITION_BYTES};
     json_open_object(&out, NULL);
-    for (struct json_members member = {.rest = result}; json_next(&member);) {
-        if (member.value.data == error.data && json_type_of(error) == JSON_OBJECT)
-            put_error_with_position(&out, error, position);
+    for (struct json_members member = {.rest = result->json}; json_next(&member);) {
+        bool is_error =
+            span_is(member.key, "\"error\"") && json_type_of(member.value) == JSON_OBJECT;
+        if (is_error && result->status == STATUS_INVALID)
+            put_error_with_position(&out, result, member.value, position);
         else
             json_put_member(&out, member.key, member.value);
     }

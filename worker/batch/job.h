@@ -1,18 +1,20 @@
-/* From a batch's entry to a job, and from its answer to a line of output. */
+/* Turns a batch's entry into a job, and its result into a line of output. */
 #pragma once
 
 #include "batch/splitter.h"
 #include "job/job.h"
+#include "job/result_view.h"
 
 enum { MAX_BATCH_NAME_BYTES = 200 };
 
+/* Where an entry stands in the input. */
 struct batch_position {
     const char *name; /* The batch's. */
     uint64_t number;  /* Among the entries, from 1. */
     uint64_t line, column;
 };
 
-/* Adds the job to `job`, with an id if it had none: NAME-POSITION-HASH. The position keeps equal
+/* Adds the job to `job`, with an id if it had none: NAME-NUMBER-HASH. The number keeps equal
  * entries apart, and the hash lets an entry that was edited run again. ERR_INVALID or
  * ERR_TOO_LARGE if there is no job to send. */
 MUST_CHECK bool batch_job_build(const struct batch_entry *entry,
@@ -22,5 +24,6 @@ MUST_CHECK bool batch_job_build(const struct batch_entry *entry,
 /* The `invalid` result of an entry that batch_job_build refused. */
 struct buf batch_job_refusal(const struct batch_position *position, const struct error *cause);
 
-/* The result with its line break. If it is `invalid`, its message names the place. */
-struct buf batch_job_output(const struct batch_position *position, struct span result);
+/* The result with its line break. If it is `invalid`, its message names the position. */
+struct buf batch_job_output(const struct batch_position *position,
+                            const struct result_view *result);

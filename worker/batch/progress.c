@@ -8,22 +8,19 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/json.h"
 
-enum { REDRAW_MS = 200, FADE_S = 15, BAR_WIDTH = 24, DEFAULT_COLUMNS = 80 };
+enum { REDRAW_MS = 200, DECAY_S = 15, BAR_WIDTH = 24, DEFAULT_COLUMNS = 80 };
 
-void batch_tally_add(struct batch_tally *tally, struct span result)
+void batch_tally_add(struct batch_tally *tally, const struct result_view *result)
 {
-    AUTO_ARENA struct arena arena = {0};
-    enum status status = STATUS_SYSTEM_ERROR;
-    if (!status_parse(json_string(json_get(result, "status"), &arena).data ?: "", &status))
-        status = STATUS_SYSTEM_ERROR;
-    struct span passed = json_get(result, "passed");
     tally->written++;
-    tally->statuses[status]++;
-    tally->stored += span_is(json_get(result, "duplicate"), "true");
-    tally->graded += json_type_of(passed) == JSON_BOOL;
-    tally->passed += span_is(passed, "true");
+    tally->statuses[result->status]++;
+    if (result->duplicate)
+        tally->stored++;
+    if (result->graded)
+        tally->graded++;
+    if (result->passed)
+        tally->passed++;
 }
 
 struct progress progress_begin(int input, int output)
@@ -39,7 +36,7 @@ struct progress progress_begin(int input, int output)
     };
 }
 
-/* Judged by the part of the file that has been read. 0 if there is no telling. */
+/* Estimated from the part of the file that has been read. 0 if there is no telling. */
 static double estimate_total(const struct progress *progress, const struct batch_tally *tally)
 {
     if (tally->read_all)
@@ -78,7 +75,7 @@ void progress_update(struct progress *progress, const struct batch_tally *tally)
     if (!progress->on_terminal || now_ms - progress->drawn_ms < REDRAW_MS)
         return;
     double passed_s = (double)(now_ms - progress->drawn_ms) / 1000;
-    double kept = exp(-passed_s / FADE_S);
+    double kept = exp(-passed_s / DECAY_S);
     progress->recent_s = progress->recent_s * kept + passed_s;
     progress->recent_jobs =
         progress->recent_jobs * kept + (double)(tally->answered - progress->drawn_answered);

@@ -1,7 +1,7 @@
-/* What `sandq batch` shows on standard error. */
+/* Counts a batch's results, and shows its progress bar and its summary on standard error. */
 #pragma once
 
-#include "job/status.h"
+#include "job/result_view.h"
 
 struct batch_tally {
     uint64_t read, answered, written;
@@ -13,15 +13,15 @@ struct batch_tally {
     uint64_t stored, graded, passed;
 };
 
-/* Counts a result that was written. It must have passed json_check. */
-void batch_tally_add(struct batch_tally *tally, struct span result);
+/* Counts a result that was written. */
+void batch_tally_add(struct batch_tally *tally, const struct result_view *result);
 
 struct progress {
     bool on_terminal, shares_terminal, drawn;
     uint64_t input_bytes; /* 0 if the input is no file. */
     int64_t began_ms, drawn_ms;
     uint64_t drawn_answered;
-    double recent_jobs, recent_s; /* Both fade, so that a resumed batch's quick start does too. */
+    double recent_jobs, recent_s; /* Both decay, so that a resumed batch's quick start does too. */
 };
 
 struct progress progress_begin(int input, int output);

@@ -14,7 +14,7 @@
 struct early_result {
     bool present;
     size_t user_data_len, len;
-    char *bytes; /* The note and then the result, or NULL if they are in the spool. */
+    char *bytes; /* The user data and then the result, or NULL if they are in the file. */
     off_t offset;
 };
 
@@ -71,6 +71,17 @@ static bool open_file(struct reorder *reorder)
     return reorder->file_fd >= 0 && unlink(path) == 0;
 }
 
+static bool append_to_file(struct reorder *reorder, struct span user_data, struct span result)
+{
+    if (reorder->file_fd < 0 && !open_file(reorder))
+        return false;
+    if (!fd_write_all(reorder->file_fd, user_data) || !fd_write_all(reorder->file_fd, result))
+        return false;
+    reorder->file_end += (off_t)(user_data.len + result.len);
+    reorder->count_in_file++;
+    return true;
+}
+
 static char *join(struct span user_data, struct span result)
 {
     char *bytes = must_alloc(user_data.len + result.len + 1);
@@ -81,17 +92,16 @@ static char *join(struct span user_data, struct span result)
 bool reorder_put(struct reorder *reorder, uint64_t position, struct span user_data,
                  struct span result, struct error *err)
 {
-    struct early_result early = {true, user_data.len, user_data.len + result.len,
-                                 .offset = reorder->file_end};
+    struct early_result early = {
+        .present = true,
+        .user_data_len = user_data.len,
+        .len = user_data.len + result.len,
+        .offset = reorder->file_end,
+    };
     if (position == reorder->next || reorder->memory_bytes + early.len <= MEMORY_BYTES) {
         early.bytes = join(user_data, result);
         reorder->memory_bytes += early.len;
-    } else if ((reorder->file_fd >= 0 || open_file(reorder)) &&
-               fd_write_all(reorder->file_fd, user_data) &&
-               fd_write_all(reorder->file_fd, result)) {
-        reorder->file_end += (off_t)early.len;
-        reorder->count_in_file++;
-    } else {
+    } else if (!append_to_file(reorder, user_data, result)) {
         return report_file_error(err);
     }
     reorder->ring[position % REORDER_WINDOW] = early;
@@ -108,7 +118,8 @@ static bool read_from_file(struct reorder *reorder, const struct early_result *e
     errno = EIO; /* For a short read. */
     if (pread(reorder->file_fd, reorder->taken, early->len, early->offset) != (ssize_t)early->len)
         return false;
-    if (--reorder->count_in_file)
+    reorder->count_in_file--;
+    if (reorder->count_in_file)
         return true;
     reorder->file_end = 0;
     return ftruncate(reorder->file_fd, 0) == 0;
@@ -124,8 +135,9 @@ bool reorder_take(struct reorder *reorder, struct span *user_data, struct span *
     reorder->taken = early.bytes ?: must_alloc(early.len + 1);
     *user_data = (struct span){reorder->taken, early.user_data_len};
     *result = (struct span){reorder->taken + early.user_data_len, early.len - early.user_data_len};
-    if (!early.bytes)
-        return read_from_file(reorder, &early) || report_file_error(err);
-    reorder->memory_bytes -= early.len;
+    if (early.bytes)
+        reorder->memory_bytes -= early.len;
+    else if (!read_from_file(reorder, &early))
+        return report_file_error(err);
     return true;
 }

@@ -12,7 +12,7 @@ void reorder_free(struct reorder *reorder);
 
 /* Whether the job at that position, counted from 0, may be started. */
 bool reorder_can_hold(const struct reorder *reorder, uint64_t position);
-/* Copies both. Once for each position that had room. */
+/* Copies both. Once for each position that it can hold. */
 MUST_CHECK bool reorder_put(struct reorder *reorder, uint64_t position, struct span user_data,
                             struct span result, struct error *err);
 

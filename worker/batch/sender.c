@@ -19,7 +19,7 @@ struct order_keys {
 struct in_flight_job {
     uint64_t position;
     struct order_keys keys;
-    size_t blockers; /* Earlier flights that share a key. */
+    size_t blockers; /* Earlier jobs in flight that share a key. */
     size_t bytes;
     struct buf body; /* Empty once the client has it. */
     struct buf user_data;
@@ -29,7 +29,7 @@ struct batch_sender {
     const struct config *config;
     struct client *client;
     struct reorder *reorder;
-    uint64_t added, answered, taken;
+    uint64_t added, answered;
     size_t in_flight_count, in_flight_bytes, max_in_flight;
     struct in_flight_job in_flight[];
 };
@@ -42,8 +42,12 @@ struct batch_sender *batch_sender_open(const struct config *config, size_t max_i
         return NULL;
     struct batch_sender *sender =
         must_alloc(sizeof *sender + max_in_flight * sizeof(struct in_flight_job));
-    *sender =
-        (struct batch_sender){config, client, reorder_create(), .max_in_flight = max_in_flight};
+    *sender = (struct batch_sender){
+        .config = config,
+        .client = client,
+        .reorder = reorder_create(),
+        .max_in_flight = max_in_flight,
+    };
     return sender;
 }
 
@@ -91,8 +95,10 @@ static struct order_keys keys_of(struct span body)
     struct span tenant = json_string(json_get(body, "tenant"), &arena);
     if (!tenant.data)
         tenant = span_of(DEFAULT_TENANT);
-    return (struct order_keys){digest(tenant, json_string(json_get(body, "id"), &arena)),
-                               digest(tenant, json_string(json_get(body, "session"), &arena))};
+    return (struct order_keys){
+        .id = digest(tenant, json_string(json_get(body, "id"), &arena)),
+        .session = digest(tenant, json_string(json_get(body, "session"), &arena)),
+    };
 }
 
 static bool keys_clash(struct order_keys one, struct order_keys other)
@@ -110,18 +116,25 @@ static bool submit(struct batch_sender *sender, struct in_flight_job *job, struc
 bool batch_sender_add_job(struct batch_sender *sender, struct span body, struct span user_data,
                           struct error *err)
 {
-    if (body.len > config_max_message(sender->config))
-        return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB",
-                         body.len, sender->config->queue.max_message_mb);
+    if (!client_check_size(sender->config, body, err))
+        return false;
     struct in_flight_job *job = &sender->in_flight[sender->in_flight_count++];
-    *job = (struct in_flight_job){sender->added++, keys_of(body), .bytes = body.len + user_data.len,
-                                  .body.max = body.len, .user_data.max = user_data.len};
+    *job = (struct in_flight_job){
+        .position = sender->added++,
+        .keys = keys_of(body),
+        .bytes = body.len + user_data.len,
+        .body.max = body.len,
+        .user_data.max = user_data.len,
+    };
     buf_add_span(&job->body, body);
     buf_add_span(&job->user_data, user_data);
     sender->in_flight_bytes += job->bytes;
     for (const struct in_flight_job *earlier = sender->in_flight; earlier < job; earlier++)
-        job->blockers += keys_clash(earlier->keys, job->keys);
-    return job->blockers || submit(sender, job, err);
+        if (keys_clash(earlier->keys, job->keys))
+            job->blockers++;
+    if (job->blockers)
+        return true;
+    return submit(sender, job, err);
 }
 
 bool batch_sender_add_result(struct batch_sender *sender, struct span result, struct span user_data,
@@ -131,12 +144,15 @@ bool batch_sender_add_result(struct batch_sender *sender, struct span result, st
     return reorder_put(sender->reorder, sender->added++, user_data, result, err);
 }
 
-/* An answered flight had no blockers, so all that share a key with it are later ones. */
+/* An answered job had no blockers, so all that share a key with it are later ones. */
 static bool submit_unblocked(struct batch_sender *sender, struct order_keys keys, struct error *err)
 {
     for (size_t i = 0; i < sender->in_flight_count; i++) {
         struct in_flight_job *job = &sender->in_flight[i];
-        if (keys_clash(keys, job->keys) && --job->blockers == 0 && !submit(sender, job, err))
+        if (!keys_clash(keys, job->keys))
+            continue;
+        job->blockers--;
+        if (job->blockers == 0 && !submit(sender, job, err))
             return false;
     }
     return true;
@@ -164,7 +180,9 @@ bool batch_sender_await(struct batch_sender *sender, int timeout_ms, int interru
     if (!client_await(sender->client, timeout_ms, interrupt_fd, &answer, err))
         return false;
     AUTO_BUF struct buf result = answer.result;
-    return !answer.arrived || store_result(sender, answer.tag, buf_span(&result), err);
+    if (!answer.arrived)
+        return true;
+    return store_result(sender, answer.tag, buf_span(&result), err);
 }
 
 bool batch_sender_has_next(const struct batch_sender *sender)
@@ -174,13 +192,7 @@ bool batch_sender_has_next(const struct batch_sender *sender)
 
 bool batch_sender_take(struct batch_sender *sender, struct batch_item *item, struct error *err)
 {
-    sender->taken++;
     return reorder_take(sender->reorder, &item->user_data, &item->result, err);
-}
-
-bool batch_sender_is_empty(const struct batch_sender *sender)
-{
-    return sender->taken == sender->added;
 }
 
 uint64_t batch_sender_count_answered(const struct batch_sender *sender)

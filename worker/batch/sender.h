@@ -1,13 +1,6 @@
-/* Carries any number of jobs through the bulk lane in bounded memory, and hands their results back
- * in the order of the jobs. For one thread:
- *
- *     while (more || !batch_sender_is_empty(conveyor)) {
- *         while (more && batch_sender_can_add(conveyor))
- *             batch_sender_add_job(...);
- *         batch_sender_await(...);
- *         while (batch_sender_has_next(conveyor))
- *             batch_sender_take(...);
- *     }
+/* Sends any number of jobs through the bulk queue in bounded memory, and hands their results back
+ * in the order of the jobs. Use from one thread: add while batch_sender_can_add, await, and take
+ * while batch_sender_has_next.
  *
  * A job waits for the answers to earlier ones with its id, so that the first keeps the id, and to
  * those of its session, so that turns run in order. Other jobs pass it meanwhile. */
@@ -49,11 +42,9 @@ struct batch_item {
 
 /* Whether the earliest item that has not been taken has its result. */
 bool batch_sender_has_next(const struct batch_sender *sender);
-/* Takes that item. The parcel is valid until the next one is taken. */
+/* Takes that item. It is valid until the next one is taken. */
 MUST_CHECK bool batch_sender_take(struct batch_sender *sender, struct batch_item *item,
                                   struct error *err);
 
-/* Whether all that was added has been taken. */
-bool batch_sender_is_empty(const struct batch_sender *sender);
 /* How many items have their result, taken or not. */
 uint64_t batch_sender_count_answered(const struct batch_sender *sender);

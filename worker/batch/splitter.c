@@ -74,6 +74,19 @@ static bool is_space(char byte)
     return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
 }
 
+static void track_depth(struct entry_state *state, char byte)
+{
+    if (byte == '{' || byte == '[') {
+        if (state->depth < TRACKED_DEPTH)
+            state->objects = state->objects << 1 | (byte == '{');
+        state->depth++;
+    } else if ((byte == '}' || byte == ']') && state->depth) {
+        state->depth--;
+        if (state->depth < TRACKED_DEPTH)
+            state->objects >>= 1;
+    }
+}
+
 static void track(struct entry_state *state, char byte)
 {
     if (byte == '\n') { /* No string holds one, so a lost quote spoils only its own line. */
@@ -83,10 +96,7 @@ static void track(struct entry_state *state, char byte)
         state->in_string = state->escaped || byte != '"';
         state->escaped = !state->escaped && byte == '\\';
     } else if (!is_space(byte)) {
-        if ((byte == '{' || byte == '[') && state->depth++ < TRACKED_DEPTH)
-            state->objects = state->objects << 1 | (byte == '{');
-        if ((byte == '}' || byte == ']') && state->depth && --state->depth < TRACKED_DEPTH)
-            state->objects >>= 1;
+        track_depth(state, byte);
         state->in_string = byte == '"';
         state->at_line_start = false;
         state->last = byte;
@@ -120,7 +130,8 @@ static enum byte_effect between_entries(struct splitter *splitter, char byte)
     }
     if (is_space(byte) || (splitter->in_array && byte == ','))
         return IS_SKIPPED;
-    splitter->state = (struct entry_state){true, splitter->line, .column = splitter->column};
+    splitter->state =
+        (struct entry_state){.open = true, .line = splitter->line, .column = splitter->column};
     buf_truncate(&splitter->text, 0);
     return BELONGS;
 }
@@ -136,7 +147,8 @@ static enum byte_effect classify_byte(struct splitter *splitter, char byte)
         return between_entries(splitter, byte);
     if (byte == '\n' && !splitter->in_array) {
         bool first_line = splitter->line == state->line;
-        state->pretty |= first_line && state->depth == 1 && state->last == '{';
+        if (first_line && state->depth == 1 && state->last == '{')
+            state->pretty = true;
         bool goes_on = state->depth && buf_text(&splitter->text)[0] == '{' &&
                        !(first_line && state->in_string);
         return goes_on ? BELONGS : ENDS_ENTRY;
@@ -159,10 +171,15 @@ static enum split emit_entry(struct splitter *splitter, struct batch_entry *entr
         text.len--;
     if (splitter->state.depth == 0 && text.len > 2 && starts_with(text.data + text.len - 2, "},"))
         text.len--; /* A line that was copied out of an array. */
-    *entry = (struct batch_entry){text, splitter->state.line, splitter->state.column,
-                                  splitter->text.overflowed ? ENTRY_TOO_LONG : ENTRY_WHOLE};
+    *entry = (struct batch_entry){
+        .text = text,
+        .line = splitter->state.line,
+        .column = splitter->state.column,
+        .kind = splitter->text.overflowed ? ENTRY_TOO_LONG : ENTRY_WHOLE,
+    };
     splitter->state.open = false;
-    splitter->has_lines |= !splitter->in_array;
+    if (!splitter->in_array)
+        splitter->has_lines = true;
     return SPLIT_ENTRY;
 }
 
@@ -170,14 +187,20 @@ static enum split finish(struct splitter *splitter, struct batch_entry *entry)
 {
     if (splitter->state.open) {
         /* An entry that was cut short will be reported; the array need not be as well. */
-        splitter->in_array &= splitter->state.depth == 0;
+        if (splitter->state.depth)
+            splitter->in_array = false;
         return emit_entry(splitter, entry);
     }
     if (!splitter->in_array)
         return SPLIT_END;
     splitter->in_array = false;
-    *entry = (struct batch_entry){span_of(""), splitter->line - (splitter->column == 1), 1,
-                                  ENTRY_ARRAY_UNCLOSED};
+    uint64_t last_line = splitter->column == 1 ? splitter->line - 1 : splitter->line;
+    *entry = (struct batch_entry){
+        .text = span_of(""),
+        .line = last_line,
+        .column = 1,
+        .kind = ENTRY_ARRAY_UNCLOSED,
+    };
     return SPLIT_ENTRY;
 }
 
@@ -208,8 +231,12 @@ static void advance(struct splitter *splitter, char byte)
 {
     splitter->at++;
     splitter->used++;
-    splitter->line += byte == '\n';
-    splitter->column = byte == '\n' ? 1 : splitter->column + 1;
+    if (byte == '\n') {
+        splitter->line++;
+        splitter->column = 1;
+    } else {
+        splitter->column++;
+    }
 }
 
 enum split splitter_next(struct splitter *splitter, struct batch_entry *entry, struct error *err)

@@ -13,9 +13,10 @@ static bool write_tombstone(struct db *db, struct cancellation *cancellation, st
         return false;
     if (!*cancellation->status)
         cancellation->state = CANCEL_NOT_STARTED;
+    else if (strcmp(cancellation->status, "running") == 0)
+        cancellation->state = CANCEL_RUNNING;
     else
-        cancellation->state =
-            strcmp(cancellation->status, "running") == 0 ? CANCEL_RUNNING : CANCEL_FINISHED;
+        cancellation->state = CANCEL_FINISHED;
     return true;
 }
 
@@ -25,7 +26,8 @@ bool cancel_publish(struct broker *broker, const struct config *config,
     AUTO_BUF struct buf body = {.max = 8 * KIB};
     control_encode(request, &body);
     struct destination_name exchange = topology_name(config, EXCHANGE_CONTROL);
-    struct publication publication = {exchange.text, "", .body = buf_span(&body)};
+    struct publication publication = {
+        .exchange = exchange.text, .routing_key = "", .body = buf_span(&body)};
     uint64_t number = 0;
     return broker_publish(broker, &publication, &number, err);
 }

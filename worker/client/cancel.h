@@ -11,7 +11,7 @@ struct cancellation {
     struct cancel_request request;
     /* The rest is the outcome. */
     enum cancel_state {
-        CANCEL_FAILED,      /* Nothing was noted. */
+        CANCEL_FAILED,      /* Nothing was recorded. */
         CANCEL_NOT_STARTED, /* It is queued, or unknown. It will not start. */
         CANCEL_RUNNING,     /* Its worker will stop it, unless it ends first. */
         CANCEL_FINISHED,    /* Its result stands, and `status` is that result's. */
@@ -20,10 +20,10 @@ struct cancellation {
 };
 
 /* Opens connections of its own, so any thread may call it. Fails only if the database does, and
- * then the items before the failure have their outcome. A broker that is away gets a warning. */
+ * then those before the failure have their outcome. A broker that is away gets a warning. */
 MUST_CHECK bool cancel_jobs(const struct config *config, struct cancellation *cancellations,
                             size_t count, struct error *err);
-/* Its two halves. */
+/* The two halves of cancel_jobs: writing the tombstones, and telling the workers. */
 MUST_CHECK bool cancel_note(const struct config *config, struct cancellation *cancellations,
                             size_t count, struct error *err);
 void cancel_announce(const struct config *config, const struct cancellation *cancellations,

@@ -68,7 +68,12 @@ bool carried_files_put(struct carried_files *carried, const char *path, struct s
         return false;
     struct carried_file *file = must_alloc(sizeof *file);
     *file = (struct carried_file){
-        carried->files, must_strdup(path), {.max = content.len}, executable, ++carried->version};
+        .next = carried->files,
+        .path = must_strdup(path),
+        .content.max = content.len,
+        .executable = executable,
+        .version = ++carried->version,
+    };
     buf_add_span(&file->content, content);
     carried->files = file;
     carried->bytes += cost_in_bytes(path, content.len);
@@ -83,49 +88,49 @@ static bool looks_executable(const struct buf *content)
 }
 
 /* `truncated` also has "files" if they are all named, and one is too large to come. */
-static bool names_every_change(struct span result)
+static bool names_every_change(const struct result_view *result)
 {
-    bool is_cut = false;
-    bool has_omitted = false;
-    for (struct json_members part = {.rest = json_get(result, "truncated")}; json_next(&part);)
-        is_cut |= span_is(part.value, "\"files\"");
-    struct span files = json_get(result, "files");
-    for (struct json_members file = {.rest = files}; json_next(&file);)
-        has_omitted |= span_is(json_get(file.value, "omitted"), "true");
-    return !is_cut || (has_omitted && json_count(files) + json_count(json_get(result, "deleted")) <
-                                          MAX_OUTPUT_FILES);
-}
-
-static bool put_returned(struct carried_files *carried, const char *path, struct span file)
-{
+    if (!result->files_truncated)
+        return true;
+    if (json_count(result->files_json) + json_count(result->deleted_json) >= MAX_OUTPUT_FILES)
+        return false;
     AUTO_ARENA struct arena arena = {0};
-    AUTO_BUF struct buf content = {.max = file.len};
-    struct span encoded = json_string(json_get(file, "content_base64"), &arena);
-    if (encoded.data && base64_decode(&content, encoded))
-        return carried_files_put(carried, path, buf_span(&content), looks_executable(&content));
-    drop_conflicting(carried, path);
+    for (struct json_members it = {.rest = result->files_json}; json_next(&it);)
+        if (file_view_decode(it.value, &arena).omitted)
+            return true;
     return false;
 }
 
-bool carried_files_put_result(struct carried_files *carried, struct span result,
+static bool put_returned(struct carried_files *carried, const struct file_view *file)
+{
+    AUTO_BUF struct buf content = {0};
+    if (file_view_read(file, &content))
+        return carried_files_put(carried, file->path, buf_span(&content),
+                                 looks_executable(&content));
+    drop_conflicting(carried, file->path);
+    return false;
+}
+
+bool carried_files_put_result(struct carried_files *carried, const struct result_view *result,
                               const struct carried_files_observer *observer)
 {
     AUTO_ARENA struct arena arena = {0};
     bool whole = names_every_change(result);
     if (!whole)
         carried_files_free(carried);
-    for (struct json_members gone = {.rest = json_get(result, "deleted")}; json_next(&gone);) {
+    for (struct json_members gone = {.rest = result->deleted_json}; json_next(&gone);) {
         const char *path = json_string(gone.value, &arena).data ?: "";
         carried_files_forget(carried, path);
         if (observer)
             observer->outdated(observer->context, path);
     }
-    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);) {
-        const char *path = json_string(json_get(file.value, "path"), &arena).data ?: "";
-        bool kept = put_returned(carried, path, file.value);
-        if (!kept && observer)
-            observer->outdated(observer->context, path);
-        whole &= kept;
+    for (struct json_members it = {.rest = result->files_json}; json_next(&it);) {
+        struct file_view file = file_view_decode(it.value, &arena);
+        if (put_returned(carried, &file))
+            continue;
+        whole = false;
+        if (observer)
+            observer->outdated(observer->context, file.path);
     }
     return whole;
 }

@@ -3,6 +3,7 @@
 
 #include "common/buf.h"
 #include "config/config.h"
+#include "job/result_view.h"
 
 struct carried_files {
     size_t max_bytes;
@@ -11,27 +12,27 @@ struct carried_files {
     struct carried_file *files;
 };
 
-/* Copies the file, in place of any at, above or below that path. If there is no room, neither is
+/* Copies the file, in place of any at, above or below that path. If it does not fit, neither is
  * kept. */
 bool carried_files_put(struct carried_files *carried, const char *path, struct span content,
                        bool executable);
 void carried_files_forget(struct carried_files *carried, const char *path);
 
-/* Hears of each file that was deleted, or that changed and could not be kept. */
+/* Is told of each file that was deleted, or that changed and could not be kept. */
 struct carried_files_observer {
     void (*outdated)(void *context, const char *path);
     void *context;
 };
 
-/* Follows the changes in a checked result, and keeps no file that may be out of date. Returns
+/* Follows the changes in a result, and keeps no file that may be out of date. Returns
  * whether nothing was left out. `observer` may be NULL. */
-bool carried_files_put_result(struct carried_files *carried, struct span result,
+bool carried_files_put_result(struct carried_files *carried, const struct result_view *result,
                               const struct carried_files_observer *observer);
 /* Adds a job's `files`: those put after that version, but for `except`, which may be NULL.
  * Returns how many; if there are none it adds nothing. */
 size_t carried_files_write(const struct carried_files *carried, uint64_t version,
                            const char *except, struct buf *job);
-/* Adds all the files to a job in that language, whose program makes way for them if it can. */
+/* Adds all the files to a job in that language, whose program is renamed if one has its name. */
 void carried_files_write_beside(const struct carried_files *carried,
                                 const struct language *language, struct buf *job);
 /* Leaves it empty, and fit for use. */

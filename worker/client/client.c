@@ -55,7 +55,7 @@ static bool connect_broker(struct client *client, struct error *err)
 struct client *client_open(const struct config *config, enum destination queue, struct error *err)
 {
     struct client *client = must_alloc(sizeof *client);
-    *client = (struct client){config, .queue = queue};
+    *client = (struct client){.config = config, .queue = queue};
     TAILQ_INIT(&client->unanswered);
     if (connect_broker(client, err))
         return client;
@@ -109,11 +109,29 @@ void client_forget(struct client *client, uint64_t tag)
     unanswered_job_free(unanswered);
 }
 
+bool client_check_size(const struct config *config, struct span job, struct error *err)
+{
+    if (job.len > config_max_message(config))
+        return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB", job.len,
+                         config->queue.max_message_mb);
+    return true;
+}
+
+struct buf client_encode_refusal(const char *id, const char *code, const char *message)
+{
+    struct job job = {.id = id};
+    struct buf encoded = {.max = MIB};
+    struct result result = result_create(&job, NULL, encoded.max);
+    result_fail(&result, STATUS_INVALID, code, "%s", message);
+    result_encode(&result, &job, &encoded);
+    result_free(&result);
+    return encoded;
+}
+
 bool client_submit(struct client *client, struct span job, uint64_t tag, struct error *err)
 {
-    if (job.len > config_max_message(client->config))
-        return error_set(err, ERR_INVALID, "the job has %zu bytes, and the most is %u MiB", job.len,
-                         client->config->queue.max_message_mb);
+    if (!client_check_size(client->config, job, err))
+        return false;
     struct unanswered_job *unanswered = must_alloc(sizeof *unanswered);
     *unanswered = (struct unanswered_job){.tag = tag, .body.max = job.len};
     buf_add_span(&unanswered->body, job);
@@ -173,7 +191,7 @@ static void report_output(const struct client *client, uint64_t tag, struct span
         client->observer.output(client->observer.context, tag, output);
 }
 
-/* A result may come twice; the second finds nothing pending. */
+/* A result may come twice; the second finds its job answered. */
 static bool handle_message(struct client *client, struct message *message, struct answer *answer,
                            struct error *err)
 {
@@ -191,7 +209,7 @@ static bool handle_message(struct client *client, struct message *message, struc
                          message->size);
     TAILQ_REMOVE(&client->unanswered, unanswered, link);
     unanswered_job_free(unanswered);
-    *answer = (struct answer){true, tag, message->body};
+    *answer = (struct answer){.arrived = true, .tag = tag, .result = message->body};
     message->body = (struct buf){0};
     return true;
 }
@@ -210,17 +228,19 @@ static bool refuse_oversized_job(struct client *client, struct answer *answer)
     AUTO_ARENA struct arena arena = {0};
     struct span object = {0};
     struct error ignored = {0};
-    struct job job = {.id = ""};
+    const char *id = NULL;
     if (json_check(buf_span(&unanswered->body), &object, &ignored))
-        job.id = json_string(json_get(object, "id"), &arena).data ?: "";
-    struct result result = result_create(&job, NULL, MIB);
-    result_fail(&result, STATUS_INVALID, "too_large",
+        id = json_string(json_get(object, "id"), &arena).data;
+    char message[256];
+    text_format(message, sizeof message,
                 "the job has %zu bytes, and the broker takes at most %zu; send less, or have the "
                 "operator raise the broker's max_message_size",
                 unanswered->body.len, client->max_job_bytes);
-    *answer = (struct answer){.arrived = true, .tag = unanswered->tag, .result.max = MIB};
-    result_encode(&result, &job, &answer->result);
-    result_free(&result);
+    *answer = (struct answer){
+        .arrived = true,
+        .tag = unanswered->tag,
+        .result = client_encode_refusal(id ?: "", "too_large", message),
+    };
     client_forget(client, unanswered->tag);
     return true;
 }
@@ -229,10 +249,13 @@ static bool send_and_receive(struct client *client, struct answer *answer, struc
 {
     if (refuse_oversized_job(client, answer))
         return true;
-    struct broker_event event;
     bool ok = send_unsent(client, err);
-    while (ok && !answer->arrived && (ok = broker_poll(client->broker, &event, err)) &&
-           event.type != EVENT_NONE) {
+    while (ok && !answer->arrived) {
+        struct broker_event event;
+        if (!broker_poll(client->broker, &event, err))
+            return false;
+        if (event.type == EVENT_NONE)
+            break;
         if (event.type == EVENT_DELIVERY)
             ok = handle_message(client, &event.message, answer, err);
         else if (event.type == EVENT_RETURNED)
@@ -325,6 +348,7 @@ bool client_probe_for_block(struct client *client)
 
 bool client_cancel(struct client *client, const struct cancel_request *request, struct error *err)
 {
-    return client->broker ? cancel_publish(client->broker, client->config, request, err)
-                          : error_set(err, ERR_UNAVAILABLE, "the broker is away");
+    if (!client->broker)
+        return error_set(err, ERR_UNAVAILABLE, "the broker is away");
+    return cancel_publish(client->broker, client->config, request, err);
 }

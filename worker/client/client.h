@@ -19,7 +19,7 @@ void client_close(struct client *client);
 /* The broker's user that it connected as. */
 const char *client_user(const struct client *client);
 
-/* What a caller may hear of, besides results. Each function may be NULL. They are called during
+/* What a caller can be told of, besides results. Each function may be NULL. They are called during
  * client_await, and must not call the client. */
 struct client_observer {
     void *context;
@@ -35,8 +35,13 @@ struct client_observer {
 /* Copies the observer. */
 void client_observe(struct client *client, const struct client_observer *observer);
 
+/* ERR_INVALID if the job is larger than a message may be. */
+MUST_CHECK bool client_check_size(const struct config *config, struct span job, struct error *err);
+/* An `invalid` result, for a job that never reaches a worker. The caller frees it. */
+struct buf client_encode_refusal(const char *id, const char *code, const char *message);
+
 /* Copies the job, which goes out during client_await. `tag` comes back with its result, and must
- * differ from those still unanswered. ERR_INVALID if the job is too large. */
+ * differ from those still unanswered. Fails as client_check_size does. */
 MUST_CHECK bool client_submit(struct client *client, struct span job, uint64_t tag,
                               struct error *err);
 

@@ -1,5 +1,6 @@
 #include "client/job_sender.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
 #include "client/cancel.h"
@@ -24,11 +25,18 @@ struct job_sender {
     const struct output_listener *listener;
 };
 
+void received_result_free(struct received_result *result)
+{
+    buf_free(&result->text);
+    arena_free(&result->arena);
+    result->view = (struct result_view){0};
+}
+
 struct job_sender *job_sender_create(const struct config *config,
                                      const struct job_sender_options *options)
 {
     struct job_sender *sender = must_alloc(sizeof *sender);
-    *sender = (struct job_sender){config, .options = *options, .deadline_ms = INT64_MAX};
+    *sender = (struct job_sender){.config = config, .options = *options, .deadline_ms = INT64_MAX};
     return sender;
 }
 
@@ -69,6 +77,12 @@ struct buf job_sender_begin(const struct job_sender *sender, const char *id)
     return job;
 }
 
+void job_add_fields(struct buf *job, struct span fields)
+{
+    for (struct json_members field = {.rest = fields}; json_next(&field);)
+        json_put_member(job, field.key, field.value);
+}
+
 static bool report_output(void *context, struct span message)
 {
     const struct job_sender *sender = context;
@@ -104,7 +118,8 @@ static bool run_locally(struct job_sender *sender, struct span job, struct buf *
     int cancel_fd = sender->options.cancel_fd;
     if (!sender->listener)
         return local_run(sender->pipeline, job, cancel_fd, result, err);
-    struct output_thread *thread = output_thread_start((struct output_sink){report_output, sender});
+    struct output_sink sink = {.send = report_output, .context = sender};
+    struct output_thread *thread = output_thread_start(sink);
     bool ok =
         local_stream(sender->pipeline, job, cancel_fd, output_thread_sink(thread), result, err);
     output_thread_finish(thread);
@@ -136,24 +151,31 @@ static bool cancel(struct job_sender *sender, struct span job, struct answer *an
 {
     AUTO_ARENA struct arena arena = {0};
     const char *id = json_string(json_get(job, "id"), &arena).data;
-    if (client_cancel(sender->client, &(struct cancel_request){sender->options.tenant, id}, err) &&
+    struct cancel_request request = {.tenant = sender->options.tenant, .id = id};
+    if (client_cancel(sender->client, &request, err) &&
         client_await(sender->client, CANCEL_TIMEOUT_MS, -1, answer, err) && answer->arrived)
         return true;
     return cancel_in_database(sender, id, err);
 }
 
+static bool open_client(struct job_sender *sender, struct error *err)
+{
+    sender->client = client_open(sender->config, QUEUE_JOBS, err);
+    if (!sender->client) {
+        if (sender->options.could_be_local)
+            error_suffix(err, ". With --local, only Docker is needed");
+        return false;
+    }
+    struct client_observer observer = {.context = sender, .output = report_queued_output};
+    client_observe(sender->client, &observer);
+    return true;
+}
+
 static bool run_through_queue(struct job_sender *sender, struct span job, struct buf *result,
                               struct error *err)
 {
-    if (!sender->client) {
-        sender->client = client_open(sender->config, QUEUE_JOBS, err);
-        if (!sender->client)
-            return sender->options.could_be_local
-                       ? error_append(err, ". With --local, only Docker is needed")
-                       : false;
-        client_observe(sender->client,
-                       &(struct client_observer){sender, .output = report_queued_output});
-    }
+    if (!sender->client && !open_client(sender, err))
+        return false;
     int cancel_fd = sender->options.cancel_fd;
     struct answer answer = {0};
     bool ok = client_submit(sender->client, job, ++sender->tag, err);
@@ -172,10 +194,11 @@ static bool run_through_queue(struct job_sender *sender, struct span job, struct
 }
 
 bool job_sender_send(struct job_sender *sender, struct buf *job,
-                     const struct output_listener *listener, struct buf *result, struct error *err)
+                     const struct output_listener *listener, struct received_result *result,
+                     struct error *err)
 {
-    buf_free(result);
-    result->max = job->max;
+    received_result_free(result);
+    result->text.max = job->max;
     sender->left_job_unanswered = false;
     if (listener)
         json_put_bool(job, "stream", true);
@@ -186,9 +209,14 @@ bool job_sender_send(struct job_sender *sender, struct buf *job,
     if (fd_wait_readable(sender->options.cancel_fd, 0))
         return error_set(err, ERR_CONFLICT, "cancelled before it was sent");
     sender->listener = listener;
-    bool ok = sender->options.local ? run_locally(sender, buf_span(job), result, err)
-                                    : run_through_queue(sender, buf_span(job), result, err);
+    bool ok = false;
+    if (sender->options.local)
+        ok = run_locally(sender, buf_span(job), &result->text, err);
+    else
+        ok = run_through_queue(sender, buf_span(job), &result->text, err);
     sender->listener = NULL;
+    if (ok)
+        result->view = result_view_decode(buf_span(&result->text), &result->arena);
     return ok;
 }
 
@@ -210,4 +238,14 @@ void job_sender_keep_alive(struct job_sender *sender)
         client_close(sender->client); /* The next job connects anew, and reports the cause. */
         sender->client = NULL;
     }
+}
+
+void job_sender_idle_until_readable(struct job_sender *sender, int fd)
+{
+    struct pollfd fds[] = {
+        {.fd = fd, .events = POLLIN},
+        {.fd = sender->options.cancel_fd, .events = POLLIN},
+    };
+    while (poll(fds, ARRAY_LEN(fds), JOB_SENDER_KEEP_ALIVE_MS) <= 0)
+        job_sender_keep_alive(sender);
 }

@@ -1,9 +1,10 @@
-/* Takes one job at a time to the queue, or through a pipeline in this process, and waits for its
+/* Sends one job at a time to the queue, or through a pipeline in this process, and waits for its
  * result. Use from one thread at a time. */
 #pragma once
 
 #include "common/buf.h"
 #include "config/config.h"
+#include "job/result_view.h"
 
 struct job_sender_options {
     const char *tenant, *user, *agent; /* Each may be NULL. */
@@ -20,18 +21,27 @@ struct output_piece {
     struct span text;
 };
 
-/* `hear` may block, and may be called on another thread, but only during job_sender_send. */
+/* `on_piece` may block, and may be called on another thread, but only during job_sender_send. */
 struct output_listener {
     void (*on_piece)(void *context, const struct output_piece *piece);
     void *context;
 };
+
+/* A result and its view. Start with {0}. */
+struct received_result {
+    struct result_view view; /* Its `json` is absent if no result came. */
+    struct buf text;
+    struct arena arena;
+};
+void received_result_free(struct received_result *result);
+#define AUTO_RECEIVED_RESULT __attribute__((cleanup(received_result_free)))
 
 struct job_sender;
 
 /* Borrows the settings and the options' strings. Connects to nothing until the first job. */
 struct job_sender *job_sender_create(const struct config *config,
                                      const struct job_sender_options *options);
-/* A local courier's sessions end with it. */
+/* The sessions of a local sender end with it. */
 void job_sender_release(struct job_sender **sender);
 #define AUTO_JOB_SENDER __attribute__((cleanup(job_sender_release)))
 
@@ -39,11 +49,14 @@ void job_sender_release(struct job_sender **sender);
  * NULL for `id` makes a new one. */
 struct buf job_sender_begin(const struct job_sender *sender, const char *id);
 
+/* Adds the members of a checked object to a job that is still open. */
+void job_add_fields(struct buf *job, struct span fields);
+
 /* Closes the object, sends it, and replaces `result`. `listener` may be NULL; otherwise the job is
  * streamed to it. A cancelled job has its result too, unless that is slow to come: ERR_CONFLICT. */
 MUST_CHECK bool job_sender_send(struct job_sender *sender, struct buf *job,
-                                const struct output_listener *listener, struct buf *result,
-                                struct error *err);
+                                const struct output_listener *listener,
+                                struct received_result *result, struct error *err);
 
 /* Whether the latest job_sender_send failed after its job had gone out, so that it may have run. */
 bool job_sender_left_job_unanswered(const struct job_sender *sender);
@@ -55,3 +68,5 @@ void job_sender_prepare_to_exit(struct job_sender *sender);
 enum { JOB_SENDER_KEEP_ALIVE_MS = 1000 };
 /* Call about that often between jobs, so that the broker keeps the connection. */
 void job_sender_keep_alive(struct job_sender *sender);
+/* Keeps the connection alive until `fd` or the options' `cancel_fd` is readable. */
+void job_sender_idle_until_readable(struct job_sender *sender, int fd);

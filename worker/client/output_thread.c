@@ -55,16 +55,19 @@ static void *deliver_messages(void *argument)
 struct output_thread *output_thread_start(struct output_sink to)
 {
     struct output_thread *thread = must_alloc(sizeof *thread);
-    *thread = (struct output_thread){to, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                     .changed = PTHREAD_COND_INITIALIZER,
-                                     .waiting.max = MAX_WAITING_BYTES};
-    thread->thread = thread_start("spool", deliver_messages, thread);
+    *thread = (struct output_thread){
+        .to = to,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .waiting.max = MAX_WAITING_BYTES,
+    };
+    thread->thread = thread_start("output", deliver_messages, thread);
     return thread;
 }
 
 struct output_sink output_thread_sink(struct output_thread *thread)
 {
-    return (struct output_sink){add, thread};
+    return (struct output_sink){.send = add, .context = thread};
 }
 
 void output_thread_finish(struct output_thread *thread)

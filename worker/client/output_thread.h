@@ -10,5 +10,5 @@ struct output_thread;
 struct output_thread *output_thread_start(struct output_sink to);
 /* Never blocks, and refuses messages once too many wait. */
 struct output_sink output_thread_sink(struct output_thread *thread);
-/* Waits until every message has been passed on, and frees the spool. */
+/* Waits until every message has been passed on, and frees the thread. */
 void output_thread_finish(struct output_thread *thread);

@@ -13,37 +13,29 @@ struct buf session_client_begin(const struct session_client *session, const char
     return job;
 }
 
-bool session_client_is_gone(struct span result)
+bool session_client_is_gone(const struct result_view *result)
 {
-    struct span code = json_get(json_get(result, "error"), "code");
-    return span_is(code, "\"session_not_found\"") || span_is(code, "\"session_expired\"") ||
-           span_is(code, "\"session_lost\"");
+    return result_view_has_error(result, "session_not_found") ||
+           result_view_has_error(result, "session_expired") ||
+           result_view_has_error(result, "session_lost");
 }
 
-bool session_client_call(const struct session_client *session, struct buf *job, struct buf *result,
-                         struct error *err)
+bool session_client_call(const struct session_client *session, struct buf *job,
+                         struct received_result *result, struct error *err)
 {
     if (!job_sender_send(session->sender, job, NULL, result, err))
         return false;
-    AUTO_ARENA struct arena arena = {0};
-    struct span answer = buf_span(result);
-    const char *message = json_string(json_get(json_get(answer, "error"), "message"), &arena).data;
-    return span_is(json_get(answer, "status"), "\"ok\"") ||
-           error_set(err, session_client_is_gone(answer) ? ERR_NOT_FOUND : ERR_SYSTEM, "%s",
-                     message ?: "the operation failed");
-}
-
-void job_add_fields(struct buf *job, struct span fields)
-{
-    for (struct json_members field = {.rest = fields}; json_next(&field);)
-        json_put_member(job, field.key, field.value);
+    if (result->view.status == STATUS_OK)
+        return true;
+    return error_set(err, session_client_is_gone(&result->view) ? ERR_NOT_FOUND : ERR_SYSTEM, "%s",
+                     result->view.error_message ?: "the operation failed");
 }
 
 bool session_client_open(const struct session_client *session, const char *language,
                          struct span settings, struct error *err)
 {
     AUTO_BUF struct buf job = session_client_begin(session, "session.open", NULL);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     json_put_text(&job, "language", language);
     job_add_fields(&job, settings);
     return session_client_call(session, &job, &result, err);
@@ -52,7 +44,7 @@ bool session_client_open(const struct session_client *session, const char *langu
 bool session_client_close(const struct session_client *session, struct error *err)
 {
     AUTO_BUF struct buf job = session_client_begin(session, "session.close", NULL);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     return session_client_call(session, &job, &result, err);
 }
 
@@ -65,7 +57,7 @@ bool session_client_write(const struct session_client *session, const struct fil
                           struct span content, struct error *err)
 {
     AUTO_BUF struct buf job = session_client_begin(session, "session.write", NULL);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     json_open_array(&job, "files");
     json_open_object(&job, NULL);
     json_put_text(&job, "path", piece->path);
@@ -82,7 +74,7 @@ bool session_client_read(const struct session_client *session, const struct file
                          struct buf *content, uint64_t *size, struct error *err)
 {
     AUTO_BUF struct buf job = session_client_begin(session, "session.read", NULL);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     json_open_array(&job, "paths");
     json_put_text(&job, NULL, piece->path);
     json_close_array(&job);
@@ -91,18 +83,16 @@ bool session_client_read(const struct session_client *session, const struct file
     if (!session_client_call(session, &job, &result, err))
         return false;
 
-    AUTO_ARENA struct arena arena = {0};
-    struct json_members file = {.rest = json_get(buf_span(&result), "files")};
-    struct span encoded = {0};
-    if (json_next(&file))
-        encoded = json_string(json_get(file.value, "content_base64"), &arena);
+    struct json_members files = {.rest = result.view.files_json};
+    struct file_view file = {0};
+    if (json_next(&files))
+        file = file_view_decode(files.value, &result.arena);
     buf_free(content);
-    content->max = result.len;
-    if (!encoded.data || !base64_decode(content, encoded))
+    if (!file_view_read(&file, content))
         return error_set(err, ERR_SYSTEM,
                          "%s did not fit in a result; give queue.max_message_mb the value that the "
                          "workers have",
                          piece->path);
-    *size = (uint64_t)json_number(json_get(file.value, "size"));
+    *size = file.size;
     return true;
 }

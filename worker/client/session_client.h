@@ -1,4 +1,4 @@
-/* A session, as its client sees it. */
+/* Opens and closes a session, and reads and writes its files, by sending jobs. */
 #pragma once
 
 #include "client/job_sender.h"
@@ -12,12 +12,12 @@ struct session_client {
 struct buf session_client_begin(const struct session_client *session, const char *op,
                                 const char *id);
 /* Whether a result says that its session is not there. */
-bool session_client_is_gone(struct span result);
+bool session_client_is_gone(const struct result_view *result);
 
 /* As job_sender_send, but any status other than `ok` is a failure, with the result's message:
  * ERR_NOT_FOUND if the session is gone. So are the functions below. */
 MUST_CHECK bool session_client_call(const struct session_client *session, struct buf *job,
-                                    struct buf *result, struct error *err);
+                                    struct received_result *result, struct error *err);
 
 /* `settings` is a checked object of further fields. */
 MUST_CHECK bool session_client_open(const struct session_client *session, const char *language,
@@ -40,6 +40,3 @@ MUST_CHECK bool session_client_write(const struct session_client *session,
 MUST_CHECK bool session_client_read(const struct session_client *session,
                                     const struct file_piece *piece, struct buf *content,
                                     uint64_t *size, struct error *err);
-
-/* Adds the members of a checked object to a job that is still open. */
-void job_add_fields(struct buf *job, struct span fields);

@@ -1,5 +1,5 @@
-/* The code_execution tool, for models that call functions. Its arguments are a body for /execute.
- */
+/* The schema of the code_execution tool, for models that call functions. Its arguments are a body
+ * for /execute. */
 #pragma once
 
 #include "common/buf.h"

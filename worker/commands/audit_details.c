@@ -1,10 +1,12 @@
-/* A run as `audit show` prints it. Everything in it may be a stranger's text. */
+/* Everything in a run may be a stranger's text, so all of it is escaped. */
+#include "commands/audit_details.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "commands/audit.h"
 #include "common/json.h"
 #include "common/utf8.h"
+#include "job/result_view.h"
 
 enum { LABEL_WIDTH = 16, MAX_VALUE_BYTES = 4000, PIECE_BYTES = 4096 };
 
@@ -15,10 +17,11 @@ static void print_escaped(struct span text)
         AUTO_BUF struct buf shown = {.max = 4 * (size_t)PIECE_BYTES};
         struct span piece = utf8_head(text, PIECE_BYTES);
         const char *tab = memchr(piece.data, '\t', piece.len);
-        piece.len = tab ? (size_t)(tab - piece.data) : piece.len;
+        if (tab)
+            piece.len = (size_t)(tab - piece.data);
         utf8_add_escaped(&shown, piece);
         printf("%s%s", buf_text(&shown), tab ? "\t" : "");
-        size_t taken = piece.len + (tab != NULL);
+        size_t taken = tab ? piece.len + 1 : piece.len;
         text = (struct span){text.data + taken, text.len - taken};
     }
 }
@@ -40,10 +43,12 @@ static void print_block(const char *title, struct span text)
     while (text.len) {
         const char *end = memchr(text.data, '\n', text.len);
         size_t len = end ? (size_t)(end - text.data) : text.len;
-        fputs(len ? "  " : "", stdout);
+        if (len)
+            fputs("  ", stdout);
         print_escaped((struct span){text.data, len});
         putchar('\n');
-        len += end != NULL;
+        if (end)
+            len++;
         text = (struct span){text.data + len, text.len - len};
     }
 }
@@ -108,15 +113,15 @@ static void print_content(const struct record *record)
                                             "image", "stdout", "stderr",    NULL};
     AUTO_ARENA struct arena arena = {0};
     struct span job = record_object(record, RECORD_JOB);
-    struct span result = record_object(record, RECORD_RESULT);
+    struct result_view result = result_view_decode(record_object(record, RECORD_RESULT), &arena);
     if (!job.data)
         print_block("Message", record->fields[RECORD_JOB]);
     print_members("Job", job, of_job);
     print_block("Code", json_string(json_get(job, "code"), &arena));
     print_block("Standard input", json_string(json_get(job, "stdin"), &arena));
-    print_members("Result", result, of_result);
-    print_block("Standard output", json_string(json_get(result, "stdout"), &arena));
-    print_block("Standard error", json_string(json_get(result, "stderr"), &arena));
+    print_members("Result", result.json, of_result);
+    print_block("Standard output", result_view_text(&result, STREAM_STDOUT, &arena));
+    print_block("Standard error", result_view_text(&result, STREAM_STDERR, &arena));
 }
 
 void audit_print_details(const struct record *record)

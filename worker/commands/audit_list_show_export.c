@@ -1,16 +1,17 @@
-/* `audit list`, `show` and `export`: the same runs, in three forms. */
+/* `sandq audit list`, `show` and `export` print the same runs, in three forms. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "commands/audit.h"
+#include "commands/audit_details.h"
 #include "common/text_table.h"
 #include "db/cursor.h"
 
 enum { LIST_LIMIT = 100, SHOW_LIMIT = 10 };
 
 static const struct command_help list_help = {
-    "audit list [FLAGS]",
-    "Lists runs, the latest first. A filter that is repeated matches any of its values.\n",
+    .usage = "audit list [FLAGS]",
+    .about = "Lists runs, the latest first. A filter that is repeated matches any of its values.\n",
     .examples = "  sandq audit list --since 2h --status timeout --status memory_limit\n"
                 "  sandq audit list --user ada --limit 0 --json\n",
     .no_operands = true,
@@ -18,17 +19,17 @@ static const struct command_help list_help = {
 };
 
 static const struct command_help show_help = {
-    "audit show ID... [FLAGS]\n       sandq audit show --run NUMBER",
-    "Shows a job and its result in full, for each attempt at it, the latest first.\n"
-    "The exit code is 1 if no run matches.\n",
+    .usage = "audit show ID... [FLAGS]\n       sandq audit show --run NUMBER",
+    .about = "Shows a job and its result in full, for each attempt at it, the latest first.\n"
+             "The exit code is 1 if no run matches.\n",
     .examples = "  sandq audit show report-17\n"
                 "  sandq audit show --status error --limit 1\n"
                 "  sandq audit show --run 4211 --json | jq -r .job.code\n",
 };
 
 static const struct command_help export_help = {
-    "audit export [FLAGS]",
-    "Prints runs as JSON lines, each with its whole job and result, the oldest first.\n",
+    .usage = "audit export [FLAGS]",
+    .about = "Prints runs as JSON lines, each with its whole job and result, the oldest first.\n",
     .examples =
         "  sandq audit export --since 2030-01-01 --until 2030-02-01 | gzip >january.jsonl.gz\n"
         "  sandq audit export --user ada\n",
@@ -37,9 +38,15 @@ static const struct command_help export_help = {
 };
 
 static const struct text_table_column columns[] = {
-    {"RUN", .right = true}, {.title = "STARTED (UTC)"}, {"ID", .max_width = 48},
-    {.title = "LANGUAGE"},  {.title = "STATUS"},        {"EXIT", .right = true},
-    {"MS", .right = true},  {"USER", .max_width = 16},  {"CODE", .max_width = 40},
+    {.title = "RUN", .right = true},
+    {.title = "STARTED (UTC)"},
+    {.title = "ID", .max_width = 48},
+    {.title = "LANGUAGE"},
+    {.title = "STATUS"},
+    {.title = "EXIT", .right = true},
+    {.title = "MS", .right = true},
+    {.title = "USER", .max_width = 16},
+    {.title = "CODE", .max_width = 40},
 };
 
 static void add_row(struct text_table *table, const struct record *record)
@@ -78,22 +85,29 @@ static bool print_runs(const struct audit_selection *selection, struct cursor *c
         table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     struct record record = {0};
     bool ok = true;
-    while (!ferror(stdout) && (ok = cursor_next(cursor, &record, err)) &&
-           record.fields[RECORD_RUN].data && (!selection->limit || *count < selection->limit)) {
-        if (selection->json)
+    while (!ferror(stdout)) {
+        ok = cursor_next(cursor, &record, err);
+        if (!ok || !record.fields[RECORD_RUN].data ||
+            (selection->limit && *count >= selection->limit))
+            break;
+        if (selection->json) {
             print_json(&record, cursor->with_content);
-        else if (table)
+        } else if (table) {
             add_row(table, &record);
-        else if (!*count || putchar('\n') != EOF)
+        } else {
+            if (*count)
+                putchar('\n');
             audit_print_details(&record);
+        }
         ++*count;
     }
     if (table)
         text_table_end(table);
-    ok = ok && finish_output(err);
-    if (ok && record.fields[RECORD_RUN].data)
+    if (!ok || !finish_output(err))
+        return false;
+    if (record.fields[RECORD_RUN].data)
         print_note("these are the latest %" PRId64 " runs; --limit 0 gives all", *count);
-    return ok;
+    return true;
 }
 
 static bool print_latest(struct audit_selection *selection, bool with_content, int64_t *count,
@@ -101,14 +115,17 @@ static bool print_latest(struct audit_selection *selection, bool with_content, i
 {
     if (!audit_selection_connect(selection, err))
         return false;
-    bool is_default = !selection->limit_text;
-    AUTO_CURSOR struct cursor cursor = {selection->db, &selection->filter,
-                                        .with_content = with_content,
-                                        .limit = selection->limit + is_default};
+    /* Under the default limit, one more run shows whether any were left out. */
+    AUTO_CURSOR struct cursor cursor = {
+        .db = selection->db,
+        .filter = &selection->filter,
+        .with_content = with_content,
+        .limit = selection->limit_text ? selection->limit : selection->limit + 1,
+    };
     return print_runs(selection, &cursor, count, err);
 }
 
-int audit_list_main(int argc, char **argv)
+static int list_main(int argc, char **argv)
 {
     AUTO_AUDIT_SELECTION struct audit_selection selection = {.limit = LIST_LIMIT};
     const struct flag flags[] = {
@@ -125,13 +142,13 @@ int audit_list_main(int argc, char **argv)
 
 static bool chooses_anything(const struct audit_selection *selection)
 {
-    bool any = selection->since_text || selection->until_text || selection->limit_text;
     for (size_t key = 0; key < FILTER_KEY_COUNT; key++)
-        any |= selection->filter.values[key].count > 0;
-    return any;
+        if (selection->filter.values[key].count)
+            return true;
+    return selection->since_text || selection->until_text || selection->limit_text;
 }
 
-int audit_show_main(int argc, char **argv)
+static int show_main(int argc, char **argv)
 {
     AUTO_AUDIT_SELECTION struct audit_selection selection = {.limit = SHOW_LIMIT};
     const struct flag flags[] = {
@@ -152,13 +169,14 @@ int audit_show_main(int argc, char **argv)
 
     struct error err = {0};
     int64_t count = 0;
-    bool ok = print_latest(&selection, true, &count, &err) &&
-              (count || error_set(&err, ERR_NOT_FOUND, "no run matches%s",
-                                  operands.count ? " that id; for a run's number, use --run" : ""));
+    bool ok = print_latest(&selection, true, &count, &err);
+    if (ok && count == 0)
+        ok = error_set(&err, ERR_NOT_FOUND, "no run matches%s",
+                       operands.count ? " that id; for a run's number, use --run" : "");
     return audit_end(ok, &err);
 }
 
-int audit_export_main(int argc, char **argv)
+static int export_main(int argc, char **argv)
 {
     AUTO_AUDIT_SELECTION struct audit_selection selection = {.json = true};
     const struct flag flags[] = {
@@ -170,8 +188,31 @@ int audit_export_main(int argc, char **argv)
     struct error err = {0};
     if (!audit_selection_connect(&selection, &err))
         return audit_end(false, &err);
-    AUTO_CURSOR struct cursor cursor = {selection.db, &selection.filter, .oldest_first = true,
-                                        .with_content = true, .limit = selection.limit};
+    AUTO_CURSOR struct cursor cursor = {
+        .db = selection.db,
+        .filter = &selection.filter,
+        .oldest_first = true,
+        .with_content = true,
+        .limit = selection.limit,
+    };
     int64_t count = 0;
     return audit_end(print_runs(&selection, &cursor, &count, &err), &err);
 }
+
+const struct command audit_list_command = {
+    .name = "list",
+    .summary = "the latest runs, a line each",
+    .run = list_main,
+};
+
+const struct command audit_show_command = {
+    .name = "show",
+    .summary = "everything about a run: its job, its result and its output",
+    .run = show_main,
+};
+
+const struct command audit_export_command = {
+    .name = "export",
+    .summary = "whole runs as JSON lines",
+    .run = export_main,
+};

@@ -1,4 +1,4 @@
-/* `audit prune` and `audit erase`. */
+/* `sandq audit prune` deletes runs, and `sandq audit erase` removes their content. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -6,22 +6,28 @@
 #include "common/clock.h"
 #include "db/removal.h"
 
-static const struct command_help prune_help = {
-    "audit prune --until TIME [FLAGS]",
+static const char prune_about[] =
     "Deletes the runs that started before a time, for good. Without --until, that time is\n"
     "audit.retention_days ago. Runs that are still going stay. The id of a deleted run is free\n"
-    "again: the same job, sent once more, will run once more.\n",
+    "again: the same job, sent once more, will run once more.\n";
+
+static const struct command_help prune_help = {
+    .usage = "audit prune --until TIME [FLAGS]",
+    .about = prune_about,
     .examples = "  sandq audit prune --until 90d --dry-run\n"
                 "  sandq audit prune --until 2030-01-01 --tenant acme\n",
     .no_operands = true,
     .operand_advice = "to name a job, use --id",
 };
 
-static const struct command_help erase_help = {
-    "audit erase --user ID [FLAGS]\n       sandq audit erase --id ID [FLAGS]",
+static const char erase_about[] =
     "Removes the job, the result and the previews of runs, for good, and keeps the fact that they\n"
     "ran. The same goes for their other attempts, their replays, and the steps of sessions that\n"
-    "they opened. It needs --user, --id, --run, --session, --agent or --tenant.\n",
+    "they opened. It needs --user, --id, --run, --session, --agent or --tenant.\n";
+
+static const struct command_help erase_help = {
+    .usage = "audit erase --user ID [FLAGS]\n       sandq audit erase --id ID [FLAGS]",
+    .about = erase_about,
     .examples = "  sandq audit erase --user ada --dry-run\n"
                 "  sandq audit erase --id report-17 --tenant acme\n",
     .no_operands = true,
@@ -63,9 +69,14 @@ static bool begin(struct audit_selection *selection, int argc, char **argv,
     return audit_selection_begin(selection, argc, argv, help, flags);
 }
 
-int audit_prune_main(int argc, char **argv)
+static int prune_main(int argc, char **argv)
 {
-    static const struct removal_command prune = {"deleted", "Deleted", "Would delete", audit_prune};
+    static const struct removal_command prune = {
+        .field = "deleted",
+        .done = "Deleted",
+        .would = "Would delete",
+        .apply = audit_prune,
+    };
     AUTO_AUDIT_SELECTION struct audit_selection selection = {0};
     bool dry_run = false;
     if (!begin(&selection, argc, argv, &prune_help, &dry_run))
@@ -91,10 +102,14 @@ static bool names_an_owner(const struct audit_filter *filter)
     return false;
 }
 
-int audit_erase_main(int argc, char **argv)
+static int erase_main(int argc, char **argv)
 {
-    static const struct removal_command erase = {"erased", "Erased the content of",
-                                                 "Would erase the content of", audit_erase};
+    static const struct removal_command erase = {
+        .field = "erased",
+        .done = "Erased the content of",
+        .would = "Would erase the content of",
+        .apply = audit_erase,
+    };
     AUTO_AUDIT_SELECTION struct audit_selection selection = {0};
     bool dry_run = false;
     if (!begin(&selection, argc, argv, &erase_help, &dry_run))
@@ -104,3 +119,15 @@ int audit_erase_main(int argc, char **argv)
                                    "--session, --agent or --tenant");
     return remove_runs(&selection, &erase, dry_run);
 }
+
+const struct command audit_prune_command = {
+    .name = "prune",
+    .summary = "delete old runs",
+    .run = prune_main,
+};
+
+const struct command audit_erase_command = {
+    .name = "erase",
+    .summary = "remove a user's or a run's content, and keep the fact that it ran",
+    .run = erase_main,
+};

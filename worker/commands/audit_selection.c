@@ -28,11 +28,11 @@ static bool check_status(const char *name, struct error *err)
 {
     static const char *const unfinished[] = {"running", "abandoned", "interrupted"};
     enum status status = STATUS_OK;
-    bool known = status_parse(name, &status);
-    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
-        known |= strcmp(name, unfinished[i]) == 0;
-    if (known)
+    if (status_parse(name, &status))
         return true;
+    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
+        if (strcmp(name, unfinished[i]) == 0)
+            return true;
     error_format(err, ERR_INVALID, "unknown status \"%.80s\"; give one to each --status:", name);
     for (status = STATUS_OK; status < STATUS_COUNT; status++)
         error_suffix(err, "%s %s", status ? "," : "", status_name(status));
@@ -49,7 +49,9 @@ static bool check_value(enum filter_key key, const char *value, struct error *er
                          *value ? "not UTF-8" : "empty");
     if (key == FILTER_RUN)
         return parse_count("run", value, 1, MAX_COUNT, &run, err);
-    return key != FILTER_STATUS || check_status(value, err);
+    if (key == FILTER_STATUS)
+        return check_status(value, err);
+    return true;
 }
 
 static bool read_times(struct audit_selection *selection, struct error *err)
@@ -64,9 +66,9 @@ static bool read_times(struct audit_selection *selection, struct error *err)
     if (filter->has_until &&
         !timestamp_parse_relative(selection->until_text, now_ms, &filter->until_wall_ms, err))
         return error_wrap(err, "--until");
-    return !filter->has_since || !filter->has_until ||
-           filter->since_wall_ms < filter->until_wall_ms ||
-           error_set(err, ERR_INVALID,
+    if (!filter->has_since || !filter->has_until || filter->since_wall_ms < filter->until_wall_ms)
+        return true;
+    return error_set(err, ERR_INVALID,
                      "--since %s is not before --until %s, so no run can match; a date means its "
                      "first moment, and an age counts back from now",
                      selection->since_text, selection->until_text);
@@ -78,9 +80,11 @@ static bool read_flags(struct audit_selection *selection, struct error *err)
         for (size_t i = 0; i < selection->filter.values[key].count; i++)
             if (!check_value(key, selection->filter.values[key].items[i], err))
                 return false;
-    return read_times(selection, err) &&
-           (!selection->limit_text ||
-            parse_count("limit", selection->limit_text, 0, MAX_COUNT, &selection->limit, err));
+    if (!read_times(selection, err))
+        return false;
+    if (!selection->limit_text)
+        return true;
+    return parse_count("limit", selection->limit_text, 0, MAX_COUNT, &selection->limit, err);
 }
 
 bool audit_selection_begin(struct audit_selection *selection, int argc, char **argv,
@@ -92,11 +96,14 @@ bool audit_selection_begin(struct audit_selection *selection, int argc, char **a
         all[count] = filter_flags[count];
         all[count].texts = &selection->filter.values[count];
     }
-    all[count++] = (struct flag){"since", 0, "TIME", "started then or later: 2h, 7d, 2030-01-31",
-                                 .text = &selection->since_text};
-    all[count++] =
-        (struct flag){"until", 0, "TIME", "started before then", .text = &selection->until_text};
-    all[count++] = (struct flag){"json", 0, NULL, "print JSON lines", .on = &selection->json};
+    const struct flag shared[] = {
+        {"since", 0, "TIME", "started then or later: 2h, 7d, 2030-01-31",
+         .text = &selection->since_text},
+        {"until", 0, "TIME", "started before then", .text = &selection->until_text},
+        {"json", 0, NULL, "print JSON lines", .on = &selection->json},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(shared); i++)
+        all[count++] = shared[i];
     while (flags && flags->name && count < MAX_FLAGS)
         all[count++] = *flags++;
     if (!invocation_begin(&selection->call, argc, argv, help, all))
@@ -117,8 +124,8 @@ bool audit_selection_resolve_language(struct audit_selection *selection, const c
         *name = language->name;
         return true;
     }
-    struct audit_filter filter = {.values[FILTER_LANGUAGE] = {name, 1}};
-    AUTO_CURSOR struct cursor cursor = {selection->db, &filter, .limit = 1};
+    struct audit_filter filter = {.values[FILTER_LANGUAGE] = {.items = name, .count = 1}};
+    AUTO_CURSOR struct cursor cursor = {.db = selection->db, .filter = &filter, .limit = 1};
     struct record record;
     return cursor_next(&cursor, &record, err) && record.fields[RECORD_RUN].data;
 }
@@ -146,4 +153,14 @@ void audit_selection_free(struct audit_selection *selection)
 {
     db_close(selection->db);
     invocation_free(&selection->call);
+}
+
+int audit_end(bool ok, struct error *err)
+{
+    if (ok && finish_output(err))
+        return 0;
+    if (err->code == ERR_CONFLICT) /* A reader such as `head` has had enough. */
+        return 0;
+    int exit_code = fail(err);
+    return err->code == ERR_INVALID ? EXIT_USAGE : exit_code;
 }

@@ -23,3 +23,7 @@ MUST_CHECK bool audit_selection_connect(struct audit_selection *selection, struc
 MUST_CHECK bool audit_selection_resolve_language(struct audit_selection *selection,
                                                  const char **name, struct error *err);
 void audit_selection_free(struct audit_selection *selection);
+
+/* Ends a subcommand of `audit`: flushes the output, prints the error unless `ok`, and returns the
+ * exit code. */
+int audit_end(bool ok, struct error *err);

@@ -1,3 +1,4 @@
+/* `sandq audit stats` counts runs in groups. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,11 +10,14 @@
 
 enum { DEFAULT_GROUPS = 100, MAX_GROUPS = 1000000 };
 
-static const struct command_help help = {
-    "audit stats [FLAGS]",
+static const char about[] =
     "Counts runs in groups, with their wall times (median, 95th percentile and longest), the sum\n"
     "of their CPU time and their highest peak of memory. Groups are by status, language, tenant,\n"
-    "user, agent, worker, day or hour.\n",
+    "user, agent, worker, day or hour.\n";
+
+static const struct command_help help = {
+    .usage = "audit stats [FLAGS]",
+    .about = about,
     .examples = "  sandq audit stats --since 24h\n"
                 "  sandq audit stats --by user --tenant acme --json\n",
     .no_operands = true,
@@ -59,9 +63,9 @@ static void print_table(const struct db_rows *rows, size_t groups, const struct 
     text_format(title, sizeof title, "%s", grouping->name);
     for (char *at = title; *at; at++)
         *at = (char)toupper(*at);
-    struct text_table_column columns[TOTAL_COUNT] = {{title, .max_width = 48}};
+    struct text_table_column columns[TOTAL_COUNT] = {{.title = title, .max_width = 48}};
     for (size_t i = TOTAL_RUNS; i < TOTAL_COUNT; i++)
-        columns[i] = (struct text_table_column){totals[i].title, .right = true};
+        columns[i] = (struct text_table_column){.title = totals[i].title, .right = true};
 
     struct text_table *table = text_table_begin(stdout, columns, TOTAL_COUNT);
     for (size_t row = 1; row <= groups; row++)
@@ -70,7 +74,7 @@ static void print_table(const struct db_rows *rows, size_t groups, const struct 
     text_table_end(table);
 }
 
-int audit_stats_main(int argc, char **argv)
+static int stats_main(int argc, char **argv)
 {
     AUTO_AUDIT_SELECTION struct audit_selection selection = {.limit = DEFAULT_GROUPS};
     const char *by = "status";
@@ -95,9 +99,19 @@ int audit_stats_main(int argc, char **argv)
     if (!rows)
         return audit_end(false, &err);
     size_t groups = db_row_count(rows) - 1;
-    (selection.json ? print_json : print_table)(rows, MIN(groups, (size_t)limit), grouping);
+    size_t shown = MIN(groups, (size_t)limit);
+    if (selection.json)
+        print_json(rows, shown, grouping);
+    else
+        print_table(rows, shown, grouping);
     int exit_code = audit_end(true, &err);
     if (groups > (size_t)limit)
         print_note("there are more than these %" PRId64 " groups; see --limit", limit);
     return exit_code;
 }
+
+const struct command audit_stats_command = {
+    .name = "stats",
+    .summary = "counts and times, by status or by something else",
+    .run = stats_main,
+};

@@ -1,3 +1,4 @@
+/* `sandq batch` opens a batch's input and output. batch/io.h does the work. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,13 +17,16 @@
 
 enum { EXIT_SOME_NOT_RUN = 3 };
 
-static const struct command_help help = {
-    "batch [FILE] [FLAGS]",
+static const char about[] =
     "Runs a job a line, or one JSON array of jobs, through the bulk lane, and prints a result a\n"
     "line in the same order. With - or no FILE it reads standard input. Run again under the same\n"
     "--name, it fetches what has run and runs the rest.\n"
     "The exit code is 0 if every job got to run, however it ended; 3 if some did not, such as a\n"
-    "bad line; and 1 if the batch could not finish.\n",
+    "bad line; and 1 if the batch could not finish.\n";
+
+static const struct command_help help = {
+    .usage = "batch [FILE] [FLAGS]",
+    .about = about,
     .examples = "  sandq batch jobs.jsonl --name eval-7 --output results.jsonl\n"
                 "  ./make-jobs | sandq batch --in-flight 1000 | jq -r .status\n",
 };
@@ -85,8 +89,9 @@ static int submit(const struct config *config, struct batch_options options)
     struct batch_tally tally = {0};
     AUTO_FD int interrupts = interrupts_catch();
     options.interrupts = interrupts;
-    return batch_io_run(config, &options, &tally, &err) ? exit_code_of(&tally)
-                                                        : report_stop(&options, &tally, &err);
+    if (!batch_io_run(config, &options, &tally, &err))
+        return report_stop(&options, &tally, &err);
+    return exit_code_of(&tally);
 }
 
 static int open_and_submit(const struct config *config, struct batch_options options,
@@ -137,4 +142,8 @@ static int run(int argc, char **argv)
                            call.operands.count ? call.operands.items[0] : NULL, output);
 }
 
-const struct command batch_command = {"batch", "run a file of jobs, and print their results", run};
+const struct command batch_command = {
+    .name = "batch",
+    .summary = "run a file of jobs, and print their results",
+    .run = run,
+};

@@ -1,3 +1,4 @@
+/* `sandq cache` lists, fills or prunes the cache of installed packages. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,15 +10,17 @@
 #include "common/text_table.h"
 #include "common/timestamp.h"
 #include "db/presence.h"
+#include "job/result_view.h"
 #include "pipeline/local.h"
 
 static const struct command_help help = {
-    "cache list|warm|prune [FLAGS] [PACKAGE...]",
-    "The installed packages on this machine's Docker engine.\n"
-    "  list   shows each set, the newest first\n"
-    "  warm   installs one set now, so that the first job that needs just those does not wait\n"
-    "  prune  removes the sets that have expired or are past the size bound, as workers do\n"
-    "The database says whose cache is meant; `run --local` has a cache of its own.\n",
+    .usage = "cache list|warm|prune [FLAGS] [PACKAGE...]",
+    .about =
+        "The installed packages on this machine's Docker engine.\n"
+        "  list   shows each set, the newest first\n"
+        "  warm   installs one set now, so that the first job that needs just those does not wait\n"
+        "  prune  removes the sets that have expired or are past the size bound, as workers do\n"
+        "The database says whose cache is meant; `run --local` has a cache of its own.\n",
     .examples = "  sandq cache list\n"
                 "  sandq cache warm -l python sympy tabulate\n"
                 "  sandq cache prune --all\n",
@@ -51,13 +54,13 @@ static void add_row(struct text_table *table, const struct cache_entry *entry)
     timestamp_format(entry->made_wall_ms, made);
     AUTO_BUF struct buf packages = {.max = MAX_RESOLVED_BYTES};
     for (struct json_members item = {.rest = buf_span(&entry->resolved)}; json_next(&item);)
-        buf_printf(&packages, "%s ", json_string(item.value, &arena).data ?: "?");
+        buf_printf(&packages, "%s%s", packages.len ? " " : "",
+                   json_string(item.value, &arena).data ?: "?");
     text_table_add_format(table, "%.12s", entry->key);
     text_table_add_text(table, entry->tenant);
     text_table_add_text(table, made);
     text_table_add_format(table, "%.1f", (double)entry->bytes / (double)MIB);
-    text_table_add_span(table,
-                        (struct span){buf_text(&packages), packages.len - (packages.len > 0)});
+    text_table_add_span(table, buf_span(&packages));
 }
 
 static bool list(struct pipeline *pipeline, const struct cache_options *options,
@@ -65,8 +68,11 @@ static bool list(struct pipeline *pipeline, const struct cache_options *options,
 {
     (void)packages;
     static const struct text_table_column columns[] = {
-        {.title = "KEY"},      {"TENANT", .max_width = 24},   {.title = "INSTALLED"},
-        {"MB", .right = true}, {"PACKAGES", .max_width = 80},
+        {.title = "KEY"},
+        {.title = "TENANT", .max_width = 24},
+        {.title = "INSTALLED"},
+        {.title = "MB", .right = true},
+        {.title = "PACKAGES", .max_width = 80},
     };
     __attribute__((cleanup(cache_entries_free))) struct cache_entries entries;
     if (!cache_entries_list(&pipeline->services.host, &entries, err))
@@ -114,12 +120,11 @@ static bool warm(struct pipeline *pipeline, const struct cache_options *options,
     if (!local_run(pipeline, buf_span(&job), interrupts, &result, err))
         return false;
     AUTO_ARENA struct arena arena = {0};
-    struct span failure = json_get(json_get(buf_span(&result), "error"), "message");
-    if (failure.data)
-        return error_set(err, ERR_INVALID, "%s", json_string(failure, &arena).data);
-    struct span supplied = json_get(buf_span(&result), "dependencies");
-    for (struct json_members item = {.rest = json_get(supplied, "resolved")}; json_next(&item);)
-        puts(json_string(item.value, &arena).data);
+    struct result_view view = result_view_decode(buf_span(&result), &arena);
+    if (view.error_message)
+        return error_set(err, ERR_INVALID, "%s", view.error_message);
+    for (struct json_members package = {.rest = view.resolved_json}; json_next(&package);)
+        puts(json_string(package.value, &arena).data);
     return true;
 }
 
@@ -128,7 +133,9 @@ static bool read_deployment(const struct config *config, char id[UUID_SIZE], str
     struct db *db = db_connect(config->database.url, err);
     bool ok = db && presence_read_deployment(db, id, err);
     db_close(db);
-    return ok || error_append(err, ". For the cache of `run --local`, add --local");
+    if (!ok)
+        return error_append(err, ". For the cache of `run --local`, add --local");
+    return true;
 }
 
 static const struct cache_action {
@@ -144,7 +151,8 @@ static bool run_action(const struct cache_action *action, const struct invocatio
         return false;
     struct db_pool *db = options->local ? NULL : db_pool_create(&call->config.database);
     struct pipeline pipeline;
-    struct strings packages = {call->operands.items + 1, call->operands.count - 1};
+    struct strings packages = {.items = call->operands.items + 1,
+                               .count = call->operands.count - 1};
     bool ok = local_open_in(&pipeline, &call->config, deployment, db, err) &&
               action->run(&pipeline, options, packages, err);
     local_close(&pipeline);
@@ -174,9 +182,15 @@ static int run(int argc, char **argv)
         if ((actions[i].run == warm) != (call.operands.count > 1))
             return fail_usage(argv[0], "`warm` needs packages, and the others take none");
         struct error err = {0};
-        return run_action(&actions[i], &call, &options, &err) ? end_output(0) : fail(&err);
+        if (!run_action(&actions[i], &call, &options, &err))
+            return fail(&err);
+        return end_output(0);
     }
     return fail_usage(argv[0], "say list, warm or prune");
 }
 
-const struct command cache_command = {"cache", "list, fill or prune the installed packages", run};
+const struct command cache_command = {
+    .name = "cache",
+    .summary = "list, fill or prune the installed packages",
+    .run = run,
+};

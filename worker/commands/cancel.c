@@ -1,3 +1,4 @@
+/* `sandq cancel` cancels jobs by their ids, and says what became of each. */
 #include "client/cancel.h"
 
 #include <stdio.h>
@@ -7,22 +8,27 @@
 #include "common/json_write.h"
 #include "common/utf8.h"
 #include "job/job.h"
+#include "job/status.h"
 
 enum { EXIT_TOO_LATE = 3 };
 
-static const struct command_help help = {
-    "cancel ID... [FLAGS]",
+static const char about[] =
     "Cancels jobs: one that is running is stopped, and one that is queued will not start. Each\n"
     "sender gets a `cancelled` result. It needs the database, and no worker need be running.\n"
     "An unknown id cannot be told from a queued one, so it stays cancelled for 30 days.\n"
-    "The exit code is 3 if a job had already finished, and 1 if the database failed.\n",
+    "The exit code is 3 if a job had already finished, and 1 if the database failed.\n";
+
+static const struct command_help help = {
+    .usage = "cancel ID... [FLAGS]",
+    .about = about,
     .examples = "  sandq cancel report-17\n"
                 "  sandq cancel --tenant acme --json job-1 job-2\n",
 };
 
 static bool came_too_late(const struct cancellation *cancellation)
 {
-    return cancellation->state == CANCEL_FINISHED && strcmp(cancellation->status, "cancelled") != 0;
+    return cancellation->state == CANCEL_FINISHED &&
+           strcmp(cancellation->status, status_name(STATUS_CANCELLED)) != 0;
 }
 
 static void describe(struct buf *line, const struct cancellation *cancellation)
@@ -59,9 +65,10 @@ static int cancel(struct invocation *call, const char *tenant, bool as_json)
     size_t count = call->operands.count;
     struct cancellation *cancellations = arena_alloc(&call->arena, count * sizeof *cancellations);
     for (size_t i = 0; i < count; i++)
-        cancellations[i].request = (struct cancel_request){tenant, call->operands.items[i]};
+        cancellations[i].request =
+            (struct cancel_request){.tenant = tenant, .id = call->operands.items[i]};
     struct error err = {0};
-    bool noted = cancel_jobs(&call->config, cancellations, count, &err);
+    bool recorded = cancel_jobs(&call->config, cancellations, count, &err);
     int exit_code = 0;
     for (size_t i = 0; i < count && cancellations[i].state != CANCEL_FAILED; i++) {
         AUTO_BUF struct buf line = {.max = 4 * KIB};
@@ -75,7 +82,9 @@ static int cancel(struct invocation *call, const char *tenant, bool as_json)
         if (came_too_late(&cancellations[i]))
             exit_code = EXIT_TOO_LATE;
     }
-    return noted ? end_output(exit_code) : fail(&err);
+    if (!recorded)
+        return fail(&err);
+    return end_output(exit_code);
 }
 
 static bool is_name(const char *text)
@@ -106,4 +115,8 @@ static int run(int argc, char **argv)
     return cancel(&call, tenant, as_json);
 }
 
-const struct command cancel_command = {"cancel", "cancel queued or running jobs", run};
+const struct command cancel_command = {
+    .name = "cancel",
+    .summary = "cancel queued or running jobs",
+    .run = run,
+};

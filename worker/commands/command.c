@@ -11,10 +11,20 @@
 #include <sys/resource.h>
 
 #include "common/log.h"
-#include "common/suggest.h"
 #include "common/utf8.h"
 
 enum { MAX_FLAGS = 40, FIRST_LONG_FLAG = 256, HELP_COLUMN = 26 };
+
+const struct command *command_find(const struct command *const *commands, size_t count,
+                                   struct suggestion *suggestion)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(commands[i]->name, suggestion->given) == 0)
+            return commands[i];
+        suggestion_offer(suggestion, commands[i]->name);
+    }
+    return NULL;
+}
 
 static void print_line(const char *format, va_list args) PRINTF(1, 0);
 static void print_line(const char *format, va_list args)
@@ -71,22 +81,27 @@ bool parse_count(const char *flag, const char *text, int64_t least, int64_t most
 
 bool finish_output(struct error *err)
 {
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           error_set(err, errno == EPIPE ? ERR_CONFLICT : ERR_SYSTEM,
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    return error_set(err, errno == EPIPE ? ERR_CONFLICT : ERR_SYSTEM,
                      "cannot write the output: %m");
 }
 
 int end_output(int exit_code)
 {
     struct error err = {0};
-    return finish_output(&err) || err.code == ERR_CONFLICT ? exit_code : fail(&err);
+    if (!finish_output(&err) && err.code != ERR_CONFLICT)
+        return fail(&err);
+    return exit_code;
 }
 
 void tune_process_for_serving(void)
 {
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 }
 
@@ -102,8 +117,11 @@ static void add_flags(struct flag_parser *parser, const struct flag *flags)
 {
     for (; flags && flags->name && parser->count < MAX_FLAGS; flags++) {
         int code = flags->letter ?: FIRST_LONG_FLAG + (int)parser->count;
-        parser->options[parser->count] =
-            (struct option){flags->name, flags->value_name != NULL, NULL, code};
+        parser->options[parser->count] = (struct option){
+            .name = flags->name,
+            .has_arg = flags->value_name ? required_argument : no_argument,
+            .val = code,
+        };
         parser->flags[parser->count++] = *flags;
         if (flags->letter)
             text_format(strchr(parser->letters, '\0'), 3, "%c%s", flags->letter,
@@ -136,7 +154,8 @@ static void store(struct invocation *call, struct flag_parser *parser, size_t in
     } else {
         char *name = arena_alloc(&call->arena, 64);
         text_format(name, 64, "--%s", flag->name);
-        parser->overrides[index] = (struct config_override){name, flag->setting, optarg};
+        parser->overrides[index] =
+            (struct config_override){.flag = name, .path = flag->setting, .value = optarg};
     }
 }
 
@@ -167,8 +186,10 @@ static bool is_empty_folder(const struct flag *flag)
 static bool parse(struct invocation *call, struct flag_parser *parser, int argc, char **argv)
 {
     optind = 0;
-    for (int code;
-         (code = getopt_long(argc, argv, parser->letters, parser->options, NULL)) != -1;) {
+    for (;;) {
+        int code = getopt_long(argc, argv, parser->letters, parser->options, NULL);
+        if (code == -1)
+            break;
         size_t index = 0;
         while (index < parser->count && parser->options[index].val != code)
             index++;
@@ -183,7 +204,10 @@ static bool parse(struct invocation *call, struct flag_parser *parser, int argc,
         }
         store(call, parser, index, (size_t)argc);
     }
-    call->operands = (struct strings){(const char **)argv + optind, (size_t)(argc - optind)};
+    call->operands = (struct strings){
+        .items = (const char **)argv + optind,
+        .count = (size_t)(argc - optind),
+    };
     return true;
 }
 

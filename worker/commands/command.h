@@ -1,15 +1,18 @@
-/* What the subcommands share: flags, settings, help and ways to end. */
+/* What every command shares: parsing its flags, loading the settings, and printing help and
+ * errors. */
 #pragma once
 
 #include "common/buf.h"
+#include "common/suggest.h"
 #include "config/config.h"
 
 enum { EXIT_USAGE = 2 };
 
-/* Set one of the last four. A table ends with a flag that has no name. */
+/* A row in a table of flags: the first four members in order, then one of the others by name. A
+ * table ends with a flag that has no name. */
 struct flag {
     const char *name;
-    char letter;
+    char letter;            /* 0 if it has no short form. */
     const char *value_name; /* NULL if it takes no value. */
     const char *help;
     bool *on;
@@ -30,6 +33,10 @@ struct command {
     /* Returns the exit code. argv[0] is the command's name. */
     int (*run)(int argc, char **argv);
 };
+
+/* Returns NULL if none has the name `suggestion->given`, and then `suggestion` has the nearest. */
+const struct command *command_find(const struct command *const *commands, size_t count,
+                                   struct suggestion *suggestion);
 
 struct command_help {
     const char *usage;    /* What follows "sandq ". */

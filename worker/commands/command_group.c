@@ -3,13 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/suggest.h"
-
 static void print_help(const struct command_group *group, FILE *out)
 {
     fprintf(out, "%s\nCommands:\n", group->before);
     for (size_t i = 0; i < group->count; i++)
-        fprintf(out, "  %-7s %s\n", group->members[i].name, group->members[i].summary);
+        fprintf(out, "  %-7s %s\n", group->members[i]->name, group->members[i]->summary);
     fprintf(out, "\n%s", group->after);
 }
 
@@ -21,18 +19,16 @@ int command_group_run(const struct command_group *group, int argc, char **argv)
         return wants_help ? 0 : EXIT_USAGE;
     }
     struct suggestion suggestion = {.given = argv[1]};
-    for (const struct command *it = group->members; it < group->members + group->count; it++) {
-        if (strcmp(argv[1], it->name) == 0) {
-            static char name[32];
-            text_format(name, sizeof name, "%s %s", argv[0], it->name);
-            argv[1] = name;
-            return it->run(argc - 1, argv + 1);
-        }
-        suggestion_offer(&suggestion, it->name);
+    const struct command *member = command_find(group->members, group->count, &suggestion);
+    if (member) {
+        static char name[32];
+        text_format(name, sizeof name, "%s %s", argv[0], member->name);
+        argv[1] = name;
+        return member->run(argc - 1, argv + 1);
     }
     if (argv[1][0] == '-')
         return fail_usage(argv[0], "name a command first, such as `sandq %s %s`", argv[0],
-                          group->members[0].name);
+                          group->members[0]->name);
     return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
                       suggestion.name);
 }

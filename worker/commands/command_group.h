@@ -1,10 +1,10 @@
-/* A command that is a group of others, as `sandq session` is. */
+/* Runs a command that has subcommands of its own, as `sandq audit` and `sandq session` do. */
 #pragma once
 
 #include "commands/command.h"
 
 struct command_group {
-    const struct command *members;
+    const struct command *const *members;
     size_t count;
     const char *before, *after; /* The help's whole lines around the list of members. */
 };

@@ -1,31 +1,36 @@
+/* `sandq doctor` checks this machine's set-up by using it. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "broker/topology.h"
 #include "commands/command.h"
-#include "common/json.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
 #include "db/migrate.h"
+#include "job/result_view.h"
 #include "pipeline/local.h"
 #include "sandbox/images.h"
 
-static const struct command_help help = {
-    "doctor [FLAGS]",
+static const char about[] =
     "Checks this machine's set-up by using it: reaches Docker, the database and the broker, runs\n"
     "a program in each language, and provokes a timeout and a real out-of-memory kill to see\n"
     "that this engine's limits are enforced and reported. Exits 1 if anything fails.\n"
-    "A language whose sandq.local image is not built is marked \"-\", and is no failure.\n",
+    "A language whose sandq.local image is not built is marked \"-\", and is no failure.\n";
+
+static const struct command_help help = {
+    .usage = "doctor [FLAGS]",
+    .about = about,
     .examples = "  sandq doctor\n  sandq doctor --local\n",
     .no_operands = true,
 };
 
-static void print_check(const char *verdict, const char *subject, const char *text)
+static void print_check(const char *mark, const char *subject, const char *text)
 {
     AUTO_BUF struct buf line = {.max = 8 * KIB};
     utf8_add_escaped(&line, span_of(text));
-    printf("%-5s %-13s %s\n", verdict, subject, buf_text(&line));
+    printf("%-5s %-13s %s\n", mark, subject, buf_text(&line));
     fflush(stdout);
 }
 
@@ -36,31 +41,14 @@ static bool report(const char *subject, bool ok, const char *found, const struct
     return ok;
 }
 
-/* What came of a trial job. */
-struct outcome {
-    char status[32], error_code[32];
-    double exit_code, cpu_ms;
-    struct error cause;
+/* A job that the doctor ran. It points into the arena that try_job was given. */
+struct trial {
+    struct result_view result;
+    struct error cause; /* What to show if the result is not the expected one. */
 };
 
-static void read_outcome(struct span result, struct outcome *outcome)
-{
-    AUTO_ARENA struct arena arena = {0};
-    struct span error = json_get(result, "error");
-    const char *message = json_string(json_get(error, "message"), &arena).data;
-    const char *output = json_string(json_get(result, "stderr"), &arena).data;
-    text_format(outcome->status, sizeof outcome->status, "%s",
-                json_string(json_get(result, "status"), &arena).data ?: "");
-    text_format(outcome->error_code, sizeof outcome->error_code, "%s",
-                json_string(json_get(error, "code"), &arena).data ?: "");
-    outcome->exit_code = json_number(json_get(result, "exit_code"));
-    outcome->cpu_ms = json_number(json_get(json_get(result, "usage"), "cpu_ms"));
-    error_format(&outcome->cause, ERR_SYSTEM, "%s",
-                 is_set(output) ? output : message ?: "it said nothing");
-}
-
-static struct outcome try_job(struct pipeline *pipeline, const char *language, const char *code,
-                              const char *limits)
+static struct trial try_job(struct pipeline *pipeline, const char *language, const char *code,
+                            const char *limits, struct arena *arena)
 {
     AUTO_BUF struct buf job = {.max = 4 * KIB};
     json_open_object(&job, NULL);
@@ -69,17 +57,24 @@ static struct outcome try_job(struct pipeline *pipeline, const char *language, c
     json_put_raw(&job, "limits", span_of(limits));
     json_close_object(&job);
 
-    AUTO_BUF struct buf result = {.max = config_max_message(pipeline->services.config)};
-    struct outcome outcome = {.status = "no result"};
-    if (local_run(pipeline, buf_span(&job), -1, &result, &outcome.cause))
-        read_outcome(buf_span(&result), &outcome);
-    return outcome;
+    AUTO_BUF struct buf text = {.max = config_max_message(pipeline->services.config)};
+    struct trial trial = {.result = {.status = STATUS_SYSTEM_ERROR, .status_text = "no result"}};
+    if (!local_run(pipeline, buf_span(&job), -1, &text, &trial.cause))
+        return trial;
+    trial.result = result_view_decode(span_of(arena_copy(arena, buf_span(&text))), arena);
+    const char *cause = result_view_text(&trial.result, STREAM_STDERR, arena).data;
+    if (!is_set(cause))
+        cause = trial.result.error_message ?: "it said nothing";
+    error_format(&trial.cause, ERR_SYSTEM, "%s", cause);
+    return trial;
 }
 
-static bool expect_status(struct outcome *outcome, const char *status)
+static bool expect_status(struct trial *trial, enum status status)
 {
-    return strcmp(outcome->status, status) == 0 ||
-           error_wrap(&outcome->cause, "expected %s, got %s", status, outcome->status);
+    if (trial->result.status == status)
+        return true;
+    return error_wrap(&trial->cause, "expected %s, got %s", status_name(status),
+                      trial->result.status_text);
 }
 
 enum language_state { LANGUAGE_RUNS, LANGUAGE_NOT_BUILT, LANGUAGE_FAILS };
@@ -90,20 +85,21 @@ static enum language_state check_language(struct pipeline *pipeline,
                                           const struct language *language)
 {
     enum { CANNOT_EXECUTE = 126 };
-    struct outcome outcome = try_job(pipeline, language->name, "", NULL);
-    if (strcmp(outcome.error_code, "image_unavailable") == 0 &&
+    AUTO_ARENA struct arena arena = {0};
+    struct trial trial = try_job(pipeline, language->name, "", NULL, &arena);
+    if (result_view_has_error(&trial.result, "image_unavailable") &&
         starts_with(language->image, IMAGES_BUILT_HERE)) {
-        print_check("-", language->name, outcome.cause.message);
+        print_check("-", language->name, trial.cause.message);
         return LANGUAGE_NOT_BUILT;
     }
-    bool refused =
-        strcmp(outcome.error_code, "compile_error") == 0 && outcome.exit_code < CANNOT_EXECUTE;
+    bool refused = result_view_has_error(&trial.result, "compile_error") &&
+                   trial.result.exit_code < CANNOT_EXECUTE;
     char found[300];
     text_format(found, sizeof found, "%s on %s", refused ? "its compiler runs" : "runs",
                 language->image);
-    return report(language->name, refused || expect_status(&outcome, "ok"), found, &outcome.cause)
-               ? LANGUAGE_RUNS
-               : LANGUAGE_FAILS;
+    bool runs = refused || expect_status(&trial, STATUS_OK);
+    report(language->name, runs, found, &trial.cause);
+    return runs ? LANGUAGE_RUNS : LANGUAGE_FAILS;
 }
 
 /* Any one of these shows the engine's limits, so an operator need not have them all. The first
@@ -116,19 +112,25 @@ static const struct limit_test {
     {"javascript", "Buffer.alloc(256 << 20, 1)", "for (;;);"},
 };
 
-static bool check_limits(struct pipeline *pipeline, const struct limit_test *test)
+static bool check_memory_limit(struct pipeline *pipeline, const struct limit_test *test)
 {
-    struct outcome hog = try_job(pipeline, test->language, test->memory_hog, "{\"memory_mb\":64}");
-    bool ok = report("memory limit", expect_status(&hog, "memory_limit"),
-                     "a memory hog was killed, and reported as memory_limit", &hog.cause);
-    struct outcome loop =
-        try_job(pipeline, test->language, test->endless_loop, "{\"timeout_ms\":300}");
-    bool measured = expect_status(&loop, "timeout") &&
-                    (loop.cpu_ms > 0 || error_set(&loop.cause, ERR_SYSTEM,
-                                                  "the container's cgroup shows no CPU time"));
-    return report("time limit", measured, "an endless loop was stopped, and its CPU time measured",
-                  &loop.cause) &&
-           ok;
+    AUTO_ARENA struct arena arena = {0};
+    struct trial hog =
+        try_job(pipeline, test->language, test->memory_hog, "{\"memory_mb\":64}", &arena);
+    return report("memory limit", expect_status(&hog, STATUS_MEMORY_LIMIT),
+                  "a memory hog was killed, and reported as memory_limit", &hog.cause);
+}
+
+static bool check_time_limit(struct pipeline *pipeline, const struct limit_test *test)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct trial loop =
+        try_job(pipeline, test->language, test->endless_loop, "{\"timeout_ms\":300}", &arena);
+    bool ok = expect_status(&loop, STATUS_TIMEOUT);
+    if (ok && loop.result.usage.cpu_ms <= 0)
+        ok = error_set(&loop.cause, ERR_SYSTEM, "the container's cgroup shows no CPU time");
+    return report("time limit", ok, "an endless loop was stopped, and its CPU time measured",
+                  &loop.cause);
 }
 
 static bool check_sandboxes(struct pipeline *pipeline, const struct config *config)
@@ -137,16 +139,20 @@ static bool check_sandboxes(struct pipeline *pipeline, const struct config *conf
     size_t usable = ARRAY_LEN(limit_tests);
     for (size_t i = 0; i < config->languages.count; i++) {
         const struct language *language = config->languages.items[i];
-        enum language_state verdict = check_language(pipeline, language);
-        ok &= verdict != LANGUAGE_FAILS;
-        for (size_t row = 0; verdict == LANGUAGE_RUNS && row < usable; row++)
+        enum language_state state = check_language(pipeline, language);
+        if (state == LANGUAGE_FAILS)
+            ok = false;
+        for (size_t row = 0; state == LANGUAGE_RUNS && row < usable; row++)
             if (strcmp(limit_tests[row].language, language->name) == 0)
                 usable = row;
     }
-    if (usable < ARRAY_LEN(limit_tests))
-        return check_limits(pipeline, &limit_tests[usable]) && ok;
-    print_check("FAIL", "limits", "cannot be checked until bash, python or javascript runs");
-    return false;
+    if (usable == ARRAY_LEN(limit_tests)) {
+        print_check("FAIL", "limits", "cannot be checked until bash, python or javascript runs");
+        return false;
+    }
+    bool memory_ok = check_memory_limit(pipeline, &limit_tests[usable]);
+    bool time_ok = check_time_limit(pipeline, &limit_tests[usable]);
+    return ok && memory_ok && time_ok;
 }
 
 static bool check_engine(const struct config *config)
@@ -201,11 +207,15 @@ static int run(int argc, char **argv)
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
     bool ok = check_engine(&call.config);
-    if (!local) {
-        ok &= check_database(&call.config);
-        ok &= check_broker(&call.config);
-    }
-    return !ok;
+    if (!local && !check_database(&call.config))
+        ok = false;
+    if (!local && !check_broker(&call.config))
+        ok = false;
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-const struct command doctor_command = {"doctor", "check the set-up, and say what to fix", run};
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "check the set-up, and say what to fix",
+    .run = run,
+};

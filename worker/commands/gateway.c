@@ -1,3 +1,4 @@
+/* `sandq gateway` starts the HTTP server of gateway/gateway.h. */
 #include "gateway/gateway.h"
 
 #include <stdlib.h>
@@ -6,12 +7,15 @@
 #include "commands/interrupts.h"
 #include "common/log.h"
 
-static const struct command_help help = {
-    "gateway [FLAGS]",
+static const char about[] =
     "Serves sandq over HTTP: it queues each request's job and answers with the result. It keeps\n"
     "no state, so several can run side by side. Keys come from SANDQ_API_KEY or gateway.keys.\n"
     "Give it the workers' settings file, whose languages and ceilings it checks jobs against.\n"
-    "SIGTERM or Ctrl-C lets waiting requests finish; a second one answers them with 503.\n",
+    "SIGTERM or Ctrl-C lets waiting requests finish; a second one answers them with 503.\n";
+
+static const struct command_help help = {
+    .usage = "gateway [FLAGS]",
+    .about = about,
     .examples = "  export SANDQ_API_KEY=$(openssl rand -hex 32)\n"
                 "  sandq gateway &\n"
                 "  curl -H \"X-API-Key: $SANDQ_API_KEY\" -d '{\"code\":\"print(6*7)\"}' "
@@ -38,7 +42,8 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
-    call.config.gateway.no_auth |= no_auth;
+    if (no_auth)
+        call.config.gateway.no_auth = true;
     if (keyless.count)
         call.config.gateway.keyless_addresses = keyless;
 
@@ -51,4 +56,8 @@ static int run(int argc, char **argv)
     return err.code == ERR_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-const struct command gateway_command = {"gateway", "serve jobs over HTTP", run};
+const struct command gateway_command = {
+    .name = "gateway",
+    .summary = "serve jobs over HTTP",
+    .run = run,
+};

@@ -1,3 +1,4 @@
+/* `sandq images` lists or builds images, by running an embedded copy of scripts/images. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,13 +9,16 @@
 #include "common/embedded.h"
 #include "docker/context.h"
 
-static const struct command_help help = {
-    "images [list] [FLAGS]\n"
-    "       sandq images build [NAME | FILE.recipe]... [FLAGS]",
+static const char about[] =
     "Lists the sandq.local images, or builds them from Debian's packages. With no NAME it builds\n"
     "those for Python, JavaScript, TypeScript and Bash. One that is current is left alone.\n"
     "A build needs root or sudo, and installs mmdebstrap with apt if that is missing.\n"
-    "SANDQ_DEBIAN_MIRROR and SANDQ_DEBIAN_SECURITY_MIRROR say where the packages come from.\n",
+    "SANDQ_DEBIAN_MIRROR and SANDQ_DEBIAN_SECURITY_MIRROR say where the packages come from.\n";
+
+static const struct command_help help = {
+    .usage = "images [list] [FLAGS]\n"
+             "       sandq images build [NAME | FILE.recipe]... [FLAGS]",
+    .about = about,
     .examples = "  sandq images build\n"
                 "  sandq images build go rust\n"
                 "  sandq images build --rebuild python\n"
@@ -68,11 +72,13 @@ static int exec_image_script(struct invocation *call, const char *action, bool r
     }
     char descriptor[16];
     text_format(descriptor, sizeof descriptor, "%d", archive);
-    const char *start[] = {"bash", "-c", unpack_and_run, "sandq", descriptor, action, "--rebuild"};
+    const char *start[] = {"bash", "-c", unpack_and_run, "sandq", descriptor, action};
     const char **argv =
-        arena_alloc(&call->arena, sizeof start + (call->operands.count + 1) * sizeof *argv);
-    size_t count = ARRAY_LEN(start) - !rebuild;
-    memcpy(argv, start, count * sizeof *argv);
+        arena_alloc(&call->arena, sizeof start + (call->operands.count + 2) * sizeof *argv);
+    size_t count = ARRAY_LEN(start);
+    memcpy(argv, start, sizeof start);
+    if (rebuild)
+        argv[count++] = "--rebuild";
     for (size_t i = 1; i < call->operands.count; i++)
         argv[count++] = call->operands.items[i];
     argv[count] = NULL;
@@ -109,4 +115,8 @@ static int run(int argc, char **argv)
     return exec_image_script(&call, action, false);
 }
 
-const struct command images_command = {"images", "list or build the languages' images", run};
+const struct command images_command = {
+    .name = "images",
+    .summary = "list or build the languages' images",
+    .run = run,
+};

@@ -1,4 +1,4 @@
-/* SIGINT and SIGTERM, as a descriptor that a command polls. */
+/* Turns SIGINT and SIGTERM into a descriptor that a command polls. */
 #pragma once
 
 /* A signalfd. The signals keep their usual effect until they are deferred or blocked, so that

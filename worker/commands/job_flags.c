@@ -91,13 +91,18 @@ static bool put_network(const struct job_flags *flags, struct buf *out, struct e
 
 bool job_flags_encode(const struct job_flags *flags, struct buf *fields, struct error *err)
 {
-    const struct number_flag idle = {"idle_timeout_s", "idle-timeout-s", flags->idle_timeout_s};
+    const struct number_flag idle = {
+        .field = "idle_timeout_s",
+        .flag = "idle-timeout-s",
+        .text = flags->idle_timeout_s,
+    };
     buf_free(fields);
     fields->max = 16 * MIB;
     json_open_object(fields, NULL);
     put_if_given(fields, "image", flags->image);
     put_if_given(fields, "policy", flags->policy);
-    put_if_given(fields, "isolation", flags->fresh ? "fresh" : NULL);
+    if (flags->fresh)
+        json_put_text(fields, "isolation", "fresh");
     put_texts(fields, "dependencies", flags->dependencies);
     put_texts(fields, "secrets", flags->secrets);
     put_texts(fields, "volumes", flags->volumes);
@@ -107,5 +112,7 @@ bool job_flags_encode(const struct job_flags *flags, struct buf *fields, struct 
         !put_network(flags, fields, err) || !put_number(&idle, fields, err))
         return false;
     json_close_object(fields);
-    return !fields->overflowed || error_set(err, ERR_INVALID, "the flags are too long");
+    if (fields->overflowed)
+        return error_set(err, ERR_INVALID, "the flags are too long");
+    return true;
 }

@@ -57,7 +57,7 @@ static bool read_fence(struct span line, bool may_start_item, struct fence *fenc
         skip_list_marker(&line);
     if (!line.len || !is_among(line.data[0], "`~"))
         return false;
-    *fence = (struct fence){line.data[0], .indent = (size_t)(line.data - start)};
+    *fence = (struct fence){.mark = line.data[0], .indent = (size_t)(line.data - start)};
     fence->length = skip(&line, fence->mark == '`' ? "`" : "~", SIZE_MAX);
     skip(&line, BLANKS, SIZE_MAX);
     fence->info = line;
@@ -96,7 +96,10 @@ bool markdown_next_block(struct markdown *markdown, struct code_block *block)
 
     *block = (struct code_block){.line = markdown->lines_read, .code.max = markdown->rest.len};
     read_tag(fence.info, block);
-    while (next_line(markdown, &line) && !(block->closed = closes(&fence, line))) {
+    while (next_line(markdown, &line)) {
+        block->closed = closes(&fence, line);
+        if (block->closed)
+            break;
         skip(&line, " \t", fence.indent);
         buf_add_span(&block->code, line);
     }

@@ -1,13 +1,17 @@
+/* `sandq mcp` starts the server of mcp/server.h. */
 #include "mcp/server.h"
 
 #include "commands/interrupts.h"
 #include "commands/job_flags.h"
 
-static const struct command_help help = {
-    "mcp [FLAGS]",
+static const char about[] =
     "Serves the Model Context Protocol on standard input and output, for an MCP host to start.\n"
     "Its tools are run_code, write_file and read_file. They share a session, which opens with\n"
-    "the first call and closes with the connection. The flags set that session up.\n",
+    "the first call and closes with the connection. The flags set that session up.\n";
+
+static const struct command_help help = {
+    .usage = "mcp [FLAGS]",
+    .about = about,
     .examples = "  sandq mcp --local\n"
                 "  sandq mcp --user ada --agent desktop --memory-mb 2048 -d scipy\n",
     .no_operands = true,
@@ -16,14 +20,14 @@ static const struct command_help help = {
 static int run(int argc, char **argv)
 {
     const char *language = "python";
-    struct job_sender_options sender = {.could_be_local = true};
+    struct job_sender_options sending = {.could_be_local = true};
     struct job_flags settings = {0};
     const struct flag flags[] = {
-        LOCAL_FLAG(sender),
+        LOCAL_FLAG(sending),
         {"language", 'l', "NAME", "the session's; default: python", .text = &language},
         SANDBOX_FLAGS(settings),
         IDLE_FLAG(settings),
-        SENDER_FLAGS(sender),
+        SENDER_FLAGS(sending),
         {0},
     };
     AUTO_INVOCATION struct invocation call = {0};
@@ -50,10 +54,18 @@ static int run(int argc, char **argv)
                           chosen->name);
 
     AUTO_FD int interrupts = interrupts_catch();
-    struct mcp_sessions_options options = {chosen, buf_span(&for_main), buf_span(&for_side),
-                                           buf_span(&for_jobs)};
-    mcp_serve(&call.config, sender, &options, interrupts);
+    struct mcp_sessions_options options = {
+        .language = chosen,
+        .main_settings = buf_span(&for_main),
+        .side_settings = buf_span(&for_side),
+        .job_settings = buf_span(&for_jobs),
+    };
+    mcp_serve(&call.config, sending, &options, interrupts);
     return 0;
 }
 
-const struct command mcp_command = {"mcp", "serve an MCP host on standard input and output", run};
+const struct command mcp_command = {
+    .name = "mcp",
+    .summary = "serve an MCP host on standard input and output",
+    .run = run,
+};

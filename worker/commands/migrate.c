@@ -1,3 +1,4 @@
+/* `sandq migrate` creates or updates the database's tables. */
 #include "db/migrate.h"
 
 #include <inttypes.h>
@@ -5,10 +6,13 @@
 
 #include "commands/command.h"
 
-static const struct command_help help = {
-    "migrate [FLAGS]",
+static const char about[] =
     "Creates the audit's tables, or brings them up to date. Workers do the same as they start;\n"
-    "this is for doing it ahead of them. It is safe to run at any time.\n",
+    "this is for doing it ahead of them. It is safe to run at any time.\n";
+
+static const struct command_help help = {
+    .usage = "migrate [FLAGS]",
+    .about = about,
     .examples = "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq migrate\n",
     .no_operands = true,
 };
@@ -34,4 +38,8 @@ static int run(int argc, char **argv)
     return 0;
 }
 
-const struct command migrate_command = {"migrate", "create or update the audit's tables", run};
+const struct command migrate_command = {
+    .name = "migrate",
+    .summary = "create or update the audit's tables",
+    .run = run,
+};

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/json.h"
 #include "common/utf8.h"
 
-#define MOST_REMEMBERED (64 * MIB)
+#define MAX_REMEMBERED_BYTES (64 * MIB)
 #define NOTE_START "\n[... "
 #define NOTE_END " bytes cut ...]\n"
 
@@ -42,7 +41,7 @@ static struct span skip_shown(struct output_merger *merger, int index, struct sp
 static void rewind_streams(struct output_merger *merger)
 {
     for (int i = 0; i < STREAM_COUNT; i++) {
-        merger->streams[i].shown.max = MOST_REMEMBERED;
+        merger->streams[i].shown.max = MAX_REMEMBERED_BYTES;
         merger->streams[i].position = 0;
         merger->streams[i].held = false;
     }
@@ -92,12 +91,14 @@ static struct cut_stream split_at_note(struct span bytes)
         char *end = NULL;
         uint64_t gap = strtoull(note + strlen(NOTE_START), &end, 10);
         if (starts_with(end, NOTE_END))
-            return (struct cut_stream){{bytes.data, middle - back},
-                                       after(bytes, (size_t)(end - bytes.data) + strlen(NOTE_END)),
-                                       gap};
+            return (struct cut_stream){
+                .head = {bytes.data, middle - back},
+                .tail = after(bytes, (size_t)(end - bytes.data) + strlen(NOTE_END)),
+                .gap = gap,
+            };
     }
     struct span head = utf8_head(bytes, middle > 2 ? middle - 2 : 0);
-    return (struct cut_stream){head, after(bytes, head.len), 0};
+    return (struct cut_stream){.head = head, .tail = after(bytes, head.len)};
 }
 
 /* Streaming may have gone past the head that the result keeps, or even into its tail. */
@@ -115,28 +116,13 @@ static void finish_cut(struct output_merger *merger, int index, struct span byte
     show(merger, index, stream->cut ? parts.tail : after(parts.tail, beyond_head - parts.gap));
 }
 
-static bool was_cut(struct span result, const char *name)
+void output_merger_finish(struct output_merger *merger, const struct result_view *result)
 {
-    AUTO_ARENA struct arena arena = {0};
-    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);)
-        if (span_is(json_string(cut.value, &arena), name))
-            return true;
-    return false;
-}
-
-void output_merger_finish(struct output_merger *merger, struct span result)
-{
-    static const char *const names[STREAM_COUNT][2] = {{"stdout", "stdout_base64"},
-                                                       {"stderr", "stderr_base64"}};
     rewind_streams(merger);
     for (int i = 0; i < STREAM_COUNT; i++) {
         AUTO_ARENA struct arena arena = {0};
-        AUTO_BUF struct buf exact = {.max = result.len};
-        struct span encoded = json_string(json_get(result, names[i][1]), &arena);
-        struct span bytes = encoded.data && base64_decode(&exact, encoded)
-                                ? buf_span(&exact)
-                                : json_string(json_get(result, names[i][0]), &arena);
-        if (bytes.len && was_cut(result, names[i][0]))
+        struct span bytes = result_view_bytes(result, i, &arena);
+        if (bytes.len && result->streams[i].truncated)
             finish_cut(merger, i, bytes);
         else
             show(merger, i, skip_shown(merger, i, bytes));

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/job_sender.h"
-#include "job/result.h"
+#include "job/result_view.h"
 
 /* Set the first three, and the rest to zero. */
 struct output_merger {
@@ -23,9 +23,9 @@ struct output_merger {
     int64_t next_seq;
 };
 
-/* An output_listener's function, whose context is the echo. */
+/* An output_listener's function, whose context is the merger. */
 void output_merger_add(void *context, const struct output_piece *piece);
-/* Shows what is left. The result must have passed json_check. */
-void output_merger_finish(struct output_merger *merger, struct span result);
+/* Shows what is left. */
+void output_merger_finish(struct output_merger *merger, const struct result_view *result);
 void output_merger_free(struct output_merger *merger);
 #define AUTO_OUTPUT_MERGER __attribute__((cleanup(output_merger_free)))

@@ -24,10 +24,12 @@ static void skip_past(struct prompt_lexer *lexer, const char *end, bool has_esca
     for (; *lexer->at && !starts_with(lexer->at, end); lexer->at++) {
         if (*lexer->at == '\n' && !spans_lines)
             return;
-        lexer->at += has_escapes && lexer->at[0] == '\\' && lexer->at[1];
+        if (has_escapes && lexer->at[0] == '\\' && lexer->at[1])
+            lexer->at++;
     }
     lexer->unfinished = !*lexer->at;
-    lexer->at += *lexer->at ? strlen(end) : 0;
+    if (*lexer->at)
+        lexer->at += strlen(end);
 }
 
 static void skip_string(struct prompt_lexer *lexer)
@@ -68,13 +70,17 @@ static void read_keyword(struct prompt_lexer *lexer)
     static const char *const leading[] = {"then", "do", "else", NULL};
     static const char *const compound[] = {
         "if", "for", "while", "try", "try:", "def", "class", "with", NULL};
-    if (lexer->syntax == SYNTAX_PYTHON && lexer->last == '\n' && lexer->depth == 0)
-        lexer->has_block |= *lexer->at == '@' || is_one_of(lexer->at, compound);
+    if (lexer->syntax == SYNTAX_PYTHON && lexer->last == '\n' && lexer->depth == 0 &&
+        (*lexer->at == '@' || is_one_of(lexer->at, compound)))
+        lexer->has_block = true;
     if (lexer->syntax != SYNTAX_SHELL || !strchr("\n;&|({", lexer->last))
         return;
     while (is_one_of(lexer->at, leading) && lexer->at[strcspn(lexer->at, " \n")] == ' ')
         lexer->at += strcspn(lexer->at, " ") + 1;
-    lexer->depth += is_one_of(lexer->at, opening) - is_one_of(lexer->at, closing);
+    if (is_one_of(lexer->at, opening))
+        lexer->depth++;
+    else if (is_one_of(lexer->at, closing))
+        lexer->depth--;
 }
 
 static void read_code(struct prompt_lexer *lexer)
@@ -86,7 +92,10 @@ static void read_code(struct prompt_lexer *lexer)
     lexer->at++;
     /* In a shell, a pattern of `case` ends in a lone ")". */
     bool counts = lexer->syntax != SYNTAX_SHELL || strchr("{}", byte);
-    lexer->depth += counts * (!!strchr("([{", byte) - !!strchr(")]}", byte));
+    if (counts && strchr("([{", byte))
+        lexer->depth++;
+    else if (counts && strchr(")]}", byte))
+        lexer->depth--;
     if (byte == '\n' && lexer->syntax == SYNTAX_PYTHON && lexer->depth == 0 && lexer->last == ':')
         lexer->has_block = true;
     if (lexer->syntax == SYNTAX_SHELL && (byte == '|' || (byte == '&' && lexer->last == '&')))
@@ -105,7 +114,7 @@ static bool at_line_comment(const struct prompt_lexer *lexer, const char *start)
 
 bool prompt_is_complete(enum prompt_syntax syntax, const char *text)
 {
-    struct prompt_lexer lexer = {syntax, text, .last = '\n'};
+    struct prompt_lexer lexer = {.syntax = syntax, .at = text, .last = '\n'};
     while (*lexer.at) {
         if (at_line_comment(&lexer, text)) {
             lexer.at += strcspn(lexer.at, "\n");

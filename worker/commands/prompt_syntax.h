@@ -1,4 +1,4 @@
-/* Judges whether what has been typed at a prompt is ready to run. It reads brackets, quotes and a
+/* Decides whether what has been typed at a prompt is ready to run. It reads brackets, quotes and a
  * few words, not the grammar, so a prompt needs another way to end an entry too. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* `sandq replay` chooses the runs for replay/replay.h, and prints how each came out. */
 #include "replay/replay.h"
 
 #include <signal.h>
@@ -13,11 +14,14 @@
 enum { DEFAULT_IN_FLIGHT = 32, MAX_IN_FLIGHT = 1024 };
 enum { EXIT_DIFFERENT = 1, EXIT_NOT_COMPARED = 2 };
 
-static const struct command_help help = {
-    "replay [FLAGS]",
+static const char about[] =
     "Runs audited jobs again, on the image, limits and package versions that they had, and says\n"
     "for each whether its result is the same, is different, or was skipped. A session is replayed\n"
-    "whole. The exit code is 1 if any differ, and 2 if none was compared or the replay failed.\n",
+    "whole. The exit code is 1 if any differ, and 2 if none was compared or the replay failed.\n";
+
+static const struct command_help help = {
+    .usage = "replay [FLAGS]",
+    .about = about,
     .examples =
         "  sandq replay --id report-17\n"
         "  sandq replay --since 7d --language python --image python=python:3.14-slim\n"
@@ -49,7 +53,9 @@ static void print_differences(struct span line)
         for (const char *at = json_string(json_get(it.value, "diff"), &arena).data; *at;) {
             int len = (int)strcspn(at, "\n");
             printf("    %.*s\n", len, at);
-            at += len + (at[len] == '\n');
+            at += len;
+            if (*at == '\n')
+                at++;
         }
         unlisted--;
     }
@@ -59,7 +65,11 @@ static void print_differences(struct span line)
 
 static void print_for_people(enum replay_outcome outcome, struct span line)
 {
-    static const char *const labels[] = {"same       ", "different  ", "skipped    "};
+    static const char *const labels[REPLAY_OUTCOME_COUNT] = {
+        [REPLAY_SAME] = "same       ",
+        [REPLAY_DIFFERENT] = "different  ",
+        [REPLAY_SKIPPED] = "skipped    ",
+    };
     print_string(labels[outcome], json_get(line, "id"), "");
     printf(" (run %.0f)", json_number(json_get(line, "run")));
     if (outcome == REPLAY_SKIPPED)
@@ -137,7 +147,8 @@ static int replay(struct audit_selection *selection, struct strings images,
     options.interrupt_fd = interrupts;
     options.report = report;
     options.context = &tally;
-    ok = ok && replay_runs(&selection->call.config, selection->db, &options, &err);
+    if (ok)
+        ok = replay_runs(&selection->call.config, selection->db, &options, &err);
     if (!ok)
         print_note("%s", err.message);
     bool interrupted = fd_wait_readable(interrupts, 0);
@@ -177,5 +188,8 @@ static int run(int argc, char **argv)
     return replay(&selection, images, options);
 }
 
-const struct command replay_command = {"replay", "run audited jobs again, and compare results",
-                                       run};
+const struct command replay_command = {
+    .name = "replay",
+    .summary = "run audited jobs again, and compare results",
+    .run = run,
+};

@@ -1,11 +1,13 @@
+/* `sandq run` runs one program. Its parts are in the run_*.c files. */
 #include "commands/run_markdown.h"
 
 static const struct command_help help = {
-    "run FILE [FLAGS] [-- ARGS]\n       sandq run -l LANGUAGE -c CODE [FLAGS] [-- ARGS]\n"
-    "       sandq run --markdown FILE [FLAGS]",
-    "Runs one program in a sandbox, and behaves as it would: the same streams and exit code.\n"
-    "Standard input goes to the program unless it is a terminal. Ctrl-C cancels the job.\n"
-    "The exit code is 124 after a timeout, and 125 if the program could not be run.\n",
+    .usage = "run FILE [FLAGS] [-- ARGS]\n       sandq run -l LANGUAGE -c CODE [FLAGS] [-- ARGS]\n"
+             "       sandq run --markdown FILE [FLAGS]",
+    .about =
+        "Runs one program in a sandbox, and behaves as it would: the same streams and exit code.\n"
+        "Standard input goes to the program unless it is a terminal. Ctrl-C cancels the job.\n"
+        "The exit code is 124 after a timeout, and 125 if the program could not be run.\n",
     .examples =
         "  sandq run analysis.py --file data.csv --save out\n"
         "  sandq run -l js -c 'console.log(6*7)' --json\n"
@@ -37,17 +39,22 @@ static int run(int argc, char **argv)
     options.operands = call.operands;
 
     AUTO_FD int interrupts = interrupts_open();
-    sending.cancel_fd = output_options.interrupts = interrupts;
+    sending.cancel_fd = interrupts;
+    output_options.interrupts = interrupts;
     AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(&call.config, &sending);
     if (markdown)
         return run_markdown(markdown, &call.config, sender, &options, &output_options);
 
     struct error err = {0};
     AUTO_BUF struct buf job = job_sender_begin(sender, options.id);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     if (!run_job_build(&options, &call.config, false, &job, &err))
         return fail_usage(argv[0], "%s", err.message);
     return run_and_show(sender, &job, &output_options, &result);
 }
 
-const struct command run_command = {"run", "run one program, and behave as it would", run};
+const struct command run_command = {
+    .name = "run",
+    .summary = "run one program, and behave as it would",
+    .run = run,
+};

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/session_client.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/thread.h"
@@ -16,11 +15,13 @@ enum { STDIN_NOTICE_MS = 2000 };
 
 bool run_read_file(const char *path, struct buf *content, struct error *err)
 {
-    if (strcmp(path, "-") == 0 ? buf_read_fd(content, STDIN_FILENO) : buf_read_file(content, path))
+    bool is_stdin = strcmp(path, "-") == 0;
+    bool ok = is_stdin ? buf_read_fd(content, STDIN_FILENO) : buf_read_file(content, path);
+    if (ok)
         return true;
     if (errno == EFBIG)
         return error_set(err, ERR_INVALID, "%s is larger than a job may be, %zu MiB",
-                         strcmp(path, "-") == 0 ? "standard input" : path, content->max / MIB);
+                         is_stdin ? "standard input" : path, content->max / MIB);
     return error_set(err, ERR_INVALID, "cannot read %s: %m", path);
 }
 
@@ -53,10 +54,11 @@ static bool put_program(const struct run_args *options, const struct config *con
     json_put_span(job, "code", buf_span(&code));
 
     size_t first_argument = options->code ? 0 : 1;
-    if (is_turn)
-        return options->operands.count == first_argument ||
-               error_set(err, ERR_INVALID, "unexpected \"%s\"; a turn takes no arguments",
+    if (is_turn && options->operands.count > first_argument)
+        return error_set(err, ERR_INVALID, "unexpected \"%s\"; a turn takes no arguments",
                          options->operands.items[first_argument]);
+    if (is_turn)
+        return true;
     json_open_array(job, "args");
     for (size_t i = first_argument; i < options->operands.count; i++)
         json_put_text(job, NULL, options->operands.items[i]);
@@ -133,6 +135,8 @@ bool run_job_build(const struct run_args *options, const struct config *config, 
         !put_stdin(options, job, err))
         return false;
     carried_files_write(&files, 0, NULL, job);
-    return !job->overflowed ||
-           error_set(err, ERR_INVALID, "the job is larger than %zu MiB; send less", job->max / MIB);
+    if (job->overflowed)
+        return error_set(err, ERR_INVALID, "the job is larger than %zu MiB; send less",
+                         job->max / MIB);
+    return true;
 }

@@ -38,9 +38,11 @@ static bool check_blocks(const struct markdown_run *document, size_t *count, str
                              block.line);
         ++*count;
     }
-    return *count || error_set(err, ERR_INVALID,
-                               "no fenced block is tagged with a language that sandq runs, as in "
-                               "```python; -l names one for blocks with no tag");
+    if (*count)
+        return true;
+    return error_set(err, ERR_INVALID,
+                     "no fenced block is tagged with a language that sandq runs, as in "
+                     "```python; -l names one for blocks with no tag");
 }
 
 static int run_block(struct markdown_run *document, const struct code_block *block,
@@ -50,7 +52,7 @@ static int run_block(struct markdown_run *document, const struct code_block *blo
     AUTO_BUF struct buf id = {.max = MIB};
     buf_printf(&id, "%s-%zu", prefix ?: "", block->line);
     AUTO_BUF struct buf job = job_sender_begin(document->sender, prefix ? buf_text(&id) : NULL);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     struct error err = {0};
     json_put_text(&job, "language", language->name);
     json_put_span(&job, "code", buf_span(&block->code));
@@ -62,8 +64,7 @@ static int run_block(struct markdown_run *document, const struct code_block *blo
     if (exit_code && !document->output_options->json)
         print_note("the %s block at line %zu failed%s", language->name, block->line,
                    is_last ? "" : "; those after it were not run");
-    if (!exit_code && !is_last &&
-        !carried_files_put_result(&document->files, buf_span(&result), NULL))
+    if (!exit_code && !is_last && !carried_files_put_result(&document->files, &result.view, NULL))
         print_note(
             "some files of the block at line %zu are too large or too many to reach the next",
             block->line);
@@ -89,28 +90,38 @@ static bool prepare(struct markdown_run *document, const char *path, struct buf 
     const struct run_args *options = document->options;
     if (options->code || options->operands.count)
         return error_set(err, ERR_INVALID, "--markdown takes no other program, and no arguments");
-    if (options->language &&
-        !(document->untagged = config_find_language(document->config, options->language, err)))
-        return false;
+    if (options->language) {
+        document->untagged = config_find_language(document->config, options->language, err);
+        if (!document->untagged)
+            return false;
+    }
     if (!run_read_file(path, text, err) || !run_carry_files(options->files, &document->files, err))
         return false;
     document->text = buf_span(text);
-    return utf8_is_text(document->text) ||
-           error_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", path);
+    if (!utf8_is_text(document->text))
+        return error_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", path);
+    return true;
 }
 
 int run_markdown(const char *path, const struct config *config, struct job_sender *sender,
                  const struct run_args *options, const struct output_options *output_options)
 {
     AUTO_BUF struct buf text = {.max = config_max_message(config)};
-    /* Base64 makes them a third larger, and the code needs room too. */
-    struct markdown_run document = {config, sender, options, output_options,
-                                    .files.max_bytes = text.max / 3 * 2};
+    struct markdown_run document = {
+        .config = config,
+        .sender = sender,
+        .options = options,
+        .output_options = output_options,
+        /* Base64 makes them a third larger, and the code must fit too. */
+        .files.max_bytes = text.max / 3 * 2,
+    };
     struct error err = {0};
     size_t count = 0;
-    int exit_code = prepare(&document, path, &text, &err) && check_blocks(&document, &count, &err)
-                        ? run_blocks(&document, count)
-                        : fail_usage("run", "%s", err.message);
+    int exit_code = 0;
+    if (prepare(&document, path, &text, &err) && check_blocks(&document, &count, &err))
+        exit_code = run_blocks(&document, count);
+    else
+        exit_code = fail_usage("run", "%s", err.message);
     carried_files_free(&document.files);
     return exit_code;
 }

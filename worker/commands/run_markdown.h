@@ -1,4 +1,4 @@
-/* `sandq run --markdown`. */
+/* `sandq run --markdown` runs the code blocks of a Markdown file. */
 #pragma once
 
 #include "commands/run_build_job.h"

@@ -1,6 +1,7 @@
 #include "commands/run_output.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -25,9 +26,14 @@ struct output_writer {
 /* A reader that has stopped reading must not keep Ctrl-C from cancelling the job. */
 static bool await_reader(const struct output_writer *writer, int fd)
 {
-    struct pollfd watched[] = {{fd, POLLOUT, 0}, {writer->interrupts, POLLIN, 0}};
+    struct pollfd watched[] = {
+        {.fd = fd, .events = POLLOUT},
+        {.fd = writer->interrupts, .events = POLLIN},
+    };
     poll(watched, ARRAY_LEN(watched), -1);
-    return !watched[1].revents || poll(watched, 1, READER_TIMEOUT_MS) != 0;
+    if (!watched[1].revents)
+        return true;
+    return poll(watched, 1, READER_TIMEOUT_MS) != 0;
 }
 
 /* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
@@ -61,68 +67,84 @@ static void print_restart(void *context __attribute__((unused)))
     print_note("the job started again, and so does its output");
 }
 
-static void print_notes(const struct output_merger *merger, struct span result)
+static void print_findings(const struct result_view *result)
 {
     AUTO_ARENA struct arena arena = {0};
+    struct json_members it = {.rest = result->findings_json};
+    for (size_t count = 0; count < MAX_FINDINGS_SHOWN && json_next(&it); count++) {
+        struct finding_view finding = finding_view_decode(it.value, &arena);
+        print_note("line %" PRId64 ": %s", finding.line, finding.message);
+    }
+}
+
+static void print_notes(const struct output_merger *merger, const struct result_view *result)
+{
     for (int i = 0; i < STREAM_COUNT; i++)
         if (merger->streams[i].cut)
             print_note("the middle of %s was cut; --output-bytes sets how much is kept",
                        i == STREAM_STDOUT ? "stdout" : "stderr");
-    size_t count = 0;
-    if (span_is(json_get(result, "status"), "\"rejected\""))
-        for (struct json_members it = {.rest = json_get(result, "findings")};
-             json_next(&it) && count++ < MAX_FINDINGS_SHOWN;)
-            print_note("line %.0f: %s", json_number(json_get(it.value, "line")),
-                       json_string(json_get(it.value, "message"), &arena).data ?: "");
-    const char *message = json_string(json_get(json_get(result, "error"), "message"), &arena).data;
-    if (message)
-        print_note("%s: %s", json_string(json_get(result, "status"), &arena).data ?: "", message);
-    if (span_is(json_get(result, "state_lost"), "true"))
+    if (result->status == STATUS_REJECTED)
+        print_findings(result);
+    if (result->error_message)
+        print_note("%s: %s", result->status_text, result->error_message);
+    if (result->state_lost)
         print_note("the interpreter restarted: its variables are gone, and the files stay");
 }
 
 static void print_result(struct output_merger *merger, struct output_writer *writer,
-                         struct span result)
+                         const struct result_view *result)
 {
-    AUTO_ARENA struct arena arena = {0};
-    struct span value = json_string(json_get(result, "value"), &arena);
     output_merger_finish(merger, result);
-    if (value.data) {
-        show(writer, STREAM_STDOUT, span_of(writer->in_mid_line ? "\n" : ""));
-        show(writer, STREAM_STDOUT, value);
+    if (result->value.data) {
+        if (writer->in_mid_line)
+            show(writer, STREAM_STDOUT, span_of("\n"));
+        show(writer, STREAM_STDOUT, result->value);
         show(writer, STREAM_STDOUT, span_of("\n"));
     }
     if (writer->write_error != EPIPE)
         print_notes(merger, result);
 }
 
-static int exit_code_of(struct span result)
+static void print_result_as_json(struct output_writer *writer, const struct result_view *result)
 {
-    struct span code = json_get(result, "exit_code");
-    return json_type_of(code) == JSON_NUMBER ? (int)json_number(code) : EXIT_NOT_RUN;
+    AUTO_BUF struct buf line = {.max = 3 * result->json.len};
+    utf8_add_json_escaped(&line, result->json);
+    show(writer, STREAM_STDOUT, buf_span(&line));
+    show(writer, STREAM_STDOUT, span_of("\n"));
+}
+
+/* Returns false, having said why, if no result came or one of its files could not be saved. */
+static bool send_and_print(struct job_sender *sender, struct buf *job,
+                           const struct output_options *options, struct output_writer *writer,
+                           struct received_result *result)
+{
+    AUTO_OUTPUT_MERGER struct output_merger merger = {
+        .show = show,
+        .restart = print_restart,
+        .context = writer,
+    };
+    struct output_listener listener = {.on_piece = output_merger_add, .context = &merger};
+    struct error err = {0};
+    bool streamed = !options->json && !options->no_stream;
+    if (!job_sender_send(sender, job, streamed ? &listener : NULL, result, &err)) {
+        print_note("%s", err.message);
+        return false;
+    }
+    if (options->json)
+        print_result_as_json(writer, &result->view);
+    else
+        print_result(&merger, writer, &result->view);
+    if (options->save)
+        return run_save_files(&result->view, options->save);
+    return true;
 }
 
 int run_and_show(struct job_sender *sender, struct buf *job,
-                 const struct output_options *output_options, struct buf *result)
+                 const struct output_options *output_options, struct received_result *result)
 {
     interrupts_defer();
     struct output_writer writer = {.interrupts = output_options->interrupts};
-    AUTO_OUTPUT_MERGER struct output_merger merger = {show, print_restart, .context = &writer};
-    struct output_listener listener = {output_merger_add, &merger};
-    struct error err = {0};
-    bool streamed = !output_options->json && !output_options->no_stream;
-    bool ok = job_sender_send(sender, job, streamed ? &listener : NULL, result, &err);
-    if (ok && output_options->json) {
-        AUTO_BUF struct buf line = {.max = 3 * result->len};
-        utf8_add_json_escaped(&line, buf_span(result));
-        show(&writer, STREAM_STDOUT, buf_span(&line));
-        show(&writer, STREAM_STDOUT, span_of("\n"));
-    } else if (ok) {
-        print_result(&merger, &writer, buf_span(result));
-    }
-    if (!ok)
-        print_note("%s", err.message);
-    ok = ok && (!output_options->save || save_files(buf_span(result), output_options->save));
+    bool ok = send_and_print(sender, job, output_options, &writer, result);
     if (writer.write_error == EPIPE)
         return 128 + SIGPIPE;
     if (writer.write_error) {
@@ -132,5 +154,5 @@ int run_and_show(struct job_sender *sender, struct buf *job,
     }
     if (fd_wait_readable(output_options->interrupts, 0))
         return 128 + SIGINT;
-    return ok ? exit_code_of(buf_span(result)) : EXIT_NOT_RUN;
+    return ok && result->view.has_exit_code ? result->view.exit_code : EXIT_NOT_RUN;
 }

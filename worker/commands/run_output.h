@@ -1,4 +1,5 @@
-/* Sends a job, and shows it as if the program ran here. */
+/* Sends the job of `sandq run` or of a session's turn, and shows its output as if the program ran
+ * here. */
 #pragma once
 
 #include "client/job_sender.h"
@@ -10,7 +11,7 @@ enum { EXIT_NOT_RUN = 125 };
 struct output_options {
     bool json, no_stream;
     const char *save; /* A folder for the result's files, or NULL. */
-    int interrupts;   /* From interrupts_open, and the courier's `cancel_fd`. */
+    int interrupts;   /* From interrupts_open, and the sender's `cancel_fd`. */
 };
 
 /* clang-format off */
@@ -22,6 +23,6 @@ struct output_options {
 
 /* Writes the program's streams, and then what went wrong or was cut. Returns the exit code.
  * It defers interrupts from then on.
- * `job` and `result` are as for job_sender_send; `result` is empty if none came. */
+ * `job` and `result` are as for job_sender_send. */
 int run_and_show(struct job_sender *sender, struct buf *job,
-                 const struct output_options *output_options, struct buf *result);
+                 const struct output_options *output_options, struct received_result *result);

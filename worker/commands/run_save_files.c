@@ -23,42 +23,41 @@ static bool write_with_folders(char *path, struct span content)
            atomic_file_commit(&file);
 }
 
-static bool save_file(struct span file, const char *folder, struct error *err)
+static bool save_file(const struct file_view *file, const char *folder, struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
-    AUTO_BUF struct buf content = {.max = file.len};
+    AUTO_BUF struct buf content = {0};
     /* The name comes from untrusted code. */
-    const char *name =
-        path_inside_sandbox(json_string(json_get(file, "path"), &arena).data ?: "", &arena, err);
-    struct span encoded = json_string(json_get(file, "content_base64"), &arena);
-    char path[PATH_MAX];
+    const char *name = path_inside_sandbox(file->path, &arena, err);
     if (!name)
         return false;
-    if (!encoded.data || !base64_decode(&content, encoded)) {
+    if (!file_view_read(file, &content)) {
         print_note("%s was too large to come back", name);
         return true;
     }
+    char path[PATH_MAX];
     if (!text_format(path, sizeof path, "%s/%s", folder, name))
         return error_set(err, ERR_SYSTEM, "cannot write %.200s: its path is too long", name);
-    return write_with_folders(path, buf_span(&content)) ||
-           error_set(err, ERR_SYSTEM, "cannot write %s: %m", path);
+    if (!write_with_folders(path, buf_span(&content)))
+        return error_set(err, ERR_SYSTEM, "cannot write %s: %m", path);
+    return true;
 }
 
-bool save_files(struct span result, const char *folder)
+bool run_save_files(const struct result_view *result, const char *folder)
 {
+    AUTO_ARENA struct arena arena = {0};
     bool all = true;
-    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);) {
+    for (struct json_members it = {.rest = result->files_json}; json_next(&it);) {
+        struct file_view file = file_view_decode(it.value, &arena);
         struct error err = {0};
-        if (!save_file(file.value, folder, &err)) {
+        if (!save_file(&file, folder, &err)) {
             print_note("%s", err.message);
             all = false;
         }
     }
-    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);) {
-        if (span_is(cut.value, "\"files\""))
-            print_note("not all of the files came back; have it make fewer or smaller ones");
-        if (span_is(cut.value, "\"figures\""))
-            print_note("not all of the figures came back; have it save them with savefig");
-    }
+    if (result->files_truncated)
+        print_note("not all of the files came back; have it make fewer or smaller ones");
+    if (result->figures_truncated)
+        print_note("not all of the figures came back; have it save them with savefig");
     return all;
 }

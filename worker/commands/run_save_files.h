@@ -1,7 +1,7 @@
-/* --save: writes a result's files into a folder. */
+/* Writes a result's files into a folder, for --save. */
 #pragma once
 
-#include "common/base.h"
+#include "job/result_view.h"
 
 /* Writes all that it can, with a note for each that it cannot. Returns false if a write failed. */
-MUST_CHECK bool save_files(struct span result, const char *folder);
+MUST_CHECK bool run_save_files(const struct result_view *result, const char *folder);

@@ -1,13 +1,14 @@
-/* `sandq session prompt`. */
+/* `sandq session prompt` reads code as it is typed, and runs each entry as a turn. */
 #include "commands/session.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "client/session_client.h"
+#include "commands/job_flags.h"
 #include "commands/prompt_syntax.h"
 #include "commands/run_output.h"
 #include "common/json.h"
@@ -16,15 +17,18 @@
 #include "common/thread.h"
 #include "common/utf8.h"
 
-enum { TEND_MS = 1000, MAX_FILES_SHOWN = 10 };
+enum { MAX_FILES_SHOWN = 10 };
 
-static const struct command_help help = {
-    "session prompt [NAME] [FLAGS]",
+static const char about[] =
     "Runs each entry that you type as a turn. With no NAME it opens a session, and closes it at "
     "the\n"
     "end. A named one stays open; it is opened first if it is not there.\n"
     "An entry that starts with ! is for bash. A blank line ends a Python block, and two end any\n"
-    "entry. Ctrl-C interrupts a turn or drops an entry, and Ctrl-D leaves.\n",
+    "entry. Ctrl-C interrupts a turn or drops an entry, and Ctrl-D leaves.\n";
+
+static const struct command_help help = {
+    .usage = "session prompt [NAME] [FLAGS]",
+    .about = about,
     .examples = "  sandq session prompt work\n"
                 "  sandq session prompt --local -l javascript\n"
                 "  rlwrap sandq session prompt --save figures\n",
@@ -49,7 +53,8 @@ static bool take_signals(struct prompt *prompt)
     while (fd_wait_readable(prompt->output_options.interrupts, 0) &&
            read(prompt->output_options.interrupts, &info, sizeof info) == sizeof info) {
         any = true;
-        prompt->ended |= info.ssi_signo != SIGINT || !prompt->on_terminal;
+        if (info.ssi_signo != SIGINT || !prompt->on_terminal)
+            prompt->ended = true;
         if (prompt->ended)
             prompt->exit_code = 128 + (int)info.ssi_signo;
     }
@@ -57,13 +62,13 @@ static bool take_signals(struct prompt *prompt)
 }
 
 /* Otherwise a figure would come and go unseen. */
-static void print_file_names(struct span result)
+static void print_file_names(const struct result_view *result)
 {
     AUTO_ARENA struct arena arena = {0};
     size_t count = 0;
-    for (struct json_members file = {.rest = json_get(result, "files")}; json_next(&file);)
-        if (++count <= MAX_FILES_SHOWN)
-            print_note("made %s", json_string(json_get(file.value, "path"), &arena).data ?: "");
+    for (struct json_members it = {.rest = result->files_json}; json_next(&it); count++)
+        if (count < MAX_FILES_SHOWN)
+            print_note("made %s", file_view_decode(it.value, &arena).path);
     if (count > MAX_FILES_SHOWN)
         print_note("and %zu more", count - MAX_FILES_SHOWN);
 }
@@ -72,20 +77,23 @@ static void run_entry(struct prompt *prompt)
 {
     const char *code = buf_text(&prompt->entry);
     AUTO_BUF struct buf job = session_client_begin(&prompt->client, NULL, NULL);
-    AUTO_BUF struct buf result = {0};
-    if (*code == '!')
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    if (*code == '!') {
         json_put_text(&job, "language", "bash");
-    json_put_text(&job, "code", code + (*code == '!'));
+        code++;
+    }
+    json_put_text(&job, "code", code);
     job_add_fields(&job, prompt->turn_fields);
     buf_truncate(&prompt->entry, 0);
 
     prompt->exit_code = run_and_show(prompt->client.sender, &job, &prompt->output_options, &result);
     take_signals(prompt);
-    if (!result.len)
+    if (!result.view.json.data)
         return;
     if (prompt->on_terminal)
-        print_file_names(buf_span(&result));
-    prompt->ended |= session_client_is_gone(buf_span(&result));
+        print_file_names(&result.view);
+    if (session_client_is_gone(&result.view))
+        prompt->ended = true;
 }
 
 static bool is_ready(const struct prompt *prompt)
@@ -104,7 +112,8 @@ static void take_line(struct prompt *prompt, struct span line)
     if (line.len && line.data[line.len - 1] == '\r')
         line.len--;
     if (!entry->len && (span_is(line, "exit") || span_is(line, "quit"))) {
-        prompt->exit_code = prompt->on_terminal ? 0 : prompt->exit_code;
+        if (prompt->on_terminal)
+            prompt->exit_code = 0;
         prompt->ended = true;
     } else if (!line.data || !utf8_is_text(line) || !buf_add_span(entry, line) ||
                !buf_add_text(entry, "\n")) {
@@ -122,11 +131,9 @@ static void take_line(struct prompt *prompt, struct span line)
 
 static void await_input(struct prompt *prompt, struct line_reader *input)
 {
-    struct pollfd fds[] = {{input->fd, POLLIN, 0}, {prompt->output_options.interrupts, POLLIN, 0}};
     if (prompt->on_terminal)
         fputs(prompt->entry.len ? "... " : ">>> ", stderr);
-    while (poll(fds, ARRAY_LEN(fds), TEND_MS) <= 0)
-        job_sender_keep_alive(prompt->client.sender);
+    job_sender_idle_until_readable(prompt->client.sender, input->fd);
     bool interrupted = take_signals(prompt);
     if (interrupted)
         buf_truncate(&prompt->entry, 0);
@@ -138,7 +145,7 @@ static void await_input(struct prompt *prompt, struct line_reader *input)
 
 static void read_and_run_entries(struct prompt *prompt)
 {
-    AUTO_LINE_READER struct line_reader input = {STDIN_FILENO, .max_line = prompt->entry.max};
+    AUTO_LINE_READER struct line_reader input = {.fd = STDIN_FILENO, .max_line = prompt->entry.max};
     while (!prompt->ended && !input.ended) {
         await_input(prompt, &input);
         for (struct span line; !prompt->ended && line_reader_next(&input, &line);)
@@ -155,7 +162,7 @@ static bool find_or_open(const struct prompt *prompt, const char *language, stru
 {
     const struct session_client *client = &prompt->client;
     AUTO_BUF struct buf job = session_client_begin(client, "session.list", NULL);
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     if (session_client_call(client, &job, &result, err)) {
         if (settings.len > prompt->turn_fields.len)
             print_note("%s is open already, and keeps its own limits, variables, image and access",
@@ -176,8 +183,12 @@ static int run_prompt(struct prompt *prompt, const char *name, const char *langu
     text_format(prompt->own_name, sizeof prompt->own_name, "prompt-%s", uuid);
     prompt->client.name = name ?: prompt->own_name;
     struct error err = {0};
-    if (name ? !find_or_open(prompt, language, settings, &err)
-             : !session_client_open(&prompt->client, language, settings, &err))
+    bool opened = false;
+    if (name)
+        opened = find_or_open(prompt, language, settings, &err);
+    else
+        opened = session_client_open(&prompt->client, language, settings, &err);
+    if (!opened)
         return fail(&err);
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
@@ -188,7 +199,7 @@ static int run_prompt(struct prompt *prompt, const char *name, const char *langu
     return prompt->on_terminal && !prompt->ended ? 0 : prompt->exit_code;
 }
 
-int session_prompt_main(int argc, char **argv)
+static int prompt_main(int argc, char **argv)
 {
     const char *language = "python";
     struct job_sender_options sending = {.could_be_local = true};
@@ -224,7 +235,8 @@ int session_prompt_main(int argc, char **argv)
         return fail_usage(argv[0], "%s", err.message);
 
     AUTO_FD int interrupts = interrupts_catch();
-    sending.cancel_fd = prompt.output_options.interrupts = interrupts;
+    sending.cancel_fd = interrupts;
+    prompt.output_options.interrupts = interrupts;
     AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(&call.config, &sending);
     prompt.client.sender = sender;
     prompt.syntax = prompt_syntax_of(chosen->name);
@@ -233,3 +245,9 @@ int session_prompt_main(int argc, char **argv)
     return run_prompt(&prompt, call.operands.count ? call.operands.items[0] : NULL, chosen->name,
                       buf_span(&for_open));
 }
+
+const struct command session_prompt_command = {
+    .name = "prompt",
+    .summary = "type code into it, or into a new one",
+    .run = prompt_main,
+};

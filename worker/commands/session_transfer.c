@@ -34,13 +34,16 @@ bool session_transfer_upload(const struct session_transfer *transfer, const char
         return error_set(err, ERR_INVALID, "%s is a folder; put an archive of it", source);
 
     AUTO_BUF struct buf content = {.max = transfer->piece_bytes};
-    struct file_piece piece = {transfer->path,
+    struct file_piece piece = {.path = transfer->path,
                                .executable = S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR)};
     do {
         if (!read_piece(fd, &content))
             return error_set(err, ERR_SYSTEM, "cannot read %s: %m", source);
-        if (!session_client_write(transfer->session, &piece, buf_span(&content), err))
-            return piece.offset ? error_append(err, ". %s is incomplete", transfer->path) : false;
+        if (!session_client_write(transfer->session, &piece, buf_span(&content), err)) {
+            if (piece.offset)
+                error_suffix(err, ". %s is incomplete", transfer->path);
+            return false;
+        }
         piece.offset += content.len;
     } while (content.len == content.max);
     return true;
@@ -48,7 +51,7 @@ bool session_transfer_upload(const struct session_transfer *transfer, const char
 
 static bool download(const struct session_transfer *transfer, int fd, struct error *err)
 {
-    struct file_piece piece = {transfer->path, .length = transfer->piece_bytes};
+    struct file_piece piece = {.path = transfer->path, .length = transfer->piece_bytes};
     AUTO_BUF struct buf content = {0};
     uint64_t first_size = 0;
     do {
@@ -89,14 +92,21 @@ bool session_transfer_download(const struct session_transfer *transfer, const ch
         return download(transfer, STDOUT_FILENO, err);
     if (is_stream(target)) {
         AUTO_FD int fd = open(target, O_WRONLY | O_APPEND | O_CLOEXEC);
-        return fd >= 0 ? download(transfer, fd, err) : report_unwritable(target, err);
+        if (fd < 0)
+            return report_unwritable(target, err);
+        return download(transfer, fd, err);
     }
     AUTO_FREE char *linked = realpath(target, NULL);
     AUTO_ATOMIC_FILE struct atomic_file file = {.fd = -1};
-    if (!atomic_file_begin(&file, linked ?: target))
-        return errno == EEXIST ? error_set(err, ERR_INVALID,
-                                           "%s is a link to nothing; name the file itself", target)
-                               : report_unwritable(target, err);
-    return download(transfer, file.fd, err) &&
-           (atomic_file_commit(&file) || report_unwritable(target, err));
+    if (!atomic_file_begin(&file, linked ?: target)) {
+        if (errno == EEXIST)
+            return error_set(err, ERR_INVALID, "%s is a link to nothing; name the file itself",
+                             target);
+        return report_unwritable(target, err);
+    }
+    if (!download(transfer, file.fd, err))
+        return false;
+    if (!atomic_file_commit(&file))
+        return report_unwritable(target, err);
+    return true;
 }

@@ -1,3 +1,4 @@
+/* `sandq status` shows the workers and the queues' depths. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -10,10 +11,13 @@
 /* Workers report once a second. */
 enum { NOTABLE_SILENCE_S = 5 };
 
-static const struct command_help help = {
-    "status [FLAGS]",
+static const char about[] =
     "Shows the living workers with their slots, and how many messages wait in each queue.\n"
-    "If the database or the broker does not answer, it shows the other's part and exits with 1.\n",
+    "If the database or the broker does not answer, it shows the other's part and exits with 1.\n";
+
+static const struct command_help help = {
+    .usage = "status [FLAGS]",
+    .about = about,
     .examples = "  sandq status\n"
                 "  sandq status --json | jq .queues.jobs.waiting\n",
     .no_operands = true,
@@ -71,9 +75,12 @@ static void add_duration(struct text_table *table, int64_t seconds)
 static void print_workers(const struct deployment_status *status)
 {
     static const struct text_table_column columns[] = {
-        {.title = "WORKER"},           {.title = "STATE"},
-        {"BUSY", .right = true},       {"SLOTS", .right = true},
-        {"CONTAINERS", .right = true}, {"UP", .right = true},
+        {.title = "WORKER"},
+        {.title = "STATE"},
+        {.title = "BUSY", .right = true},
+        {.title = "SLOTS", .right = true},
+        {.title = "CONTAINERS", .right = true},
+        {.title = "UP", .right = true},
         {.title = "VERSION"},
     };
     const struct worker_list *workers = &status->workers;
@@ -102,8 +109,9 @@ static void print_workers(const struct deployment_status *status)
 
 static void print_queues(const struct config *config, const struct deployment_status *status)
 {
-    static const struct text_table_column columns[] = {
-        {.title = "QUEUE"}, {"WAITING", .right = true}, {"CONSUMERS", .right = true}};
+    static const struct text_table_column columns[] = {{.title = "QUEUE"},
+                                                       {.title = "WAITING", .right = true},
+                                                       {.title = "CONSUMERS", .right = true}};
     struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
         text_table_add_text(table, topology_name(config, queue).text);
@@ -180,8 +188,15 @@ static int run(int argc, char **argv)
     struct deployment_status status = {0};
     read_workers(&call, &status);
     read_queues(&call.config, &status);
-    (as_json ? print_json : print_tables)(&call.config, &status);
+    if (as_json)
+        print_json(&call.config, &status);
+    else
+        print_tables(&call.config, &status);
     return end_output(status.has_workers && status.has_queues ? 0 : 1);
 }
 
-const struct command status_command = {"status", "show workers, slots and queue depths", run};
+const struct command status_command = {
+    .name = "status",
+    .summary = "show workers, slots and queue depths",
+    .run = run,
+};

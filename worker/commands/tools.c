@@ -1,3 +1,4 @@
+/* `sandq tools` prints the schema of the code_execution tool. */
 #include "client/tool_schema.h"
 
 #include <stdlib.h>
@@ -6,9 +7,10 @@
 #include "commands/command.h"
 
 static const struct command_help help = {
-    "tools [FLAGS]",
-    "Prints the code_execution tool for models that call functions, as /v1/tools serves it: a\n"
-    "JSON array to pass as `tools`. Post the arguments of the model's call to /execute.\n",
+    .usage = "tools [FLAGS]",
+    .about =
+        "Prints the code_execution tool for models that call functions, as /v1/tools serves it: a\n"
+        "JSON array to pass as `tools`. Post the arguments of the model's call to /execute.\n",
     .examples = "  sandq tools > tools.json\n"
                 "  sandq tools --format anthropic --config /etc/sandq/sandq.cfg\n",
     .no_operands = true,
@@ -36,4 +38,8 @@ static int run(int argc, char **argv)
     return fail(&err);
 }
 
-const struct command tools_command = {"tools", "print the code_execution tool's schema", run};
+const struct command tools_command = {
+    .name = "tools",
+    .summary = "print the code_execution tool's schema",
+    .run = run,
+};

@@ -1,3 +1,4 @@
+/* `sandq worker` starts the daemon of daemon/worker.h. */
 #include "daemon/worker.h"
 
 #include <malloc.h>
@@ -7,11 +8,14 @@
 #include "commands/interrupts.h"
 #include "common/log.h"
 
-static const struct command_help help = {
-    "worker [FLAGS]",
+static const char about[] =
     "Takes jobs from the queue, runs them, records them and replies. It brings the database up\n"
     "to date and declares the queues by itself. Start more workers to do more.\n"
-    "SIGTERM or Ctrl-C lets running jobs finish; a second one hands them back to the queue.\n",
+    "SIGTERM or Ctrl-C lets running jobs finish; a second one hands them back to the queue.\n";
+
+static const struct command_help help = {
+    .usage = "worker [FLAGS]",
+    .about = about,
     .examples =
         "  SANDQ_AMQP_URL=amqp://sandq:secret@broker \\\n"
         "  SANDQ_DATABASE_URL=postgresql://sandq:secret@db/sandq sandq worker\n"
@@ -41,4 +45,8 @@ static int run(int argc, char **argv)
     return EXIT_FAILURE;
 }
 
-const struct command worker_command = {"worker", "take jobs from the queue and run them", run};
+const struct command worker_command = {
+    .name = "worker",
+    .summary = "take jobs from the queue and run them",
+    .run = run,
+};

@@ -93,67 +93,60 @@ static void add_line(struct buf *text, const char *label, const char *format, ..
     add_part(text, label, span_of(line), sizeof line);
 }
 
-static const char *text_of(struct span object, const char *name, struct arena *arena)
+static void describe_failure(struct buf *text, const struct result_view *result,
+                             struct arena *arena)
 {
-    return json_string(json_get(object, name), arena).data ?: "";
-}
-
-static void describe_failure(struct buf *text, struct span result, struct arena *arena)
-{
-    const char *status = text_of(result, "status", arena);
-    const char *message = text_of(json_get(result, "error"), "message", arena);
-    if (*message)
-        add_line(text, status, "%s", message);
+    if (is_set(result->error_message))
+        add_line(text, result->status_text, "%s", result->error_message);
     else
-        add_line(text, status, "exit code %.0f", json_number(json_get(result, "exit_code")));
-    size_t count = 0;
-    for (struct json_members finding = {.rest = json_get(result, "findings")};
-         json_next(&finding) && count++ < MAX_LISTED;)
-        add_line(text, "finding", "%s", text_of(finding.value, "message", arena));
+        add_line(text, result->status_text, "exit code %d", result->exit_code);
+    struct json_members it = {.rest = result->findings_json};
+    for (size_t count = 0; count < MAX_LISTED && json_next(&it); count++)
+        add_line(text, "finding", "%s", finding_view_decode(it.value, arena).message);
 }
 
-static void describe_files(struct buf *text, struct span files, struct arena *arena)
+static void describe_files(struct buf *text, const struct result_view *result, struct arena *arena)
 {
     size_t count = 0;
-    for (struct json_members file = {.rest = files}; json_next(&file);)
-        if (++count <= MAX_LISTED)
-            add_line(text, "file", "%s, %.0f bytes", text_of(file.value, "path", arena),
-                     json_number(json_get(file.value, "size")));
+    for (struct json_members it = {.rest = result->files_json}; json_next(&it); count++) {
+        if (count >= MAX_LISTED)
+            continue;
+        struct file_view file = file_view_decode(it.value, arena);
+        add_line(text, "file", "%s, %" PRIu64 " bytes", file.path, file.size);
+    }
     if (count > MAX_LISTED)
         add_line(text, "file", "and %zu more", count - MAX_LISTED);
 }
 
-static void add_images(struct buf *out, struct span files)
+static void add_images(struct buf *out, const struct result_view *result)
 {
     size_t count = 0;
-    for (struct json_members file = {.rest = files}; count < MAX_IMAGES && json_next(&file);) {
+    for (struct json_members it = {.rest = result->files_json};
+         count < MAX_IMAGES && json_next(&it);) {
         AUTO_ARENA struct arena arena = {0};
-        AUTO_BUF struct buf content = {.max = file.value.len};
-        struct span encoded = json_string(json_get(file.value, "content_base64"), &arena);
-        count +=
-            encoded.data && base64_decode(&content, encoded) && add_image(out, buf_span(&content));
+        AUTO_BUF struct buf content = {0};
+        struct file_view file = file_view_decode(it.value, &arena);
+        if (file_view_read(&file, &content) && add_image(out, buf_span(&content)))
+            count++;
     }
 }
 
-bool mcp_add_result(struct buf *out, struct span result)
+void mcp_add_result(struct buf *out, const struct result_view *result)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {.max = 8 * MCP_TEXT_BYTES};
-    bool ok = span_is(json_get(result, "status"), "\"ok\"");
-    add_part(&text, NULL, json_string(json_get(result, "stdout"), &arena), MCP_TEXT_BYTES);
-    add_part(&text, NULL, json_string(json_get(result, "value"), &arena), MCP_TEXT_BYTES);
-    add_part(&text, "stderr", json_string(json_get(result, "stderr"), &arena), MCP_TEXT_BYTES);
-    if (!ok)
+    add_part(&text, NULL, result_view_text(result, STREAM_STDOUT, &arena), MCP_TEXT_BYTES);
+    add_part(&text, NULL, result->value, MCP_TEXT_BYTES);
+    add_part(&text, "stderr", result_view_text(result, STREAM_STDERR, &arena), MCP_TEXT_BYTES);
+    if (result->status != STATUS_OK)
         describe_failure(&text, result, &arena);
-    if (span_is(json_get(result, "state_lost"), "true"))
+    if (result->state_lost)
         add_line(&text, "note", "The interpreter restarted: variables are gone, and files stay.");
-    for (struct json_members cut = {.rest = json_get(result, "truncated")}; json_next(&cut);)
-        if (span_is(cut.value, "\"figures\""))
-            add_line(&text, "note", "Not all figures were drawn: show fewer, or use savefig.");
-    describe_files(&text, json_get(result, "files"), &arena);
+    if (result->figures_truncated)
+        add_line(&text, "note", "Not all figures were drawn: show fewer, or use savefig.");
+    describe_files(&text, result, &arena);
     mcp_add_text(out, text.len ? buf_span(&text) : span_of("(no output)"));
-    add_images(out, json_get(result, "files"));
-    return ok;
+    add_images(out, result);
 }
 
 void mcp_add_file(struct buf *out, const char *path, struct span content, uint64_t offset,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/buf.h"
+#include "job/result_view.h"
 
 #define MCP_TEXT_BYTES (32 * KIB)
 #define MCP_IMAGE_BYTES (3 * MIB)
@@ -10,8 +11,7 @@
 void mcp_add_text(struct buf *out, struct span text);
 void mcp_add_note(struct buf *out, const char *format, ...) PRINTF(2, 3);
 
-/* `result` must have passed json_check. Returns whether its status is `ok`. */
-bool mcp_add_result(struct buf *out, struct span result);
+void mcp_add_result(struct buf *out, const struct result_view *result);
 
 /* The image's media type if hosts can show it, by its first bytes; or NULL. */
 const char *mcp_image_type(struct span content);

@@ -87,13 +87,13 @@ static struct mcp_message parse_message(struct span object)
 
     struct span target = json_get(message.params, "requestId");
     if (is_string(method, "notifications/cancelled") && is_id(target))
-        return (struct mcp_message){MCP_CANCEL, .id = target};
+        return (struct mcp_message){.kind = MCP_CANCEL, .id = target};
     return message;
 }
 
 static struct mcp_line single(struct mcp_message message, struct arena *arena)
 {
-    struct mcp_line line = {arena_alloc(arena, sizeof message), .count = 1};
+    struct mcp_line line = {.messages = arena_alloc(arena, sizeof message), .count = 1};
     line.messages[0] = message;
     return line;
 }
@@ -123,7 +123,8 @@ struct mcp_line mcp_parse(struct span text, struct arena *arena)
     if (count == 0 || count > MCP_MAX_BATCH)
         return single(refusal(unknown, MCP_INVALID_REQUEST, "a batch holds 1 to 64 messages"),
                       arena);
-    struct mcp_line line = {arena_alloc(arena, count * sizeof unknown), .is_batch = true};
+    struct mcp_line line = {.messages = arena_alloc(arena, count * sizeof unknown),
+                            .is_batch = true};
     for (struct json_members item = {.rest = value}; json_next(&item);)
         line.messages[line.count++] = parse_message(item.value);
     return line;

@@ -1,4 +1,4 @@
-/* The Model Context Protocol's JSON-RPC messages, as text. Nothing here reads or writes a file. */
+/* Parses and encodes the Model Context Protocol's JSON-RPC messages. Nothing here does I/O. */
 #pragma once
 
 #include "common/arena.h"

@@ -1,4 +1,4 @@
-/* One thread reads, and answers all but tool calls, so that a ping or a cancellation is heard
+/* One thread reads, and answers all but tool calls, so that a ping or a cancellation is handled
  * while code runs. A second works through the tool calls in order. */
 #include "mcp/server.h"
 
@@ -19,6 +19,7 @@
 
 enum { MAX_WAITING = 256 };
 
+/* A line of input, from when it is read until its calls have their responses. */
 struct pending_line {
     TAILQ_ENTRY(pending_line) link;
     struct arena arena;
@@ -33,7 +34,7 @@ struct mcp_server {
     int cancel_wakeup, done_wakeup;
     pthread_mutex_t output_mutex;
 
-    pthread_mutex_t mutex; /* Guards what follows, and each task's `cancelled`. */
+    pthread_mutex_t mutex; /* Guards what follows, and each line's `cancelled`. */
     pthread_cond_t changed;
     TAILQ_HEAD(, pending_line) queue; /* The first stays here while it is worked on. */
     size_t queued_count, queued_bytes;
@@ -62,8 +63,9 @@ static void call_tool(struct mcp_server *server, const struct pending_line *pend
                       struct buf *out)
 {
     size_t before = out->len;
-    bool has_notices = mark_running(server, pending, index, true) &&
-                       mcp_call_tool(&server->tools, &pending->line.messages[index], out);
+    bool has_notices = false;
+    if (mark_running(server, pending, index, true))
+        has_notices = mcp_call_tool(&server->tools, &pending->line.messages[index], out);
     if (!mark_running(server, pending, index, false))
         buf_truncate(out, before);
     else if (has_notices)
@@ -98,7 +100,7 @@ static void respond(struct mcp_server *server, const struct pending_line *pendin
     }
 }
 
-/* A host that has left is noticed by the poll in `watch`. */
+/* A host that has left is noticed by the poll in read_input. */
 static bool send_line(struct mcp_server *server, struct buf *line)
 {
     HOLD(&server->output_mutex);
@@ -130,7 +132,7 @@ static void respond_to_line(struct mcp_server *server, const struct pending_line
     send_line(server, &out);
 }
 
-/* Returns false once there will be no more. `task` is NULL if none came in time. */
+/* Returns false once there will be no more. `pending` is NULL if none came in time. */
 static bool await_line(struct mcp_server *server, struct pending_line **pending)
 {
     HOLD(&server->mutex);
@@ -197,8 +199,12 @@ static void refuse_calls(struct mcp_line *line)
 {
     for (struct mcp_message *it = line->messages; it < line->messages + line->count; it++)
         if (it->kind == MCP_CALL_TOOL)
-            *it = (struct mcp_message){MCP_REFUSE, it->id, .code = MCP_INTERNAL_ERROR,
-                                       .reason = "too many calls are waiting; try again later"};
+            *it = (struct mcp_message){
+                .kind = MCP_REFUSE,
+                .id = it->id,
+                .code = MCP_INTERNAL_ERROR,
+                .reason = "too many calls are waiting; try again later",
+            };
 }
 
 static void take_line(struct mcp_server *server, struct span text)
@@ -209,7 +215,8 @@ static void take_line(struct mcp_server *server, struct span text)
         mcp_parse((struct span){arena_copy(&pending->arena, text), text.len}, &pending->arena);
     bool has_call = false;
     for (size_t i = 0; i < pending->line.count; i++) {
-        has_call |= pending->line.messages[i].kind == MCP_CALL_TOOL;
+        if (pending->line.messages[i].kind == MCP_CALL_TOOL)
+            has_call = true;
         if (pending->line.messages[i].kind == MCP_CANCEL)
             cancel(server, pending->line.messages[i].id);
     }
@@ -238,23 +245,28 @@ static void end_input(struct mcp_server *server)
 
 static void read_input(struct mcp_server *server, int stop_fd)
 {
+    enum { INPUT, OUTPUT, STOP, DONE };
     /* Well above what a job may be, so that a call that is too large gets an answer by its id. */
     AUTO_LINE_READER struct line_reader input = {
-        STDIN_FILENO, .max_line = 4 * config_max_message(server->tools.config)};
+        .fd = STDIN_FILENO, .max_line = 4 * config_max_message(server->tools.config)};
     for (;;) {
         struct pollfd fds[] = {
-            {input.ended ? -1 : STDIN_FILENO, POLLIN, 0},
-            {STDOUT_FILENO, 0, 0},
-            {stop_fd, POLLIN, 0},
-            {server->done_wakeup, POLLIN, 0},
+            [INPUT] = {.fd = input.ended ? -1 : STDIN_FILENO, .events = POLLIN},
+            [OUTPUT] = {.fd = STDOUT_FILENO},
+            [STOP] = {.fd = stop_fd, .events = POLLIN},
+            [DONE] = {.fd = server->done_wakeup, .events = POLLIN},
         };
         if (poll(fds, ARRAY_LEN(fds), -1) < 0 && errno == EINTR)
             continue;
-        if (!fds[0].revents || fds[1].revents || fds[2].revents)
+        if (!fds[INPUT].revents || fds[OUTPUT].revents || fds[STOP].revents)
             return;
         line_reader_fill(&input);
-        for (struct span line; line_reader_next(&input, &line);)
-            line.data ? take_line(server, line) : refuse_long_line(server);
+        for (struct span line; line_reader_next(&input, &line);) {
+            if (line.data)
+                take_line(server, line);
+            else
+                refuse_long_line(server);
+        }
         if (input.ended)
             end_input(server);
     }
@@ -268,7 +280,9 @@ void mcp_serve(const struct config *config, struct job_sender_options sending,
     sending.cancel_fd = cancel_wakeup;
     AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(config, &sending);
     struct mcp_server server = {
-        .tools = {config, options, mcp_sessions_create(config, sender, options)},
+        .tools.config = config,
+        .tools.options = options,
+        .tools.sessions = mcp_sessions_create(config, sender, options),
         .sender = sender,
         .cancel_wakeup = cancel_wakeup,
         .done_wakeup = done_wakeup,

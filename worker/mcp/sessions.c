@@ -18,7 +18,7 @@ struct language_session {
     struct session_client client;
     bool open, has_ended;
     bool may_be_open;    /* Opening it was cancelled, and no answer came. */
-    uint64_t version;    /* Of the shelf, when the session last had all of it. */
+    uint64_t version;    /* Of the carried files, when the session last had them all. */
     struct buf outdated; /* Paths to delete before its next use, each with its NUL. */
     size_t outdated_count;
 };
@@ -38,8 +38,12 @@ struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job
                                          const struct mcp_sessions_options *options)
 {
     struct mcp_sessions *sessions = must_alloc(sizeof *sessions);
-    *sessions = (struct mcp_sessions){config, sender, *options,
-                                      .carried.max_bytes = config_max_message(config) / 2};
+    *sessions = (struct mcp_sessions){
+        .config = config,
+        .sender = sender,
+        .options = *options,
+        .carried.max_bytes = config_max_message(config) / 2,
+    };
     return sessions;
 }
 
@@ -69,27 +73,31 @@ static struct language_session *find_session(struct mcp_sessions *sessions,
     char uuid[UUID_SIZE];
     uuid_generate(uuid);
     struct language_session *session = must_alloc(sizeof *session);
-    *session = (struct language_session){sessions->list, language,
-                                         .client = {sessions->sender, session->name}};
-    session->outdated.max = sessions->carried.max_bytes / 2;
+    *session = (struct language_session){
+        .next = sessions->list,
+        .language = language,
+        .client = {.sender = sessions->sender, .name = session->name},
+        .outdated.max = sessions->carried.max_bytes / 2,
+    };
     text_format(session->name, sizeof session->name, "mcp-%s", uuid);
-    return sessions->list = session;
+    sessions->list = session;
+    return session;
 }
 
 /* A change that cannot be carried over must not keep every later call from running. */
 static bool send_changes(struct mcp_sessions *sessions, const struct language_session *session,
                          struct buf *job, struct error *err)
 {
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     if (session_client_call(&session->client, job, &result, err))
         return true;
-    bool is_refused =
-        err->code == ERR_INVALID || span_is(json_get(buf_span(&result), "status"), "\"invalid\"");
+    bool is_refused = err->code == ERR_INVALID || result.view.status == STATUS_INVALID;
     if (!is_refused || err->code == ERR_NOT_FOUND)
         return false;
     log_warn("cannot carry files to the %s session: %s", session->language->name, err->message);
     sessions->left_out = true;
-    sessions->restoring_failed |= session->version == 0;
+    if (session->version == 0)
+        sessions->restoring_failed = true;
     return true;
 }
 
@@ -163,11 +171,12 @@ static void mark_outdated(void *context, const char *path)
 }
 
 static void follow_changes(struct mcp_sessions *sessions, const struct language_session *session,
-                           struct span result)
+                           const struct result_view *result)
 {
     struct origin_of_change origin = {.sessions = sessions, .session = session};
     struct carried_files_observer observer = {.outdated = mark_outdated, .context = &origin};
-    sessions->left_out |= !carried_files_put_result(&sessions->carried, result, &observer);
+    if (!carried_files_put_result(&sessions->carried, result, &observer))
+        sessions->left_out = true;
 }
 
 typedef bool session_action(const struct session_client *client, void *argument, struct error *err);
@@ -193,7 +202,7 @@ static void mark_ended(struct language_session *session)
     forget_outdated(session);
 }
 
-/* A task that fails with ERR_NOT_FOUND is tried once more, in a new session. */
+/* An action that fails with ERR_NOT_FOUND is tried once more, in a new session. */
 static bool run_in_session(struct mcp_sessions *sessions, struct language_session *session,
                            session_action *action, void *argument, struct error *err)
 {
@@ -230,7 +239,7 @@ static void put_turn(const struct mcp_turn *turn, struct span settings, struct b
 
 struct turn_call {
     const struct mcp_turn *turn;
-    struct buf *result;
+    struct received_result *result;
     bool is_unanswered; /* It was sent, and may have run. */
 };
 
@@ -244,46 +253,47 @@ static bool run_turn(const struct session_client *client, void *argument, struct
         return false;
     }
     /* A worker may have died halfway through the turn, which must not run twice. */
-    struct span result = buf_span(call->result);
-    return !session_client_is_gone(result) ||
-           span_is(json_get(json_get(result, "error"), "code"), "\"session_lost\"") ||
-           error_set(err, ERR_NOT_FOUND, "the session ended as soon as it was opened");
+    const struct result_view *result = &call->result->view;
+    if (session_client_is_gone(result) && !result_view_has_error(result, "session_lost"))
+        return error_set(err, ERR_NOT_FOUND, "the session ended as soon as it was opened");
+    return true;
 }
 
 static bool run_as_plain_job(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                             struct buf *result, struct error *err)
+                             struct received_result *result, struct error *err)
 {
     AUTO_BUF struct buf job = job_sender_begin(sessions->sender, NULL);
     put_turn(turn, sessions->options.job_settings, &job);
     carried_files_write_beside(&sessions->carried, turn->language, &job);
     if (!job_sender_send(sessions->sender, &job, NULL, result, err))
         return false;
-    follow_changes(sessions, NULL, buf_span(result));
+    follow_changes(sessions, NULL, &result->view);
     return true;
 }
 
 bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                      struct buf *result, struct error *err)
+                      struct received_result *result, struct error *err)
 {
     bool is_bash = strcmp(turn->language->name, "bash") == 0;
-    sessions->has_other_languages |= !is_bash && turn->language != sessions->options.language;
+    if (!is_bash && turn->language != sessions->options.language)
+        sessions->has_other_languages = true;
     if (!turn->language->kernel.count)
         return run_as_plain_job(sessions, turn, result, err);
     struct language_session *session =
         find_session(sessions, is_bash ? sessions->options.language : turn->language);
     struct turn_call call = {.turn = turn, .result = result};
     bool ok = run_in_session(sessions, session, run_turn, &call, err);
-    if (call.is_unanswered ||
-        (ok && span_is(json_get(buf_span(result), "status"), "\"system_error\""))) {
+    if (call.is_unanswered || (ok && result->view.status == STATUS_SYSTEM_ERROR)) {
         /* Any file may have changed, and no later result will say so. */
-        sessions->left_out |= sessions->carried.count > 0;
+        if (sessions->carried.count)
+            sessions->left_out = true;
         carried_files_free(&sessions->carried);
     }
     if (!ok)
         return false;
-    if (session_client_is_gone(buf_span(result)))
+    if (session_client_is_gone(&result->view))
         mark_ended(session);
-    follow_changes(sessions, session, buf_span(result));
+    follow_changes(sessions, session, &result->view);
     session->version = sessions->carried.version;
     return true;
 }
@@ -340,7 +350,7 @@ static bool read_piece(const struct session_client *client, void *argument, stru
 bool mcp_sessions_read(struct mcp_sessions *sessions, const struct file_piece *piece,
                        struct buf *content, uint64_t *size, struct error *err)
 {
-    struct read_call call = {piece, content, 0};
+    struct read_call call = {.piece = piece, .content = content};
     bool ok = run_in_session(sessions, find_session(sessions, sessions->options.language),
                              read_piece, &call, err);
     *size = call.size;
@@ -357,6 +367,8 @@ struct mcp_notices mcp_sessions_notices(const struct mcp_sessions *sessions)
 
 void mcp_sessions_forget_notices(struct mcp_sessions *sessions)
 {
-    sessions->lost = sessions->restoring_failed = false;
-    sessions->left_out &= !sessions->has_other_languages;
+    sessions->lost = false;
+    sessions->restoring_failed = false;
+    if (sessions->has_other_languages)
+        sessions->left_out = false;
 }

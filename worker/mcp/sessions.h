@@ -1,4 +1,4 @@
-/* One place to work in any language, made of sessions that open as they are needed.
+/* The sessions behind an MCP server's tools. They open as they are needed, and look like one.
  *
  * Bash and the file operations use the main language's session. Another language gets a session of
  * its own, or a plain job if it has no kernel. Files that are written or come back from a run are
@@ -30,7 +30,7 @@ struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job
 void mcp_sessions_close(struct mcp_sessions *sessions);
 
 MUST_CHECK bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                                 struct buf *result, struct error *err);
+                                 struct received_result *result, struct error *err);
 MUST_CHECK bool mcp_sessions_write(struct mcp_sessions *sessions, const char *path,
                                    struct span content, struct error *err);
 /* As session_client_read. */

@@ -54,12 +54,13 @@ static bool run_code(struct tool_call *call)
         .code = text_argument(call, "code"),
         .fields = buf_span(&fields),
     };
-    AUTO_BUF struct buf result = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
     if (!turn.language || !read_timeout(call, &turn.timeout_ms) ||
         !mcp_sessions_run(tools->sessions, &turn, &result, &call->err))
         return false;
     call->err.code = ERR_NONE;
-    return mcp_add_result(call->out, buf_span(&result));
+    mcp_add_result(call->out, &result.view);
+    return result.view.status == STATUS_OK;
 }
 
 static bool write_file(struct tool_call *call)
@@ -89,8 +90,11 @@ static bool read_file(struct tool_call *call)
     if (offset < 0 || offset > LARGEST_OFFSET || offset != floor(offset))
         return error_set(&call->err, ERR_INVALID, "offset: must be a whole number, 0 or more");
     /* One byte more shows whether the cut would split a character. */
-    struct file_piece piece = {text_argument(call, "path").data, (uint64_t)offset,
-                               .length = MCP_TEXT_BYTES + 1};
+    struct file_piece piece = {
+        .path = text_argument(call, "path").data,
+        .offset = (uint64_t)offset,
+        .length = MCP_TEXT_BYTES + 1,
+    };
     AUTO_BUF struct buf content = {0};
     uint64_t size = 0;
     bool ok = mcp_sessions_read(sessions, &piece, &content, &size, &call->err);
@@ -104,14 +108,36 @@ static bool read_file(struct tool_call *call)
     return ok;
 }
 
-struct parameter {
+struct tool_parameter {
     const char *name;
     enum json_type type; /* An array holds strings. */
-    bool required;
+    enum { OPTIONAL, REQUIRED } presence;
     const char *description;
 };
 
 #define ABOUT_PATH "Relative to /sandbox, the working folder."
+
+/* Each list ends with a parameter that has no name. */
+static const struct tool_parameter run_code_parameters[] = {
+    {"code", JSON_STRING, REQUIRED, "The code to run."},
+    {"language", JSON_STRING, OPTIONAL, "The code's language; bash runs shell commands."},
+    {"timeout", JSON_NUMBER, OPTIONAL, "Seconds after which the code is interrupted."},
+    {"dependencies", JSON_ARRAY, OPTIONAL, "Packages to install first, such as \"sympy==1.13\"."},
+    {0},
+};
+
+static const struct tool_parameter write_file_parameters[] = {
+    {"path", JSON_STRING, REQUIRED, ABOUT_PATH},
+    {"content", JSON_STRING, OPTIONAL, "The file's text."},
+    {"content_base64", JSON_STRING, OPTIONAL, "In place of content, for a binary file."},
+    {0},
+};
+
+static const struct tool_parameter read_file_parameters[] = {
+    {"path", JSON_STRING, REQUIRED, ABOUT_PATH},
+    {"offset", JSON_NUMBER, OPTIONAL, "The byte to start at."},
+    {0},
+};
 
 static const struct tool {
     const char *name;
@@ -119,36 +145,36 @@ static const struct tool {
     bool (*run)(struct tool_call *call);
     bool read_only;
     const char *description;
-    struct parameter parameters[5]; /* The last has no name. */
+    const struct tool_parameter *parameters;
 } all_tools[] = {
-    {"run_code",
-     run_code,
-     false,
-     "Runs code in a sandbox, as a notebook runs a cell, and returns what it printed, its last "
-     "expression's value, any error, and its matplotlib figures and other images. Files stay "
-     "between calls, and so do the variables of Python, JavaScript, TypeScript and Bash. Common "
-     "packages are installed when they are imported; name others in `dependencies`, since pip and "
-     "npm do not work inside.",
-     {{"code", JSON_STRING, true, "The code to run."},
-      {"language", JSON_STRING, false, "The code's language; bash runs shell commands."},
-      {"timeout", JSON_NUMBER, false, "Seconds after which the code is interrupted."},
-      {"dependencies", JSON_ARRAY, false, "Packages to install first, such as \"sympy==1.13\"."}}},
-    {"write_file",
-     write_file,
-     false,
-     "Creates or replaces a file in the sandbox, with any folders that it needs.",
-     {{"path", JSON_STRING, true, ABOUT_PATH},
-      {"content", JSON_STRING, false, "The file's text."},
-      {"content_base64", JSON_STRING, false, "In place of content, for a binary file."}}},
-    {"read_file",
-     read_file,
-     true,
-     "Reads a text file or an image from the sandbox. A long text comes in parts.",
-     {{"path", JSON_STRING, true, ABOUT_PATH},
-      {"offset", JSON_NUMBER, false, "The byte to start at."}}},
+    {
+        .name = "run_code",
+        .run = run_code,
+        .description =
+            "Runs code in a sandbox, as a notebook runs a cell, and returns what it printed, its "
+            "last expression's value, any error, and its matplotlib figures and other images. "
+            "Files stay between calls, and so do the variables of Python, JavaScript, TypeScript "
+            "and Bash. Common packages are installed when they are imported; name others in "
+            "`dependencies`, since pip and npm do not work inside.",
+        .parameters = run_code_parameters,
+    },
+    {
+        .name = "write_file",
+        .run = write_file,
+        .description = "Creates or replaces a file in the sandbox, with any folders that it needs.",
+        .parameters = write_file_parameters,
+    },
+    {
+        .name = "read_file",
+        .run = read_file,
+        .read_only = true,
+        .description =
+            "Reads a text file or an image from the sandbox. A long text comes in parts.",
+        .parameters = read_file_parameters,
+    },
 };
 
-static void put_parameter(const struct mcp_tools *tools, const struct parameter *parameter,
+static void put_parameter(const struct mcp_tools *tools, const struct tool_parameter *parameter,
                           struct buf *out)
 {
     static const char *const types[] = {
@@ -171,12 +197,12 @@ static void put_tool(const struct mcp_tools *tools, const struct tool *tool, str
     json_open_object(out, "inputSchema");
     json_put_text(out, "type", "object");
     json_open_object(out, "properties");
-    for (const struct parameter *it = tool->parameters; it->name; it++)
+    for (const struct tool_parameter *it = tool->parameters; it->name; it++)
         put_parameter(tools, it, out);
     json_close_object(out);
     json_open_array(out, "required");
-    for (const struct parameter *it = tool->parameters; it->name; it++)
-        if (it->required)
+    for (const struct tool_parameter *it = tool->parameters; it->name; it++)
+        if (it->presence == REQUIRED)
             json_put_text(out, NULL, it->name);
     json_close_array(out);
     json_put_bool(out, "additionalProperties", false);
@@ -203,7 +229,7 @@ static bool check_names(const struct tool *tool, struct tool_call *call)
 {
     for (struct json_members given = {.rest = call->arguments}; json_next(&given);) {
         struct suggestion suggestion = {.given = json_string(given.key, &call->arena).data};
-        for (const struct parameter *it = tool->parameters; it->name; it++)
+        for (const struct tool_parameter *it = tool->parameters; it->name; it++)
             suggestion_offer(&suggestion, it->name);
         if (!span_is(span_of(suggestion.name), suggestion.given))
             return error_set(&call->err, ERR_INVALID,
@@ -215,14 +241,15 @@ static bool check_names(const struct tool *tool, struct tool_call *call)
 
 static bool check_values(const struct tool *tool, struct tool_call *call)
 {
-    for (const struct parameter *it = tool->parameters; it->name; it++) {
+    for (const struct tool_parameter *it = tool->parameters; it->name; it++) {
         enum json_type type = json_type_of(json_get(call->arguments, it->name));
-        if (type == JSON_NULL && it->required)
+        if (type == JSON_NULL && it->presence == REQUIRED)
             return error_set(&call->err, ERR_INVALID, "%s: is required", it->name);
         if (type != JSON_NULL && type != it->type)
             return error_set(&call->err, ERR_INVALID, "%s: must be %s, not %s", it->name,
                              json_type_name(it->type), json_type_name(type));
-        if (type == JSON_STRING && it->required && !utf8_is_text(text_argument(call, it->name)))
+        if (type == JSON_STRING && it->presence == REQUIRED &&
+            !utf8_is_text(text_argument(call, it->name)))
             return error_set(&call->err, ERR_INVALID, "%s: must not hold a NUL", it->name);
     }
     return true;
@@ -265,7 +292,8 @@ static void run_tool(const struct tool *tool, struct tool_call *call)
 bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
                    struct buf *out)
 {
-    struct tool_call call = {tools, json_get(request->params, "arguments"), .out = out};
+    struct tool_call call = {
+        .tools = tools, .arguments = json_get(request->params, "arguments"), .out = out};
     struct span name = json_string(json_get(request->params, "name"), &call.arena);
     enum json_type type = json_type_of(call.arguments);
     const struct tool *tool = NULL;

@@ -10,9 +10,9 @@ struct mcp_tools {
     struct mcp_sessions *sessions;
 };
 
-/* Does not touch the workspace, so any thread may call it. */
+/* Does not touch the sessions, so any thread may call it. */
 void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *request,
                     struct buf *out);
-/* Blocks while the tool works. Returns whether the response has the workspace's news. */
+/* Blocks while the tool works. Returns whether the response has the sessions' notices. */
 bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
                    struct buf *out);

@@ -1,5 +1,6 @@
 #include "replay/compare.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,8 @@
 #include "common/json_write.h"
 #include "common/utf8.h"
 #include "replay/diff.h"
+
+#define MAX_DIFFERENCES_BYTES (16 * MIB)
 
 enum { MAX_LISTED = 20, FIELD_SIZE = 512, DIGEST_DIGITS = 16 };
 
@@ -24,10 +27,11 @@ static void add_summary(struct buf *out, char sign, struct span bytes)
     buf_printf(out, "%c%zu bytes, SHA-256 %.*s\n", sign, bytes.len, DIGEST_DIGITS, digest);
 }
 
-static void note_difference(struct comparison *comparison, const char *name, struct span before,
-                            struct span after)
+static void add_difference(struct comparison *comparison, const char *name, struct span before,
+                           struct span after)
 {
-    if (++comparison->count > MAX_LISTED)
+    comparison->count++;
+    if (comparison->count > MAX_LISTED)
         return;
     AUTO_BUF struct buf field = {.max = sizeof comparison->prefix + FIELD_SIZE};
     buf_add_text(&field, comparison->prefix);
@@ -49,7 +53,7 @@ static void compare_bytes(struct comparison *comparison, const char *name, struc
                           struct span after)
 {
     if (before.len != after.len || (before.len && memcmp(before.data, after.data, before.len) != 0))
-        note_difference(comparison, name, before, after);
+        add_difference(comparison, name, before, after);
 }
 
 /* Digit for digit, but in any order of keys. */
@@ -59,87 +63,66 @@ static void compare_values(struct comparison *comparison, const char *name, stru
     before = before.data ? before : span_of("null");
     after = after.data ? after : span_of("null");
     if (!json_equal(before, after))
-        note_difference(comparison, name, before, after);
+        add_difference(comparison, name, before, after);
 }
 
-static struct buf decode(struct span base64)
+static void compare_stream(struct comparison *comparison, int stream,
+                           const struct result_view *before, const struct result_view *after)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct buf bytes = {.max = base64.len};
-    if (!base64_decode(&bytes, json_string(base64, &arena)))
-        buf_add_span(&bytes, base64);
-    return bytes;
+    struct span was = result_view_bytes(before, stream, &arena);
+    struct span is = result_view_bytes(after, stream, &arena);
+    compare_bytes(comparison, stream == STREAM_STDOUT ? "stdout" : "stderr",
+                  was.data ? was : span_of(""), is.data ? is : span_of(""));
 }
 
-static struct buf exact_stream(struct span result, const char *name)
+/* What a result and each of its cases have in common. A diff shows these members as JSON. */
+static void compare_runs(struct comparison *comparison, const struct result_view *before,
+                         const struct result_view *after)
 {
-    char base64_name[32];
-    text_format(base64_name, sizeof base64_name, "%s_base64", name);
-    struct span base64 = json_get(result, base64_name);
-    if (base64.data)
-        return decode(base64);
-    AUTO_ARENA struct arena arena = {0};
-    struct buf bytes = {.max = result.len};
-    buf_add_span(&bytes, json_string(json_get(result, name), &arena));
-    return bytes;
+    static const char *const members[] = {"status",    "exit_code", "signal", "passed",
+                                          "exception", "data",      "value",  "state_lost"};
+    for (size_t i = 0; i < ARRAY_LEN(members); i++)
+        compare_values(comparison, members[i], json_get(before->json, members[i]),
+                       json_get(after->json, members[i]));
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        compare_stream(comparison, stream, before, after);
 }
-
-/* What a result and each of its cases have in common. */
-static void compare_runs(struct comparison *comparison, struct span before, struct span after)
-{
-    static const char *const values[] = {"status",    "exit_code", "signal", "passed",
-                                         "exception", "data",      "value",  "state_lost"};
-    static const char *const streams[] = {"stdout", "stderr"};
-    for (size_t i = 0; i < ARRAY_LEN(values); i++)
-        compare_values(comparison, values[i], json_get(before, values[i]),
-                       json_get(after, values[i]));
-    for (size_t i = 0; i < ARRAY_LEN(streams); i++) {
-        AUTO_BUF struct buf was = exact_stream(before, streams[i]);
-        AUTO_BUF struct buf is = exact_stream(after, streams[i]);
-        compare_bytes(comparison, streams[i], buf_span(&was), buf_span(&is));
-    }
-}
-
-struct file {
-    const char *path;
-    struct span entry;
-};
 
 static int compare_paths(const void *left, const void *right)
 {
-    return strcmp(((const struct file *)left)->path, ((const struct file *)right)->path);
+    return strcmp(((const struct file_view *)left)->path, ((const struct file_view *)right)->path);
 }
 
 /* Ends with a file that has no path. */
-static const struct file *sorted_files(struct span result, struct arena *arena)
+static const struct file_view *sorted_files(const struct result_view *result, struct arena *arena)
 {
-    struct json_members it = {.rest = json_get(result, "files")};
+    struct json_members it = {.rest = result->files_json};
     size_t count = json_count(it.rest);
-    struct file *files = arena_alloc(arena, (count + 1) * sizeof *files);
+    struct file_view *files = arena_alloc(arena, (count + 1) * sizeof *files);
     for (size_t i = 0; json_next(&it); i++)
-        files[i] =
-            (struct file){json_string(json_get(it.value, "path"), arena).data ?: "", it.value};
+        files[i] = file_view_decode(it.value, arena);
     qsort(files, count, sizeof *files, compare_paths);
     return files;
 }
 
-static struct span describe_file(struct span entry, char text[64])
+static struct span describe_file(const struct file_view *file, char text[64])
 {
-    text_format(text, 64, "a file of %.0f bytes", json_number(json_get(entry, "size")));
-    return span_of(entry.data ? text : "no such file");
+    if (!file)
+        return span_of("no such file");
+    text_format(text, 64, "a file of %" PRIu64 " bytes", file->size);
+    return span_of(text);
 }
 
-/* A file that is missing on one side, or was too large to come back, has only its size. */
-static void compare_file(struct comparison *comparison, const char *path, struct span before,
-                         struct span after)
+/* A file that is missing on one side (NULL), or was too large to come back, has only its size. */
+static void compare_file(struct comparison *comparison, const char *path,
+                         const struct file_view *before, const struct file_view *after)
 {
     AUTO_BUF struct buf name = {.max = strlen(path) + 8};
+    AUTO_BUF struct buf was = {0};
+    AUTO_BUF struct buf is = {0};
     buf_printf(&name, "files/%s", path);
-    struct span contents[] = {json_get(before, "content_base64"),
-                              json_get(after, "content_base64")};
-    if (contents[0].data && contents[1].data) {
-        AUTO_BUF struct buf was = decode(contents[0]);
-        AUTO_BUF struct buf is = decode(contents[1]);
+    if (before && after && file_view_read(before, &was) && file_view_read(after, &is)) {
         compare_bytes(comparison, buf_text(&name), buf_span(&was), buf_span(&is));
     } else {
         char texts[2][64];
@@ -148,43 +131,105 @@ static void compare_file(struct comparison *comparison, const char *path, struct
     }
 }
 
-static void compare_files(struct comparison *comparison, struct span before, struct span after)
+static void compare_files(struct comparison *comparison, const struct result_view *before,
+                          const struct result_view *after)
 {
     AUTO_ARENA struct arena arena = {0};
-    const struct file *was = sorted_files(before, &arena);
-    const struct file *is = sorted_files(after, &arena);
+    const struct file_view *was = sorted_files(before, &arena);
+    const struct file_view *is = sorted_files(after, &arena);
     while (was->path || is->path) {
-        int order = !was->path ? 1 : !is->path ? -1 : compare_paths(was, is);
-        const char *path = order <= 0 ? was->path : is->path;
-        struct span old_entry = order <= 0 ? was++->entry : (struct span){0};
-        struct span new_entry = order >= 0 ? is++->entry : (struct span){0};
-        compare_file(comparison, path, old_entry, new_entry);
+        if (!is->path || (was->path && compare_paths(was, is) < 0)) {
+            compare_file(comparison, was->path, was, NULL);
+            was++;
+        } else if (!was->path || compare_paths(was, is) > 0) {
+            compare_file(comparison, is->path, NULL, is);
+            is++;
+        } else {
+            compare_file(comparison, was->path, was, is);
+            was++;
+            is++;
+        }
     }
 }
 
-static void compare_cases(struct comparison *comparison, struct span before, struct span after)
+static void compare_cases(struct comparison *comparison, const struct result_view *before,
+                          const struct result_view *after)
 {
-    struct json_members was = {.rest = json_get(before, "cases")};
-    struct json_members is = {.rest = json_get(after, "cases")};
+    struct json_members was = {.rest = before->cases_json};
+    struct json_members is = {.rest = after->cases_json};
     char counts[2][48];
     text_format(counts[0], sizeof counts[0], "%zu ran", json_count(was.rest));
     text_format(counts[1], sizeof counts[1], "%zu ran", json_count(is.rest));
     compare_bytes(comparison, "cases", span_of(counts[0]), span_of(counts[1]));
     for (size_t i = 0; json_next(&was) && json_next(&is); i++) {
+        AUTO_ARENA struct arena arena = {0};
+        struct result_view old_case = result_view_decode(was.value, &arena);
+        struct result_view new_case = result_view_decode(is.value, &arena);
         text_format(comparison->prefix, sizeof comparison->prefix, "cases[%zu].", i);
-        compare_runs(comparison, was.value, is.value);
+        compare_runs(comparison, &old_case, &new_case);
     }
 }
 
-size_t compare_results(struct span before, struct span after, struct buf *out)
+/* Adds an array of {"field","diff"} with the first few differences, and returns how many there are
+ * in all. */
+static size_t list_differences(const struct record *original, const struct result_view *after,
+                               struct buf *out)
 {
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view before = result_view_decode(record_object(original, RECORD_RESULT), &arena);
     struct comparison comparison = {.out = out};
-    compare_runs(&comparison, before, after);
-    compare_files(&comparison, before, after);
+    json_open_array(out, NULL);
+    compare_runs(&comparison, &before, after);
+    compare_files(&comparison, &before, after);
     /* Its absence proves nothing, since older workers did not report it. */
-    if (json_get(before, "deleted").data)
-        compare_values(&comparison, "deleted", json_get(before, "deleted"),
-                       json_get(after, "deleted"));
-    compare_cases(&comparison, before, after);
+    if (before.deleted_json.data)
+        compare_values(&comparison, "deleted", before.deleted_json, after->deleted_json);
+    compare_cases(&comparison, &before, after);
+    json_close_array(out);
     return comparison.count;
+}
+
+/* Opens the line, and adds the fields that every outcome has. */
+static void begin_line(struct buf *line, enum replay_outcome outcome, const struct record *original,
+                       const struct result_view *result)
+{
+    static const char *const names[REPLAY_OUTCOME_COUNT] = {
+        [REPLAY_SAME] = "same",
+        [REPLAY_DIFFERENT] = "different",
+        [REPLAY_SKIPPED] = "skipped",
+    };
+    line->max = MAX_DIFFERENCES_BYTES + MIB;
+    json_open_object(line, NULL);
+    json_put_span(line, "id", original->fields[RECORD_ID]);
+    json_put_text(line, "verdict", names[outcome]);
+    json_put_raw(line, "run", original->fields[RECORD_RUN]);
+    json_put_span(line, "tenant", original->fields[RECORD_TENANT]);
+    if (original->fields[RECORD_SESSION].data)
+        json_put_span(line, "session", original->fields[RECORD_SESSION]);
+    if (result) {
+        json_put_text(line, "replay_id", result->id);
+        json_put_text(line, "image", result->image);
+    }
+}
+
+enum replay_outcome replay_compare(const struct record *original, const struct replay_skip *skip,
+                                   const struct result_view *result, struct buf *line)
+{
+    if (skip->reason) {
+        begin_line(line, REPLAY_SKIPPED, original, result);
+        json_put_text(line, "reason", skip->reason);
+        json_put_text(line, "message", skip->message);
+        json_close_object(line);
+        return REPLAY_SKIPPED;
+    }
+    AUTO_BUF struct buf differences = {.max = MAX_DIFFERENCES_BYTES};
+    size_t count = list_differences(original, result, &differences);
+    enum replay_outcome outcome = count ? REPLAY_DIFFERENT : REPLAY_SAME;
+    begin_line(line, outcome, original, result);
+    if (count) {
+        json_put_int(line, "difference_count", (int64_t)count);
+        json_put_raw(line, "differences", buf_span(&differences));
+    }
+    json_close_object(line);
+    return outcome;
 }

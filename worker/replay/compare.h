@@ -1,10 +1,12 @@
-/* Whether two results give the same answer. docs/replay.md lists what counts. */
+/* Compares a replay's result with the recorded one, and writes the line of JSON that reports it.
+ * docs/replay.md lists what counts, and the line's fields. */
 #pragma once
 
-#include "common/buf.h"
+#include "replay/skip.h"
 
-enum { MAX_DIFFERENCES_BYTES = 16 * 1024 * 1024 };
+enum replay_outcome { REPLAY_SAME, REPLAY_DIFFERENT, REPLAY_SKIPPED, REPLAY_OUTCOME_COUNT };
 
-/* Both must have passed json_check. Adds {"field","diff"} to the open JSON array in `out` for each
- * difference, or for the first few if there are many, and returns how many there are. */
-size_t compare_results(struct span before, struct span after, struct buf *out);
+/* `result` is the replay's, and is compared unless `skip` has a reason; only then may it be NULL,
+ * for a run that was not sent. Sets line->max. */
+enum replay_outcome replay_compare(const struct record *original, const struct replay_skip *skip,
+                                   const struct result_view *result, struct buf *line);

@@ -84,7 +84,9 @@ static void show_line(struct diff *diff, char sign, struct span line, struct spa
     size_t same = 0;
     while (same < MIN(line.len, other.len) && line.data[same] == other.data[same])
         same++;
-    struct span text = {line.data, line.len - ends_line(line)};
+    struct span text = line;
+    if (ends_line(line))
+        text.len--;
     size_t skipped = text.len > MAX_LINE_BYTES ? same - MIN(same, LEAD_BYTES) : 0;
     struct span tail = utf8_tail(text, text.len - skipped);
     struct span shown = utf8_head(tail, MAX_LINE_BYTES);
@@ -131,14 +133,19 @@ static void show_change(struct diff *diff)
 {
     struct line_window *before = &diff->before;
     struct line_window *after = &diff->after;
-    struct line_range removed = {before->lines + before->at, 0};
-    struct line_range added = {after->lines + after->at, 0};
+    struct line_range removed = {.items = before->lines + before->at};
+    struct line_range added = {.items = after->lines + after->at};
     while (!is_at_match(diff) && (before->at < before->count || after->at < after->count)) {
         bool removes = after->at == after->count ||
                        (before->at < before->count && diff->matches[before->at + 1][after->at] >=
                                                           diff->matches[before->at][after->at + 1]);
-        (removes ? before : after)->at++;
-        (removes ? &removed : &added)->count++;
+        if (removes) {
+            before->at++;
+            removed.count++;
+        } else {
+            after->at++;
+            added.count++;
+        }
     }
     show_lines(diff, '-', removed, added);
     show_lines(diff, '+', added, removed);
@@ -148,16 +155,19 @@ static void show_change(struct diff *diff)
 static void show_context(struct diff *diff)
 {
     size_t start = diff->before.at;
-    for (; is_at_match(diff); diff->after.at++)
+    while (is_at_match(diff)) {
         diff->before.at++;
+        diff->after.at++;
+    }
     size_t end = diff->before.at;
     size_t leading = diff->shown ? MIN(end - start, CONTEXT_LINES) : 0;
     size_t trailing = is_at_end(diff) ? 0 : MIN(end - start - leading, CONTEXT_LINES);
     const struct span *lines = diff->before.lines;
-    show_lines(diff, ' ', (struct line_range){lines + start, leading}, (struct line_range){0});
+    show_lines(diff, ' ', (struct line_range){.items = lines + start, .count = leading},
+               (struct line_range){0});
     if (trailing && (leading + trailing < end - start || (!diff->shown && diff->first_line > 1)))
         buf_printf(diff->out, "@ line %zu\n", diff->first_line + end - trailing);
-    show_lines(diff, ' ', (struct line_range){lines + end - trailing, trailing},
+    show_lines(diff, ' ', (struct line_range){.items = lines + end - trailing, .count = trailing},
                (struct line_range){0});
 }
 

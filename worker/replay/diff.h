@@ -1,4 +1,4 @@
-/* How two texts differ, line by line, for a person to read. */
+/* Shows how two texts differ, line by line, for a person to read. */
 #pragma once
 
 #include "common/buf.h"

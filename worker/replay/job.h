@@ -1,20 +1,7 @@
-/* Whether a recorded run can be repeated, and the job that repeats it. */
+/* Builds the job that repeats a recorded run. */
 #pragma once
 
 #include "db/record.h"
-
-/* Why a run is not compared. */
-struct replay_skip {
-    const char *reason; /* NULL if it is compared. */
-    char message[512];
-    bool changed_nothing; /* So the later steps of its session do not depend on it. */
-};
-
-struct replay_skip skip_because(const char *reason, const char *format, ...) PRINTF(2, 3);
-/* Judges a record that was read with its content. */
-struct replay_skip skip_of_record(const struct record *record, bool allows_side_effects);
-/* Judges the result of a replay. */
-struct replay_skip skip_of_result(struct span result);
 
 struct replay_target {
     const char *id;

@@ -24,6 +24,7 @@ struct replay_scheduler {
     void *sessions_seen; /* A tree of session_run. */
 };
 
+/* What the slots hold at one moment. */
 struct replay_load {
     size_t jobs, sessions, bytes;
 };
@@ -33,8 +34,10 @@ static struct replay_load load_of(const struct replay_scheduler *scheduler)
     struct replay_load load = {0};
     for (const struct replay_slot *slot = scheduler->slots;
          slot < scheduler->slots + scheduler->slot_count; slot++) {
-        load.jobs += slot->tag != 0;
-        load.sessions += slot->steps != NULL;
+        if (slot->tag)
+            load.jobs++;
+        if (slot->steps)
+            load.sessions++;
         load.bytes += slot->job_bytes;
     }
     return load;
@@ -79,11 +82,13 @@ static bool send_and_receive(struct replay_scheduler *scheduler, int timeout_ms,
     struct answer answer = {0};
     if (!client_await(scheduler->replay.client, timeout_ms, interrupt_fd, &answer, err))
         return false;
+    AUTO_BUF struct buf text = answer.result;
     struct replay_slot *slot = answer.arrived ? find_slot(scheduler, answer.tag) : NULL;
-    bool ok =
-        !slot || replay_slot_take_result(&scheduler->replay, slot, buf_span(&answer.result), err);
-    buf_free(&answer.result);
-    return ok;
+    if (!slot)
+        return true;
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view result = result_view_decode(buf_span(&text), &arena);
+    return replay_slot_take_result(&scheduler->replay, slot, &result, err);
 }
 
 /* Waits until the load is below `bound` in every way, or for an interrupt. */
@@ -103,19 +108,28 @@ static bool await_load_below(struct replay_scheduler *scheduler, struct replay_l
 static bool replay_all(struct replay_scheduler *scheduler, struct error *err)
 {
     const struct replay_options *options = scheduler->replay.options;
-    AUTO_CURSOR struct cursor cursor = {scheduler->replay.db, options->filter, .oldest_first = true,
-                                        .with_content = true, .limit = options->limit};
+    AUTO_CURSOR struct cursor cursor = {
+        .db = scheduler->replay.db,
+        .filter = options->filter,
+        .oldest_first = true,
+        .with_content = true,
+        .limit = options->limit,
+    };
+    const struct replay_load no_job_left = {.jobs = 1, .sessions = SIZE_MAX, .bytes = SIZE_MAX};
     for (;;) {
         struct record record;
         if (!cursor_next(&cursor, &record, err))
             return false;
         if (!record.fields[RECORD_RUN].data)
-            return await_load_below(scheduler, (struct replay_load){1, SIZE_MAX, SIZE_MAX}, err);
+            return await_load_below(scheduler, no_job_left, err);
         int64_t session_run = record_int(&record, RECORD_SESSION_RUN);
         if (session_run && !is_new_session(scheduler, session_run))
             continue;
-        struct replay_load bound = {scheduler->slot_count, session_run ? MAX_SESSIONS : SIZE_MAX,
-                                    MAX_BYTES_IN_FLIGHT};
+        struct replay_load bound = {
+            .jobs = scheduler->slot_count,
+            .sessions = session_run ? MAX_SESSIONS : SIZE_MAX,
+            .bytes = MAX_BYTES_IN_FLIGHT,
+        };
         if (!await_load_below(scheduler, bound, err))
             return false;
         if (is_interrupted(scheduler))
@@ -135,8 +149,10 @@ static void cancel_slots(const struct replay_scheduler *scheduler, const struct 
         const struct replay_slot *slot = &scheduler->slots[i];
         struct replay_name id = replay_name(&scheduler->replay, slot->tag);
         if (slot->tag && slot->original)
-            cancellations[count++].request =
-                (struct cancel_request){slot->tenant, arena_copy(&arena, span_of(id.text))};
+            cancellations[count++].request = (struct cancel_request){
+                .tenant = slot->tenant,
+                .id = arena_copy(&arena, span_of(id.text)),
+            };
     }
     struct error err = {0};
     if (count && !cancel_jobs(config, cancellations, count, &err))
@@ -162,7 +178,7 @@ bool replay_runs(const struct config *config, struct db *db, const struct replay
     if (!client)
         return false;
     struct replay_scheduler scheduler = {
-        .replay = {db, client, .options = options},
+        .replay = {.db = db, .client = client, .options = options},
         .slots = must_alloc(options->in_flight * sizeof(struct replay_slot)),
         .slot_count = options->in_flight,
     };

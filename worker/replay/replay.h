@@ -1,8 +1,8 @@
-/* Runs recorded jobs again, through the bulk lane, and compares their results. */
+/* Runs recorded jobs again, through the bulk queue, and compares their results. */
 #pragma once
 
 #include "config/config.h"
-#include "replay/verdict.h"
+#include "replay/compare.h"
 
 struct image_choice {
     const char *language; /* NULL for every language that has no choice of its own. */

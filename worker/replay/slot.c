@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "replay/job.h"
+
 struct replay_name replay_name(const struct replay *replay, uint64_t number)
 {
     struct replay_name name;
@@ -23,10 +25,11 @@ static const char *image_for(const struct replay_options *options, struct span l
 }
 
 static bool report(const struct replay *replay, const struct record *record,
-                   const struct replay_skip *skip, struct span result, struct error *err)
+                   const struct replay_skip *skip, const struct result_view *result,
+                   struct error *err)
 {
     AUTO_BUF struct buf line = {0};
-    enum replay_outcome outcome = replay_judge(record, skip, result, &line);
+    enum replay_outcome outcome = replay_compare(record, skip, result, &line);
     return replay->options->report(replay->options->context, outcome, buf_span(&line), err);
 }
 
@@ -38,7 +41,11 @@ static struct replay_skip send_job(struct replay *replay, struct replay_slot *sl
     struct replay_name id = replay_name(replay, tag);
     struct replay_name session = replay_name(replay, (uint64_t)slot->session_run);
     int64_t repeated = source ? record_int(source, RECORD_RUN) : slot->session_run;
-    struct replay_target target = {id.text, repeated, .session = slot->steps ? session.text : NULL};
+    struct replay_target target = {
+        .id = id.text,
+        .original = repeated,
+        .session = slot->steps ? session.text : NULL,
+    };
     AUTO_BUF struct buf job = {.max = MIB};
     if (source) {
         job.max += source->fields[RECORD_JOB].len + source->fields[RECORD_RESULT].len;
@@ -83,9 +90,12 @@ static bool send_or_skip(struct replay *replay, struct replay_slot *slot,
     }
     if (!skip.reason)
         skip = send_job(replay, slot, &source, run);
-    slot->is_open |= opens && !skip.reason;
+    if (opens && !skip.reason)
+        slot->is_open = true;
     halt_session(slot, &skip, run);
-    return !skip.reason || report(replay, record, &skip, (struct span){0}, err);
+    if (skip.reason)
+        return report(replay, record, &skip, NULL, err);
+    return true;
 }
 
 static void end_session(struct replay *replay, struct replay_slot *slot)
@@ -131,8 +141,8 @@ bool replay_slot_start(struct replay *replay, struct replay_slot *slot, const st
 }
 
 /* The original is read again, so that it need not be held, and so that an erasure since counts. */
-static bool compare_and_report(struct replay *replay, struct replay_slot *slot, struct span result,
-                               struct error *err)
+static bool compare_and_report(struct replay *replay, struct replay_slot *slot,
+                               const struct result_view *result, struct error *err)
 {
     AUTO_ROWS struct db_rows *rows = NULL;
     struct record record;
@@ -146,11 +156,13 @@ static bool compare_and_report(struct replay *replay, struct replay_slot *slot, 
     bool never_opened = slot->original == slot->session_run && skip_of_result(result).reason;
     if (closed || never_opened)
         slot->is_open = false;
-    return !record.fields[RECORD_RUN].data || report(replay, &record, &skip, result, err);
+    if (!record.fields[RECORD_RUN].data)
+        return true;
+    return report(replay, &record, &skip, result, err);
 }
 
-bool replay_slot_take_result(struct replay *replay, struct replay_slot *slot, struct span result,
-                             struct error *err)
+bool replay_slot_take_result(struct replay *replay, struct replay_slot *slot,
+                             const struct result_view *result, struct error *err)
 {
     slot->tag = 0;
     slot->job_bytes = 0;

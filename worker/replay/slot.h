@@ -1,11 +1,11 @@
-/* A lane replays one run, or all the steps of one session, with one job in flight at a time. */
+/* A slot replays one run, or all the steps of one session, with one job in flight at a time. */
 #pragma once
 
 #include "client/client.h"
 #include "job/job.h"
 #include "replay/replay.h"
 
-/* What the lanes share. */
+/* What the slots share. */
 struct replay {
     struct db *db;
     struct client *client;
@@ -22,7 +22,7 @@ struct replay_name replay_name(const struct replay *replay, uint64_t number);
 
 /* Start with {0}. */
 struct replay_slot {
-    uint64_t tag; /* Of the job in flight. 0 if the lane is free. */
+    uint64_t tag; /* Of the job in flight. 0 if the slot is free. */
     size_t job_bytes;
     int64_t original; /* The run that this job repeats. 0 if it only closes the session. */
     char tenant[MAX_ID_BYTES + 1];
@@ -34,12 +34,12 @@ struct replay_slot {
     struct replay_skip halt; /* Why the remaining steps are skipped. */
 };
 
-/* Each reports what it skips, and leaves the lane free if there is nothing to send. */
+/* Each reports what it skips, and leaves the slot free if there is nothing to send. */
 MUST_CHECK bool replay_slot_start(struct replay *replay, struct replay_slot *slot,
                                   const struct record *record, struct error *err);
 MUST_CHECK bool replay_slot_take_result(struct replay *replay, struct replay_slot *slot,
-                                        struct span result, struct error *err);
+                                        const struct result_view *result, struct error *err);
 
-/* Stops waiting for its run. The lane stays busy only with a job that closes its session. */
+/* Stops waiting for its run. The slot stays busy only with a job that closes its session. */
 void replay_slot_abandon(struct replay *replay, struct replay_slot *slot);
 void replay_slot_free(struct replay_slot *slot);

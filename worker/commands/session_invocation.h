@@ -1,0 +1,25 @@
+/* Parses the flags and operands of a subcommand that acts on one named session, and makes its
+ * client. */
+#pragma once
+
+#include "client/session_client.h"
+#include "commands/job_flags.h"
+
+/* Start with {0}, and put SENDER_FLAGS(sending) among the flags. */
+struct session_invocation {
+    struct invocation call; /* Its operands are those after the session's name. */
+    struct job_sender_options sending;
+    struct session_client client;
+};
+void session_invocation_free(struct session_invocation *session);
+#define AUTO_SESSION_INVOCATION __attribute__((cleanup(session_invocation_free)))
+
+struct session_syntax {
+    const struct command_help *help;
+    const struct flag *flags;
+    size_t min_operands, max_operands; /* After the name. */
+};
+
+/* As invocation_begin, and then makes `client`, whose jobs `cancel_fd` (or -1) cancels. */
+MUST_CHECK bool session_invocation_begin(struct session_invocation *session, int argc, char **argv,
+                                         const struct session_syntax *syntax, int cancel_fd);

@@ -1,0 +1,88 @@
+#include "replay/skip.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "common/json.h"
+
+struct replay_skip skip_because(const char *reason, const char *format, ...)
+{
+    struct replay_skip skip = {.reason = reason};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(skip.message, sizeof skip.message, format, args);
+    va_end(args);
+    return skip;
+}
+
+static bool ran_to_its_end(enum status status)
+{
+    return status_binds_id(status) && status != STATUS_CANCELLED;
+}
+
+static bool asks_for_network(struct span job)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct span network = json_get(job, "network");
+    return json_type_of(network) != JSON_NULL && !span_is(json_string(network, &arena), "none");
+}
+
+/* NULL if it had none. */
+static const char *side_effect_of(struct span job, const struct result_view *result)
+{
+    struct access_view access = access_view_decode(result->access_json);
+    if (asks_for_network(job) || access.has_network)
+        return "the network";
+    if (json_count(json_get(job, "secrets")) || access.has_secrets)
+        return "secrets";
+    /* The job only names its volumes. One that the result does not show as read-only may not be. */
+    if (access.may_write_volumes || (json_count(json_get(job, "volumes")) && !access.has_volumes))
+        return "a writable volume";
+    return NULL;
+}
+
+/* A step's packages and files are in the session before the policy can refuse it. */
+static bool brought_anything(struct span job, const struct result_view *result)
+{
+    return json_count(json_get(job, "files")) || result->has_dependencies;
+}
+
+struct replay_skip skip_of_record(const struct record *record, bool allows_side_effects)
+{
+    const struct span *fields = record->fields;
+    const char *name = fields[RECORD_STATUS].data;
+    enum status status = STATUS_OK;
+    if (!status_parse(name, &status))
+        return skip_because("no_result", "this attempt has no result: it is %s", name);
+    AUTO_ARENA struct arena arena = {0};
+    struct span job = record_object(record, RECORD_JOB);
+    struct result_view result = result_view_decode(record_object(record, RECORD_RESULT), &arena);
+    if (!ran_to_its_end(status)) {
+        struct replay_skip skip = skip_because("no_result", "it did not run to its end: %s", name);
+        skip.changed_nothing = !fields[RECORD_EXIT_CODE].data && status != STATUS_SYSTEM_ERROR &&
+                               !brought_anything(job, &result);
+        return skip;
+    }
+    if (!job.data || !result.json.data)
+        return skip_because("erased", "its content was erased");
+    /* Sent as it stands, it would act on the user's own session. */
+    if (json_type_of(json_get(job, "session")) != JSON_NULL && !fields[RECORD_SESSION_RUN].data)
+        return skip_because("session_incomplete", "the audit lacks the opening of its session");
+    const char *effect = allows_side_effects ? NULL : side_effect_of(job, &result);
+    if (effect)
+        return skip_because("side_effects", "it had %s; --side-effects runs it all the same",
+                            effect);
+    return (struct replay_skip){0};
+}
+
+struct replay_skip skip_of_result(const struct result_view *result)
+{
+    /* A session's file that could be read or written then, and cannot now, is a difference. */
+    if (ran_to_its_end(result->status) || result_view_has_error(result, "file_refused"))
+        return (struct replay_skip){0};
+    const char *message = result->error_message ?: "";
+    if (result_view_has_error(result, "image_unavailable"))
+        return skip_because("image_gone", "%s", message);
+    return skip_because("replay_failed", "the replay ended as %s: %s", result->status_text,
+                        message);
+}
