@@ -35,6 +35,15 @@ def session(local):
         yield fresh
 
 
+def test_an_open_that_waited_for_packages_has_its_images_fingerprint(local, session, registry):
+    opened = ok(
+        session.step("open", language="python", dependencies=[registry.add_wheel(unique("a"))])
+    )
+
+    assert opened["dependencies"]["cache"] == "miss"
+    assert opened.get("image_fingerprint") == local.run("python", "")["image_fingerprint"]
+
+
 def test_python_packages_arrive_at_the_start_and_midway(session, registry):
     first, named, listed = map(registry.add_wheel, [unique("first"), unique("named"), "listed"])
     session.open(dependencies=[first], files=[{"path": "f", "content": "1"}])

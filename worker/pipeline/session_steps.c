@@ -37,12 +37,10 @@ static bool adopt_execution(const struct attempt *attempt, struct execution *exe
 void step_begin(const struct attempt *attempt, const struct session *session,
                 const struct sandbox_spec *planned, struct outcome *outcome)
 {
-    (void)attempt;
-    if (!session) {
-        outcome_set_image(outcome, planned->image.id, planned->image.fingerprint);
+    const struct image *image = session ? &session->spec.image : &planned->image;
+    outcome_set_image(outcome, image->id, attempt->job->op == OP_OPEN ? image->fingerprint : NULL);
+    if (!session)
         return;
-    }
-    outcome_set_image(outcome, session->spec.image.id, NULL);
     outcome->access.max = 2 * session->access.len + HOSTS_RECORD_BYTES;
     buf_add_span(&outcome->access, session->access);
 }
