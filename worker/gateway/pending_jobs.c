@@ -9,7 +9,7 @@
 #include "gateway/broker_thread.h"
 #include "gateway/canceller.h"
 #include "gateway/db_threads.h"
-#include "gateway/replies.h"
+#include "gateway/http_error.h"
 #include "gateway/request_checks.h"
 #include "gateway/routes.h"
 

@@ -7,7 +7,7 @@
 #include "common/json_write.h"
 #include "common/suggest.h"
 #include "common/version.h"
-#include "gateway/api/openapi.h"
+#include "gateway/api/sandq/openapi.h"
 #include "gateway/broker_thread.h"
 #include "gateway/metrics.h"
 #include "gateway/submit.h"

@@ -5,7 +5,7 @@
 
 #include "common/json.h"
 #include "common/json_write.h"
-#include "gateway/replies.h"
+#include "gateway/http_error.h"
 #include "job/result.h"
 
 /* As a worker would word it, so that a client has one form to read. */

@@ -8,7 +8,7 @@
 
 #include "common/clock.h"
 #include "common/json_write.h"
-#include "gateway/replies.h"
+#include "gateway/http_error.h"
 #include "gateway/routes.h"
 #include "gateway/submit.h"
 #include "job/code_file.h"

@@ -1,4 +1,4 @@
-#include "gateway/api/openapi.h"
+#include "gateway/api/sandq/openapi.h"
 
 #include <ctype.h>
 #include <string.h>

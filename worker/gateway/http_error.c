@@ -1,4 +1,4 @@
-#include "gateway/replies.h"
+#include "gateway/http_error.h"
 
 #include "common/json.h"
 #include "common/json_write.h"

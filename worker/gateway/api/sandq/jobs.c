@@ -3,7 +3,7 @@
 
 #include "common/json.h"
 #include "common/utf8.h"
-#include "gateway/replies.h"
+#include "gateway/http_error.h"
 #include "gateway/request_checks.h"
 #include "gateway/routes.h"
 #include "gateway/submit.h"
