@@ -10,7 +10,8 @@
 
 static bool is_let_in(const char *network, const char *address)
 {
-    struct gateway_config config = {.keyless_addresses = {&network, 1}, .keyless_tenant = "a"};
+    struct gateway_config config = {.keyless_addresses = {.items = &network, .count = 1},
+                                    .keyless_tenant = "a"};
     struct error err = {0};
     struct auth *auth = auth_create(&config, NULL, &err);
     assert_non_null(auth);
@@ -18,7 +19,7 @@ static bool is_let_in(const char *network, const char *address)
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
     bool is_ipv4 = inet_pton(AF_INET, address, &ipv4.sin_addr) == 1;
     assert_true(is_ipv4 || inet_pton(AF_INET6, address, &ipv6.sin6_addr) == 1);
-    bool known = auth_knows_address(auth, is_ipv4 ? (void *)&ipv4 : (void *)&ipv6);
+    bool known = auth_is_keyless_address(auth, is_ipv4 ? (void *)&ipv4 : (void *)&ipv6);
     auth_free(auth);
     return known;
 }
@@ -45,7 +46,10 @@ static void the_digest_of_nothing_is_no_key(void **state)
 {
     (void)state;
     struct api_key row = {
-        "unset", "a", .sha256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"};
+        .name = "unset",
+        .tenant = "a",
+        .sha256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+    };
     struct gateway_config config = {.keys = {{&row}, 1}, .keyless_tenant = "a"};
     struct error err = {0};
     struct auth *auth = auth_create(&config, "key", &err);

@@ -9,22 +9,23 @@
 #include "common/utf8.h"
 #include "job/job.h"
 
-struct key {
+struct key_digest {
     char digest[SHA256_HEX_SIZE];
     const char *tenant;
 };
 
 struct auth {
-    struct key *keys;
+    struct key_digest *keys;
     struct address_range *networks;
     size_t key_count, network_count;
 };
 
 static bool check_tenant(const char *tenant, struct error *err)
 {
-    return (*tenant && strlen(tenant) <= MAX_ID_BYTES && utf8_is_text(span_of(tenant))) ||
-           error_set(err, ERR_INVALID, "a tenant's name must be 1 to %d bytes of UTF-8",
-                     MAX_ID_BYTES);
+    if (!*tenant || strlen(tenant) > MAX_ID_BYTES || !utf8_is_text(span_of(tenant)))
+        return error_set(err, ERR_INVALID, "a tenant's name must be 1 to %d bytes of UTF-8",
+                         MAX_ID_BYTES);
+    return true;
 }
 
 static bool digest_key(const char *key, char digest[SHA256_HEX_SIZE], struct error *err)
@@ -50,15 +51,22 @@ static bool read_digest(const char *hex, char digest[SHA256_HEX_SIZE], struct er
     return true;
 }
 
+static bool digest_of_row(const struct api_key *row, char digest[SHA256_HEX_SIZE],
+                          struct error *err)
+{
+    if (row->key)
+        return digest_key(row->key, digest, err);
+    return read_digest(row->sha256, digest, err);
+}
+
 static bool add_key(struct auth *auth, const struct api_key *row, struct error *err)
 {
-    struct key *key = &auth->keys[auth->key_count];
+    struct key_digest *key = &auth->keys[auth->key_count];
     if (!row->tenant || !row->key == !row->sha256)
         return error_set(err, ERR_INVALID, "needs `tenant`, and either `key` or `sha256`");
-    if (!check_tenant(row->tenant, err) || !(row->key ? digest_key(row->key, key->digest, err)
-                                                      : read_digest(row->sha256, key->digest, err)))
+    if (!check_tenant(row->tenant, err) || !digest_of_row(row, key->digest, err))
         return false;
-    for (const struct key *other = auth->keys; other < key; other++)
+    for (const struct key_digest *other = auth->keys; other < key; other++)
         if (strcmp(other->digest, key->digest) == 0 && strcmp(other->tenant, row->tenant) != 0)
             return error_set(err, ERR_INVALID,
                              "the tenant \"%s\" has the same key; give each tenant its own",
@@ -68,10 +76,10 @@ static bool add_key(struct auth *auth, const struct api_key *row, struct error *
     return true;
 }
 
-static bool fill(struct auth *auth, const struct gateway_config *config, const char *default_key,
-                 struct error *err)
+static bool add_keys(struct auth *auth, const struct gateway_config *config,
+                     const char *default_key, struct error *err)
 {
-    if (default_key && *default_key &&
+    if (is_set(default_key) &&
         !add_key(auth, &(struct api_key){.tenant = DEFAULT_TENANT, .key = default_key}, err))
         return error_wrap(err, "SANDQ_API_KEY");
     for (size_t i = 0; i < config->keys.count; i++) {
@@ -79,6 +87,11 @@ static bool fill(struct auth *auth, const struct gateway_config *config, const c
         if (!add_key(auth, row, err))
             return error_wrap(err, "gateway.keys.%s", row->name);
     }
+    return true;
+}
+
+static bool add_networks(struct auth *auth, const struct gateway_config *config, struct error *err)
+{
     for (size_t i = 0; i < config->keyless_addresses.count; i++) {
         const char *text = config->keyless_addresses.items[i];
         if (!address_range_parse(text, &auth->networks[auth->network_count++]))
@@ -89,8 +102,15 @@ static bool fill(struct auth *auth, const struct gateway_config *config, const c
     }
     if (!check_tenant(config->keyless_tenant, err))
         return error_wrap(err, "gateway.keyless_tenant");
-    return auth->key_count || auth->network_count || config->no_auth ||
-           error_set(err, ERR_INVALID,
+    return true;
+}
+
+static bool check_someone_may_call(const struct auth *auth, const struct gateway_config *config,
+                                   struct error *err)
+{
+    if (auth->key_count || auth->network_count || config->no_auth)
+        return true;
+    return error_set(err, ERR_INVALID,
                      "no API key is set: set SANDQ_API_KEY or gateway.keys, or pass --no-auth to "
                      "let anyone who can connect run code");
 }
@@ -101,7 +121,8 @@ struct auth *auth_create(const struct gateway_config *config, const char *defaul
     struct auth *auth = must_alloc(sizeof *auth);
     auth->keys = must_alloc((config->keys.count + 1) * sizeof *auth->keys);
     auth->networks = must_alloc((config->keyless_addresses.count + 1) * sizeof *auth->networks);
-    if (fill(auth, config, default_key, err))
+    if (add_keys(auth, config, default_key, err) && add_networks(auth, config, err) &&
+        check_someone_may_call(auth, config, err))
         return auth;
     auth_free(auth);
     return NULL;
@@ -128,7 +149,7 @@ const char *auth_tenant_of_key(const struct auth *auth, struct span key)
     return key.len ? tenant : NULL;
 }
 
-bool auth_knows_address(const struct auth *auth, const struct sockaddr *address)
+bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address)
 {
     if (address->sa_family != AF_INET && address->sa_family != AF_INET6)
         return false;

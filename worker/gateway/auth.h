@@ -1,4 +1,4 @@
-/* Who may call the gateway, and as which tenant. */
+/* Decides who may call the gateway, and as which tenant. */
 #pragma once
 
 #include <sys/socket.h>
@@ -16,4 +16,4 @@ void auth_free(struct auth *auth);
 /* NULL for a wrong key. The time taken does not depend on how near it is to a right one. */
 const char *auth_tenant_of_key(const struct auth *auth, struct span key);
 /* Whether the address is among gateway.keyless_addresses. */
-bool auth_knows_address(const struct auth *auth, const struct sockaddr *address);
+bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address);

@@ -4,15 +4,14 @@
 #include "config/config.h"
 #include "gateway/thread_queue.h"
 
-/* The kinds of letter that the relay sends. */
+/* The kinds of item in broker_thread_events. */
 enum broker_thread_event {
     BROKER_THREAD_ACCEPTED, /* The broker has stored the tag's job. */
     BROKER_THREAD_OUTPUT,
     BROKER_THREAD_RESULT,
     BROKER_THREAD_BROKER_UP,
     BROKER_THREAD_BROKER_DOWN,  /* Unanswered jobs will be sent again when it is back. */
-    BROKER_THREAD_JOBS_DROPPED, /* As above, but the relay has lost track of every unanswered job.
-                                 */
+    BROKER_THREAD_JOBS_DROPPED, /* It is down, and unanswered jobs will not be sent again. */
 };
 
 struct broker_thread;
@@ -29,5 +28,5 @@ bool broker_thread_is_blocked(const struct broker_thread *broker_thread);
 
 /* Takes the job over, which must fit a message. */
 void broker_thread_submit(struct broker_thread *broker_thread, uint64_t tag, struct buf job);
-/* As client_forget. News of the tag may still be on its way. */
+/* As client_forget. Events for the tag may still be on their way. */
 void broker_thread_forget(struct broker_thread *broker_thread, uint64_t tag);

@@ -9,7 +9,7 @@
 #include "gateway/thread_queue.h"
 #include "job/job.h"
 
-enum { BATCH_SIZE = 256, MAX_PENDING = 65536, STOP_TIMEOUT_S = 15 };
+enum { BATCH_SIZE = 256, MAX_BACKLOG = 65536, STOP_TIMEOUT_S = 15 };
 enum { RETRY_EVERY_MS = 1000, RETRY_FOR_MS = 1800000 };
 
 struct unwanted_job {
@@ -22,31 +22,31 @@ struct unwanted_job {
 struct canceller {
     const struct config *config;
     struct thread_queue added, failed;
-    _Atomic size_t pending;
+    _Atomic size_t backlog;
     pthread_t thread;
 };
 
-struct batch {
+struct cancel_batch {
     struct unwanted_job *jobs[BATCH_SIZE];
-    struct cancellation items[BATCH_SIZE];
+    struct cancellation cancellations[BATCH_SIZE];
     size_t count;
 };
 
-static bool take_batch(struct thread_queue *queue, struct batch *batch)
+static bool take_batch(struct thread_queue *queue, struct cancel_batch *batch)
 {
     for (batch->count = 0; batch->count < BATCH_SIZE; batch->count++) {
         struct unwanted_job *job = (struct unwanted_job *)thread_queue_take(queue);
         if (!job)
             break;
         batch->jobs[batch->count] = job;
-        batch->items[batch->count] =
+        batch->cancellations[batch->count] =
             (struct cancellation){.request = {.tenant = job->tenant, .id = job->id}};
     }
-    return batch->count;
+    return batch->count > 0;
 }
 
 /* Frees the jobs, or keeps them for another try. */
-static void end_batch(struct canceller *canceller, const struct batch *batch, bool try_again)
+static void end_batch(struct canceller *canceller, const struct cancel_batch *batch, bool try_again)
 {
     for (size_t i = 0; i < batch->count; i++) {
         struct unwanted_job *job = batch->jobs[i];
@@ -54,46 +54,48 @@ static void end_batch(struct canceller *canceller, const struct batch *batch, bo
             thread_queue_post(&canceller->failed, &job->item);
         } else {
             queue_item_free(&job->item);
-            canceller->pending--;
+            canceller->backlog--;
         }
     }
 }
 
-/* The workers note what is announced, so that serves without a database too, while one runs. */
-static void cancel_batch(struct canceller *canceller, struct batch *batch)
+/* A worker stores the cancellations that are announced, so while one runs, this works even for a
+ * gateway that has no database. */
+static void cancel_new_batch(struct canceller *canceller, struct cancel_batch *batch)
 {
     const struct config *config = canceller->config;
     struct error err = {0};
-    bool failed =
-        is_set(config->database.url) && !cancel_note(config, batch->items, batch->count, &err);
+    bool failed = false;
+    if (is_set(config->database.url))
+        failed = !cancel_note(config, batch->cancellations, batch->count, &err);
     if (failed)
         log_warn("cannot note that %zu jobs are cancelled: %s", batch->count, err.message);
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->items[i].state == CANCEL_FAILED)
-            batch->items[i].state = CANCEL_NOT_STARTED;
-    cancel_announce(config, batch->items, batch->count);
+        if (batch->cancellations[i].state == CANCEL_FAILED)
+            batch->cancellations[i].state = CANCEL_NOT_STARTED;
+    cancel_announce(config, batch->cancellations, batch->count);
     end_batch(canceller, batch, failed);
 }
 
 /* Returns whether the next batch may follow at once. */
-static bool retry_batch(struct canceller *canceller, struct batch *batch)
+static bool retry_batch(struct canceller *canceller, struct cancel_batch *batch)
 {
     struct error ignored = {0};
     if (!take_batch(&canceller->failed, batch))
         return false;
-    bool noted = cancel_note(canceller->config, batch->items, batch->count, &ignored);
-    end_batch(canceller, batch, !noted);
-    return noted;
+    bool stored = cancel_note(canceller->config, batch->cancellations, batch->count, &ignored);
+    end_batch(canceller, batch, !stored);
+    return stored;
 }
 
 static void *run(void *argument)
 {
     struct canceller *canceller = argument;
-    struct batch batch;
+    struct cancel_batch batch;
     for (;;) {
         bool closed = canceller->added.closed;
         if (take_batch(&canceller->added, &batch))
-            cancel_batch(canceller, &batch);
+            cancel_new_batch(canceller, &batch);
         else if (retry_batch(canceller, &batch))
             continue;
         else if (closed)
@@ -119,8 +121,8 @@ void canceller_stop(struct canceller *canceller)
         return;
     thread_queue_close(&canceller->added);
     bool ended = thread_join_within(canceller->thread, STOP_TIMEOUT_S);
-    if (canceller->pending)
-        log_warn("%zu jobs whose clients have left may still run", (size_t)canceller->pending);
+    if (canceller->backlog)
+        log_warn("%zu jobs whose clients have left may still run", (size_t)canceller->backlog);
     if (!ended)
         return;
     thread_queue_destroy(&canceller->added);
@@ -130,13 +132,13 @@ void canceller_stop(struct canceller *canceller)
 
 void canceller_add(struct canceller *canceller, const char *tenant, const char *id)
 {
-    if (canceller->pending >= MAX_PENDING) {
-        log_warn("the job %s may still run: %d others wait to be cancelled", id, MAX_PENDING);
+    if (canceller->backlog >= MAX_BACKLOG) {
+        log_warn("the job %s may still run: %d others wait to be cancelled", id, MAX_BACKLOG);
         return;
     }
     struct unwanted_job *job = must_alloc(sizeof *job);
     *job = (struct unwanted_job){.tenant = tenant, .added_ms = clock_ms()};
     text_format(job->id, sizeof job->id, "%s", id);
-    canceller->pending++;
+    canceller->backlog++;
     thread_queue_post(&canceller->added, &job->item);
 }

@@ -10,106 +10,113 @@
 
 enum { LINGER_S = 10, MAX_LINGERING = 256, EVENTS_AT_ONCE = 64 };
 
-void peers_init(struct peers *peers)
+void connections_init(struct connections *connections)
 {
-    *peers = (struct peers){.events = epoll_create1(EPOLL_CLOEXEC)};
+    *connections = (struct connections){.epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
 }
 
-static void watch(const struct peers *peers, struct peer *peer, uint32_t events)
+static void watch(const struct connections *connections, struct connection *connection,
+                  uint32_t events)
 {
-    epoll_ctl(peers->events, EPOLL_CTL_ADD, peer->fd, &(struct epoll_event){events, {peer}});
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    epoll_ctl(connections->epoll_fd, EPOLL_CTL_ADD, connection->fd, &event);
 }
 
-static void end_lingering(struct peers *peers, struct peer *peer)
+static void end_lingering(struct connections *connections, struct connection *connection)
 {
-    epoll_ctl(peers->events, EPOLL_CTL_DEL, peer->fd, NULL);
-    fd_release(&peer->fd);
-    peers->lingering--;
-    LIST_REMOVE(peer, link);
-    free(peer);
+    epoll_ctl(connections->epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
+    fd_release(&connection->fd);
+    connections->lingering--;
+    LIST_REMOVE(connection, link);
+    free(connection);
 }
 
-void peers_destroy(struct peers *peers)
+void connections_destroy(struct connections *connections)
 {
-    for (struct peer *peer = LIST_FIRST(&peers->all), *next; peer; peer = next) {
-        next = LIST_NEXT(peer, link);
-        end_lingering(peers, peer);
+    for (struct connection *connection = LIST_FIRST(&connections->all), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        end_lingering(connections, connection);
     }
-    fd_release(&peers->events);
+    fd_release(&connections->epoll_fd);
 }
 
-struct peer *peers_add(struct peers *peers, int fd)
+struct connection *connections_add(struct connections *connections, int fd)
 {
-    struct peer *peer = must_alloc(sizeof *peer);
-    peer->fd = fd;
-    LIST_INSERT_HEAD(&peers->all, peer, link);
-    peers->count++;
-    watch(peers, peer, EPOLLRDHUP | EPOLLONESHOT);
-    return peer;
+    struct connection *connection = must_alloc(sizeof *connection);
+    connection->fd = fd;
+    LIST_INSERT_HEAD(&connections->all, connection, link);
+    connections->count++;
+    watch(connections, connection, EPOLLRDHUP | EPOLLONESHOT);
+    return connection;
 }
 
 /* Closing a socket with unread bytes resets it, and the client then never sees its answer. */
-static bool begin_lingering(struct peers *peers, struct peer *peer)
+static bool begin_lingering(struct connections *connections, struct connection *connection)
 {
-    if (!peer->still_sending || peers->lingering == MAX_LINGERING ||
-        (peer->fd = fcntl(peer->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+    if (!connection->still_sending || connections->lingering == MAX_LINGERING)
         return false;
-    peer->lingering = true;
-    peers->lingering++;
-    shutdown(peer->fd, SHUT_WR);
-    peer_allow(peer, LINGER_S);
-    watch(peers, peer, EPOLLIN);
+    connection->fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
+    if (connection->fd < 0)
+        return false;
+    connection->lingering = true;
+    connections->lingering++;
+    shutdown(connection->fd, SHUT_WR);
+    connection_set_timeout(connection, LINGER_S);
+    watch(connections, connection, EPOLLIN);
     return true;
 }
 
-void peers_remove(struct peers *peers, struct peer *peer)
+void connections_remove(struct connections *connections, struct connection *connection)
 {
-    peers->count--;
-    epoll_ctl(peers->events, EPOLL_CTL_DEL, peer->fd, NULL);
-    if (begin_lingering(peers, peer))
+    connections->count--;
+    epoll_ctl(connections->epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
+    if (begin_lingering(connections, connection))
         return;
-    LIST_REMOVE(peer, link);
-    free(peer);
+    LIST_REMOVE(connection, link);
+    free(connection);
 }
 
-void peer_allow(struct peer *peer, uint32_t seconds)
+void connection_set_timeout(struct connection *connection, uint32_t seconds)
 {
-    peer->deadline_ms = seconds ? clock_ms() + (int64_t)seconds * 1000 : 0;
+    connection->deadline_ms = seconds ? clock_ms() + (int64_t)seconds * 1000 : 0;
 }
 
-void peers_cut_overdue(struct peers *peers)
+void connections_cut_overdue(struct connections *connections)
 {
     int64_t now_ms = clock_ms();
-    for (struct peer *peer = LIST_FIRST(&peers->all), *next; peer; peer = next) {
-        next = LIST_NEXT(peer, link);
-        if (!peer->deadline_ms || now_ms < peer->deadline_ms)
+    for (struct connection *connection = LIST_FIRST(&connections->all), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        if (!connection->deadline_ms || now_ms < connection->deadline_ms)
             continue;
-        peer->deadline_ms = 0;
-        if (peer->lingering)
-            end_lingering(peers, peer);
+        connection->deadline_ms = 0;
+        if (connection->lingering)
+            end_lingering(connections, connection);
         else
-            shutdown(peer->fd, SHUT_RDWR); /* The library then sees the end, and clears up. */
+            shutdown(connection->fd, SHUT_RDWR); /* The library then sees the end, and clears up. */
     }
 }
 
-static void discard_input(struct peers *peers, struct peer *peer)
+static void discard_input(struct connections *connections, struct connection *connection)
 {
     char bytes[64 * KIB];
-    ssize_t len = recv(peer->fd, bytes, sizeof bytes, MSG_DONTWAIT);
+    ssize_t len = recv(connection->fd, bytes, sizeof bytes, MSG_DONTWAIT);
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR))
-        end_lingering(peers, peer);
+        end_lingering(connections, connection);
 }
 
-void peers_attend(struct peers *peers, void (*left)(struct request *request))
+void connections_handle_events(struct connections *connections,
+                               void (*on_client_left)(struct request *request))
 {
     struct epoll_event events[EVENTS_AT_ONCE];
-    int count = epoll_wait(peers->events, events, EVENTS_AT_ONCE, 0);
+    int count = epoll_wait(connections->epoll_fd, events, EVENTS_AT_ONCE, 0);
     for (int i = 0; i < count; i++) {
-        struct peer *peer = events[i].data.ptr;
-        peer->gone = true;
-        if (peer->lingering)
-            discard_input(peers, peer);
-        else if (peer->request)
-            left(peer->request);
+        struct connection *connection = events[i].data.ptr;
+        connection->gone = true;
+        if (connection->lingering)
+            discard_input(connections, connection);
+        else if (connection->request)
+            on_client_left(connection->request);
     }
 }

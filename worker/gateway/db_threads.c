@@ -20,11 +20,11 @@ struct db_threads {
 };
 
 /* It only hastens what the tombstone does, so a broker that hangs may hold one thread at most. */
-static void announce(struct db_threads *db_threads, const struct cancellation *item)
+static void announce(struct db_threads *db_threads, const struct cancellation *cancellation)
 {
     if (pthread_mutex_trylock(&db_threads->announcing) != 0)
         return;
-    cancel_announce(db_threads->config, item, 1);
+    cancel_announce(db_threads->config, cancellation, 1);
     pthread_mutex_unlock(&db_threads->announcing);
 }
 
@@ -37,18 +37,19 @@ static bool cancel(struct db_threads *db_threads, struct db_request *db_request,
         return false;
     if (lookup->state != JOB_QUEUED && lookup->state != JOB_RUNNING)
         return true;
-    struct cancellation item = {.request = {.tenant = name.tenant, .id = name.id}};
-    if (!cancel_note(db_threads->config, &item, 1, &db_request->err))
+    struct cancellation cancellation = {.request = {.tenant = name.tenant, .id = name.id}};
+    if (!cancel_note(db_threads->config, &cancellation, 1, &db_request->err))
         return false;
-    announce(db_threads, &item);
+    announce(db_threads, &cancellation);
     lookup->cancel_requested = true;
-    return item.state != CANCEL_FINISHED ||
-           queued_look_up(db_threads->db, name, false, lookup, &db_request->err);
+    if (cancellation.state != CANCEL_FINISHED)
+        return true;
+    return queued_look_up(db_threads->db, name, false, lookup, &db_request->err);
 }
 
-static bool carry_out(struct db_threads *db_threads, struct db_request *db_request)
+static bool execute(struct db_threads *db_threads, struct db_request *db_request)
 {
-    struct job_name name = {db_request->tenant, db_request->id};
+    struct job_name name = {.tenant = db_request->tenant, .id = db_request->id};
     struct error *err = &db_request->err;
     if (db_threads->waiting.closed || clock_ms() - db_request->posted_ms > MAX_BACKLOG_MS)
         return error_set(err, ERR_UNAVAILABLE, "the database did not get to it in time");
@@ -58,10 +59,10 @@ static bool carry_out(struct db_threads *db_threads, struct db_request *db_reque
                               err);
     case DB_CANCEL:
         return cancel(db_threads, db_request, name);
-    case DB_NOTE:
+    case DB_WRITE_ROW:
         return queued_note(db_threads->db, name, db_request->fingerprint,
                            clock_ms() - db_request->queued_ms, db_request->token, err);
-    case DB_WITHDRAW:
+    case DB_WITHDRAW_ROW:
         return queued_withdraw(db_threads->db, name, db_request->token, err);
     default:
         return queued_prune(db_threads->db, err);
@@ -76,7 +77,7 @@ static void *run(void *argument)
         struct db_request *db_request =
             (struct db_request *)thread_queue_take(&db_threads->waiting);
         if (db_request) {
-            db_request->ok = carry_out(db_threads, db_request);
+            db_request->ok = execute(db_threads, db_request);
             thread_queue_post(&db_threads->finished, &db_request->item);
         } else if (closed) {
             return NULL;
@@ -91,12 +92,12 @@ struct db_threads *db_threads_start(const struct config *config)
     size_t count = config->database.connections;
     struct db_threads *db_threads =
         must_alloc(sizeof *db_threads + count * sizeof *db_threads->threads);
-    *db_threads = (struct db_threads){config, .announcing = PTHREAD_MUTEX_INITIALIZER};
+    *db_threads = (struct db_threads){.config = config, .announcing = PTHREAD_MUTEX_INITIALIZER};
     db_threads->db = db_pool_create(&config->database);
     thread_queue_init(&db_threads->waiting);
     thread_queue_init(&db_threads->finished);
     for (size_t i = 0; i < count; i++)
-        db_threads->threads[i] = thread_start("desk", run, db_threads);
+        db_threads->threads[i] = thread_start("db", run, db_threads);
     return db_threads;
 }
 
@@ -142,14 +143,17 @@ int db_threads_fd(const struct db_threads *db_threads)
 
 void db_threads_deliver(struct db_threads *db_threads)
 {
-    for (struct queue_item *item; (item = thread_queue_take(&db_threads->finished));
-         queue_item_free(item)) {
-        struct db_request *db_request = (struct db_request *)item;
+    for (;;) {
+        struct db_request *db_request =
+            (struct db_request *)thread_queue_take(&db_threads->finished);
+        if (!db_request)
+            return;
         db_threads->load--;
         if (!db_request->ok && db_request->err.code != ERR_CONFLICT)
             log_write(db_request->done ? LOG_WARN : LOG_DEBUG, "%s", db_request->err.message);
         if (db_request->done)
             db_request->done(db_request->context, db_request);
         buf_free(&db_request->lookup.result);
+        queue_item_free(&db_request->item);
     }
 }

@@ -5,16 +5,16 @@
 #include "gateway/thread_queue.h"
 #include "job/job.h"
 
-enum db_request_kind { DB_LOOK_UP, DB_CANCEL, DB_NOTE, DB_WITHDRAW, DB_PRUNE };
+enum db_request_kind { DB_LOOK_UP, DB_CANCEL, DB_WRITE_ROW, DB_WITHDRAW_ROW, DB_PRUNE_ROWS };
 
 struct db_request {
-    struct queue_item item; /* Its kind is an db_request_kind; its tag is the sender's to use. */
+    struct queue_item item; /* Its kind is a db_request_kind; its tag is the sender's to use. */
     const char *tenant;
     char id[MAX_ID_BYTES + 1];
     bool just_queued;                  /* To look up or cancel. */
-    char fingerprint[SHA256_HEX_SIZE]; /* To note. */
-    int64_t queued_ms;                 /* To note. */
-    int64_t token;                     /* To note or withdraw. */
+    char fingerprint[SHA256_HEX_SIZE]; /* To write a queued row. */
+    int64_t queued_ms;                 /* To write a queued row. */
+    int64_t token;                     /* To write or withdraw one. */
 
     /* Called by db_threads_deliver, with the outcome below. May be NULL. */
     void (*done)(void *context, struct db_request *db_request);
@@ -30,14 +30,14 @@ struct db_threads;
 
 /* Borrows the settings. Connects only when there is work. */
 struct db_threads *db_threads_start(const struct config *config);
-/* Fails the errands that have not begun, waits for the others, and delivers them all. */
+/* Fails the requests that have not begun, waits for the others, and delivers them all. */
 void db_threads_stop(struct db_threads *db_threads);
 
-/* Borrows `tenant` until the errand is done. */
+/* Borrows `tenant` until the request is done. */
 struct db_request *db_request_create(enum db_request_kind kind, const char *tenant, const char *id);
-/* Takes the errand over. */
+/* Takes the request over. */
 void db_threads_post(struct db_threads *db_threads, struct db_request *db_request);
-/* Errands that were posted and are not yet delivered. */
+/* Requests that were posted and are not yet delivered. */
 size_t db_threads_load(const struct db_threads *db_threads);
 
 /* Readable when db_threads_deliver has something to do. */

@@ -7,130 +7,158 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "gateway/api/protocols.h"
 #include "gateway/auth.h"
-#include "gateway/broker_thread.h"
-#include "gateway/canceller.h"
-#include "gateway/db_threads.h"
 #include "gateway/http.h"
 #include "gateway/metrics.h"
 #include "gateway/pending_jobs.h"
 
-/* Ticks serve time-outs and upkeep only; no request waits for one. */
-enum { TICK_MS = 250, UPKEEP_MS = 60000, FAREWELL_MS = 2000 };
+/* Ticks serve time-outs and clean-up only; no request waits for one. */
+enum { TICK_MS = 250, CLEAN_UP_EVERY_MS = 60000, LAST_ANSWERS_MS = 2000 };
 
-struct loop {
-    struct gateway *gateway;
+struct gateway {
+    const struct config *config;
+    struct gateway_state state;
+    struct connections connections;
+    struct gateway_services services;
+    struct canceller *canceller;
+    struct http *http;
     int signals;
     unsigned signal_count;
-    int64_t tick_ms, upkeep_ms;
+    int64_t tick_at_ms, clean_up_at_ms;
 };
 
-static void keep_time(struct loop *loop)
+static void run_timers(struct gateway *gateway)
 {
-    struct gateway *gateway = loop->gateway;
     int64_t now_ms = clock_ms();
-    if (now_ms < loop->tick_ms)
+    if (now_ms < gateway->tick_at_ms)
         return;
-    loop->tick_ms = now_ms + TICK_MS;
-    peers_cut_overdue(&gateway->peers);
-    pending_jobs_review(gateway->pending_jobs);
-    if (now_ms < loop->upkeep_ms)
+    gateway->tick_at_ms = now_ms + TICK_MS;
+    connections_cut_overdue(&gateway->connections);
+    pending_jobs_tick(gateway->services.pending_jobs);
+
+    if (now_ms < gateway->clean_up_at_ms)
         return;
-    loop->upkeep_ms = now_ms + UPKEEP_MS;
-    if (*gateway->config->database.url)
-        db_threads_post(gateway->db_threads, db_request_create(DB_PRUNE, NULL, ""));
+    gateway->clean_up_at_ms = now_ms + CLEAN_UP_EVERY_MS;
+    if (is_set(gateway->config->database.url))
+        db_threads_post(gateway->services.db_threads, db_request_create(DB_PRUNE_ROWS, NULL, ""));
     malloc_trim(0);
 }
 
-static void turn(struct loop *loop)
+static void run_loop_once(struct gateway *gateway)
 {
-    struct gateway *gateway = loop->gateway;
-    enum { HTTP, NEWS, DESK, PEERS, SIGNALS };
+    const struct gateway_services *services = &gateway->services;
+    enum { HTTP, BROKER, DATABASE, CONNECTIONS, SIGNALS };
     struct pollfd watched[] = {
-        [HTTP] = {http_fd(gateway->http), POLLIN, 0},
-        [NEWS] = {broker_thread_events(gateway->broker_thread)->wakeup, POLLIN, 0},
-        [DESK] = {db_threads_fd(gateway->db_threads), POLLIN, 0},
-        [PEERS] = {gateway->peers.events, POLLIN, 0},
-        [SIGNALS] = {loop->signals, POLLIN, 0},
+        [HTTP] = {.fd = http_fd(gateway->http), .events = POLLIN},
+        [BROKER] = {.fd = broker_thread_events(services->broker_thread)->wakeup, .events = POLLIN},
+        [DATABASE] = {.fd = db_threads_fd(services->db_threads), .events = POLLIN},
+        [CONNECTIONS] = {.fd = gateway->connections.epoll_fd, .events = POLLIN},
+        [SIGNALS] = {.fd = gateway->signals, .events = POLLIN},
     };
-    poll(watched, ARRAY_LEN(watched), http_timeout_ms(gateway->http, clock_left_ms(loop->tick_ms)));
+    int timeout_ms = http_timeout_ms(gateway->http, clock_left_ms(gateway->tick_at_ms));
+    poll(watched, ARRAY_LEN(watched), timeout_ms);
 
     struct signalfd_siginfo caught;
-    if (watched[SIGNALS].revents && read(loop->signals, &caught, sizeof caught) > 0)
-        loop->signal_count++;
-    if (watched[NEWS].revents)
-        pending_jobs_read_events(gateway->pending_jobs);
-    if (watched[DESK].revents)
-        db_threads_deliver(gateway->db_threads);
-    if (watched[PEERS].revents)
-        peers_attend(&gateway->peers, pending_job_abandon);
-    keep_time(loop);
+    if (watched[SIGNALS].revents && read(gateway->signals, &caught, sizeof caught) > 0)
+        gateway->signal_count++;
+    if (watched[BROKER].revents)
+        pending_jobs_handle_events(services->pending_jobs);
+    if (watched[DATABASE].revents)
+        db_threads_deliver(services->db_threads);
+    if (watched[CONNECTIONS].revents)
+        connections_handle_events(&gateway->connections, pending_job_abandon);
+    run_timers(gateway);
     http_serve(gateway->http);
 }
 
 static bool is_busy(const struct gateway *gateway)
 {
-    return gateway->requests || pending_jobs_count(gateway->pending_jobs) ||
-           db_threads_load(gateway->db_threads);
+    return gateway->state.requests || pending_jobs_count(gateway->services.pending_jobs) ||
+           db_threads_load(gateway->services.db_threads);
 }
 
-static void serve(struct gateway *gateway, int signals)
+static void drain(struct gateway *gateway)
 {
-    struct loop loop = {gateway, .signals = signals};
-    while (loop.signal_count == 0)
-        turn(&loop);
-
-    gateway->draining = true;
+    gateway->state.draining = true;
     http_stop_listening(gateway->http);
-    log_info("stopping, once %zu requests are answered", gateway->requests);
+    log_info("stopping, once %zu requests are answered", gateway->state.requests);
     int64_t deadline_ms = clock_ms() + (int64_t)gateway->config->gateway.drain_timeout_s * 1000;
-    while (is_busy(gateway) && loop.signal_count == 1 && clock_ms() < deadline_ms)
-        turn(&loop);
+    while (is_busy(gateway) && gateway->signal_count == 1 && clock_ms() < deadline_ms)
+        run_loop_once(gateway);
 
-    pending_jobs_dismiss_all(gateway->pending_jobs);
-    deadline_ms = clock_ms() + FAREWELL_MS;
+    pending_jobs_answer_stopping(gateway->services.pending_jobs);
+    deadline_ms = clock_ms() + LAST_ANSWERS_MS;
     while (is_busy(gateway) && clock_ms() < deadline_ms)
-        turn(&loop);
+        run_loop_once(gateway);
 }
 
+/* Call stop even after a failure. */
 static bool start(struct gateway *gateway, const char *default_key, struct error *err)
 {
     const struct config *config = gateway->config;
-    if (!(gateway->auth = auth_create(&config->gateway, default_key, err)) ||
-        !(gateway->http = http_start(gateway, err)) ||
-        !(gateway->broker_thread = broker_thread_start(config, err)))
+    struct gateway_services *services = &gateway->services;
+    connections_init(&gateway->connections);
+    *services = (struct gateway_services){
+        .config = config,
+        .state = &gateway->state,
+        .connections = &gateway->connections,
+        .metrics = gateway_metrics_create(gateway_protocols),
+    };
+    services->auth = auth_create(&config->gateway, default_key, err);
+    if (!services->auth)
         return false;
-    gateway->db_threads = db_threads_start(config);
+    gateway->http = http_start(services, err);
+    if (!gateway->http)
+        return false;
+    services->broker_thread = broker_thread_start(config, err);
+    if (!services->broker_thread)
+        return false;
+    services->db_threads = db_threads_start(config);
     gateway->canceller = canceller_start(config);
-    gateway->pending_jobs = pending_jobs_create(gateway);
-    pending_jobs_read_events(gateway->pending_jobs);
-    if (!*config->database.url)
+    services->pending_jobs = pending_jobs_create(config, &gateway->state, services->broker_thread,
+                                                 services->db_threads, gateway->canceller);
+    pending_jobs_handle_events(services->pending_jobs);
+    return true;
+}
+
+static void log_start(const struct gateway *gateway)
+{
+    if (!is_set(gateway->config->database.url))
         log_warn(
             "SANDQ_DATABASE_URL is not set, so GET, DELETE and ?wait=false on /v1/jobs get 503");
-    if (config->gateway.no_auth)
+    if (gateway->config->gateway.no_auth)
         log_warn("no key is needed: anyone who can connect may run code");
     log_info("listening on %s", http_url(gateway->http));
-    return true;
+}
+
+static void stop(struct gateway *gateway)
+{
+    const struct gateway_services *services = &gateway->services;
+    gateway->state.draining = true;
+    /* The library must not be stopped while a request is suspended, so those end first. */
+    pending_jobs_drop_all(services->pending_jobs);
+    db_threads_stop(services->db_threads);
+    http_stop(gateway->http);
+    pending_jobs_free(services->pending_jobs);
+    canceller_stop(gateway->canceller);
+    broker_thread_stop(services->broker_thread);
+    connections_destroy(&gateway->connections);
+    auth_free(services->auth);
+    gateway_metrics_free(services->metrics);
 }
 
 bool gateway_run(const struct config *config, const char *default_key, int signals,
                  struct error *err)
 {
-    struct gateway gateway = {config, .metrics = gateway_metrics_create()};
-    peers_init(&gateway.peers);
+    struct gateway gateway = {.config = config, .signals = signals};
     bool started = start(&gateway, default_key, err);
-    if (started)
-        serve(&gateway, signals);
-    gateway.draining = true;
-    /* The library must not be stopped while a request is suspended, so those end first. */
-    pending_jobs_free(gateway.pending_jobs);
-    gateway.pending_jobs = NULL;
-    db_threads_stop(gateway.db_threads);
-    http_stop(gateway.http);
-    canceller_stop(gateway.canceller);
-    broker_thread_stop(gateway.broker_thread);
-    peers_destroy(&gateway.peers);
-    auth_free(gateway.auth);
-    gateway_metrics_free(gateway.metrics);
+    if (started) {
+        log_start(&gateway);
+        while (gateway.signal_count == 0)
+            run_loop_once(&gateway);
+        drain(&gateway);
+    }
+    stop(&gateway);
     return started;
 }

@@ -1,27 +1,20 @@
 /* The HTTP gateway. docs/http.md describes it.
  *
- * One thread runs the HTTP library and owns everything here, so nothing needs a lock. It never
- * blocks: the broker is the relay's business and the database the desk's, and a request that waits
- * for either is suspended until their letter comes. */
+ * One thread runs the HTTP library and owns every request, so nothing here needs a lock. It never
+ * blocks: other threads talk to the broker and the database, and a request that waits for either is
+ * suspended until they report back.
+ *
+ * Calls point down this list:
+ *   gateway                starts the parts, runs the loop, and stops them
+ *   http                   takes each request from the library, through request_checks, to a route
+ *   api/                   the protocols, which protocol.h describes
+ *   submit                 makes a checked job of a request
+ *   pending_jobs           follows the job until its result comes
+ *   request                reads a request and sends its answer
+ *   broker_thread, db_threads, canceller */
 #pragma once
 
 #include "config/config.h"
-#include "gateway/connections.h"
-
-struct gateway {
-    const struct config *config;
-    struct auth *auth;
-    struct broker_thread *broker_thread;
-    struct db_threads *db_threads;
-    struct canceller *canceller;
-    struct pending_jobs *pending_jobs;
-    struct http *http;
-    struct gateway_metrics *metrics;
-    struct peers peers;
-    size_t requests;       /* Begun, and not yet answered in full. */
-    size_t buffered_bytes; /* Of their bodies, jobs and answers. */
-    bool has_broker, draining;
-};
 
 /* Serves until `signals` is readable, then drains. `default_key` may be NULL. */
 MUST_CHECK bool gateway_run(const struct config *config, const char *default_key, int signals,

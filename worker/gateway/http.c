@@ -1,17 +1,17 @@
 #include "gateway/http.h"
 
 #include <microhttpd.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
 #include "common/listener.h"
 #include "common/log.h"
+#include "gateway/buffer_limit.h"
 #include "gateway/metrics.h"
 #include "gateway/pending_jobs.h"
 #include "gateway/request_checks.h"
-#include "gateway/routes.h"
+
+#define MAX_SKIPPED_BODY_BYTES (64 * KIB)
 
 enum {
     /* For headers and a piece of the body. It is most of what a waiting request costs. */
@@ -28,93 +28,119 @@ struct http {
     struct buf certificate, private_key;
 };
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
+static void on_connection(void *context, struct MHD_Connection *mhd_connection, void **connection,
                           enum MHD_ConnectionNotificationCode change)
 {
-    struct gateway *gateway = context;
+    const struct gateway_services *services = context;
     if (change == MHD_CONNECTION_NOTIFY_STARTED) {
-        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        *peer = peers_add(&gateway->peers, fd);
-        peer_allow(*peer, gateway->config->gateway.idle_timeout_s);
+        int fd =
+            MHD_get_connection_info(mhd_connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        *connection = connections_add(services->connections, fd);
+        connection_set_timeout(*connection, services->config->gateway.idle_timeout_s);
     } else {
-        peers_remove(&gateway->peers, *peer);
+        connections_remove(services->connections, *connection);
     }
 }
 
 static enum MHD_Result send_answer(struct request *request)
 {
-    peer_allow(request->peer, request->gateway->config->gateway.transfer_timeout_s);
-    return request->dropped
-               ? MHD_NO
-               : MHD_queue_response(request->connection, request->status, request->response);
+    connection_set_timeout(request->connection, request->config->gateway.transfer_timeout_s);
+    if (request->dropped)
+        return MHD_NO;
+    return MHD_queue_response(request->mhd_connection, request->status, request->response);
 }
 
-static enum MHD_Result begin(struct gateway *gateway, struct MHD_Connection *connection,
-                             const char *method, const char *path, void **state)
+/* Whether a refused request's body is so small that reading it beats closing the connection. */
+static bool body_is_worth_skipping(const struct request *request)
 {
-    struct peer *peer =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    struct request *request = *state = request_create(gateway, connection, peer);
-    peer_allow(peer, gateway->config->gateway.transfer_timeout_s);
-    if (admit_request(request, method, path) || body_is_worth_skipping(request))
+    return !request_is_chunked(request) &&
+           request_declared_length(request) <= MAX_SKIPPED_BODY_BYTES &&
+           !request_header(request, MHD_HTTP_HEADER_EXPECT);
+}
+
+static enum MHD_Result on_headers(const struct gateway_services *services,
+                                  struct MHD_Connection *mhd_connection, const char *method,
+                                  const char *path, void **request_pointer)
+{
+    struct connection *connection =
+        MHD_get_connection_info(mhd_connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct request *request =
+        request_create(services->config, services->state, mhd_connection, connection);
+    *request_pointer = request;
+    connection_set_timeout(connection, services->config->gateway.transfer_timeout_s);
+    if (request_check_headers(request, services, method, path) || body_is_worth_skipping(request))
         return MHD_YES;
     /* To answer before the body is to close the connection afterwards. */
-    peer->still_sending = true;
+    connection->still_sending = true;
     return send_answer(request);
 }
 
-static void handle(struct request *request)
+static void on_body_piece(struct request *request, struct span piece)
+{
+    if (request->status || request->route->waits != WAITS_FOR_JOB)
+        return;
+    if (buffer_limit_check_body(request, piece.len))
+        buf_add_span(&request->body, piece);
+    else
+        buf_free(&request->body);
+    request_recount(request);
+}
+
+static void on_body_end(struct request *request, const struct gateway_services *services)
 {
     request->handled = true;
-    if (admit_work(request))
-        request->route->handle(request);
+    if (request_check_capacity(request, services))
+        request->route->handle(request, services);
     buf_free(&request->body);
     request_recount(request);
-    if (request->peer->gone)
+    if (request->connection->gone)
         pending_job_abandon(request);
 }
 
-static enum MHD_Result on_request(void *gateway, struct MHD_Connection *connection,
+/* The library calls this for the headers, for each piece of the body, at its end, and each time
+ * that the request is resumed. */
+static enum MHD_Result on_request(void *services, struct MHD_Connection *mhd_connection,
                                   const char *path, const char *method, const char *version,
-                                  const char *upload, size_t *upload_size, void **state)
+                                  const char *upload, size_t *upload_size, void **request_pointer)
 {
     (void)version;
-    struct request *request = *state;
+    struct request *request = *request_pointer;
     if (!request)
-        return begin(gateway, connection, method, path, state);
+        return on_headers(services, mhd_connection, method, path, request_pointer);
     if (*upload_size) {
-        if (!request->status)
-            admit_body(request, (struct span){upload, *upload_size});
+        on_body_piece(request, (struct span){upload, *upload_size});
         *upload_size = 0;
         return MHD_YES;
     }
     if (!request->status && !request->handled)
-        handle(request);
+        on_body_end(request, services);
     if (request->status || request->dropped)
         return send_answer(request);
     request_suspend(request);
     return MHD_YES;
 }
 
-static void on_completion(void *context, struct MHD_Connection *connection, void **state,
-                          enum MHD_RequestTerminationCode how)
+static void on_completion(void *context, struct MHD_Connection *mhd_connection,
+                          void **request_pointer, enum MHD_RequestTerminationCode how)
 {
-    (void)connection, (void)how;
-    struct gateway *gateway = context;
-    struct request *request = *state;
+    (void)mhd_connection;
+    (void)how;
+    const struct gateway_services *services = context;
+    struct request *request = *request_pointer;
     if (!request)
         return;
     pending_job_abandon(request);
-    gateway_metrics_count(gateway->metrics, request);
-    peer_allow(request->peer, gateway->config->gateway.idle_timeout_s);
+    gateway_metrics_count(services->metrics, request);
+    connection_set_timeout(request->connection, services->config->gateway.idle_timeout_s);
     request_free(request);
-    *state = NULL;
+    *request_pointer = NULL;
 }
 
 /* A %00 would cut the text short, and so name something else. 0xFF is in no valid name. */
-static size_t unescape(void *context, struct MHD_Connection *connection, char *text)
+static size_t unescape(void *context, struct MHD_Connection *mhd_connection, char *text)
 {
-    (void)context, (void)connection;
+    (void)context;
+    (void)mhd_connection;
     size_t len = MHD_http_unescape(text);
     for (size_t i = 0; i < len; i++)
         text[i] = (char)(text[i] ?: 0xFF);
@@ -124,8 +150,9 @@ static size_t unescape(void *context, struct MHD_Connection *connection, char *t
 static bool read_pem(const char *setting, const char *path, struct buf *pem, struct error *err)
 {
     pem->max = MIB;
-    return buf_read_file(pem, path) ||
-           error_set(err, ERR_INVALID, "gateway.%s: cannot read %s: %m", setting, path);
+    if (!buf_read_file(pem, path))
+        return error_set(err, ERR_INVALID, "gateway.%s: cannot read %s: %m", setting, path);
+    return true;
 }
 
 static bool load_tls(struct http *http, const struct gateway_config *config, struct error *err)
@@ -150,51 +177,62 @@ static unsigned connection_limit(const struct gateway_config *config)
     return limit;
 }
 
-static bool start_daemon(struct http *http, struct gateway *gateway, bool tls, struct error *err)
+static bool start_daemon(struct http *http, struct gateway_services *services, bool tls,
+                         struct error *err)
 {
     struct MHD_OptionItem tls_options[] = {
-        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, http->certificate.data},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, http->private_key.data},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
-        {MHD_OPTION_END, 0, NULL},
+        {.option = MHD_OPTION_HTTPS_MEM_CERT, .ptr_value = http->certificate.data},
+        {.option = MHD_OPTION_HTTPS_MEM_KEY, .ptr_value = http->private_key.data},
+        {.option = MHD_OPTION_HTTPS_PRIORITIES,
+         .ptr_value = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+        {.option = MHD_OPTION_END},
     };
-    const struct gateway_config *config = &gateway->config->gateway;
+    struct MHD_OptionItem no_options[] = {{.option = MHD_OPTION_END}};
+    const struct gateway_config *config = &services->config->gateway;
     /* clang-format off */
     http->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL,
-        on_request, gateway,
+        on_request, services,
         MHD_OPTION_LISTEN_SOCKET, http->listener,
         MHD_OPTION_CONNECTION_LIMIT, connection_limit(config),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, gateway,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completion, gateway,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, services,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completion, services,
         MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,
-        MHD_OPTION_ARRAY, tls_options,
+        MHD_OPTION_ARRAY, tls ? tls_options : no_options,
         MHD_OPTION_END);
     /* clang-format on */
     if (http->daemon)
         return true;
-    return tls ? error_set(err, ERR_INVALID,
-                           "cannot use %s with %s: they must be a PEM certificate and its key, "
-                           "with no passphrase",
-                           config->cert_file, config->key_file)
-               : error_set(err, ERR_SYSTEM, "cannot start the HTTP server");
+    if (tls)
+        return error_set(err, ERR_INVALID,
+                         "cannot use %s with %s: they must be a PEM certificate and its key, "
+                         "with no passphrase",
+                         config->cert_file, config->key_file);
+    return error_set(err, ERR_SYSTEM, "cannot start the HTTP server");
 }
 
-struct http *http_start(struct gateway *gateway, struct error *err)
+static bool start(struct http *http, struct gateway_services *services, struct error *err)
 {
-    const struct gateway_config *config = &gateway->config->gateway;
-    struct http *http = must_alloc(sizeof *http);
-    bool tls = *config->cert_file || *config->key_file;
+    const struct gateway_config *config = &services->config->gateway;
+    bool tls = is_set(config->cert_file) || is_set(config->key_file);
+    if (tls && !load_tls(http, config, err))
+        return false;
     char bound[LISTENER_NAME_SIZE];
-    if ((tls && !load_tls(http, config, err)) ||
-        (http->listener = listener_open(config->listen, bound, err)) < 0 ||
-        !start_daemon(http, gateway, tls, err)) {
-        http_stop(http);
-        return NULL;
-    }
+    http->listener = listener_open(config->listen, bound, err);
+    if (http->listener < 0)
+        return false;
     text_format(http->url, sizeof http->url, "%s://%s", tls ? "https" : "http", bound);
-    return http;
+    return start_daemon(http, services, tls, err);
+}
+
+struct http *http_start(struct gateway_services *services, struct error *err)
+{
+    struct http *http = must_alloc(sizeof *http);
+    if (start(http, services, err))
+        return http;
+    http_stop(http);
+    return NULL;
 }
 
 void http_stop_listening(struct http *http)

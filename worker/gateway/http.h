@@ -1,11 +1,12 @@
-/* The HTTP library, driven by the gateway's own loop. */
+/* Runs the HTTP library from the gateway's own loop, and takes each request to its route. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/services.h"
 
 struct http;
 
-MUST_CHECK struct http *http_start(struct gateway *gateway, struct error *err);
+/* Borrows the services, of which it uses only the settings before http_serve. */
+MUST_CHECK struct http *http_start(struct gateway_services *services, struct error *err);
 /* No request may be suspended. Accepts NULL. */
 void http_stop(struct http *http);
 void http_stop_listening(struct http *http);

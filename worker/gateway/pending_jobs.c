@@ -4,445 +4,462 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/json_write.h"
 #include "common/log.h"
-#include "gateway/broker_thread.h"
-#include "gateway/canceller.h"
-#include "gateway/db_threads.h"
-#include "gateway/http_error.h"
-#include "gateway/request_checks.h"
-#include "gateway/routes.h"
+#include "gateway/buffer_limit.h"
+#include "gateway/queued_row.h"
 
-/* Most streams end sooner than NOTE_AFTER_MS, and so cost the gateway no database write. */
-enum { NOTE_AFTER_MS = 200, NOTE_PATIENCE_MS = 2000 };
-enum { COMMENT_EVERY_MS = 15000, PAD_EVERY_MS = 3000 };
-enum { MAX_RESENDS = 3, FIRST_RESEND_PAUSE_MS = 2000, NO_ROOM_PAUSE_MS = 5000 };
-enum { SHORTEST_RENOTE_MS = 1000, LONGEST_RENOTE_MS = 30000, RENOTE_FOR_MS = 1800000 };
+enum { MAX_ROW_WAIT_MS = 2000 };
+enum { MAX_RESENDS = 3, FIRST_RESEND_PAUSE_MS = 2000, BUFFER_FULL_PAUSE_MS = 5000 };
 
 struct pending_job {
-    struct pending_jobs *pending_jobs;
+    struct pending_jobs *owner;
     uint64_t tag;
     struct request *request; /* NULL once it is answered, or its client has left. */
-    struct pending_job_request order;
+    struct pending_job_options options;
     const char *tenant;
-    char id[MAX_ID_BYTES + 1], fingerprint[SHA256_HEX_SIZE];
-    int64_t token; /* Tells its note from those of other requests for the same job. */
-    size_t bytes;
+    char id[MAX_ID_BYTES + 1];
+    struct buf message; /* Empty once it is sent, unless it may have to be sent again. */
+    size_t counted_bytes;
+    struct queued_row queued_row;
     bool sent, accepted, was_ever_accepted;
-    unsigned resends;     /* After passing faults. */
-    int64_t resend_at_ms; /* 0 unless it pauses before it sends the job again. */
-    enum { NOTE_NEEDLESS, NOTE_DUE, NOTE_UNDER_WAY, NOTE_MADE } note;
-    int64_t opened_ms, commented_ms, note_due_ms;
-    int64_t unsafe_ms; /* Since when the broker has not been known to have the job. */
+    unsigned resends;     /* After transient faults. */
+    int64_t resend_at_ms; /* 0 unless it pauses before it is sent again. */
+    int64_t added_ms;
+    int64_t unconfirmed_ms; /* Since when the broker has not been known to have it. */
 };
 
-/* A ticket's slot is its tag modulo the size, so that stale news finds another tag or none. */
 struct pending_jobs {
-    struct gateway *gateway;
+    const struct config *config;
+    struct gateway_state *state;
+    struct broker_thread *broker_thread;
+    struct db_threads *db_threads;
+    struct canceller *canceller;
     uint64_t last_tag;
     size_t count, size;
-    struct pending_job *slots[];
+    /* A job's index is its tag modulo the size, so that a stale event finds another tag or none. */
+    struct pending_job *table[];
 };
 
-struct pending_jobs *pending_jobs_create(struct gateway *gateway)
+/* The table. */
+
+struct pending_jobs *pending_jobs_create(const struct config *config, struct gateway_state *state,
+                                         struct broker_thread *broker_thread,
+                                         struct db_threads *db_threads, struct canceller *canceller)
 {
-    size_t size = (size_t)2 * gateway->config->gateway.max_waiting;
-    struct pending_jobs *pending_jobs = must_alloc(sizeof *pending_jobs + size * sizeof(void *));
-    *pending_jobs = (struct pending_jobs){gateway, .size = size};
-    return pending_jobs;
+    size_t size = (size_t)2 * config->gateway.max_waiting;
+    struct pending_jobs *jobs = must_alloc(sizeof *jobs + size * sizeof(void *));
+    *jobs = (struct pending_jobs){
+        .config = config,
+        .state = state,
+        .broker_thread = broker_thread,
+        .db_threads = db_threads,
+        .canceller = canceller,
+        .size = size,
+    };
+    return jobs;
 }
 
-static struct pending_job *find(const struct pending_jobs *pending_jobs, uint64_t tag)
+void pending_jobs_free(struct pending_jobs *jobs)
 {
-    struct pending_job *pending =
-        pending_jobs ? pending_jobs->slots[tag % pending_jobs->size] : NULL;
-    return pending && pending->tag == tag ? pending : NULL;
+    free(jobs);
 }
 
-static void for_each(struct pending_jobs *pending_jobs, void (*visit)(struct pending_job *pending))
+static void insert(struct pending_jobs *jobs, struct pending_job *job)
 {
-    for (size_t i = 0; pending_jobs->count && i < pending_jobs->size; i++)
-        if (pending_jobs->slots[i])
-            visit(pending_jobs->slots[i]);
+    do
+        job->tag = ++jobs->last_tag;
+    while (jobs->table[job->tag % jobs->size]);
+    jobs->table[job->tag % jobs->size] = job;
+    jobs->count++;
+    jobs->state->buffered_bytes += job->counted_bytes;
 }
 
-size_t pending_jobs_count(const struct pending_jobs *pending_jobs)
+static struct pending_job *find(const struct pending_jobs *jobs, uint64_t tag)
 {
-    return pending_jobs ? pending_jobs->count : 0;
+    struct pending_job *job = jobs->table[tag % jobs->size];
+    return job && job->tag == tag ? job : NULL;
 }
 
-bool pending_jobs_hold(const struct pending_jobs *pending_jobs, const char *tenant, const char *id)
+static void for_each(struct pending_jobs *jobs, void (*visit)(struct pending_job *job))
 {
-    for (size_t i = 0; pending_jobs->count && i < pending_jobs->size; i++) {
-        const struct pending_job *pending = pending_jobs->slots[i];
-        if (pending && strcmp(pending->id, id) == 0 && strcmp(pending->tenant, tenant) == 0)
+    for (size_t i = 0; jobs->count && i < jobs->size; i++)
+        if (jobs->table[i])
+            visit(jobs->table[i]);
+}
+
+size_t pending_jobs_count(const struct pending_jobs *jobs)
+{
+    return jobs ? jobs->count : 0;
+}
+
+bool pending_jobs_contain(const struct pending_jobs *jobs, const char *tenant, const char *id)
+{
+    for (size_t i = 0; jobs->count && i < jobs->size; i++) {
+        const struct pending_job *job = jobs->table[i];
+        if (job && strcmp(job->id, id) == 0 && strcmp(job->tenant, tenant) == 0)
             return true;
     }
     return false;
 }
 
-/* Returns the request, if there still is one, for the caller to answer. */
-static struct request *detach(struct pending_job *pending)
+/* The ways in which a job ends. */
+
+/* The job must still have its request. Returns that, for the caller to answer. */
+static struct request *detach(struct pending_job *job)
 {
-    struct request *request = pending->request;
-    if (request)
-        request->pending = NULL;
-    pending->request = NULL;
+    struct request *request = job->request;
+    request->pending_job = NULL;
+    job->request = NULL;
     return request;
 }
 
-static void close_pending_job(struct pending_job *pending)
+static void close_job(struct pending_job *job)
 {
-    struct pending_jobs *pending_jobs = pending->pending_jobs;
-    if (pending->request)
-        request_drop(detach(pending));
-    if (pending->sent)
-        broker_thread_forget(pending_jobs->gateway->broker_thread, pending->tag);
-    pending_jobs->gateway->buffered_bytes -= pending->bytes;
-    pending_jobs->slots[pending->tag % pending_jobs->size] = NULL;
-    pending_jobs->count--;
-    buf_free(&pending->order.message);
-    free(pending);
+    struct pending_jobs *jobs = job->owner;
+    if (job->request)
+        request_drop(detach(job));
+    if (job->sent)
+        broker_thread_forget(jobs->broker_thread, job->tag);
+    jobs->state->buffered_bytes -= job->counted_bytes;
+    jobs->table[job->tag % jobs->size] = NULL;
+    jobs->count--;
+    buf_free(&job->message);
+    free(job);
 }
 
-void pending_jobs_free(struct pending_jobs *pending_jobs)
+static void close_if_settled(struct pending_job *job)
 {
-    if (pending_jobs)
-        for_each(pending_jobs, close_pending_job);
-    free(pending_jobs);
+    if (!job->request && job->accepted && queued_row_is_settled(&job->queued_row))
+        close_job(job);
 }
 
-static void close_if_settled(struct pending_job *pending)
+static void cancel_and_close(struct pending_job *job)
 {
-    if (!pending->request && pending->accepted &&
-        (pending->note == NOTE_NEEDLESS || pending->note == NOTE_MADE))
-        close_pending_job(pending);
+    canceller_add(job->owner->canceller, job->tenant, job->id);
+    close_job(job);
 }
 
-/* The message is kept if the job may have to be sent again. */
-static void send_job(struct pending_job *pending)
+void pending_jobs_drop_all(struct pending_jobs *jobs)
 {
-    struct buf *kept = &pending->order.message;
-    struct buf message = *kept;
-    *kept = (struct buf){0};
-    if (pending->request && pending->request->pad_at_ms) {
-        kept->max = message.len;
-        buf_add_span(kept, buf_span(&message));
-    }
-    broker_thread_submit(pending->pending_jobs->gateway->broker_thread, pending->tag, message);
-    pending->sent = true;
-    pending->resend_at_ms = 0;
-    pending->accepted = false;
-    pending->unsafe_ms = clock_ms();
-}
-
-/* The workers wait for the database too, so the job is likely to outlast its outage. */
-static void note_again_later(struct pending_job *pending)
-{
-    const struct gateway *gateway = pending->pending_jobs->gateway;
-    int64_t age_ms = clock_ms() - pending->opened_ms;
-    /* Well past the 504, which tells the client to ask by the id. */
-    int64_t oldest_ms = (int64_t)gateway->config->gateway.wait_timeout_s * 1000 + RENOTE_FOR_MS;
-    if (gateway->draining || age_ms >= oldest_ms)
-        return;
-    pending->note = NOTE_DUE;
-    pending->note_due_ms = clock_ms() + MIN(MAX(age_ms / 4, SHORTEST_RENOTE_MS), LONGEST_RENOTE_MS);
-}
-
-static void on_noted(void *context, struct db_request *db_request)
-{
-    const struct gateway *gateway = context;
-    struct pending_job *pending = find(gateway->pending_jobs, db_request->item.tag);
-    if (!pending)
-        return;
-    pending->note = NOTE_MADE;
-    bool is_rival = !db_request->ok && db_request->err.code == ERR_CONFLICT;
-    bool needs_note = pending->order.mode == AWAIT_QUEUEING;
-    if (!pending->sent && (is_rival || (needs_note && !db_request->ok))) {
-        if (pending->request)
-            reply_db_failed(detach(pending), db_request);
-        close_pending_job(pending);
-        return;
-    }
-    if (!pending->sent && !pending->resend_at_ms)
-        send_job(pending);
-    if (!db_request->ok && db_request->err.code == ERR_UNAVAILABLE)
-        note_again_later(pending);
-    close_if_settled(pending);
-}
-
-static void note(struct pending_job *pending)
-{
-    struct gateway *gateway = pending->pending_jobs->gateway;
-    struct db_request *db_request = db_request_create(DB_NOTE, pending->tenant, pending->id);
-    db_request->item.tag = pending->tag;
-    db_request->queued_ms = pending->opened_ms;
-    db_request->token = pending->token;
-    memcpy(db_request->fingerprint, pending->fingerprint, sizeof db_request->fingerprint);
-    db_request->done = on_noted;
-    db_request->context = gateway;
-    pending->note = NOTE_UNDER_WAY;
-    db_threads_post(gateway->db_threads, db_request);
-}
-
-void pending_job_open(struct request *request, const struct pending_job_request *order)
-{
-    struct gateway *gateway = request->gateway;
-    struct pending_jobs *pending_jobs = gateway->pending_jobs;
-    while (pending_jobs->slots[++pending_jobs->last_tag % pending_jobs->size])
-        ;
-    struct pending_job *pending = must_alloc(sizeof *pending);
-    *pending = (struct pending_job){pending_jobs,
-                                    pending_jobs->last_tag,
-                                    request,
-                                    *order,
-                                    request->tenant,
-                                    .token = (int64_t)(random_u64() >> 1) | 1,
-                                    .bytes = order->message.len * (request->pad_at_ms ? 2 : 1),
-                                    .opened_ms = clock_ms()};
-    pending->note_due_ms = pending->opened_ms + NOTE_AFTER_MS;
-    pending->order.job = NULL;
-    text_format(pending->id, sizeof pending->id, "%s", order->job->id);
-    memcpy(pending->fingerprint, order->job->fingerprint, sizeof pending->fingerprint);
-    request->pending = pending_jobs->slots[pending->tag % pending_jobs->size] = pending;
-    pending_jobs->count++;
-    gateway->buffered_bytes += pending->bytes;
-
-    bool has_database = is_set(gateway->config->database.url);
-    if (order->mode == AWAIT_EVENTS && has_database)
-        pending->note = NOTE_DUE;
-    /* Noted first, so that the note is older than any result, a 202 is true everywhere, and of two
-     * jobs with one id only the first is queued. */
-    if (order->mode == AWAIT_QUEUEING || (order->has_clients_id && has_database))
-        note(pending);
-    else
-        send_job(pending);
-}
-
-static void cancel_and_close(struct pending_job *pending)
-{
-    canceller_add(pending->pending_jobs->gateway->canceller, pending->tenant, pending->id);
-    close_pending_job(pending);
+    if (jobs)
+        for_each(jobs, close_job);
 }
 
 void pending_job_abandon(struct request *request)
 {
-    struct pending_job *pending = request->pending;
-    if (!pending)
+    struct pending_job *job = request->pending_job;
+    if (!job)
         return;
-    request_drop(detach(pending));
-    if (pending->order.ends_with_client)
-        cancel_and_close(pending);
+    request_drop(detach(job));
+    if (job->options.ends_with_client)
+        cancel_and_close(job);
     else
-        close_if_settled(pending);
+        close_if_settled(job);
 }
 
-static void on_accepted(struct pending_job *pending)
+/* Such a client answers a failure with a new job, which this one would only hold up. */
+static bool client_retries_as_new_job(const struct pending_job *job)
 {
-    pending->accepted = pending->was_ever_accepted = true;
-    struct request *request = pending->request;
-    if (request && pending->order.mode == AWAIT_QUEUEING) {
-        reply_state(detach(pending), 202, pending->id, &(struct job_lookup){.state = JOB_QUEUED});
-        request_add_location(request, pending->id);
-    } else if (request && pending->order.mode == AWAIT_EVENTS && !request->streaming) {
-        request_begin_events(request);
-        request_add_location(request, pending->id);
-        pending->commented_ms = clock_ms();
-    }
+    return job->request && job->options.ends_with_client &&
+           job->request->protocol->retries_as_new_job;
 }
 
-/* A padded answer can no longer tell the client to try again, so the gateway does. A result that
- * has no room waits in the audit, from which the same job fetches it. Returns whether it will. */
-static bool plan_resend(struct pending_job *pending, struct span result)
-{
-    if (!pending->request || !pending->request->padded)
-        return false;
-    if (pending->resends < MAX_RESENDS && result_is_passing_fault(result))
-        pending->resend_at_ms = clock_ms() + ((int64_t)FIRST_RESEND_PAUSE_MS << pending->resends++);
-    else if (!has_room_for_result(pending->request, result.len))
-        pending->resend_at_ms = clock_ms() + NO_ROOM_PAUSE_MS;
-    else
-        return false;
-    return true;
-}
-
-/* A worker's message may overtake the broker's confirmation, and proves as much. */
-static void take_news(struct pending_job *pending, struct queue_item *news)
-{
-    on_accepted(pending);
-    struct request *request = pending->request;
-    if (news->kind != BROKER_THREAD_RESULT) {
-        if (news->kind == BROKER_THREAD_OUTPUT && request && request->streaming)
-            request_send_event(request, "output", buf_span(&news->body));
-        close_if_settled(pending);
-        return;
-    }
-    pending->sent = false; /* The relay has forgotten it by itself. */
-    if (plan_resend(pending, buf_span(&news->body)))
-        return;
-    if (request && !admit_result(request, pending->id, news->body.len)) {
-        detach(pending);
-    } else if (request && request->streaming) {
-        request_end_events(detach(pending), "result", buf_span(&news->body));
-    } else if (request) {
-        reply_result(detach(pending), news->body, pending->order.on_result);
-        news->body = (struct buf){0};
-    }
-    close_pending_job(pending);
-}
-
-static void doubt(struct pending_job *pending)
-{
-    if (pending->resend_at_ms)
-        return; /* The broker has nothing of it to lose. */
-    if (pending->accepted)
-        pending->unsafe_ms = clock_ms();
-    pending->accepted = false;
-}
-
-static void withdraw_note(const struct pending_job *pending)
-{
-    struct db_request *db_request = db_request_create(DB_WITHDRAW, pending->tenant, pending->id);
-    db_request->token = pending->token;
-    db_threads_post(pending->pending_jobs->gateway->db_threads, db_request);
-}
-
-/* Some protocols' clients answer a failure with a new job, so the first would only hold it up.
- * Returns whether the ticket was such a client's, and is closed. */
-static bool fail_and_cancel(struct pending_job *pending, unsigned status, const char *code,
+static void fail_and_cancel(struct pending_job *job, unsigned status, const char *code,
                             const char *cause)
 {
-    if (!pending->request || !pending->order.ends_with_client ||
-        !pending->request->route->retries_as_new_job)
-        return false;
-    request_fail(detach(pending), NULL, status, code, "%s, so the job is cancelled; send it again",
+    request_fail(detach(job), NULL, status, code, "%s, so the job is cancelled; send it again",
                  cause);
-    cancel_and_close(pending);
-    return true;
+    cancel_and_close(job);
 }
 
-/* A job that the broker never confirmed must not pass for queued. */
-static void give_up(struct pending_job *pending)
+static void fail_for_lost_broker(struct pending_job *job)
 {
-    if (fail_and_cancel(pending, 503, "broker_unavailable", "the broker is away or full"))
+    if (client_retries_as_new_job(job)) {
+        fail_and_cancel(job, 503, "broker_unavailable", "the broker is away or full");
         return;
-    if (pending->note != NOTE_NEEDLESS && !pending->was_ever_accepted)
-        withdraw_note(pending);
-    if (pending->request)
-        request_fail(detach(pending), pending->id, 503, "broker_unavailable",
+    }
+    /* A job that the broker never confirmed must not pass for queued. */
+    if (!job->was_ever_accepted)
+        queued_row_withdraw(&job->queued_row, job->owner->db_threads);
+    if (job->request)
+        request_fail(detach(job), job->id, 503, "broker_unavailable",
                      "the broker is away or full, and the job may or may not run; send it again "
                      "with this id, and it runs once at most");
-    close_pending_job(pending);
+    close_job(job);
 }
 
-void pending_jobs_read_events(struct pending_jobs *pending_jobs)
+/* Answers the request with an error, though the job may go on. */
+static void end_wait(struct pending_job *job, unsigned status, const char *code, const char *cause)
 {
-    struct gateway *gateway = pending_jobs->gateway;
-    for (struct queue_item *news;
-         (news = thread_queue_take(broker_thread_events(gateway->broker_thread)));
-         queue_item_free(news)) {
-        struct pending_job *pending = find(pending_jobs, news->tag);
-        if (news->kind == BROKER_THREAD_BROKER_UP) {
-            log_info("connected to the broker");
-            gateway->has_broker = true;
-        } else if (news->kind == BROKER_THREAD_BROKER_DOWN ||
-                   news->kind == BROKER_THREAD_JOBS_DROPPED) {
-            gateway->has_broker = false;
-            for_each(pending_jobs, news->kind == BROKER_THREAD_BROKER_DOWN ? doubt : give_up);
-        } else if (pending) {
-            take_news(pending, news);
-        }
-    }
-}
-
-/* The client learns the id from this answer, so the job must be findable from now on. */
-static void dismiss(struct pending_job *pending, unsigned status, const char *code,
-                    const char *cause)
-{
-    if (fail_and_cancel(pending, status, code, cause))
+    if (client_retries_as_new_job(job)) {
+        fail_and_cancel(job, status, code, cause);
         return;
-    request_fail(detach(pending), pending->id, status, code,
+    }
+    request_fail(detach(job), job->id, status, code,
                  "%s, but the job may still run; fetch it from /v1/jobs/{id}, or send it again "
                  "with this id",
                  cause);
-    if (pending->note == NOTE_NEEDLESS && *pending->pending_jobs->gateway->config->database.url)
-        pending->note = NOTE_DUE;
+    /* The client learns the id from this answer, so the job must be findable from now on. */
+    if (is_set(job->owner->config->database.url))
+        queued_row_require(&job->queued_row);
 }
 
-static void keep_client_waiting(struct pending_job *pending, int64_t now_ms)
+static void answer_stopping(struct pending_job *job)
 {
-    struct request *request = pending->request;
-    if (request->streaming && now_ms - pending->commented_ms >= COMMENT_EVERY_MS) {
-        request_send_comment(request);
-        pending->commented_ms = now_ms;
-    } else if (request->pad_at_ms && now_ms >= request->pad_at_ms) {
-        request_pad(request);
-        request->pad_at_ms = now_ms + PAD_EVERY_MS;
+    if (job->request)
+        end_wait(job, 503, "stopping", "this gateway is stopping");
+}
+
+void pending_jobs_answer_stopping(struct pending_jobs *jobs)
+{
+    for_each(jobs, answer_stopping);
+}
+
+/* Sending a job. */
+
+static void send_job(struct pending_job *job)
+{
+    struct buf message = job->message;
+    job->message = (struct buf){0};
+    /* plan_resend needs a copy. */
+    if (job->request && job->request->pad_at_ms) {
+        job->message.max = message.len;
+        buf_add_span(&job->message, buf_span(&message));
     }
+    broker_thread_submit(job->owner->broker_thread, job->tag, message);
+    job->sent = true;
+    job->resend_at_ms = 0;
+    job->accepted = false;
+    job->unconfirmed_ms = clock_ms();
+}
+
+static void on_row_written(void *context, struct db_request *outcome)
+{
+    struct pending_jobs *jobs = context;
+    struct pending_job *job = find(jobs, outcome->item.tag);
+    if (!job)
+        return;
+    queued_row_end_write(&job->queued_row, outcome, &jobs->config->gateway, !jobs->state->draining);
+    bool must_not_send =
+        !outcome->ok && (outcome->err.code == ERR_CONFLICT || job->options.mode == AWAIT_QUEUEING);
+    if (!job->sent && must_not_send) {
+        if (job->request)
+            request_answer_error(detach(job), http_error_of_database(&outcome->err, job->id));
+        close_job(job);
+        return;
+    }
+    if (!job->sent && !job->resend_at_ms)
+        send_job(job);
+    close_if_settled(job);
+}
+
+static void write_row(struct pending_job *job)
+{
+    struct db_request *db_request = queued_row_begin_write(&job->queued_row);
+    db_request->item.tag = job->tag;
+    db_request->done = on_row_written;
+    db_request->context = job->owner;
+    db_threads_post(job->owner->db_threads, db_request);
+}
+
+void pending_jobs_add(struct pending_jobs *jobs, struct request *request, const struct job *decoded,
+                      struct buf message, struct pending_job_options options)
+{
+    struct pending_job *job = must_alloc(sizeof *job);
+    *job = (struct pending_job){
+        .owner = jobs,
+        .request = request,
+        .options = options,
+        .tenant = request->tenant,
+        .message = message,
+        .counted_bytes = message.len * (request->pad_at_ms ? 2 : 1),
+        .added_ms = clock_ms(),
+    };
+    text_format(job->id, sizeof job->id, "%s", decoded->id);
+    struct job_name name = {.tenant = job->tenant, .id = job->id};
+    job->queued_row = queued_row_create(name, decoded->fingerprint, job->added_ms);
+    insert(jobs, job);
+    request->pending_job = job;
+
+    bool has_database = is_set(jobs->config->database.url);
+    if (options.mode == AWAIT_EVENTS && has_database)
+        queued_row_require(&job->queued_row);
+    /* The row comes first, so that it is older than any result, a 202 is true everywhere, and of
+     * two jobs with one id only the first is queued. */
+    if (options.mode == AWAIT_QUEUEING || (options.has_clients_id && has_database))
+        write_row(job);
+    else
+        send_job(job);
+}
+
+/* What the broker reports. */
+
+static void mark_accepted(struct pending_job *job)
+{
+    job->accepted = true;
+    job->was_ever_accepted = true;
+    if (!job->request)
+        return;
+    if (job->options.mode == AWAIT_QUEUEING)
+        job->options.handlers->on_queued(detach(job), job->id);
+    else if (job->options.mode == AWAIT_EVENTS && !job->request->sends_events)
+        job->options.handlers->on_stream_start(job->request, job->id);
+}
+
+static void mark_unconfirmed(struct pending_job *job)
+{
+    if (job->resend_at_ms)
+        return; /* The broker has nothing of it to lose. */
+    if (job->accepted)
+        job->unconfirmed_ms = clock_ms();
+    job->accepted = false;
+}
+
+/* A padded answer can no longer tell the client to try again, so the gateway does. A result that
+ * cannot be held waits in the audit, from which the same job fetches it. Returns whether the job
+ * will be sent again. */
+static bool plan_resend(struct pending_job *job, const struct result_view *result)
+{
+    if (!job->request->padded)
+        return false;
+    if (job->resends < MAX_RESENDS && result_is_transient_fault(result)) {
+        job->resend_at_ms = clock_ms() + ((int64_t)FIRST_RESEND_PAUSE_MS << job->resends);
+        job->resends++;
+        return true;
+    }
+    if (!buffer_limit_allows_result(job->request, result->json.len)) {
+        job->resend_at_ms = clock_ms() + BUFFER_FULL_PAUSE_MS;
+        return true;
+    }
+    return false;
+}
+
+static void answer_with_result(struct pending_job *job, const struct result_view *result,
+                               struct buf *json)
+{
+    struct request *request = detach(job);
+    if (!buffer_limit_check_result(request, job->id, json->len))
+        return;
+    if (result->status == STATUS_INVALID && !request->sends_events)
+        request_answer_error(request,
+                             http_error_of_invalid_result(result, job->options.is_session_step));
+    else
+        job->options.handlers->on_result(request, result, json);
+}
+
+static void on_result(struct pending_job *job, struct buf *json)
+{
+    job->sent = false; /* The broker thread has forgotten it by itself. */
+    if (job->request) {
+        AUTO_ARENA struct arena arena = {0};
+        struct result_view result = result_view_decode(buf_span(json), &arena);
+        if (plan_resend(job, &result))
+            return;
+        answer_with_result(job, &result, json);
+    }
+    close_job(job);
+}
+
+static void on_job_event(struct pending_job *job, struct queue_item *event)
+{
+    /* A worker's message may overtake the broker's confirmation, and proves as much. */
+    mark_accepted(job);
+    if (event->kind == BROKER_THREAD_RESULT) {
+        on_result(job, &event->body);
+        return;
+    }
+    if (event->kind == BROKER_THREAD_OUTPUT && job->request && job->request->sends_events)
+        job->options.handlers->on_output(job->request, buf_span(&event->body));
+    close_if_settled(job);
+}
+
+static void on_event(struct pending_jobs *jobs, struct queue_item *event)
+{
+    if (event->kind == BROKER_THREAD_BROKER_UP) {
+        log_info("connected to the broker");
+        jobs->state->has_broker = true;
+    } else if (event->kind == BROKER_THREAD_BROKER_DOWN) {
+        jobs->state->has_broker = false;
+        for_each(jobs, mark_unconfirmed);
+    } else if (event->kind == BROKER_THREAD_JOBS_DROPPED) {
+        jobs->state->has_broker = false;
+        for_each(jobs, fail_for_lost_broker);
+    } else {
+        struct pending_job *job = find(jobs, event->tag);
+        if (job)
+            on_job_event(job, event);
+    }
+}
+
+void pending_jobs_handle_events(struct pending_jobs *jobs)
+{
+    for (;;) {
+        struct queue_item *event = thread_queue_take(broker_thread_events(jobs->broker_thread));
+        if (!event)
+            return;
+        on_event(jobs, event);
+        queue_item_free(event);
+    }
+}
+
+/* Time limits. */
+
+static bool has_lost_broker(const struct pending_job *job, int64_t now_ms)
+{
+    /* A request that is padded can no longer be told to try again, so it waits for the broker. */
+    if (job->request && job->request->padded)
+        return false;
+    int64_t most_ms = (int64_t)job->owner->config->gateway.broker_timeout_s * 1000;
+    return job->sent && !job->accepted && now_ms - job->unconfirmed_ms >= most_ms;
+}
+
+static bool has_waited_too_long(const struct pending_job *job, int64_t now_ms)
+{
+    int64_t most_ms = (int64_t)job->owner->config->gateway.wait_timeout_s * 1000;
+    return job->request && now_ms - job->added_ms >= most_ms;
 }
 
 /* A gateway that is stopping begins no padding, which would use up the last chance of a 504. */
-static bool must_leave_unpadded(const struct request *request, int64_t now_ms)
+static bool must_leave_unpadded(const struct pending_job *job, int64_t now_ms)
 {
-    return request && request->gateway->draining && !request->padded && request->pad_at_ms &&
-           now_ms >= request->pad_at_ms;
+    return job->owner->state->draining && job->request && !job->request->padded &&
+           request_is_due_for_padding(job->request, now_ms);
 }
 
-static void dismiss_for_stop(struct pending_job *pending)
+static bool is_due_to_send(const struct pending_job *job, int64_t now_ms)
 {
-    if (pending->request)
-        dismiss(pending, 503, "stopping", "this gateway is stopping");
+    if (job->resend_at_ms)
+        return job->request && now_ms >= job->resend_at_ms;
+    /* A job that is waited for can do without its row, should the database hang. */
+    return !job->sent && job->options.mode != AWAIT_QUEUEING &&
+           now_ms - job->added_ms >= MAX_ROW_WAIT_MS;
 }
 
-static bool is_due_to_send(const struct pending_job *pending, int64_t now_ms)
+static void tick(struct pending_job *job)
 {
-    if (pending->resend_at_ms)
-        return pending->request && now_ms >= pending->resend_at_ms;
-    /* A job that is waited for can do without its note, should the database hang. */
-    return !pending->sent && pending->order.mode != AWAIT_QUEUEING &&
-           now_ms - pending->opened_ms >= NOTE_PATIENCE_MS;
-}
-
-/* A request that is padded can no longer be told to try again, so it waits for the broker. */
-static bool has_lost_broker(const struct pending_job *pending, int64_t now_ms)
-{
-    int64_t most_ms =
-        (int64_t)pending->pending_jobs->gateway->config->gateway.broker_timeout_s * 1000;
-    return pending->sent && !pending->accepted && now_ms - pending->unsafe_ms >= most_ms &&
-           !(pending->request && pending->request->padded);
-}
-
-static void review(struct pending_job *pending)
-{
-    const struct gateway_config *config = &pending->pending_jobs->gateway->config->gateway;
     int64_t now_ms = clock_ms();
-    if (has_lost_broker(pending, now_ms)) {
-        give_up(pending);
+    if (has_lost_broker(job, now_ms)) {
+        fail_for_lost_broker(job);
         return;
     }
-    if (pending->request && now_ms - pending->opened_ms >= (int64_t)config->wait_timeout_s * 1000) {
-        dismiss(pending, 504, "wait_timeout", "no result came within gateway.wait_timeout_s");
+    if (has_waited_too_long(job, now_ms)) {
+        end_wait(job, 504, "wait_timeout", "no result came within gateway.wait_timeout_s");
         return;
     }
-    if (must_leave_unpadded(pending->request, now_ms)) {
-        dismiss_for_stop(pending);
+    if (must_leave_unpadded(job, now_ms)) {
+        answer_stopping(job);
         return;
     }
-    if (is_due_to_send(pending, now_ms))
-        send_job(pending);
-    if (pending->note == NOTE_DUE && pending->accepted && now_ms >= pending->note_due_ms)
-        note(pending);
-    if (pending->request)
-        keep_client_waiting(pending, now_ms);
-    close_if_settled(pending);
+    if (is_due_to_send(job, now_ms))
+        send_job(job);
+    if (job->accepted && queued_row_is_due(&job->queued_row, now_ms))
+        write_row(job);
+    if (job->request)
+        request_keep_alive(job->request, now_ms);
+    close_if_settled(job);
 }
 
-void pending_jobs_review(struct pending_jobs *pending_jobs)
+void pending_jobs_tick(struct pending_jobs *jobs)
 {
-    for_each(pending_jobs, review);
-}
-
-void pending_jobs_dismiss_all(struct pending_jobs *pending_jobs)
-{
-    for_each(pending_jobs, dismiss_for_stop);
+    for_each(jobs, tick);
 }

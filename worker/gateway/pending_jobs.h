@@ -1,38 +1,59 @@
-/* A ticket follows one job from its request to its answer. If the client leaves, a job whose id
- * it never knew is cancelled. For any other the ticket stays for as long as it takes to make the
- * job safe: stored by the broker, and known to the database. */
+/* Follows each job from its request to its answer. If the client leaves, a job whose id it never
+ * knew is cancelled. Any other stays pending for as long as it takes to make it safe: stored by the
+ * broker, and known to the database. */
 #pragma once
 
+#include "gateway/broker_thread.h"
+#include "gateway/canceller.h"
+#include "gateway/db_threads.h"
 #include "gateway/request.h"
 #include "job/job.h"
 
-/* Answers the request, given its job's result, which it takes over. */
-typedef void (*result_handler)(struct request *request, struct buf result);
+/* How a route answers as its job goes on. Failures go to the protocol's answer_error, and so does
+ * an `invalid` result, unless events have begun. */
+struct job_handlers {
+    /* Answers, or ends the events. It may take over `json`, into which `result` points. */
+    void (*on_result)(struct request *request, const struct result_view *result, struct buf *json);
+    /* Only for a request that does not wait for the result: the broker has the job. Answers. */
+    void (*on_queued)(struct request *request, const char *job_id);
+    /* Only for a route that lets a job ask for `stream`. The first calls request_begin_events. */
+    void (*on_stream_start)(struct request *request, const char *job_id);
+    void (*on_output)(struct request *request, struct span json);
+};
 
-struct pending_job_request {
-    const struct job *job; /* Borrowed for the call. */
-    struct buf message;    /* Taken over. */
+struct pending_job_options {
     enum { AWAIT_RESULT, AWAIT_EVENTS, AWAIT_QUEUEING } mode;
     bool has_clients_id;   /* The client chose its id, which another job may have too. */
     bool ends_with_client; /* It is cancelled if the client leaves. */
-    result_handler on_result;
+    bool is_session_step;
+    const struct job_handlers *handlers;
 };
 
-struct pending_jobs *pending_jobs_create(struct gateway *gateway);
-/* Drops the requests that still wait. Accepts NULL. */
-void pending_jobs_free(struct pending_jobs *pending_jobs);
+/* Borrows all of these. */
+struct pending_jobs *pending_jobs_create(const struct config *config, struct gateway_state *state,
+                                         struct broker_thread *broker_thread,
+                                         struct db_threads *db_threads,
+                                         struct canceller *canceller);
+/* Forgets every job, and drops the requests that still wait. Accepts NULL. */
+void pending_jobs_drop_all(struct pending_jobs *jobs);
+/* Only after pending_jobs_drop_all, and after db_threads_stop, which calls back. Accepts NULL. */
+void pending_jobs_free(struct pending_jobs *jobs);
 
-size_t pending_jobs_count(const struct pending_jobs *pending_jobs);
+/* Accepts NULL. */
+size_t pending_jobs_count(const struct pending_jobs *jobs);
 /* Whether this gateway has sent that job, and has not seen its result. */
-bool pending_jobs_hold(const struct pending_jobs *pending_jobs, const char *tenant, const char *id);
+bool pending_jobs_contain(const struct pending_jobs *jobs, const char *tenant, const char *id);
 
-/* There must be fewer than gateway.max_waiting. */
-void pending_job_open(struct request *request, const struct pending_job_request *order);
-/* The client has left. Does nothing to a request that has no ticket. */
+/* Takes over `message`, of which `decoded` is the decoded form. There must be fewer pending jobs
+ * than gateway.max_waiting. */
+void pending_jobs_add(struct pending_jobs *jobs, struct request *request, const struct job *decoded,
+                      struct buf message, struct pending_job_options options);
+/* The client has left. Does nothing to a request that has no pending job. */
 void pending_job_abandon(struct request *request);
 
-void pending_jobs_read_events(struct pending_jobs *pending_jobs);
+/* Call it when the broker thread has events. */
+void pending_jobs_handle_events(struct pending_jobs *jobs);
 /* Applies the time limits. Call it a few times a second. */
-void pending_jobs_review(struct pending_jobs *pending_jobs);
+void pending_jobs_tick(struct pending_jobs *jobs);
 /* Tells each waiting client that the gateway is stopping. */
-void pending_jobs_dismiss_all(struct pending_jobs *pending_jobs);
+void pending_jobs_answer_stopping(struct pending_jobs *jobs);

@@ -1,18 +1,13 @@
-/* Whether a request is served at all. Each check that fails answers the request. */
+/* Decides whether a request is served at all: it needs a route, a key, and a gateway that is not
+ * full. Each check that fails answers the request. */
 #pragma once
 
 #include "gateway/request.h"
+#include "gateway/services.h"
 
-/* By its headers: finds its route and its tenant. `path` must last as long as the request. */
-bool admit_request(struct request *request, const char *method, const char *path);
-/* Adds a piece to its body. */
-void admit_body(struct request *request, struct span piece);
-/* Whether there is room for one more request that waits. */
-bool admit_work(struct request *request);
-/* Whether there is room to hold a result until the client has read it. Answers nothing. */
-bool has_room_for_result(const struct request *request, size_t bytes);
-/* The same for that job's result, but it answers the request if there is none. */
-bool admit_result(struct request *request, const char *id, size_t bytes);
-
-/* Whether a refused request's body is so small that reading it beats closing the connection. */
-bool body_is_worth_skipping(const struct request *request);
+/* Sets the request's protocol, route and tenant. `path` must last as long as the request. */
+bool request_check_headers(struct request *request, const struct gateway_services *services,
+                           const char *method, const char *path);
+/* Whether one more request may wait. The headers' check includes this, but the answer may have
+ * changed by the time that the body has come. */
+bool request_check_capacity(struct request *request, const struct gateway_services *services);

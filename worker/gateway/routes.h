@@ -1,30 +1,17 @@
-/* What the gateway serves. docs/openapi.json describes each route. */
+/* Finds the route for a method and a path, among those of all protocols. */
 #pragma once
 
-#include "gateway/request.h"
+#include "gateway/protocol.h"
 
-struct route {
-    const char *method;
-    const char *path; /* May end in {id}, which stands for all that follows. */
-    enum { AUTH_OPEN, AUTH_KEY, AUTH_KEY_OR_ADDRESS } auth;
-    enum { WAITS_NEVER, WAITS_FOR_JOB, WAITS_FOR_DATABASE } waits;
-    /* Answers the request, or leaves it to a ticket or an errand that will. */
-    void (*handle)(struct request *request);
-    /* For a protocol with errors of its own: answers, given what would be sent. Takes the body
-     * over. */
-    void (*answer_error)(struct request *request, unsigned status, struct buf body);
-    bool retries_as_new_job; /* Its clients never ask by an id that the gateway chose. */
+struct route_match {
+    /* The one that has the path, or else the first, so that an error always has a form. */
+    const struct protocol *protocol;
+    const struct route *route; /* NULL if there is none. */
+    const char *path_id;       /* What {id} stands for, inside the path; "" for other routes. */
+    char allowed_methods[64];  /* With no route: those that the path has, as an Allow header. */
+    const char *nearest_path;  /* If no route has the path at all: the most similar one. */
 };
 
-enum { ROUTE_COUNT = 10 };
-extern const struct route routes[ROUTE_COUNT];
-
-/* Sets the request's route and id, or answers 404 or 405. */
-bool route_find(struct request *request, const char *method, const char *path);
-
-void serve_post_job(struct request *request);
-void serve_get_job(struct request *request);
-void serve_cancel_job(struct request *request);
-void serve_execute(struct request *request);
-void serve_run_code(struct request *request);
-void answer_run_code_error(struct request *request, unsigned status, struct buf body);
+/* `protocols` ends with NULL. HEAD finds the route for GET. */
+struct route_match route_find(const struct protocol *const *protocols, const char *method,
+                              const char *path);

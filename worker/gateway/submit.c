@@ -1,146 +1,119 @@
 #include "gateway/submit.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "common/json.h"
 #include "common/json_write.h"
-#include "gateway/http_error.h"
 #include "job/result.h"
 
-/* As a worker would word it, so that a client has one form to read. */
-static void reply_invalid(struct request *request, const struct job *job, const struct error *err)
+/* With the result that a worker would give, so that a client has one form to read. */
+static void answer_invalid(struct request *request, const struct job *job, const struct error *err)
 {
-    struct buf encoded = {.max = config_max_message(request->gateway->config)};
-    struct result result = result_create(job, NULL, encoded.max);
+    AUTO_BUF struct buf json = {.max = config_max_message(request->config)};
+    struct result result = result_create(job, NULL, json.max);
     result_fail(&result, STATUS_INVALID, err->code == ERR_TOO_LARGE ? "too_large" : "invalid_job",
                 "%s", err->message);
-    result_encode(&result, job, &encoded);
+    result_encode(&result, job, &json);
     result_free(&result);
-    reply_result(request, encoded, NULL);
+
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view view = result_view_decode(buf_span(&json), &arena);
+    request_answer_error(request, http_error_of_invalid_result(&view, false));
 }
 
-static bool has(struct span object, const char *name)
+/* Supplies the id and the tenant where they are missing or null. Members are copied as text, so
+ * that no digit of `input` or `context` changes. Returns whether the job had an id. */
+static bool add_id_and_tenant(struct span object, const char *tenant, struct buf *message)
 {
-    return json_type_of(json_get(object, name)) != JSON_NULL;
-}
-
-/* Supplies the id and the tenant where they are missing. Members are copied as text, so that no
- * digit of `input` or `context` changes. */
-static void stamp(struct span object, const char *tenant, struct buf *message)
-{
-    char uuid[UUID_SIZE];
-    uuid_generate(uuid);
-    const char *const stamps[][2] = {{"id", uuid}, {"tenant", tenant}};
-    const char *replaced[ARRAY_LEN(stamps)] = {0};
+    struct span given_id = json_get(object, "id");
+    struct span given_tenant = json_get(object, "tenant");
+    bool has_id = json_type_of(given_id) != JSON_NULL;
+    bool has_tenant = json_type_of(given_tenant) != JSON_NULL;
     json_open_object(message, NULL);
-    for (size_t i = 0; i < ARRAY_LEN(stamps); i++) {
-        struct span given = json_get(object, stamps[i][0]);
-        if (json_type_of(given) == JSON_NULL) {
-            json_put_text(message, stamps[i][0], stamps[i][1]);
-            replaced[i] = given.data;
-        }
+    if (!has_id) {
+        char uuid[UUID_SIZE];
+        uuid_generate(uuid);
+        json_put_text(message, "id", uuid);
     }
-    for (struct json_members member = {.rest = object}; json_next(&member);)
-        if (member.value.data != replaced[0] && member.value.data != replaced[1])
+    if (!has_tenant)
+        json_put_text(message, "tenant", tenant);
+    for (struct json_members member = {.rest = object}; json_next(&member);) {
+        bool is_replaced = (!has_id && member.value.data == given_id.data) ||
+                           (!has_tenant && member.value.data == given_tenant.data);
+        if (!is_replaced)
             json_put_member(message, member.key, member.value);
+    }
     json_close_object(message);
+    return has_id;
 }
 
-/* Stamped first, since what is valid depends on the tenant. `job` borrows the message. */
-static bool prepare(const struct request *request, struct span text, struct job *job,
-                    struct pending_job_request *order, struct error *err)
+/* A job on its way to the pending jobs. */
+struct submission {
+    struct buf message;
+    struct job job; /* Borrows the message. */
+    bool has_clients_id, wants_stream;
+};
+
+/* The tenant is added first, since what is valid depends on it. */
+static bool prepare(const struct request *request, struct span text, struct submission *submission,
+                    struct error *err)
 {
-    const struct config *config = request->gateway->config;
+    const struct config *config = request->config;
+    struct job *job = &submission->job;
     struct span object = {0};
     struct error ignored = {0};
     if (!json_check(text, &object, &ignored) || json_type_of(object) != JSON_OBJECT)
-        return job_decode(job, text, NULL, config, err); /* Fails, in the words of a worker. */
+        return job_decode(job, text, NULL, config, err); /* Fails, with a worker's message. */
 
-    if (order->mode == AWAIT_RESULT && span_is(json_get(object, "stream"), "true"))
-        order->mode = AWAIT_EVENTS;
-    order->has_clients_id = has(object, "id");
-    order->message.max = config_max_message(config);
-    stamp(object, request->tenant, &order->message);
-    if (!order->message.overflowed)
-        return job_decode(job, buf_span(&order->message), NULL, config, err);
-    return job_decode(job, text, NULL, config, err) &&
-           error_set(err, ERR_TOO_LARGE, "with its id and tenant the job is over %u MiB; send less",
+    submission->wants_stream = span_is(json_get(object, "stream"), "true");
+    submission->has_clients_id = add_id_and_tenant(object, request->tenant, &submission->message);
+    if (!submission->message.overflowed)
+        return job_decode(job, buf_span(&submission->message), NULL, config, err);
+    if (!job_decode(job, text, NULL, config, err))
+        return false;
+    return error_set(err, ERR_TOO_LARGE, "with its id and tenant the job is over %u MiB; send less",
                      config->queue.max_message_mb);
 }
 
-void submit_job(struct request *request, struct span text, bool wait, result_handler on_result)
+static struct pending_job_options options_for(const struct submission *submission, bool wait,
+                                              const struct job_handlers *handlers)
 {
-    struct job job = {0};
-    struct error err = {0};
-    struct pending_job_request order = {&job, .mode = wait ? AWAIT_RESULT : AWAIT_QUEUEING,
-                                        .on_result = on_result};
-    bool valid = prepare(request, text, &job, &order, &err);
-    request->in_session = valid && job.session;
+    const struct job *job = &submission->job;
+    struct pending_job_options options = {
+        .mode = AWAIT_RESULT,
+        .has_clients_id = submission->has_clients_id,
+        .is_session_step = job->session != NULL,
+        .handlers = handlers,
+    };
+    if (!wait)
+        options.mode = AWAIT_QUEUEING;
+    else if (submission->wants_stream && handlers->on_stream_start)
+        options.mode = AWAIT_EVENTS;
     /* A session's other steps are quick, and their effect is wanted even if the answer is not. */
-    order.ends_with_client = order.mode == AWAIT_RESULT && !order.has_clients_id &&
-                             (job.op == OP_RUN || job.op == OP_TURN);
-    if (!valid)
-        reply_invalid(request, &job, &err);
-    else if (strcmp(job.tenant, request->tenant) != 0)
+    options.ends_with_client = options.mode == AWAIT_RESULT && !options.has_clients_id &&
+                               (job->op == OP_RUN || job->op == OP_TURN);
+    return options;
+}
+
+void submit_job(struct pending_jobs *jobs, struct request *request, struct span text, bool wait,
+                const struct job_handlers *handlers)
+{
+    struct submission submission = {.message.max = config_max_message(request->config)};
+    struct error err = {0};
+    if (!prepare(request, text, &submission, &err)) {
+        answer_invalid(request, &submission.job, &err);
+    } else if (strcmp(submission.job.tenant, request->tenant) != 0) {
         request_fail(request, NULL, 403, "wrong_tenant",
                      "this key is for the tenant \"%s\"; leave `tenant` out", request->tenant);
-    else if (!request->gateway->has_broker)
+    } else if (!request->state->has_broker) {
         request_fail(request, NULL, 503, "broker_unavailable",
                      "the broker is away, or no worker has declared the queues yet; the job was "
                      "not queued, so try again shortly");
-    else
-        pending_job_open(request, &order);
-    job_free(&job);
-    if (!request->pending)
-        buf_free(&order.message);
-}
-
-static bool translate_body(struct request *request, translator translate, struct buf *job,
-                           struct error *err)
-{
-    struct span body = {0};
-    if (!json_check(buf_span(&request->body), &body, err))
-        return false;
-    if (json_type_of(body) != JSON_OBJECT)
-        return error_set(err, ERR_INVALID,
-                         "the body must be a JSON object, such as "
-                         "{\"language\":\"python\",\"code\":\"print(1)\"}, not %s",
-                         json_type_name(json_type_of(body)));
-    json_open_object(job, NULL);
-    if (!translate(request, body, job, err))
-        return false;
-    json_close_object(job);
-    return !job->overflowed ||
-           error_set(err, ERR_TOO_LARGE, "as a job it is over %zu MiB; send less", job->max / MIB);
-}
-
-void submit_translated(struct request *request, translator translate, result_handler on_result)
-{
-    AUTO_BUF struct buf job = {.max = config_max_message(request->gateway->config)};
-    struct error err = {0};
-    if (translate_body(request, translate, &job, &err))
-        submit_job(request, buf_span(&job), true, on_result);
-    else
-        request_refuse(request, &err);
-}
-
-struct limits ceilings_of(const struct request *request)
-{
-    const struct config *config = request->gateway->config;
-    return access_ceilings(config, access_find_tenant(config, request->tenant));
-}
-
-bool put_timeout(struct buf *limits, struct span seconds, const struct request *request,
-                 struct error *err)
-{
-    double most = ceilings_of(request).timeout_ms / 1000.0;
-    double given = json_number(seconds);
-    if (!(given > 0 && given <= most))
-        return error_set(err, ERR_INVALID,
-                         "must be a number of seconds, above 0 and at most %.15g (the operator's "
-                         "ceilings.timeout_ms)",
-                         most);
-    json_put_int(limits, "timeout_ms", MAX(llround(given * 1000), 1));
-    return true;
+    } else {
+        pending_jobs_add(jobs, request, &submission.job, submission.message,
+                         options_for(&submission, wait, handlers));
+        submission.message = (struct buf){0};
+    }
+    job_free(&submission.job);
+    buf_free(&submission.message);
 }

@@ -19,14 +19,14 @@ void queue_item_free(struct queue_item *item)
 
 void thread_queue_init(struct thread_queue *queue)
 {
-    *queue = (struct thread_queue){PTHREAD_MUTEX_INITIALIZER, .wakeup = wakeup_create()};
+    *queue = (struct thread_queue){.mutex = PTHREAD_MUTEX_INITIALIZER, .wakeup = wakeup_create()};
     TAILQ_INIT(&queue->items);
 }
 
 void thread_queue_destroy(struct thread_queue *queue)
 {
-    for (struct queue_item *item; (item = thread_queue_take(queue));)
-        queue_item_free(item);
+    while (!TAILQ_EMPTY(&queue->items))
+        queue_item_free(thread_queue_take(queue));
     fd_release(&queue->wakeup);
 }
 
@@ -45,7 +45,7 @@ void thread_queue_post(struct thread_queue *queue, struct queue_item *item)
     TAILQ_INSERT_TAIL(&queue->items, item, link);
 }
 
-static void remove_letter(struct thread_queue *queue, struct queue_item *item)
+static void remove_item(struct thread_queue *queue, struct queue_item *item)
 {
     TAILQ_REMOVE(&queue->items, item, link);
     if (TAILQ_EMPTY(&queue->items) && !queue->closed)
@@ -57,7 +57,7 @@ struct queue_item *thread_queue_take(struct thread_queue *queue)
     HOLD(&queue->mutex);
     struct queue_item *item = TAILQ_FIRST(&queue->items);
     if (item)
-        remove_letter(queue, item);
+        remove_item(queue, item);
     return item;
 }
 
@@ -67,7 +67,7 @@ bool thread_queue_withdraw(struct thread_queue *queue, uint64_t tag)
     struct queue_item *item = NULL;
     TAILQ_FOREACH (item, &queue->items, link) {
         if (item->tag == tag) {
-            remove_letter(queue, item);
+            remove_item(queue, item);
             queue_item_free(item);
             return true;
         }

@@ -1,5 +1,5 @@
-#include "gateway/api/sandq/openapi.h"
-
+/* /openapi.json gives docs/openapi.json as one document that is true of this gateway: with the
+ * schema files that it refers to, the languages that are set up, and the operator's ceilings. */
 #include <ctype.h>
 #include <string.h>
 
@@ -7,8 +7,9 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/version.h"
+#include "gateway/api/sandq/handlers.h"
 
-struct writer {
+struct openapi_writer {
     const struct config *config;
     struct buf *out;
     const char *component; /* The name under which the file being copied stands, or NULL. */
@@ -42,12 +43,13 @@ static void add_in_any_case(struct buf *pattern, const char *name)
 static bool is_selected(const struct language *language, const char *selection)
 {
     const char *installer = strrchr(selection, ' ');
-    return !installer ||
-           (language->installer && language->installer->syntax ==
-                                       (strcmp(installer, " pip") == 0 ? SYNTAX_PIP : SYNTAX_NPM));
+    if (!installer)
+        return true;
+    unsigned syntax = strcmp(installer, " pip") == 0 ? SYNTAX_PIP : SYNTAX_NPM;
+    return language->installer && language->installer->syntax == syntax;
 }
 
-static void put_language_pattern(const struct writer *writer, const char *selection)
+static void put_language_pattern(const struct openapi_writer *writer, const char *selection)
 {
     AUTO_BUF struct buf pattern = {.max = writer->out->max};
     buf_add_text(&pattern, "^(?:");
@@ -64,7 +66,7 @@ static void put_language_pattern(const struct writer *writer, const char *select
 }
 
 /* "x-setting" marks a schema that the operator's settings narrow. */
-static void put_setting(const struct writer *writer, const char *name)
+static void put_setting(const struct openapi_writer *writer, const char *name)
 {
     const struct limits *ceilings = &writer->config->ceilings;
     if (starts_with(name, "languages"))
@@ -82,7 +84,7 @@ static void put_setting(const struct writer *writer, const char *name)
 }
 
 /* Points a reference into a schema file at the place where that file now stands. */
-static void put_reference(const struct writer *writer, const char *target)
+static void put_reference(const struct openapi_writer *writer, const char *target)
 {
     AUTO_BUF struct buf moved = {.max = KIB};
     const char *component = starts_with(target, "job.schema.json#") ? "Job" : writer->component;
@@ -91,9 +93,9 @@ static void put_reference(const struct writer *writer, const char *target)
     json_put_text(writer->out, "$ref", component ? buf_text(&moved) : target);
 }
 
-static void put_value(struct writer writer, const char *name, struct span value);
+static void put_value(struct openapi_writer writer, const char *name, struct span value);
 
-static void put_members(struct writer writer, struct span object)
+static void put_members(struct openapi_writer writer, struct span object)
 {
     for (struct json_members member = {.rest = object}; json_next(&member);) {
         AUTO_ARENA struct arena arena = {0};
@@ -110,7 +112,7 @@ static void put_members(struct writer writer, struct span object)
     }
 }
 
-static void put_value(struct writer writer, const char *name, struct span value)
+static void put_value(struct openapi_writer writer, const char *name, struct span value)
 {
     AUTO_ARENA struct arena arena = {0};
     if (json_type_of(value) == JSON_OBJECT) {
@@ -123,15 +125,18 @@ static void put_value(struct writer writer, const char *name, struct span value)
         json_close_object(writer.out);
     } else if (json_type_of(value) == JSON_ARRAY) {
         json_open_array(writer.out, name);
-        for (struct json_members item = {.rest = value}; json_next(&item);)
-            put_value(writer, NULL, item.value);
+        for (struct json_members element = {.rest = value}; json_next(&element);)
+            put_value(writer, NULL, element.value);
         json_close_array(writer.out);
     } else {
         json_put_raw(writer.out, name, value);
     }
 }
 
-void openapi_write(const struct config *config, struct buf *out)
+void serve_openapi(struct request *request, const struct gateway_services *services)
 {
-    put_value((struct writer){config, out, NULL}, NULL, embedded_document("openapi.json"));
+    struct buf out = {.max = MIB};
+    struct openapi_writer writer = {.config = services->config, .out = &out};
+    put_value(writer, NULL, embedded_document("openapi.json"));
+    request_answer_json(request, 200, out);
 }

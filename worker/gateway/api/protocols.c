@@ -1,0 +1,12 @@
+#include "gateway/api/protocols.h"
+
+#include "gateway/api/sandbox_fusion/sandbox_fusion.h"
+#include "gateway/api/sandq/sandq.h"
+
+/* To add a protocol, define a struct protocol in a file or folder beside this file, and list it
+ * here. No two may have the same path. The first also answers for paths that none has. */
+const struct protocol *const gateway_protocols[] = {
+    &sandq_protocol,
+    &sandbox_fusion_protocol,
+    NULL,
+};

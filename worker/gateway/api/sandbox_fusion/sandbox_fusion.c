@@ -1,0 +1,72 @@
+#include "gateway/api/sandbox_fusion/sandbox_fusion.h"
+
+#include "gateway/api/sandbox_fusion/from_result.h"
+#include "gateway/api/sandbox_fusion/to_job.h"
+#include "gateway/api/sandq/sandq.h"
+#include "gateway/api/translate.h"
+#include "gateway/services.h"
+
+/* verl tries again after 504 alone, and takes any other failure for a wrong program. */
+static void answer_error(struct request *request, const struct http_error *error)
+{
+    if (request->padded) {
+        request_answer_json(request, 200, fusion_sandbox_error_of_http_error(error));
+    } else if (error->status == 429 || error->status == 503) {
+        struct http_error retried = *error;
+        retried.status = 504;
+        sandq_answer_error(request, &retried);
+        request_add_header(request, "Retry-After", "1");
+    } else {
+        sandq_answer_error(request, error);
+    }
+}
+
+static void answer_outcome(struct request *request, const struct result_view *result)
+{
+    struct buf out = {
+        .max = result->json.len + request->route_state.len + config_max_message(request->config),
+    };
+    fusion_write_outcome(result, buf_span(&request->route_state), &out);
+    if (out.overflowed) {
+        buf_free(&out);
+        request_fail(request, NULL, 413, "too_large",
+                     "fetch_files: names a large file in several ways; name it once");
+        return;
+    }
+    request_answer_json(request, 200, out);
+}
+
+static void on_result(struct request *request, const struct result_view *result, struct buf *json)
+{
+    (void)json;
+    switch (fusion_answer_for(result)) {
+    case FUSION_OUTCOME:
+        answer_outcome(request, result);
+        break;
+    case FUSION_SANDBOX_ERROR:
+        request_answer_json(request, 200, fusion_sandbox_error_of_result(result));
+        break;
+    case FUSION_TRY_AGAIN:
+        request_fail(request, result->id, 503, result->error_code ?: "", "%s",
+                     result->error_message ?: "");
+        break;
+    }
+}
+
+static void serve_run_code(struct request *request, const struct gateway_services *services)
+{
+    static const struct job_handlers handlers = {.on_result = on_result};
+    translate_and_submit(services->pending_jobs, request, fusion_to_job, &handlers);
+}
+
+static const struct route routes[] = {
+    {"POST", "/run_code", AUTH_KEY_OR_ADDRESS, WAITS_FOR_JOB, serve_run_code},
+};
+
+const struct protocol sandbox_fusion_protocol = {
+    .routes = routes,
+    .route_count = ARRAY_LEN(routes),
+    .find_key = sandq_find_key,
+    .answer_error = answer_error,
+    .retries_as_new_job = true,
+};

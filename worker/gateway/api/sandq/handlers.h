@@ -1,0 +1,22 @@
+/* The handlers of the routes in sandq.c. */
+#pragma once
+
+#include "gateway/request.h"
+#include "gateway/services.h"
+
+/* jobs.c */
+void serve_post_job(struct request *request, const struct gateway_services *services);
+void serve_get_job(struct request *request, const struct gateway_services *services);
+void serve_cancel_job(struct request *request, const struct gateway_services *services);
+
+/* execute.c */
+void serve_execute(struct request *request, const struct gateway_services *services);
+
+/* info.c */
+void serve_languages(struct request *request, const struct gateway_services *services);
+void serve_tools(struct request *request, const struct gateway_services *services);
+void serve_health(struct request *request, const struct gateway_services *services);
+void serve_metrics(struct request *request, const struct gateway_services *services);
+
+/* openapi.c */
+void serve_openapi(struct request *request, const struct gateway_services *services);

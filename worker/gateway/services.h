@@ -1,0 +1,17 @@
+/* The parts of the gateway that serve a request. They are given to the checks and to a route's
+ * handler. No part is given this struct, so none can call the code above it. */
+#pragma once
+
+#include "config/config.h"
+#include "gateway/state.h"
+
+struct gateway_services {
+    const struct config *config;
+    struct gateway_state *state;
+    struct auth *auth;
+    struct connections *connections;
+    struct gateway_metrics *metrics;
+    struct pending_jobs *pending_jobs;
+    struct broker_thread *broker_thread;
+    struct db_threads *db_threads;
+};
