@@ -1,0 +1,126 @@
+#include "tests/unit/support.h"
+
+#include "gateway/api/protocols.h"
+#include "gateway/routes.h"
+
+enum { POST_JOB, GET_JOB, DELETE_JOB };
+
+static const struct route first_routes[] = {
+    [POST_JOB] = {.method = "POST", .path = "/jobs"},
+    [GET_JOB] = {.method = "GET", .path = "/jobs/{id}"},
+    [DELETE_JOB] = {.method = "DELETE", .path = "/jobs/{id}"},
+};
+static const struct route second_routes[] = {{.method = "POST", .path = "/submissions"}};
+static const struct protocol first = {.routes = first_routes, .route_count = 3};
+static const struct protocol second = {.routes = second_routes, .route_count = 1};
+
+static struct route_match find(const char *method, const char *path)
+{
+    static const struct protocol *const protocols[] = {&first, &second, NULL};
+    return route_find(protocols, method, path);
+}
+
+TEST(a_route_is_found_with_its_protocol)
+{
+    assert_ptr_equal(find("POST", "/jobs").route, &first_routes[POST_JOB]);
+    assert_ptr_equal(find("POST", "/jobs").protocol, &first);
+    assert_ptr_equal(find("DELETE", "/jobs/a").route, &first_routes[DELETE_JOB]);
+    assert_ptr_equal(find("POST", "/submissions").route, &second_routes[0]);
+    assert_ptr_equal(find("POST", "/submissions").protocol, &second);
+}
+
+TEST(head_finds_the_route_for_get)
+{
+    assert_ptr_equal(find("HEAD", "/jobs/a").route, &first_routes[GET_JOB]);
+    assert_null(find("HEAD", "/jobs").route);
+}
+
+TEST(an_id_is_all_the_rest_of_the_path)
+{
+    assert_string_equal(find("GET", "/jobs/a/b {id}").path_id, "a/b {id}");
+    assert_string_equal(find("POST", "/jobs").path_id, "");
+}
+
+TEST(an_empty_id_or_a_longer_path_is_no_route)
+{
+    static const char *const paths[] = {"/jobs/", "/jobsx", "/submissions/", "/job", "/", ""};
+    for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
+        struct route_match match = find("GET", paths[i]);
+        assert_null(match.route);
+        assert_string_equal(match.allowed_methods, "");
+    }
+}
+
+TEST(a_wrong_method_gets_the_right_ones_from_the_protocol_that_has_the_path)
+{
+    struct route_match job = find("PUT", "/jobs/a");
+    struct route_match submissions = find("GET", "/submissions");
+
+    assert_null(job.route);
+    assert_string_equal(job.allowed_methods, "GET, DELETE");
+    assert_string_equal(submissions.allowed_methods, "POST");
+    assert_ptr_equal(submissions.protocol, &second);
+}
+
+TEST(an_unknown_path_gets_the_nearest_of_any_protocol_from_the_first)
+{
+    struct route_match match = find("POST", "/submisions");
+
+    assert_null(match.route);
+    assert_string_equal(match.nearest_path, "/submissions");
+    assert_ptr_equal(match.protocol, &first);
+}
+
+/* A path with {id} in it is an example of itself. */
+static size_t count_protocols_with_path(const struct route *route)
+{
+    size_t count = 0;
+    for (size_t i = 0; gateway_protocols[i]; i++) {
+        const struct protocol *const alone[] = {gateway_protocols[i], NULL};
+        if (!route_find(alone, route->method, route->path).nearest_path)
+            count++;
+    }
+    return count;
+}
+
+TEST(no_served_route_is_hidden_by_another_or_shares_its_path_with_another_protocol)
+{
+    for (size_t i = 0; gateway_protocols[i]; i++) {
+        const struct protocol *protocol = gateway_protocols[i];
+        for (size_t k = 0; k < protocol->route_count; k++) {
+            const struct route *route = &protocol->routes[k];
+            struct route_match match = route_find(gateway_protocols, route->method, route->path);
+            assert_ptr_equal(match.route, route);
+            assert_int_equal(count_protocols_with_path(route), 1);
+        }
+    }
+}
+
+TEST(every_served_protocol_is_complete_and_asks_for_a_key_before_any_work)
+{
+    for (const struct protocol *const *protocol = gateway_protocols; *protocol; protocol++) {
+        assert_non_null((*protocol)->find_key);
+        assert_non_null((*protocol)->answer_error);
+        for (size_t i = 0; i < (*protocol)->route_count; i++) {
+            const struct route *route = &(*protocol)->routes[i];
+            assert_non_null(route->handle);
+            assert_true(route->waits == WAITS_NEVER || route->auth != AUTH_OPEN);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_route_is_found_with_its_protocol),
+        cmocka_unit_test(head_finds_the_route_for_get),
+        cmocka_unit_test(an_id_is_all_the_rest_of_the_path),
+        cmocka_unit_test(an_empty_id_or_a_longer_path_is_no_route),
+        cmocka_unit_test(a_wrong_method_gets_the_right_ones_from_the_protocol_that_has_the_path),
+        cmocka_unit_test(an_unknown_path_gets_the_nearest_of_any_protocol_from_the_first),
+        cmocka_unit_test(
+            no_served_route_is_hidden_by_another_or_shares_its_path_with_another_protocol),
+        cmocka_unit_test(every_served_protocol_is_complete_and_asks_for_a_key_before_any_work),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
