@@ -1,4 +1,4 @@
-"""The notes by which every gateway knows a job that is still queued."""
+"""The rows in queued_jobs by which every gateway knows a job that is still queued."""
 
 from contextlib import closing
 
@@ -32,7 +32,7 @@ def test_any_gateway_knows_a_job_whose_client_left_or_did_not_wait(idle):
     assert second.wait_for_status("cancelled", "cancelled")["stdout"] == ""
 
 
-def test_a_job_that_is_sent_again_is_queued_again_and_notes_are_pruned(deployment):
+def test_a_job_that_is_sent_again_is_queued_again_and_rows_are_pruned(deployment):
     worker = deployment.start_worker()
     gateway = Gateway(deployment)
     expired = HELLO | {"deadline": "2001-01-01T00:00:00Z"}
@@ -92,7 +92,7 @@ def test_a_job_whose_id_was_taken_over_amqp_never_gets_the_others_result(idle: D
     assert gateway.get("/v1/jobs/a").refusal == (409, "id_conflict")
 
 
-def test_a_sending_that_fails_takes_back_only_its_own_note(idle):
+def test_a_sending_that_fails_takes_back_only_its_own_row(idle):
     broker = idle.forward(idle.services.amqp_url)
     gateway = Gateway(idle, env={"SANDQ_AMQP_URL": broker.url, "SANDQ_GATEWAY_BROKER_TIMEOUT_S": 2})
     assert Gateway(idle).post(QUEUE, HELLO | {"id": "kept"}).status == 202
@@ -105,7 +105,7 @@ def test_a_sending_that_fails_takes_back_only_its_own_note(idle):
     assert gateway.get("/v1/jobs/kept").json["status"] == "queued"
 
 
-def test_a_note_that_an_outage_prevented_is_made_after_it(idle):
+def test_a_row_that_an_outage_prevented_is_written_after_it(idle):
     database = idle.forward(idle.database_url)
     gateway = Gateway(idle, env={"SANDQ_DATABASE_URL": database.url})
     database.cut()
@@ -118,7 +118,7 @@ def test_a_note_that_an_outage_prevented_is_made_after_it(idle):
     gateway.wait_for_metric("waiting", 0)
 
 
-def test_a_note_from_before_fingerprints_still_stands(deployment):
+def test_a_row_from_before_fingerprints_still_stands(deployment):
     deployment.sql("CREATE TABLE sandq_migrations (version integer, applied_at timestamptz)")
     for version, script in enumerate(sorted((ROOT / "sql").iterdir())[:5], 1):
         deployment.sql(script.read_text())

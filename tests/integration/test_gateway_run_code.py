@@ -136,7 +136,7 @@ def fail_first_attempt(deployment: Deployment) -> None:
     )
 
 
-def test_a_passing_fault_of_the_worker_answers_504(deployment: Deployment) -> None:
+def test_a_transient_fault_of_the_worker_answers_504(deployment: Deployment) -> None:
     deployment.start_worker()
     gateway = Gateway(deployment)
     fail_first_attempt(deployment)
