@@ -6,7 +6,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 
-enum { POSITION_BYTES = 128 };
+enum { LOCATION_BYTES = 128 };
 
 /* Leaves out what may differ between two sendings of one job, such as a deadline made anew. */
 static void hash_job(struct span object, char hex[SHA256_HEX_SIZE])
@@ -24,12 +24,12 @@ static void hash_job(struct span object, char hex[SHA256_HEX_SIZE])
 }
 
 static void put_with_new_id(struct buf *job, struct span object,
-                            const struct batch_position *position)
+                            const struct batch_location *location)
 {
     char hex[SHA256_HEX_SIZE];
     hash_job(object, hex);
     char id[MAX_ID_BYTES + 1];
-    text_format(id, sizeof id, "%s-%" PRIu64 "-%.8s", position->name, position->number, hex);
+    text_format(id, sizeof id, "%s-%" PRIu64 "-%.8s", location->name, location->number, hex);
 
     struct span null_id = json_get(object, "id");
     json_open_object(job, NULL);
@@ -48,7 +48,7 @@ static bool report_size(const struct buf *job, struct error *err)
                      job->max / MIB);
 }
 
-bool batch_job_build(const struct batch_entry *entry, const struct batch_position *position,
+bool batch_job_build(const struct batch_entry *entry, const struct batch_location *location,
                      struct buf *job, struct error *err)
 {
     struct span object = {0};
@@ -64,7 +64,7 @@ bool batch_job_build(const struct batch_entry *entry, const struct batch_positio
                          "{\"language\":\"python\",\"code\":\"print(1)\"}, not %s",
                          json_type_name(json_type_of(object)));
     if (json_type_of(json_get(object, "id")) == JSON_NULL)
-        put_with_new_id(job, object, position);
+        put_with_new_id(job, object, location);
     else
         buf_add_span(job, object);
     if (job->overflowed)
@@ -72,22 +72,22 @@ bool batch_job_build(const struct batch_entry *entry, const struct batch_positio
     return true;
 }
 
-struct buf batch_job_refusal(const struct batch_position *position, const struct error *cause)
+struct buf batch_job_refusal(const struct batch_location *location, const struct error *cause)
 {
     char id[MAX_ID_BYTES + 1];
-    text_format(id, sizeof id, "%s-%" PRIu64, position->name, position->number);
+    text_format(id, sizeof id, "%s-%" PRIu64, location->name, location->number);
     const char *code = cause->code == ERR_INVALID ? "invalid_job" : "too_large";
     return client_encode_refusal(id, code, cause->message);
 }
 
 /* `error` is the result's member of that name. */
-static void put_error_with_position(struct buf *out, const struct result_view *result,
-                                    struct span error, const struct batch_position *position)
+static void put_error_with_location(struct buf *out, const struct result_view *result,
+                                    struct span error, const struct batch_location *location)
 {
-    AUTO_BUF struct buf message = {.max = error.len + POSITION_BYTES};
-    buf_printf(&message, "line %" PRIu64, position->line);
-    if (position->column > 1) /* The line may hold a whole array. */
-        buf_printf(&message, " (job %" PRIu64 ")", position->number);
+    AUTO_BUF struct buf message = {.max = error.len + LOCATION_BYTES};
+    buf_printf(&message, "line %" PRIu64, location->line);
+    if (location->column > 1) /* The line may hold a whole array. */
+        buf_printf(&message, " (job %" PRIu64 ")", location->number);
     buf_printf(&message, ": %s", result->error_message ?: "");
 
     json_open_object(out, "error");
@@ -98,15 +98,15 @@ static void put_error_with_position(struct buf *out, const struct result_view *r
     json_close_object(out);
 }
 
-struct buf batch_job_output(const struct batch_position *position, const struct result_view *result)
+struct buf batch_job_output(const struct batch_location *location, const struct result_view *result)
 {
-    struct buf out = {.max = result->json.len + POSITION_BYTES};
+    struct buf out = {.max = result->json.len + LOCATION_BYTES};
     json_open_object(&out, NULL);
     for (struct json_members member = {.rest = result->json}; json_next(&member);) {
         bool is_error =
             span_is(member.key, "\"error\"") && json_type_of(member.value) == JSON_OBJECT;
         if (is_error && result->status == STATUS_INVALID)
-            put_error_with_position(&out, result, member.value, position);
+            put_error_with_location(&out, result, member.value, location);
         else
             json_put_member(&out, member.key, member.value);
     }

@@ -8,7 +8,7 @@
 enum { MAX_BATCH_NAME_BYTES = 200 };
 
 /* Where an entry stands in the input. */
-struct batch_position {
+struct batch_location {
     const char *name; /* The batch's. */
     uint64_t number;  /* Among the entries, from 1. */
     uint64_t line, column;
@@ -18,12 +18,12 @@ struct batch_position {
  * entries apart, and the hash lets an entry that was edited run again. ERR_INVALID or
  * ERR_TOO_LARGE if there is no job to send. */
 MUST_CHECK bool batch_job_build(const struct batch_entry *entry,
-                                const struct batch_position *position, struct buf *job,
+                                const struct batch_location *location, struct buf *job,
                                 struct error *err);
 
 /* The `invalid` result of an entry that batch_job_build refused. */
-struct buf batch_job_refusal(const struct batch_position *position, const struct error *cause);
+struct buf batch_job_refusal(const struct batch_location *location, const struct error *cause);
 
-/* The result with its line break. If it is `invalid`, its message names the position. */
-struct buf batch_job_output(const struct batch_position *position,
+/* The result with its line break. If it is `invalid`, its message names the location. */
+struct buf batch_job_output(const struct batch_location *location,
                             const struct result_view *result);

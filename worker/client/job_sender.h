@@ -29,7 +29,7 @@ struct output_listener {
 
 /* A result and its view. Start with {0}. */
 struct received_result {
-    struct result_view view; /* Its `json` is absent if no result came. */
+    struct result_view view; /* If no result came it is all zeros, so look at `json` first. */
     struct buf text;
     struct arena arena;
 };
