@@ -6,12 +6,12 @@
 #include "tests/fuzz/support.h"
 
 /* Returns whether it found a violation. */
-static bool judge(const struct job *job, enum policy policy, struct span facts)
+static bool check_findings(const struct job *job, enum policy policy, struct span facts)
 {
-    static struct compiled_rules *book;
-    book = book ?: compiled_rules_create(default_config());
+    static struct compiled_rules *compiled;
+    compiled = compiled ?: compiled_rules_create(default_config());
     struct findings findings = {0};
-    policy_check(book, job, policy, facts, &findings);
+    policy_check(compiled, job, policy, facts, &findings);
     bool violation = findings.violation;
     REQUIRE(violation == (*findings.first_violation != '\0'));
     struct span list = findings.json.len ? require_json(buf_span(&findings.json)) : span_of("[]");
@@ -42,7 +42,7 @@ static bool is_listed(const struct installer *installer, const char *package, st
 static void require_only_listed_packages(const struct job *job, struct span list)
 {
     const struct installer *installer = job->language->installer;
-    for (struct facts fact = {job, .members.rest = list}; facts_next(&fact);) {
+    for (struct facts fact = {.job = job, .members.rest = list}; facts_next(&fact);) {
         const char *package = catalog_find(default_config(), installer, fact.name, &fact.arena);
         REQUIRE(!package || is_listed(installer, package, &fact.arena));
     }
@@ -55,8 +55,8 @@ static void try_in(const char *language, struct span code, struct span facts)
                       .code = code};
     REQUIRE(job.language);
     /* What draws a warning is refused under the stricter policy. */
-    bool warned = judge(&job, POLICY_WARN, facts);
-    REQUIRE(judge(&job, POLICY_ENFORCE, facts) || !warned);
+    bool warned = check_findings(&job, POLICY_WARN, facts);
+    REQUIRE(check_findings(&job, POLICY_ENFORCE, facts) || !warned);
     if (facts.data)
         require_only_listed_packages(&job, facts);
 }

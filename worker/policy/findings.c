@@ -8,7 +8,7 @@
 
 enum { MAX_FINDINGS = 100 };
 
-static const char *text_of(struct facts *facts, const char *name)
+static const char *fact_member(struct facts *facts, const char *name)
 {
     return json_string(json_get(facts->members.value, name), &facts->arena).data ?: "";
 }
@@ -18,9 +18,9 @@ bool facts_next(struct facts *facts)
     arena_free(&facts->arena);
     if (!json_next(&facts->members))
         return false;
-    facts->kind = text_of(facts, "kind");
-    facts->name = text_of(facts, "name");
-    const char *file = text_of(facts, "file");
+    facts->kind = fact_member(facts, "kind");
+    facts->name = fact_member(facts, "name");
+    const char *file = fact_member(facts, "file");
     double line = json_number(json_get(facts->members.value, "line"));
     facts->place = (struct place_in_source){
         .file = *file && strcmp(file, facts->job->language->file) != 0 ? file : NULL,
@@ -34,7 +34,7 @@ bool fact_is(const struct facts *facts, const char *kind)
     return strcmp(facts->kind, kind) == 0;
 }
 
-void findings_add(struct findings *findings, const char *rule, struct place_in_source place,
+void findings_add(struct findings *findings, const char *rule, struct place_in_source location,
                   const char *format, ...)
 {
     struct buf *out = &findings->json;
@@ -51,19 +51,21 @@ void findings_add(struct findings *findings, const char *rule, struct place_in_s
     AUTO_BUF struct buf one = {.max = 16 * KIB};
     json_open_object(&one, NULL);
     json_put_text(&one, "rule", rule);
-    if (place.line)
-        json_put_int(&one, "line", place.line);
+    if (location.line)
+        json_put_int(&one, "line", location.line);
     else
         json_put_raw(&one, "line", (struct span){0});
-    if (place.file)
-        json_put_text(&one, "file", place.file);
+    if (location.file)
+        json_put_text(&one, "file", location.file);
     json_put_text(&one, "message", message);
     json_close_object(&one);
 
     size_t len = out->len;
     out->max = 128 * KIB;
-    if (!one.overflowed && buf_printf(out, "%s%s]", len ? "" : "[", buf_text(&one)) && len)
-        out->data[len - 1] = ',';
+    if (one.overflowed || !buf_printf(out, "%s%s]", len ? "" : "[", buf_text(&one)))
+        return;
+    if (len)
+        out->data[len - 1] = ','; /* It was the array's closing bracket. */
 }
 
 void findings_free(struct findings *findings)

@@ -36,6 +36,6 @@ struct findings {
 };
 
 /* Past a hundred, they are counted and no longer kept. */
-void findings_add(struct findings *findings, const char *rule, struct place_in_source place,
+void findings_add(struct findings *findings, const char *rule, struct place_in_source location,
                   const char *format, ...) PRINTF(4, 5);
 void findings_free(struct findings *findings);

@@ -6,30 +6,37 @@
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-bool sources_next(struct sources *sources)
+bool source_iterator_next(struct source_iterator *source)
 {
-    const struct job *job = sources->job;
-    sources->text = job->code;
-    if (sources->next++ == 0)
+    const struct job *job = source->job;
+    if (!source->past_code) {
+        source->past_code = true;
+        source->text = job->code;
         return true;
-    for (; sources->next - 2 < job->file_count; sources->next++) {
-        const struct job_file *file = &job->files[sources->next - 2];
-        sources->text = file->content;
-        sources->file = file->path;
-        if (glob_any_matches(job->language->sources, file->path))
+    }
+    while (source->next_file < job->file_count) {
+        const struct job_file *file = &job->files[source->next_file++];
+        if (glob_any_matches(job->language->sources, file->path)) {
+            source->text = file->content;
+            source->file = file->path;
             return true;
+        }
     }
     return false;
 }
 
-/* The next place, from `from` on, where the word stands alone or, unless `whole`, starts one. */
+/* The next position, from `from` on, where the word stands alone or, unless `whole`, starts one. */
 static const char *find_word(struct span text, const char *from, struct span word, bool whole)
 {
     const char *end = text.data + text.len;
-    for (const char *at = from; (at = memmem(at, (size_t)(end - at), word.data, word.len)); at++)
-        if ((at == text.data || !is_word_character(at[-1])) &&
-            (!whole || at + word.len == end || !is_word_character(at[word.len])))
+    const char *at = memmem(from, (size_t)(end - from), word.data, word.len);
+    while (at) {
+        bool starts_word = at == text.data || !is_word_character(at[-1]);
+        if (starts_word && (!whole || at + word.len == end || !is_word_character(at[word.len])))
             return at;
+        at++;
+        at = memmem(at, (size_t)(end - at), word.data, word.len);
+    }
     return NULL;
 }
 
@@ -46,12 +53,15 @@ static bool has_text(struct span text, const char *part)
 /* Through any alias, each part of a dotted name must still be written somewhere. */
 static bool has_every_part(struct span text, const char *pattern)
 {
-    for (const char *part = pattern; *part; part += *part == '.') {
+    const char *part = pattern;
+    while (*part) {
         size_t len = strspn(part, WORD_CHARACTERS);
         if (len &&
             !find_word(text, text.data, (struct span){part, len}, !part[len] || part[len] == '.'))
             return false;
         part = strchrnul(part, '.');
+        if (*part)
+            part++;
     }
     return true;
 }
@@ -70,7 +80,8 @@ static bool may_hide_names(struct span text)
 /* `word` is "require" or "import", and the text ends with a NUL. */
 static bool may_choose_module(struct span text, struct span word)
 {
-    for (const char *at = text.data; (at = find_word(text, at, word, true)); at++) {
+    for (const char *at = find_word(text, text.data, word, true); at;
+         at = find_word(text, at + 1, word, true)) {
         const char *after = skip(at + word.len, " ");
         if (*after != '(' && *at == 'i' && after > at + word.len)
             continue; /* An import statement. */
@@ -86,9 +97,9 @@ static bool may_choose_module(struct span text, struct span word)
 /* Most Node programs have one of these two words, and only a few choose a module at run time. */
 static bool may_match(struct span text, const char *pattern)
 {
-    bool is_choice = strcmp(pattern, "require.[?]") == 0 || strcmp(pattern, "import.[?]") == 0;
-    return is_choice ? may_choose_module(text, (struct span){pattern, strcspn(pattern, ".")})
-                     : has_every_part(text, pattern);
+    if (strcmp(pattern, "require.[?]") == 0 || strcmp(pattern, "import.[?]") == 0)
+        return may_choose_module(text, (struct span){pattern, strcspn(pattern, ".")});
+    return has_every_part(text, pattern);
 }
 
 static bool may_break(struct span text, const struct rule *rule, enum inspector inspector)
@@ -106,8 +117,8 @@ static bool may_break(struct span text, const struct rule *rule, enum inspector 
 
 bool prescan_has_source_files(const struct job *job)
 {
-    struct sources after_the_program = {.job = job, .next = 1};
-    return sources_next(&after_the_program);
+    struct source_iterator files = {.job = job, .past_code = true};
+    return source_iterator_next(&files);
 }
 
 bool prescan_may_break_rules(const struct job *job, const struct rows *rules)
@@ -118,6 +129,7 @@ bool prescan_may_break_rules(const struct job *job, const struct rows *rules)
     return prescan_has_source_files(job) || may_hide_names(job->code);
 }
 
+/* A plain module is one that is sure to need no package. */
 static bool is_plain(const struct installer *installer, struct span name)
 {
     for (size_t i = 0; i < installer->plain_modules.count; i++)
@@ -140,7 +152,9 @@ static bool imports_plain_python(const struct installer *installer, struct span 
     }
     const char *name = at + strlen("import");
     do {
-        name = skip(name + (*name == ','), " ");
+        if (*name == ',')
+            name++;
+        name = skip(name, " ");
         if (line != at || !is_plain(installer, (struct span){name, strspn(name, WORD_CHARACTERS)}))
             return false;
         name = skip(name, WORD_CHARACTERS ". ");
@@ -162,32 +176,44 @@ static bool names_a_companion(const struct installer *installer, struct span tex
 {
     for (size_t i = 0; i < installer->companions.count; i++) {
         const char *entry = installer->companions.items[i];
-        const char *start = entry + (*entry == '*');
+        const char *start = *entry == '*' ? entry + 1 : entry;
         struct span word = {start, strcspn(start, "*=")};
         bool is_pattern = word.len != strcspn(entry, "=");
-        if (is_pattern ? memmem(text.data, text.len, word.data, word.len) != NULL
-                       : find_word(text, text.data, word, true) != NULL)
+        if (is_pattern && memmem(text.data, text.len, word.data, word.len))
+            return true;
+        if (!is_pattern && find_word(text, text.data, word, true))
             return true;
     }
     return false;
 }
 
+static bool imports_plain_module(const struct job *job, const char *at)
+{
+    const struct installer *installer = job->language->installer;
+    /* The plain modules are those of the language's own image. */
+    if (job->image)
+        return false;
+    if (job->language->inspector == INSPECTOR_PYTHON)
+        return imports_plain_python(installer, job->code, at);
+    return imports_plain_node(installer, at);
+}
+
 bool prescan_may_need_packages(const struct job *job)
 {
-    enum { MOST_IMPORTS = 100 };
+    enum { MAX_IMPORTS = 100 };
     static const char *const words[] = {"import", "require", "export"};
-    const struct installer *installer = job->language->installer;
-    bool python = job->language->inspector == INSPECTOR_PYTHON;
+    size_t word_count = job->language->inspector == INSPECTOR_PYTHON ? 1 : ARRAY_LEN(words);
     struct span text = job->code;
     size_t imports = 0;
-    for (size_t i = 0; i < (python ? 1 : ARRAY_LEN(words)); i++) {
-        for (const char *at = text.data; (at = find_word(text, at, span_of(words[i]), true)); at++)
-            /* The plain modules are those of the language's own image. */
-            if (job->image || ++imports > MOST_IMPORTS ||
-                !(python ? imports_plain_python(installer, text, at)
-                         : imports_plain_node(installer, at)))
+    for (size_t i = 0; i < word_count; i++) {
+        struct span word = span_of(words[i]);
+        for (const char *at = find_word(text, text.data, word, true); at;
+             at = find_word(text, at + 1, word, true)) {
+            imports++;
+            if (imports > MAX_IMPORTS || !imports_plain_module(job, at))
                 return true;
+        }
     }
-    return prescan_has_source_files(job) || names_a_companion(installer, text) ||
+    return prescan_has_source_files(job) || names_a_companion(job->language->installer, text) ||
            has_text(text, "__import__") || has_text(text, "import_module");
 }

@@ -1,19 +1,22 @@
-/* A job's code and those of its files that are source too. */
+/* Looks for words in a job's source, to tell whether its language's parser need read it at all. */
 #pragma once
 
 #include "job/job.h"
 
-/* Start with `job` set. */
-struct sources {
+/* Whether parsing the source could lead to a finding, or to a package that is missing. Each says
+ * yes when in doubt. */
+bool prescan_may_break_rules(const struct job *job, const struct rows *rules);
+bool prescan_may_need_packages(const struct job *job);
+
+/* Whether any of the job's files is source in its language. */
+bool prescan_has_source_files(const struct job *job);
+
+/* Goes through a job's code, and then those of its files that are source. Start with `job` set. */
+struct source_iterator {
     const struct job *job;
-    size_t next;
+    bool past_code;
+    size_t next_file;
     struct span text;
     const char *file; /* NULL for the code. */
 };
-bool sources_next(struct sources *sources);
-bool prescan_has_source_files(const struct job *job);
-
-/* Whether reading the source could lead to a finding, or to a package that is missing. These look
- * only for words, and say yes when in doubt, so that most jobs skip the parser. */
-bool prescan_may_break_rules(const struct job *job, const struct rows *rules);
-bool prescan_may_need_packages(const struct job *job);
+bool source_iterator_next(struct source_iterator *source);

@@ -12,20 +12,20 @@
 /* Matching can take time in the square of a line's length, so long ones go in pieces. */
 enum { PIECE_BYTES = 2048, PIECE_OVERLAP = 256 };
 
-struct pattern {
+struct bash_pattern {
     regex_t regex;
-    size_t rule;
+    size_t rule; /* An index into the settings' rules. */
 };
 
 struct compiled_rules {
     const struct config *config;
-    struct pattern *patterns;
+    struct bash_pattern *patterns;
     size_t count;
 };
 
 /* Source is gone through twice: a rule with `only_with` must know which others match at all. */
 struct policy_scan {
-    const struct compiled_rules *book;
+    const struct compiled_rules *compiled;
     const struct job *job;
     enum policy policy;
     struct findings *findings; /* NULL the first time. */
@@ -36,48 +36,51 @@ struct policy_scan {
 
 struct compiled_rules *compiled_rules_create(const struct config *config)
 {
-    struct compiled_rules *book = must_alloc(sizeof *book);
-    size_t most = 1;
+    struct compiled_rules *compiled = must_alloc(sizeof *compiled);
+    size_t capacity = 1;
     for (size_t i = 0; i < config->rules.count; i++)
-        most += rule_patterns(config->rules.items[i], INSPECTOR_BASH).count;
-    *book = (struct compiled_rules){config, .patterns = must_alloc(most * sizeof *book->patterns)};
+        capacity += rule_patterns(config->rules.items[i], INSPECTOR_BASH).count;
+    *compiled = (struct compiled_rules){
+        .config = config, .patterns = must_alloc(capacity * sizeof *compiled->patterns)};
     for (size_t i = 0; i < config->rules.count; i++) {
         struct strings texts = rule_patterns(config->rules.items[i], INSPECTOR_BASH);
         for (size_t j = 0; j < texts.count; j++) {
-            book->patterns[book->count].rule = i;
-            book->count +=
-                regcomp(&book->patterns[book->count].regex, texts.items[j], REG_EXTENDED) == 0;
+            struct bash_pattern *pattern = &compiled->patterns[compiled->count];
+            pattern->rule = i;
+            if (regcomp(&pattern->regex, texts.items[j], REG_EXTENDED) == 0)
+                compiled->count++;
         }
     }
-    return book;
+    return compiled;
 }
 
-void compiled_rules_free(struct compiled_rules *book)
+void compiled_rules_free(struct compiled_rules *compiled)
 {
-    if (!book)
+    if (!compiled)
         return;
-    for (size_t i = 0; i < book->count; i++)
-        regfree(&book->patterns[i].regex);
-    free(book->patterns);
-    free(book);
+    for (size_t i = 0; i < compiled->count; i++)
+        regfree(&compiled->patterns[i].regex);
+    free(compiled->patterns);
+    free(compiled);
 }
 
-static void report(const struct policy_scan *scan, const char *rule, struct place_in_source place,
-                   struct span subject, const char *message)
+static void report(const struct policy_scan *scan, const char *rule,
+                   struct place_in_source location, struct span subject, const char *message)
 {
     struct findings *findings = scan->findings;
     if (!findings)
         return;
-    findings_add(findings, rule, place, "%.*s %s", (int)MIN(subject.len, 200), subject.data,
+    findings_add(findings, rule, location, "%.*s %s", (int)MIN(subject.len, 200), subject.data,
                  message);
     findings->violation = true;
-    findings->alarming |= glob_any_matches(scan->book->config->alerts.rules, rule);
+    if (glob_any_matches(scan->compiled->config->alerts.rules, rule))
+        findings->alarming = true;
 }
 
-static void note_match(struct policy_scan *scan, size_t index, struct place_in_source place,
-                       struct span subject)
+static void report_match(struct policy_scan *scan, size_t index, struct place_in_source location,
+                         struct span subject)
 {
-    const struct rows *rules = &scan->book->config->rules;
+    const struct rows *rules = &scan->compiled->config->rules;
     const struct rule *rule = rules->items[index];
     bool counts = !is_set(rule->only_with);
     for (size_t i = 0; !counts && i < rules->count; i++)
@@ -85,13 +88,14 @@ static void note_match(struct policy_scan *scan, size_t index, struct place_in_s
                  strcmp(((const struct rule *)rules->items[i])->name, rule->only_with) == 0;
     scan->matched_rules |= UINT64_C(1) << index;
     if (counts)
-        report(scan, rule->name, place, subject, rule->message);
+        report(scan, rule->name, location, subject, rule->message);
 }
 
-static void note_unreadable(struct policy_scan *scan, struct place_in_source place, const char *why)
+static void report_unreadable(struct policy_scan *scan, struct place_in_source location,
+                              const char *why)
 {
     scan->unreadable = true;
-    report(scan, "unreadable", place, span_of("the code cannot be inspected:"), why);
+    report(scan, "unreadable", location, span_of("the code cannot be inspected:"), why);
 }
 
 static bool fact_matches(const struct facts *fact, const struct rule *rule)
@@ -105,24 +109,24 @@ static bool fact_matches(const struct facts *fact, const struct rule *rule)
 
 static void scan_facts(struct policy_scan *scan, struct span list)
 {
-    const struct rows *rules = &scan->book->config->rules;
-    for (struct facts fact = {scan->job, .members.rest = list}; facts_next(&fact);) {
+    const struct rows *rules = &scan->compiled->config->rules;
+    for (struct facts fact = {.job = scan->job, .members.rest = list}; facts_next(&fact);) {
         /* A program with a syntax error runs nothing, and its own message says more. */
-        bool harmless = strcmp(fact.name, "syntax") == 0 && scan->policy < POLICY_ENFORCE;
+        bool is_syntax = strcmp(fact.name, "syntax") == 0;
+        bool harmless = is_syntax && scan->policy < POLICY_ENFORCE;
         if (fact_is(&fact, "unreadable") && !harmless)
-            note_unreadable(scan, fact.place,
-                            strcmp(fact.name, "syntax") == 0 ? "it has a syntax error" : fact.name);
+            report_unreadable(scan, fact.place, is_syntax ? "it has a syntax error" : fact.name);
         if (fact_is(&fact, "restricted")) {
             scan->unreadable = true;
             report(scan, "restricted", fact.place, span_of("restricted:"), fact.name);
         }
         for (size_t i = 0; i < rules->count; i++)
             if (fact_matches(&fact, rules->items[i]))
-                note_match(scan, i, fact.place, span_of(fact.name));
+                report_match(scan, i, fact.place, span_of(fact.name));
     }
 }
 
-static void scan_piece(struct policy_scan *scan, struct span piece, struct place_in_source place)
+static void scan_piece(struct policy_scan *scan, struct span piece, struct place_in_source location)
 {
     char text[PIECE_BYTES + 1];
     size_t len = 0;
@@ -131,8 +135,8 @@ static void scan_piece(struct policy_scan *scan, struct span piece, struct place
         if (piece.data[i] && piece.data[i] != '\r')
             text[len++] = piece.data[i];
     text[len] = '\0';
-    for (size_t i = 0; i < scan->book->count; i++) {
-        const struct pattern *pattern = &scan->book->patterns[i];
+    for (size_t i = 0; i < scan->compiled->count; i++) {
+        const struct bash_pattern *pattern = &scan->compiled->patterns[i];
         regmatch_t match;
         if (regexec(&pattern->regex, text, 0, NULL, 0) != 0 ||
             regexec(&pattern->regex, text, 1, &match, 0) != 0)
@@ -141,55 +145,55 @@ static void scan_piece(struct policy_scan *scan, struct span piece, struct place
         const char *end = MAX(text + match.rm_eo, start);
         while (end > start && end[-1] == ' ')
             end--;
-        note_match(scan, pattern->rule, place, (struct span){start, (size_t)(end - start)});
+        report_match(scan, pattern->rule, location, (struct span){start, (size_t)(end - start)});
     }
 }
 
 static void scan_bash(struct policy_scan *scan, struct span text, const char *file)
 {
-    struct place_in_source place = {file, 0};
+    struct place_in_source location = {.file = file};
     const char *end = text.data + text.len;
     for (const char *line = text.data, *next; line < end; line = next + 1) {
         next = memchr(line, '\n', (size_t)(end - line)) ?: end;
-        place.line++;
+        location.line++;
         while (line < next && (*line == ' ' || *line == '\t'))
             line++;
         for (const char *at = line; at < next && *line != '#'; at += PIECE_BYTES - PIECE_OVERLAP) {
             if (clock_ms() > scan->deadline_ms) {
-                note_unreadable(scan, place, "it is too long");
+                report_unreadable(scan, location, "it is too long");
                 return;
             }
-            scan_piece(scan, (struct span){at, MIN((size_t)(next - at), PIECE_BYTES)}, place);
+            scan_piece(scan, (struct span){at, MIN((size_t)(next - at), PIECE_BYTES)}, location);
             if (next - at <= PIECE_BYTES)
                 break;
         }
     }
 }
 
-static void scan_text(struct policy_scan *scan, struct span facts)
+static void scan_job(struct policy_scan *scan, struct span facts)
 {
     enum inspector inspector = scan->job->language->inspector;
     struct place_in_source nowhere = {0};
-    scan->deadline_ms = clock_ms() + scan->book->config->policy.timeout_ms;
+    scan->deadline_ms = clock_ms() + scan->compiled->config->policy.timeout_ms;
     if (inspector == INSPECTOR_BASH)
-        for (struct sources source = {.job = scan->job}; sources_next(&source);)
+        for (struct source_iterator source = {.job = scan->job}; source_iterator_next(&source);)
             scan_bash(scan, source.text, source.file);
     else if (facts.data)
         scan_facts(scan, facts);
     else if (inspector != INSPECTOR_NONE)
-        note_unreadable(scan, nowhere, "the parser ran out of time or memory");
+        report_unreadable(scan, nowhere, "the parser ran out of time or memory");
     else if (scan->policy >= POLICY_ENFORCE)
-        note_unreadable(scan, nowhere, "its language has no inspector");
+        report_unreadable(scan, nowhere, "its language has no inspector");
 }
 
-void policy_check(const struct compiled_rules *book, const struct job *job, enum policy policy,
+void policy_check(const struct compiled_rules *compiled, const struct job *job, enum policy policy,
                   struct span facts, struct findings *findings)
 {
-    struct policy_scan scan = {book, job, .policy = policy};
+    struct policy_scan scan = {.compiled = compiled, .job = job, .policy = policy};
     if (policy == POLICY_OFF)
         return;
-    scan_text(&scan, facts);
+    scan_job(&scan, facts);
     scan.findings = findings;
     if (scan.matched_rules || scan.unreadable)
-        scan_text(&scan, facts);
+        scan_job(&scan, facts);
 }

@@ -39,17 +39,29 @@ static bool spawn(struct strings command, int output, pid_t *pid, struct error *
     int failure = posix_spawnp(pid, argv[0], &files, &attributes, (char *const *)argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
-    return !failure ||
-           error_set(err, ERR_SYSTEM, "cannot start its command: %s", strerror(failure));
+    if (failure)
+        return error_set(err, ERR_SYSTEM, "cannot start its command: %s", strerror(failure));
+    return true;
 }
 
-static bool read_until(int fd, int64_t deadline_ms, struct buf *value)
+/* Returns whether it reached the end, in time and within the buffer's limit. */
+static bool read_to_end(int fd, int64_t deadline_ms, struct buf *value)
 {
     char bytes[4096];
     while (fd_wait_readable(fd, clock_left_ms(deadline_ms))) {
         ssize_t got = read(fd, bytes, sizeof bytes);
         if (got <= 0 || !buf_add(value, bytes, (size_t)got))
             return got == 0;
+    }
+    return false;
+}
+
+static bool await_exit(pid_t pid, int64_t deadline_ms, int *status)
+{
+    while (clock_left_ms(deadline_ms)) {
+        if (waitpid(pid, status, WNOHANG) == pid)
+            return true;
+        clock_sleep_ms(1);
     }
     return false;
 }
@@ -68,11 +80,12 @@ static bool run_command(struct strings command, uint32_t timeout_ms, struct buf 
         return false;
     int64_t deadline_ms = clock_ms() + timeout_ms;
     int status = 0;
-    for (bool whole = read_until(output, deadline_ms, value); whole && clock_left_ms(deadline_ms);
-         clock_sleep_ms(1))
-        if (waitpid(pid, &status, WNOHANG) == pid)
-            return status == 0 || error_set(err, ERR_SYSTEM, "its command failed, with the code %d",
-                                            WEXITSTATUS(status) ?: 128 + WTERMSIG(status));
+    if (read_to_end(output, deadline_ms, value) && await_exit(pid, deadline_ms, &status)) {
+        if (status != 0)
+            return error_set(err, ERR_SYSTEM, "its command failed, with the code %d",
+                             WEXITSTATUS(status) ?: 128 + WTERMSIG(status));
+        return true;
+    }
     kill(-pid, SIGKILL);
     waitpid(pid, NULL, 0);
     if (value->overflowed)
@@ -88,15 +101,20 @@ static bool fetch(const struct config *config, const struct secret *secret, stru
         return vault_read(&config->vault, secret, timeout_ms, value, err);
     if (is_set(secret->env)) {
         const char *text = getenv(secret->env);
-        buf_add_text(value, text ?: "");
-        return text || error_set(err, ERR_SYSTEM, "its variable is not set for the worker");
+        if (!text)
+            return error_set(err, ERR_SYSTEM, "its variable is not set for the worker");
+        buf_add_text(value, text);
+        return true;
     }
-    bool ok = is_set(secret->file) ? buf_read_file(value, secret->file) ||
-                                         error_set(err, ERR_SYSTEM, "cannot read its file: %m")
-                                   : run_command(secret->command, timeout_ms, value, err);
+    if (is_set(secret->file)) {
+        if (!buf_read_file(value, secret->file))
+            return error_set(err, ERR_SYSTEM, "cannot read its file: %m");
+    } else if (!run_command(secret->command, timeout_ms, value, err)) {
+        return false;
+    }
     while (value->len && strspn(value->data + value->len - 1, "\r\n"))
         buf_truncate(value, value->len - 1);
-    return ok;
+    return true;
 }
 
 static bool check_value(const struct buf *value, size_t total, struct error *err)
@@ -106,8 +124,9 @@ static bool check_value(const struct buf *value, size_t total, struct error *err
                          MAX_SECRET_BYTES, MAX_BYTES_IN_ALL);
     if (value->len == 0)
         return error_set(err, ERR_SYSTEM, "it is empty");
-    return utf8_is_text(buf_span(value)) ||
-           error_set(err, ERR_SYSTEM, "it is not UTF-8 text; store it as base64");
+    if (!utf8_is_text(buf_span(value)))
+        return error_set(err, ERR_SYSTEM, "it is not UTF-8 text; store it as base64");
+    return true;
 }
 
 static void add_secret(struct secrets *secrets, const char *variable, struct span value,

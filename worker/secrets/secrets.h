@@ -5,7 +5,7 @@
 
 struct secrets {
     struct strings variables; /* NAME=value */
-    struct strings values;    /* What to mask: each value, in each of its spellings. */
+    struct strings values;    /* What to mask: each value, in each of its encodings. */
 };
 
 /* Each name must have a row in the settings. */

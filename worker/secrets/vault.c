@@ -8,9 +8,9 @@
 
 enum { MAX_REDIRECTS = 2, PATH_SIZE = 2048 };
 
-static size_t keep(const char *bytes, size_t size, size_t count, void *answer)
+static size_t append_body(const char *bytes, size_t size, size_t count, void *response)
 {
-    return buf_add(answer, bytes, size * count) ? size * count : 0;
+    return buf_add(response, bytes, size * count) ? size * count : 0;
 }
 
 static struct curl_slist *add_header(struct curl_slist *headers, const char *name,
@@ -27,7 +27,7 @@ struct vault_client {
     CURL *curl;
     struct curl_slist *headers;
     int64_t deadline_ms;
-    long status; /* Of the latest answer. */
+    long status; /* Of the latest response. */
 };
 
 /* A standby points to the active server. The token goes along, so never from TLS to none. */
@@ -43,15 +43,15 @@ static void follow_redirects(CURL *curl, bool tls)
 #endif
 }
 
-static struct vault_client client_open(const struct vault_config *vault, const char *token,
-                                       uint32_t timeout_ms)
+static struct vault_client vault_client_open(const struct vault_config *vault, const char *token,
+                                             uint32_t timeout_ms)
 {
     struct curl_slist *headers =
         add_header(add_header(NULL, "X-Vault-Token", token), "X-Vault-Namespace", vault->namespace);
     CURL *curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append_body);
     follow_redirects(curl, strncasecmp(vault->address, "https:", strlen("https:")) == 0);
     if (*vault->ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, vault->ca_file);
@@ -59,32 +59,34 @@ static struct vault_client client_open(const struct vault_config *vault, const c
         .config = vault, .curl = curl, .headers = headers, .deadline_ms = clock_ms() + timeout_ms};
 }
 
-static void client_release(struct vault_client *client)
+static void vault_client_close(struct vault_client *client)
 {
     curl_easy_cleanup(client->curl);
     curl_slist_free_all(client->headers);
 }
 
-/* Fails only if there is no answer. */
-static bool get(struct vault_client *client, const char *path, struct buf *answer,
+/* Fails only if there is no response. */
+static bool get(struct vault_client *client, const char *path, struct buf *response,
                 struct error *err)
 {
     char url[2 * PATH_SIZE];
     const char *address = client->config->address;
     int address_len = (int)strlen(address);
-    address_len -= address[address_len - 1] == '/';
+    if (address[address_len - 1] == '/')
+        address_len--;
     text_format(url, sizeof url, "%.*s/v1/%s", address_len, address, path);
     curl_easy_setopt(client->curl, CURLOPT_URL, url);
     curl_easy_setopt(client->curl, CURLOPT_TIMEOUT_MS,
                      (long)MAX(clock_left_ms(client->deadline_ms), 1));
-    curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, answer);
+    curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, response);
     CURLcode code = curl_easy_perform(client->curl);
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &client->status);
     if (code == CURLE_UNSUPPORTED_PROTOCOL && client->status / 100 == 3)
         return error_set(err, ERR_SYSTEM,
                          "Vault redirects to an address without TLS; correct its api_addr");
-    return code == CURLE_OK ||
-           error_set(err, ERR_SYSTEM, "Vault does not answer: %s", curl_easy_strerror(code));
+    if (code != CURLE_OK)
+        return error_set(err, ERR_SYSTEM, "Vault does not answer: %s", curl_easy_strerror(code));
+    return true;
 }
 
 /* A mount's name may hold slashes, so Vault is asked where it ends, as its own command asks. Any
@@ -97,12 +99,12 @@ static bool measure_mount(struct vault_client *client, const char *location, siz
         return true;
     char path[PATH_SIZE];
     text_format(path, sizeof path, "sys/internal/ui/mounts/%s", location);
-    AUTO_BUF struct buf answer = {.max = 2 * MIB};
-    if (!get(client, path, &answer, err))
+    AUTO_BUF struct buf response = {.max = 2 * MIB};
+    if (!get(client, path, &response, err))
         return false;
     struct span object = {0};
     struct error ignored = {0};
-    if (client->status != 200 || !json_check(buf_span(&answer), &object, &ignored))
+    if (client->status != 200 || !json_check(buf_span(&response), &object, &ignored))
         return true;
     AUTO_ARENA struct arena arena = {0};
     struct span mount = json_string(json_get(json_get(object, "data"), "path"), &arena);
@@ -111,7 +113,7 @@ static bool measure_mount(struct vault_client *client, const char *location, siz
     return true;
 }
 
-static bool get_secret(struct vault_client *client, const char *location, struct buf *answer,
+static bool get_secret(struct vault_client *client, const char *location, struct buf *response,
                        struct error *err)
 {
     size_t mount_len = 0;
@@ -119,13 +121,18 @@ static bool get_secret(struct vault_client *client, const char *location, struct
         return false;
     char path[PATH_SIZE];
     text_format(path, sizeof path, "%.*s/data%s", (int)mount_len, location, location + mount_len);
-    if (!get(client, path, answer, err))
+    if (!get(client, path, response, err))
         return false;
-    long status = client->status;
-    return status == 200 || error_set(err, ERR_SYSTEM, "Vault answered %ld%s", status,
-                                      status == 403   ? ", refusing the token"
-                                      : status == 404 ? ", as it has no such secret"
-                                                      : "");
+    switch (client->status) {
+    case 200:
+        return true;
+    case 403:
+        return error_set(err, ERR_SYSTEM, "Vault answered 403, refusing the token");
+    case 404:
+        return error_set(err, ERR_SYSTEM, "Vault answered 404, as it has no such secret");
+    default:
+        return error_set(err, ERR_SYSTEM, "Vault answered %ld", client->status);
+    }
 }
 
 bool vault_read(const struct vault_config *vault, const struct secret *secret, uint32_t timeout_ms,
@@ -137,14 +144,14 @@ bool vault_read(const struct vault_config *vault, const struct secret *secret, u
     else if (!buf_read_file(&token, vault->token_file))
         return error_set(err, ERR_SYSTEM, "cannot read vault.token_file: %m");
 
-    __attribute__((cleanup(client_release))) struct vault_client client =
-        client_open(vault, buf_text(&token), timeout_ms);
-    AUTO_BUF struct buf answer = {.max = 2 * MIB};
-    if (!get_secret(&client, secret->vault, &answer, err))
+    __attribute__((cleanup(vault_client_close))) struct vault_client client =
+        vault_client_open(vault, buf_text(&token), timeout_ms);
+    AUTO_BUF struct buf response = {.max = 2 * MIB};
+    if (!get_secret(&client, secret->vault, &response, err))
         return false;
 
     struct span object = {0};
-    if (!json_check(buf_span(&answer), &object, err))
+    if (!json_check(buf_span(&response), &object, err))
         return error_set(err, ERR_SYSTEM, "Vault's answer is not JSON");
     AUTO_ARENA struct arena arena = {0};
     struct span field = json_get(json_get(json_get(object, "data"), "data"), secret->field);
