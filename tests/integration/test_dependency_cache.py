@@ -46,21 +46,21 @@ def summary(result):
 
 
 def test_twenty_jobs_on_two_workers_cause_one_install(deployment, registry):
-    gate = registry.hold("tiny")
+    release = registry.hold("tiny")
     for _ in range(2):
         start_worker(deployment, registry, SANDQ_CONCURRENCY="2")
     client = deployment.client()
     sent = [client.send(VERSION_JOB) for _ in range(20)]
     claims = "SELECT DISTINCT worker FROM code_executions"
     wait_until(lambda: registry.downloads["tiny"] and len(deployment.sql(claims)) == 2, 120, "both")
-    gate.set()
+    release.set()
 
     assert {summary(result)[0] for result in client.collect(sent, 240)} == {"1.0"}
     assert registry.downloads["tiny"] == 1
 
 
 def test_a_slow_install_holds_up_neither_jobs_nor_heartbeats(deployment, registry):
-    gate = registry.hold("tiny")
+    release = registry.hold("tiny")
     start_worker(deployment, registry, SANDQ_CONCURRENCY="1", SANDQ_AMQP_HEARTBEAT_S="2")
     client = deployment.client()
     waiting = client.send({**VERSION_JOB, "id": "slow"})
@@ -68,14 +68,14 @@ def test_a_slow_install_holds_up_neither_jobs_nor_heartbeats(deployment, registr
 
     # Longer than the broker bears a silent connection.
     assert deployment.run("bash", "sleep 6; echo meanwhile")["stdout"] == "meanwhile\n"
-    gate.set()
+    release.set()
 
     assert summary(client.receive(waiting)) == ("1.0", "miss")
     assert len(deployment.sql("SELECT 1 FROM code_executions WHERE id = 'slow'")) == 1
 
 
 def test_the_next_worker_repairs_what_a_killed_one_was_installing(deployment, registry):
-    gate = registry.hold("tiny")
+    release = registry.hold("tiny")
     doomed = start_worker(deployment, registry)
     client = deployment.client()
     sent = client.send({**VERSION_JOB, "id": "survivor"})
@@ -84,7 +84,7 @@ def test_the_next_worker_repairs_what_a_killed_one_was_installing(deployment, re
     doomed.kill()
     wait_until(lambda: not deployment.containers(), 120, "the installer's end")
     assert (len(half_made), cached_sets(deployment, registry)) == (1, [])
-    gate.set()
+    release.set()
 
     start_worker(deployment, registry)
 
