@@ -48,11 +48,13 @@ static void feed(struct run *run, struct frame_reader *reader, struct span bytes
 }
 
 /* Returns whether the run came to its end. */
-static bool transcribe(struct run *run, struct span bytes)
+static bool read_frames(struct run *run, struct span bytes)
 {
     size_t limit = run->execution.streams[STREAM_STDOUT].limit;
-    struct live live = live_create((struct output_sink){take_message, run}, "id", limit);
-    struct strings masked = {secrets, run->options & WITH_SECRETS ? ARRAY_LEN(secrets) : 0};
+    struct live live =
+        live_create((struct output_sink){.send = take_message, .context = run}, "id", limit);
+    struct strings masked = {.items = secrets,
+                             .count = run->options & WITH_SECRETS ? ARRAY_LEN(secrets) : 0};
     struct frame_reader reader = {
         .execution = &run->execution,
         .file_bytes = FILE_BYTES,
@@ -112,7 +114,7 @@ static void require_streamed(const struct run *run, int stream)
 static void require_sound_result(struct run *run)
 {
     struct job job = {.id = "id"};
-    /* A cap that leaves little more than room for the exception and the value makes a small input
+    /* A cap that leaves little more than space for the exception and the value makes a small input
      * do what megabytes would under a real one. */
     size_t uncut = run->execution.exception.len + 6 * run->execution.value.len;
     AUTO_BUF struct buf encoded = {.max = run->options & SMALL_RESULT ? uncut + KIB : MIB};
@@ -145,7 +147,7 @@ void fuzz(struct span input)
     run.execution = execution_create(run.options & SMALL_STREAMS ? 16 : 64 * KIB);
     for (int i = 0; i < STREAM_COUNT; i++)
         run.written[i].max = run.streamed[i].max = MIB;
-    if (transcribe(&run, input)) {
+    if (read_frames(&run, input)) {
         require_within_limits(&run.execution);
         if (run.options & WITH_SECRETS)
             require_masked(&run);

@@ -256,9 +256,9 @@ async def echo(number):
         await reader.readuntil(b"\\r\\n\\r\\n")
     sent = bytes([number]) * SIZE
     writer.write(sent)
-    heard = await reader.readexactly(SIZE)
+    received = await reader.readexactly(SIZE)
     writer.close()
-    return heard == sent
+    return received == sent
 async def main():
     return sum(await asyncio.gather(*map(echo, range(100))))
 result = asyncio.run(main())"""
@@ -328,7 +328,7 @@ def test_a_request_that_is_still_connecting_ends_with_its_job(deployment):
             result = deployment.run("bash", code, network={"allow": [host]})
             busy.accept()[0].close()
 
-        wait_until(lambda: "gate\n" not in map(name_of_thread, threads.iterdir()), 60)
+        wait_until(lambda: "egress\n" not in map(name_of_thread, threads.iterdir()), 60)
         assert result["access"]["reached"] == []
         assert select.select([busy], [], [], 0)[0] == []
 

@@ -12,18 +12,18 @@ static void begin(void)
 {
     execution_free(&execution);
     execution = execution_create(100);
-    reader = (struct frame_reader){&execution, .file_bytes = FILE_BYTES};
+    reader = (struct frame_reader){.execution = &execution, .file_bytes = FILE_BYTES};
 }
 
 static bool add(enum frame_type type, struct span payload)
 {
     struct error err = {0};
-    return frame_reader_add(&reader, &(struct frame){type, payload}, &err);
+    return frame_reader_add(&reader, &(struct frame){.type = type, .payload = payload}, &err);
 }
 
 static bool add_file(uint64_t kind, uint64_t size, bool omitted)
 {
-    struct file_header header = {kind, size, .omitted = omitted};
+    struct file_header header = {.kind = kind, .size = size, .omitted = omitted};
     return add(FRAME_FILE, SPAN_OF_STRUCT(header));
 }
 

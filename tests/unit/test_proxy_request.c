@@ -59,41 +59,41 @@ TEST(what_could_be_read_two_ways_is_refused)
             fail_msg("accepted head %zu", i);
 }
 
-static void assert_answer(const char *sent, const char *expected)
+static void assert_response(const char *sent, const char *expected)
 {
     for (int round = 0; round < 200; round++) {
-        struct proxy_answer answer = {0};
+        struct proxy_response response = {0};
         buf_truncate(&onward, 0);
         for (struct span rest = span_of(sent); rest.len;)
-            proxy_answer_add(&answer, take_random_piece(&rest), &onward);
-        proxy_answer_add(&answer, span_of(""), &onward);
-        buf_free(&answer.held);
+            proxy_response_add(&response, take_random_piece(&rest), &onward);
+        proxy_response_add(&response, span_of(""), &onward);
+        buf_free(&response.held);
         assert_string_equal(buf_text(&onward), expected ?: sent);
     }
 }
 
-TEST(the_final_head_of_an_answer_closes_the_connection)
+TEST(the_final_head_of_a_response_closes_the_connection)
 {
-    assert_answer("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nConnection: keep-alive\r\n"
-                  "A: 1\r\n\r\nHTTP/1.1 200 in the body\r\n\r\n",
-                  "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close\r\n"
-                  "A: 1\r\n\r\nHTTP/1.1 200 in the body\r\n\r\n");
-    assert_answer("HTTP/1.0 204\r\n\r\n", "HTTP/1.0 204\r\nConnection: close\r\n\r\n");
+    assert_response("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nConnection: keep-alive\r\n"
+                    "A: 1\r\n\r\nHTTP/1.1 200 in the body\r\n\r\n",
+                    "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close\r\n"
+                    "A: 1\r\n\r\nHTTP/1.1 200 in the body\r\n\r\n");
+    assert_response("HTTP/1.0 204\r\n\r\n", "HTTP/1.0 204\r\nConnection: close\r\n\r\n");
 }
 
-TEST(any_other_answer_passes_unchanged)
+TEST(any_other_response_passes_unchanged)
 {
-    assert_answer("HTTP/1.1 200 OK\r\nCut: sho", NULL);
-    assert_answer("HTTP/1.1 101 Switching\r\n\r\nHTTP/1.1 200 OK\r\n\r\n", NULL);
-    assert_answer("\r\n\r\nno HTTP\r\n\r\n", NULL);
+    assert_response("HTTP/1.1 200 OK\r\nCut: sho", NULL);
+    assert_response("HTTP/1.1 101 Switching\r\n\r\nHTTP/1.1 200 OK\r\n\r\n", NULL);
+    assert_response("\r\n\r\nno HTTP\r\n\r\n", NULL);
 }
 
 TEST(a_head_with_no_end_is_not_held_for_ever)
 {
-    struct proxy_answer answer = {0};
+    struct proxy_response response = {0};
     buf_truncate(&onward, 0);
     for (size_t i = 0; i <= MAX_PROXY_HEAD / 16; i++)
-        proxy_answer_add(&answer, span_of("0123456789abcdef"), &onward);
+        proxy_response_add(&response, span_of("0123456789abcdef"), &onward);
     assert_int_equal(onward.len, MAX_PROXY_HEAD + 16);
 }
 
@@ -103,8 +103,8 @@ int main(void)
         cmocka_unit_test(connect_names_a_host_and_sends_nothing),
         cmocka_unit_test(a_plain_request_goes_on_with_its_urls_host),
         cmocka_unit_test(what_could_be_read_two_ways_is_refused),
-        cmocka_unit_test(the_final_head_of_an_answer_closes_the_connection),
-        cmocka_unit_test(any_other_answer_passes_unchanged),
+        cmocka_unit_test(the_final_head_of_a_response_closes_the_connection),
+        cmocka_unit_test(any_other_response_passes_unchanged),
         cmocka_unit_test(a_head_with_no_end_is_not_held_for_ever),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

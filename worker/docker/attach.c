@@ -13,7 +13,7 @@ struct attachment {
     CURL *curl;
     curl_socket_t fd;
     struct demux demux;
-    struct buf complaints;
+    struct buf stderr_tail;
 };
 
 static bool wait_for(const struct attachment *attachment, short event, int64_t deadline_ms)
@@ -47,14 +47,16 @@ static bool read_response_head(struct attachment *attachment, int64_t deadline_m
         char byte = 0;
         size_t got = 0;
         CURLcode code = curl_easy_recv(attachment->curl, &byte, 1, &got);
-        if (code == CURLE_AGAIN ? !wait_for(attachment, POLLIN, deadline_ms)
-                                : got == 0 || !buf_add(&head, &byte, 1))
+        if (code == CURLE_AGAIN && wait_for(attachment, POLLIN, deadline_ms))
+            continue;
+        if (code == CURLE_AGAIN || got == 0 || !buf_add(&head, &byte, 1))
             return error_set(err, ERR_UNAVAILABLE, "Docker did not answer the request to attach");
     }
     const char *line = buf_text(&head);
-    return starts_with(line, "HTTP/1.1 101") || starts_with(line, "HTTP/1.1 200") ||
-           error_set(err, ERR_SYSTEM, "Docker refused to attach: %.*s", (int)strcspn(line, "\r"),
-                     line);
+    if (!starts_with(line, "HTTP/1.1 101") && !starts_with(line, "HTTP/1.1 200"))
+        return error_set(err, ERR_SYSTEM, "Docker refused to attach: %.*s",
+                         (int)strcspn(line, "\r"), line);
+    return true;
 }
 
 struct attachment *docker_attach(struct docker *docker, const char *name, struct error *err)
@@ -64,7 +66,7 @@ struct attachment *docker_attach(struct docker *docker, const char *name, struct
     if (!curl)
         return NULL;
     struct attachment *attachment = must_alloc(sizeof *attachment);
-    *attachment = (struct attachment){.curl = curl, .complaints.max = 600};
+    *attachment = (struct attachment){.curl = curl, .stderr_tail.max = 600};
     curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &attachment->fd);
     fcntl(attachment->fd, F_SETFD, FD_CLOEXEC);
 
@@ -86,23 +88,26 @@ void attachment_close(struct attachment *attachment)
     if (!attachment)
         return;
     curl_easy_cleanup(attachment->curl);
-    buf_free(&attachment->complaints);
+    buf_free(&attachment->stderr_tail);
     free(attachment);
 }
 
-enum arrival attachment_receive(struct attachment *attachment, struct buf *out, struct error *err)
+enum attach_status attachment_receive(struct attachment *attachment, struct buf *out,
+                                      struct error *err)
 {
     char bytes[ATTACH_READ_BYTES];
     size_t got = 0;
     if (curl_easy_recv(attachment->curl, bytes, sizeof bytes, &got) == CURLE_AGAIN)
-        return NOTHING_YET;
-    if (got == 0)
-        error_format(err, ERR_SYSTEM, "the container has gone%s%s",
-                     attachment->complaints.len ? ": " : "", buf_text(&attachment->complaints));
-    return got && demux_add(&attachment->demux, (struct span){bytes, got}, out,
-                            &attachment->complaints, err)
-               ? ARRIVED
-               : STREAM_ENDED;
+        return ATTACH_WOULD_BLOCK;
+    struct buf *stderr_tail = &attachment->stderr_tail;
+    if (got == 0) {
+        error_format(err, ERR_SYSTEM, "the container has gone%s%s", stderr_tail->len ? ": " : "",
+                     buf_text(stderr_tail));
+        return ATTACH_ENDED;
+    }
+    if (!demux_add(&attachment->demux, (struct span){bytes, got}, out, stderr_tail, err))
+        return ATTACH_ENDED;
+    return ATTACH_READ;
 }
 
 int attachment_fd(const struct attachment *attachment)

@@ -1,4 +1,4 @@
-/* A container's standard input and output. Use from one thread at a time. */
+/* Writes to a container's standard input, and reads its output. Use from one thread at a time. */
 #pragma once
 
 #include "docker/docker.h"
@@ -13,9 +13,10 @@ void attachment_close(struct attachment *attachment);
 MUST_CHECK bool attachment_send(struct attachment *attachment, struct span bytes,
                                 int64_t deadline_ms, struct error *err);
 
-enum arrival { ARRIVED, NOTHING_YET, STREAM_ENDED };
+enum attach_status { ATTACH_READ, ATTACH_WOULD_BLOCK, ATTACH_ENDED };
 /* Adds up to ATTACH_READ_BYTES of stdout, without blocking. Fills `err` if the stream has ended.
- * Poll the descriptor only after NOTHING_YET, since TLS buffers what it has read. */
-enum arrival attachment_receive(struct attachment *attachment, struct buf *out, struct error *err);
+ * Poll the descriptor only after ATTACH_WOULD_BLOCK, since TLS buffers what it has read. */
+enum attach_status attachment_receive(struct attachment *attachment, struct buf *out,
+                                      struct error *err);
 int attachment_fd(const struct attachment *attachment);
 #define ATTACH_READ_BYTES (64 * KIB)

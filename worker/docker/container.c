@@ -18,7 +18,7 @@ static void add_texts(cJSON *object, const char *name, struct strings texts)
 
 static void add_list_of_one(cJSON *object, const char *name, const char *text)
 {
-    add_texts(object, name, (struct strings){&text, 1});
+    add_texts(object, name, (struct strings){.items = &text, .count = 1});
 }
 
 static cJSON *append_object(cJSON *array)
@@ -36,67 +36,68 @@ static void add_ulimit(cJSON *ulimits, const char *name, double value)
     cJSON_AddNumberToObject(ulimit, "Hard", value);
 }
 
-/* What TCP keeps of a closed connection would reach the next job: its port, its peer's round-trip
- * time and window, and a Fast Open cookie. */
-static void add_sysctls(cJSON *host)
+/* What TCP keeps of a closed connection would reach the next job: its port, the other end's
+ * round-trip time and window, and a Fast Open cookie. */
+static void add_sysctls(cJSON *host_config)
 {
-    cJSON *sysctls = cJSON_AddObjectToObject(host, "Sysctls");
+    cJSON *sysctls = cJSON_AddObjectToObject(host_config, "Sysctls");
     cJSON_AddStringToObject(sysctls, "net.ipv4.tcp_max_tw_buckets", "0");
     cJSON_AddStringToObject(sysctls, "net.ipv4.tcp_no_metrics_save", "1");
     cJSON_AddStringToObject(sysctls, "net.ipv4.tcp_fastopen", "0");
 }
 
-static void add_walls(cJSON *host, const char *network)
+static void add_isolation(cJSON *host_config, const char *network)
 {
-    cJSON_AddStringToObject(host, "NetworkMode", network);
-    cJSON_AddStringToObject(host, "IpcMode", "private");
-    cJSON_AddStringToObject(host, "CgroupnsMode", "private");
-    cJSON_AddTrueToObject(host, "ReadonlyRootfs");
-    cJSON_AddFalseToObject(host, "Init");
-    add_list_of_one(host, "CapDrop", "ALL");
-    add_texts(host, "CapAdd", (struct strings){(const char *[]){"SETUID", "SETGID"}, 2});
-    add_list_of_one(host, "SecurityOpt", "no-new-privileges");
-    add_list_of_one(host, "ExtraHosts", "sandbox:127.0.0.1");
-    cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "LogConfig"), "Type", "none");
+    cJSON_AddStringToObject(host_config, "NetworkMode", network);
+    cJSON_AddStringToObject(host_config, "IpcMode", "private");
+    cJSON_AddStringToObject(host_config, "CgroupnsMode", "private");
+    cJSON_AddTrueToObject(host_config, "ReadonlyRootfs");
+    cJSON_AddFalseToObject(host_config, "Init");
+    add_list_of_one(host_config, "CapDrop", "ALL");
+    const char *kept[] = {"SETUID", "SETGID"};
+    add_texts(host_config, "CapAdd", (struct strings){.items = kept, .count = ARRAY_LEN(kept)});
+    add_list_of_one(host_config, "SecurityOpt", "no-new-privileges");
+    add_list_of_one(host_config, "ExtraHosts", "sandbox:127.0.0.1");
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(host_config, "LogConfig"), "Type", "none");
     if (strcmp(network, "host") != 0)
-        add_sysctls(host);
+        add_sysctls(host_config);
 }
 
-static void add_size(cJSON *host, uint32_t memory_mb, uint32_t pids)
+static void add_size(cJSON *host_config, uint32_t memory_mb, uint32_t pids)
 {
-    cJSON_AddNumberToObject(host, "Memory", (double)(memory_mb * MIB));
-    cJSON_AddNumberToObject(host, "MemorySwap", (double)(memory_mb * MIB));
-    cJSON_AddNumberToObject(host, "PidsLimit", pids);
+    cJSON_AddNumberToObject(host_config, "Memory", (double)(memory_mb * MIB));
+    cJSON_AddNumberToObject(host_config, "MemorySwap", (double)(memory_mb * MIB));
+    cJSON_AddNumberToObject(host_config, "PidsLimit", pids);
 }
 
-static void add_gpus(cJSON *host, uint32_t count)
+static void add_gpus(cJSON *host_config, uint32_t count)
 {
-    cJSON *request = append_object(cJSON_AddArrayToObject(host, "DeviceRequests"));
+    cJSON *request = append_object(cJSON_AddArrayToObject(host_config, "DeviceRequests"));
     cJSON_AddNumberToObject(request, "Count", count);
     cJSON_AddItemToArray(cJSON_AddArrayToObject(request, "Capabilities"),
                          cJSON_CreateStringArray((const char *[]){"gpu"}, 1));
 }
 
-static void add_limits(cJSON *host, const struct container_spec *spec)
+static void add_limits(cJSON *host_config, const struct container_spec *spec)
 {
-    add_size(host, spec->memory_mb, spec->pids);
+    add_size(host_config, spec->memory_mb, spec->pids);
     if (spec->gpus)
-        add_gpus(host, spec->gpus);
+        add_gpus(host_config, spec->gpus);
     /* Not NanoCpus, which the engine refuses above the machine's count. */
-    cJSON_AddNumberToObject(host, "CpuPeriod", CPU_PERIOD_US);
-    cJSON_AddNumberToObject(host, "CpuQuota", round(spec->cpus * CPU_PERIOD_US));
+    cJSON_AddNumberToObject(host_config, "CpuPeriod", CPU_PERIOD_US);
+    cJSON_AddNumberToObject(host_config, "CpuQuota", round(spec->cpus * CPU_PERIOD_US));
 
-    cJSON *ulimits = cJSON_AddArrayToObject(host, "Ulimits");
+    cJSON *ulimits = cJSON_AddArrayToObject(host_config, "Ulimits");
     add_ulimit(ulimits, "core", 0);
     add_ulimit(ulimits, "nofile", OPEN_FILES);
 }
 
-static void add_mounts(cJSON *host, const struct container_spec *spec)
+static void add_mounts(cJSON *host_config, const struct container_spec *spec)
 {
-    cJSON *tmpfs = cJSON_AddObjectToObject(host, "Tmpfs");
+    cJSON *tmpfs = cJSON_AddObjectToObject(host_config, "Tmpfs");
     for (size_t i = 0; i < spec->tmpfs_count; i++)
         cJSON_AddStringToObject(tmpfs, spec->tmpfs[i].path, spec->tmpfs[i].options);
-    cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
+    cJSON *mounts = cJSON_AddArrayToObject(host_config, "Mounts");
     for (size_t i = 0; i < spec->volume_count; i++) {
         cJSON *mount = append_object(mounts);
         const struct volume_mount *volume = &spec->volumes[i];
@@ -118,7 +119,7 @@ static void add_mounts(cJSON *host, const struct container_spec *spec)
     }
 }
 
-static cJSON *describe(const struct container_spec *spec, const char *runtime)
+static cJSON *create_body(const struct container_spec *spec, const char *runtime)
 {
     cJSON *body = cJSON_CreateObject();
     cJSON_AddStringToObject(body, "Image", spec->image);
@@ -134,17 +135,17 @@ static cJSON *describe(const struct container_spec *spec, const char *runtime)
     cJSON_AddBoolToObject(body, "NetworkDisabled", spec->offline_mode == OFFLINE_BY_RUNTIME);
     labels_add(body, spec->owner, NULL);
 
-    cJSON *host = cJSON_AddObjectToObject(body, "HostConfig");
-    cJSON_AddTrueToObject(host, "AutoRemove");
+    cJSON *host_config = cJSON_AddObjectToObject(body, "HostConfig");
+    cJSON_AddTrueToObject(host_config, "AutoRemove");
     if (*runtime)
-        cJSON_AddStringToObject(host, "Runtime", runtime);
-    add_walls(host, spec->network ?: "none");
-    add_limits(host, spec);
-    add_mounts(host, spec);
+        cJSON_AddStringToObject(host_config, "Runtime", runtime);
+    add_isolation(host_config, spec->network ?: "none");
+    add_limits(host_config, spec);
+    add_mounts(host_config, spec);
     return body;
 }
 
-/* The engine has only words for its warnings. One about anything else, such as IP forwarding, is
+/* The engine gives its warnings only as text. One about anything else, such as IP forwarding, is
  * no reason to refuse jobs, and would come again with each container. */
 static bool check_warning(const char *warning, struct error *err)
 {
@@ -165,10 +166,10 @@ static bool check_warning(const char *warning, struct error *err)
     return true;
 }
 
-static bool check_warnings(const cJSON *answer, struct error *err)
+static bool check_warnings(const cJSON *response, struct error *err)
 {
     const cJSON *warning = NULL;
-    cJSON_ArrayForEach (warning, cJSON_GetObjectItem(answer, "Warnings"))
+    cJSON_ArrayForEach (warning, cJSON_GetObjectItem(response, "Warnings"))
         if (!check_warning(cJSON_GetStringValue(warning) ?: "", err))
             return false;
     return true;
@@ -181,15 +182,15 @@ bool docker_create_with_id(struct docker *docker, const struct container_spec *s
         return false;
     char path[256];
     text_format(path, sizeof path, "/containers/create?name=%s", spec->name);
-    AUTO_JSON cJSON *body = describe(spec, http_config(docker)->runtime);
+    AUTO_JSON cJSON *body = create_body(spec, http_config(docker)->runtime);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
-    AUTO_JSON cJSON *answer =
-        http_fetch_json(docker, &(struct engine_request){"POST", path, .body = span_of(text)}, err);
-    if (!answer)
+    struct engine_request request = {.method = "POST", .path = path, .body = span_of(text)};
+    AUTO_JSON cJSON *response = http_fetch_json(docker, &request, err);
+    if (!response)
         return false;
-    text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(answer, "Id"));
+    text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(response, "Id"));
     struct error refusal = {0};
-    if (check_warnings(answer, &refusal))
+    if (check_warnings(response, &refusal))
         return true;
     if (docker_remove(docker, id, err))
         *err = refusal;
@@ -207,23 +208,24 @@ bool docker_find_id(struct docker *docker, const char *name, char id[CONTAINER_N
 {
     char path[256];
     text_format(path, sizeof path, "/containers/%s/json", name);
-    AUTO_JSON cJSON *found =
-        http_fetch_json(docker, &(struct engine_request){"GET", .path = path}, err);
+    struct engine_request request = {.method = "GET", .path = path};
+    AUTO_JSON cJSON *found = http_fetch_json(docker, &request, err);
     text_format(id, CONTAINER_NAME_SIZE, "%s", member_text(found, "Id"));
     return found;
 }
 
-static bool call(struct docker *docker, const char *method, const char *name, const char *action,
-                 struct error *err)
+static bool call_container(struct docker *docker, const char *method, const char *name,
+                           const char *action, struct error *err)
 {
     char path[256];
     text_format(path, sizeof path, "/containers/%s%s", name, action);
-    return http_send(docker, &(struct engine_request){method, .path = path}, NULL, err);
+    struct engine_request request = {.method = method, .path = path};
+    return http_send(docker, &request, NULL, err);
 }
 
 bool docker_start(struct docker *docker, const char *name, struct error *err)
 {
-    return call(docker, "POST", name, "/start", err);
+    return call_container(docker, "POST", name, "/start", err);
 }
 
 bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb, uint32_t pids,
@@ -234,18 +236,18 @@ bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb, 
     AUTO_JSON cJSON *body = cJSON_CreateObject();
     add_size(body, memory_mb, pids);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
-    return http_send(docker, &(struct engine_request){"POST", path, .body = span_of(text)}, NULL,
-                     err);
+    struct engine_request request = {.method = "POST", .path = path, .body = span_of(text)};
+    return http_send(docker, &request, NULL, err);
 }
 
 bool docker_remove(struct docker *docker, const char *name, struct error *err)
 {
     struct error cause = {0};
+    bool removed = call_container(docker, "DELETE", name, "?force=1&v=1", &cause);
     /* A conflict means that the engine is removing it already. */
-    if (call(docker, "DELETE", name, "?force=1&v=1", &cause) ||
-        (cause.code == ERR_CONFLICT &&
-         call(docker, "POST", name, "/wait?condition=removed", &cause)) ||
-        cause.code == ERR_NOT_FOUND)
+    if (!removed && cause.code == ERR_CONFLICT)
+        removed = call_container(docker, "POST", name, "/wait?condition=removed", &cause);
+    if (removed || cause.code == ERR_NOT_FOUND)
         return true;
     *err = cause;
     return false;
@@ -286,7 +288,8 @@ bool docker_download(struct docker *docker, const char *name, const char *path, 
 {
     AUTO_BUF struct buf url = {.max = 4 * KIB};
     add_archive_path(&url, name, path);
-    return http_send(docker, &(struct engine_request){"GET", .path = buf_text(&url)}, tar, err);
+    struct engine_request request = {.method = "GET", .path = buf_text(&url)};
+    return http_send(docker, &request, tar, err);
 }
 
 bool docker_upload(struct docker *docker, const char *name, const char *folder, struct span tar,
@@ -294,7 +297,9 @@ bool docker_upload(struct docker *docker, const char *name, const char *folder, 
 {
     AUTO_BUF struct buf url = {.max = 4 * KIB};
     add_archive_path(&url, name, folder);
-    struct engine_request upload = {"PUT", buf_text(&url), tar,
+    struct engine_request upload = {.method = "PUT",
+                                    .path = buf_text(&url),
+                                    .body = tar,
                                     .header = "Content-Type: application/x-tar"};
     return http_send(docker, &upload, NULL, err);
 }

@@ -1,4 +1,4 @@
-/* Containers, by name or by id. Names must need no escaping in a URL. */
+/* The engine's calls about containers, by name or by id. Names must need no escaping in a URL. */
 #pragma once
 
 #include "docker/docker.h"
@@ -23,7 +23,7 @@ struct owner {
     const char *database; /* Which copy of the deployment's database, or NULL. */
 };
 
-/* What differs between containers. Every one gets the walls in container.c. */
+/* What differs between containers. Every one gets the isolation that container.c sets. */
 struct container_spec {
     const char *name, *image, *program;
     struct owner owner;

@@ -73,5 +73,7 @@ bool docker_find_address(const struct docker_config *config, struct docker_addre
 {
     text_format(address->host, sizeof address->host, "%s", config->host);
     text_format(address->cert_path, sizeof address->cert_path, "%s", config->cert_path);
-    return *address->host || follow_context(address, err);
+    if (*address->host)
+        return true;
+    return follow_context(address, err);
 }

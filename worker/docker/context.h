@@ -1,4 +1,4 @@
-/* Where the engine is: in the settings, or else where the `docker` command would look. */
+/* Finds the engine's address: in the settings, or else where the `docker` command would look. */
 #pragma once
 
 #include <limits.h>

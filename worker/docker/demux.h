@@ -11,6 +11,6 @@ struct demux {
     uint32_t payload_left;
 };
 
-/* `other` keeps the end of stderr and of the engine's own complaints. */
+/* `other` keeps the end of stderr and of the engine's own error messages. */
 MUST_CHECK bool demux_add(struct demux *demux, struct span bytes, struct buf *out,
                           struct buf *other, struct error *err);

@@ -1,5 +1,6 @@
-/* The Docker Engine API. One handle serves any number of threads, and every call is bounded in
- * time. ERR_UNAVAILABLE means that the engine could not be reached. */
+/* A client of the Docker Engine API, with the calls about the engine itself and about images. One
+ * handle serves any number of threads, and every call is bounded in time. ERR_UNAVAILABLE means
+ * that the engine could not be reached. */
 #pragma once
 
 #include "common/buf.h"

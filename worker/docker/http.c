@@ -23,11 +23,27 @@ struct docker {
 
 static bool check_scheme(const struct docker_config *config, const char *host, struct error *err)
 {
-    return starts_with(host, "unix://") || starts_with(host, "tcp://") ||
-           error_set(err, ERR_INVALID,
+    if (starts_with(host, "unix://") || starts_with(host, "tcp://"))
+        return true;
+    return error_set(err, ERR_INVALID,
                      "cannot use the Docker host \"%s\"%s: set DOCKER_HOST to unix://PATH or "
                      "tcp://HOST:PORT",
                      host, *config->host ? "" : " of the current Docker context");
+}
+
+static void set_base_url(struct docker *docker)
+{
+    const char *address = strstr(docker->address.host, "//") + 2;
+    if (starts_with(docker->address.host, "unix://")) {
+        docker->socket_path = address;
+        text_format(docker->base_url, sizeof docker->base_url, "http://localhost");
+        return;
+    }
+    bool tls = *docker->address.cert_path;
+    const char *default_port = tls ? ":2376" : ":2375";
+    bool has_port = strchr(strchr(address, ']') ?: address, ':');
+    text_format(docker->base_url, sizeof docker->base_url, "%s://%.*s%s", tls ? "https" : "http",
+                (int)strcspn(address, "/"), address, has_port ? "" : default_port);
 }
 
 struct docker *docker_open(const struct docker_config *config, struct error *err)
@@ -39,15 +55,8 @@ struct docker *docker_open(const struct docker_config *config, struct error *err
         return NULL;
     }
     curl_global_init(CURL_GLOBAL_DEFAULT);
-    bool is_unix = starts_with(docker->address.host, "unix://");
-    const char *address = strstr(docker->address.host, "//") + 2;
-    bool tls = !is_unix && *docker->address.cert_path;
-    bool has_port = strchr(strchr(address, ']') ?: address, ':');
     docker->config = config;
-    docker->socket_path = is_unix ? address : NULL;
-    text_format(docker->base_url, sizeof docker->base_url, "%s://%.*s%s", tls ? "https" : "http",
-                is_unix ? 9 : (int)strcspn(address, "/"), is_unix ? "localhost" : address,
-                is_unix || has_port ? "" : (tls ? ":2376" : ":2375"));
+    set_base_url(docker);
     return docker;
 }
 
@@ -100,8 +109,8 @@ static CURL *new_handle(const struct docker *docker, const char *version, const 
     return curl;
 }
 
-static bool explain_silence(const struct docker *docker, CURL *curl, CURLcode code,
-                            const char *detail, struct error *err)
+static bool explain_no_response(const struct docker *docker, CURL *curl, CURLcode code,
+                                const char *detail, struct error *err)
 {
     long os_error = 0;
     curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &os_error);
@@ -134,20 +143,20 @@ static bool perform(struct docker *docker, CURL *curl, struct error *err)
     /* It may come back upgraded. */
     docker->api_minor = 0;
     docker->traits = 0;
-    return explain_silence(docker, curl, code, detail, err);
+    return explain_no_response(docker, curl, code, detail, err);
 }
 
-struct receiver {
+struct body_receiver {
     const struct engine_request *request;
-    struct buf *answer;
+    struct buf *response;
 };
 
 static size_t receive_body(char *bytes, size_t size, size_t count, void *argument)
 {
-    const struct receiver *receiver = argument;
+    const struct body_receiver *receiver = argument;
     if (receiver->request->keep_only_end)
-        buf_add_rolling(receiver->answer, (struct span){bytes, size * count});
-    else if (!buf_add(receiver->answer, bytes, size * count))
+        buf_add_rolling(receiver->response, (struct span){bytes, size * count});
+    else if (!buf_add(receiver->response, bytes, size * count))
         return 0;
     return size * count;
 }
@@ -165,7 +174,10 @@ static size_t receive_header(char *bytes, size_t size, size_t count, void *argum
 
 static int check_stop(void *stop, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
 {
-    (void)a, (void)b, (void)c, (void)d;
+    (void)a;
+    (void)b;
+    (void)c;
+    (void)d;
     return *(const _Atomic bool *)stop;
 }
 
@@ -177,19 +189,24 @@ static cJSON *parse(struct span text)
     return cJSON_ParseWithLength(text.data, text.len);
 }
 
-static bool check_status(CURL *curl, const struct buf *answer, struct error *err)
+static enum error_code code_for_status(long status)
+{
+    if (status == 404)
+        return ERR_NOT_FOUND;
+    if (status == 409)
+        return ERR_CONFLICT;
+    return status > 501 ? ERR_UNAVAILABLE : ERR_SYSTEM;
+}
+
+static bool check_status(CURL *curl, const struct buf *response, struct error *err)
 {
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     if (status < 400)
         return true;
-    AUTO_JSON cJSON *body = parse(buf_span(answer));
-    enum error_code code = status == 404   ? ERR_NOT_FOUND
-                           : status == 409 ? ERR_CONFLICT
-                           : status > 501  ? ERR_UNAVAILABLE
-                                           : ERR_SYSTEM;
-    return error_set(err, code, "Docker answered %ld: %s", status,
-                     body ? member_text(body, "message") : buf_text(answer));
+    AUTO_JSON cJSON *body = parse(buf_span(response));
+    return error_set(err, code_for_status(status), "Docker answered %ld: %s", status,
+                     body ? member_text(body, "message") : buf_text(response));
 }
 
 static struct curl_slist *set_request(CURL *curl, const struct engine_request *request)
@@ -219,21 +236,21 @@ static bool negotiate(struct docker *docker, char version[16], struct error *err
     return true;
 }
 
-bool http_send(struct docker *docker, const struct engine_request *request, struct buf *answer,
+bool http_send(struct docker *docker, const struct engine_request *request, struct buf *response,
                struct error *err)
 {
     char version[16] = "";
     if (!request->unversioned && !negotiate(docker, version, err))
         return false;
-    AUTO_BUF struct buf unwanted = {.max = MIB};
-    struct receiver receiver = {request, answer ?: &unwanted};
+    AUTO_BUF struct buf discarded = {.max = MIB};
+    struct body_receiver receiver = {.request = request, .response = response ?: &discarded};
     CURL *curl = new_handle(docker, version, request->path);
     struct curl_slist *headers = set_request(curl, request);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &receiver);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, docker);
-    bool ok = perform(docker, curl, err) && check_status(curl, receiver.answer, err);
+    bool ok = perform(docker, curl, err) && check_status(curl, receiver.response, err);
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);
     return ok;
@@ -242,10 +259,10 @@ bool http_send(struct docker *docker, const struct engine_request *request, stru
 cJSON *http_fetch_json(struct docker *docker, const struct engine_request *request,
                        struct error *err)
 {
-    AUTO_BUF struct buf answer = {.max = 32 * MIB};
-    if (!http_send(docker, request, &answer, err))
+    AUTO_BUF struct buf response = {.max = 32 * MIB};
+    if (!http_send(docker, request, &response, err))
         return NULL;
-    cJSON *json = parse(buf_span(&answer));
+    cJSON *json = parse(buf_span(&response));
     if (!json)
         error_format(err, ERR_SYSTEM, "Docker's answer to %s is not JSON", request->path);
     return json;
@@ -265,8 +282,8 @@ CURL *http_connect(struct docker *docker, char version[16], struct error *err)
 
 bool http_ping(struct docker *docker, struct error *err)
 {
-    struct engine_request ping = {"GET", "/_ping", .timeout_s = CONNECT_TIMEOUT_S,
-                                  .unversioned = true};
+    struct engine_request ping = {
+        .method = "GET", .path = "/_ping", .timeout_s = CONNECT_TIMEOUT_S, .unversioned = true};
     return http_send(docker, &ping, NULL, err);
 }
 

@@ -1,4 +1,4 @@
-/* Requests to the engine, for this folder alone. */
+/* Sends HTTP requests to the engine. It is for this folder alone. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -14,14 +14,14 @@ struct engine_request {
     const char *header; /* Optional. A body is JSON unless this says otherwise. */
     long timeout_s;     /* 0 means REQUEST_TIMEOUT_S. */
     bool unversioned;
-    bool keep_only_end; /* For an endless answer, of which the end matters. */
+    bool keep_only_end; /* For an endless response, of which the end matters. */
     const _Atomic bool *stop;
 };
 
-/* `answer` may be NULL. 404 is ERR_NOT_FOUND and 409 ERR_CONFLICT, with the engine's words. */
+/* `response` may be NULL. 404 is ERR_NOT_FOUND and 409 ERR_CONFLICT, with the engine's message. */
 MUST_CHECK bool http_send(struct docker *docker, const struct engine_request *request,
-                          struct buf *answer, struct error *err);
-/* The same, for an answer in JSON. NULL on failure. */
+                          struct buf *response, struct error *err);
+/* The same, for a response in JSON. NULL on failure. */
 MUST_CHECK cJSON *http_fetch_json(struct docker *docker, const struct engine_request *request,
                                   struct error *err);
 

@@ -1,3 +1,4 @@
+/* Inspects and pulls images. docker.h declares the calls. */
 #include <string.h>
 
 #include "common/json.h"
@@ -31,8 +32,8 @@ bool docker_inspect_image(struct docker *docker, const char *name, struct image 
     buf_add_text(&path, "/images/");
     url_add_escaped(&path, name);
     buf_add_text(&path, "/json");
-    AUTO_JSON cJSON *found =
-        http_fetch_json(docker, &(struct engine_request){"GET", .path = buf_text(&path)}, err);
+    struct engine_request request = {.method = "GET", .path = buf_text(&path)};
+    AUTO_JSON cJSON *found = http_fetch_json(docker, &request, err);
     if (!found)
         return false;
 
@@ -62,7 +63,7 @@ static void add_credentials(struct buf *header, const struct registry *registry)
     buf_add_text(header, "X-Registry-Auth: ");
     base64_add(header, buf_span(&json));
     /* The engine wants the alphabet for URLs. */
-    for (char *at = header->data; (at = strpbrk(at, "+/"));)
+    for (char *at = strpbrk(header->data, "+/"); at; at = strpbrk(at, "+/"))
         *at = *at == '+' ? '-' : '_';
 }
 
@@ -76,7 +77,9 @@ static bool check_report(struct span line, struct error *err)
         return true; /* The first line that was kept may lack its start. */
     struct span detail = json_get(json_get(report, "errorDetail"), "message");
     struct span message = json_string(detail.data ? detail : json_get(report, "error"), &arena);
-    return message.len == 0 || error_set(err, ERR_SYSTEM, "%s", message.data);
+    if (message.len)
+        return error_set(err, ERR_SYSTEM, "%s", message.data);
+    return true;
 }
 
 /* A pull can fail inside a 200; then one of its last lines says why. */
@@ -104,14 +107,16 @@ bool docker_pull(struct docker *docker, const char *name, const struct registry 
     if (registry)
         add_credentials(&header, registry);
     AUTO_BUF struct buf progress = {.max = 32 * KIB};
-    struct engine_request pull = {"POST",
-                                  buf_text(&path),
+    struct engine_request pull = {.method = "POST",
+                                  .path = buf_text(&path),
                                   .header = header.data,
                                   .timeout_s = PULL_TIMEOUT_S,
                                   .keep_only_end = true,
                                   .stop = stop};
+    if (!http_send(docker, &pull, &progress, err) || !check_progress(&progress, err))
+        return false;
     struct image image;
-    return http_send(docker, &pull, &progress, err) && check_progress(&progress, err) &&
-           (docker_inspect_image(docker, name, &image, err) ||
-            error_wrap(err, "the pull ended without it"));
+    if (!docker_inspect_image(docker, name, &image, err))
+        return error_wrap(err, "the pull ended without it");
+    return true;
 }

@@ -1,4 +1,5 @@
-/* What the engine says of itself. */
+/* Asks the engine about itself, and refuses one that cannot hold sandboxes. docker.h declares the
+ * calls. */
 #include <string.h>
 
 #include "common/log.h"
@@ -7,23 +8,20 @@
 enum { INFO_TIMEOUT_S = 20 };
 enum { TRAITS_KNOWN = 1, TRAIT_DEADLOCKS = 2, TRAIT_PODMAN = 4 };
 
-/* init is built with this program, so for the same architecture. Docker gives the kernel's name
- * for an architecture, and Podman gives Go's. */
+/* init is built with this program, so for the same architecture, which must be one of these two.
+ * Docker gives the kernel's name for an architecture, and Podman gives Go's. */
 #if defined(__x86_64__)
 #define ARCHITECTURE "x86_64"
 #define GO_ARCHITECTURE "amd64"
 #elif defined(__aarch64__)
 #define ARCHITECTURE "aarch64"
 #define GO_ARCHITECTURE "arm64"
-#else
-#define ARCHITECTURE "" /* Not compared. */
-#define GO_ARCHITECTURE ""
 #endif
 
 static cJSON *fetch_info(struct docker *docker, struct error *err)
 {
-    return http_fetch_json(
-        docker, &(struct engine_request){"GET", "/info", .timeout_s = INFO_TIMEOUT_S}, err);
+    struct engine_request request = {.method = "GET", .path = "/info", .timeout_s = INFO_TIMEOUT_S};
+    return http_fetch_json(docker, &request, err);
 }
 
 bool docker_describe(struct docker *docker, struct buf *out, struct error *err)
@@ -47,8 +45,7 @@ static bool can_deadlock(const cJSON *info, const char *runtime)
 static bool check_architecture(const cJSON *info, struct error *err)
 {
     const char *theirs = member_text(info, "Architecture");
-    if (!*theirs || !*ARCHITECTURE || strcmp(theirs, ARCHITECTURE) == 0 ||
-        strcmp(theirs, GO_ARCHITECTURE) == 0)
+    if (!*theirs || strcmp(theirs, ARCHITECTURE) == 0 || strcmp(theirs, GO_ARCHITECTURE) == 0)
         return true;
     return error_set(err, ERR_UNAVAILABLE,
                      "Docker's host has the architecture %s, and this sandq is built for %s: use a "

@@ -20,5 +20,6 @@ cJSON *labels_fetch_owned(struct docker *docker, const char *path, const char *d
     AUTO_BUF struct buf url = {.max = KIB};
     buf_printf(&url, "%sfilters=", path);
     url_add_escaped(&url, filter);
-    return http_fetch_json(docker, &(struct engine_request){"GET", .path = buf_text(&url)}, err);
+    struct engine_request request = {.method = "GET", .path = buf_text(&url)};
+    return http_fetch_json(docker, &request, err);
 }

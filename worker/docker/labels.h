@@ -1,4 +1,4 @@
-/* The labels of sandq's containers and volumes, for this folder alone. */
+/* Labels sandq's containers and volumes, and lists them by label. It is for this folder alone. */
 #pragma once
 
 #include "docker/container.h"

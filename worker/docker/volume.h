@@ -1,4 +1,4 @@
-/* Volumes, by name. Names must need no escaping in a URL. */
+/* The engine's calls about volumes, by name. Names must need no escaping in a URL. */
 #pragma once
 
 #include "docker/container.h"

@@ -20,19 +20,19 @@
 
 enum { MAX_THREADS_EACH = 2 * TUNNEL_CHANNELS, MAX_THREADS_IN_ALL = 4096 };
 enum { HEAD_TIMEOUT_MS = 60000, CONNECT_TIMEOUT_MS = 10000, RECORD_BYTES = 16 * 1024 };
-enum { REACHED, REFUSED, UNREACHABLE, RECORDS };
+enum host_outcome { HOST_REACHED, HOST_REFUSED, HOST_UNREACHABLE, OUTCOME_COUNT };
 
 struct egress_proxy {
     struct strings allowed_hosts, private_addresses;
     struct arena arena;
-    _Atomic int users;
+    _Atomic int references; /* Its owner, and the thread of each connection. */
     int closed_wakeup;
     pthread_mutex_t mutex;
-    struct strings secrets;      /* In lower case, as hosts are. */
-    struct buf records[RECORDS]; /* JSON strings, with commas between them. */
+    struct strings secrets;            /* In lower case, as hosts are. */
+    struct buf records[OUTCOME_COUNT]; /* JSON strings, with commas between them. */
 };
 
-struct visit {
+struct proxy_connection {
     struct egress_proxy *proxy;
     int client;
 };
@@ -44,20 +44,20 @@ struct egress_proxy *egress_proxy_create(struct strings allowed_hosts,
 {
     struct egress_proxy *proxy = must_alloc(sizeof *proxy);
     *proxy = (struct egress_proxy){
-        .users = 1, .closed_wakeup = wakeup_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
-    for (int i = 0; i < RECORDS; i++)
+        .references = 1, .closed_wakeup = wakeup_create(), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    for (int i = 0; i < OUTCOME_COUNT; i++)
         proxy->records[i].max = RECORD_BYTES;
     arena_append_copies(&proxy->arena, &proxy->allowed_hosts, allowed_hosts);
     arena_append_copies(&proxy->arena, &proxy->private_addresses, private_addresses);
     return proxy;
 }
 
-static void leave(struct egress_proxy *proxy)
+static void drop_reference(struct egress_proxy *proxy)
 {
-    if (--proxy->users > 0)
+    if (--proxy->references > 0)
         return;
     fd_release(&proxy->closed_wakeup);
-    for (int i = 0; i < RECORDS; i++)
+    for (int i = 0; i < OUTCOME_COUNT; i++)
         buf_free(&proxy->records[i]);
     arena_free(&proxy->arena);
     free(proxy);
@@ -74,31 +74,32 @@ void egress_proxy_release(struct egress_proxy *proxy)
     if (!proxy)
         return;
     egress_proxy_close(proxy);
-    leave(proxy);
+    drop_reference(proxy);
 }
 
-void egress_proxy_hide(struct egress_proxy *proxy, struct strings secrets)
+void egress_proxy_mask_secrets(struct egress_proxy *proxy, struct strings secrets)
 {
     HOLD(&proxy->mutex);
     if (proxy->secrets.count || !secrets.count)
         return;
     arena_append_copies(&proxy->arena, &proxy->secrets, secrets);
     for (size_t i = 0; i < secrets.count; i++)
-        for (char *letter = (char *)proxy->secrets.items[i]; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
+        for (char *at = (char *)proxy->secrets.items[i]; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
 }
 
 /* Returns false if it comes too late for the record. */
-static bool record(struct egress_proxy *proxy, int which, const struct host_pattern *target)
+static bool record_host(struct egress_proxy *proxy, enum host_outcome outcome,
+                        const struct host_pattern *target)
 {
-    char place[HOST_SIZE + 16];
-    text_format(place, sizeof place, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u", target->host,
-                target->port);
+    char host_and_port[HOST_SIZE + 16];
+    text_format(host_and_port, sizeof host_and_port,
+                strchr(target->host, ':') ? "[%s]:%u" : "%s:%u", target->host, target->port);
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf entry = {.max = 4 * KIB};
     HOLD(&proxy->mutex);
-    json_put_span(&entry, NULL, mask_text(proxy->secrets, span_of(place), &arena));
-    struct buf *list = &proxy->records[which];
+    json_put_span(&entry, NULL, mask_text(proxy->secrets, span_of(host_and_port), &arena));
+    struct buf *list = &proxy->records[outcome];
     if (!strstr(buf_text(list), buf_text(&entry)))
         buf_printf(list, "%s%s", list->len ? "," : "", buf_text(&entry));
     return !fd_wait_readable(proxy->closed_wakeup, 0);
@@ -106,11 +107,12 @@ static bool record(struct egress_proxy *proxy, int which, const struct host_patt
 
 void egress_proxy_take_record(struct egress_proxy *proxy, struct buf *out)
 {
-    static const char *const names[RECORDS] = {"reached", "refused", "unreachable"};
+    static const char *const names[OUTCOME_COUNT] = {"reached", "refused", "unreachable"};
     bool more = false;
     HOLD(&proxy->mutex);
-    for (int i = 0; i < RECORDS; i++) {
-        more |= proxy->records[i].overflowed;
+    for (int i = 0; i < OUTCOME_COUNT; i++) {
+        if (proxy->records[i].overflowed)
+            more = true;
         json_open_array(out, names[i]);
         buf_add_span(out, buf_span(&proxy->records[i]));
         json_close_array(out);
@@ -131,7 +133,8 @@ static struct in6_addr address_of(const struct addrinfo *found)
 /* All jobs share the bound on threads, so one that has ended must not leave any waiting. */
 static bool await_connection(const struct egress_proxy *proxy, int fd)
 {
-    struct pollfd watched[] = {{fd, POLLOUT, 0}, {proxy->closed_wakeup, POLLIN, 0}};
+    struct pollfd watched[] = {{.fd = fd, .events = POLLOUT},
+                               {.fd = proxy->closed_wakeup, .events = POLLIN}};
     poll(watched, ARRAY_LEN(watched), CONNECT_TIMEOUT_MS);
     return watched[0].revents == POLLOUT;
 }
@@ -148,8 +151,8 @@ static int connect_to(const struct egress_proxy *proxy, const struct addrinfo *a
 
 /* The address that is checked is the one that is connected to, so a name cannot change between
  * the two. ERR_INVALID is a refusal. */
-static int reach(const struct egress_proxy *proxy, const struct host_pattern *target,
-                 struct error *err)
+static int connect_if_allowed(const struct egress_proxy *proxy, const struct host_pattern *target,
+                              struct error *err)
 {
     char port[8];
     text_format(port, sizeof port, "%u", target->port);
@@ -165,8 +168,10 @@ static int reach(const struct egress_proxy *proxy, const struct host_pattern *ta
     int fd = -1;
     for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next) {
         struct in6_addr address = address_of(each);
-        if (address_is_permitted(&address, proxy->private_addresses) &&
-            (fd = connect_to(proxy, each)) < 0)
+        if (!address_is_permitted(&address, proxy->private_addresses))
+            continue;
+        fd = connect_to(proxy, each);
+        if (fd < 0)
             error_format(err, ERR_UNAVAILABLE, "does not answer");
     }
     if (found)
@@ -183,10 +188,10 @@ static size_t read_head(int client, struct buf *bytes)
         const char *end = memmem(buf_text(bytes), bytes->len, "\r\n\r\n", 4);
         if (end)
             return (size_t)(end - bytes->data) + 4;
-        char *room = buf_reserve(bytes, 4 * KIB);
-        ssize_t got = room && fd_wait_readable(client, clock_left_ms(deadline_ms))
-                          ? read(client, room, 4 * KIB)
-                          : 0;
+        char *space = buf_reserve(bytes, 4 * KIB);
+        if (!space || !fd_wait_readable(client, clock_left_ms(deadline_ms)))
+            return 0;
+        ssize_t got = read(client, space, 4 * KIB);
         if (got <= 0)
             return 0;
         buf_commit(bytes, (size_t)got);
@@ -195,12 +200,12 @@ static size_t read_head(int client, struct buf *bytes)
 
 static void refuse(int client, const char *status, const struct error *why)
 {
-    AUTO_BUF struct buf answer = {.max = 4 * KIB};
-    buf_printf(&answer,
+    AUTO_BUF struct buf response = {.max = 4 * KIB};
+    buf_printf(&response,
                "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
                "Connection: close\r\n\r\nsandq: %s\n",
                status, strlen("sandq: \n") + strlen(why->message), why->message);
-    send(client, answer.data, answer.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(client, response.data, response.len, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void serve(struct egress_proxy *proxy, int client)
@@ -214,25 +219,27 @@ static void serve(struct egress_proxy *proxy, int client)
         refuse(client, "400 Bad Request", &err);
         return;
     }
-    AUTO_FD int server = reach(proxy, &request.target, &err);
-    int outcome = server >= 0 ? REACHED : err.code == ERR_INVALID ? REFUSED : UNREACHABLE;
-    if (!record(proxy, outcome, &request.target))
+    AUTO_FD int server = connect_if_allowed(proxy, &request.target, &err);
+    enum host_outcome outcome = HOST_REACHED;
+    if (server < 0)
+        outcome = err.code == ERR_INVALID ? HOST_REFUSED : HOST_UNREACHABLE;
+    if (!record_host(proxy, outcome, &request.target))
         return;
     if (server < 0) {
-        refuse(client, outcome == REFUSED ? "403 Forbidden" : "502 Bad Gateway", &err);
+        refuse(client, outcome == HOST_REFUSED ? "403 Forbidden" : "502 Bad Gateway", &err);
         return;
     }
     buf_add(&up, received.data + head_len, received.len - head_len);
     proxy_copy(client, server, buf_span(&up), request.is_connect);
 }
 
-static void *visit_thread(void *argument)
+static void *connection_thread(void *argument)
 {
-    struct visit *visit = argument;
-    serve(visit->proxy, visit->client);
-    close(visit->client);
-    leave(visit->proxy);
-    free(visit);
+    struct proxy_connection *connection = argument;
+    serve(connection->proxy, connection->client);
+    close(connection->client);
+    drop_reference(connection->proxy);
+    free(connection);
     thread_count--;
     return NULL;
 }
@@ -240,13 +247,13 @@ static void *visit_thread(void *argument)
 int egress_proxy_connect(struct egress_proxy *proxy)
 {
     int ends[2];
-    if (proxy->users > MAX_THREADS_EACH || thread_count >= MAX_THREADS_IN_ALL ||
+    if (proxy->references > MAX_THREADS_EACH || thread_count >= MAX_THREADS_IN_ALL ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    struct visit *visit = must_alloc(sizeof *visit);
-    *visit = (struct visit){proxy, ends[0]};
-    proxy->users++;
+    struct proxy_connection *connection = must_alloc(sizeof *connection);
+    *connection = (struct proxy_connection){.proxy = proxy, .client = ends[0]};
+    proxy->references++;
     thread_count++;
-    pthread_detach(thread_start("gate", visit_thread, visit));
+    pthread_detach(thread_start("egress", connection_thread, connection));
     return ends[1];
 }

@@ -1,5 +1,6 @@
-/* The proxy behind an allow-list. It resolves, checks and connects, on a thread for each
- * connection, and remembers the hosts that it reached and refused. */
+/* The HTTP proxy through which a job with an allow-list reaches the network. It resolves, checks
+ * and connects, on a thread for each connection, and remembers the hosts that it reached and
+ * refused. */
 #pragma once
 
 #include "common/buf.h"
@@ -15,7 +16,7 @@ void egress_proxy_close(struct egress_proxy *proxy);
 void egress_proxy_release(struct egress_proxy *proxy);
 
 /* Keeps these out of the record. Only the first call that has any counts. */
-void egress_proxy_hide(struct egress_proxy *proxy, struct strings secrets);
+void egress_proxy_mask_secrets(struct egress_proxy *proxy, struct strings secrets);
 
 /* A socket on which it serves one client until either side closes, or -1 if it has too many. */
 int egress_proxy_connect(struct egress_proxy *proxy);

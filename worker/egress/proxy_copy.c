@@ -8,18 +8,18 @@
 
 enum { READ_BYTES = 32 * 1024, FLOW_BYTES = 4 * MAX_PROXY_HEAD };
 
-/* One direction. */
+/* One direction of a connection. */
 struct flow {
     int from, to;
     struct buf bytes;
-    struct proxy_answer answer;
+    struct proxy_response response;
     bool ended;
 };
 
 static void flow_free(struct flow *flow)
 {
     buf_free(&flow->bytes);
-    buf_free(&flow->answer.held);
+    buf_free(&flow->response.held);
 }
 
 static void receive(struct flow *flow)
@@ -28,36 +28,45 @@ static void receive(struct flow *flow)
     ssize_t got = recv(flow->from, bytes, sizeof bytes, MSG_DONTWAIT);
     if (got < 0 && errno == EAGAIN)
         return;
-    proxy_answer_add(&flow->answer, (struct span){bytes, (size_t)MAX(got, 0)}, &flow->bytes);
+    proxy_response_add(&flow->response, (struct span){bytes, (size_t)MAX(got, 0)}, &flow->bytes);
     /* If that let held bytes go, the next call finds the end again. */
     flow->ended = got <= 0 && flow->bytes.len == 0;
     if (flow->ended)
         shutdown(flow->to, SHUT_WR);
 }
 
+/* Returns false if the receiving side has gone. */
 static bool advance(struct flow *flow)
 {
     struct buf *bytes = &flow->bytes;
     if (!flow->ended && bytes->len == 0)
         receive(flow);
-    ssize_t sent =
-        bytes->len ? send(flow->to, bytes->data, bytes->len, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
-    buf_drop_front(bytes, sent > 0 ? (size_t)sent : 0);
-    return sent >= 0 || errno == EAGAIN;
+    if (bytes->len == 0)
+        return true;
+    ssize_t sent = send(flow->to, bytes->data, bytes->len, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0)
+        return errno == EAGAIN;
+    buf_drop_front(bytes, (size_t)sent);
+    return true;
 }
 
-static short interest(const struct flow *from_it, const struct flow *to_it)
+/* What to poll a socket for, given the flows from it and to it. */
+static short poll_events(const struct flow *from_it, const struct flow *to_it)
 {
-    return (short)((!from_it->ended && !from_it->bytes.len ? POLLIN : 0) |
-                   (to_it->bytes.len ? POLLOUT : 0));
+    short events = 0;
+    if (!from_it->ended && !from_it->bytes.len)
+        events |= POLLIN;
+    if (to_it->bytes.len)
+        events |= POLLOUT;
+    return events;
 }
 
 /* Returns false if there is nothing left to wait for. */
 static bool await_either(const struct flow *up, const struct flow *down)
 {
-    short for_server = interest(down, up);
-    struct pollfd watched[] = {{up->from, interest(up, down), 0},
-                               {for_server ? down->from : -1, for_server, 0}};
+    short for_server = poll_events(down, up);
+    struct pollfd watched[] = {{.fd = up->from, .events = poll_events(up, down)},
+                               {.fd = for_server ? down->from : -1, .events = for_server}};
     if ((up->ended && down->ended) || poll(watched, 2, -1) < 0)
         return false;
     /* A client that has gone counts only while more of what it sent can be passed on. */
@@ -67,14 +76,14 @@ static bool await_either(const struct flow *up, const struct flow *down)
 void proxy_copy(int client, int server, struct span first, bool is_connect)
 {
     __attribute__((cleanup(flow_free))) struct flow up = {
-        client, server, {.max = FLOW_BYTES}, .answer.past_head = true};
+        .from = client, .to = server, .bytes.max = FLOW_BYTES, .response.past_head = true};
     __attribute__((cleanup(flow_free))) struct flow down = {
-        server, client, {.max = FLOW_BYTES}, .answer.past_head = is_connect};
+        .from = server, .to = client, .bytes.max = FLOW_BYTES, .response.past_head = is_connect};
     buf_add_span(&up.bytes, first);
     if (is_connect)
         buf_add_text(&down.bytes, "HTTP/1.1 200 Connection established\r\n\r\n");
     while (advance(&down)) {
-        /* A server that has stopped reading may still have an answer to give. */
+        /* A server that has stopped reading may still have a response to give. */
         if (!advance(&up)) {
             up.ended = true;
             buf_truncate(&up.bytes, 0);

@@ -18,6 +18,12 @@ static struct span take_until(struct span *text, const char *separator)
     return taken;
 }
 
+static struct span take_line(struct span *text)
+{
+    return take_until(text, "\r\n");
+}
+
+/* In any letter case. */
 static bool begins(struct span text, const char *start)
 {
     return text.len >= strlen(start) && strncasecmp(text.data, start, strlen(start)) == 0;
@@ -35,7 +41,7 @@ static bool has_control(struct span text, bool tab_is_fine)
  * a space before its colon. */
 static bool are_plain_headers(struct span headers)
 {
-    for (struct span line; (line = take_until(&headers, "\r\n")).len;) {
+    for (struct span line = take_line(&headers); line.len; line = take_line(&headers)) {
         struct span name = take_until(&line, ":");
         if (!name.len || has_control(name, false) || memchr(name.data, ' ', name.len) ||
             has_control(line, true))
@@ -50,7 +56,8 @@ static bool read_target(struct span authority, struct proxy_request *request, st
     if (!text_format(text, sizeof text, "%.*s", (int)authority.len, authority.data) ||
         strchr(text, '*') || !host_pattern_parse(text, &request->target, err))
         return error_set(err, ERR_INVALID, "the request names no valid host");
-    request->target.port = request->target.port ?: request->is_connect ? 443 : 80;
+    if (!request->target.port)
+        request->target.port = request->is_connect ? 443 : 80;
     return true;
 }
 
@@ -59,7 +66,7 @@ static bool read_target(struct span authority, struct proxy_request *request, st
 static void add_headers(struct buf *out, struct span headers, bool of_request)
 {
     buf_add_text(out, "Connection: close\r\n");
-    for (struct span line; (line = take_until(&headers, "\r\n")).len;)
+    for (struct span line = take_line(&headers); line.len; line = take_line(&headers))
         if (!begins(line, "connection:") && !begins(line, "keep-alive:") &&
             !begins(line, "proxy-") && !(of_request && begins(line, "host:")))
             buf_add(out, line.data, line.len + 2);
@@ -69,7 +76,7 @@ static void add_headers(struct buf *out, struct span headers, bool of_request)
 bool proxy_request_parse(struct span head, struct proxy_request *request, struct buf *onward,
                          struct error *err)
 {
-    struct span version = take_until(&head, "\r\n");
+    struct span version = take_line(&head);
     bool plain = !has_control(version, false) && are_plain_headers(head);
     struct span method = take_until(&version, " ");
     struct span target = take_until(&version, " ");
@@ -104,42 +111,43 @@ bool proxy_request_parse(struct span head, struct proxy_request *request, struct
 }
 
 /* Returns false if the text holds no whole head yet. */
-static bool pass_head_on(struct proxy_answer *answer, struct buf *out)
+static bool pass_head_on(struct proxy_response *response, struct buf *out)
 {
-    struct span rest = buf_span(&answer->held);
+    struct span rest = buf_span(&response->held);
     struct span head = take_until(&rest, "\r\n\r\n");
     if (!head.data)
         return false;
     head.len += 4;
     struct span headers = head;
-    struct span status = take_until(&headers, "\r\n");
+    struct span status = take_line(&headers);
     struct span code = status;
     take_until(&code, " ");
-    /* An interim answer, such as "100 Continue", has the real one after it. */
-    answer->past_head = !begins(code, "1") || begins(code, "101");
+    /* An interim response, such as "100 Continue", has the real one after it. */
+    response->past_head = !begins(code, "1") || begins(code, "101");
     if (begins(status, "HTTP/1.") && !begins(code, "1") && are_plain_headers(headers)) {
         buf_add(out, status.data, status.len + 2);
         add_headers(out, headers, false);
     } else {
         buf_add_span(out, head);
     }
-    buf_drop_front(&answer->held, head.len);
+    buf_drop_front(&response->held, head.len);
     return true;
 }
 
-void proxy_answer_add(struct proxy_answer *answer, struct span piece, struct buf *out)
+void proxy_response_add(struct proxy_response *response, struct span piece, struct buf *out)
 {
-    struct buf *held = &answer->held;
-    if (answer->past_head) {
+    struct buf *held = &response->held;
+    if (response->past_head) {
         buf_add_span(out, piece);
         return;
     }
     held->max = MAX(held->max, held->len + piece.len);
     buf_add_span(held, piece);
-    while (!answer->past_head && pass_head_on(answer, out))
+    while (!response->past_head && pass_head_on(response, out))
         continue;
-    answer->past_head |= piece.len == 0 || held->len > MAX_PROXY_HEAD;
-    if (answer->past_head) {
+    if (piece.len == 0 || held->len > MAX_PROXY_HEAD)
+        response->past_head = true;
+    if (response->past_head) {
         buf_add_span(out, buf_span(held));
         buf_free(held);
     }

@@ -13,53 +13,54 @@ enum {
     REPORT_MB = 64, /* Besides a case's stdin. */
     BUILD_MB = 256,
     /* Empty files take no space, so only a count bounds them. */
-    LEAST_INODES = 2 * MAX_JOB_FILES,
+    MIN_INODES = 2 * MAX_JOB_FILES,
     INODES_PER_MB = 256,
     MAX_TMPFS = 32,
 };
 
-struct places {
+struct tmpfs_list {
     struct tmpfs_mount items[MAX_TMPFS];
     size_t count;
     bool for_podman;
 };
 
-/* Roots belong to root, so that a job can change nothing about them that outlives it. */
-static void add_place(struct places *places, const char *path, uint32_t size_mb, const char *access)
+/* Its top folder belongs to root, so that a job can make no lasting change to it. */
+static void add_tmpfs(struct tmpfs_list *tmpfs, const char *path, uint32_t size_mb,
+                      const char *access)
 {
-    struct tmpfs_mount *place = &places->items[places->count++];
-    place->path = path;
+    struct tmpfs_mount *mount = &tmpfs->items[tmpfs->count++];
+    mount->path = path;
     /* Podman refuses nr_inodes, which leaves only the memory limit to bound empty files. Unless
      * told not to, it also copies in the image's files, which the reset could not remove. */
-    if (places->for_podman)
-        text_format(place->options, sizeof place->options, "%s,size=%um,notmpcopyup", access,
+    if (tmpfs->for_podman)
+        text_format(mount->options, sizeof mount->options, "%s,size=%um,notmpcopyup", access,
                     size_mb);
     else
-        text_format(place->options, sizeof place->options, "%s,size=%um,nr_inodes=%u", access,
-                    size_mb, MAX(size_mb * INODES_PER_MB, (uint32_t)LEAST_INODES));
+        text_format(mount->options, sizeof mount->options, "%s,size=%um,nr_inodes=%u", access,
+                    size_mb, MAX(size_mb * INODES_PER_MB, (uint32_t)MIN_INODES));
 }
 
-static bool is_same_place(const char *declared, const char *place)
+static bool is_same_path(const char *declared, const char *path)
 {
     size_t len = strlen(declared);
     while (len > 1 && declared[len - 1] == '/')
         len--;
-    return span_is((struct span){declared, len}, place);
+    return span_is((struct span){declared, len}, path);
 }
 
-static bool has_place(const struct places *places, const char *path)
+static bool has_tmpfs(const struct tmpfs_list *tmpfs, const char *path)
 {
-    for (size_t i = 0; i < places->count; i++)
-        if (is_same_place(path, places->items[i].path))
+    for (size_t i = 0; i < tmpfs->count; i++)
+        if (is_same_path(path, tmpfs->items[i].path))
             return true;
     return false;
 }
 
-/* A mount there could never be emptied. */
-static bool is_inside_a_place(const struct places *places, size_t count, const char *path)
+/* Looks at the first `count`. A mount inside one of them could never be emptied. */
+static bool is_inside_tmpfs(const struct tmpfs_list *tmpfs, size_t count, const char *path)
 {
     for (size_t i = 0; i < count; i++)
-        if (starts_with(path, places->items[i].path) && path[strlen(places->items[i].path)] == '/')
+        if (starts_with(path, tmpfs->items[i].path) && path[strlen(tmpfs->items[i].path)] == '/')
             return true;
     return false;
 }
@@ -67,50 +68,50 @@ static bool is_inside_a_place(const struct places *places, size_t count, const c
 static bool is_granted_mount(const struct sandbox_spec *spec, const char *path)
 {
     for (size_t i = 0; i < spec->volume_count; i++)
-        if (is_same_place(path, spec->volumes[i]->mount))
+        if (is_same_path(path, spec->volumes[i]->mount))
             return true;
     return false;
 }
 
-static bool plan_places(struct places *places, const struct config *config,
-                        const struct sandbox_spec *spec, struct error *err)
+static bool plan_tmpfs(struct tmpfs_list *tmpfs, const struct config *config,
+                       const struct sandbox_spec *spec, struct error *err)
 {
-    add_place(places, WORK_FOLDER, spec->disk_mb, "exec,mode=1777");
-    add_place(places, "/tmp", spec->disk_mb, "exec,mode=1777");
-    add_place(places, HOME_FOLDER, spec->disk_mb, "exec,mode=1777");
-    add_place(places, "/dev/shm", spec->disk_mb, "mode=1777");
-    add_place(places, REPORT_FOLDER, REPORT_MB + config->queue.max_message_mb, "mode=1777");
-    add_place(places, BUILD_FOLDER, BUILD_MB, "exec,mode=1775");
-    size_t writable = places->count;
+    add_tmpfs(tmpfs, WORK_FOLDER, spec->disk_mb, "exec,mode=1777");
+    add_tmpfs(tmpfs, "/tmp", spec->disk_mb, "exec,mode=1777");
+    add_tmpfs(tmpfs, HOME_FOLDER, spec->disk_mb, "exec,mode=1777");
+    add_tmpfs(tmpfs, "/dev/shm", spec->disk_mb, "mode=1777");
+    add_tmpfs(tmpfs, REPORT_FOLDER, REPORT_MB + config->queue.max_message_mb, "mode=1777");
+    add_tmpfs(tmpfs, BUILD_FOLDER, BUILD_MB, "exec,mode=1775");
+    size_t writable = tmpfs->count;
     /* Podman would mount these for all to write in. It needs to write in /run itself. */
-    if (places->for_podman) {
-        add_place(places, "/run", 1, "mode=0755");
-        add_place(places, "/var/tmp", 1, "ro");
+    if (tmpfs->for_podman) {
+        add_tmpfs(tmpfs, "/run", 1, "mode=0755");
+        add_tmpfs(tmpfs, "/var/tmp", 1, "ro");
     }
     /* The engine would make each a writable volume, unbounded and never reset. */
     for (const char *path = spec->image.volumes; *path; path += strlen(path) + 1) {
-        if (places->count == MAX_TMPFS)
+        if (tmpfs->count == MAX_TMPFS)
             return error_set(err, ERR_SYSTEM, "the image declares too many volumes");
-        if (has_place(places, path) || is_granted_mount(spec, path))
+        if (has_tmpfs(tmpfs, path) || is_granted_mount(spec, path))
             continue;
-        if (is_inside_a_place(places, writable, path))
+        if (is_inside_tmpfs(tmpfs, writable, path))
             return error_set(err, ERR_SYSTEM,
                              "the image declares the volume %s, in a folder that sandq empties "
                              "after each job; build it without that VOLUME",
                              path);
-        add_place(places, path, 1, "ro");
+        add_tmpfs(tmpfs, path, 1, "ro");
     }
     return true;
 }
 
-struct mounts {
+struct mount_list {
     struct volume_mount items[4 + MAX_GRANTS];
     size_t count;
     char guest[CONTAINER_NAME_SIZE], tools[CONTAINER_NAME_SIZE];
     char hosts_file[PATH_MAX];
 };
 
-static void add_granted_volumes(struct mounts *mounts, const struct sandbox_spec *spec)
+static void add_granted_volumes(struct mount_list *mounts, const struct sandbox_spec *spec)
 {
     for (size_t i = 0; i < spec->volume_count; i++) {
         const struct shared_volume *volume = spec->volumes[i];
@@ -124,34 +125,42 @@ static void add_granted_volumes(struct mounts *mounts, const struct sandbox_spec
     }
 }
 
-static bool plan_mounts(struct mounts *mounts, const struct sandbox_host *host,
+static bool plan_mounts(struct mount_list *mounts, const struct sandbox_host *host,
                         const struct sandbox_spec *spec, struct error *err)
 {
     const struct package_mount *packages = &spec->packages;
-    mounts->items[mounts->count++] = (struct volume_mount){mounts->guest, .path = GUEST_FOLDER};
+    mounts->items[mounts->count++] =
+        (struct volume_mount){.volume = mounts->guest, .path = GUEST_FOLDER};
     if (*spec->tools_image_id)
-        mounts->items[mounts->count++] = (struct volume_mount){mounts->tools, .path = TOOLS_FOLDER};
-    if (packages->path)
         mounts->items[mounts->count++] =
-            (struct volume_mount){packages->volume, packages->path, packages->writable,
-                                  .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME};
+            (struct volume_mount){.volume = mounts->tools, .path = TOOLS_FOLDER};
+    if (packages->path)
+        mounts->items[mounts->count++] = (struct volume_mount){
+            .volume = packages->volume,
+            .path = packages->path,
+            .writable = packages->writable,
+            .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME,
+        };
     add_granted_volumes(mounts, spec);
-    return guest_volumes_init(host->volumes, spec->image.id, mounts->guest, err) &&
-           (!*spec->tools_image_id || guest_volumes_tool(host->volumes, spec->tools_image_id,
-                                                         TOOLS_FOLDER "/.", mounts->tools, err));
+    if (!guest_volumes_init(host->volumes, spec->image.id, mounts->guest, err))
+        return false;
+    if (!*spec->tools_image_id)
+        return true;
+    return guest_volumes_tool(host->volumes, spec->tools_image_id, TOOLS_FOLDER "/.", mounts->tools,
+                              err);
 }
 
 static void add_hosts_file(void *context, const struct volume *guest)
 {
-    struct mounts *mounts = context;
+    struct mount_list *mounts = context;
     text_format(mounts->hosts_file, sizeof mounts->hosts_file, "%s/etc/hosts", guest->folder);
     mounts->items[mounts->count++] =
-        (struct volume_mount){mounts->hosts_file, "/etc/hosts", .is_bound = true};
+        (struct volume_mount){.volume = mounts->hosts_file, .path = "/etc/hosts", .is_bound = true};
 }
 
-/* An engine that is left out writes no /etc/hosts, so the guest's volume supplies one. It is bound
- * by its path, since that engine cannot mount one file of a volume. */
-static bool plan_loopback(enum offline_mode *mode, struct mounts *mounts, struct docker *docker,
+/* With OFFLINE_BY_RUNTIME the engine writes no /etc/hosts, so the guest's volume supplies one. It
+ * is bound by its path, since such an engine cannot mount one file of a volume. */
+static bool plan_loopback(enum offline_mode *mode, struct mount_list *mounts, struct docker *docker,
                           struct error *err)
 {
     *mode = docker_offline_mode(docker, err);
@@ -160,19 +169,19 @@ static bool plan_loopback(enum offline_mode *mode, struct mounts *mounts, struct
     return *mode == OFFLINE_BY_ENGINE;
 }
 
-struct environment {
+struct container_env {
     const char *items[24];
     size_t count;
     char threads[4][48];
 };
 
-static void add_variables(struct environment *env, const char *const *variables, size_t count)
+static void add_variables(struct container_env *env, const char *const *variables, size_t count)
 {
     memcpy(env->items + env->count, variables, count * sizeof *variables);
     env->count += count;
 }
 
-static void plan_environment(struct environment *env, const struct sandbox_spec *spec)
+static void plan_environment(struct container_env *env, const struct sandbox_spec *spec)
 {
     static const char *const usual[] = {
         ("HOME=" HOME_FOLDER),         "USER=nobody", "LANG=C.UTF-8", ("SANDQ_INPUT=" INPUT_FILE),
@@ -199,7 +208,8 @@ static void plan_environment(struct environment *env, const struct sandbox_spec 
                                                    "MKL_NUM_THREADS", "GOMAXPROCS"};
     add_variables(env, usual, ARRAY_LEN(usual));
     add_variables(env, for_git, ARRAY_LEN(for_git));
-    add_variables(env, for_proxy, spec->proxied ? ARRAY_LEN(for_proxy) : 0);
+    if (spec->proxied)
+        add_variables(env, for_proxy, ARRAY_LEN(for_proxy));
     for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++) {
         text_format(env->threads[i], sizeof env->threads[i], "%s=%.0f", thread_variables[i],
                     ceil(spec->cpus));
@@ -215,12 +225,13 @@ uint32_t container_pids(const struct sandbox_spec *spec, uint32_t job_pids)
 bool container_create(const struct sandbox_host *host, const char *name,
                       const struct sandbox_spec *spec, struct error *err)
 {
-    struct places places = {.for_podman = docker_is_podman(host->docker)};
-    struct mounts mounts = {0};
-    struct environment env = {0};
+    struct tmpfs_list tmpfs = {.for_podman = docker_is_podman(host->docker)};
+    struct mount_list mounts = {0};
+    struct container_env env = {0};
     enum offline_mode offline_mode = OFFLINE_UNKNOWN;
-    if (!plan_places(&places, host->config, spec, err) || !plan_mounts(&mounts, host, spec, err) ||
-        (!spec->network && !plan_loopback(&offline_mode, &mounts, host->docker, err)))
+    if (!plan_tmpfs(&tmpfs, host->config, spec, err) || !plan_mounts(&mounts, host, spec, err))
+        return false;
+    if (!spec->network && !plan_loopback(&offline_mode, &mounts, host->docker, err))
         return false;
     plan_environment(&env, spec);
     struct container_spec container = {
@@ -228,15 +239,15 @@ bool container_create(const struct sandbox_host *host, const char *name,
         .image = spec->image.id,
         .program = GUEST_FOLDER "/init",
         .owner = host->owner,
-        .env = {env.items, env.count},
+        .env = {.items = env.items, .count = env.count},
         .network = spec->network,
         .offline_mode = offline_mode,
         .memory_mb = spec->memory_mb + spec->own_memory_mb,
         .pids = container_pids(spec, spec->pids),
         .gpus = spec->gpus,
         .cpus = spec->cpus,
-        .tmpfs = places.items,
-        .tmpfs_count = places.count,
+        .tmpfs = tmpfs.items,
+        .tmpfs_count = tmpfs.count,
         .volumes = mounts.items,
         .volume_count = mounts.count,
     };

@@ -1,8 +1,10 @@
+/* Turns a sandbox's spec into a container: its mounts, limits and environment, and what init is
+ * told as it starts. */
 #pragma once
 
 #include "sandbox/sandbox.h"
 
-/* Creates the container for a spec, with its mounts and environment, and does not start it. */
+/* Creates the container for a spec, and does not start it. */
 MUST_CHECK bool container_create(const struct sandbox_host *host, const char *name,
                                  const struct sandbox_spec *spec, struct error *err);
 

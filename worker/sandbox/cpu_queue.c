@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/thread.h"
 
-enum { ONE_CPU = 100, LOOK_AGAIN_MS = 50 };
+enum { ONE_CPU = 100, POLL_MS = 50 };
 
 struct cpu_queue {
     pthread_mutex_t mutex;
@@ -27,7 +27,7 @@ void cpu_queue_free(struct cpu_queue *queue)
     free(queue);
 }
 
-static void leave(struct cpu_claim *claim)
+static void dequeue(struct cpu_claim *claim)
 {
     TAILQ_REMOVE(&claim->queue->claims, claim, link);
     claim->queued = claim->running = false;
@@ -41,26 +41,27 @@ void cpu_claim_begin(struct cpu_claim *claim, double cpus, int64_t now_ms)
     if (claim->running && now_ms - claim->since_ms < CPU_SLICE_MS)
         return;
     if (claim->queued)
-        leave(claim);
+        dequeue(claim);
     claim->queued = true;
     claim->since_ms = now_ms;
     TAILQ_INSERT_TAIL(&claim->queue->claims, claim, link);
 }
 
-/* A bulk run yields to the other lane only for a while, or a steady stream would starve it. */
+/* A bulk run yields to ordinary ones only for a while, or a steady stream would starve it. */
 static bool yields_to(const struct cpu_claim *claim, const struct cpu_claim *other, int64_t now_ms)
 {
     return claim->bulk == other->bulk || (claim->bulk && now_ms - claim->since_ms < CPU_CLAIM_MS);
 }
 
 /* Those who came earlier count while they wait too, so that none is overtaken. */
-static bool has_room(const struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
+static bool has_free_cpu(const struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
 {
     uint64_t taken = 0;
     bool earlier = true;
     const struct cpu_claim *other = NULL;
     TAILQ_FOREACH (other, &claim->queue->claims, link) {
-        earlier = earlier && other != claim;
+        if (other == claim)
+            earlier = false;
         bool counts = other->running ? now_ms - other->since_ms < CPU_CLAIM_MS : earlier;
         if (counts && yields_to(claim, other, now_ms))
             taken += other->demand;
@@ -76,7 +77,7 @@ static void start(struct cpu_claim *claim, int64_t now_ms)
 
 static bool try_start(struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
 {
-    if (!claim->running && has_room(claim, cpus, now_ms))
+    if (!claim->running && has_free_cpu(claim, cpus, now_ms))
         start(claim, now_ms);
     return claim->running;
 }
@@ -89,13 +90,15 @@ bool cpu_claim_try_start(struct cpu_claim *claim, uint32_t cpus, int64_t now_ms)
 
 void cpu_claim_wait(struct cpu_claim *claim, uint32_t cpus, int cancel_fd, int64_t deadline_ms)
 {
+    if (cpu_claim_try_start(claim, cpus, clock_ms()))
+        return;
     struct cpu_queue *queue = claim->queue;
     HOLD(&queue->mutex);
     for (int64_t now_ms = clock_ms(); !try_start(claim, cpus, now_ms); now_ms = clock_ms()) {
         if (now_ms >= deadline_ms || fd_wait_readable(cancel_fd, 0))
             start(claim, now_ms);
         else
-            condition_wait_until(&queue->changed, &queue->mutex, now_ms + LOOK_AGAIN_MS);
+            condition_wait_until(&queue->changed, &queue->mutex, now_ms + POLL_MS);
     }
 }
 
@@ -111,5 +114,5 @@ void cpu_claim_end(struct cpu_claim *claim)
     if (!claim->queued)
         return;
     HOLD(&claim->queue->mutex);
-    leave(claim);
+    dequeue(claim);
 }

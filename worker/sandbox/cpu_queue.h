@@ -8,7 +8,7 @@
 
 struct cpu_queue;
 
-/* A job's place in the queue. Start with the first two members set. */
+/* A job's position in the queue. Start with the first two members set. */
 struct cpu_claim {
     struct cpu_queue *queue;
     bool bulk; /* Runs that are not bulk never wait for one that is. */
@@ -30,10 +30,10 @@ struct cpu_queue *cpu_queue_create(void);
 /* Every claim must have ended. Accepts NULL. */
 void cpu_queue_free(struct cpu_queue *queue);
 
-/* For a run that is about to start, under that `cpus` limit. Takes a place at the end of the queue,
+/* For a run that is about to start, under that `cpus` limit. Goes to the end of the queue,
  * unless the claim has some of its slice left. */
 void cpu_claim_begin(struct cpu_claim *claim, double cpus, int64_t now_ms);
-/* Starts the run if its turn has come and `cpus` have room for it. */
+/* Starts the run if its turn has come and enough of `cpus` is free. */
 bool cpu_claim_try_start(struct cpu_claim *claim, uint32_t cpus, int64_t now_ms);
 /* Waits for that. It gives up, and starts the run regardless, at the deadline or once `cancel_fd`
  * is readable. */

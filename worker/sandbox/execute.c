@@ -15,8 +15,10 @@ void execute_send_files(struct sandbox *box, const struct job *job)
     init_call_send_job_files(box, job);
 }
 
-static bool run(struct sandbox *box, enum run_kind kind, struct span fields,
-                const struct run_options *options, struct execution *execution, struct error *err)
+/* Also notes what the run leaves: a reset under way, or a sandbox of no more use. */
+static bool run_pooled(struct sandbox *box, enum run_kind kind, struct span fields,
+                       const struct run_options *options, struct execution *execution,
+                       struct error *err)
 {
     uint64_t flags = 0;
     struct file_header stdin_header = {.kind = options->is_case ? FILE_CASE_STDIN : FILE_STDIN};
@@ -25,7 +27,8 @@ static bool run(struct sandbox *box, enum run_kind kind, struct span fields,
     if (!init_call_run(box, kind, fields, options, execution, &flags, err))
         return false;
     if (flags & RUN_OUT_OF_MEMORY)
-        sandbox_give_up(box, &(struct error){ERR_NO_MEMORY, "memory ran out"});
+        sandbox_mark_failed(box,
+                            &(struct error){.code = ERR_NO_MEMORY, .message = "memory ran out"});
     if (!run_keeps_files(kind) || execution->status != STATUS_OK)
         sandbox_expect_reset(box);
     return true;
@@ -40,9 +43,10 @@ bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memor
     placeholders_add_fields(&fields, FIELD_VARIABLE, job->language->env, memory_mb);
     if (job->graded)
         field_add(&fields, FIELD_VARIABLE, "SANDQ_CASES=1");
-    return run(box, RUN_COMPILER, buf_span(&fields), options, execution, err);
+    return run_pooled(box, RUN_COMPILER, buf_span(&fields), options, execution, err);
 }
 
+/* An interpreter reads some variables only as it starts, so a warm one would miss them. */
 static bool has_cold_variable(const struct launcher *launcher, struct strings variables)
 {
     for (size_t i = 0; i < variables.count; i++) {
@@ -91,7 +95,7 @@ bool execute_inspector(struct sandbox *box, const struct job *job,
     field_add(&fields, FIELD_OPTION, "inspect");
     /* It only reads them, for the folders in which imports are looked for. */
     field_add_all(&fields, FIELD_VARIABLE, job->env);
-    return run(box, RUN_INSPECTOR, buf_span(&fields), options, execution, err);
+    return run_pooled(box, RUN_INSPECTOR, buf_span(&fields), options, execution, err);
 }
 
 bool execute_program(struct sandbox *box, const struct job *job, const struct run_options *options,
@@ -110,10 +114,10 @@ bool execute_program(struct sandbox *box, const struct job *job, const struct ru
         field_add(&fields, FIELD_OPTION, "figures");
         field_add_all(&fields, FIELD_OUTPUT, job->outputs);
     }
-    return run(box, choose_kind(job, options), buf_span(&fields), options, execution, err);
+    return run_pooled(box, choose_kind(job, options), buf_span(&fields), options, execution, err);
 }
 
-static void tell(struct sandbox *box, enum frame_type type)
+static void send_empty_frame(struct sandbox *box, enum frame_type type)
 {
     sandbox_send(box, type, (struct span){0}, (struct span){0});
     sandbox_flush(box);
@@ -121,13 +125,13 @@ static void tell(struct sandbox *box, enum frame_type type)
 
 void execute_abandon(struct sandbox *box)
 {
-    tell(box, FRAME_ABANDON);
+    send_empty_frame(box, FRAME_ABANDON);
     sandbox_expect_reset(box);
 }
 
 void execute_forget_build(struct sandbox *box)
 {
-    tell(box, FRAME_FORGET_BUILD);
+    send_empty_frame(box, FRAME_FORGET_BUILD);
 }
 
 bool execute_installer(struct sandbox *box, const struct installer *installer,
@@ -137,5 +141,5 @@ bool execute_installer(struct sandbox *box, const struct installer *installer,
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     field_add_all(&fields, FIELD_ARGUMENT, installer->argv);
     field_add(&fields, FIELD_FILLED, installer->mount);
-    return run(box, RUN_INSTALLER, buf_span(&fields), options, execution, err);
+    return run_pooled(box, RUN_INSTALLER, buf_span(&fields), options, execution, err);
 }

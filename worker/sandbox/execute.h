@@ -19,6 +19,7 @@ MUST_CHECK bool execute_inspector(struct sandbox *box, const struct job *job,
 MUST_CHECK bool execute_program(struct sandbox *box, const struct job *job,
                                 const struct run_options *options, struct execution *execution,
                                 struct error *err);
+/* Drops the files of a program that will not be run after all. */
 void execute_abandon(struct sandbox *box);
 void execute_forget_build(struct sandbox *box);
 

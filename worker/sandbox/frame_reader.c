@@ -7,8 +7,8 @@
 static char *expect_content(struct frame_reader *reader, uint64_t size)
 {
     reader->missing_bytes = size;
-    reader->filling = arena_alloc(&reader->execution->arena, size);
-    return reader->filling;
+    reader->write_at = arena_alloc(&reader->execution->arena, size);
+    return reader->write_at;
 }
 
 static bool begin_output(struct frame_reader *reader, const struct file_header *header,
@@ -30,7 +30,10 @@ static bool begin_output(struct frame_reader *reader, const struct file_header *
     if (header->kind != FILE_PLAIN && !file->deleted)
         file->type = types[header->kind - FILE_LISTED_FILE];
     file->content = header->omitted ? NULL : expect_content(reader, size);
-    *(reader->last_file ? &reader->last_file->next : &run->files) = file;
+    if (reader->last_file)
+        reader->last_file->next = file;
+    else
+        run->files = file;
     reader->last_file = file;
     return true;
 }
@@ -78,8 +81,8 @@ static bool add_data(struct frame_reader *reader, struct span bytes)
 {
     if (bytes.len == 0 || bytes.len > reader->missing_bytes)
         return false;
-    memcpy(reader->filling, bytes.data, bytes.len);
-    reader->filling += bytes.len;
+    memcpy(reader->write_at, bytes.data, bytes.len);
+    reader->write_at += bytes.len;
     reader->missing_bytes -= bytes.len;
     return true;
 }
@@ -118,7 +121,7 @@ void frame_reader_free(struct frame_reader *reader)
         masker_free(&reader->maskers[i]);
 }
 
-static void judge(struct execution *run, const struct run_report *report)
+static void set_status(struct execution *run, const struct run_report *report)
 {
     int status = (int)(report->wait_status & 0xFFFF);
     run->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
@@ -139,13 +142,13 @@ static void judge(struct execution *run, const struct run_report *report)
     }
 }
 
-static bool end(struct frame_reader *reader, struct frame *frame)
+static bool end_run(struct frame_reader *reader, struct frame *frame)
 {
     struct execution *run = reader->execution;
     struct run_report report;
     if (!frame_take_struct(frame, &report, sizeof report))
         return false;
-    judge(run, &report);
+    set_status(run, &report);
     run->ran = true;
     run->usage = (struct usage){
         .wall_us = report.wall_us,
@@ -171,7 +174,7 @@ static bool end(struct frame_reader *reader, struct frame *frame)
     return true;
 }
 
-static bool add(struct frame_reader *reader, struct frame *frame)
+static bool add_frame(struct frame_reader *reader, struct frame *frame)
 {
     if (frame->type == FRAME_DATA)
         return add_data(reader, frame->payload);
@@ -189,7 +192,7 @@ static bool add(struct frame_reader *reader, struct frame *frame)
     case FRAME_FILE:
         return begin_file(reader, frame);
     case FRAME_EXIT:
-        return end(reader, frame);
+        return end_run(reader, frame);
     default:
         return false;
     }
@@ -197,7 +200,8 @@ static bool add(struct frame_reader *reader, struct frame *frame)
 
 bool frame_reader_add(struct frame_reader *reader, struct frame *frame, struct error *err)
 {
-    return add(reader, frame) ||
-           error_set(err, ERR_SYSTEM, "the container sent a frame of type %d that makes no sense",
-                     frame->type);
+    if (!add_frame(reader, frame))
+        return error_set(err, ERR_SYSTEM,
+                         "the container sent a frame of type %d that makes no sense", frame->type);
+    return true;
 }

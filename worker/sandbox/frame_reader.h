@@ -19,7 +19,7 @@ struct frame_reader {
     uint64_t output_bytes;
     size_t file_count;
     struct output_file *last_file;
-    char *filling;
+    char *write_at; /* Where the next data frame goes. */
     uint64_t missing_bytes;
     bool ended;
     uint64_t flags; /* enum run_flag, once it has ended. */

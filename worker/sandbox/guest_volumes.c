@@ -15,7 +15,7 @@
 #define GUEST_PREFIX "guest/"
 #define FILLING_FOLDER "/.sandq-filling"
 
-enum { STALE_LOCK_MS = 20000, LOCK_PATIENCE_MS = 3 * STALE_LOCK_MS, LOCK_RETRY_MS = 50 };
+enum { STALE_LOCK_MS = 20000, LOCK_TIMEOUT_MS = 3 * STALE_LOCK_MS, LOCK_RETRY_MS = 50 };
 
 struct guest_volumes {
     struct docker *docker;
@@ -28,8 +28,12 @@ struct guest_volumes {
 struct guest_volumes *guest_volumes_create(struct docker *docker, struct owner owner)
 {
     struct guest_volumes *volumes = must_alloc(sizeof *volumes);
-    *volumes =
-        (struct guest_volumes){docker, owner, "", PTHREAD_MUTEX_INITIALIZER, {.max = 4 * KIB}};
+    *volumes = (struct guest_volumes){
+        .docker = docker,
+        .owner = owner,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .complete.max = 4 * KIB,
+    };
     struct sha256 *hash = sha256_begin();
     for (const struct embedded_file *file = embedded_files; file->name; file++) {
         if (starts_with(file->name, GUEST_PREFIX)) {
@@ -50,8 +54,11 @@ void guest_volumes_free(struct guest_volumes *volumes)
 
 bool guest_volumes_is_filling(struct guest_volumes *volumes)
 {
-    return pthread_mutex_trylock(&volumes->mutex) != 0 ||
-           pthread_mutex_unlock(&volumes->mutex) != 0;
+    /* The mutex is held for as long as a volume is being filled. */
+    if (pthread_mutex_trylock(&volumes->mutex) != 0)
+        return true;
+    pthread_mutex_unlock(&volumes->mutex);
+    return false;
 }
 
 void guest_volumes_recheck(struct guest_volumes *volumes)
@@ -84,36 +91,38 @@ static bool pack(const struct embedded_file *files, const char *prefix, struct b
              archive_write_data(tar, files->content.data, files->content.len) >= 0;
         archive_entry_free(entry);
     }
-    ok = archive_write_free(tar) == ARCHIVE_OK && ok;
-    return ok || error_set(err, ERR_SYSTEM, "cannot pack sandq's files");
+    if (archive_write_free(tar) != ARCHIVE_OK || !ok)
+        return error_set(err, ERR_SYSTEM, "cannot pack sandq's files");
+    return true;
 }
 
-struct filling {
+struct volume_content {
     const char *kind, *hash, *image_id;
     const char *tool_path; /* NULL for the guest's files. */
 };
 
 /* The container that was last seen holding a lock, and since when. */
-struct rival {
+struct lock_holder {
     char id[CONTAINER_NAME_SIZE];
     int64_t since_ms;
 };
 
 /* One container that holds the lock for long has lost its worker. Several in turn have not.
  * Fails with ERR_CONFLICT if that container cannot be removed. */
-static bool remove_if_stale(struct docker *docker, const char *name, struct rival *rival,
+static bool remove_if_stale(struct docker *docker, const char *name, struct lock_holder *holder,
                             struct error *err)
 {
-    struct rival now = {.since_ms = clock_ms()};
+    struct lock_holder now = {.since_ms = clock_ms()};
     struct error cause = {0};
     if (!docker_find_id(docker, name, now.id, &cause) && cause.code == ERR_UNAVAILABLE) {
         *err = cause;
         return false;
     }
-    if (!rival->since_ms || strcmp(now.id, rival->id) != 0)
-        *rival = now;
-    if (now.since_ms - rival->since_ms < STALE_LOCK_MS ||
-        (*rival->id && docker_remove(docker, rival->id, &cause)))
+    if (!holder->since_ms || strcmp(now.id, holder->id) != 0)
+        *holder = now;
+    if (now.since_ms - holder->since_ms < STALE_LOCK_MS)
+        return true;
+    if (*holder->id && docker_remove(docker, holder->id, &cause))
         return true;
     return error_set(err, ERR_CONFLICT, "cannot remove the stale container %s: %s", name,
                      cause.message);
@@ -125,51 +134,59 @@ static bool remove_if_stale(struct docker *docker, const char *name, struct riva
 static bool take_lock(const struct guest_volumes *volumes, const char *volume, const char *image_id,
                       char id[CONTAINER_NAME_SIZE], struct error *err)
 {
-    struct container_spec holder = {
+    struct container_spec lock = {
         .name = volume,
         .image = image_id,
         .program = "/never-started",
         .owner = volumes->owner,
-        .volumes = &(struct volume_mount){volume, FILLING_FOLDER, .writable = true},
+        .volumes =
+            &(struct volume_mount){.volume = volume, .path = FILLING_FOLDER, .writable = true},
         .volume_count = 1,
     };
-    int64_t deadline_ms = clock_ms() + LOCK_PATIENCE_MS;
-    struct rival rival = {0};
-    while (!docker_create_with_id(volumes->docker, &holder, id, err)) {
+    int64_t deadline_ms = clock_ms() + LOCK_TIMEOUT_MS;
+    struct lock_holder holder = {0};
+    while (!docker_create_with_id(volumes->docker, &lock, id, err)) {
         if (err->code != ERR_CONFLICT || clock_left_ms(deadline_ms) == 0 ||
-            !remove_if_stale(volumes->docker, volume, &rival, err))
+            !remove_if_stale(volumes->docker, volume, &holder, err))
             return false;
         clock_sleep_ms(LOCK_RETRY_MS);
     }
     return true;
 }
 
+static bool fetch_content(struct docker *docker, const struct volume_content *content,
+                          const char *holder, struct buf *tar, struct error *err)
+{
+    if (content->tool_path)
+        return docker_download(docker, holder, content->tool_path, tar, err);
+    return pack(embedded_files, GUEST_PREFIX, tar, err);
+}
+
 /* An upload is not atomic, so a marker goes last and a marked volume is never written again. */
-static bool fill_unless_marked(struct docker *docker, const struct filling *filling,
+static bool fill_unless_marked(struct docker *docker, const struct volume_content *content,
                                const char *holder, struct error *err)
 {
-    static const struct embedded_file marker[] = {{COMPLETE_MARK, {"", 0}}, {0}};
+    static const struct embedded_file marker[] = {{.name = COMPLETE_MARK, .content = {"", 0}}, {0}};
     if (docker_download(docker, holder, FILLING_FOLDER "/" COMPLETE_MARK, NULL, err))
         return true;
     if (err->code != ERR_NOT_FOUND)
         return false;
-    AUTO_BUF struct buf content = {.max = 128 * MIB};
+    AUTO_BUF struct buf tar = {.max = 128 * MIB};
     AUTO_BUF struct buf mark = {.max = MIB};
-    return (filling->tool_path ? docker_download(docker, holder, filling->tool_path, &content, err)
-                               : pack(embedded_files, GUEST_PREFIX, &content, err)) &&
-           docker_upload(docker, holder, FILLING_FOLDER, buf_span(&content), err) &&
+    return fetch_content(docker, content, holder, &tar, err) &&
+           docker_upload(docker, holder, FILLING_FOLDER, buf_span(&tar), err) &&
            pack(marker, "", &mark, err) &&
            docker_upload(docker, holder, FILLING_FOLDER, buf_span(&mark), err);
 }
 
 /* ERR_CONFLICT if the volume's lock cannot be had. */
-static bool complete(struct guest_volumes *volumes, const struct filling *filling,
-                     const char *volume, struct error *err)
+static bool lock_and_fill(struct guest_volumes *volumes, const struct volume_content *content,
+                          const char *volume, struct error *err)
 {
     char holder[CONTAINER_NAME_SIZE];
-    if (!take_lock(volumes, volume, filling->image_id, holder, err))
+    if (!take_lock(volumes, volume, content->image_id, holder, err))
         return error_wrap(err, "cannot prepare the volume %s", volume);
-    bool filled = fill_unless_marked(volumes->docker, filling, holder, err);
+    bool filled = fill_unless_marked(volumes->docker, content, holder, err);
     struct error cause = {0};
     if (!docker_remove(volumes->docker, holder, &cause) && cause.code != ERR_UNAVAILABLE)
         log_warn("cannot remove the container %s: %s", volume, cause.message);
@@ -179,25 +196,30 @@ static bool complete(struct guest_volumes *volumes, const struct filling *fillin
     return true;
 }
 
+static bool is_complete(const struct guest_volumes *volumes, const char *name)
+{
+    return strstr(buf_text(&volumes->complete), name);
+}
+
 /* An engine can be left with a container that it cannot remove until it restarts. If that one
  * holds the lock, a spare volume, with a lock of its own, serves instead. */
-static bool ensure(struct guest_volumes *volumes, const struct filling *filling,
-                   char name[CONTAINER_NAME_SIZE], struct error *err)
+static bool ensure_volume(struct guest_volumes *volumes, const struct volume_content *content,
+                          char name[CONTAINER_NAME_SIZE], struct error *err)
 {
     char spare[CONTAINER_NAME_SIZE];
-    text_format(name, CONTAINER_NAME_SIZE, "sandq-%s-%.20s", filling->kind, filling->hash);
-    text_format(spare, sizeof spare, "sandq-%s-spare-%.20s", filling->kind, filling->hash);
+    text_format(name, CONTAINER_NAME_SIZE, "sandq-%s-%.20s", content->kind, content->hash);
+    text_format(spare, sizeof spare, "sandq-%s-spare-%.20s", content->kind, content->hash);
     HOLD(&volumes->mutex);
-    bool has_spare = strstr(buf_text(&volumes->complete), spare);
+    bool has_spare = is_complete(volumes, spare);
     if (!has_spare) {
-        if (strstr(buf_text(&volumes->complete), name) || complete(volumes, filling, name, err))
+        if (is_complete(volumes, name) || lock_and_fill(volumes, content, name, err))
             return true;
         if (err->code != ERR_CONFLICT)
             return false;
         log_warn("%s. Using %s instead", err->message, spare);
     }
     text_format(name, CONTAINER_NAME_SIZE, "%s", spare);
-    if (has_spare || complete(volumes, filling, name, err))
+    if (has_spare || lock_and_fill(volumes, content, name, err))
         return true;
     if (err->code == ERR_CONFLICT)
         err->code = ERR_SYSTEM; /* To the caller, a conflict is about the sandbox's own name. */
@@ -207,8 +229,9 @@ static bool ensure(struct guest_volumes *volumes, const struct filling *filling,
 bool guest_volumes_init(struct guest_volumes *volumes, const char *image_id,
                         char name[CONTAINER_NAME_SIZE], struct error *err)
 {
-    struct filling guest = {.kind = "guest", .hash = volumes->guest_hash, .image_id = image_id};
-    return ensure(volumes, &guest, name, err);
+    struct volume_content guest = {
+        .kind = "guest", .hash = volumes->guest_hash, .image_id = image_id};
+    return ensure_volume(volumes, &guest, name, err);
 }
 
 bool guest_volumes_tool(struct guest_volumes *volumes, const char *image_id, const char *path,
@@ -219,6 +242,7 @@ bool guest_volumes_tool(struct guest_volumes *volumes, const char *image_id, con
     sha256_add_piece(hash, span_of(path));
     char hex[SHA256_HEX_SIZE];
     sha256_end_hex(hash, hex);
-    struct filling tool = {.kind = "tool", .hash = hex, .image_id = image_id, .tool_path = path};
-    return ensure(volumes, &tool, name, err);
+    struct volume_content tool = {
+        .kind = "tool", .hash = hex, .image_id = image_id, .tool_path = path};
+    return ensure_volume(volumes, &tool, name, err);
 }

@@ -1,11 +1,11 @@
-/* Read-only volumes that bring sandq's own files into any image. Safe from any thread. */
+/* Fills the read-only volumes that bring sandq's own files into any image. Safe from any thread. */
 #pragma once
 
 #include "docker/container.h"
 
 struct guest_volumes;
 
-/* Borrows the engine and the owner's strings. */
+/* Borrows `docker` and the owner's strings. */
 struct guest_volumes *guest_volumes_create(struct docker *docker, struct owner owner);
 void guest_volumes_free(struct guest_volumes *volumes);
 

@@ -10,10 +10,10 @@
 enum { MAX_IMAGES = 64, MAX_PULLS = 4, RETRY_PULL_MS = 10000, IMAGE_NAME_SIZE = 256 };
 enum { OUTAGE_PAUSE_MS = 1000 };
 
-struct entry {
+struct known_image {
     struct images *images;
-    char name[IMAGE_NAME_SIZE]; /* Empty if the entry is free. */
-    enum { UNKNOWN, PRESENT, PULLING, PULL_FAILED } state;
+    char name[IMAGE_NAME_SIZE];
+    enum { IMAGE_UNKNOWN, IMAGE_PRESENT, IMAGE_PULLING, IMAGE_PULL_FAILED } state;
     struct image image;
     struct error failure;
     int64_t changed_ms;
@@ -26,14 +26,18 @@ struct images {
     pthread_cond_t pull_ended;
     _Atomic bool stopping;
     size_t pulls;
-    struct entry *entries[MAX_IMAGES];
+    struct known_image *entries[MAX_IMAGES];
 };
 
 struct images *images_create(struct docker *docker, const struct config *config)
 {
     struct images *images = must_alloc(sizeof *images);
-    *images = (struct images){docker, config, PTHREAD_MUTEX_INITIALIZER,
-                              .pull_ended = PTHREAD_COND_INITIALIZER};
+    *images = (struct images){
+        .docker = docker,
+        .config = config,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .pull_ended = PTHREAD_COND_INITIALIZER,
+    };
     return images;
 }
 
@@ -58,9 +62,10 @@ void images_free(struct images *images)
 /* A server may be written as Docker's config.json has it: https://index.docker.io/v1/. */
 static struct span host_of(const char *address)
 {
-    address += starts_with(address, "https://")  ? strlen("https://")
-               : starts_with(address, "http://") ? strlen("http://")
-                                                 : 0;
+    if (starts_with(address, "https://"))
+        address += strlen("https://");
+    else if (starts_with(address, "http://"))
+        address += strlen("http://");
     struct span host = {address, strcspn(address, "/")};
     bool is_hub = span_is(host, "index.docker.io") || span_is(host, "registry-1.docker.io");
     return is_hub ? span_of("docker.io") : host;
@@ -81,30 +86,31 @@ const struct registry *images_registry_for(const struct config *config, const ch
     return NULL;
 }
 
-/* Finds the name's entry, or gives it the one that has rested longest. Hold the mutex. */
-static struct entry *entry_for(struct images *images, const char *name)
+/* Finds the name's entry, or gives it the one that has gone longest without a change. Hold the
+ * mutex. */
+static struct known_image *entry_for(struct images *images, const char *name)
 {
     size_t oldest = MAX_IMAGES;
     size_t count = 0;
     for (; count < MAX_IMAGES && images->entries[count]; count++) {
-        struct entry *entry = images->entries[count];
+        struct known_image *entry = images->entries[count];
         if (strcmp(entry->name, name) == 0)
             return entry;
-        if (entry->state != PULLING &&
+        if (entry->state != IMAGE_PULLING &&
             (oldest == MAX_IMAGES || entry->changed_ms < images->entries[oldest]->changed_ms))
             oldest = count;
     }
     if (count < MAX_IMAGES)
-        images->entries[count] = must_alloc(sizeof(struct entry));
-    struct entry *entry = images->entries[count < MAX_IMAGES ? count : oldest];
-    *entry = (struct entry){.images = images, .changed_ms = clock_ms()};
+        images->entries[count] = must_alloc(sizeof(struct known_image));
+    struct known_image *entry = images->entries[count < MAX_IMAGES ? count : oldest];
+    *entry = (struct known_image){.images = images, .changed_ms = clock_ms()};
     text_format(entry->name, sizeof entry->name, "%s", name);
     return entry;
 }
 
-static void *pull(void *argument)
+static void *pull_thread(void *argument)
 {
-    struct entry *entry = argument;
+    struct known_image *entry = argument;
     struct images *images = entry->images;
     struct error err = {0};
     log_info("pulling the image %s", entry->name);
@@ -124,14 +130,15 @@ static void *pull(void *argument)
     if (!ok && err.code == ERR_UNAVAILABLE && !images->stopping)
         clock_sleep_ms(OUTAGE_PAUSE_MS);
     HOLD(&images->mutex);
-    entry->state = ok || err.code == ERR_UNAVAILABLE ? UNKNOWN : PULL_FAILED;
+    entry->state = ok || err.code == ERR_UNAVAILABLE ? IMAGE_UNKNOWN : IMAGE_PULL_FAILED;
     entry->changed_ms = clock_ms();
     images->pulls--;
     pthread_cond_broadcast(&images->pull_ended);
     return NULL;
 }
 
-static bool report_missing(struct entry *entry, struct error *err)
+/* For an image that the engine lacks, so it always fails. Hold the mutex. */
+static bool pull_or_explain(struct known_image *entry, struct error *err)
 {
     const char *name = entry->name;
     if (starts_with(name, IMAGES_BUILT_HERE)) {
@@ -143,62 +150,65 @@ static bool report_missing(struct entry *entry, struct error *err)
     }
     if (starts_with(name, "sha256:"))
         return error_set(err, ERR_NOT_FOUND, "Docker no longer has the image %s", name);
-    if (entry->state == PULL_FAILED && clock_ms() < entry->changed_ms + RETRY_PULL_MS) {
+    if (entry->state == IMAGE_PULL_FAILED && clock_ms() < entry->changed_ms + RETRY_PULL_MS) {
         *err = entry->failure;
         return false;
     }
-    if (entry->state != PULLING && entry->images->pulls < MAX_PULLS) {
-        entry->state = PULLING;
+    if (entry->state != IMAGE_PULLING && entry->images->pulls < MAX_PULLS) {
+        entry->state = IMAGE_PULLING;
         entry->images->pulls++;
-        pthread_detach(thread_start("pull", pull, entry));
+        pthread_detach(thread_start("pull", pull_thread, entry));
     }
     return error_set(err, ERR_CONFLICT, "the image %s is being pulled", name);
 }
 
 /* Returns false only if the engine did not say whether it has the image. */
-static bool look_up(struct images *images, const char *name, struct error *err)
+static bool ask_engine(struct images *images, const char *name, struct error *err)
 {
     struct image image;
     bool found = docker_inspect_image(images->docker, name, &image, err);
+    if (!found && err->code == ERR_UNAVAILABLE)
+        return false;
     if (!found && err->code != ERR_NOT_FOUND)
-        return err->code == ERR_UNAVAILABLE ? false : error_wrap(err, "the image %s", name);
+        return error_wrap(err, "the image %s", name);
     HOLD(&images->mutex);
-    struct entry *entry = entry_for(images, name);
-    if (found && entry->state != PULLING) {
-        entry->state = PRESENT;
+    struct known_image *entry = entry_for(images, name);
+    if (found && entry->state != IMAGE_PULLING) {
+        entry->state = IMAGE_PRESENT;
         entry->image = image;
-    } else if (entry->state == PRESENT) {
-        entry->state = UNKNOWN;
+    } else if (entry->state == IMAGE_PRESENT) {
+        entry->state = IMAGE_UNKNOWN;
     }
     return true;
 }
 
-static bool recall(struct images *images, const char *name, struct image *image)
+static bool find_cached(struct images *images, const char *name, struct image *image)
 {
     HOLD(&images->mutex);
-    struct entry *entry = entry_for(images, name);
+    struct known_image *entry = entry_for(images, name);
     *image = entry->image;
-    return entry->state == PRESENT;
+    return entry->state == IMAGE_PRESENT;
 }
 
 bool images_find(struct images *images, const char *name, struct image *image, struct error *err)
 {
-    if (recall(images, name, image))
+    if (find_cached(images, name, image))
         return true;
-    if (!look_up(images, name, err))
+    if (!ask_engine(images, name, err))
         return false;
-    if (recall(images, name, image))
+    if (find_cached(images, name, image))
         return true;
     HOLD(&images->mutex);
-    return report_missing(entry_for(images, name), err);
+    return pull_or_explain(entry_for(images, name), err);
 }
 
 static bool name_if_present(struct images *images, size_t index, char name[IMAGE_NAME_SIZE])
 {
     HOLD(&images->mutex);
-    const struct entry *entry = images->entries[index];
-    return entry && entry->state == PRESENT &&
-           text_format(name, IMAGE_NAME_SIZE, "%s", entry->name);
+    const struct known_image *entry = images->entries[index];
+    if (!entry || entry->state != IMAGE_PRESENT)
+        return false;
+    return text_format(name, IMAGE_NAME_SIZE, "%s", entry->name);
 }
 
 void images_refresh(struct images *images)
@@ -206,6 +216,6 @@ void images_refresh(struct images *images)
     char name[IMAGE_NAME_SIZE];
     struct error err = {0};
     for (size_t i = 0; i < MAX_IMAGES; i++)
-        if (name_if_present(images, i, name) && !look_up(images, name, &err))
+        if (name_if_present(images, i, name) && !ask_engine(images, name, &err))
             return;
 }

@@ -10,15 +10,15 @@
  * short of CPU and has many processes to end and files to send. */
 enum { GRACE_MS = 30000 };
 /* A run is starved once it has waited for a CPU for this many times its timeout, and a little. */
-enum { MOST_WAIT_TIMEOUTS = 10, MOST_WAIT_EXTRA_MS = 3000 };
+enum { MAX_WAIT_TIMEOUTS = 10, MAX_WAIT_EXTRA_MS = 3000 };
 
-struct exchange {
+struct init_call {
     struct sandbox *box;
     const struct run_options *options;
     struct frame_reader reader;
     int cancel_fd;
     int64_t deadline_ms;
-    uint64_t wait_ms, most_wait_ms; /* For a CPU. */
+    uint64_t wait_ms, max_wait_ms; /* For a CPU. */
 };
 
 void init_call_send_file(struct sandbox *box, struct file_header header, const char *path,
@@ -35,8 +35,11 @@ void init_call_send_job_files(struct sandbox *box, const struct job *job)
 {
     for (size_t i = 0; i < job->file_count; i++) {
         const struct job_file *file = &job->files[i];
-        struct file_header header = {file->executable ? FILE_EXECUTABLE : FILE_PLAIN,
-                                     .placed = file->has_offset, .offset = file->offset};
+        struct file_header header = {
+            .kind = file->executable ? FILE_EXECUTABLE : FILE_PLAIN,
+            .placed = file->has_offset,
+            .offset = file->offset,
+        };
         if (file->deletes)
             header.kind = FILE_DELETED;
         init_call_send_file(box, header, file->path, file->content);
@@ -55,69 +58,75 @@ static void open_channel(struct tunnel *tunnel, struct egress_proxy *proxy, stru
     struct tunnel_note note = {0};
     if (!frame_take_struct(frame, &note, sizeof note) || note.id == 0)
         return;
-    int fd = proxy && tunnel_has_room(tunnel) ? egress_proxy_connect(proxy) : -1;
+    int fd = -1;
+    if (proxy && tunnel_has_room(tunnel))
+        fd = egress_proxy_connect(proxy);
     if (fd >= 0)
         tunnel_add(tunnel, note.id, fd);
     else
         tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, note);
 }
 
-static bool note_progress(struct exchange *exchange, struct frame *frame, struct error *err)
+static bool take_progress(struct init_call *call, struct frame *frame, struct error *err)
 {
     struct run_progress progress;
     if (!frame_take_struct(frame, &progress, sizeof progress))
         return error_set(err, ERR_SYSTEM, "the container sent a malformed frame");
-    exchange->wait_ms = MIN(progress.wait_us / 1000, exchange->most_wait_ms);
-    if (exchange->options->cpu)
-        cpu_claim_set_demand(exchange->options->cpu, (uint32_t)progress.demand);
+    call->wait_ms = MIN(progress.wait_us / 1000, call->max_wait_ms);
+    if (call->options->cpu)
+        cpu_claim_set_demand(call->options->cpu, (uint32_t)progress.demand);
     return true;
 }
 
-static bool take(struct exchange *exchange, struct frame *frame, struct error *err)
+static bool take_frame(struct init_call *call, struct frame *frame, struct error *err)
 {
-    struct tunnel *tunnel = sandbox_tunnel(exchange->box);
+    struct tunnel *tunnel = sandbox_tunnel(call->box);
     if (frame->type == FRAME_PROGRESS)
-        return note_progress(exchange, frame, err);
+        return take_progress(call, frame, err);
     if (!frame_is_for_tunnel(frame))
-        return frame_reader_add(&exchange->reader, frame, err);
+        return frame_reader_add(&call->reader, frame, err);
     if (frame->type == FRAME_TUNNEL_OPEN)
-        open_channel(tunnel, exchange->options->proxy, frame);
+        open_channel(tunnel, call->options->proxy, frame);
     else
         tunnel_take(tunnel, frame);
     return true;
 }
 
-static bool follow_once(struct exchange *exchange, struct error *err)
+static bool handle_next_event(struct init_call *call, struct error *err)
 {
-    struct sandbox *box = exchange->box;
-    const struct run_options *options = exchange->options;
+    struct sandbox *box = call->box;
+    const struct run_options *options = call->options;
     int64_t now_ms = clock_ms();
-    int64_t deadline_ms = exchange->deadline_ms + (int64_t)exchange->wait_ms;
+    int64_t deadline_ms = call->deadline_ms + (int64_t)call->wait_ms;
     if (now_ms > deadline_ms)
         return error_set(err, ERR_SYSTEM, "the container did not answer in time");
     int64_t flush_ms = options->live ? live_flush(options->live, now_ms) : INT64_MAX;
-    struct pollfd others[SANDBOX_MAX_OTHERS] = {{.fd = exchange->cancel_fd, .events = POLLIN}};
+    struct pollfd others[SANDBOX_MAX_OTHER_FDS] = {{.fd = call->cancel_fd, .events = POLLIN}};
     if (options->proxy)
         tunnel_watch(sandbox_tunnel(box), others + 1);
 
     struct frame frame;
-    enum reception reception = sandbox_receive(box, &frame, MIN(flush_ms, deadline_ms), others,
-                                               options->proxy ? ARRAY_LEN(others) : 1, err);
-    if (reception != INTERRUPTED)
-        return reception == PAST_DEADLINE ||
-               (reception == GOT_FRAME && take(exchange, &frame, err));
+    enum receive_outcome outcome = sandbox_receive(box, &frame, MIN(flush_ms, deadline_ms), others,
+                                                   options->proxy ? ARRAY_LEN(others) : 1, err);
+    if (outcome == RECEIVE_FRAME)
+        return take_frame(call, &frame, err);
+    if (outcome == RECEIVE_FAILED)
+        return false;
+    if (outcome == RECEIVE_TIMED_OUT)
+        return true; /* The next call flushes live output, or finds the deadline past. */
     if (others[0].revents) {
         sandbox_send(box, FRAME_KILL, (struct span){0}, (struct span){0});
-        exchange->cancel_fd = -1;
+        call->cancel_fd = -1;
     }
     tunnel_serve(sandbox_tunnel(box), others + 1);
     sandbox_flush(box);
     return true;
 }
 
-/* Between a session's turns nothing is carried. A program must hear that a server has hung up
- * before it picks that connection for its next request. A TLS goodbye takes a round of its own. */
-static void catch_up(struct tunnel *tunnel)
+/* Between a session's turns nothing is carried. A program must learn that a server has hung up
+ * before it picks that connection for its next request. TLS's close_notify takes a round of its
+ * own. */
+static void deliver_pending_closes(struct tunnel *tunnel)
 {
     for (int round = 0; round < 2; round++) {
         struct pollfd watched[TUNNEL_CHANNELS];
@@ -127,12 +136,12 @@ static void catch_up(struct tunnel *tunnel)
     }
 }
 
-static uint64_t most_wait_ms(const struct run_options *options)
+static uint64_t max_wait_ms(const struct run_options *options)
 {
-    int64_t most_ms = (int64_t)options->timeout_ms * MOST_WAIT_TIMEOUTS + MOST_WAIT_EXTRA_MS;
+    int64_t max_ms = (int64_t)options->timeout_ms * MAX_WAIT_TIMEOUTS + MAX_WAIT_EXTRA_MS;
     if (options->deadline_ms)
-        most_ms = MIN(most_ms, options->deadline_ms - clock_ms() - options->timeout_ms);
-    return (uint64_t)MAX(most_ms, 0);
+        max_ms = MIN(max_ms, options->deadline_ms - clock_ms() - options->timeout_ms);
+    return (uint64_t)MAX(max_ms, 0);
 }
 
 bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
@@ -143,7 +152,7 @@ bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
     struct run_request request = {
         .kind = kind,
         .timeout_ms = options->timeout_ms,
-        .wall_ms = options->timeout_ms + most_wait_ms(options),
+        .wall_ms = options->timeout_ms + max_wait_ms(options),
         /* A cut that init made could fall inside a secret, and hide it from the mask. */
         .forward_bytes = options->matcher || options->secret_values.count ? UINT64_MAX : limit,
         .tail_bytes = capture_tail_bytes(limit),
@@ -152,14 +161,14 @@ bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
         .length = options->length,
     };
     if (options->proxy) {
-        egress_proxy_hide(options->proxy, options->secret_values);
-        catch_up(sandbox_tunnel(box));
+        egress_proxy_mask_secrets(options->proxy, options->secret_values);
+        deliver_pending_closes(sandbox_tunnel(box));
     }
     sandbox_send(box, FRAME_RUN, SPAN_OF_STRUCT(request), fields);
     sandbox_flush(box);
 
     execution->timeout_ms = options->timeout_ms;
-    struct exchange exchange = {
+    struct init_call call = {
         .box = box,
         .options = options,
         .reader = {.execution = execution,
@@ -168,16 +177,18 @@ bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
                    .live = options->live},
         .cancel_fd = options->cancel_fd,
         .deadline_ms = clock_ms() + options->timeout_ms + GRACE_MS,
-        .most_wait_ms = request.wall_ms - request.timeout_ms,
+        .max_wait_ms = request.wall_ms - request.timeout_ms,
     };
     for (int i = 0; i < STREAM_COUNT; i++)
-        exchange.reader.maskers[i] =
+        call.reader.maskers[i] =
             masker_create(options->secret_values,
                           options->unfinished_secrets ? &options->unfinished_secrets[i] : NULL);
     bool ok = true;
-    while (ok && !exchange.reader.ended)
-        ok = follow_once(&exchange, err);
-    frame_reader_free(&exchange.reader);
-    *flags = exchange.reader.flags;
-    return ok || sandbox_give_up(box, err);
+    while (ok && !call.reader.ended)
+        ok = handle_next_event(&call, err);
+    frame_reader_free(&call.reader);
+    *flags = call.reader.flags;
+    if (!ok)
+        sandbox_mark_failed(box, err);
+    return ok;
 }

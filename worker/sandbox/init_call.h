@@ -1,5 +1,5 @@
-/* One request to init, and all that comes back for it. A program's own failure is not an error
- * here: it is in the execution. After an error the sandbox is of no more use. */
+/* Sends one request to init, and gathers all that comes back. A program's own failure is not an
+ * error here: it is in the execution. After an error the sandbox is of no more use. */
 #pragma once
 
 #include "egress/egress_proxy.h"
@@ -14,7 +14,7 @@ struct run_options {
     int64_t deadline_ms; /* Waiting for a CPU cannot put its end off past this. May be 0. */
     struct span stdin_bytes;
     bool is_case;            /* Its stdin is a regular file. */
-    size_t file_bytes;       /* Room for `data`, and for files. 0 asks for neither. */
+    size_t file_bytes;       /* The limit on `data`, and on files. 0 asks for neither. */
     uint64_t offset, length; /* Of files that are read. */
     struct strings options;  /* For the launcher or the kernel. */
     struct strings secret_variables, secret_values;

@@ -2,15 +2,16 @@
 
 #include <string.h>
 
-/* With less, loading might itself run out of memory, before the program could print a word. */
-enum { LEAST_MEMORY_MB = 256, MAX_MODULES = 63 };
+/* With less, loading might itself run out of memory, before the program could print anything. */
+enum { MIN_MEMORY_MB = 256, MAX_MODULES = 63 };
 
 static struct strings modules_for(const struct job *job)
 {
     const struct launcher *launcher = job->language->launcher;
-    if (!launcher || job->session || job->limits.memory_mb < LEAST_MEMORY_MB)
+    if (!launcher || job->session || job->limits.memory_mb < MIN_MEMORY_MB)
         return (struct strings){0};
-    return (struct strings){launcher->preload.items, MIN(launcher->preload.count, MAX_MODULES)};
+    return (struct strings){.items = launcher->preload.items,
+                            .count = MIN(launcher->preload.count, MAX_MODULES)};
 }
 
 static const char *skip_string(const char *at)
@@ -79,11 +80,12 @@ static bool changes_environment(const char *statement, const char *end)
 
 /* Follows which statements are sure to run: those at the top level, and the imports with which a
  * top-level `try` begins. */
-struct scan {
+struct statement_scan {
     bool starts_line, is_sure, follows_try;
 };
 
-static void scan_statement(struct scan *scan, const char *start, const char *end, bool is_indented)
+static void scan_statement(struct statement_scan *scan, const char *start, const char *end,
+                           bool is_indented)
 {
     if (scan->starts_line && end > start) {
         bool is_import = starts_with(start, "import ") || starts_with(start, "from ");
@@ -100,9 +102,10 @@ static void scan_statement(struct scan *scan, const char *start, const char *end
 uint64_t preloads_choose(const struct job *job)
 {
     struct strings modules = modules_for(job);
-    struct scan scan = {.starts_line = true};
+    struct statement_scan scan = {.starts_line = true};
     uint64_t set = 0;
-    for (const char *at = job->code.data; modules.count && *at; at += *at != 0) {
+    const char *at = job->code.data;
+    while (modules.count && *at) {
         const char *start = at + strspn(at, " \t\r");
         const char *end = skip_statement(start);
         if (changes_environment(start, end))
@@ -112,6 +115,8 @@ uint64_t preloads_choose(const struct job *job)
             if (imports(start, end, modules.items[i]))
                 set |= 1 | UINT64_C(1) << i;
         at = *end == '#' ? strchrnul(end, '\n') : end;
+        if (*at)
+            at++;
     }
     return set;
 }
@@ -119,9 +124,13 @@ uint64_t preloads_choose(const struct job *job)
 bool preloads_usual(const struct job *job, size_t index, uint64_t *set)
 {
     size_t count = modules_for(job).count;
-    if (index <= count)
-        *set = index ? 1 | UINT64_C(1) << (index - 1) : 0;
+    if (index == 0)
+        *set = 0;
+    else if (index <= count)
+        *set = 1 | UINT64_C(1) << (index - 1);
     else
         *set = (UINT64_C(1) << count) - 1;
-    return index <= count + (count > 2);
+    /* With two modules or fewer, the set of them all is one of the earlier sets. */
+    size_t last = count > 2 ? count + 1 : count;
+    return index <= last;
 }

@@ -8,6 +8,6 @@
  * Python's strings, comments and import statements, and parses nothing else. */
 uint64_t preloads_choose(const struct job *job);
 
-/* Whether to keep a sandbox with that set ready for jobs like this one. Call it with 0, 1 and so
- * on, until it returns false. */
+/* Gives the sets to keep a sandbox ready with, for jobs like this one: no module, each module, and
+ * all of them. Call it with 0, 1 and so on, until it returns false. */
 bool preloads_usual(const struct job *job, size_t index, uint64_t *set);

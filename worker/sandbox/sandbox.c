@@ -18,8 +18,8 @@ struct sandbox {
     const char *name;
     struct attachment *attachment;
     struct buf in, out;
-    size_t taken; /* How much of `in` has been handed out. */
-    bool resetting, deaf, name_is_taken;
+    size_t consumed; /* How much of `in` has been handed out. */
+    bool resetting, send_failed, name_is_taken;
     uint32_t memory_mb, pids; /* The limits that a job has in it now. */
     struct ready_report ready;
     struct error failure;
@@ -66,19 +66,19 @@ bool sandbox_has_failed(const struct sandbox *box)
     return box->failure.code != ERR_NONE;
 }
 
-bool sandbox_give_up(struct sandbox *box, const struct error *why)
+void sandbox_mark_failed(struct sandbox *box, const struct error *why)
 {
     if (!sandbox_has_failed(box))
         box->failure = *why;
-    return false;
 }
 
 void sandbox_flush(struct sandbox *box)
 {
     /* If init has failed, its last frame says why, and that is the better error. */
     struct error ignored = {0};
-    box->deaf = box->deaf || !attachment_send(box->attachment, buf_span(&box->out),
-                                              clock_ms() + SEND_TIMEOUT_MS, &ignored);
+    if (!box->send_failed && !attachment_send(box->attachment, buf_span(&box->out),
+                                              clock_ms() + SEND_TIMEOUT_MS, &ignored))
+        box->send_failed = true;
     buf_truncate(&box->out, 0);
 }
 
@@ -89,7 +89,7 @@ void sandbox_send(struct sandbox *box, enum frame_type type, struct span head, s
         sandbox_flush(box);
 }
 
-static void note_failed_frame(struct sandbox *box, struct frame *frame)
+static void take_init_error(struct sandbox *box, struct frame *frame)
 {
     uint32_t code = ERR_SYSTEM;
     if (!frame_take_struct(frame, &code, sizeof code) ||
@@ -100,20 +100,21 @@ static void note_failed_frame(struct sandbox *box, struct frame *frame)
 
 static bool take_frame(struct sandbox *box, struct frame *frame)
 {
-    struct span rest = {buf_text(&box->in) + box->taken, box->in.len - box->taken};
+    struct span rest = {buf_text(&box->in) + box->consumed, box->in.len - box->consumed};
     enum frame_scan scan = frame_take(&rest, frame);
-    box->taken = box->in.len - rest.len;
+    box->consumed = box->in.len - rest.len;
     if (scan == FRAME_MALFORMED)
         error_format(&box->failure, ERR_SYSTEM, "the container sent a malformed frame");
     else if (scan == FRAME_WHOLE && frame->type == FRAME_FAILED)
-        note_failed_frame(box, frame);
+        take_init_error(box, frame);
     return scan == FRAME_WHOLE && !sandbox_has_failed(box);
 }
 
 /* Returns how many of the others have events, or -1 if the time has passed. */
-static int wait_for(const struct sandbox *box, struct pollfd *others, size_t count, int timeout_ms)
+static int poll_with_others(const struct sandbox *box, struct pollfd *others, size_t count,
+                            int timeout_ms)
 {
-    struct pollfd watched[1 + SANDBOX_MAX_OTHERS] = {
+    struct pollfd watched[1 + SANDBOX_MAX_OTHER_FDS] = {
         {.fd = attachment_fd(box->attachment), .events = POLLIN}};
     for (size_t i = 0; i < count; i++)
         watched[1 + i] = others[i];
@@ -122,60 +123,61 @@ static int wait_for(const struct sandbox *box, struct pollfd *others, size_t cou
     int ready = 0;
     for (size_t i = 0; i < count; i++) {
         others[i].revents = watched[1 + i].revents;
-        ready += others[i].revents != 0;
+        if (others[i].revents)
+            ready++;
     }
     return ready;
 }
 
-enum reception sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
-                               struct pollfd *others, size_t count, struct error *err)
+enum receive_outcome sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
+                                     struct pollfd *others, size_t count, struct error *err)
 {
     while (!sandbox_has_failed(box)) {
         if (take_frame(box, frame))
-            return GOT_FRAME;
-        buf_drop_front(&box->in, box->taken);
-        box->taken = 0;
+            return RECEIVE_FRAME;
+        buf_drop_front(&box->in, box->consumed);
+        box->consumed = 0;
         if (sandbox_has_failed(box))
             break;
-        enum arrival arrival = attachment_receive(box->attachment, &box->in, &box->failure);
+        enum attach_status status = attachment_receive(box->attachment, &box->in, &box->failure);
         /* A stream that never pauses must not hide an interruption. */
-        if (arrival == STREAM_ENDED || (arrival == ARRIVED && box->in.len <= FRAME_CHUNK / 4))
+        if (status == ATTACH_ENDED || (status == ATTACH_READ && box->in.len <= FRAME_CHUNK / 4))
             continue;
-        int ready =
-            wait_for(box, others, count, arrival == ARRIVED ? 0 : clock_left_ms(deadline_ms));
+        int ready = poll_with_others(box, others, count,
+                                     status == ATTACH_READ ? 0 : clock_left_ms(deadline_ms));
         if (ready > 0)
-            return INTERRUPTED;
-        if (ready < 0 && arrival == NOTHING_YET)
-            return PAST_DEADLINE;
+            return RECEIVE_INTERRUPTED;
+        if (ready < 0 && status == ATTACH_WOULD_BLOCK)
+            return RECEIVE_TIMED_OUT;
     }
     *err = box->failure;
-    return SANDBOX_FAILED;
+    return RECEIVE_FAILED;
 }
 
-/* Between runs init says only READY, so looking also shows a container that has died. */
-static void follow_reset(struct sandbox *box, int64_t deadline_ms)
+/* Between runs init sends only READY, so reading also shows a container that has died. */
+static void receive_ready(struct sandbox *box, int64_t deadline_ms)
 {
     struct frame frame;
     struct error ignored = {0};
     if (sandbox_receive(box, &frame, box->resetting ? deadline_ms : 0, NULL, 0, &ignored) !=
-        GOT_FRAME)
+        RECEIVE_FRAME)
         return;
     if (frame.type != FRAME_READY || !box->resetting ||
         !frame_take_struct(&frame, &box->ready, sizeof box->ready))
-        error_format(&box->failure, ERR_SYSTEM, "the container spoke out of turn");
+        error_format(&box->failure, ERR_SYSTEM, "the container sent an unexpected frame");
     box->resetting = false;
 }
 
 bool sandbox_is_resetting(struct sandbox *box)
 {
-    follow_reset(box, 0);
+    receive_ready(box, 0);
     return box->resetting && !sandbox_has_failed(box);
 }
 
 bool sandbox_await_ready(struct sandbox *box, struct error *err)
 {
-    follow_reset(box, clock_ms() + READY_TIMEOUT_MS);
-    if (!sandbox_has_failed(box) && (box->resetting || box->deaf))
+    receive_ready(box, clock_ms() + READY_TIMEOUT_MS);
+    if (!sandbox_has_failed(box) && (box->resetting || box->send_failed))
         error_format(&box->failure, ERR_SYSTEM, "the container did not become ready");
     if (sandbox_has_failed(box))
         *err = box->failure;
@@ -186,20 +188,20 @@ void sandbox_expect_reset(struct sandbox *box)
 {
     box->resetting = true;
     tunnel_close_all(&box->tunnel);
-    sandbox_shrink(box);
+    sandbox_trim_buffers(box);
 }
 
-void sandbox_shrink(struct sandbox *box)
+void sandbox_trim_buffers(struct sandbox *box)
 {
     /* So that idle sandboxes do not each hold the memory of their largest job. */
     if (box->out.allocated > KEPT_BUFFER_BYTES)
         buf_free(&box->out);
     if (box->in.allocated > KEPT_BUFFER_BYTES) {
         struct buf rest = {.max = box->in.max};
-        buf_add(&rest, box->in.data + box->taken, box->in.len - box->taken);
+        buf_add(&rest, box->in.data + box->consumed, box->in.len - box->consumed);
         buf_free(&box->in);
         box->in = rest;
-        box->taken = 0;
+        box->consumed = 0;
     }
 }
 
@@ -233,7 +235,8 @@ bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec, uint32
     /* The kernel refuses a limit below what the container holds. */
     if (shrinks && err->code != ERR_UNAVAILABLE && err->code != ERR_NOT_FOUND)
         err->code = ERR_NO_MEMORY;
-    return sandbox_give_up(box, err);
+    sandbox_mark_failed(box, err);
+    return false;
 }
 
 static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
@@ -252,7 +255,7 @@ static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
     box->resetting = true;
 }
 
-static bool launch(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
+static bool start_container(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
 {
     struct docker *docker = box->host->docker;
     if (!container_create(box->host, box->name, spec, err)) {
@@ -273,13 +276,18 @@ static void remove_container(struct sandbox *box)
         log_warn("cannot remove the container %s: %s", box->name, err.message);
 }
 
-/* If the guest's volume was removed, the engine finds no hosts file, or no init in a new one. */
-static bool launch_with_volumes_checked(struct sandbox *box, const struct sandbox_spec *spec,
-                                        struct error *err)
+/* If the guest's volume was removed, the engine finds no hosts file, or no init in a new one. So a
+ * start that fails is tried once more, with the volumes checked. */
+static bool start_container_or_retry(struct sandbox *box, const struct sandbox_spec *spec,
+                                     struct error *err)
 {
+    if (start_container(box, spec, err))
+        return true;
+    if (err->code == ERR_UNAVAILABLE || box->name_is_taken)
+        return false;
     remove_container(box);
     guest_volumes_recheck(box->host->volumes);
-    if (launch(box, spec, err))
+    if (start_container(box, spec, err))
         return true;
     if (err->code != ERR_UNAVAILABLE && !box->name_is_taken)
         err->code = ERR_SYSTEM;
@@ -290,16 +298,17 @@ struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
                               const struct sandbox_spec *spec, struct error *err)
 {
     struct sandbox *box = must_alloc(sizeof *box);
-    *box = (struct sandbox){host,
-                            name,
-                            .in.max = 2 * FRAME_MAX_PAYLOAD,
-                            .out.max = 2 * FRAME_MAX_PAYLOAD,
-                            .memory_mb = spec->memory_mb,
-                            .pids = spec->pids,
-                            .tunnel = {send_for_tunnel, .context = box}};
+    *box = (struct sandbox){
+        .host = host,
+        .name = name,
+        .in.max = 2 * FRAME_MAX_PAYLOAD,
+        .out.max = 2 * FRAME_MAX_PAYLOAD,
+        .memory_mb = spec->memory_mb,
+        .pids = spec->pids,
+        .tunnel = {.send = send_for_tunnel, .context = box},
+    };
     add_live_name(name);
-    if (launch(box, spec, err) || (err->code != ERR_UNAVAILABLE && !box->name_is_taken &&
-                                   launch_with_volumes_checked(box, spec, err))) {
+    if (start_container_or_retry(box, spec, err)) {
         send_setup(box, spec);
         if (sandbox_await_ready(box, err))
             return box;

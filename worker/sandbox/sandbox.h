@@ -1,4 +1,5 @@
-/* One container with init inside, and the frames to and from it. One thread at a time. */
+/* A sandbox is one container with init inside. This starts and removes it, and carries the frames
+ * to and from it. Use it from one thread at a time. */
 #pragma once
 
 #include "guest/tunnel.h"
@@ -17,7 +18,7 @@ struct sandbox;
 
 /* Returns once it is ready for a job. ERR_NOT_FOUND if the image lacks the interpreter, and
  * ERR_NO_MEMORY if the limit is too small for it. ERR_CONFLICT if the name is taken, or the
- * spec's packages have been removed. Borrows `engine` and `name`. */
+ * spec's packages have been removed. Borrows `host` and `name`. */
 MUST_CHECK struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
                                          const struct sandbox_spec *spec, struct error *err);
 /* Removes the container. If the engine is away, a later sweep does. Accepts NULL. */
@@ -31,29 +32,29 @@ MUST_CHECK bool sandbox_await_ready(struct sandbox *box, struct error *err);
 /* Never blocks. A sandbox that has failed is not "resetting". */
 bool sandbox_is_resetting(struct sandbox *box);
 bool sandbox_has_failed(const struct sandbox *box);
-/* Marks it as of no more use, and returns false. */
-bool sandbox_give_up(struct sandbox *box, const struct error *why);
+/* Marks it as of no more use. The first reason is kept. */
+void sandbox_mark_failed(struct sandbox *box, const struct error *why);
 /* Notes that a reset follows the run that has just ended. */
 void sandbox_expect_reset(struct sandbox *box);
 /* Frees the buffers that a large run has left. */
-void sandbox_shrink(struct sandbox *box);
+void sandbox_trim_buffers(struct sandbox *box);
 
 /* Sets its limits, unless it has them already. Its spec may then no longer describe them. */
 MUST_CHECK bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec,
                                uint32_t memory_mb, uint32_t pids, struct error *err);
 /* How many CPUs the engine lets it see. */
 uint32_t sandbox_host_cpus(const struct sandbox *box);
-/* The worker's end of its connections. */
+/* The worker's end of the connections that its programs make through the egress proxy. */
 struct tunnel *sandbox_tunnel(struct sandbox *box);
 
 /* Frames gather until there are many, or until a flush. Failures show at the next receive. */
 void sandbox_send(struct sandbox *box, enum frame_type type, struct span head, struct span rest);
 void sandbox_flush(struct sandbox *box);
 
-enum reception { GOT_FRAME, INTERRUPTED, PAST_DEADLINE, SANDBOX_FAILED };
-enum { SANDBOX_MAX_OTHERS = 1 + TUNNEL_CHANNELS };
+enum receive_outcome { RECEIVE_FRAME, RECEIVE_INTERRUPTED, RECEIVE_TIMED_OUT, RECEIVE_FAILED };
+enum { SANDBOX_MAX_OTHER_FDS = 1 + TUNNEL_CHANNELS };
 
-/* The frame is valid until the next call. INTERRUPTED means that one of the other descriptors has
- * events. Fills `err` on SANDBOX_FAILED. */
-enum reception sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
-                               struct pollfd *others, size_t count, struct error *err);
+/* The frame is valid until the next call. RECEIVE_INTERRUPTED means that one of the other
+ * descriptors has events. Fills `err` on RECEIVE_FAILED. */
+enum receive_outcome sandbox_receive(struct sandbox *box, struct frame *frame, int64_t deadline_ms,
+                                     struct pollfd *others, size_t count, struct error *err);

@@ -1,4 +1,5 @@
-/* All that is fixed when a sandbox starts. Jobs with equal specs can use the same one. */
+/* A spec holds all that is fixed when a sandbox starts. Jobs with equal specs can use the same
+ * sandbox. */
 #pragma once
 
 #include "docker/container.h"

@@ -1,4 +1,5 @@
-/* The sessions that this worker holds. Safe from any thread. */
+/* Keeps the sessions that this worker holds, gives each to one step at a time, and ends those whose
+ * time is up. Safe from any thread. */
 #pragma once
 
 #include "session/session.h"
@@ -8,34 +9,36 @@ struct session_registry;
 /* Borrows both. `db` may be NULL. */
 struct session_registry *sessions_create(const struct sandbox_host *host, struct db_pool *db);
 /* Ends those that are left. Accepts NULL. */
-void sessions_free(struct session_registry *table);
+void sessions_free(struct session_registry *registry);
 
 /* NULL if it is not here or, with *busy set, if another step has it. */
-struct session *sessions_acquire(struct session_registry *table, struct session_key key,
+struct session *sessions_acquire(struct session_registry *registry, struct session_key key,
                                  bool *busy);
-void sessions_release(struct session_registry *table, struct session *session);
+void sessions_release(struct session_registry *registry, struct session *session);
 
 /* For one that is acquired: ends it, and sets *session to NULL, if it should not take another step.
  * Fails if the database is away. */
-MUST_CHECK bool sessions_confirm(struct session_registry *table, struct session **session,
+MUST_CHECK bool sessions_confirm(struct session_registry *registry, struct session **session,
                                  struct error *err);
 
-bool sessions_have_room(struct session_registry *table);
-/* Adds it, acquired. False if there is no room, or there is one of that name. */
-MUST_CHECK bool sessions_add(struct session_registry *table, struct session *session);
+bool sessions_have_room(struct session_registry *registry);
+/* Adds it, acquired. False if the registry is full, or there is one of that name. */
+MUST_CHECK bool sessions_add(struct session_registry *registry, struct session *session);
 /* Destroys one that is acquired. SESSION_UNKNOWN means that it was closed. */
-void sessions_end(struct session_registry *table, struct session *session, enum session_state how);
+void sessions_end(struct session_registry *registry, struct session *session,
+                  enum session_state how);
 
-size_t sessions_count(struct session_registry *table);
-/* It has no room from now on. */
-void sessions_stop_opening(struct session_registry *table);
+size_t sessions_count(struct session_registry *registry);
+/* It counts as full from now on. */
+void sessions_stop_opening(struct session_registry *registry);
 /* Each counts as lost from now on, once its step has ended. */
-void sessions_stop_serving(struct session_registry *table);
-/* Tells other workers how much room there is. */
-MUST_CHECK bool sessions_offer(struct session_registry *table, struct error *err);
+void sessions_stop_serving(struct session_registry *registry);
+/* Tells other workers how many sessions this one can hold. */
+MUST_CHECK bool sessions_offer(struct session_registry *registry, struct error *err);
 
 /* Ends those that have expired, or whose container has died. */
-void sessions_expire(struct session_registry *table);
-/* Brings the directory and the table into line, after outages that either has missed. */
-MUST_CHECK bool sessions_reconcile(struct session_registry *table, struct error *err);
-bool sessions_use_volume(struct session_registry *table, const char *volume);
+void sessions_expire(struct session_registry *registry);
+/* Brings the registry and the database's session owners into line, after outages that either has
+ * missed. */
+MUST_CHECK bool sessions_reconcile(struct session_registry *registry, struct error *err);
+bool sessions_use_volume(struct session_registry *registry, const char *volume);

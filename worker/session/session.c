@@ -96,8 +96,8 @@ bool session_has_run_turn(const struct session *session, const char *id)
     return false;
 }
 
-static bool ask(struct session *session, enum run_kind kind, struct span fields,
-                struct run_options options, struct execution *execution, struct error *err)
+static bool call_init(struct session *session, enum run_kind kind, struct span fields,
+                      struct run_options options, struct execution *execution, struct error *err)
 {
     uint64_t flags = 0;
     options.secret_values = session->secret_values;
@@ -106,7 +106,7 @@ static bool ask(struct session *session, enum run_kind kind, struct span fields,
         return false;
     if (flags & RUN_REFUSED)
         execution->status = STATUS_INVALID;
-    sandbox_shrink(session->box);
+    sandbox_trim_buffers(session->box);
     return true;
 }
 
@@ -114,7 +114,7 @@ bool session_run_turn(struct session *session, const struct job *job,
                       const struct run_options *options, struct execution *execution,
                       struct error *err)
 {
-    bool own = job->language == session->language;
+    bool in_own_language = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
                             session->spec.memory_mb);
@@ -129,34 +129,37 @@ bool session_run_turn(struct session *session, const struct job *job,
                         options->stdin_bytes);
     struct run_options turn = *options;
     turn.unfinished_secrets = session->unfinished_secrets;
-    return ask(session, own ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), turn, execution, err);
+    return call_init(session, in_own_language ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), turn,
+                     execution, err);
 }
 
 bool session_start(struct session *session, const struct sandbox_host *host, struct error *err)
 {
     session->box = sandbox_start(host, session->container, &session->spec, err);
-    struct job nothing = {.language = session->language, .code = span_of("")};
-    AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    if (!session->box ||
-        !session_run_turn(session, &nothing,
-                          &(struct run_options){FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1}, &execution,
-                          err))
+    if (!session->box)
         return false;
-    return execution.status == STATUS_OK ||
-           error_set(err, execution.status == STATUS_MEMORY_LIMIT ? ERR_NO_MEMORY : ERR_SYSTEM,
-                     "its interpreter failed at once: %s",
-                     buf_text(&execution.streams[STREAM_STDERR].head));
+    struct job empty_turn = {.language = session->language, .code = span_of("")};
+    struct run_options options = {.timeout_ms = FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1};
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    if (!session_run_turn(session, &empty_turn, &options, &execution, err))
+        return false;
+    if (execution.status != STATUS_OK)
+        return error_set(err, execution.status == STATUS_MEMORY_LIMIT ? ERR_NO_MEMORY : ERR_SYSTEM,
+                         "its interpreter failed at once: %s",
+                         buf_text(&execution.streams[STREAM_STDERR].head));
+    return true;
 }
 
 bool session_write(struct session *session, const struct job *job, struct execution *execution,
                    struct error *err)
 {
     init_call_send_job_files(session->box, job);
-    return ask(session, RUN_WRITES, (struct span){0},
-               (struct run_options){FILE_STEP_TIMEOUT_MS, .cancel_fd = -1}, execution, err);
+    return call_init(session, RUN_WRITES, (struct span){0},
+                     (struct run_options){.timeout_ms = FILE_STEP_TIMEOUT_MS, .cancel_fd = -1},
+                     execution, err);
 }
 
-static void keep_piece(struct output_file *file, uint64_t offset, uint64_t length)
+static void trim_to_range(struct output_file *file, uint64_t offset, uint64_t length)
 {
     offset = MIN(offset, file->size);
     length = MIN(length, file->size - offset);
@@ -166,7 +169,7 @@ static void keep_piece(struct output_file *file, uint64_t offset, uint64_t lengt
     file->size = length;
 }
 
-/* It asks for a margin around each piece, since the piece's ends may fall inside a secret. */
+/* It asks for a margin around the range, since the range's ends may fall inside a secret. */
 bool session_read(struct session *session, const struct job *job, size_t max_bytes,
                   struct execution *execution, struct error *err)
 {
@@ -180,9 +183,10 @@ bool session_read(struct session *session, const struct job *job, size_t max_byt
                                   .offset = job->offset - before,
                                   .length = before + job->length + margin};
     bool reads = job->op == OP_READ;
-    if (!ask(session, reads ? RUN_READ : RUN_LIST, buf_span(&fields), options, execution, err))
+    if (!call_init(session, reads ? RUN_READ : RUN_LIST, buf_span(&fields), options, execution,
+                   err))
         return false;
     for (struct output_file *file = execution->files; reads && file; file = file->next)
-        keep_piece(file, before, job->length);
+        trim_to_range(file, before, job->length);
     return true;
 }

@@ -1,5 +1,5 @@
-/* One session: its container, and the steps that run there. Whoever has acquired it from the table
- * may use it. After an error of any call that takes an execution, the session is lost. */
+/* Holds one session's container, and runs its steps there. Whoever has acquired the session from
+ * the registry may use it. It is lost after an error of any call that takes an execution. */
 #pragma once
 
 #include <sys/queue.h>
@@ -25,11 +25,11 @@ struct session {
 
     struct strings variables, secret_values;
     struct buf unfinished_secrets[STREAM_COUNT];
-    struct span access;          /* As openings_describe gives it. */
+    struct span access;          /* As grants_describe gives it. */
     struct egress_proxy *proxy;  /* May be NULL. */
     struct package_set packages; /* Those that need no installer, should a turn name them again. */
     uint32_t packages_edition;
-    struct buf resolved; /* As its latest receipt has it. Empty until there is one. */
+    struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
     bool needs_watching; /* An earlier turn may have named something that a rule is about. */
     bool complete;       /* It has the packages and the files that it was opened with. */
     struct buf turns;    /* Digests of the ids of its latest turns. */
@@ -39,7 +39,7 @@ struct session {
     struct sandbox *box;
     struct arena arena;
 
-    /* The table's. */
+    /* These belong to the registry. */
     TAILQ_ENTRY(session) link;
     bool busy;
     int64_t opened_ms, used_ms, confirmed_ms;
