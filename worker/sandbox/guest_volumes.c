@@ -32,7 +32,7 @@ struct guest_volumes *guest_volumes_create(struct docker *docker, struct owner o
         .docker = docker,
         .owner = owner,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .complete.max = 4 * KIB,
+        .complete.max = MIB,
     };
     struct sha256 *hash = sha256_begin();
     for (const struct embedded_file *file = embedded_files; file->name; file++) {

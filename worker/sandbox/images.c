@@ -7,7 +7,9 @@
 #include "common/log.h"
 #include "common/thread.h"
 
-enum { MAX_IMAGES = 64, MAX_PULLS = 4, RETRY_PULL_MS = 10000, IMAGE_NAME_SIZE = 256 };
+/* Jobs can name images without end, so only this many are kept beside those of the languages. */
+enum { MAX_JOB_IMAGES = 64 };
+enum { MAX_PULLS = 4, RETRY_PULL_MS = 10000, IMAGE_NAME_SIZE = 256 };
 enum { OUTAGE_PAUSE_MS = 1000 };
 
 struct known_image {
@@ -26,17 +28,22 @@ struct images {
     pthread_cond_t pull_ended;
     _Atomic bool stopping;
     size_t pulls;
-    struct known_image *entries[MAX_IMAGES];
+    struct known_image **entries;
+    size_t count, capacity;
 };
 
 struct images *images_create(struct docker *docker, const struct config *config)
 {
     struct images *images = must_alloc(sizeof *images);
+    /* A language may have a second image, for its tools. */
+    size_t capacity = 2 * config->languages.count + MAX_JOB_IMAGES;
     *images = (struct images){
         .docker = docker,
         .config = config,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .pull_ended = PTHREAD_COND_INITIALIZER,
+        .entries = must_alloc(capacity * sizeof(struct known_image *)),
+        .capacity = capacity,
     };
     return images;
 }
@@ -54,8 +61,9 @@ void images_free(struct images *images)
     if (!images)
         return;
     await_pulls(images);
-    for (size_t i = 0; i < MAX_IMAGES; i++)
+    for (size_t i = 0; i < images->count; i++)
         free(images->entries[i]);
+    free(images->entries);
     free(images);
 }
 
@@ -86,23 +94,33 @@ const struct registry *images_registry_for(const struct config *config, const ch
     return NULL;
 }
 
-/* Finds the name's entry, or gives it the one that has gone longest without a change. Hold the
- * mutex. */
+/* A new one or, if there can be no more, the one that has gone longest without a change. Only a few
+ * are ever being pulled, and their threads still use them. */
+static struct known_image *take_entry(struct images *images)
+{
+    if (images->count < images->capacity) {
+        images->entries[images->count] = must_alloc(sizeof(struct known_image));
+        return images->entries[images->count++];
+    }
+    size_t oldest = 0;
+    int64_t oldest_ms = INT64_MAX;
+    for (size_t i = 0; i < images->count; i++) {
+        const struct known_image *entry = images->entries[i];
+        if (entry->state != IMAGE_PULLING && entry->changed_ms < oldest_ms) {
+            oldest = i;
+            oldest_ms = entry->changed_ms;
+        }
+    }
+    return images->entries[oldest];
+}
+
+/* Finds the name's entry, or gives it one. Hold the mutex. */
 static struct known_image *entry_for(struct images *images, const char *name)
 {
-    size_t oldest = MAX_IMAGES;
-    size_t count = 0;
-    for (; count < MAX_IMAGES && images->entries[count]; count++) {
-        struct known_image *entry = images->entries[count];
-        if (strcmp(entry->name, name) == 0)
-            return entry;
-        if (entry->state != IMAGE_PULLING &&
-            (oldest == MAX_IMAGES || entry->changed_ms < images->entries[oldest]->changed_ms))
-            oldest = count;
-    }
-    if (count < MAX_IMAGES)
-        images->entries[count] = must_alloc(sizeof(struct known_image));
-    struct known_image *entry = images->entries[count < MAX_IMAGES ? count : oldest];
+    for (size_t i = 0; i < images->count; i++)
+        if (strcmp(images->entries[i]->name, name) == 0)
+            return images->entries[i];
+    struct known_image *entry = take_entry(images);
     *entry = (struct known_image){.images = images, .changed_ms = clock_ms()};
     text_format(entry->name, sizeof entry->name, "%s", name);
     return entry;
@@ -215,7 +233,7 @@ void images_refresh(struct images *images)
 {
     char name[IMAGE_NAME_SIZE];
     struct error err = {0};
-    for (size_t i = 0; i < MAX_IMAGES; i++)
+    for (size_t i = 0; i < images->capacity; i++)
         if (name_if_present(images, i, name) && !ask_engine(images, name, &err))
             return;
 }
