@@ -29,8 +29,8 @@ struct policy_scan {
     const struct job *job;
     enum policy policy;
     struct findings *findings; /* NULL the first time. */
-    uint64_t matched_rules;
-    bool unreadable;
+    bool *matched_rules;       /* One for each of the settings' rules. */
+    bool found_any;
     int64_t deadline_ms;
 };
 
@@ -77,24 +77,31 @@ static void report(const struct policy_scan *scan, const char *rule,
         findings->alarming = true;
 }
 
+static bool has_matched(const struct policy_scan *scan, const char *name)
+{
+    const struct rows *rules = &scan->compiled->config->rules;
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = rules->items[i];
+        if (scan->matched_rules[i] && strcmp(rule->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void report_match(struct policy_scan *scan, size_t index, struct place_in_source location,
                          struct span subject)
 {
-    const struct rows *rules = &scan->compiled->config->rules;
-    const struct rule *rule = rules->items[index];
-    bool counts = !is_set(rule->only_with);
-    for (size_t i = 0; !counts && i < rules->count; i++)
-        counts = scan->matched_rules >> i & 1 &&
-                 strcmp(((const struct rule *)rules->items[i])->name, rule->only_with) == 0;
-    scan->matched_rules |= UINT64_C(1) << index;
-    if (counts)
+    const struct rule *rule = scan->compiled->config->rules.items[index];
+    scan->matched_rules[index] = true;
+    scan->found_any = true;
+    if (!is_set(rule->only_with) || has_matched(scan, rule->only_with))
         report(scan, rule->name, location, subject, rule->message);
 }
 
 static void report_unreadable(struct policy_scan *scan, struct place_in_source location,
                               const char *why)
 {
-    scan->unreadable = true;
+    scan->found_any = true;
     report(scan, "unreadable", location, span_of("the code cannot be inspected:"), why);
 }
 
@@ -117,7 +124,7 @@ static void scan_facts(struct policy_scan *scan, struct span list)
         if (fact_is(&fact, "unreadable") && !harmless)
             report_unreadable(scan, fact.place, is_syntax ? "it has a syntax error" : fact.name);
         if (fact_is(&fact, "restricted")) {
-            scan->unreadable = true;
+            scan->found_any = true;
             report(scan, "restricted", fact.place, span_of("restricted:"), fact.name);
         }
         for (size_t i = 0; i < rules->count; i++)
@@ -189,11 +196,13 @@ static void scan_job(struct policy_scan *scan, struct span facts)
 void policy_check(const struct compiled_rules *compiled, const struct job *job, enum policy policy,
                   struct span facts, struct findings *findings)
 {
-    struct policy_scan scan = {.compiled = compiled, .job = job, .policy = policy};
     if (policy == POLICY_OFF)
         return;
+    AUTO_FREE bool *matched = must_alloc((compiled->config->rules.count + 1) * sizeof *matched);
+    struct policy_scan scan = {
+        .compiled = compiled, .job = job, .policy = policy, .matched_rules = matched};
     scan_job(&scan, facts);
     scan.findings = findings;
-    if (scan.matched_rules || scan.unreadable)
+    if (scan.found_any)
         scan_job(&scan, facts);
 }
