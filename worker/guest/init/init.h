@@ -2,9 +2,9 @@
 #pragma once
 
 #include "guest/cgroup.h"
+#include "guest/init/frame_stream.h"
 #include "guest/init/input_files.h"
 #include "guest/init/launcher.h"
-#include "guest/init/link.h"
 #include "guest/init/proxy.h"
 
 struct init {

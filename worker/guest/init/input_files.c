@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "guest/init/identity.h"
+#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 struct input_files input_files_create(void)

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "guest/init/identity.h"
-#include "guest/init/watch.h"
+#include "guest/init/supervisor.h"
+#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 enum { INTERRUPT_GRACE_MS = 2000 };

@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "guest/init/collect.h"
-#include "guest/init/mounts.h"
 #include "guest/init/network.h"
-#include "guest/init/places.h"
+#include "guest/init/output_files.h"
+#include "guest/init/program.h"
 #include "guest/init/reset.h"
-#include "guest/init/run.h"
 #include "guest/init/seccomp.h"
 #include "guest/init/session.h"
+#include "guest/init/volumes.h"
+#include "guest/init/writable_folders.h"
 #include "guest/layout.h"
 
 static bool become_ready(struct init *init, struct error *err)

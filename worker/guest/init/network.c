@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "guest/init/routes.h"
+#include "guest/init/routing_tables.h"
 
 /* Time for a closed connection to deliver its last bytes to a distant host. */
 enum { TCP_CLOSE_TIMEOUT_MS = 2000, TCP_CLOSE_POLL_MS = 5 };

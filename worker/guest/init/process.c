@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "guest/init/identity.h"
+#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 enum { END_ALL_TIMEOUT_MS = 5000 };

@@ -2,7 +2,7 @@
  * is the proxy. */
 #pragma once
 
-#include "guest/init/link.h"
+#include "guest/init/frame_stream.h"
 #include "guest/tunnel.h"
 
 struct proxy {

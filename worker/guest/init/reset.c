@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "guest/frame.h"
-#include "guest/init/identity.h"
+#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 static const char *const scratch_places[] = {

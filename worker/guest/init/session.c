@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "guest/init/collect.h"
 #include "guest/init/kernel.h"
+#include "guest/init/output_files.h"
 #include "guest/init/reset.h"
 #include "guest/init/session_files.h"
 

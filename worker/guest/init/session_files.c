@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "guest/init/collect.h"
-#include "guest/init/identity.h"
+#include "guest/init/output_files.h"
 #include "guest/init/safe_open.h"
+#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 void transfer_refuse(struct init *init, struct run *run, const struct error *why)

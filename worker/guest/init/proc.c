@@ -1,4 +1,4 @@
-#include "guest/init/threads.h"
+#include "guest/init/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>

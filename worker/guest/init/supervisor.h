@@ -1,8 +1,8 @@
 /* Attends a running program: its streams, its connections, its clock, and the worker's word. */
 #pragma once
 
-#include "guest/init/output.h"
-#include "guest/init/timer.h"
+#include "guest/init/output_streams.h"
+#include "guest/init/run_timer.h"
 
 struct watch {
     struct init *init;

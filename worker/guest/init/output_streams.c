@@ -1,4 +1,4 @@
-#include "guest/init/output.h"
+#include "guest/init/output_streams.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

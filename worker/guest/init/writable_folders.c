@@ -1,4 +1,4 @@
-#include "guest/init/places.h"
+#include "guest/init/writable_folders.h"
 
 #include <ftw.h>
 #include <grp.h>

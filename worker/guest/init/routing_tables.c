@@ -1,4 +1,4 @@
-#include "guest/init/routes.h"
+#include "guest/init/routing_tables.h"
 
 #include <linux/rtnetlink.h>
 #include <string.h>

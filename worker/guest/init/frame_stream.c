@@ -1,4 +1,4 @@
-#include "guest/init/link.h"
+#include "guest/init/frame_stream.h"
 
 #include <unistd.h>
 

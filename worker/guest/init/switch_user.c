@@ -1,4 +1,4 @@
-#include "guest/init/identity.h"
+#include "guest/init/switch_user.h"
 
 #include <grp.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
-#include "guest/init/timer.h"
+#include "guest/init/run_timer.h"
 
 #include <time.h>
 
 #include "common/clock.h"
-#include "guest/init/threads.h"
+#include "guest/init/proc.h"
 
 enum { LEAST_INTERVAL_US = 8000, MOST_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
 enum { LATE_US = 2000, LEAST_RUN_US = 100 };

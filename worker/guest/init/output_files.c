@@ -1,4 +1,4 @@
-#include "guest/init/collect.h"
+#include "guest/init/output_files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "common/glob.h"
-#include "guest/init/identity.h"
 #include "guest/init/safe_open.h"
+#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 enum { MAX_FIGURES = 100 };

@@ -1,4 +1,4 @@
-#include "guest/init/watch.h"
+#include "guest/init/supervisor.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>

@@ -1,4 +1,4 @@
-#include "guest/init/run.h"
+#include "guest/init/program.h"
 
 #include <endian.h>
 #include <signal.h>
@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "guest/init/watch.h"
+#include "guest/init/supervisor.h"
 #include "guest/layout.h"
 
 /* Returns whether the program's own process was among them. */

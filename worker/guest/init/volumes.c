@@ -1,4 +1,4 @@
-#include "guest/init/mounts.h"
+#include "guest/init/volumes.h"
 
 #include <dirent.h>
 #include <fcntl.h>
