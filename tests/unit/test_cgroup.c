@@ -10,7 +10,8 @@ static void assert_counters(const char *root, uint64_t oom_kills, uint64_t cpu_u
         assert_int_equal(cgroup_oom_kills(&cgroup), oom_kills);
         assert_int_equal(cgroup_cpu_us(&cgroup), cpu_us);
     }
-    cgroup_close(&cgroup);
+    fd_release(&cgroup.memory_fd);
+    fd_release(&cgroup.cpu_fd);
 }
 
 TEST(version_1_is_read)

@@ -25,12 +25,6 @@ struct cgroup cgroup_open(const char *root)
     };
 }
 
-void cgroup_close(struct cgroup *cgroup)
-{
-    fd_release(&cgroup->memory_fd);
-    fd_release(&cgroup->cpu_fd);
-}
-
 /* The number after `label`, which starts with a newline so that it matches a line's start. */
 static uint64_t read_counter(int fd, const char *label)
 {

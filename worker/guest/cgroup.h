@@ -11,8 +11,8 @@ struct cgroup {
 /* Where the container sees its own group. */
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
+/* The descriptors stay open for as long as init lives. */
 struct cgroup cgroup_open(const char *root);
-void cgroup_close(struct cgroup *cgroup);
 
 /* Totals since the container started; 0 if they cannot be read. */
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup);

@@ -22,7 +22,7 @@ enum frame_scan frame_take(struct span *bytes, struct frame *frame)
         return FRAME_MALFORMED;
     if (len > bytes->len - FRAME_HEADER_SIZE)
         return FRAME_PARTIAL;
-    *frame = (struct frame){type, {bytes->data + FRAME_HEADER_SIZE, len}};
+    *frame = (struct frame){.type = type, .payload = {bytes->data + FRAME_HEADER_SIZE, len}};
     *bytes = (struct span){frame->payload.data + len, bytes->len - FRAME_HEADER_SIZE - len};
     return FRAME_WHOLE;
 }
@@ -50,8 +50,10 @@ void field_add_all(struct buf *fields, enum field_tag tag, struct strings texts)
 
 const char *field_next(struct span *fields, enum field_tag tag)
 {
-    const char *end = NULL;
-    while (fields->len && (end = memchr(fields->data, '\0', fields->len))) {
+    while (fields->len) {
+        const char *end = memchr(fields->data, '\0', fields->len);
+        if (!end)
+            break;
         const char *field = fields->data;
         *fields = (struct span){end + 1, fields->len - (size_t)(end + 1 - field)};
         if (field[0] == (char)tag)

@@ -1,4 +1,4 @@
-/* What the worker and init say to each other over a container's attach stream.
+/* The frames that the worker and init send each other over a container's attach stream.
  *
  * A frame is a 32-bit length, a type byte and that many bytes. Both ends come from one build, so
  * numbers and structs travel as they lie in memory.

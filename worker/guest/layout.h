@@ -1,4 +1,4 @@
-/* Users and places inside a container, on which the worker and init agree. */
+/* The users and paths inside a container, on which the worker and init agree. */
 #pragma once
 
 /* 65534 is `nobody` in nearly every image, so programs that look their user up find one. */
@@ -11,7 +11,7 @@ enum { JOB_USER = 65534, BUILD_USER = 65533 };
 #define WORK_FOLDER "/sandbox"
 #define HOME_FOLDER "/home/sandbox"
 #define BUILD_FOLDER "/build"
-/* A place of its own, so that a job that fills its disk can still report. */
+/* A file system of its own, so that a job that fills its disk can still report. */
 #define REPORT_FOLDER "/run/sandq"
 #define INPUT_FILE REPORT_FOLDER "/input.json"
 #define RESULT_FILE REPORT_FOLDER "/result.json"

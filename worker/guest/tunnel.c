@@ -7,22 +7,23 @@
 /* What a frame counts for in transit besides its bytes, so that tiny ones are bounded too. */
 enum { FRAME_COST = 256 };
 
-static size_t place_of(const struct tunnel *tunnel, uint32_t id)
+static size_t index_of(const struct tunnel *tunnel, uint32_t id)
 {
-    size_t place = 0;
-    while (place < TUNNEL_CHANNELS && tunnel->channels[place].id != id)
-        place++;
-    return place;
+    size_t index = 0;
+    while (index < TUNNEL_CHANNELS && tunnel->channels[index].id != id)
+        index++;
+    return index;
 }
 
 bool tunnel_has_room(const struct tunnel *tunnel)
 {
-    return place_of(tunnel, 0) < TUNNEL_CHANNELS;
+    return index_of(tunnel, 0) < TUNNEL_CHANNELS;
 }
 
 void tunnel_add(struct tunnel *tunnel, uint32_t id, int fd)
 {
-    tunnel->channels[place_of(tunnel, 0)] = (struct channel){id, fd, .inbound.max = TUNNEL_WINDOW};
+    tunnel->channels[index_of(tunnel, 0)] =
+        (struct channel){.id = id, .fd = fd, .inbound.max = TUNNEL_WINDOW};
 }
 
 void tunnel_send_note(const struct tunnel *tunnel, enum frame_type type, struct tunnel_note note)
@@ -37,9 +38,9 @@ static void close_channel(struct channel *channel)
     channel->id = 0;
 }
 
-static void settle(struct channel *channel)
+static void finish_if_drained(struct channel *channel)
 {
-    if (!channel->peer_ended || channel->inbound.len)
+    if (!channel->other_side_ended || channel->inbound.len)
         return;
     shutdown(channel->fd, SHUT_WR);
     if (channel->read_ended)
@@ -51,14 +52,15 @@ bool frame_is_for_tunnel(const struct frame *frame)
     return frame->type >= FRAME_TUNNEL_OPEN && frame->type <= FRAME_TUNNEL_CLOSE;
 }
 
-/* A socket that takes no more may still have its last words to read, such as a refusal. */
+/* A socket that takes no more may still have something to read, such as a refusal. */
 static void write_channel(struct channel *channel)
 {
     struct buf *inbound = &channel->inbound;
     ssize_t sent = send(channel->fd, inbound->data, inbound->len, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN)
         return;
-    channel->write_failed |= sent < 0;
+    if (sent < 0)
+        channel->write_failed = true;
     size_t done = sent < 0 ? inbound->len : (size_t)sent;
     buf_drop_front(inbound, done);
     channel->to_acknowledge += done;
@@ -69,8 +71,8 @@ static void take_for_channel(struct channel *channel, const struct frame *frame,
     if (frame->type == FRAME_TUNNEL_ACK) {
         channel->unacknowledged -= MIN(bytes, channel->unacknowledged);
     } else if (frame->type == FRAME_TUNNEL_END) {
-        channel->peer_ended = true;
-        settle(channel);
+        channel->other_side_ended = true;
+        finish_if_drained(channel);
     } else if (frame->type == FRAME_TUNNEL_DATA &&
                buf_add_span(&channel->inbound, frame->payload)) {
         write_channel(channel);
@@ -86,9 +88,9 @@ void tunnel_take(struct tunnel *tunnel, struct frame *frame)
         return;
     if (frame->type == FRAME_TUNNEL_DATA)
         tunnel->arrived += frame->payload.len + FRAME_COST;
-    size_t place = place_of(tunnel, note.id);
-    if (note.id && place < TUNNEL_CHANNELS)
-        take_for_channel(&tunnel->channels[place], frame, note.bytes);
+    size_t index = index_of(tunnel, note.id);
+    if (note.id && index < TUNNEL_CHANNELS)
+        take_for_channel(&tunnel->channels[index], frame, note.bytes);
     else if (!note.id && frame->type == FRAME_TUNNEL_ACK)
         tunnel->in_transit -= MIN(note.bytes, tunnel->in_transit);
 }
@@ -98,11 +100,12 @@ static void acknowledge(const struct tunnel *tunnel, uint32_t id, size_t *bytes,
 {
     if (*bytes < window / 4)
         return;
-    tunnel_send_note(tunnel, FRAME_TUNNEL_ACK, (struct tunnel_note){id, (uint32_t)*bytes});
+    tunnel_send_note(tunnel, FRAME_TUNNEL_ACK,
+                     (struct tunnel_note){.id = id, .bytes = (uint32_t)*bytes});
     *bytes = 0;
 }
 
-static void report(const struct tunnel *tunnel, struct channel *channel)
+static void acknowledge_or_close(const struct tunnel *tunnel, struct channel *channel)
 {
     if (channel->write_failed && channel->read_ended) {
         tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, (struct tunnel_note){.id = channel->id});
@@ -112,7 +115,7 @@ static void report(const struct tunnel *tunnel, struct channel *channel)
     }
 }
 
-static size_t room_to_read(const struct tunnel *tunnel, const struct channel *channel)
+static size_t readable_bytes(const struct tunnel *tunnel, const struct channel *channel)
 {
     if (channel->read_ended || tunnel->in_transit >= TUNNEL_TRANSIT)
         return 0;
@@ -125,10 +128,11 @@ void tunnel_watch(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS])
     for (size_t i = 0; i < TUNNEL_CHANNELS; i++) {
         struct channel *channel = &tunnel->channels[i];
         if (channel->id)
-            report(tunnel, channel);
-        short events = (short)((room_to_read(tunnel, channel) ? POLLIN : 0) |
+            acknowledge_or_close(tunnel, channel);
+        short events = (short)((readable_bytes(tunnel, channel) ? POLLIN : 0) |
                                (channel->inbound.len ? POLLOUT : 0));
-        watched[i] = (struct pollfd){channel->id && events ? channel->fd : -1, events, 0};
+        watched[i] =
+            (struct pollfd){.fd = channel->id && events ? channel->fd : -1, .events = events};
     }
 }
 
@@ -136,7 +140,7 @@ static void read_channel(struct tunnel *tunnel, struct channel *channel)
 {
     char bytes[TUNNEL_WINDOW];
     struct tunnel_note note = {.id = channel->id};
-    ssize_t got = recv(channel->fd, bytes, room_to_read(tunnel, channel), MSG_DONTWAIT);
+    ssize_t got = recv(channel->fd, bytes, readable_bytes(tunnel, channel), MSG_DONTWAIT);
     if (got > 0) {
         channel->unacknowledged += (size_t)got;
         tunnel->in_transit += (size_t)got + FRAME_COST;
@@ -152,17 +156,17 @@ void tunnel_serve(struct tunnel *tunnel, const struct pollfd watched[TUNNEL_CHAN
 {
     size_t first = tunnel->last_read + 1;
     for (size_t i = first; i < first + TUNNEL_CHANNELS; i++) {
-        size_t place = i % TUNNEL_CHANNELS;
-        struct channel *channel = &tunnel->channels[place];
-        if (!watched[place].revents || !channel->id)
+        size_t index = i % TUNNEL_CHANNELS;
+        struct channel *channel = &tunnel->channels[index];
+        if (!watched[index].revents || !channel->id)
             continue;
-        if (room_to_read(tunnel, channel)) {
+        if (readable_bytes(tunnel, channel)) {
             read_channel(tunnel, channel);
-            tunnel->last_read = place;
+            tunnel->last_read = index;
         }
         if (channel->inbound.len)
             write_channel(channel);
-        settle(channel);
+        finish_if_drained(channel);
     }
 }
 

@@ -22,10 +22,10 @@ struct channel {
     int fd;
     struct buf inbound;
     size_t unacknowledged, to_acknowledge;
-    bool read_ended, peer_ended, write_failed;
+    bool read_ended, other_side_ended, write_failed;
 };
 
-/* Start with the first two members set. */
+/* Start with `send` and `context` set. */
 struct tunnel {
     void (*send)(void *context, enum frame_type type, struct span head, struct span rest);
     void *context;
@@ -35,7 +35,7 @@ struct tunnel {
 };
 
 bool tunnel_has_room(const struct tunnel *tunnel);
-/* Takes the non-blocking socket over. There must be room, and the id must not be 0. */
+/* Takes the non-blocking socket over. A channel must be free, and the id must not be 0. */
 void tunnel_add(struct tunnel *tunnel, uint32_t id, int fd);
 void tunnel_send_note(const struct tunnel *tunnel, enum frame_type type, struct tunnel_note note);
 

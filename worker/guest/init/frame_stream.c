@@ -6,62 +6,64 @@
 
 enum { GATHER_MS = 10 };
 
-struct link link_create(void)
+struct frame_stream frame_stream_create(void)
 {
-    return (struct link){.in.max = 2 * FRAME_MAX_PAYLOAD, .out.max = 2 * FRAME_MAX_PAYLOAD};
+    return (struct frame_stream){.in.max = 2 * FRAME_MAX_PAYLOAD, .out.max = 2 * FRAME_MAX_PAYLOAD};
 }
 
-void link_read(struct link *link)
+void frame_stream_read(struct frame_stream *stream)
 {
-    buf_drop_front(&link->in, link->taken);
-    link->taken = 0;
-    char *room = buf_reserve(&link->in, FRAME_CHUNK);
-    ssize_t got = room ? read(STDIN_FILENO, room, FRAME_CHUNK) : -1;
+    buf_drop_front(&stream->in, stream->taken);
+    stream->taken = 0;
+    char *space = buf_reserve(&stream->in, FRAME_CHUNK);
+    ssize_t got = space ? read(STDIN_FILENO, space, FRAME_CHUNK) : -1;
     if (got > 0)
-        buf_commit(&link->in, (size_t)got);
+        buf_commit(&stream->in, (size_t)got);
     else
-        link->closed = true;
+        stream->closed = true;
 }
 
-bool link_take(struct link *link, struct frame *frame)
+bool frame_stream_take(struct frame_stream *stream, struct frame *frame)
 {
-    struct span rest = {buf_text(&link->in) + link->taken, link->in.len - link->taken};
+    struct span rest = {buf_text(&stream->in) + stream->taken, stream->in.len - stream->taken};
     enum frame_scan scan = frame_take(&rest, frame);
-    link->taken = link->in.len - rest.len;
-    link->closed |= scan == FRAME_MALFORMED;
+    stream->taken = stream->in.len - rest.len;
+    if (scan == FRAME_MALFORMED)
+        stream->closed = true;
     return scan == FRAME_WHOLE;
 }
 
-bool link_await(struct link *link, struct frame *frame)
+bool frame_stream_await(struct frame_stream *stream, struct frame *frame)
 {
-    link_flush(link);
-    while (!link->closed) {
-        if (link_take(link, frame))
+    frame_stream_flush(stream);
+    while (!stream->closed) {
+        if (frame_stream_take(stream, frame))
             return true;
-        link_read(link);
+        frame_stream_read(stream);
     }
     return false;
 }
 
-void link_send(struct link *link, enum frame_type type, struct span head, struct span rest)
+void frame_stream_send(struct frame_stream *stream, enum frame_type type, struct span head,
+                       struct span rest)
 {
-    if (link->out.len == 0)
-        link->flush_by_ms = clock_ms() + GATHER_MS;
-    frame_add(&link->out, type, head, rest);
-    if (link->out.len >= FRAME_CHUNK)
-        link_flush(link);
+    if (stream->out.len == 0)
+        stream->flush_by_ms = clock_ms() + GATHER_MS;
+    frame_add(&stream->out, type, head, rest);
+    if (stream->out.len >= FRAME_CHUNK)
+        frame_stream_flush(stream);
 }
 
-void link_send_chunks(struct link *link, enum frame_type type, struct span bytes)
+void frame_stream_send_chunks(struct frame_stream *stream, enum frame_type type, struct span bytes)
 {
     for (size_t at = 0; at < bytes.len; at += FRAME_CHUNK)
-        link_send(link, type, (struct span){0},
-                  (struct span){bytes.data + at, MIN(FRAME_CHUNK, bytes.len - at)});
+        frame_stream_send(stream, type, (struct span){0},
+                          (struct span){bytes.data + at, MIN(FRAME_CHUNK, bytes.len - at)});
 }
 
-void link_flush(struct link *link)
+void frame_stream_flush(struct frame_stream *stream)
 {
-    if (!fd_write_all(STDOUT_FILENO, buf_span(&link->out)))
-        link->closed = true;
-    buf_truncate(&link->out, 0);
+    if (!fd_write_all(STDOUT_FILENO, buf_span(&stream->out)))
+        stream->closed = true;
+    buf_truncate(&stream->out, 0);
 }

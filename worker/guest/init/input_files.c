@@ -28,7 +28,7 @@ static int create_with_folders(char *path, mode_t mode)
 
 /* The file is dated a moment back, since the kernel's clock is too coarse to show a change that
  * the job makes at once. */
-static bool remember(struct input_files *input)
+static bool add_to_inventory(struct input_files *input)
 {
     struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) - 1, .tv_nsec = 1}};
     struct stat status;
@@ -60,7 +60,9 @@ static bool write_piece(struct input_files *input, struct span bytes)
         return false;
     if (input->missing_bytes > 0)
         return true;
-    bool ok = is_input || remember(input);
+    bool ok = true;
+    if (!is_input)
+        ok = add_to_inventory(input);
     fd_release(&input->fd);
     return ok;
 }
@@ -70,15 +72,18 @@ bool input_files_add_data(struct input_files *input, struct span bytes, struct e
     if (bytes.len > input->missing_bytes)
         return error_set(err, ERR_SYSTEM, "more data than the file's size");
     input->missing_bytes -= bytes.len;
-    if (input->file.kind == FILE_STDIN)
-        return buf_add_span(&input->stdin_bytes, bytes) ||
-               error_set(err, ERR_SYSTEM, "stdin is too large");
+    if (input->file.kind == FILE_STDIN) {
+        if (!buf_add_span(&input->stdin_bytes, bytes))
+            return error_set(err, ERR_SYSTEM, "stdin is too large");
+        return true;
+    }
 
-    identity_for_files(JOB_USER);
-    bool ok =
-        write_piece(input, bytes) || error_set(err, errno == ENOMEM ? ERR_NO_MEMORY : ERR_SYSTEM,
-                                               "cannot write %s: %m", input->path);
-    identity_for_files(0);
+    switch_user_for_files(JOB_USER);
+    bool ok = write_piece(input, bytes);
+    if (!ok)
+        error_format(err, errno == ENOMEM ? ERR_NO_MEMORY : ERR_SYSTEM, "cannot write %s: %m",
+                     input->path);
+    switch_user_for_files(0);
     return ok;
 }
 
@@ -89,7 +94,9 @@ bool input_files_begin(struct input_files *input, struct frame *frame, struct er
                      frame->payload.data))
         return error_set(err, ERR_SYSTEM, "a malformed file frame");
     input->missing_bytes = input->file.size;
-    return input->file.size > 0 || input_files_add_data(input, (struct span){0}, err);
+    if (input->file.size == 0) /* No FRAME_DATA follows. */
+        return input_files_add_data(input, (struct span){0}, err);
+    return true;
 }
 
 void input_files_forget(struct input_files *input)

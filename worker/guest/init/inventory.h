@@ -12,7 +12,7 @@ struct inventory {
     bool has_gaps; /* Files may have come or changed without its being told. */
 };
 
-/* Adds the file, or brings it up to date. Returns false if there is no room. */
+/* Adds the file, or brings it up to date. Returns false if the inventory is full. */
 bool inventory_put(struct inventory *inventory, const char *path, const struct stat *status);
 void inventory_forget(struct inventory *inventory, const char *path);
 /* Whether the file is as it was put. It then need not be looked for by the next sweep. */

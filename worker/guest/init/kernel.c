@@ -1,6 +1,5 @@
 #include "guest/init/kernel.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/proc.h"
 #include "guest/init/supervisor.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
@@ -18,9 +18,9 @@ enum { INTERRUPT_GRACE_MS = 2000 };
 
 struct turn {
     struct kernel *kernel;
-    struct watch watch;
-    long last_older_pid;
-    int64_t kill_at_ms; /* 0 until it is interrupted. */
+    struct supervisor supervisor;
+    long last_older_pid; /* The newest process when the turn began, or 0. */
+    int64_t kill_at_ms;  /* 0 until it is interrupted. */
     struct buf answer;
     bool answered;
 };
@@ -28,7 +28,10 @@ struct turn {
 void kernels_reap(struct kernel *kernels, size_t count)
 {
     int status = 0;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    for (;;) {
+        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        if (pid <= 0)
+            return;
         for (struct kernel *kernel = kernels; kernel < kernels + count; kernel++) {
             if (kernel->process.pid == pid) {
                 kernel->process.pid = 0;
@@ -46,30 +49,27 @@ static long read_number(const char *path, const char *label)
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     const char *last = NULL;
     if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
-        for (const char *at = text; (at = strstr(at, label)); at++)
+        for (const char *at = strstr(text, label); at; at = strstr(at + 1, label))
             last = at;
     return last ? strtol(last + strlen(label), NULL, 10) : 0;
 }
 
 static void signal_as_job(pid_t pid, int signal)
 {
-    identity_borrow(JOB_USER);
+    switch_user_temporarily(JOB_USER);
     kill(pid, signal);
-    identity_borrow(0);
+    switch_user_temporarily(0);
 }
 
 /* What earlier turns left in the background lives on. */
 static void kill_this_turns_processes(const struct turn *turn)
 {
-    DIR *proc = turn->last_older_pid ? opendir("/proc") : NULL;
-    if (!proc)
+    if (!turn->last_older_pid)
         return;
-    for (const struct dirent *entry; (entry = readdir(proc));) {
-        long pid = strtol(entry->d_name, NULL, 10);
-        if (pid > turn->last_older_pid && pid != turn->kernel->process.pid)
-            signal_as_job((pid_t)pid, SIGKILL);
-    }
-    closedir(proc);
+    AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
+    while (proc_list_next(&processes))
+        if (processes.id > turn->last_older_pid && processes.id != turn->kernel->process.pid)
+            signal_as_job(processes.id, SIGKILL);
 }
 
 static void interrupt(struct turn *turn)
@@ -84,7 +84,7 @@ static void interrupt(struct turn *turn)
 static void read_answer(struct turn *turn)
 {
     struct process *process = &turn->kernel->process;
-    struct run_report *report = &turn->watch.run->report;
+    struct run_report *report = &turn->supervisor.run->report;
     char bytes[128];
     ssize_t got = read(process->fds[CONTROL_FD], bytes, sizeof bytes);
     if (got <= 0) {
@@ -92,7 +92,10 @@ static void read_answer(struct turn *turn)
         return;
     }
     buf_add_rolling(&turn->answer, (struct span){bytes, (size_t)got});
-    for (char *end; !turn->answered && (end = memchr(turn->answer.data, '\n', turn->answer.len));) {
+    while (!turn->answered) {
+        char *end = memchr(turn->answer.data, '\n', turn->answer.len);
+        if (!end)
+            break;
         char *rest = NULL;
         *end = '\0';
         turn->answered = strtoul(turn->answer.data, &rest, 10) == turn->kernel->turns;
@@ -106,10 +109,10 @@ static void read_answer(struct turn *turn)
 static bool start(struct kernel *kernel, struct span fields, struct error *err)
 {
     struct process *process = &kernel->process;
-    struct process_options command = {
+    struct process_options options = {
         .fields = fields, .user = JOB_USER, .control_type = SOCK_STREAM};
     process_close_fds(process->fds);
-    if (!process_start(process, &command, err))
+    if (!process_start(process, &options, err))
         return false;
     fd_release(&process->fds[STDIN_FILENO]);
     if (launcher_await_warm(process, err))
@@ -123,17 +126,18 @@ static void send_request(struct kernel *kernel, struct span fields)
 {
     AUTO_BUF struct buf line = {.max = FRAME_CHUNK};
     buf_printf(&line, "%lu", ++kernel->turns);
-    for (const char *option; (option = field_next(&fields, FIELD_OPTION));)
+    for (const char *option = field_next(&fields, FIELD_OPTION); option;
+         option = field_next(&fields, FIELD_OPTION))
         buf_printf(&line, " %s", option);
     buf_add_text(&line, "\n");
-    /* A kernel that cannot hear this never answers, and so meets the turn's clock. */
+    /* A kernel that cannot receive this never answers, and so meets the turn's clock. */
     send(kernel->process.fds[CONTROL_FD], line.data, line.len, MSG_DONTWAIT);
 }
 
 static void complete_report(const struct turn *turn)
 {
     struct kernel *kernel = turn->kernel;
-    struct run_report *report = &turn->watch.run->report;
+    struct run_report *report = &turn->supervisor.run->report;
     char status_file[32];
     text_format(status_file, sizeof status_file, "/proc/%d/status", kernel->process.pid);
     report->memory_peak_kb = (uint64_t)read_number(status_file, "VmHWM:");
@@ -155,21 +159,25 @@ bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct 
     if (!process->pid && !start(kernel, run->fields, err))
         return false;
     uint64_t oom_kills = cgroup_oom_kills(&init->cgroup);
-    struct turn turn = {kernel, watch_begin(init, run, process), read_number("/proc/loadavg", " "),
-                        .answer.max = KIB};
+    struct turn turn = {
+        .kernel = kernel,
+        .supervisor = supervisor_begin(init, run, process),
+        .last_older_pid = read_number("/proc/loadavg", " "),
+        .answer.max = KIB,
+    };
     send_request(kernel, run->fields);
-    while (!turn.answered && process->pid && !init->link.closed) {
-        unsigned events = watch_wait(&turn.watch, process->fds[CONTROL_FD]);
-        if (events & WATCH_STOP)
+    while (!turn.answered && process->pid && !init->worker.closed) {
+        unsigned events = supervisor_wait(&turn.supervisor, process->fds[CONTROL_FD]);
+        if (events & SUPERVISOR_STOP)
             interrupt(&turn);
-        if (events & WATCH_OTHER)
+        if (events & SUPERVISOR_OTHER)
             read_answer(&turn);
-        if (events & WATCH_CHILD)
+        if (events & SUPERVISOR_CHILD)
             kernels_reap(kernels, count);
     }
     buf_free(&turn.answer);
-    watch_stop_clock(&turn.watch);
-    watch_end(&turn.watch, !process->pid);
+    supervisor_stop_clock(&turn.supervisor);
+    supervisor_end(&turn.supervisor, !process->pid);
     complete_report(&turn);
     if (cgroup_oom_kills(&init->cgroup) > oom_kills)
         run->report.flags |= RUN_OUT_OF_MEMORY;

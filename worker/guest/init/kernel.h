@@ -7,7 +7,7 @@
 
 #include "guest/init/init.h"
 
-/* Start with {NO_PROCESS}. */
+/* Start with {.process = NO_PROCESS}. */
 struct kernel {
     struct process process;
     unsigned long turns;

@@ -13,13 +13,24 @@
 
 enum { START_TIMEOUT_MS = 120000 };
 
+static void read_stderr(struct pollfd *watched, struct buf *tail)
+{
+    char bytes[256];
+    ssize_t got = read(watched->fd, bytes, sizeof bytes);
+    if (got > 0)
+        buf_add_rolling(tail, (struct span){bytes, (size_t)got});
+    else
+        watched->fd = -1;
+}
+
 bool launcher_await_warm(const struct process *process, struct error *err)
 {
-    AUTO_BUF struct buf complaint = {.max = 800};
+    AUTO_BUF struct buf stderr_tail = {.max = 800};
+    enum { ERR, CONTROL, WORKER };
     struct pollfd watched[] = {
-        {.fd = process->fds[STDERR_FILENO], .events = POLLIN},
-        {.fd = process->fds[CONTROL_FD], .events = POLLIN},
-        {.fd = STDIN_FILENO, .events = POLLRDHUP},
+        [ERR] = {.fd = process->fds[STDERR_FILENO], .events = POLLIN},
+        [CONTROL] = {.fd = process->fds[CONTROL_FD], .events = POLLIN},
+        [WORKER] = {.fd = STDIN_FILENO, .events = POLLRDHUP},
     };
     int64_t deadline_ms = clock_ms() + START_TIMEOUT_MS;
     struct thrashing thrashing = {0};
@@ -29,33 +40,35 @@ bool launcher_await_warm(const struct process *process, struct error *err)
                 return error_set(err, ERR_NO_MEMORY, "memory ran out");
             continue;
         }
-        if (watched[2].revents)
+        if (watched[WORKER].revents)
             break;
-        char bytes[256];
-        bool complains = watched[0].revents;
-        ssize_t got = read(watched[!complains].fd, bytes, complains ? sizeof bytes : 1);
-        if (!complains && got == 1)
+        if (watched[ERR].revents) {
+            read_stderr(&watched[ERR], &stderr_tail);
+            continue;
+        }
+        char ready = 0;
+        if (read(watched[CONTROL].fd, &ready, 1) == 1)
             return true;
-        if (!complains)
-            break;
-        if (got > 0)
-            buf_add_rolling(&complaint, (struct span){bytes, (size_t)got});
-        else
-            watched[0].fd = -1;
+        break;
     }
     return error_set(err, ERR_SYSTEM, "its interpreter did not start: %s",
-                     complaint.len ? buf_text(&complaint) : "it printed nothing");
+                     stderr_tail.len ? buf_text(&stderr_tail) : "it printed nothing");
 }
 
 bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, struct span fields,
                     struct error *err)
 {
-    *launcher = (struct launcher_state){mode, {.max = fields.len}, NO_PROCESS, NO_PROCESS};
+    *launcher = (struct launcher_state){
+        .mode = mode,
+        .command.max = fields.len,
+        .server = NO_PROCESS,
+        .spare = NO_PROCESS,
+    };
     buf_add_span(&launcher->command, fields);
     if (mode != LAUNCH_FORK)
         return true;
-    struct process_options command = {.fields = fields, .user = 0, .control_type = SOCK_SEQPACKET};
-    if (!process_start(&launcher->server, &command, err))
+    struct process_options options = {.fields = fields, .user = 0, .control_type = SOCK_SEQPACKET};
+    if (!process_start(&launcher->server, &options, err))
         return false;
     fd_release(&launcher->server.fds[STDIN_FILENO]);
     return launcher_await_warm(&launcher->server, err);
@@ -71,7 +84,7 @@ static bool send_fds(int socket, const int fds[PROCESS_FDS])
                             .cmsg_type = SCM_RIGHTS}};
     memcpy(control.bytes + CMSG_LEN(0), fds, PROCESS_FDS * sizeof(int));
     struct msghdr message = {
-        .msg_iov = &(struct iovec){"F", 1},
+        .msg_iov = &(struct iovec){.iov_base = "F", .iov_len = 1},
         .msg_iovlen = 1,
         .msg_control = &control,
         .msg_controllen = sizeof control,
@@ -79,36 +92,38 @@ static bool send_fds(int socket, const int fds[PROCESS_FDS])
     return sendmsg(socket, &message, 0) == 1;
 }
 
-static bool fork_spare(struct launcher_state *launcher, const struct process_options *command,
+static bool fork_spare(struct launcher_state *launcher, const struct process_options *options,
                        struct error *err)
 {
     int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
-    bool ok = process_open_pipes(&launcher->spare, command, child_fds, err) &&
-              (send_fds(launcher->server.fds[CONTROL_FD], child_fds) ||
-               error_set(err, ERR_SYSTEM, "the fork server is gone: %m"));
+    bool ok = process_open_pipes(&launcher->spare, options, child_fds, err);
+    if (ok && !send_fds(launcher->server.fds[CONTROL_FD], child_fds))
+        ok = error_set(err, ERR_SYSTEM, "the fork server is gone: %m");
     process_close_fds(child_fds);
     return ok;
 }
 
 static bool make_spare(struct launcher_state *launcher, struct span job_fields, struct error *err)
 {
-    struct process_options command = {
+    struct process_options options = {
         .fields = buf_span(&launcher->command),
         .more_fields = job_fields,
         .user = JOB_USER,
         .control_type = SOCK_STREAM,
     };
     process_close_fds(launcher->spare.fds);
-    return launcher->mode == LAUNCH_FORK ? fork_spare(launcher, &command, err)
-                                         : process_start(&launcher->spare, &command, err);
+    if (launcher->mode == LAUNCH_FORK)
+        return fork_spare(launcher, &options, err);
+    return process_start(&launcher->spare, &options, err);
 }
 
 bool launcher_prepare(struct launcher_state *launcher, struct error *err)
 {
     bool unused = launcher->spare.fds[CONTROL_FD] >= 0; /* A compiler refused the last job. */
-    return launcher->mode == LAUNCH_NONE || unused ||
-           (make_spare(launcher, (struct span){0}, err) &&
-            launcher_await_warm(&launcher->spare, err));
+    if (launcher->mode == LAUNCH_NONE || unused)
+        return true;
+    return make_spare(launcher, (struct span){0}, err) &&
+           launcher_await_warm(&launcher->spare, err);
 }
 
 bool launcher_prepare_cold(struct launcher_state *launcher, struct span job_fields,
@@ -127,9 +142,12 @@ bool launcher_discard_spare(struct launcher_state *launcher, struct error *err)
     bool forked = launcher->mode == LAUNCH_FORK;
     process_close_fds(launcher->spare.fds);
     launcher->spare = NO_PROCESS;
-    return (process_end_all(JOB_USER, forked ? launcher->server.pid : 0) &&
-            (!forked || launcher_read_exit(launcher, &(struct run_report){0}))) ||
-           error_set(err, ERR_SYSTEM, "the spare process did not end");
+    bool ended = process_end_all(JOB_USER, forked ? launcher->server.pid : 0);
+    if (ended && forked)
+        ended = launcher_read_exit(launcher, &(struct run_report){0});
+    if (!ended)
+        return error_set(err, ERR_SYSTEM, "the spare process did not end");
+    return true;
 }
 
 bool launcher_send_request(int control, struct span fields)

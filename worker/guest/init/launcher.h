@@ -30,7 +30,7 @@ MUST_CHECK bool launcher_send_request(int control, struct span fields);
 MUST_CHECK bool launcher_hand_over(struct launcher_state *launcher, struct span job_fields,
                                    struct process *job, struct error *err);
 
-/* Reads the fork server's word on how its child ended. False if the server itself has died. */
+/* Reads the fork server's report of how its child ended. False if the server itself has died. */
 MUST_CHECK bool launcher_read_exit(const struct launcher_state *launcher,
                                    struct run_report *report);
 

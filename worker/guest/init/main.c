@@ -26,7 +26,7 @@ static bool become_ready(struct init *init, struct error *err)
     if (cgroup_oom_kills(&init->cgroup) > 0)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
     struct ready_report report = {.host_cpus = init->host_cpus};
-    link_send(&init->link, FRAME_READY, SPAN_OF_STRUCT(report), (struct span){0});
+    frame_stream_send(&init->worker, FRAME_READY, SPAN_OF_STRUCT(report), (struct span){0});
     return true;
 }
 
@@ -46,10 +46,16 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     init->host_cpus = count_host_cpus();
     init->cpus = MIN(request.cpus, init->host_cpus);
     process_allow_stack(request.stack_bytes);
-    return places_prepare(frame->payload, err) && mounts_prepare(frame->payload, err) &&
-           (!request.proxied || proxy_listen(&init->proxy, &init->link, err)) &&
-           launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) &&
-           become_ready(init, err) && (!request.session || session_serve(init, err));
+    if (!writable_folders_prepare(frame->payload, err) || !volumes_prepare(frame->payload, err))
+        return false;
+    if (request.proxied && !proxy_listen(&init->proxy, &init->worker, err))
+        return false;
+    if (!launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) ||
+        !become_ready(init, err))
+        return false;
+    if (request.session)
+        return session_serve(init, err);
+    return true;
 }
 
 /* The spare may have read the job's source, so it goes too. */
@@ -58,38 +64,42 @@ static bool abandon_job(struct init *init, struct error *err)
     return launcher_discard_spare(&init->launcher, err) && become_ready(init, err);
 }
 
-static bool carry_out(struct init *init, struct run *run, struct error *err)
+static bool execute(struct init *init, struct run *run, struct error *err)
 {
     if (run->request.kind == RUN_INSPECTOR) {
-        run_inspector(init, run);
+        program_inspect(init, run);
         return true;
     }
     if (run->request.kind == RUN_INSTALLER)
         network_stop_checking();
-    if (!run_program(init, run, err))
+    if (!program_run(init, run, err))
         return false;
     if (run->request.kind == RUN_COMPILER)
         reset_after_compiler();
     else
-        collect_outputs(init, run, NULL);
-    return run->report.wait_status != 0 || mounts_mark_filled(run->fields, err);
+        output_files_send_all(init, run, NULL);
+    if (run->report.wait_status == 0)
+        return volumes_mark_filled(run->fields, err);
+    return true;
 }
 
-static bool run(struct init *init, struct frame *frame, struct error *err)
+static bool handle_run(struct init *init, struct frame *frame, struct error *err)
 {
     AUTO_BUF struct buf fields = {0};
     struct run run;
-    if (!run_take(&run, frame, &fields, err) || !carry_out(init, &run, err))
+    if (!run_from_frame(&run, frame, &fields, err) || !execute(init, &run, err))
         return false;
-    run_report(init, &run);
+    run_send_report(&run, &init->worker);
     if (run.report.flags & RUN_OUT_OF_MEMORY)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
     if (run_keeps_files(run.request.kind) && run.report.wait_status == 0)
         return true;
-    return run.request.kind == RUN_INSPECTOR ? abandon_job(init, err) : become_ready(init, err);
+    if (run.request.kind == RUN_INSPECTOR)
+        return abandon_job(init, err);
+    return become_ready(init, err);
 }
 
-static bool obey(struct init *init, struct frame *frame, struct error *err)
+static bool handle_frame(struct init *init, struct frame *frame, struct error *err)
 {
     switch (frame->type) {
     case FRAME_SETUP:
@@ -99,15 +109,16 @@ static bool obey(struct init *init, struct frame *frame, struct error *err)
     case FRAME_DATA:
         return input_files_add_data(&init->input, frame->payload, err);
     case FRAME_RUN:
-        return run(init, frame, err);
+        return handle_run(init, frame, err);
     case FRAME_FORGET_BUILD:
         return reset_build(err);
     case FRAME_ABANDON:
         return abandon_job(init, err);
     default:
         /* These can cross the end of the run that they were meant for. */
-        return frame->type == FRAME_KILL || frame_is_for_tunnel(frame) ||
-               error_set(err, ERR_SYSTEM, "an unexpected frame");
+        if (frame->type == FRAME_KILL || frame_is_for_tunnel(frame))
+            return true;
+        return error_set(err, ERR_SYSTEM, "an unexpected frame");
     }
 }
 
@@ -125,8 +136,8 @@ static bool serve(struct init *init, struct error *err)
     if (!seccomp_install(err))
         return false;
 
-    for (struct frame frame; link_await(&init->link, &frame);)
-        if (!obey(init, &frame, err))
+    for (struct frame frame; frame_stream_await(&init->worker, &frame);)
+        if (!handle_frame(init, &frame, err))
             return false;
     return true;
 }
@@ -134,7 +145,7 @@ static bool serve(struct init *init, struct error *err)
 int main(void)
 {
     struct init init = {
-        .link = link_create(),
+        .worker = frame_stream_create(),
         .input = input_files_create(),
         .proxy.listener = -1,
         .cgroup = cgroup_open(CGROUP_ROOT),
@@ -143,7 +154,7 @@ int main(void)
     if (serve(&init, &err))
         return 0;
     uint32_t code = cgroup_oom_kills(&init.cgroup) > 0 ? ERR_NO_MEMORY : err.code;
-    link_send(&init.link, FRAME_FAILED, SPAN_OF_STRUCT(code), span_of(err.message));
-    link_flush(&init.link);
+    frame_stream_send(&init.worker, FRAME_FAILED, SPAN_OF_STRUCT(code), span_of(err.message));
+    frame_stream_flush(&init.worker);
     return 1;
 }

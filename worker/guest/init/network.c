@@ -14,7 +14,7 @@
 enum { TCP_CLOSE_TIMEOUT_MS = 2000, TCP_CLOSE_POLL_MS = 5 };
 enum { SUMMARY_BYTES = 2048 };
 
-/* Counts a table's rows, but for its heading and those that hold `except`, which may be NULL.
+/* Counts a table's rows, but for its header and those that hold `except`, which may be NULL.
  * A kernel that lacks the protocol has no table. One that cannot be read counts as full. */
 static size_t count_rows(const char *path, const char *except)
 {
@@ -23,8 +23,8 @@ static size_t count_rows(const char *path, const char *except)
         return errno == ENOENT ? 0 : SIZE_MAX;
     size_t count = 0;
     char row[512];
-    for (bool is_heading = true; fgets(row, sizeof row, table); is_heading = false)
-        if (!is_heading && !(except && strstr(row, except)))
+    for (bool is_header = true; fgets(row, sizeof row, table); is_header = false)
+        if (!is_header && !(except && strstr(row, except)))
             count++;
     if (ferror(table))
         count = SIZE_MAX;
@@ -36,7 +36,7 @@ static size_t count_rows(const char *path, const char *except)
  * A listener does not, so those that remain are init's or the engine's. */
 static bool await_no_tcp_connections(void)
 {
-    static const char listening[] = ":0000 0A "; /* The peer's port, then the state. */
+    static const char listening[] = ":0000 0A "; /* The remote port, then the state. */
     int64_t deadline_ms = clock_ms() + TCP_CLOSE_TIMEOUT_MS;
     while (count_rows("/proc/net/tcp", listening) || count_rows("/proc/net/tcp6", listening)) {
         if (clock_left_ms(deadline_ms) == 0)
@@ -119,5 +119,9 @@ bool network_check_clean(struct error *err)
         return true;
     }
     bool had_traffic = has_had_traffic();
-    return check_sockets(had_traffic, err) && (!had_traffic || routes_check_clean(err));
+    if (!check_sockets(had_traffic, err))
+        return false;
+    if (had_traffic)
+        return routing_tables_check_clean(err);
+    return true;
 }

@@ -24,18 +24,18 @@ struct collector {
     bool saw_change, trusts_inventory;
 };
 
-void collect_send(struct link *link, struct file_header header, const char *name, int fd,
-                  uint64_t offset)
+void output_files_send_one(struct frame_stream *worker, struct file_header header, const char *name,
+                           int fd, uint64_t offset)
 {
     static char chunk[FRAME_CHUNK];
     header.omitted = fd < 0;
-    link_send(link, FRAME_FILE, SPAN_OF_STRUCT(header), span_of(name));
+    frame_stream_send(worker, FRAME_FILE, SPAN_OF_STRUCT(header), span_of(name));
     for (uint64_t done = 0; fd >= 0 && done < header.size; done += sizeof chunk) {
         size_t len = MIN(sizeof chunk, header.size - done);
         ssize_t got = pread(fd, chunk, len, (off_t)(offset + done));
         size_t filled = got > 0 ? (size_t)got : 0;
         memset(chunk + filled, 0, len - filled); /* It has shrunk meanwhile. */
-        link_send_chunks(link, FRAME_DATA, (struct span){chunk, len});
+        frame_stream_send_chunks(worker, FRAME_DATA, (struct span){chunk, len});
     }
 }
 
@@ -47,7 +47,8 @@ static int open_report(const char *path, struct stat *status)
     return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
-static void send_report(struct link *link, const char *path, enum file_kind kind, uint64_t max)
+static void send_report(struct frame_stream *worker, const char *path, enum file_kind kind,
+                        uint64_t max)
 {
     struct stat status;
     AUTO_FD int fd = open_report(path, &status);
@@ -56,25 +57,28 @@ static void send_report(struct link *link, const char *path, enum file_kind kind
     uint64_t size = (uint64_t)status.st_size;
     if (kind == FILE_VALUE)
         size = MIN(size, max);
-    collect_send(link, (struct file_header){kind, .size = size}, "", size <= max ? fd : -1, 0);
+    output_files_send_one(worker, (struct file_header){.kind = kind, .size = size}, "",
+                          size <= max ? fd : -1, 0);
 }
 
-static void send_output(struct collector *out, int fd, const char *name, off_t size)
+static void send_output(struct collector *collector, int fd, const char *name, off_t size)
 {
-    if (out->files_left == 0) {
-        out->run->report.flags |= RUN_FILES_CUT;
+    if (collector->files_left == 0) {
+        collector->run->report.flags |= RUN_FILES_CUT;
         return;
     }
-    out->files_left--;
-    struct file_header header = {FILE_PLAIN, .size = (uint64_t)size};
-    bool fits = fd >= 0 && header.size <= out->bytes_left;
-    collect_send(&out->init->link, header, name, fits ? fd : -1, 0);
-    out->bytes_left -= fits ? header.size : 0;
+    collector->files_left--;
+    struct file_header header = {.kind = FILE_PLAIN, .size = (uint64_t)size};
+    bool fits = fd >= 0 && header.size <= collector->bytes_left;
+    output_files_send_one(&collector->init->worker, header, name, fits ? fd : -1, 0);
+    if (fits)
+        collector->bytes_left -= header.size;
 }
 
 static bool is_wanted(struct span fields, const char *path)
 {
-    for (const char *glob; (glob = field_next(&fields, FIELD_OUTPUT));)
+    for (const char *glob = field_next(&fields, FIELD_OUTPUT); glob;
+         glob = field_next(&fields, FIELD_OUTPUT))
         if (glob_matches_path(glob, path))
             return true;
     return false;
@@ -88,29 +92,31 @@ static bool was_touched_since(const struct timespec *since, const struct stat *s
 }
 
 /* A session's file is also new if its folder was renamed, or if it was written between turns. */
-static bool has_changed(const struct collector *out, const char *path, const struct stat *status)
+static bool has_changed(const struct collector *collector, const char *path,
+                        const struct stat *status)
 {
-    struct inventory *files = &out->init->input.files;
+    struct inventory *files = &collector->init->input.files;
     bool is_as_before = inventory_check(files, path, status);
-    if (!out->since)
+    if (!collector->since)
         return !is_as_before;
     if (!is_as_before && !inventory_put(files, path, status))
-        out->run->report.flags |= RUN_FILES_CUT;
-    return was_touched_since(out->since, status) || (!is_as_before && out->trusts_inventory);
+        collector->run->report.flags |= RUN_FILES_CUT;
+    return was_touched_since(collector->since, status) ||
+           (!is_as_before && collector->trusts_inventory);
 }
 
-static void visit_file(struct collector *out, const char *path, struct stat *status)
+static void visit_file(struct collector *collector, const char *path, struct stat *status)
 {
-    if (!has_changed(out, path, status))
+    if (!has_changed(collector, path, status))
         return;
-    out->saw_change = true;
-    if (!is_wanted(out->run->fields, path))
+    collector->saw_change = true;
+    if (!is_wanted(collector->run->fields, path))
         return;
-    if (!out->since)
+    if (!collector->since)
         chmod(path, 0600);
     AUTO_FD int fd = safe_open(path, O_RDONLY, status);
     if (fd >= 0 || errno == EACCES)
-        send_output(out, fd, path, status->st_size);
+        send_output(collector, fd, path, status->st_size);
 }
 
 static int is_candidate(const struct dirent *entry)
@@ -119,76 +125,77 @@ static int is_candidate(const struct dirent *entry)
            strcmp(entry->d_name, "__pycache__") != 0;
 }
 
-static void walk(struct collector *out, char *path, size_t len);
+static void walk(struct collector *collector, char *path, size_t len);
 
 /* `path` holds the folder, with its slash, in its first `len` bytes. */
-static void visit(struct collector *out, char *path, size_t len, const char *name)
+static void visit(struct collector *collector, char *path, size_t len, const char *name)
 {
     struct stat status;
     /* The bound on a path also bounds the depth of this recursion. */
     if (!text_format(path + len, MAX_FILE_PATH - len, "%s", name) || lstat(path, &status) != 0) {
-        out->run->report.flags |= RUN_FILES_CUT;
+        collector->run->report.flags |= RUN_FILES_CUT;
     } else if (S_ISDIR(status.st_mode)) {
-        if (!out->since)
+        if (!collector->since)
             chmod(path, 0700);
         len += strlen(name);
         path[len] = '/';
-        walk(out, path, len + 1);
+        walk(collector, path, len + 1);
     } else if (S_ISREG(status.st_mode)) {
-        visit_file(out, path, &status);
+        visit_file(collector, path, &status);
     }
 }
 
-static void walk(struct collector *out, char *path, size_t len)
+static void walk(struct collector *collector, char *path, size_t len)
 {
     path[len] = '\0';
     struct dirent **entries = NULL;
     int count = scandir(len ? path : ".", &entries, is_candidate, alphasort);
     if (count < 0)
-        out->run->report.flags |= RUN_FILES_CUT;
+        collector->run->report.flags |= RUN_FILES_CUT;
     for (int i = 0; i < count; i++) {
-        visit(out, path, len, entries[i]->d_name);
+        visit(collector, path, len, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
 }
 
-static void send_deletion(void *collector, const char *path)
+static void send_deletion(void *context, const char *path)
 {
-    struct collector *out = collector;
-    if (!is_wanted(out->run->fields, path))
+    struct collector *collector = context;
+    if (!is_wanted(collector->run->fields, path))
         return;
-    if (out->files_left == 0) {
-        out->run->report.flags |= RUN_FILES_CUT;
+    if (collector->files_left == 0) {
+        collector->run->report.flags |= RUN_FILES_CUT;
         return;
     }
-    out->files_left--;
-    collect_send(&out->init->link, (struct file_header){.kind = FILE_DELETED}, path, -1, 0);
+    collector->files_left--;
+    output_files_send_one(&collector->init->worker, (struct file_header){.kind = FILE_DELETED},
+                          path, -1, 0);
 }
 
-static void send_changes(struct collector *out)
+static void send_changes(struct collector *collector)
 {
-    struct inventory *files = &out->init->input.files;
+    struct inventory *files = &collector->init->input.files;
     char path[MAX_FILE_PATH + 1];
-    out->trusts_inventory = !files->has_gaps;
+    collector->trusts_inventory = !files->has_gaps;
     files->has_gaps = false;
-    walk(out, path, 0);
-    inventory_sweep(files, send_deletion, out);
+    walk(collector, path, 0);
+    inventory_sweep(files, send_deletion, collector);
 }
 
 /* The launcher links a figure to the job's own image file of it, if there is one. */
-static bool is_sent_as_file(const struct collector *out, int number)
+static bool is_sent_as_file(const struct collector *collector, int number)
 {
-    char link[64];
+    char link_path[64];
     char path[MAX_FILE_PATH + 1] = "";
-    text_format(link, sizeof link, REPORT_FOLDER "/figure-%d.saved", number);
-    return readlink(link, path, MAX_FILE_PATH) > 0 && is_wanted(out->run->fields, path);
+    text_format(link_path, sizeof link_path, REPORT_FOLDER "/figure-%d.saved", number);
+    return readlink(link_path, path, MAX_FILE_PATH) > 0 && is_wanted(collector->run->fields, path);
 }
 
-static void send_figures(struct collector *out)
+static void send_figures(struct collector *collector)
 {
     if (access(REPORT_FOLDER "/figures-cut", F_OK) == 0)
-        out->run->report.flags |= RUN_FIGURES_CUT;
+        collector->run->report.flags |= RUN_FIGURES_CUT;
     for (int number = 1; number <= MAX_FIGURES; number++) {
         char name[64];
         struct stat status;
@@ -196,39 +203,39 @@ static void send_figures(struct collector *out)
         AUTO_FD int fd = open_report(name, &status);
         if (fd < 0)
             return;
-        if (is_sent_as_file(out, number))
+        if (is_sent_as_file(collector, number))
             continue;
         /* A file of the job's own keeps its name. */
         text_format(name, sizeof name, "figure-%d.png", number);
         for (int copy = 2; access(name, F_OK) == 0; copy++)
             text_format(name, sizeof name, "figure-%d-%d.png", number, copy);
-        send_output(out, fd, name, status.st_size);
+        send_output(collector, fd, name, status.st_size);
     }
 }
 
-bool collect_outputs(struct init *init, struct run *run, const struct timespec *since)
+bool output_files_send_all(struct init *init, struct run *run, const struct timespec *since)
 {
-    uint64_t room = run->request.file_bytes;
-    struct collector out = {.init = init,
-                            .run = run,
-                            .since = since,
-                            .bytes_left = room,
-                            .files_left = MAX_OUTPUT_FILES};
-    identity_for_files(JOB_USER);
-    send_report(&init->link, RESULT_FILE, FILE_RESULT, room);
-    send_report(&init->link, EXCEPTION_FILE, FILE_EXCEPTION, MAX_EXCEPTION_BYTES);
+    uint64_t max_bytes = run->request.file_bytes;
+    struct collector collector = {.init = init,
+                                  .run = run,
+                                  .since = since,
+                                  .bytes_left = max_bytes,
+                                  .files_left = MAX_OUTPUT_FILES};
+    switch_user_for_files(JOB_USER);
+    send_report(&init->worker, RESULT_FILE, FILE_RESULT, max_bytes);
+    send_report(&init->worker, EXCEPTION_FILE, FILE_EXCEPTION, MAX_EXCEPTION_BYTES);
     if (since) {
-        send_report(&init->link, VALUE_FILE, FILE_VALUE, MAX_VALUE_BYTES);
-        send_report(&init->link, FACTS_FILE, FILE_FACTS, MAX_FACTS_BYTES);
+        send_report(&init->worker, VALUE_FILE, FILE_VALUE, MAX_VALUE_BYTES);
+        send_report(&init->worker, FACTS_FILE, FILE_FACTS, MAX_FACTS_BYTES);
     }
     struct span fields = run->fields;
     bool wants_files = field_next(&fields, FIELD_OUTPUT);
     if (wants_files) {
-        send_changes(&out);
-        send_figures(&out);
-    } else if (room) {
+        send_changes(&collector);
+        send_figures(&collector);
+    } else if (max_bytes) {
         init->input.files.has_gaps = true;
     }
-    identity_for_files(0);
-    return out.saw_change || !wants_files;
+    switch_user_for_files(0);
+    return collector.saw_change || !wants_files;
 }

@@ -1,3 +1,4 @@
+/* Sends the worker the files that a run has made or changed. */
 #pragma once
 
 #include <time.h>
@@ -7,8 +8,8 @@
 /* Sends the reports, the figures, and the wanted files that have changed or are gone since they
  * were staged, or since a session's last turn. `since` is when a turn began, or NULL. Sets
  * RUN_FILES_CUT if it left any out. Returns false if it is sure that no file has changed. */
-bool collect_outputs(struct init *init, struct run *run, const struct timespec *since);
+bool output_files_send_all(struct init *init, struct run *run, const struct timespec *since);
 
 /* Sends a header and, unless `fd` is -1, exactly header.size bytes from that place in the file. */
-void collect_send(struct link *link, struct file_header header, const char *name, int fd,
-                  uint64_t offset);
+void output_files_send_one(struct frame_stream *worker, struct file_header header, const char *name,
+                           int fd, uint64_t offset);

@@ -3,14 +3,15 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-struct output output_begin(struct link *link, struct run *run, struct process *process)
+struct output_streams output_streams_begin(struct frame_stream *worker, struct run *run,
+                                           struct process *process)
 {
-    size_t tail_room = 2 * run->request.tail_bytes;
-    struct output output = {
-        .link = link,
+    size_t tail_max = 2 * run->request.tail_bytes;
+    struct output_streams output = {
+        .worker = worker,
         .run = run,
         .fds = process->fds + STDOUT_FILENO,
-        .tails = {{.max = tail_room}, {.max = tail_room}},
+        .tails = {{.max = tail_max}, {.max = tail_max}},
     };
     /* What a session's threads have printed since its last turn is dropped. */
     if (run->request.kind == RUN_TURN && stdout_reader_hold(&output.reader))
@@ -25,20 +26,21 @@ static enum frame_type stream_frame(int stream)
 
 /* Past the forwarded part, output is dropped here, where the job pays for the work, and not in
  * the engine or the worker. */
-static void forward(struct output *output, int stream, struct span bytes)
+static void forward(struct output_streams *output, int stream, struct span bytes)
 {
     if (bytes.len == 0)
         return;
     uint64_t *total = &output->run->report.stream_bytes[stream];
     uint64_t wanted = output->run->request.forward_bytes;
     size_t forwarded = MIN(bytes.len, wanted - MIN(*total, wanted));
-    link_send_chunks(output->link, stream_frame(stream), (struct span){bytes.data, forwarded});
+    frame_stream_send_chunks(output->worker, stream_frame(stream),
+                             (struct span){bytes.data, forwarded});
     buf_add_rolling(&output->tails[stream],
                     (struct span){bytes.data + forwarded, bytes.len - forwarded});
     *total += bytes.len;
 }
 
-size_t output_read(struct output *output, int stream)
+size_t output_streams_read(struct output_streams *output, int stream)
 {
     static char chunk[FRAME_CHUNK];
     ssize_t got = read(output->fds[stream], chunk, sizeof chunk);
@@ -53,15 +55,15 @@ size_t output_read(struct output *output, int stream)
 }
 
 /* Only what is there now, since a background process may write for ever. */
-static void read_waiting(struct output *output, int stream)
+static void read_waiting(struct output_streams *output, int stream)
 {
     int waiting = 0;
     ioctl(output->fds[stream], FIONREAD, &waiting);
     for (size_t got = 1; waiting > 0 && got; waiting -= (int)got)
-        got = output_read(output, stream);
+        got = output_streams_read(output, stream);
 }
 
-void output_take_buffered(struct output *output)
+void output_streams_take_buffered(struct output_streams *output)
 {
     /* In a Bash turn, the buffer would be that of the session's other interpreter. */
     if (output->run->request.kind == RUN_BASH_TURN || !stdout_reader_hold(&output->reader))
@@ -70,17 +72,18 @@ void output_take_buffered(struct output *output)
     forward(output, 0, stdout_reader_take(&output->reader, output->stdout_pipe_bytes));
 }
 
-void output_end(struct output *output, bool has_died)
+void output_streams_end(struct output_streams *output, bool has_died)
 {
     read_waiting(output, 0);
-    output_take_buffered(output);
+    output_streams_take_buffered(output);
     if (has_died)
         forward(output, 0,
                 stdout_reader_take_from_dead(&output->reader, output->stdout_pipe_bytes));
     stdout_reader_close(&output->reader);
     read_waiting(output, 1);
     for (int stream = 0; stream < 2; stream++) {
-        link_send_chunks(output->link, stream_frame(stream), buf_span(&output->tails[stream]));
+        frame_stream_send_chunks(output->worker, stream_frame(stream),
+                                 buf_span(&output->tails[stream]));
         buf_free(&output->tails[stream]);
     }
 }

@@ -4,8 +4,8 @@
 #include "guest/init/init.h"
 #include "guest/init/stdout_reader.h"
 
-struct output {
-    struct link *link;
+struct output_streams {
+    struct frame_stream *worker;
     struct run *run;
     int *fds; /* Of stdout and stderr. */
     struct buf tails[2];
@@ -13,12 +13,13 @@ struct output {
     uint64_t stdout_pipe_bytes;
 };
 
-struct output output_begin(struct link *link, struct run *run, struct process *process);
+struct output_streams output_streams_begin(struct frame_stream *worker, struct run *run,
+                                           struct process *process);
 
 /* Reads a pipe once, and returns how much it got. `stream` is 0 for stdout and 1 for stderr. */
-size_t output_read(struct output *output, int stream);
+size_t output_streams_read(struct output_streams *output, int stream);
 /* Sends the lines that a Python program has printed and not yet written to its pipe. */
-void output_take_buffered(struct output *output);
+void output_streams_take_buffered(struct output_streams *output);
 
 /* Sends all that the program has written by now. */
-void output_end(struct output *output, bool has_died);
+void output_streams_end(struct output_streams *output, bool has_died);

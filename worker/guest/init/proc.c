@@ -1,58 +1,61 @@
 #include "guest/init/proc.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "common/base.h"
-
-/* The next number in a folder of /proc, but for init's own; 0 at the end. */
-static long next_id(DIR *folder)
+struct proc_list proc_list_processes(void)
 {
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        long id = strtol(entry->d_name, NULL, 10);
-        if (id > 1)
-            return id;
+    return (struct proc_list){.folder = opendir("/proc")};
+}
+
+static struct proc_list list_threads(pid_t pid)
+{
+    char path[48];
+    text_format(path, sizeof path, "/proc/%d/task", pid);
+    return (struct proc_list){.folder = opendir(path)};
+}
+
+bool proc_list_next(struct proc_list *list)
+{
+    if (!list->folder)
+        return false;
+    for (const struct dirent *entry = readdir(list->folder); entry; entry = readdir(list->folder)) {
+        list->id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (list->id > 1)
+            return true;
     }
-    return 0;
+    return false;
+}
+
+void proc_list_close(struct proc_list *list)
+{
+    if (list->folder)
+        closedir(list->folder);
 }
 
 /* The state follows the thread's name, which may itself hold a parenthesis. */
-static bool is_runnable(DIR *threads, long id)
+static bool is_runnable(const struct proc_list *threads)
 {
     char text[128];
-    text_format(text, sizeof text, "%ld/stat", id);
-    AUTO_FD int fd = openat(dirfd(threads), text, O_RDONLY | O_CLOEXEC);
+    text_format(text, sizeof text, "%d/stat", threads->id);
+    AUTO_FD int fd = openat(dirfd(threads->folder), text, O_RDONLY | O_CLOEXEC);
     ssize_t got = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
     text[MAX(got, 0)] = '\0';
     const char *end_of_name = strrchr(text, ')');
     return end_of_name && starts_with(end_of_name, ") R");
 }
 
-static unsigned count_in_process(long pid, double enough)
+unsigned proc_count_runnable_threads(double enough)
 {
-    char path[48];
-    text_format(path, sizeof path, "/proc/%ld/task", pid);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return 0;
     unsigned count = 0;
-    for (long id; count < enough && (id = next_id(threads));)
-        count += is_runnable(threads, id);
-    closedir(threads);
-    return count;
-}
-
-unsigned threads_count_runnable(double enough)
-{
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return 0;
-    unsigned count = 0;
-    for (long pid; count < enough && (pid = next_id(processes));)
-        count += count_in_process(pid, enough - count);
-    closedir(processes);
+    AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
+    while (count < enough && proc_list_next(&processes)) {
+        AUTO_PROC_LIST struct proc_list threads = list_threads(processes.id);
+        while (count < enough && proc_list_next(&threads))
+            if (is_runnable(&threads))
+                count++;
+    }
     return count;
 }

@@ -1,5 +1,21 @@
-/* Looks at the threads of the container's other processes. */
+/* Lists the container's other processes, and their threads, from /proc. */
 #pragma once
 
-/* How many are on a CPU or wait for one. It stops counting once it has `enough`. */
-unsigned threads_count_runnable(double enough);
+#include <dirent.h>
+#include <sys/types.h>
+
+#include "common/base.h"
+
+struct proc_list {
+    DIR *folder; /* NULL if it cannot be read. The list is then empty. */
+    pid_t id;    /* Set by proc_list_next. */
+};
+
+/* Every process but init, which is PID 1. */
+struct proc_list proc_list_processes(void);
+bool proc_list_next(struct proc_list *list);
+void proc_list_close(struct proc_list *list);
+#define AUTO_PROC_LIST __attribute__((cleanup(proc_list_close)))
+
+/* How many threads are on a CPU or wait for one. It stops counting once it has `enough`. */
+unsigned proc_count_runnable_threads(double enough);

@@ -1,6 +1,5 @@
 #include "guest/init/process.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/proc.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
@@ -29,28 +29,30 @@ static bool open_pipe(int *ours, int *theirs, bool child_reads)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return false;
-    *ours = ends[child_reads];
-    *theirs = ends[!child_reads];
+    *ours = child_reads ? ends[1] : ends[0];
+    *theirs = child_reads ? ends[0] : ends[1];
     return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
 }
 
-bool process_open_pipes(struct process *process, const struct process_options *command,
+bool process_open_pipes(struct process *process, const struct process_options *options,
                         int child_fds[PROCESS_FDS], struct error *err)
 {
     *process = NO_PROCESS;
     /* A program can open /dev/stdout only if its user owns the pipe. */
-    identity_for_files(command->user);
+    switch_user_for_files(options->user);
     bool ok = true;
     for (int fd = 0; ok && fd < CONTROL_FD; fd++)
         ok = open_pipe(&process->fds[fd], &child_fds[fd], fd == STDIN_FILENO);
-    identity_for_files(0);
+    switch_user_for_files(0);
 
     int pair[2] = {-1, -1};
-    if (ok && command->control_type)
-        ok = socketpair(AF_UNIX, command->control_type | SOCK_CLOEXEC, 0, pair) == 0;
+    if (ok && options->control_type)
+        ok = socketpair(AF_UNIX, options->control_type | SOCK_CLOEXEC, 0, pair) == 0;
     process->fds[CONTROL_FD] = pair[0];
     child_fds[CONTROL_FD] = pair[1];
-    return ok || error_set(err, ERR_SYSTEM, "cannot make pipes: %m");
+    if (!ok)
+        return error_set(err, ERR_SYSTEM, "cannot make pipes: %m");
+    return true;
 }
 
 /* Uses the image's PATH, not the job's, which is for the job's own commands. */
@@ -59,7 +61,7 @@ static bool find_program(const char *name, char path[PATH_MAX], struct error *er
     if (strchr(name, '/'))
         return text_format(path, PATH_MAX, "%s", name);
     const char *search = getenv("PATH") ?: "";
-    for (const char *folder = search; *folder; folder += *folder == ':') {
+    for (const char *folder = search; *folder; folder += strspn(folder, ":")) {
         int len = (int)strcspn(folder, ":");
         if (*folder == '/' && text_format(path, PATH_MAX, "%.*s/%s", len, folder, name) &&
             access(path, X_OK) == 0)
@@ -89,7 +91,8 @@ static bool find_program_again(const char *name, char path[PATH_MAX], struct err
 
 void process_set_variables(struct span fields)
 {
-    for (const char *variable; (variable = field_next(&fields, FIELD_VARIABLE));) {
+    for (const char *variable = field_next(&fields, FIELD_VARIABLE); variable;
+         variable = field_next(&fields, FIELD_VARIABLE)) {
         AUTO_FREE char *name = must_strdup(variable);
         char *equals = strchrnul(name, '=');
         if (*equals) {
@@ -101,8 +104,7 @@ void process_set_variables(struct span fields)
 
 void process_allow_stack(uint64_t bytes)
 {
-    /* libc maps as much for each thread, and the kernel refuses a mapping larger than its memory.
-     */
+    /* libc maps as much for each thread, and the kernel refuses to map more than its memory. */
     struct sysinfo host;
     struct rlimit limit;
     if (sysinfo(&host) != 0 || getrlimit(RLIMIT_STACK, &limit) != 0)
@@ -125,8 +127,8 @@ static void yield_to_init(void)
         return; /* A runtime may lack either; the limits hold all the same. */
 }
 
-static _Noreturn void become(const char *path, const struct process_options *command,
-                             const int *fds)
+static _Noreturn void exec_child(const char *path, const struct process_options *options,
+                                 const int *fds)
 {
     /* init's long-lived descriptors take the low numbers, so none of `fds` is overwritten. */
     for (int fd = 0; fd < PROCESS_FDS; fd++)
@@ -137,37 +139,41 @@ static _Noreturn void become(const char *path, const struct process_options *com
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     setsid();
-    if (command->user != 0) {
+    if (options->user != 0) {
         yield_to_init();
-        identity_become(command->user);
+        switch_user_permanently(options->user);
     }
-    if (command->stdin_file && !freopen(command->stdin_file, "r", stdin))
+    if (options->stdin_file && !freopen(options->stdin_file, "r", stdin))
         _exit(126);
-    process_set_variables(command->fields);
-    process_set_variables(command->more_fields);
+    process_set_variables(options->fields);
+    process_set_variables(options->more_fields);
 
-    struct span fields = command->fields;
+    struct span fields = options->fields;
     const char **argv = must_alloc((fields.len / 2 + 1) * sizeof *argv);
-    for (size_t i = 0; (argv[i] = field_next(&fields, FIELD_ARGUMENT)); i++)
-        ;
+    size_t count = 0;
+    for (const char *argument = field_next(&fields, FIELD_ARGUMENT); argument;
+         argument = field_next(&fields, FIELD_ARGUMENT))
+        argv[count++] = argument;
     execv(path, (char *const *)argv);
     dprintf(STDERR_FILENO, "sandq: cannot run %s: %m\n", path);
     _exit(126);
 }
 
-bool process_start(struct process *process, const struct process_options *command,
+bool process_start(struct process *process, const struct process_options *options,
                    struct error *err)
 {
-    struct span fields = command->fields;
+    struct span fields = options->fields;
     char path[PATH_MAX];
     int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
     if (!find_program_again(field_next(&fields, FIELD_ARGUMENT) ?: "", path, err) ||
-        !process_open_pipes(process, command, child_fds, err))
+        !process_open_pipes(process, options, child_fds, err))
         return false;
     process->pid = fork();
     if (process->pid == 0)
-        become(path, command, child_fds);
-    bool started = process->pid > 0 || error_set(err, ERR_SYSTEM, "cannot start %s: %m", path);
+        exec_child(path, options, child_fds);
+    bool started = process->pid > 0;
+    if (!started)
+        error_format(err, ERR_SYSTEM, "cannot start %s: %m", path);
     process_close_fds(child_fds);
     if (!started) {
         /* A pid of -1 would pass for a process, and to kill() it means all of them. */
@@ -180,34 +186,31 @@ bool process_start(struct process *process, const struct process_options *comman
 void process_kill_all(uid_t user)
 {
     /* As root, this would reach the fork server and miss the job. */
-    identity_borrow(user);
+    switch_user_temporarily(user);
     kill(-1, SIGKILL);
-    identity_borrow(0);
+    switch_user_temporarily(0);
 }
 
 /* kill() cannot tell, since it counts processes that it may not signal. */
-static bool others_remain(pid_t spared)
+static bool others_remain(pid_t except_pid)
 {
-    DIR *proc = opendir("/proc");
-    if (!proc)
+    AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
+    if (!processes.folder)
         return true;
-    bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(proc));) {
-        long pid = strtol(entry->d_name, NULL, 10);
-        found = pid > 1 && pid != spared;
-    }
-    closedir(proc);
-    return found;
+    while (proc_list_next(&processes))
+        if (processes.id != except_pid)
+            return true;
+    return false;
 }
 
-bool process_end_all(uid_t user, pid_t spared)
+bool process_end_all(uid_t user, pid_t except_pid)
 {
     int64_t deadline_ms = clock_ms() + END_ALL_TIMEOUT_MS;
     do {
         process_kill_all(user);
         while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
             ;
-        if (!others_remain(spared))
+        if (!others_remain(except_pid))
             return true;
         clock_sleep_ms(1);
     } while (clock_ms() < deadline_ms);

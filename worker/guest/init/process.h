@@ -22,11 +22,11 @@ struct process_options {
 };
 
 /* ERR_NOT_FOUND if the image lacks the program. */
-MUST_CHECK bool process_start(struct process *process, const struct process_options *command,
+MUST_CHECK bool process_start(struct process *process, const struct process_options *options,
                               struct error *err);
 
 /* Makes the pipes alone, for a process that another will start. Close `child_fds` after. */
-MUST_CHECK bool process_open_pipes(struct process *process, const struct process_options *command,
+MUST_CHECK bool process_open_pipes(struct process *process, const struct process_options *options,
                                    int child_fds[PROCESS_FDS], struct error *err);
 void process_close_fds(int fds[PROCESS_FDS]);
 
@@ -38,5 +38,5 @@ void process_set_variables(struct span fields);
 
 /* Sends SIGKILL to every process of that user. */
 void process_kill_all(uid_t user);
-/* Kills and reaps until only init and `spared` (0 for none) are left. False if some remain. */
-MUST_CHECK bool process_end_all(uid_t user, pid_t spared);
+/* Kills and reaps until only init and `except_pid` (0 for none) are left. False if some remain. */
+MUST_CHECK bool process_end_all(uid_t user, pid_t except_pid);

@@ -8,17 +8,20 @@
 
 enum { BACKLOG = 1024 };
 
-static void send_at_once(void *link, enum frame_type type, struct span head, struct span rest)
+static void send_at_once(void *worker, enum frame_type type, struct span head, struct span rest)
 {
-    link_send(link, type, head, rest);
-    link_flush(link);
+    frame_stream_send(worker, type, head, rest);
+    frame_stream_flush(worker);
 }
 
-bool proxy_listen(struct proxy *proxy, struct link *link, struct error *err)
+bool proxy_listen(struct proxy *proxy, struct frame_stream *worker, struct error *err)
 {
-    struct sockaddr_in address = {AF_INET, htons(PROXY_PORT),
-                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    proxy->tunnel = (struct tunnel){send_at_once, .context = link};
+    struct sockaddr_in address = {
+        .sin_family = AF_INET,
+        .sin_port = htons(PROXY_PORT),
+        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+    };
+    proxy->tunnel = (struct tunnel){.send = send_at_once, .context = worker};
     proxy->listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (proxy->listener < 0 || bind(proxy->listener, (void *)&address, sizeof address) != 0 ||
         listen(proxy->listener, BACKLOG) != 0)
@@ -32,7 +35,10 @@ size_t proxy_watch(struct proxy *proxy, struct pollfd watched[PROXY_WATCHED])
     if (proxy->listener < 0)
         return 0;
     tunnel_watch(&proxy->tunnel, watched + 1);
-    watched[0] = (struct pollfd){tunnel_has_room(&proxy->tunnel) ? proxy->listener : -1, POLLIN, 0};
+    watched[0] = (struct pollfd){
+        .fd = tunnel_has_room(&proxy->tunnel) ? proxy->listener : -1,
+        .events = POLLIN,
+    };
     return PROXY_WATCHED;
 }
 
@@ -57,6 +63,8 @@ void proxy_serve(struct proxy *proxy, const struct pollfd watched[PROXY_WATCHED]
 void proxy_reset(struct proxy *proxy)
 {
     tunnel_close_all(&proxy->tunnel);
-    for (int fd; proxy->listener >= 0 && (fd = accept_next(proxy)) >= 0;)
+    if (proxy->listener < 0)
+        return;
+    for (int fd = accept_next(proxy); fd >= 0; fd = accept_next(proxy))
         close(fd);
 }

@@ -13,7 +13,7 @@ struct proxy {
 
 enum { PROXY_WATCHED = TUNNEL_CHANNELS + 1 };
 
-MUST_CHECK bool proxy_listen(struct proxy *proxy, struct link *link, struct error *err);
+MUST_CHECK bool proxy_listen(struct proxy *proxy, struct frame_stream *worker, struct error *err);
 /* Says what to poll, and returns how many entries that took. */
 size_t proxy_watch(struct proxy *proxy, struct pollfd watched[PROXY_WATCHED]);
 void proxy_serve(struct proxy *proxy, const struct pollfd watched[PROXY_WATCHED]);

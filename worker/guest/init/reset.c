@@ -17,7 +17,7 @@
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
-static const char *const scratch_places[] = {
+static const char *const scratch_folders[] = {
     WORK_FOLDER, REPORT_FOLDER, HOME_FOLDER, "/tmp", "/dev/shm", "/dev/mqueue",
 };
 
@@ -30,7 +30,9 @@ static void dir_release(DIR **dir)
 
 static const char *next_name(DIR *dir)
 {
-    for (const struct dirent *entry; dir && (entry = readdir(dir));)
+    if (!dir)
+        return NULL;
+    for (const struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             return entry->d_name;
     return NULL;
@@ -54,29 +56,33 @@ static bool move_to_root(int root, int folder, const char *name)
 
 /* Full subfolders move up to the root rather than being entered, so depth costs no stack and no
  * descriptors. Returns whether anything changed. */
-static bool dissolve_folder(int root, const char *name)
+static bool flatten_folder(int root, const char *name)
 {
     if (errno != ENOTEMPTY || fchmodat(root, name, 0700, 0) != 0)
         return false; /* Another user's. */
     int folder = openat(root, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     AUTO_DIR DIR *dir = folder < 0 ? NULL : fdopendir(folder);
     bool changed = false;
-    for (const char *child; (child = next_name(dir));)
-        changed |= remove_entry(folder, child) || move_to_root(root, folder, child);
+    for (const char *child = next_name(dir); child; child = next_name(dir))
+        if (remove_entry(folder, child) || move_to_root(root, folder, child))
+            changed = true;
     return remove_entry(root, name) || changed;
 }
 
-/* Removes what the current user can. Returns whether the place is empty now. */
-static bool sweep(const char *place)
+/* Removes what the current user can. Returns whether the folder is empty now. */
+static bool remove_contents(const char *path)
 {
-    AUTO_DIR DIR *dir = opendir(place);
+    AUTO_DIR DIR *dir = opendir(path);
     if (!dir)
         return errno == ENOENT;
     for (;;) {
         bool found = false;
         bool changed = false;
-        for (const char *name; (name = next_name(dir)); found = true)
-            changed |= remove_entry(dirfd(dir), name) || dissolve_folder(dirfd(dir), name);
+        for (const char *name = next_name(dir); name; name = next_name(dir)) {
+            found = true;
+            if (remove_entry(dirfd(dir), name) || flatten_folder(dirfd(dir), name))
+                changed = true;
+        }
         if (!changed) {
             futimens(dirfd(dir), NULL); /* For the reason that touch_devices gives. */
             return !found;
@@ -86,16 +92,19 @@ static bool sweep(const char *place)
 }
 
 /* A file with no name, held by a descriptor in transit, shows only in the count of inodes. */
-static bool holds_only_its_root(const char *place)
+static bool holds_only_its_root(const char *path)
 {
     struct statfs usage;
-    return statfs(place, &usage) != 0 ? errno == ENOENT : usage.f_files - usage.f_ffree <= 1;
+    if (statfs(path, &usage) != 0)
+        return errno == ENOENT;
+    return usage.f_files - usage.f_ffree <= 1;
 }
 
-static bool empty_place(const char *place, struct error *err)
+static bool empty_folder(const char *path, struct error *err)
 {
-    return (sweep(place) && holds_only_its_root(place)) ||
-           error_set(err, ERR_SYSTEM, "cannot empty %s", place);
+    if (remove_contents(path) && holds_only_its_root(path))
+        return true;
+    return error_set(err, ERR_SYSTEM, "cannot empty %s", path);
 }
 
 /* A kernel without SysV IPC fails these calls, and has none. */
@@ -143,11 +152,11 @@ static bool remove_ipc_objects(uid_t user)
 {
     if (!has_ipc_objects())
         return true;
-    identity_borrow(user);
+    switch_user_temporarily(user);
     remove_listed("/proc/sysvipc/shm", remove_shared_memory);
     remove_listed("/proc/sysvipc/msg", remove_message_queue);
     remove_listed("/proc/sysvipc/sem", remove_semaphores);
-    identity_borrow(0);
+    switch_user_temporarily(0);
     return !has_ipc_objects();
 }
 
@@ -166,40 +175,41 @@ static void touch_devices(void)
 bool reset_after_job(struct error *err)
 {
     bool ok = true;
-    identity_for_files(JOB_USER);
-    for (size_t i = 0; ok && i < ARRAY_LEN(scratch_places); i++)
-        ok = empty_place(scratch_places[i], err);
-    identity_for_files(0);
+    switch_user_for_files(JOB_USER);
+    for (size_t i = 0; ok && i < ARRAY_LEN(scratch_folders); i++)
+        ok = empty_folder(scratch_folders[i], err);
+    switch_user_for_files(0);
     touch_devices();
-    return ok && (remove_ipc_objects(JOB_USER) ||
-                  error_set(err, ERR_SYSTEM, "cannot remove SysV IPC objects"));
+    if (ok && !remove_ipc_objects(JOB_USER))
+        return error_set(err, ERR_SYSTEM, "cannot remove SysV IPC objects");
+    return ok;
 }
 
 /* One pass, since a background process could go on adding files. */
 void reset_reports(void)
 {
-    identity_for_files(JOB_USER);
+    switch_user_for_files(JOB_USER);
     AUTO_DIR DIR *dir = opendir(REPORT_FOLDER);
     const char *name = next_name(dir);
     for (int count = 0; name && count < MAX_OUTPUT_FILES; count++, name = next_name(dir))
         remove_entry(dirfd(dir), name);
-    identity_for_files(0);
+    switch_user_for_files(0);
 }
 
 void reset_after_compiler(void)
 {
     /* Whatever resists is found by the reset after the job. */
-    identity_for_files(BUILD_USER);
-    for (size_t i = 0; i < ARRAY_LEN(scratch_places); i++)
-        sweep(scratch_places[i]);
-    identity_for_files(0);
+    switch_user_for_files(BUILD_USER);
+    for (size_t i = 0; i < ARRAY_LEN(scratch_folders); i++)
+        remove_contents(scratch_folders[i]);
+    switch_user_for_files(0);
     remove_ipc_objects(BUILD_USER);
 }
 
 bool reset_build(struct error *err)
 {
-    identity_for_files(BUILD_USER);
-    bool ok = empty_place(BUILD_FOLDER, err);
-    identity_for_files(0);
+    switch_user_for_files(BUILD_USER);
+    bool ok = empty_folder(BUILD_FOLDER, err);
+    switch_user_for_files(0);
     return ok;
 }

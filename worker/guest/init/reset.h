@@ -8,7 +8,7 @@
 /* Removes what the last turn of a session left in REPORT_FOLDER. */
 void reset_reports(void);
 
-/* After a job: empties every place that it could write to, and checks that nothing is left. */
+/* After a job: empties every folder that it could write to, and checks that nothing is left. */
 MUST_CHECK bool reset_after_job(struct error *err);
 /* After a compiler: removes its scratch files, and leaves the job's files and the build. */
 void reset_after_compiler(void);

@@ -5,10 +5,10 @@
 #include "common/clock.h"
 #include "guest/init/proc.h"
 
-enum { LEAST_INTERVAL_US = 8000, MOST_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
-enum { LATE_US = 2000, LEAST_RUN_US = 100 };
+enum { MIN_INTERVAL_US = 8000, MAX_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
+enum { LATE_US = 2000, MIN_RUN_US = 100 };
 
-static int64_t deadline_us(const struct timer *timer)
+static int64_t deadline_us(const struct run_timer *timer)
 {
     return MIN(run_clock_deadline_us(&timer->clock, timer->request->timeout_ms),
                timer->clock.started_us + (int64_t)timer->request->wall_ms * 1000);
@@ -16,12 +16,12 @@ static int64_t deadline_us(const struct timer *timer)
 
 /* Often at first, so that a program which only waits soon gives its CPU up. Sampling is charged to
  * the job, so it takes at most a hundredth of the time. */
-static void plan_sample(struct timer *timer, int64_t cost_us)
+static void plan_sample(struct run_timer *timer, int64_t cost_us)
 {
     const struct run_clock *clock = &timer->clock;
-    int64_t interval_us = MIN((clock->sampled_us - clock->started_us) / 8, MOST_INTERVAL_US);
+    int64_t interval_us = MIN((clock->sampled_us - clock->started_us) / 8, MAX_INTERVAL_US);
     interval_us = MIN(interval_us, (int64_t)timer->request->timeout_ms * 10);
-    interval_us = MAX(interval_us, MAX(LEAST_INTERVAL_US, 100 * cost_us));
+    interval_us = MAX(interval_us, MAX(MIN_INTERVAL_US, 100 * cost_us));
     timer->sample_at_us = MIN(clock->sampled_us + interval_us, deadline_us(timer));
 }
 
@@ -32,9 +32,9 @@ static int64_t own_cpu_us(void)
     return used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-struct timer timer_start(struct init *init, const struct run_request *request)
+struct run_timer run_timer_start(struct init *init, const struct run_request *request)
 {
-    struct timer timer = {
+    struct run_timer timer = {
         .init = init,
         .request = request,
         .clock = run_clock_start(init->cpus, clock_us()),
@@ -42,35 +42,36 @@ struct timer timer_start(struct init *init, const struct run_request *request)
     };
     timer.program_cpu_us = -own_cpu_us();
     timer.memory_sampled_us = timer.clock.started_us;
-    timer.told.demand = run_clock_demand(&timer.clock);
+    timer.reported.demand = run_clock_demand(&timer.clock);
     plan_sample(&timer, 0);
     return timer;
 }
 
-uint64_t timer_cpu_us(const struct timer *timer)
+uint64_t run_timer_cpu_us(const struct run_timer *timer)
 {
     return cgroup_cpu_us(&timer->init->cgroup) - timer->cpu_before_us;
 }
 
-uint64_t timer_wait_us(struct timer *timer)
+uint64_t run_timer_wait_us(struct run_timer *timer)
 {
     /* Where the CPU time is not known, every program would seem to be kept waiting. */
-    uint64_t cpu_us = timer->cpu_before_us ? timer_cpu_us(timer) : UINT64_MAX;
+    uint64_t cpu_us = timer->cpu_before_us ? run_timer_cpu_us(timer) : UINT64_MAX;
     run_clock_sample(&timer->clock, clock_us(), timer->runnable_threads, cpu_us);
     return (uint64_t)timer->clock.waited_us;
 }
 
-static void tell_worker(struct timer *timer, uint64_t wait_us)
+static void report_progress(struct run_timer *timer, uint64_t wait_us)
 {
     struct run_progress now = {.demand = run_clock_demand(&timer->clock), .wait_us = wait_us};
-    if (now.demand == timer->told.demand && wait_us < timer->told.wait_us + PROGRESS_EVERY_US)
+    if (now.demand == timer->reported.demand &&
+        wait_us < timer->reported.wait_us + PROGRESS_EVERY_US)
         return;
-    timer->told = now;
-    link_send(&timer->init->link, FRAME_PROGRESS, SPAN_OF_STRUCT(now), (struct span){0});
-    link_flush(&timer->init->link);
+    timer->reported = now;
+    frame_stream_send(&timer->init->worker, FRAME_PROGRESS, SPAN_OF_STRUCT(now), (struct span){0});
+    frame_stream_flush(&timer->init->worker);
 }
 
-static bool is_thrashing(struct timer *timer)
+static bool is_thrashing(struct run_timer *timer)
 {
     if (timer->clock.sampled_us - timer->memory_sampled_us < THRASHING_INTERVAL_MS * 1000L)
         return false;
@@ -80,26 +81,26 @@ static bool is_thrashing(struct timer *timer)
 
 /* A sample that comes late shows that the whole container was kept from the CPUs. If the program
  * ran meanwhile, it waited as init did, even if it happens to sleep just now. */
-static void count_threads(struct timer *timer)
+static void count_threads(struct run_timer *timer)
 {
-    uint64_t cpu_us = timer_cpu_us(timer);
+    uint64_t cpu_us = run_timer_cpu_us(timer);
     int64_t program_cpu_us = (int64_t)cpu_us - own_cpu_us();
-    bool has_run = program_cpu_us - timer->program_cpu_us > LEAST_RUN_US;
+    bool has_run = program_cpu_us - timer->program_cpu_us > MIN_RUN_US;
     timer->program_cpu_us = program_cpu_us;
-    timer->runnable_threads = threads_count_runnable(timer->clock.cpus);
+    timer->runnable_threads = proc_count_runnable_threads(timer->clock.cpus);
     if (timer->runnable_threads || !has_run || clock_us() < timer->sample_at_us + LATE_US)
         return;
     run_clock_sample(&timer->clock, timer->sample_at_us, 0, cpu_us);
     timer->runnable_threads = 1;
 }
 
-uint64_t timer_sample(struct timer *timer)
+uint64_t run_timer_sample(struct run_timer *timer)
 {
     const struct run_clock *clock = &timer->clock;
     int64_t before_us = own_cpu_us();
     count_threads(timer);
     int64_t cost_us = own_cpu_us() - before_us;
-    tell_worker(timer, timer_wait_us(timer));
+    report_progress(timer, run_timer_wait_us(timer));
     bool is_late = clock->sampled_us >= deadline_us(timer);
     if (is_thrashing(timer) || (is_late && thrashing_explains_timeout(&timer->thrashing)))
         return RUN_OUT_OF_MEMORY;

@@ -1,12 +1,11 @@
-/* Keeps a run's time limit: samples the program for its clock, and tells the worker what it finds.
- */
+/* Enforces a run's time limit: samples the program for its clock, and reports progress. */
 #pragma once
 
 #include "guest/init/init.h"
 #include "guest/init/thrashing.h"
 #include "guest/run_clock.h"
 
-struct timer {
+struct run_timer {
     struct init *init;
     const struct run_request *request;
     struct run_clock clock;
@@ -14,16 +13,16 @@ struct timer {
     int64_t program_cpu_us;    /* At the last sample, but for a constant. */
     unsigned runnable_threads; /* At the last sample. */
     int64_t sample_at_us;
-    struct run_progress told;
+    struct run_progress reported;
     struct thrashing thrashing;
     int64_t memory_sampled_us;
 };
 
-struct timer timer_start(struct init *init, const struct run_request *request);
+struct run_timer run_timer_start(struct init *init, const struct run_request *request);
 
 /* Call at `sample_at_us`. Returns the enum run_flag that end the run, or 0 if it may go on. */
-uint64_t timer_sample(struct timer *timer);
+uint64_t run_timer_sample(struct run_timer *timer);
 
 /* How long others have kept the program from a CPU, by now. */
-uint64_t timer_wait_us(struct timer *timer);
-uint64_t timer_cpu_us(const struct timer *timer);
+uint64_t run_timer_wait_us(struct run_timer *timer);
+uint64_t run_timer_cpu_us(const struct run_timer *timer);

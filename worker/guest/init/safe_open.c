@@ -27,7 +27,7 @@ static int open_at(int folder, const char *path, int flags, struct stat *status)
         return fail_with(S_ISDIR(status->st_mode) ? EISDIR : ENXIO);
     char same_file[32];
     text_format(same_file, sizeof same_file, "/proc/self/fd/%d", handle);
-    /* Not blocking, since the job may hold a lease on the file. */
+    /* Not blocking, since the job may have locked the file with F_SETLEASE. */
     return open(same_file, flags | O_NONBLOCK | O_CLOEXEC);
 }
 
@@ -43,7 +43,7 @@ int safe_open_create(const char *path, int flags)
     struct stat status;
     AUTO_FD int folder = open(WORK_FOLDER, O_PATH | O_CLOEXEC);
     char *name = parts;
-    for (char *slash; (slash = strchr(name, '/')); name = slash + 1) {
+    for (char *slash = strchr(name, '/'); slash; slash = strchr(name, '/')) {
         *slash = '\0';
         if (mkdirat(folder, name, 0755) != 0 && errno != EEXIST)
             return -1;
@@ -52,6 +52,7 @@ int safe_open_create(const char *path, int flags)
             return -1;
         fd_release(&folder);
         folder = inner;
+        name = slash + 1;
     }
     /* O_EXCL follows no link, not even one that leads nowhere. */
     int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);

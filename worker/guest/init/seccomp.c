@@ -35,13 +35,13 @@ enum { X32_CALL_BIT = 0x40000000, SOCKET_TYPE_BITS = 0xf };
 enum { MAX_CONDITIONS = 4, MAX_RULE_INSTRUCTIONS = 3 * MAX_CONDITIONS + 1, ALLOW = 0 };
 
 /* Some bits of a 32-bit word of struct seccomp_data have this value. */
-struct condition {
+struct seccomp_condition {
     uint32_t offset, mask, value;
 };
 
-struct rule {
+struct seccomp_rule {
     uint32_t error; /* An errno, or ALLOW. */
-    struct condition when[MAX_CONDITIONS];
+    struct seccomp_condition when[MAX_CONDITIONS];
 };
 
 /* clang-format off */
@@ -55,7 +55,7 @@ struct rule {
 
 /* The first that matches decides, and a call that matches none is allowed. Most errors are those
  * of a kernel built without the feature, which programs know how to do without. */
-static const struct rule rules[] = {
+static const struct seccomp_rule rules[] = {
     /* A flow label holds an address of the caller's choice, and lingers after its socket. */
     {EPERM, {CALL(SYS_setsockopt), ARGUMENT(1, IPPROTO_IPV6), ARGUMENT(2, IPV6_FLOWLABEL_MGR)}},
 
@@ -66,7 +66,7 @@ static const struct rule rules[] = {
 
     /* Only the sockets whose remains network.c looks for. */
     {ALLOW, {CALL(SYS_socket), ARGUMENT(0, AF_UNIX)}},
-    /* Not NETLINK_GENERIC, which lists TCP's past peers. */
+    /* Not NETLINK_GENERIC, which lists TCP's past destinations. */
     {ALLOW, {SOCKET(AF_NETLINK, NETLINK_ROUTE)}},
     {ALLOW, {SOCKET(AF_NETLINK, NETLINK_KOBJECT_UEVENT)}},
     {ALLOW, {SOCKET(AF_NETLINK, NETLINK_SOCK_DIAG)}},
@@ -108,23 +108,23 @@ static const struct rule rules[] = {
     {ENOSYS, {BITS(arch, UINT32_MAX, ARCH_64), BITS(nr, X32_CALL_BIT, X32_CALL_BIT)}},
 };
 
-struct filter {
+struct seccomp_program {
     struct sock_filter code[ARRAY_LEN(rules) * MAX_RULE_INSTRUCTIONS + 1];
     unsigned short len;
 };
 
-static void add_statement(struct filter *filter, uint16_t operation, uint32_t operand)
+static void add_statement(struct seccomp_program *filter, uint16_t operation, uint32_t operand)
 {
     filter->code[filter->len++] = (struct sock_filter)BPF_STMT(operation, operand);
 }
 
-static void add_rule(struct filter *filter, const struct rule *rule)
+static void add_rule(struct seccomp_program *filter, const struct seccomp_rule *rule)
 {
     size_t count = 0;
     while (count < MAX_CONDITIONS && rule->when[count].mask)
         count++;
     for (size_t i = 0; i < count; i++) {
-        const struct condition *condition = &rule->when[i];
+        const struct seccomp_condition *condition = &rule->when[i];
         uint8_t to_next_rule = (uint8_t)(3 * (count - 1 - i) + 1);
         add_statement(filter, BPF_LD | BPF_W | BPF_ABS, condition->offset);
         add_statement(filter, BPF_ALU | BPF_AND | BPF_K, condition->mask);
@@ -137,7 +137,7 @@ static void add_rule(struct filter *filter, const struct rule *rule)
 
 bool seccomp_install(struct error *err)
 {
-    struct filter filter = {0};
+    struct seccomp_program filter = {0};
     for (size_t i = 0; i < ARRAY_LEN(rules); i++)
         add_rule(&filter, &rules[i]);
     add_statement(&filter, BPF_RET | BPF_K, SECCOMP_RET_ALLOW);

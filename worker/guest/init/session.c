@@ -13,7 +13,7 @@
 enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
 enum { LONGEST_TICK_MS = 20 };
 
-struct session {
+struct session_server {
     struct init *init;
     struct kernel kernels[KERNELS];
     struct upload upload;
@@ -34,7 +34,7 @@ static struct timespec now_by(clockid_t clock)
 
 /* Files are dated by a clock that ticks every few milliseconds. A turn starts in a tick of its
  * own, or it would seem to have made the files of the step before. */
-static struct timespec await_next_tick(const struct session *session)
+static struct timespec await_next_tick(const struct session_server *session)
 {
     for (int waited_ms = 0; waited_ms < LONGEST_TICK_MS; waited_ms++) {
         if (nanoseconds(now_by(CLOCK_REALTIME_COARSE)) > session->last_change_ns)
@@ -44,67 +44,69 @@ static struct timespec await_next_tick(const struct session *session)
     return now_by(CLOCK_REALTIME_COARSE);
 }
 
-static void note_change(struct session *session)
+static void note_change(struct session_server *session)
 {
     session->last_change_ns = nanoseconds(now_by(CLOCK_REALTIME));
 }
 
-static bool run_turn(struct session *session, struct run *run, struct error *err)
+static bool run_turn(struct session_server *session, struct run *run, struct error *err)
 {
     struct init *init = session->init;
     size_t which = run->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
-    reset_reports(); /* First, since they may be what left no room for this turn's code. */
-    if (!transfer_end_upload(&session->upload, init, run))
+    reset_reports(); /* First, since they may be what left no space for this turn's code. */
+    if (!session_files_end_upload(&session->upload, init, run))
         return true;
     struct timespec since = await_next_tick(session);
     if (kernel_run_turn(session->kernels, KERNELS, which, init, run, err)) {
-        if (collect_outputs(init, run, &since) && run->request.file_bytes)
+        if (output_files_send_all(init, run, &since) && run->request.file_bytes)
             note_change(session);
         return true;
     }
     /* Once the session is open, its files are worth keeping even without an interpreter. */
-    transfer_refuse(init, run, err);
+    session_files_refuse(init, run, err);
     return session->kernels[OWN_KERNEL].turns > 0;
 }
 
-static bool run(struct session *session, struct frame *frame, struct error *err)
+static bool handle_run(struct session_server *session, struct frame *frame, struct error *err)
 {
     struct init *init = session->init;
     AUTO_BUF struct buf fields = {0};
     struct run run;
-    if (!run_take(&run, frame, &fields, err))
+    if (!run_from_frame(&run, frame, &fields, err))
         return false;
     if (run.request.kind == RUN_READ) {
-        transfer_read(init, &run);
+        session_files_read(init, &run);
     } else if (run.request.kind == RUN_LIST) {
-        transfer_list(init, &run);
+        session_files_list(init, &run);
     } else if (run.request.kind == RUN_WRITES) {
-        transfer_end_upload(&session->upload, init, &run);
+        session_files_end_upload(&session->upload, init, &run);
         note_change(session);
     } else if (!run_turn(session, &run, err)) {
         return false;
     }
-    run_report(init, &run);
+    run_send_report(&run, &init->worker);
     return true;
 }
 
-static bool obey(struct session *session, struct frame *frame, struct error *err)
+static bool handle_frame(struct session_server *session, struct frame *frame, struct error *err)
 {
     if (frame->type == FRAME_FILE)
-        transfer_begin_file(&session->upload, frame);
+        session_files_begin_file(&session->upload, frame);
     else if (frame->type == FRAME_DATA)
-        transfer_add_data(&session->upload, frame->payload);
+        session_files_add_data(&session->upload, frame->payload);
     else if (frame_is_for_tunnel(frame))
         tunnel_take(&session->init->proxy.tunnel, frame);
-    return frame->type != FRAME_RUN || run(session, frame, err);
+    else if (frame->type == FRAME_RUN)
+        return handle_run(session, frame, err);
+    return true;
 }
 
 /* Between turns, output is dropped, so that a background process does not block on it. */
-static void wait_for_worker(struct session *session)
+static void wait_for_worker(struct session_server *session)
 {
     static char dropped[FRAME_CHUNK];
     enum { WORKER, CHILDREN, STREAMS, COUNT = STREAMS + 2 * KERNELS };
-    int *fds[COUNT] = {&(int){STDIN_FILENO}, &session->init->child_exits};
+    int *fds[COUNT] = {[WORKER] = &(int){STDIN_FILENO}, [CHILDREN] = &session->init->child_exits};
     struct pollfd watched[COUNT];
     for (int i = 0; i < COUNT; i++) {
         if (i >= STREAMS)
@@ -118,20 +120,22 @@ static void wait_for_worker(struct session *session)
     if (watched[CHILDREN].revents)
         kernels_reap(session->kernels, KERNELS);
     if (watched[WORKER].revents)
-        link_read(&session->init->link);
+        frame_stream_read(&session->init->worker);
 }
 
 bool session_serve(struct init *init, struct error *err)
 {
-    struct session session = {init,
-                              {{.process = NO_PROCESS}, {.process = NO_PROCESS}},
-                              .upload = {.fd = -1, .files = &init->input.files}};
-    link_flush(&init->link);
-    while (!init->link.closed) {
+    struct session_server session = {
+        .init = init,
+        .kernels = {{.process = NO_PROCESS}, {.process = NO_PROCESS}},
+        .upload = {.fd = -1, .files = &init->input.files},
+    };
+    frame_stream_flush(&init->worker);
+    while (!init->worker.closed) {
         struct frame frame;
-        if (!link_take(&init->link, &frame))
+        if (!frame_stream_take(&init->worker, &frame))
             wait_for_worker(&session);
-        else if (!obey(&session, &frame, err))
+        else if (!handle_frame(&session, &frame, err))
             return false;
     }
     return true;

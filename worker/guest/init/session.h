@@ -1,3 +1,4 @@
+/* Serves the worker in a session's container. */
 #pragma once
 
 #include "guest/init/init.h"

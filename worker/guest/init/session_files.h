@@ -14,13 +14,13 @@ struct upload {
 };
 
 /* For a FRAME_FILE, also one with a turn's code, stdin or input, and for a FRAME_DATA. */
-void transfer_begin_file(struct upload *upload, struct frame *frame);
-void transfer_add_data(struct upload *upload, struct span bytes);
+void session_files_begin_file(struct upload *upload, struct frame *frame);
+void session_files_add_data(struct upload *upload, struct span bytes);
 /* Returns whether all that has come was written. */
-bool transfer_end_upload(struct upload *upload, struct init *init, struct run *run);
+bool session_files_end_upload(struct upload *upload, struct init *init, struct run *run);
 
-void transfer_read(struct init *init, struct run *run);
-void transfer_list(struct init *init, struct run *run);
+void session_files_read(struct init *init, struct run *run);
+void session_files_list(struct init *init, struct run *run);
 
-/* Makes the errand one that was refused, for this reason. */
-void transfer_refuse(struct init *init, struct run *run, const struct error *why);
+/* Reports the run as refused, for this reason. */
+void session_files_refuse(struct init *init, struct run *run, const struct error *why);

@@ -1,34 +1,35 @@
-/* Attends a running program: its streams, its connections, its clock, and the worker's word. */
+/* Serves a running program from one poll loop: its streams, its connections, its time limit, and
+ * frames from the worker. */
 #pragma once
 
 #include "guest/init/output_streams.h"
 #include "guest/init/run_timer.h"
 
-struct watch {
+struct supervisor {
     struct init *init;
     struct run *run;
     struct process *process;
     struct span stdin_left;
-    struct output output;
-    struct timer timer;
+    struct output_streams output;
+    struct run_timer timer;
     uint64_t small_reads;
     int64_t read_at_us;    /* Its streams are left alone until then. */
     int64_t stop_again_us; /* 0 until it has been told to stop. */
 };
 
-struct watch watch_begin(struct init *init, struct run *run, struct process *process);
+struct supervisor supervisor_begin(struct init *init, struct run *run, struct process *process);
 
-enum watch_event {
-    WATCH_STOP = 1, /* Time is up, or the worker said so; the report's flags say which. */
-    WATCH_CHILD = 2,
-    WATCH_OTHER = 4,
+enum supervisor_event {
+    SUPERVISOR_STOP = 1,  /* Time is up, or the worker said so; the report's flags say which. */
+    SUPERVISOR_CHILD = 2, /* A child of init has ended. */
+    SUPERVISOR_OTHER = 4, /* `other_fd` is readable. */
 };
 
-/* Waits once, and returns events for the caller to act on. `other_fd` may be -1. WATCH_STOP comes
- * again and again, for as long as the caller goes on waiting. */
-unsigned watch_wait(struct watch *watch, int other_fd);
+/* Waits once, and returns events for the caller to act on. `other_fd` may be -1. SUPERVISOR_STOP
+ * comes again and again, for as long as the caller goes on waiting. */
+unsigned supervisor_wait(struct supervisor *supervisor, int other_fd);
 
 /* Notes the run's length in the report. */
-void watch_stop_clock(struct watch *watch);
+void supervisor_stop_clock(struct supervisor *supervisor);
 /* Sends what the program has written by now, and completes the report. */
-void watch_end(struct watch *watch, bool has_died);
+void supervisor_end(struct supervisor *supervisor, bool has_died);

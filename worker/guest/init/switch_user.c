@@ -5,7 +5,7 @@
 #include <sys/fsuid.h>
 #include <unistd.h>
 
-void identity_for_files(uid_t user)
+void switch_user_for_files(uid_t user)
 {
     setfsgid(user);
     setfsuid(user);
@@ -17,13 +17,13 @@ void identity_for_files(uid_t user)
         abort();
 }
 
-void identity_borrow(uid_t user)
+void switch_user_temporarily(uid_t user)
 {
     if (setresuid(user, user, 0) != 0)
         abort();
 }
 
-void identity_become(uid_t user)
+void switch_user_permanently(uid_t user)
 {
     if (setgroups(0, NULL) != 0 || setresgid(user, user, user) != 0 ||
         setresuid(user, user, user) != 0)

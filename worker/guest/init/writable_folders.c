@@ -18,7 +18,7 @@ enum { MAX_FILES_SEARCHED = 10000, SEARCH_FDS = 16 };
 static const struct {
     const char *path;
     mode_t mode;
-} places[] = {
+} folders[] = {
     {WORK_FOLDER, 01777}, {REPORT_FOLDER, 01777}, {HOME_FOLDER, 01777},
     {"/tmp", 01777},      {"/dev/shm", 01777},    {BUILD_FOLDER, 01775},
 };
@@ -30,9 +30,9 @@ static bool set_modes(struct error *err)
     if (setgroups(1, &(gid_t){BUILD_USER}) != 0 || chown(BUILD_FOLDER, 0, BUILD_USER) != 0 ||
         setgroups(0, NULL) != 0)
         return error_set(err, ERR_SYSTEM, "cannot set the group of " BUILD_FOLDER ": %m");
-    for (size_t i = 0; i < ARRAY_LEN(places); i++)
-        if (chmod(places[i].path, places[i].mode) != 0)
-            return error_set(err, ERR_SYSTEM, "cannot set the mode of %s: %m", places[i].path);
+    for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+        if (chmod(folders[i].path, folders[i].mode) != 0)
+            return error_set(err, ERR_SYSTEM, "cannot set the mode of %s: %m", folders[i].path);
     return true;
 }
 
@@ -84,7 +84,8 @@ static bool leads_to(const char *path, const char *mount)
 
 static bool is_kept(const char *mount, struct span fields)
 {
-    for (const char *kept; (kept = field_next(&fields, FIELD_KEPT));)
+    for (const char *kept = field_next(&fields, FIELD_KEPT); kept;
+         kept = field_next(&fields, FIELD_KEPT))
         if (leads_to(kept, mount))
             return true;
     return false;
@@ -92,15 +93,15 @@ static bool is_kept(const char *mount, struct span fields)
 
 static bool is_reset(const char *mount)
 {
-    for (size_t i = 0; i < ARRAY_LEN(places); i++)
-        if (leads_to(places[i].path, mount))
+    for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+        if (leads_to(folders[i].path, mount))
             return true;
     return false;
 }
 
 static bool check_mounts(FILE *table, struct span fields, struct error *err)
 {
-    for (const struct mntent *mount; (mount = getmntent(table));) {
+    for (const struct mntent *mount = getmntent(table); mount; mount = getmntent(table)) {
         const char *path = mount->mnt_dir;
         if (hasmntopt(mount, "ro") || is_kernel_interface(mount) || is_reset(path) ||
             is_kept(path, fields))
@@ -114,7 +115,7 @@ static bool check_mounts(FILE *table, struct span fields, struct error *err)
     return true;
 }
 
-bool places_prepare(struct span fields, struct error *err)
+bool writable_folders_prepare(struct span fields, struct error *err)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)

@@ -102,8 +102,12 @@ static void count_line(void)
     if (buffering || ++lines < LINES_BEFORE_BUFFERING || unfinished.len)
         return;
     lines = 0;
-    buffering =
-        getpid() == main_pid && inode_of_stdout() == init_pipe && (shared || share_buffer());
+    if (getpid() != main_pid || inode_of_stdout() != init_pipe)
+        return;
+    if (shared)
+        buffering = true;
+    else
+        buffering = share_buffer();
 }
 
 /* Takes over the result of a call, and says whether it succeeded. */
