@@ -10,13 +10,12 @@ from typing import Any
 LAUNCHER_FOLDER = "/.sandq/python"
 
 
-def launcher_reports() -> Any:
-    """Imported only for a job that needs it, since it has no bytecode here."""
+def launcher_module(name: str) -> Any:
+    """These have no bytecode here, so a large one is imported only for a job that needs it."""
     sys.path.insert(0, LAUNCHER_FOLDER)
-    from sandq_launcher import reports
-
+    module = __import__(f"sandq_launcher.{name}", fromlist=[name])
     sys.path.remove(LAUNCHER_FOLDER)
-    return reports
+    return module
 
 
 def prepare() -> dict[str, Any]:
@@ -33,32 +32,28 @@ def prepare() -> dict[str, Any]:
     vars(builtins)["INPUT_DATA"] = None
     with open("/run/sandq/input.json", "rb") as file:
         if file.read(5) != b"null":
-            launcher_reports().begin(vars(main), has_input=True)
+            launcher_module("reports").begin(vars(main), has_input=True)
     return vars(main)
-
-
-def exit_code(request: SystemExit) -> int:
-    if request.code is None or isinstance(request.code, int):
-        return (request.code or 0) & 0xFF
-    print(request.code, file=sys.stderr)
-    return 1
 
 
 def run() -> int:
     main, error, code = prepare(), None, 0
+    # Now, since the program may leave imports broken.
+    system_exit = launcher_module("system_exit")
     try:
         with open(sys.argv[0], "rb") as file:
             program = compile(file.read(), sys.argv[0], "exec")
         exec(program, main)
     except SystemExit as request:
-        code = exit_code(request)
+        system_exit.print_message(request)
+        code = system_exit.exit_code(request)
     except BaseException as raised:
         assert raised.__traceback__ is not None
         error, code = raised.with_traceback(raised.__traceback__.tb_next), 1
         sys.excepthook(type(error), error, error.__traceback__)
     atexit._run_exitfuncs()
     if error is not None or "result" in main:
-        launcher_reports().write_all(main, error)
+        launcher_module("reports").write_all(main, error)
     # This interpreter is never torn down. Dropping the globals flushes files that were left open.
     while main:
         main.popitem()

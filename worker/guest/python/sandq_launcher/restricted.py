@@ -7,7 +7,7 @@ import builtins
 import os
 import sys
 
-from . import reports
+from . import reports, system_exit
 from .interpreter import PROGRAM, TOOLS_FOLDER
 
 TYPE_CHECKING = False
@@ -223,7 +223,8 @@ def run(allowed: list[str], main: dict[str, object]) -> NoReturn:
     try:
         execute(PROGRAM, variables)
     except SystemExit as request:
-        code = exit_code_of(request)
+        system_exit.print_message(request)
+        code = system_exit.exit_code(request)
     except BaseException as error:
         code = 1
         reports.write("exception.json", reports.describe(error))
@@ -236,13 +237,6 @@ def run(allowed: list[str], main: dict[str, object]) -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code)
-
-
-def exit_code_of(request: SystemExit) -> int:
-    if request.code is None or isinstance(request.code, int):
-        return (request.code or 0) & 0xFF
-    print(request.code, file=sys.stderr)
-    return 1
 
 
 def print_exception(error: BaseException) -> None:

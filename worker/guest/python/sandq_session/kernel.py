@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from sandq_launcher import jsontext, libc, providers, reports
+from sandq_launcher import jsontext, libc, providers, reports, system_exit
 from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
@@ -149,13 +149,15 @@ def flush_streams() -> None:
 
 
 def explain(error: BaseException, name: str) -> None:
-    if not isinstance(error, SystemExit):
+    if isinstance(error, SystemExit):
+        system_exit.print_message(error)
+    else:
         cell.report_failure(error, name)
-    elif error.code is not None and not isinstance(error.code, int):
-        print(error.code, file=sys.stderr)
 
 
 def exit_code(error: BaseException | None) -> int:
+    if error is None:
+        return 0
     if isinstance(error, SystemExit):
-        return error.code & 0xFF if isinstance(error.code, int) else int(error.code is not None)
-    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else int(error is not None)
+        return system_exit.exit_code(error)
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
