@@ -62,9 +62,9 @@ function defineCommonJsGlobals(path) {
 // Text to follow the program. Imports and function declarations are hoisted, so a reader for
 // `result` is handed over before the first line runs, and no line or column moves.
 function epilogue(url) {
-  const courier = `import {sandqStart} from '${url}'; globalThis[Symbol.for('${START}')](sandqStart)`;
+  const starter = `import {sandqStart} from '${url}'; globalThis[Symbol.for('${START}')](sandqStart)`;
   return `
-import "data:text/javascript,${courier}";
+import "data:text/javascript,${starter}";
 export function sandqStart(meta) {
   import.meta.url = meta.url;
   import.meta.filename &&= meta.filename;

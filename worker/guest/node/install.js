@@ -194,7 +194,7 @@ function npmProgram() {
   return program;
 }
 
-function npmInstall(specs, blamed = specs) {
+function npmInstall(specs, reported = specs) {
   const flags = ["--save-exact", "--no-package-lock", "--no-audit", "--no-fund", "--loglevel=http"];
   flags.push(
     "--no-update-notifier",
@@ -211,9 +211,9 @@ function npmInstall(specs, blamed = specs) {
   if (status !== 0 || outage) {
     const reason =
       outage || reasonIn(stderr ?? "") || error?.message || `npm ended with ${signal ?? status}`;
-    const named = blamed.filter((spec) => reason.includes(split(spec)[0]));
+    const named = reported.filter((spec) => reason.includes(split(spec)[0]));
     const Kind = !outage && LASTING_FAILURE.test(stderr) ? InstallError : Error;
-    throw new Kind(`${(named.length > 0 ? named : blamed).join(", ")}: ${reason}`);
+    throw new Kind(`${(named.length > 0 ? named : reported).join(", ")}: ${reason}`);
   }
 }
 

@@ -1,4 +1,4 @@
-// The handover: init's request for this spare, read from the control socket.
+// Reads init's request from the control socket. This process is a spare: it waits for one job.
 
 const fs = require("node:fs");
 
@@ -20,7 +20,7 @@ function receiveRequest() {
   for (;;) {
     const request = parseRequest(readExactly(readExactly(LENGTH_SIZE).readUInt32LE()).toString());
     if (!request.options.has("inspect")) {
-      // Before any of the job's code could speak on it.
+      // Before any of the job's code could write to it.
       fs.closeSync(CONTROL_FD);
       return request;
     }

@@ -1,15 +1,15 @@
 // Stops JavaScript that will not stop by itself, and keeps the heap.
 //
 // A loop after an `await`, or in a timer, is beyond `vm`'s breakOnSigint. So a second thread
-// hears SIGINT too, and has V8 end the main thread's call if that does not get to the signal.
+// receives SIGINT too, and has V8 end the main thread's call if that does not get to the signal.
 
 const inspector = require("node:inspector");
 const { constants } = require("node:os");
 const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
 
-const PATIENCE_MS = 50;
-// Shared by the threads: the signals that the main one has heard, and whether it is being stopped.
-const HEARD = 0;
+const GRACE_MS = 50;
+// Shared by the threads: the signals that the main one has handled, and whether it is being stopped.
+const HANDLED = 0;
 const STOPPING = 1;
 
 /** One of Node's internal bindings, without the warning that users would see. */
@@ -39,8 +39,8 @@ function listenForInterrupts(listener) {
   return new Promise((resolve) => {
     watcher.once("message", () => {
       onSigint(() => {
-        Atomics.add(shared, HEARD, 1);
-        // If the blow is on its way, it must land here and not in the kernel's own work.
+        Atomics.add(shared, HANDLED, 1);
+        // If a termination is on its way, it must come here and not in the kernel's own work.
         Atomics.wait(shared, STOPPING, 1, 1000);
         listener();
       });
@@ -65,23 +65,23 @@ function halt() {
 }
 
 function watch(shared) {
-  let heard = 0;
+  let received = 0;
   const settle = () => {
     Atomics.store(shared, STOPPING, 0);
     Atomics.notify(shared, STOPPING);
   };
-  const stopIfDeaf = (count) => {
+  const stopIfUnhandled = (count) => {
     if (Atomics.exchange(shared, STOPPING, 1) === 1) {
       return;
     }
-    if (Atomics.load(shared, HEARD) >= count) {
+    if (Atomics.load(shared, HANDLED) >= count) {
       return settle();
     }
     const session = new inspector.Session();
     session.connectToMainThread();
     terminate(session, settle);
   };
-  onSigint(() => setTimeout(stopIfDeaf, PATIENCE_MS, ++heard));
+  onSigint(() => setTimeout(stopIfUnhandled, GRACE_MS, ++received));
   parentPort.postMessage("listening");
 }
 

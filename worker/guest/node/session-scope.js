@@ -81,7 +81,7 @@ function asNamespace(exported) {
   return exported?.__esModule ? exported : { ...exported, default: exported };
 }
 
-/** Returns `code`, or `complaint` if esbuild refuses. Unused imports stay, for later turns. */
+/** Returns `code`, or `errorText` if esbuild refuses. Unused imports stay, for later turns. */
 function transpile({ path, source }) {
   const keepImports = '--tsconfig-raw={"compilerOptions":{"preserveValueImports":true}}';
   const flags = ["--loader=ts", `--sourcefile=${path}`, keepImports];
@@ -90,7 +90,7 @@ function transpile({ path, source }) {
     supportDynamicImport(code);
     return { code };
   } catch (error) {
-    return { complaint: `${error.message}\n` };
+    return { errorText: `${error.message}\n` };
   }
 }
 

@@ -32,7 +32,7 @@ const actingTurn = trackTimers(() => current);
 const inspector = new Inspector();
 let inspected = null;
 
-function obey(line) {
+function handleRequest(line) {
   const [number, ...words] = line.trim().split(" ");
   const { options } = parseRequest(words.map((word) => `O${word}`).join("\0"));
   if (options.has("dependencies")) {
@@ -73,9 +73,9 @@ function begin(number, isTypeScript) {
 
 async function run(turn) {
   prepare(turn);
-  const { code, complaint } = turn.isTypeScript ? transpile(turn) : { code: turn.source };
-  if (complaint !== undefined) {
-    process.stderr.write(complaint);
+  const { code, errorText } = turn.isTypeScript ? transpile(turn) : { code: turn.source };
+  if (errorText !== undefined) {
+    process.stderr.write(errorText);
     return finish(turn, "1 compile");
   }
   const value = await evaluate(turn, code);
@@ -205,8 +205,8 @@ async function serve() {
   };
   await listenForInterrupts(() => abandon(current, INTERRUPTED));
   createInterface({ input: new Socket({ fd: CONTROL_FD }) })
-    // Deferred, so that a late SIGINT for the last turn is heard before this one begins.
-    .on("line", (line) => setImmediate(obey, line))
+    // Deferred, so that a late SIGINT for the last turn is handled before this one begins.
+    .on("line", (line) => setImmediate(handleRequest, line))
     .on("close", () => process.reallyExit(0));
   writeSync(CONTROL_FD, "R");
 }

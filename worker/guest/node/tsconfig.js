@@ -59,19 +59,19 @@ function findConfig(folder) {
   return folder === dirname(folder) ? undefined : findConfig(dirname(folder));
 }
 
-/** Each option is relative to the file that sets it. `heirs` are the files that extend this one. */
-function readOptions(path, heirs = []) {
+/** Each option is relative to the file that sets it. `children` are the files that extend this one. */
+function readOptions(path, children = []) {
   const folder = dirname(path);
   const config = readLenientJson(path);
   const bases = [config?.extends]
     .flat()
     .filter((base) => typeof base === "string")
     .map((base) => [resolve(folder, base), resolve(folder, `${base}.json`)].find(isFile))
-    .filter((base) => base && !heirs.includes(base));
+    .filter((base) => base && !children.includes(base));
   const { baseUrl, paths } = config?.compilerOptions ?? {};
   return Object.assign(
     {},
-    ...bases.map((base) => readOptions(base, [...heirs, path])),
+    ...bases.map((base) => readOptions(base, [...children, path])),
     typeof baseUrl === "string" && { baseUrl: resolve(folder, baseUrl) },
     paths && { paths, pathsFolder: folder },
   );

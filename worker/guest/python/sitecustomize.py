@@ -20,5 +20,5 @@ except BaseException:
         os._exit(os.EX_SOFTWARE)
 
 if "sitecustomize" not in sys.modules:
-    # The image has none of its own, and this is how `site` expects to hear of it.
+    # The image has none of its own, and this is how `site` expects to be told.
     raise ImportError(name="sitecustomize")

@@ -103,7 +103,7 @@ def pip_wheel() -> list[str]:
 
 
 def explain(specs: list[str], output: str) -> str:
-    """The packages at fault, and the few of pip's words that matter."""
+    """The packages at fault, and the part of pip's output that matters."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     lines = [line for line in lines if not line.startswith(("hint: ", "note: "))]
     errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]

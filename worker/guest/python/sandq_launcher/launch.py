@@ -67,22 +67,22 @@ def await_job(main: dict[str, object]) -> list[str]:
     server.serve()
 
     warmup.reseed()
-    spare.announce()
-    warmup.rehearse(main, shadowable)
+    spare.report_ready()
+    warmup.prefault(main, shadowable)
     while "inspect" in (request := spare.receive()).options:
         spare.answer(inspection.inspect_program(request.argv[0], request.options, request.env))
-    spare.hang_up()
+    spare.close_control()
     if spare.needs_cold_start(request, shadowable):
         env = {**os.environ, **request.env, COLD_OPTIONS: "\n".join(request.options)}
         interpreter.exec_python(request.argv, env)
-    spare.adopt(request)
+    spare.apply(request)
     return request.options
 
 
 def finish(main: dict[str, object]) -> None:
     if not reports.in_main_process():
-        shutdown.hasten(main, None)
+        shutdown.exit_early(main, None)
         return
     error = outcome.uncaught_exception(main)
     reports.write_all(main, error)
-    shutdown.hasten(main, outcome.exit_code(main, error))
+    shutdown.exit_early(main, outcome.exit_code(main, error))

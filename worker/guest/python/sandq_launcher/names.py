@@ -34,9 +34,9 @@ class Scope:
         self.owners: dict[str, Scope] = {}
 
     def copy(self) -> Scope:
-        twin = Scope()
-        twin.names, twin.star_modules = dict(self.names), list(self.star_modules)
-        return twin
+        scope = Scope()
+        scope.names, scope.star_modules = dict(self.names), list(self.star_modules)
+        return scope
 
     def bind(self, name: str, meanings: Meanings = ()) -> None:
         """Add to what the name may mean: which branch runs is not known."""

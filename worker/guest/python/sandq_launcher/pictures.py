@@ -66,7 +66,7 @@ class Pictures:
         self.files: dict[int, ImageFile] = {}
 
     def draw(self, figure: Any, savefig: Any) -> bytes | None:
-        """The figure as PNG. The program did not ask for it, so it hears of no warning."""
+        """The figure as PNG. The program did not ask for it, so warnings are silenced."""
         import logging
         import warnings
 

@@ -79,8 +79,10 @@ def describe(error: BaseException) -> dict[str, object]:
 
 def fit(message: str) -> str:
     """The worker cuts a message to output_bytes, after masking. This only keeps it sendable."""
-    room = jsontext.MAX_BYTES - 4096
-    if len(message) <= SAFE_LENGTH or (len(message) < room and jsontext.size_of(message) < room):
+    max_bytes = jsontext.MAX_BYTES - 4096
+    if len(message) <= SAFE_LENGTH:
+        return message
+    if len(message) < max_bytes and jsontext.size_of(message) < max_bytes:
         return message
     return message[:SAFE_LENGTH] + "..."
 

@@ -30,21 +30,21 @@ FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.Buffere
 HANDLER_OPCODE = opmap.get("PUSH_EXC_INFO")
 
 
-class Witness:
+class Sentinel:
     """Goes missing from gc.get_objects() if the program hides its objects with gc.freeze()."""
 
 
-witnesses: list[Witness] = []
+sentinels: list[Sentinel] = []
 
 
 def freeze() -> None:
     """Put what the server has loaded out of the collector's reach, and so keep it shared."""
     gc.collect()
     gc.freeze()
-    witnesses.append(Witness())
+    sentinels.append(Sentinel())
 
 
-def hasten(main: dict[str, object], code: int | None) -> None:
+def exit_early(main: dict[str, object], code: int | None) -> None:
     """Exit with the code, or return and let the interpreter finalise."""
     try:
         if code is not None and flush_if_nothing_else_is_due(main):
@@ -71,10 +71,10 @@ def pending_finalisers(main: dict[str, object]) -> list[Any] | None:
     """The job's objects whose destruction could have an effect; None if there is no telling."""
     objects = gc.get_objects()
     kinds = set(map(type, objects))
-    if Witness not in kinds:
+    if Sentinel not in kinds:
         return None
-    suspects = {kind for kind in kinds if kind is ref or hasattr(kind, "__del__")}
-    return [item for item in objects if type(item) in suspects and not is_inert(item, main)]
+    finalised = {kind for kind in kinds if kind is ref or hasattr(kind, "__del__")}
+    return [item for item in objects if type(item) in finalised and not is_inert(item, main)]
 
 
 def is_inert(item: Any, main: dict[str, object]) -> bool:

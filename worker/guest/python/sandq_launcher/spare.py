@@ -1,4 +1,4 @@
-"""A spare's side of the handover: read the job's request, and take on its identity."""
+"""A spare is an interpreter that waits for one job. This reads and applies init's request."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Request:
                 self.options.append(text)
 
 
-def announce() -> None:
+def report_ready() -> None:
     os.write(CONTROL_FD, b"R")
 
 
@@ -56,8 +56,8 @@ def answer(body: bytes) -> None:
         left = left[os.write(CONTROL_FD, left) :]
 
 
-def hang_up() -> None:
-    """Close the channel before any of the job's code could speak on it."""
+def close_control() -> None:
+    """Close the channel before any of the job's code could write to it."""
     os.close(CONTROL_FD)
 
 
@@ -94,7 +94,7 @@ def needs_cold_start(request: Request, shadowable: frozenset[str]) -> bool:
     return False
 
 
-def adopt(request: Request) -> None:
+def apply(request: Request) -> None:
     sys.argv[:] = request.argv
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[1:] = request.argv

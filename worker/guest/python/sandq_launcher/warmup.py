@@ -79,12 +79,12 @@ def reseed() -> None:
         sys.modules["numpy.random"].seed()
 
 
-def rehearse(main: dict[str, object], shadowable: frozenset[str]) -> None:
+def prefault(main: dict[str, object], shadowable: frozenset[str]) -> None:
     """Take the page faults that the job would, but only for as long as none is waiting."""
     if not spare.job_is_waiting():
         request = spare.Request(b"A%s\0" % PROGRAM.encode())
         spare.needs_cold_start(request, shadowable)
-        spare.adopt(request)
+        spare.apply(request)
     if not spare.job_is_waiting():
         exec(SAMPLE_PROGRAM, {})
     if not spare.job_is_waiting():

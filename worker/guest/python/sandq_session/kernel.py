@@ -1,4 +1,4 @@
-"""The conversation with init, and what surrounds each turn: its input, streams and reports."""
+"""Serves init's requests, and sets up each turn's input, streams and reports."""
 
 from __future__ import annotations
 
