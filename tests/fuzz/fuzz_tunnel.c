@@ -14,17 +14,17 @@ struct connection {
     size_t acknowledged, returned;
 };
 
-struct scene {
+struct fixture {
     struct tunnel tunnel;
     struct connection connections[TUNNEL_CHANNELS];
     size_t count;
 };
 
-static struct connection *find(struct scene *scene, uint32_t id)
+static struct connection *find(struct fixture *fixture, uint32_t id)
 {
-    for (size_t i = 0; i < scene->count; i++)
-        if (scene->connections[i].id == id)
-            return &scene->connections[i];
+    for (size_t i = 0; i < fixture->count; i++)
+        if (fixture->connections[i].id == id)
+            return &fixture->connections[i];
     return NULL;
 }
 
@@ -32,7 +32,7 @@ static struct connection *find(struct scene *scene, uint32_t id)
 static void take_answer(void *context, enum frame_type type, struct span head, struct span rest)
 {
     struct tunnel_note note;
-    REQUIRE(frame_take_struct(&(struct frame){type, head}, &note, sizeof note));
+    REQUIRE(frame_take_struct(&(struct frame){.type = type, .payload = head}, &note, sizeof note));
     if (type == FRAME_TUNNEL_ACK && note.id == 0)
         return; /* For the tunnel as a whole. */
     struct connection *connection = find(context, note.id);
@@ -41,39 +41,41 @@ static void take_answer(void *context, enum frame_type type, struct span head, s
     take_bytes(&awaited, connection->returned);
     REQUIRE(begins_with(awaited, rest));
     connection->returned += rest.len;
-    connection->acknowledged += type == FRAME_TUNNEL_ACK ? note.bytes : 0;
+    if (type == FRAME_TUNNEL_ACK)
+        connection->acknowledged += note.bytes;
     REQUIRE(connection->acknowledged <= connection->sent.len);
 }
 
-static void open_connection(struct scene *scene, uint32_t id)
+static void open_connection(struct fixture *fixture, uint32_t id)
 {
     int ends[2];
-    if (id == 0 || find(scene, id) || scene->count == TUNNEL_CHANNELS)
+    if (id == 0 || find(fixture, id) || fixture->count == TUNNEL_CHANNELS)
         return;
-    REQUIRE(tunnel_has_room(&scene->tunnel));
+    REQUIRE(tunnel_has_room(&fixture->tunnel));
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    scene->connections[scene->count++] = (struct connection){id, ends[0], ends[1], .sent.max = MIB};
-    tunnel_add(&scene->tunnel, id, ends[0]);
+    fixture->connections[fixture->count++] =
+        (struct connection){.id = id, .near = ends[0], .far = ends[1], .sent.max = MIB};
+    tunnel_add(&fixture->tunnel, id, ends[0]);
 }
 
-static void take(struct scene *scene, struct frame frame)
+static void take(struct fixture *fixture, struct frame frame)
 {
     struct frame rest = frame;
     struct tunnel_note note = {0};
     bool has_note = frame_take_struct(&rest, &note, sizeof note);
-    struct connection *connection = has_note ? find(scene, note.id) : NULL;
+    struct connection *connection = has_note ? find(fixture, note.id) : NULL;
     if (connection && frame.type == FRAME_TUNNEL_DATA)
         buf_add_span(&connection->sent, rest.payload);
     if (frame.type == FRAME_TUNNEL_OPEN)
-        open_connection(scene, note.id);
+        open_connection(fixture, note.id);
     else
-        tunnel_take(&scene->tunnel, &frame);
+        tunnel_take(&fixture->tunnel, &frame);
 }
 
-static void serve(struct scene *scene)
+static void serve(struct fixture *fixture)
 {
-    for (size_t i = 0; i < scene->count; i++) {
-        int far = scene->connections[i].far;
+    for (size_t i = 0; i < fixture->count; i++) {
+        int far = fixture->connections[i].far;
         char bytes[4096];
         ssize_t got = read(far, bytes, sizeof bytes);
         if (got > 0)
@@ -82,28 +84,28 @@ static void serve(struct scene *scene)
             shutdown(far, SHUT_WR);
     }
     struct pollfd watched[TUNNEL_CHANNELS];
-    tunnel_watch(&scene->tunnel, watched);
+    tunnel_watch(&fixture->tunnel, watched);
     poll(watched, TUNNEL_CHANNELS, 0);
-    tunnel_serve(&scene->tunnel, watched);
+    tunnel_serve(&fixture->tunnel, watched);
     for (size_t i = 0; i < TUNNEL_CHANNELS; i++)
-        REQUIRE(scene->tunnel.channels[i].unacknowledged <= TUNNEL_WINDOW);
+        REQUIRE(fixture->tunnel.channels[i].unacknowledged <= TUNNEL_WINDOW);
 }
 
 void fuzz(struct span input)
 {
-    struct scene scene = {.tunnel = {.send = take_answer, .context = &scene}};
+    struct fixture fixture = {.tunnel = {.send = take_answer, .context = &fixture}};
     /* A frame of any other type lets the sockets move. */
     for (struct frame frame; frame_take(&input, &frame) == FRAME_WHOLE;)
         if (frame_is_for_tunnel(&frame))
-            take(&scene, frame);
+            take(&fixture, frame);
         else
-            serve(&scene);
-    tunnel_close_all(&scene.tunnel);
+            serve(&fixture);
+    tunnel_close_all(&fixture.tunnel);
     /* These first, since one may have the number of a near end that was closed earlier. */
-    for (size_t i = 0; i < scene.count; i++)
-        close(scene.connections[i].far);
-    for (size_t i = 0; i < scene.count; i++) {
-        REQUIRE(fcntl(scene.connections[i].near, F_GETFD) < 0);
-        buf_free(&scene.connections[i].sent);
+    for (size_t i = 0; i < fixture.count; i++)
+        close(fixture.connections[i].far);
+    for (size_t i = 0; i < fixture.count; i++) {
+        REQUIRE(fcntl(fixture.connections[i].near, F_GETFD) < 0);
+        buf_free(&fixture.connections[i].sent);
     }
 }

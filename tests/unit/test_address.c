@@ -13,14 +13,15 @@ static struct host_pattern parsed(const char *text)
 static bool covers(const char *wide, const char *narrow)
 {
     struct host_pattern pattern = parsed(narrow);
-    return host_patterns_cover((struct strings){&wide, 1}, &pattern);
+    return host_patterns_cover((struct strings){.items = &wide, .count = 1}, &pattern);
 }
 
 static bool is_permitted(const char *text, const char *named)
 {
     struct address_range address;
     assert_true(address_range_parse(text, &address));
-    return address_is_permitted(&address.first, (struct strings){&named, named != NULL});
+    return address_is_permitted(&address.first,
+                                (struct strings){.items = &named, .count = named != NULL});
 }
 
 TEST(hosts_have_one_spelling)

@@ -3,11 +3,11 @@
 
 static bool matches(struct span expected, struct span output)
 {
-    __attribute__((cleanup(expected_output_free))) struct expected_output matcher =
+    __attribute__((cleanup(expected_output_free))) struct expected_output comparison =
         expected_output_create(expected);
     while (output.len)
-        expected_output_add(&matcher, take_random_piece(&output));
-    return expected_output_matched(&matcher);
+        expected_output_add(&comparison, take_random_piece(&output));
+    return expected_output_matched(&comparison);
 }
 
 TEST(only_white_space_at_ends_is_ignored)

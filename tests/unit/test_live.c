@@ -38,7 +38,7 @@ static void reader_free(struct reader *reader)
 
 #define READER(name, limit)                                                                        \
     __attribute__((cleanup(reader_free))) struct reader name = {                                   \
-        live_create((struct output_sink){take, &(name)}, "job", limit),                            \
+        .live = live_create((struct output_sink){.send = take, .context = &(name)}, "job", limit), \
         .texts = {{.max = MIB}, {.max = MIB}}}
 
 static const char *printed(const struct reader *reader)

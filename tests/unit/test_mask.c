@@ -43,7 +43,8 @@ TEST(where_pieces_end_makes_no_difference_and_no_secret_is_left)
         add_random_bytes(&one, BYTES("ab"), 1 + random_below(5));
         add_random_bytes(&two, BYTES("ab"), 1 + random_below(5));
         add_random_bytes(&text, BYTES("aaabbb\0"), random_below(24));
-        struct strings secrets = {(const char *[]){buf_text(&one), buf_text(&two)}, 2};
+        struct strings secrets = {.items = (const char *[]){buf_text(&one), buf_text(&two)},
+                                  .count = 2};
         mask_in_pieces(secrets, buf_span(&text), &pieces);
         mask_whole(secrets, buf_span(&text), &whole);
         assert_true(spans_equal(buf_span(&pieces), buf_span(&whole)));
@@ -54,7 +55,8 @@ TEST(where_pieces_end_makes_no_difference_and_no_secret_is_left)
 
 TEST(only_the_start_of_a_secret_is_held_back)
 {
-    struct masker masker = masker_create((struct strings){(const char *[]){"secret"}, 1}, NULL);
+    struct masker masker =
+        masker_create((struct strings){.items = (const char *[]){"secret"}, .count = 1}, NULL);
     AUTO_BUF struct buf out = {.max = KIB};
     masker_add(&masker, span_of("a sec"), &out);
     assert_string_equal(buf_text(&out), "a ");
@@ -68,7 +70,7 @@ static const char *token[] = {"sk-0123456789abcdef"};
 static void assert_run(struct buf *unfinished, bool was_killed, const char *written,
                        const char *expected)
 {
-    struct masker masker = masker_create((struct strings){token, 1}, unfinished);
+    struct masker masker = masker_create((struct strings){.items = token, .count = 1}, unfinished);
     AUTO_BUF struct buf out = {.max = KIB};
     for (struct span text = span_of(written); text.len;)
         masker_add(&masker, take_random_piece(&text), &out);
@@ -106,7 +108,7 @@ TEST(a_secret_that_a_launcher_cut_is_dropped)
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     execution.value = buf_span(&text);
 
-    mask_reports((struct strings){token, 1}, false, &execution);
+    mask_reports((struct strings){.items = token, .count = 1}, false, &execution);
 
     assert_true(starts_with(execution.value.data, "*** "));
     assert_string_equal(execution.value.data + execution.value.len - 4, " ...");
@@ -116,7 +118,7 @@ static void assert_data(const char *secret, const char *data, const char *expect
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     execution.data = span_of(data);
-    mask_reports((struct strings){&secret, 1}, false, &execution);
+    mask_reports((struct strings){.items = &secret, .count = 1}, false, &execution);
     assert_string_equal(execution.data.data, expected);
     assert_null(execution.exception.data);
 }
@@ -140,10 +142,11 @@ TEST(a_file_keeps_its_size)
 {
     char content[] = "\0keykey ke";
     struct output_file omitted = {.path = "big", .size = 99};
-    struct output_file file = {&omitted, "a key.txt", sizeof content - 1, .content = content};
+    struct output_file file = {
+        .next = &omitted, .path = "a key.txt", .size = sizeof content - 1, .content = content};
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     execution.files = &file;
-    mask_reports((struct strings){(const char *[]){"key"}, 1}, false, &execution);
+    mask_reports((struct strings){.items = (const char *[]){"key"}, .count = 1}, false, &execution);
     assert_string_equal(file.path, "a ***.txt");
     assert_true(spans_equal((struct span){file.content, file.size}, BYTES("\0****** ke")));
     assert_null(omitted.content);
@@ -152,11 +155,12 @@ TEST(a_file_keeps_its_size)
 static void assert_printed(const char *secret, const char *printed, const char *expected)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct strings spellings = secret_encodings_of((struct strings){&secret, 1}, &arena);
-    assert_string_equal(mask_text(spellings, span_of(printed), &arena).data, expected);
+    struct strings encodings =
+        secret_encodings_of((struct strings){.items = &secret, .count = 1}, &arena);
+    assert_string_equal(mask_text(encodings, span_of(printed), &arena).data, expected);
 }
 
-TEST(usual_spellings_and_long_lines_are_masked)
+TEST(usual_encodings_and_long_lines_are_masked)
 {
     assert_printed("a\"'\\\n\x1B", "\"a\\\"'\\\\\\n\\u001b\"", "\"***\"");
     assert_printed("a\"'\\\n\x1B", "'a\"\\'\\\\\\n\\x1b'", "'***'");
@@ -185,7 +189,7 @@ int main(void)
         cmocka_unit_test(data_stays_json_and_keeps_its_digits),
         cmocka_unit_test(no_escape_hides_a_secret_in_data),
         cmocka_unit_test(a_file_keeps_its_size),
-        cmocka_unit_test(usual_spellings_and_long_lines_are_masked),
+        cmocka_unit_test(usual_encodings_and_long_lines_are_masked),
         cmocka_unit_test(a_password_within_a_value_is_masked_by_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

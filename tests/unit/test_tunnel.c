@@ -22,7 +22,8 @@ static void put_on_wire(void *wire, enum frame_type type, struct span head, stru
 
 static void open_end(struct end *end)
 {
-    *end = (struct end){.tunnel = {put_on_wire, .context = &end->wire}, .wire.max = 4 * MIB};
+    *end =
+        (struct end){.tunnel = {.send = put_on_wire, .context = &end->wire}, .wire.max = 4 * MIB};
     for (uint32_t i = 0; i < CONNECTIONS; i++) {
         int pair[2];
         assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
