@@ -5,9 +5,12 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "common/buf.h"
+#include "common/settings_text.h"
 #include "common/suggest.h"
+
+enum { VARIABLE_NAME_SIZE = 256 };
 
 static const char *row_name(const void *row)
 {
@@ -16,26 +19,23 @@ static const char *row_name(const void *row)
 
 void *rows_find(const struct rows *rows, const char *name)
 {
-    for (size_t i = 0; i < rows->count; i++)
-        if (strcmp(row_name(rows->items[i]), name) == 0)
-            return rows->items[i];
-    return NULL;
+    return name_map_find(&rows->by_name, name);
 }
 
 static const struct setting *find_setting(const struct setting *table, const char *name,
                                           struct error *err)
 {
+    for (const struct setting *setting = table; setting->name; setting++)
+        if (strcmp(setting->name, name) == 0)
+            return setting;
     struct suggestion suggestion = {.given = name};
-    for (; table->name; table++) {
-        if (strcmp(table->name, name) == 0)
-            return table;
-        suggestion_offer(&suggestion, table->name);
-    }
+    for (const struct setting *setting = table; setting->name; setting++)
+        suggestion_offer(&suggestion, setting->name);
     error_format(err, ERR_INVALID, "unknown setting; did you mean \"%s\"?", suggestion.name);
     return NULL;
 }
 
-static bool expected(const struct setting *setting, struct error *err)
+static bool fail_expecting(const struct setting *setting, struct error *err)
 {
     static const char *const kinds[] = {
         [SETTING_BOOL] = "true or false",
@@ -129,7 +129,7 @@ static bool store_node(const struct setting *setting, void *slot, const config_s
     }
 }
 
-struct reader {
+struct file_reader {
     const char *origin;
     struct arena *arena;
     struct error *err;
@@ -144,7 +144,8 @@ static void add_path(struct buf *path, const config_setting_t *node)
     buf_add_text(path, config_setting_name(node));
 }
 
-static bool blame(const struct reader *reader, const config_setting_t *node)
+/* Puts the file, the line and the path of the node before the error. */
+static bool fail_at(const struct file_reader *reader, const config_setting_t *node)
 {
     AUTO_BUF struct buf path = {.max = KIB};
     add_path(&path, node);
@@ -152,101 +153,67 @@ static bool blame(const struct reader *reader, const config_setting_t *node)
                       config_setting_source_line(node), buf_text(&path));
 }
 
-static bool read_group(const struct reader *reader, const struct setting *table, char *target,
+static bool read_group(const struct file_reader *reader, const struct setting *table, char *target,
                        const config_setting_t *group);
 
-static bool read_rows(const struct reader *reader, const struct setting *setting, struct rows *rows,
-                      const config_setting_t *group)
+static void *add_row(struct rows *rows, const char *name, size_t row_size, struct arena *arena)
 {
-    for (int i = 0; i < config_setting_length(group); i++) {
-        const config_setting_t *node = config_setting_get_elem(group, (unsigned)i);
-        void *row = rows_find(rows, config_setting_name(node));
-        if (!config_setting_is_group(node))
-            return expected(&(struct setting){.type = SETTING_GROUP}, reader->err) ||
-                   blame(reader, node);
-        if (!row && rows->count == ARRAY_LEN(rows->items))
-            return error_set(reader->err, ERR_INVALID, "more than %zu rows", rows->count) ||
-                   blame(reader, node);
-        if (!row) {
-            row = rows->items[rows->count++] = arena_alloc(reader->arena, setting->row_size);
-            *(const char **)row = arena_copy(reader->arena, span_of(config_setting_name(node)));
-        }
-        if (!read_group(reader, setting->members, row, node))
-            return false;
+    void *row = arena_alloc(arena, row_size);
+    *(const char **)row = arena_copy(arena, span_of(name));
+    rows->items[rows->count++] = row;
+    name_map_add(&rows->by_name, row_name(row), row, arena);
+    return row;
+}
+
+static bool read_row(const struct file_reader *reader, const struct setting *setting,
+                     struct rows *rows, const config_setting_t *node)
+{
+    if (!config_setting_is_group(node)) {
+        fail_expecting(&(struct setting){.type = SETTING_GROUP}, reader->err);
+        return fail_at(reader, node);
     }
+    void *row = rows_find(rows, config_setting_name(node));
+    if (!row && rows->count == ARRAY_LEN(rows->items)) {
+        error_format(reader->err, ERR_INVALID, "more than %zu rows", rows->count);
+        return fail_at(reader, node);
+    }
+    if (!row)
+        row = add_row(rows, config_setting_name(node), setting->row_size, reader->arena);
+    return read_group(reader, setting->members, row, node);
+}
+
+static bool read_rows(const struct file_reader *reader, const struct setting *setting,
+                      struct rows *rows, const config_setting_t *group)
+{
+    for (int i = 0; i < config_setting_length(group); i++)
+        if (!read_row(reader, setting, rows, config_setting_get_elem(group, (unsigned)i)))
+            return false;
     return true;
 }
 
-static bool read_node(const struct reader *reader, const struct setting *setting, void *slot,
+static bool read_node(const struct file_reader *reader, const struct setting *setting, void *slot,
                       const config_setting_t *node)
 {
     if (setting->type == SETTING_GROUP && config_setting_is_group(node))
         return read_group(reader, setting->members, slot, node);
     if (setting->type == SETTING_ROWS && config_setting_is_group(node))
         return read_rows(reader, setting, slot, node);
-    return store_node(setting, slot, node, reader->arena) || expected(setting, reader->err) ||
-           blame(reader, node);
+    if (store_node(setting, slot, node, reader->arena))
+        return true;
+    fail_expecting(setting, reader->err);
+    return fail_at(reader, node);
 }
 
-static bool read_group(const struct reader *reader, const struct setting *table, char *target,
+static bool read_group(const struct file_reader *reader, const struct setting *table, char *target,
                        const config_setting_t *group)
 {
     for (int i = 0; i < config_setting_length(group); i++) {
         const config_setting_t *node = config_setting_get_elem(group, (unsigned)i);
         const struct setting *setting = find_setting(table, config_setting_name(node), reader->err);
         if (!setting)
-            return blame(reader, node);
+            return fail_at(reader, node);
         if (!read_node(reader, setting, target + setting->offset, node))
             return false;
-    }
-    return true;
-}
-
-static bool is_line_comment(const char *at)
-{
-    return *at == '#' || starts_with(at, "//");
-}
-
-/* The length of the string, comment or word at `at`, or 1. An unclosed comment gives 0. */
-static size_t token_length(const char *at)
-{
-    const char *end = at + 1;
-    if (is_line_comment(at))
-        return strcspn(at, "\n");
-    if (starts_with(at, "/*"))
-        return (end = strstr(at + 2, "*/")) ? (size_t)(end + 2 - at) : 0;
-    if (*at == '"') {
-        while (*end && *end != '"')
-            end += end[0] == '\\' && end[1] ? 2 : 1;
-        end += *end == '"';
-    } else if (isalnum((unsigned char)*at)) {
-        /* A name may hold hyphens, and digits after one are no number. */
-        const char *also = isdigit((unsigned char)*at) ? "_." : "_.-";
-        while (isalnum((unsigned char)*end) || (*end && strchr(also, *end)))
-            end++;
-    }
-    return (size_t)(end - at);
-}
-
-/* Finds what libconfig would misread without a word. */
-static bool check_traps(const char *origin, const char *text, struct error *err)
-{
-    int line = 1;
-    while (*text) {
-        size_t len = token_length(text);
-        const char *problem = NULL;
-        if (len == 0)
-            problem = "this comment is never closed";
-        else if (isdigit((unsigned char)*text) && strtod(text, NULL) > INT32_MAX)
-            problem = "this number is too large";
-        else if (is_line_comment(text) && strcspn(text, "\r") + 1 < len)
-            problem = "a lone CR does not end this comment; save the file with LF or CRLF";
-        else if (starts_with(text, "@include"))
-            problem = "@include is not supported; keep the settings in one file";
-        if (problem)
-            return error_set(err, ERR_INVALID, "%s line %d: %s", origin, line, problem);
-        while (len--)
-            line += *text++ == '\n';
     }
     return true;
 }
@@ -254,13 +221,8 @@ static bool check_traps(const char *origin, const char *text, struct error *err)
 bool settings_read(const struct settings *settings, const char *origin, struct span text,
                    struct error *err)
 {
-    if (memchr(text.data, '\0', text.len))
-        return error_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", origin);
-    /* libconfig refuses a BOM, and a last comment with no line end. */
-    AUTO_BUF struct buf source = {.max = text.len + 1};
-    buf_add_span(&source, span_without_bom(text));
-    buf_add_text(&source, "\n");
-    if (!check_traps(origin, buf_text(&source), err))
+    AUTO_BUF struct buf source = {0};
+    if (!settings_text_prepare(origin, text, &source, err))
         return false;
 
     __attribute__((cleanup(config_destroy))) config_t parsed;
@@ -269,7 +231,7 @@ bool settings_read(const struct settings *settings, const char *origin, struct s
     if (!config_read_string(&parsed, buf_text(&source)))
         return error_set(err, ERR_INVALID, "%s line %d: %s", origin, config_error_line(&parsed),
                          config_error_text(&parsed));
-    struct reader reader = {origin, settings->arena, err};
+    struct file_reader reader = {.origin = origin, .arena = settings->arena, .err = err};
     return read_group(&reader, settings->table, settings->target, config_root_setting(&parsed));
 }
 
@@ -280,63 +242,103 @@ static void variable_name(char *out, size_t size, const char *prefix, const char
         *out = (char)(*out == '-' ? '_' : toupper((unsigned char)*out));
 }
 
-static bool read_rows_environment(const struct settings *settings, const struct rows *rows,
-                                  const char *prefix, struct error *err)
+/* A setting that holds a value, and the name of the variable that stands for it. */
+struct variable {
+    const char *name;
+    const struct setting *setting;
+    void *slot;
+};
+
+/* Returns false to end the walk. */
+typedef bool variable_action(void *context, const struct variable *variable);
+
+static bool walk_variables(const struct setting *table, char *target, const char *prefix,
+                           variable_action *action, void *context);
+
+static bool walk_variable(const struct variable *at, variable_action *action, void *context)
 {
+    if (at->setting->type == SETTING_GROUP)
+        return walk_variables(at->setting->members, at->slot, at->name, action, context);
+    if (at->setting->type != SETTING_ROWS)
+        return action(context, at);
+    const struct rows *rows = at->slot;
     for (size_t i = 0; i < rows->count; i++) {
-        char name[256];
-        variable_name(name, sizeof name, prefix, row_name(rows->items[i]));
-        struct settings row = {settings->table, rows->items[i], settings->arena};
-        if (!settings_read_environment(&row, name, err))
+        char prefix[VARIABLE_NAME_SIZE];
+        variable_name(prefix, sizeof prefix, at->name, row_name(rows->items[i]));
+        if (!walk_variables(at->setting->members, rows->items[i], prefix, action, context))
             return false;
     }
     return true;
 }
 
+static bool walk_variables(const struct setting *table, char *target, const char *prefix,
+                           variable_action *action, void *context)
+{
+    for (const struct setting *setting = table; setting->name; setting++) {
+        char name[VARIABLE_NAME_SIZE];
+        variable_name(name, sizeof name, prefix, setting->name);
+        struct variable variable = {
+            .name = name, .setting = setting, .slot = target + setting->offset};
+        if (!walk_variable(&variable, action, context))
+            return false;
+    }
+    return true;
+}
+
+struct environment_reader {
+    struct name_map values;
+    struct arena *arena;
+    struct error *err;
+};
+
+static bool read_variable(void *context, const struct variable *variable)
+{
+    const struct environment_reader *reader = context;
+    const char *text = name_map_find(&reader->values, variable->name);
+    if (!is_set(text))
+        return true;
+    if (variable->setting->type == SETTING_LIST)
+        return error_set(reader->err, ERR_INVALID, "%s: a list can be set only in the file",
+                         variable->name);
+    if (store_text(variable->setting, variable->slot, text, reader->arena))
+        return true;
+    fail_expecting(variable->setting, reader->err);
+    return error_wrap(reader->err, "%s", variable->name);
+}
+
 bool settings_read_environment(const struct settings *settings, const char *prefix,
                                struct error *err)
 {
-    bool ok = true;
-    for (const struct setting *setting = settings->table; ok && setting->name; setting++) {
-        char name[256];
-        variable_name(name, sizeof name, prefix, setting->name);
-        void *slot = (char *)settings->target + setting->offset;
-        struct settings inner = {setting->members, slot, settings->arena};
-        const char *text = getenv(name);
-        if (setting->type == SETTING_GROUP)
-            ok = settings_read_environment(&inner, name, err);
-        else if (setting->type == SETTING_ROWS)
-            ok = read_rows_environment(&inner, slot, name, err);
-        else if (text && *text && setting->type == SETTING_LIST)
-            ok = error_set(err, ERR_INVALID, "%s: a list can be set only in the file", name);
-        else if (text && *text && !store_text(setting, slot, text, settings->arena))
-            ok = expected(setting, err) || error_wrap(err, "%s", name);
+    /* Each row may have a variable, and getenv would search them all for each key of each row. */
+    AUTO_ARENA struct arena scratch = {0};
+    struct environment_reader reader = {.arena = settings->arena, .err = err};
+    for (char **entry = environ; entry && *entry; entry++) {
+        char *equals = strchr(*entry, '=');
+        if (!equals || !starts_with(*entry, prefix))
+            continue;
+        struct span name = {*entry, (size_t)(equals - *entry)};
+        name_map_add(&reader.values, arena_copy(&scratch, name), equals + 1, &scratch);
     }
-    return ok;
+    return walk_variables(settings->table, settings->target, prefix, read_variable, &reader);
+}
+
+struct name_visitor {
+    visit_variable *visit;
+    void *context;
+};
+
+static bool visit_name(void *context, const struct variable *variable)
+{
+    const struct name_visitor *visitor = context;
+    visitor->visit(visitor->context, variable->name);
+    return true;
 }
 
 void settings_visit_variables(const struct settings *settings, const char *prefix,
                               visit_variable *visit, void *context)
 {
-    for (const struct setting *setting = settings->table; setting->name; setting++) {
-        char name[256];
-        variable_name(name, sizeof name, prefix, setting->name);
-        void *slot = (char *)settings->target + setting->offset;
-        struct settings inner = {.table = setting->members, .target = slot};
-        if (setting->type == SETTING_GROUP) {
-            settings_visit_variables(&inner, name, visit, context);
-        } else if (setting->type == SETTING_ROWS) {
-            const struct rows *rows = slot;
-            for (size_t i = 0; i < rows->count; i++) {
-                char row_prefix[256];
-                variable_name(row_prefix, sizeof row_prefix, name, row_name(rows->items[i]));
-                inner.target = rows->items[i];
-                settings_visit_variables(&inner, row_prefix, visit, context);
-            }
-        } else {
-            visit(context, name);
-        }
-    }
+    struct name_visitor visitor = {.visit = visit, .context = context};
+    walk_variables(settings->table, settings->target, prefix, visit_name, &visitor);
 }
 
 bool settings_set(const struct settings *settings, const char *path, const char *text,
@@ -348,8 +350,12 @@ bool settings_set(const struct settings *settings, const char *path, const char 
     if (!setting)
         return false;
     void *slot = (char *)settings->target + setting->offset;
-    if (*dot && setting->type == SETTING_GROUP)
-        return settings_set(&(struct settings){setting->members, slot, settings->arena}, dot + 1,
-                            text, err);
-    return store_text(setting, slot, text, settings->arena) || expected(setting, err);
+    if (*dot && setting->type == SETTING_GROUP) {
+        struct settings group = {
+            .table = setting->members, .target = slot, .arena = settings->arena};
+        return settings_set(&group, dot + 1, text, err);
+    }
+    if (store_text(setting, slot, text, settings->arena))
+        return true;
+    return fail_expecting(setting, err);
 }

@@ -3,6 +3,7 @@
 
 #include "common/arena.h"
 #include "common/error.h"
+#include "common/name_map.h"
 
 enum setting_type {
     SETTING_BOOL,   /* bool */
@@ -15,10 +16,12 @@ enum setting_type {
     SETTING_ROWS,   /* struct rows, each described by members */
 };
 
-/* Structs that the operator names. Each begins with `const char *name`. */
+/* Structs that the operator names, in the order of their first mention. Each begins with `const
+ * char *name`. */
 struct rows {
     void *items[64];
     size_t count;
+    struct name_map by_name;
 };
 
 /* A table ends with a setting that has no name. */
@@ -56,4 +59,5 @@ void settings_visit_variables(const struct settings *settings, const char *prefi
 MUST_CHECK bool settings_set(const struct settings *settings, const char *path, const char *text,
                              struct error *err);
 
+/* NULL if there is no such row. Its time does not depend on the number of rows. */
 void *rows_find(const struct rows *rows, const char *name);

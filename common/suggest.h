@@ -12,5 +12,6 @@ struct suggestion {
 
 void suggestion_offer(struct suggestion *suggestion, const char *known);
 
-/* How many letters must be added, dropped or changed. Case makes no difference. */
-size_t edit_distance(const char *left, const char *right);
+/* How many letters must be added, dropped or changed; or some number above `max` if it is
+ * more than that. Case makes no difference. */
+size_t edit_distance_within(const char *left, const char *right, size_t max);

@@ -14,7 +14,8 @@ static bool load_with_flag(const char *text, const char *concurrency)
     char path[64];
     assert_true(fd_write_all(fd, span_of(text)));
     text_format(path, sizeof path, "/proc/self/fd/%d", fd);
-    struct config_override flag = {"--concurrency", "worker.concurrency", concurrency};
+    struct config_override flag = {
+        .flag = "--concurrency", .path = "worker.concurrency", .value = concurrency};
     config_free(&config);
     return config_load(&config, path, &flag, 1, &err);
 }

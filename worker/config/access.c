@@ -70,26 +70,27 @@ static bool check_secret(const struct config *config, const void *row, struct er
 }
 
 /* The reset empties these, and must never reach into a volume. */
-static bool is_taken_place(const char *mount)
+static bool is_reserved_path(const char *mount)
 {
-    static const char *const taken[] = {"/sandbox", "/tmp",   "/home",         "/dev",
-                                        "/run",     "/build", "/deps",         "/node_modules",
-                                        "/proc",    "/sys",   "/.sandq-tools", "/.sandq"};
+    static const char *const reserved[] = {"/sandbox", "/tmp",   "/home",         "/dev",
+                                           "/run",     "/build", "/deps",         "/node_modules",
+                                           "/proc",    "/sys",   "/.sandq-tools", "/.sandq"};
     struct span top = {mount, 1 + strcspn(mount + 1, "/")};
-    for (size_t i = 0; i < ARRAY_LEN(taken); i++)
-        if (span_is(top, taken[i]))
+    for (size_t i = 0; i < ARRAY_LEN(reserved); i++)
+        if (span_is(top, reserved[i]))
             return true;
     /* A link to /run, in most images. */
     return starts_with(mount, "/var/run") && (!mount[8] || mount[8] == '/');
 }
 
-/* One spelling for each place, so that places can be compared. */
+/* One spelling for each path, so that paths can be compared. */
 static bool is_plain_path(const char *path)
 {
-    for (size_t len; *path == '/'; path += 1 + len) {
-        len = strcspn(path + 1, "/");
+    while (*path == '/') {
+        size_t len = strcspn(path + 1, "/");
         if (len <= 2 && strspn(path + 1, ".") == len)
             return false;
+        path += 1 + len;
     }
     return !*path;
 }
@@ -102,7 +103,7 @@ static bool check_volume(const struct config *config, const void *row, struct er
         return error_set(err, ERR_INVALID, "needs one of `volume` and `folder`");
     if (is_set(volume->folder) && *volume->folder != '/')
         return error_set(err, ERR_INVALID, "`folder` must be an absolute path");
-    if (!is_set(volume->mount) || !is_plain_path(volume->mount) || is_taken_place(volume->mount))
+    if (!is_set(volume->mount) || !is_plain_path(volume->mount) || is_reserved_path(volume->mount))
         return error_set(err, ERR_INVALID,
                          "needs a `mount` such as \"/data\": absolute, with no last slash, and "
                          "outside the sandbox's own places");
@@ -148,8 +149,12 @@ static bool check_each(const struct config *config, const struct rows *rows, con
     return true;
 }
 
-bool access_check(const struct config *config, struct error *err)
+bool access_prepare(struct config *config, struct error *err)
 {
+    for (size_t i = 0; i < config->tenants.count; i++) {
+        struct tenant *tenant = config->tenants.items[i];
+        name_map_add(&config->tenants_by_id, tenant->id ?: tenant->name, tenant, &config->arena);
+    }
     struct strings ranges = config->access.private_addresses;
     for (size_t i = 0; i < ranges.count; i++)
         if (!address_range_parse(ranges.items[i], &(struct address_range){0}))
@@ -165,12 +170,8 @@ bool access_check(const struct config *config, struct error *err)
 const struct tenant *access_find_tenant(const struct config *config, const char *name)
 {
     static const struct tenant without_grants = {0};
-    for (size_t i = 0; i < config->tenants.count; i++) {
-        const struct tenant *tenant = config->tenants.items[i];
-        if (strcmp(tenant->id ?: tenant->name, name) == 0)
-            return tenant;
-    }
-    return &without_grants;
+    const struct tenant *tenant = name_map_find(&config->tenants_by_id, name);
+    return tenant ?: &without_grants;
 }
 
 struct limits access_ceilings(const struct config *config, const struct tenant *tenant)
@@ -198,8 +199,9 @@ bool access_verify_tenant(const struct access_config *access, const char *sender
         return error_set(err, ERR_INVALID,
                          "the message has no AMQP user_id, which is required here; set that "
                          "property to the user that you connect as");
-    return !named || strcmp(named, sender) == 0 ||
-           error_set(err, ERR_INVALID,
+    if (!named || strcmp(named, sender) == 0)
+        return true;
+    return error_set(err, ERR_INVALID,
                      "the user \"%s\" may not act for the tenant \"%s\"; leave `tenant` out",
                      sender, named);
 }

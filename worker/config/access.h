@@ -44,13 +44,14 @@ extern const struct setting access_settings[], tenant_settings[], secret_setting
     vault_settings[], volume_settings[];
 
 struct config;
-MUST_CHECK bool access_check(const struct config *config, struct error *err);
+/* Call it once the settings are read. It also builds the index for access_find_tenant. */
+MUST_CHECK bool access_prepare(struct config *config, struct error *err);
 
 /* Never NULL: a tenant with no row has no grants. */
 const struct tenant *access_find_tenant(const struct config *config, const char *name);
 struct limits access_ceilings(const struct config *config, const struct tenant *tenant);
 
-/* The tenant that a message acts for. `sender` is the broker's word for who sent it, or "";
+/* The tenant that a message acts for. `sender` is its AMQP user_id, or "";
  * `named` is what the message says, or NULL. Fails if the sender may not act for that tenant;
  * *tenant is then the sender's own. */
 MUST_CHECK bool access_verify_tenant(const struct access_config *access, const char *sender,

@@ -10,7 +10,7 @@
 #include "config/schema.h"
 #include "guest/frame.h"
 
-static const char *variable(const char *name)
+static const char *getenv_if_set(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -33,26 +33,31 @@ static bool read_file(const struct settings *settings, const char *path, struct 
     return settings_read(settings, path, buf_span(&text), err);
 }
 
-static bool apply(const struct settings *settings, const struct config_override *overrides,
-                  size_t count, struct error *err)
+static bool apply_overrides(const struct settings *settings,
+                            const struct config_override *overrides, size_t count,
+                            struct error *err)
 {
-    for (const struct config_override *it = overrides; count--; it++)
-        if (it->value && !settings_set(settings, it->path, it->value, err))
-            return error_wrap(err, "%s", it->flag);
+    for (size_t i = 0; i < count; i++) {
+        const struct config_override *override = &overrides[i];
+        if (override->value && !settings_set(settings, override->path, override->value, err))
+            return error_wrap(err, "%s", override->flag);
+    }
     return true;
 }
 
 static bool read_environment(const struct settings *settings, struct error *err)
 {
     char docker_folder[PATH_MAX];
-    text_format(docker_folder, sizeof docker_folder, "%s/.docker", variable("HOME") ?: "");
-    const char *cert_path = variable("DOCKER_CERT_PATH") ?: docker_folder;
+    text_format(docker_folder, sizeof docker_folder, "%s/.docker", getenv_if_set("HOME") ?: "");
+    const char *cert_path = getenv_if_set("DOCKER_CERT_PATH") ?: docker_folder;
     const struct config_override others[] = {
-        {"SANDQ_CONCURRENCY", "worker.concurrency", variable("SANDQ_CONCURRENCY")},
-        {"DOCKER_HOST", "docker.host", variable("DOCKER_HOST")},
-        {"DOCKER_CERT_PATH", "docker.cert_path", variable("DOCKER_TLS_VERIFY") ? cert_path : NULL},
+        /* The variable, the setting and the value. */
+        {"SANDQ_CONCURRENCY", "worker.concurrency", getenv_if_set("SANDQ_CONCURRENCY")},
+        {"DOCKER_HOST", "docker.host", getenv_if_set("DOCKER_HOST")},
+        {"DOCKER_CERT_PATH", "docker.cert_path",
+         getenv_if_set("DOCKER_TLS_VERIFY") ? cert_path : NULL},
     };
-    return apply(settings, others, ARRAY_LEN(others), err) &&
+    return apply_overrides(settings, others, ARRAY_LEN(others), err) &&
            settings_read_environment(settings, "SANDQ", err);
 }
 
@@ -71,8 +76,10 @@ static bool link_language(const struct config *config, struct language *language
     if (!is_set(language->launcher_name) &&
         (language->inspector == INSPECTOR_PYTHON || language->inspector == INSPECTOR_NODE))
         return error_set(err, ERR_INVALID, "that `inspector` needs its `launcher`");
+    if (!is_set(language->launcher_name) && !language->run.count)
+        return error_set(err, ERR_INVALID, "needs `run` or `launcher`");
     if (!is_set(language->launcher_name))
-        return language->run.count || error_set(err, ERR_INVALID, "needs `run` or `launcher`");
+        return true;
     language->launcher = rows_find(&config->launchers, language->launcher_name);
     if (!language->launcher || !language->launcher->argv.count)
         return error_set(err, ERR_INVALID, "`launchers` has no row \"%s\" with an `argv`",
@@ -118,18 +125,17 @@ static bool check_values(const struct config *config, struct error *err)
     return true;
 }
 
-/* A job that is given more time than its delivery has could never use it, however often it is sent.
- */
+/* A job that is given more time than its delivery has could never use it, on any attempt. */
 static bool check_timeouts(const struct config *config, const struct limits *ceilings,
                            struct error *err)
 {
-    uint32_t most_s = config->worker.delivery_timeout_s;
+    uint32_t max_s = config->worker.delivery_timeout_s;
     for (const struct setting *limit = limit_settings; limit->name; limit++)
-        if (strstr(limit->name, "timeout_ms") && limits_get(ceilings, limit) > most_s * 1000.0)
+        if (strstr(limit->name, "timeout_ms") && limits_get(ceilings, limit) > max_s * 1000.0)
             return error_set(err, ERR_INVALID,
                              "ceilings.%s (%.15g) is above worker.delivery_timeout_s (%u seconds); "
                              "lower the ceiling, or raise that and the broker's consumer_timeout",
-                             limit->name, limits_get(ceilings, limit), most_s);
+                             limit->name, limits_get(ceilings, limit), max_s);
     return true;
 }
 
@@ -153,19 +159,40 @@ static void fill_automatic_values(struct config *config)
         config->pool.max_containers = 3 * worker->concurrency + 8;
 }
 
+/* Names go in first, so that a name wins over another language's alias. */
+static void index_languages(struct config *config)
+{
+    struct name_map *index = &config->languages_by_name;
+    index->ignores_case = true;
+    for (size_t i = 0; i < config->languages.count; i++) {
+        struct language *language = config->languages.items[i];
+        name_map_add(index, language->name, language, &config->arena);
+    }
+    for (size_t i = 0; i < config->languages.count; i++) {
+        struct language *language = config->languages.items[i];
+        for (size_t j = 0; j < language->aliases.count; j++)
+            name_map_add(index, language->aliases.items[j], language, &config->arena);
+    }
+}
+
 bool config_load(struct config *config, const char *file, const struct config_override *overrides,
                  size_t override_count, struct error *err)
 {
     *config = (struct config){0};
-    struct settings settings = {config_schema, config, &config->arena};
-    file = file ?: variable("SANDQ_CONFIG");
-    if (!read_defaults(&settings, err) || (file && !read_file(&settings, file, err)) ||
-        !read_environment(&settings, err) || !apply(&settings, overrides, override_count, err))
+    struct settings settings = {.table = config_schema, .target = config, .arena = &config->arena};
+    file = file ?: getenv_if_set("SANDQ_CONFIG");
+    if (!read_defaults(&settings, err))
+        return false;
+    if (file && !read_file(&settings, file, err))
+        return false;
+    if (!read_environment(&settings, err) ||
+        !apply_overrides(&settings, overrides, override_count, err))
         return false;
     fill_automatic_values(config);
+    index_languages(config);
     return environment_check(config, err) && check_rows(config, err) && check_values(config, err) &&
            check_ceilings(config, err) && rules_check(&config->rules, err) &&
-           access_check(config, err);
+           access_prepare(config, err);
 }
 
 void config_free(struct config *config)
@@ -178,30 +205,16 @@ size_t config_max_message(const struct config *config)
     return config->queue.max_message_mb * MIB;
 }
 
-static bool has_alias(const struct language *language, const char *name)
-{
-    for (size_t i = 0; i < language->aliases.count; i++)
-        if (strcasecmp(language->aliases.items[i], name) == 0)
-            return true;
-    return false;
-}
-
 const struct language *config_find_language(const struct config *config, const char *name,
                                             struct error *err)
 {
-    const struct language *by_alias = NULL;
-    for (size_t i = 0; i < config->languages.count; i++) {
-        const struct language *language = config->languages.items[i];
-        if (strcasecmp(language->name, name) == 0)
-            return language;
-        if (!by_alias && has_alias(language, name))
-            by_alias = language;
-    }
-    if (by_alias)
-        return by_alias;
+    const struct language *found = name_map_find(&config->languages_by_name, name);
+    if (found)
+        return found;
 
     error_format(err, ERR_INVALID, "unknown language \"%.40s\"; use one of", name);
-    for (size_t i = 0; i < config->languages.count; i++) {
+    for (size_t i = 0;
+         i < config->languages.count && strlen(err->message) + 1 < sizeof err->message; i++) {
         const struct language *language = config->languages.items[i];
         error_suffix(err, "%s %s", i ? "," : "", language->name);
     }

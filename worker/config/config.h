@@ -78,6 +78,7 @@ struct config {
     struct access_config access;
     struct vault_config vault;
     struct rows languages, launchers, registries, rules, installers, tenants, secrets, volumes;
+    struct name_map tenants_by_id, languages_by_name; /* The second has the aliases too. */
     struct arena arena;
 };
 

@@ -1,4 +1,4 @@
-/* What one run may use. */
+/* The limits on what one run may use. */
 #pragma once
 
 #include "common/settings.h"

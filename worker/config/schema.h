@@ -1,4 +1,4 @@
-/* Shorthand for the tables that describe settings. */
+/* Macros for writing the tables that describe settings. */
 #pragma once
 
 #include "common/settings.h"
