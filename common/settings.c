@@ -135,13 +135,19 @@ struct file_reader {
     struct error *err;
 };
 
+static bool is_more_rows(const config_setting_t *node)
+{
+    return config_setting_is_list(node) && span_is(span_of(config_setting_name(node)), MORE_ROWS);
+}
+
+/* Leaves out MORE_ROWS and its nameless groups, which the operator did not write. */
 static void add_path(struct buf *path, const config_setting_t *node)
 {
-    if (!config_setting_is_root(config_setting_parent(node))) {
-        add_path(path, config_setting_parent(node));
-        buf_add_text(path, ".");
-    }
-    buf_add_text(path, config_setting_name(node));
+    if (config_setting_is_root(node))
+        return;
+    add_path(path, config_setting_parent(node));
+    if (config_setting_name(node) && !is_more_rows(node))
+        buf_printf(path, "%s%s", path->len ? "." : "", config_setting_name(node));
 }
 
 /* Puts the file, the line and the path of the node before the error. */
@@ -156,8 +162,24 @@ static bool fail_at(const struct file_reader *reader, const config_setting_t *no
 static bool read_group(const struct file_reader *reader, const struct setting *table, char *target,
                        const config_setting_t *group);
 
+/* One section of one file. */
+struct rows_reader {
+    const struct file_reader *file;
+    const struct setting *setting;
+    struct rows *rows;
+    struct name_map seen; /* An earlier file may name a row too, but this one only once. */
+    struct arena scratch;
+};
+
 static void *add_row(struct rows *rows, const char *name, size_t row_size, struct arena *arena)
 {
+    if (rows->count == rows->capacity) {
+        rows->capacity = MAX(2 * rows->capacity, 16);
+        void **items = arena_alloc(arena, rows->capacity * sizeof *items);
+        for (size_t i = 0; i < rows->count; i++)
+            items[i] = rows->items[i];
+        rows->items = items;
+    }
     void *row = arena_alloc(arena, row_size);
     *(const char **)row = arena_copy(arena, span_of(name));
     rows->items[rows->count++] = row;
@@ -165,30 +187,49 @@ static void *add_row(struct rows *rows, const char *name, size_t row_size, struc
     return row;
 }
 
-static bool read_row(const struct file_reader *reader, const struct setting *setting,
-                     struct rows *rows, const config_setting_t *node)
+static bool read_row(struct rows_reader *reader, const config_setting_t *node)
 {
-    if (!config_setting_is_group(node)) {
-        fail_expecting(&(struct setting){.type = SETTING_GROUP}, reader->err);
-        return fail_at(reader, node);
+    const struct file_reader *file = reader->file;
+    const char *name = config_setting_name(node);
+    if (!name || !config_setting_is_group(node)) {
+        fail_expecting(&(struct setting){.type = SETTING_GROUP}, file->err);
+        return fail_at(file, node);
     }
-    void *row = rows_find(rows, config_setting_name(node));
-    if (!row && rows->count == ARRAY_LEN(rows->items)) {
-        error_format(reader->err, ERR_INVALID, "more than %zu rows", rows->count);
-        return fail_at(reader, node);
-    }
+    void *row = rows_find(reader->rows, name);
     if (!row)
-        row = add_row(rows, config_setting_name(node), setting->row_size, reader->arena);
-    return read_group(reader, setting->members, row, node);
+        row = add_row(reader->rows, name, reader->setting->row_size, file->arena);
+    /* In libconfig's own words, since it finds those among a section's first rows. */
+    if (!name_map_add(&reader->seen, name, row, &reader->scratch))
+        return error_set(file->err, ERR_INVALID, "%s line %u: duplicate setting name", file->origin,
+                         config_setting_source_line(node));
+    return read_group(file, reader->setting->members, row, node);
 }
 
-static bool read_rows(const struct file_reader *reader, const struct setting *setting,
-                      struct rows *rows, const config_setting_t *group)
+/* `parent` is a section, its MORE_ROWS, or one of the nameless groups in that. */
+static bool read_rows_in(struct rows_reader *reader, const config_setting_t *parent)
 {
-    for (int i = 0; i < config_setting_length(group); i++)
-        if (!read_row(reader, setting, rows, config_setting_get_elem(group, (unsigned)i)))
+    for (int i = 0; i < config_setting_length(parent); i++) {
+        const config_setting_t *node = config_setting_get_elem(parent, (unsigned)i);
+        bool holds_rows =
+            is_more_rows(node) || (is_more_rows(parent) && config_setting_is_group(node));
+        bool ok = false;
+        if (holds_rows)
+            ok = read_rows_in(reader, node);
+        else
+            ok = read_row(reader, node);
+        if (!ok)
             return false;
+    }
     return true;
+}
+
+static bool read_rows(const struct file_reader *file, const struct setting *setting,
+                      struct rows *rows, const config_setting_t *section)
+{
+    struct rows_reader reader = {.file = file, .setting = setting, .rows = rows};
+    bool ok = read_rows_in(&reader, section);
+    arena_free(&reader.scratch);
+    return ok;
 }
 
 static bool read_node(const struct file_reader *reader, const struct setting *setting, void *slot,

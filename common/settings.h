@@ -19,8 +19,8 @@ enum setting_type {
 /* Structs that the operator names, in the order of their first mention. Each begins with `const
  * char *name`. */
 struct rows {
-    void *items[64];
-    size_t count;
+    void **items;
+    size_t count, capacity;
     struct name_map by_name;
 };
 

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Rows are at most two brackets deep. */
+enum { ROWS_LEFT_IN_PLACE = 64, MAX_DEPTH = 8 };
+
 static bool is_line_comment(const char *at)
 {
     return *at == '#' || starts_with(at, "//");
@@ -63,13 +66,78 @@ static bool check_tokens(const char *origin, const char *text, struct error *err
     return true;
 }
 
+/* The brackets that are open at some point of the text. levels[0] is the text's top. */
+struct nesting {
+    struct nesting_level {
+        bool is_group, has_more_rows;
+        size_t inner_groups; /* Those that have ended. */
+    } levels[MAX_DEPTH];
+    size_t depth;
+    bool follows_group; /* But for separators, the last token ended one. */
+};
+
+static bool is_separator(const char *at)
+{
+    return isspace((unsigned char)*at) || *at == ';' || *at == ',' || is_line_comment(at) ||
+           starts_with(at, "/*");
+}
+
+/* Adds what must come before a token that starts with `first`. */
+static void wrap_row(struct nesting *nesting, char first, struct buf *out)
+{
+    if (nesting->depth >= MAX_DEPTH)
+        return;
+    struct nesting_level *level = &nesting->levels[nesting->depth];
+    bool starts_row = nesting->follows_group && (isalpha((unsigned char)first) || first == '*');
+    if (starts_row && level->is_group && level->inner_groups >= ROWS_LEFT_IN_PLACE) {
+        buf_add_text(out, level->has_more_rows ? "},{" : MORE_ROWS "=({");
+        level->has_more_rows = true;
+    } else if (first == '}' && level->has_more_rows) {
+        buf_add_text(out, "})");
+    }
+}
+
+static void follow_brackets(struct nesting *nesting, char first)
+{
+    nesting->follows_group = first == '}';
+    if (first == '{' || first == '(') {
+        nesting->depth++;
+        if (nesting->depth < MAX_DEPTH)
+            nesting->levels[nesting->depth] = (struct nesting_level){.is_group = first == '{'};
+    } else if ((first == '}' || first == ')') && nesting->depth > 0) {
+        nesting->depth--;
+        if (nesting->depth < MAX_DEPTH && first == '}')
+            nesting->levels[nesting->depth].inner_groups++;
+    }
+}
+
+/* The text must have passed check_tokens. */
+static void add_with_rows_wrapped(struct buf *out, const char *text)
+{
+    struct nesting nesting = {0};
+    while (*text) {
+        size_t len = token_length(text);
+        if (!is_separator(text)) {
+            wrap_row(&nesting, *text, out);
+            follow_brackets(&nesting, *text);
+        }
+        buf_add(out, text, len);
+        text += len;
+    }
+}
+
 bool settings_text_prepare(const char *origin, struct span text, struct buf *out, struct error *err)
 {
     if (memchr(text.data, '\0', text.len))
         return error_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as UTF-8", origin);
     /* libconfig refuses a BOM, and a last comment with no line end. */
-    out->max = text.len + 1;
-    buf_add_span(out, span_without_bom(text));
-    buf_add_text(out, "\n");
-    return check_tokens(origin, buf_text(out), err);
+    AUTO_BUF struct buf source = {.max = text.len + 1};
+    buf_add_span(&source, span_without_bom(text));
+    buf_add_text(&source, "\n");
+    if (!check_tokens(origin, buf_text(&source), err))
+        return false;
+    /* Enough even if something were added before every byte. */
+    out->max = source.len * sizeof(MORE_ROWS "=({");
+    add_with_rows_wrapped(out, buf_text(&source));
+    return true;
 }

@@ -50,7 +50,8 @@ static void the_digest_of_nothing_is_no_key(void **state)
         .tenant = "a",
         .sha256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
     };
-    struct gateway_config config = {.keys = {{&row}, 1}, .keyless_tenant = "a"};
+    struct gateway_config config = {.keys = {.items = (void *[]){&row}, .count = 1},
+                                    .keyless_tenant = "a"};
     struct error err = {0};
     struct auth *auth = auth_create(&config, "key", &err);
     assert_non_null(auth);

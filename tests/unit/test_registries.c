@@ -23,7 +23,7 @@ TEST(credentials_go_only_to_their_own_server)
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         struct registry registry = {.server = rows[i].server};
-        struct config config = {.registries = {.items = {&registry}, .count = 1}};
+        struct config config = {.registries = {.items = (void *[]){&registry}, .count = 1}};
         if ((images_registry_for(&config, rows[i].image) != NULL) != rows[i].sent)
             fail_msg("%s for %s", rows[i].server, rows[i].image);
     }

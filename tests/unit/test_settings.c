@@ -1,5 +1,7 @@
+#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "config/config.h"
@@ -169,6 +171,139 @@ TEST(an_added_language_wins_over_an_alias_of_its_name)
     assert_string_equal(config_find_language(&config, "sh", &err)->name, "sh");
 }
 
+enum { MANY = 3000 };
+
+/* Adds a line for each of `count` rows. In `row`, each '@' stands for the row's number. */
+static void add_rows(struct buf *text, const char *row, int count)
+{
+    for (int number = 0; number < count; number++) {
+        for (const char *at = row; *at; at++) {
+            if (*at == '@')
+                buf_printf(text, "%d", number);
+            else
+                buf_add(text, at, 1);
+        }
+        buf_add_text(text, "\n");
+    }
+}
+
+static bool load_rows(const char *before, const char *row, int count, const char *after)
+{
+    AUTO_BUF struct buf text = {.max = 8 * MIB};
+    buf_add_text(&text, before);
+    add_rows(&text, row, count);
+    buf_add_text(&text, after);
+    return load(buf_text(&text));
+}
+
+TEST(every_section_takes_thousands_of_rows_and_keeps_their_order)
+{
+    const struct {
+        const char *before, *row, *after;
+        const struct rows *rows;
+    } sections[] = {
+        {"tenants = {", "r@ = { ceilings = { pids = 9; }; };", "};", &config.tenants},
+        {"gateway = { keys = {", "r@ = { key = \"}{@\"; };", "}; no_auth = true; };",
+         &config.gateway.keys},
+        {"secrets : {", "r@ : { env = \"A\" }", "}", &config.secrets},
+        {"volumes = {", "r@ = { volume = \"a\"; mount = \"/a\"; }, # } b {", "};", &config.volumes},
+        {"rules = {", "r@ = { message = \"a\"; bash = (); } /* } b */ ;", "};", &config.rules},
+        {"languages = {", "r@ = { image = \"a\"; file = \"a\"; run = [\"a\"]; };", "};",
+         &config.languages},
+    };
+    clearenv();
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++) {
+        const struct rows *rows = sections[i].rows;
+        assert_true(load(""));
+        size_t built_in = rows->count;
+
+        assert_true(load_rows(sections[i].before, sections[i].row, MANY, sections[i].after));
+
+        assert_int_equal(rows->count, built_in + MANY);
+        for (size_t number = 0; number < MANY; number++) {
+            char name[32];
+            text_format(name, sizeof name, "r%zu", number);
+            assert_ptr_equal(rows_find(rows, name), rows->items[built_in + number]);
+        }
+        assert_null(rows_find(rows, "r"));
+    }
+}
+
+TEST(a_tenant_among_thousands_is_found_by_its_id_and_set_by_its_variable)
+{
+    clearenv();
+    setenv("SANDQ_TENANTS_T2999_MAX_SESSIONS", "7", true);
+
+    assert_true(load_rows("tenants = {", "t@ = { id = \"team @\"; };", MANY, "};"));
+
+    assert_string_equal(access_find_tenant(&config, "team 2999")->name, "t2999");
+    assert_int_equal(access_find_tenant(&config, "team 2999")->max_sessions, 7);
+    assert_null(access_find_tenant(&config, "t2999")->name);
+}
+
+TEST(a_built_in_row_can_be_changed_after_many_new_ones)
+{
+    clearenv();
+
+    assert_true(
+        load_rows("languages = {",
+                  "l@ = { image = \"a\"; file = \"a\"; run = [\"a\"]; aliases = [\"x@\"]; };", 100,
+                  "python = { image = \"mine\"; }; };"));
+
+    assert_string_equal(config_find_language(&config, "py", &err)->image, "mine");
+    assert_string_equal(config_find_language(&config, "X99", &err)->name, "l99");
+}
+
+TEST(a_fault_after_many_rows_names_its_line_and_its_row)
+{
+    static const char *const rows[][2] = {
+        {"z = { gpu = 1; }; };", "line 101: tenants.z.gpu: unknown setting"},
+        {"z = 1; };", "line 101: tenants.z: must be a group"},
+        {"t3 = {}; };", "line 101: duplicate setting name"},
+        {"t98 = {}; };", "line 101: duplicate setting name"},
+        {"z = { id = \"t98\"; }; };", "tenants.z: is the same tenant as tenants.t98"},
+        {"z = { = }; };", "line 101: syntax error"},
+        {"z = {};", "syntax error"},
+        {"}; tenants = {};", "line 101: duplicate setting name"},
+        {"}; pool = 1;", "line 101: pool: must be a group"},
+    };
+    clearenv();
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        assert_false(load_rows("tenants = {", "t@ = {};", 100, rows[i][0]));
+        assert_contains(err.message, rows[i][1]);
+    }
+}
+
+/* The best of three, in CPU time, so that a busy machine changes little. */
+static double seconds_to_load(int count)
+{
+    double best = INFINITY;
+    for (int round = 0; round < 3; round++) {
+        clock_t start = clock();
+        assert_true(load_rows("secrets = {", "a-secret-of-team-number-@ = { env = \"A\"; }; # @",
+                              count, "};"));
+        double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
+        best = MIN(best, seconds);
+    }
+    return best;
+}
+
+TEST(ten_times_the_rows_do_not_take_a_hundred_times_as_long)
+{
+    clearenv();
+    double few = seconds_to_load(400);
+    double many = seconds_to_load(4000);
+    if (many > 25 * few)
+        fail_msg("400 rows took %f s, and 4,000 took %f s", few, many);
+}
+
+TEST(an_endless_file_is_refused_with_the_largest_size)
+{
+    config_free(&config);
+    assert_false(config_load(&config, "/dev/zero", NULL, 0, &err));
+    assert_contains(err.message, "too large: the most is 64 MiB");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +316,12 @@ int main(void)
         cmocka_unit_test(the_variables_of_others_are_left_alone),
         cmocka_unit_test(changing_one_key_of_a_row_keeps_the_others),
         cmocka_unit_test(an_added_language_wins_over_an_alias_of_its_name),
+        cmocka_unit_test(every_section_takes_thousands_of_rows_and_keeps_their_order),
+        cmocka_unit_test(a_tenant_among_thousands_is_found_by_its_id_and_set_by_its_variable),
+        cmocka_unit_test(a_built_in_row_can_be_changed_after_many_new_ones),
+        cmocka_unit_test(a_fault_after_many_rows_names_its_line_and_its_row),
+        cmocka_unit_test(ten_times_the_rows_do_not_take_a_hundred_times_as_long),
+        cmocka_unit_test(an_endless_file_is_refused_with_the_largest_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +10,9 @@
 #include "config/environment.h"
 #include "config/schema.h"
 #include "guest/frame.h"
+
+/* The one bound on the number of rows. A tenant with a key and a secret takes some 300 bytes. */
+enum { MAX_FILE_MIB = 64 };
 
 static const char *getenv_if_set(const char *name)
 {
@@ -27,10 +31,13 @@ static bool read_defaults(const struct settings *settings, struct error *err)
 
 static bool read_file(const struct settings *settings, const char *path, struct error *err)
 {
-    AUTO_BUF struct buf text = {.max = MIB};
-    if (!buf_read_file(&text, path))
-        return error_set(err, ERR_INVALID, "cannot read the settings file %s: %m", path);
-    return settings_read(settings, path, buf_span(&text), err);
+    AUTO_BUF struct buf text = {.max = MAX_FILE_MIB * MIB};
+    if (buf_read_file(&text, path))
+        return settings_read(settings, path, buf_span(&text), err);
+    if (errno == EFBIG)
+        return error_set(err, ERR_INVALID, "the settings file %s is too large: the most is %d MiB",
+                         path, MAX_FILE_MIB);
+    return error_set(err, ERR_INVALID, "cannot read the settings file %s: %m", path);
 }
 
 static bool apply_overrides(const struct settings *settings,
