@@ -1,5 +1,6 @@
-/* The built-in rules, held against an inspector's facts and against Bash, and the prescan. */
+/* The rules, checked against an inspector's facts and against Bash, and the prescan. */
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "policy/prescan.h"
 #include "policy/rules.h"
@@ -10,12 +11,28 @@
 static struct config config;
 static struct compiled_rules *rules;
 
+/* The built-in rules, then rule_0 to rule_199, then one that counts only with rule_199. */
+static bool load_settings(void)
+{
+    AUTO_BUF struct buf text = {.max = MIB};
+    buf_add_text(&text, "rules = {");
+    for (int i = 0; i < 200; i++)
+        buf_printf(&text, "rule_%d = { message = \"m\"; python = [\"name_%d\"]; };", i, i);
+    buf_add_text(
+        &text,
+        "last = { message = \"m\"; python = [\"name_last\"]; only_with = \"rule_199\"; }; };");
+    AUTO_FD int fd = memfd_create("settings", 0);
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
+    struct error err = {0};
+    clearenv();
+    return fd_write_all(fd, buf_span(&text)) && config_load(&config, path, NULL, 0, &err);
+}
+
 static int set_up(void **state)
 {
     (void)state;
-    struct error err = {0};
-    clearenv();
-    if (!config_load(&config, NULL, NULL, 0, &err))
+    if (!load_settings())
         return 1;
     rules = compiled_rules_create(&config);
     return 0;
@@ -91,6 +108,15 @@ TEST(a_rule_with_only_with_counts_once_the_other_matches_even_later)
     assert_string_equal(python_findings(POLICY_WARN, alone), "network:3");
     assert_string_equal(python_findings(POLICY_WARN, both),
                         "decoded_payload:3 dynamic_evaluation:3");
+}
+
+TEST(no_rule_is_taken_for_another_however_many_there_are)
+{
+    const char *with_135 = "[" FACT("use", "name_135") "," FACT("use", "name_last") "]";
+    const char *with_199 = "[" FACT("use", "name_199") "," FACT("use", "name_last") "]";
+
+    assert_string_equal(python_findings(POLICY_WARN, with_135), "rule_135:3");
+    assert_string_equal(python_findings(POLICY_WARN, with_199), "rule_199:3 last:3");
 }
 
 TEST(a_syntax_error_counts_only_when_enforcing)
@@ -205,6 +231,7 @@ int main(void)
         cmocka_unit_test(a_fact_breaks_the_rule_that_names_it),
         cmocka_unit_test(nothing_is_found_with_the_policy_off),
         cmocka_unit_test(a_rule_with_only_with_counts_once_the_other_matches_even_later),
+        cmocka_unit_test(no_rule_is_taken_for_another_however_many_there_are),
         cmocka_unit_test(a_syntax_error_counts_only_when_enforcing),
         cmocka_unit_test(source_that_nothing_has_read_is_unreadable),
         cmocka_unit_test(bash_is_matched_line_by_line_without_its_comments),
