@@ -1,11 +1,11 @@
 #include "gateway/auth.h"
 
 #include <ctype.h>
-#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/address.h"
+#include "common/name_map.h"
 #include "common/utf8.h"
 #include "job/job.h"
 
@@ -15,9 +15,10 @@ struct key_digest {
 };
 
 struct auth {
-    struct key_digest *keys;
+    struct name_map keys; /* Of struct key_digest, by the digest. */
     struct address_range *networks;
-    size_t key_count, network_count;
+    size_t network_count;
+    struct arena arena;
 };
 
 static bool check_tenant(const char *tenant, struct error *err)
@@ -61,18 +62,18 @@ static bool digest_of_row(const struct api_key *row, char digest[SHA256_HEX_SIZE
 
 static bool add_key(struct auth *auth, const struct api_key *row, struct error *err)
 {
-    struct key_digest *key = &auth->keys[auth->key_count];
+    struct key_digest *key = arena_alloc(&auth->arena, sizeof *key);
     if (!row->tenant || !row->key == !row->sha256)
         return error_set(err, ERR_INVALID, "needs `tenant`, and either `key` or `sha256`");
     if (!check_tenant(row->tenant, err) || !digest_of_row(row, key->digest, err))
         return false;
-    for (const struct key_digest *other = auth->keys; other < key; other++)
-        if (strcmp(other->digest, key->digest) == 0 && strcmp(other->tenant, row->tenant) != 0)
-            return error_set(err, ERR_INVALID,
-                             "the tenant \"%s\" has the same key; give each tenant its own",
-                             other->tenant);
+    const struct key_digest *other = name_map_find(&auth->keys, key->digest);
+    if (other && strcmp(other->tenant, row->tenant) != 0)
+        return error_set(err, ERR_INVALID,
+                         "the tenant \"%s\" has the same key; give each tenant its own",
+                         other->tenant);
     key->tenant = row->tenant;
-    auth->key_count++;
+    name_map_add(&auth->keys, key->digest, key, &auth->arena);
     return true;
 }
 
@@ -108,7 +109,7 @@ static bool add_networks(struct auth *auth, const struct gateway_config *config,
 static bool check_someone_may_call(const struct auth *auth, const struct gateway_config *config,
                                    struct error *err)
 {
-    if (auth->key_count || auth->network_count || config->no_auth)
+    if (auth->keys.count || auth->network_count || config->no_auth)
         return true;
     return error_set(err, ERR_INVALID,
                      "no API key is set: set SANDQ_API_KEY or gateway.keys, or pass --no-auth to "
@@ -119,7 +120,6 @@ struct auth *auth_create(const struct gateway_config *config, const char *defaul
                          struct error *err)
 {
     struct auth *auth = must_alloc(sizeof *auth);
-    auth->keys = must_alloc((config->keys.count + 1) * sizeof *auth->keys);
     auth->networks = must_alloc((config->keyless_addresses.count + 1) * sizeof *auth->networks);
     if (add_keys(auth, config, default_key, err) && add_networks(auth, config, err) &&
         check_someone_may_call(auth, config, err))
@@ -132,21 +132,21 @@ void auth_free(struct auth *auth)
 {
     if (!auth)
         return;
-    free(auth->keys);
+    arena_free(&auth->arena);
     free(auth->networks);
     free(auth);
 }
 
 const char *auth_tenant_of_key(const struct auth *auth, struct span key)
 {
+    /* The digest of an unset shell variable must not become a key. */
+    if (key.len == 0)
+        return NULL;
+    /* Only digests are compared, and a key that is nearly right has no similar digest. */
     char digest[SHA256_HEX_SIZE];
     sha256_hex(key, digest);
-    const char *tenant = NULL;
-    for (size_t i = 0; i < auth->key_count; i++)
-        if (CRYPTO_memcmp(digest, auth->keys[i].digest, sizeof digest) == 0)
-            tenant = auth->keys[i].tenant;
-    /* The digest of an unset shell variable must not become a key. */
-    return key.len ? tenant : NULL;
+    const struct key_digest *found = name_map_find(&auth->keys, digest);
+    return found ? found->tenant : NULL;
 }
 
 bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address)
