@@ -19,7 +19,8 @@ static const char settings[] =
     "tenants = { team = { hosts = [\"*.example.org\"]; secrets = [\"KEY\"]; gpus = 2;"
     "                     volumes = [\"data\", \"copy\", \"logs\"]; images = [\"team/*\"]; };"
     "            open = { open_network = true; };"
-    "            strict = { policy_floor = \"restricted\"; }; };";
+    "            strict = { policy_floor = \"restricted\"; };"
+    "            small = { ceilings = { memory_mb = 128; }; }; };";
 
 static struct config config;
 static struct delivery delivery;
@@ -112,6 +113,15 @@ TEST(a_message_that_was_too_large_to_keep_says_so)
 
     assert_false(admitted);
     assert_failed_with(STATUS_INVALID, "too_large");
+}
+
+TEST(a_limit_above_its_ceiling_names_the_setting_that_applies)
+{
+    deliver_from(NULL, PYTHON "'tenant':'small','limits':{'memory_mb':129}}");
+    assert_contains(delivery.decode_error.message, "raise tenants.small.ceilings.memory_mb");
+
+    deliver_from(NULL, PYTHON "'tenant':'small','limits':{'cpus':1000}}");
+    assert_contains(delivery.decode_error.message, "raise ceilings.cpus");
 }
 
 TEST(a_lone_cr_is_refused_only_in_bash)
@@ -254,6 +264,7 @@ int main(void)
         cmocka_unit_test(a_sender_may_act_only_for_its_own_tenant),
         cmocka_unit_test(a_malformed_job_is_invalid),
         cmocka_unit_test(a_message_that_was_too_large_to_keep_says_so),
+        cmocka_unit_test(a_limit_above_its_ceiling_names_the_setting_that_applies),
         cmocka_unit_test(a_lone_cr_is_refused_only_in_bash),
         cmocka_unit_test(an_image_needs_the_general_list_or_the_tenants),
         cmocka_unit_test(the_policy_is_raised_to_the_tenants_as_far_as_the_language_allows),

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { MAX_LIMITS = 16 };
+enum { MAX_LIMITS = 16, MAX_SHOWN = 40 };
 
 static struct limits tenant_ceilings(const struct job_decoder *decoder)
 {
@@ -11,30 +11,41 @@ static struct limits tenant_ceilings(const struct job_decoder *decoder)
                            access_find_tenant(decoder->config, decoder->job->tenant));
 }
 
-static bool decode_limit(const struct field_reader *in, struct span value,
+static bool refuse_above_ceiling(const struct job_decoder *decoder, struct span value,
+                                 const struct setting *limit, double ceiling)
+{
+    const struct tenant *tenant = access_find_tenant(decoder->config, decoder->job->tenant);
+    char owner[MAX_ID_BYTES + 16] = "";
+    if (limits_get(&tenant->ceilings, limit) > 0)
+        text_format(owner, sizeof owner, "tenants.%s.", tenant->name);
+    return error_set(decoder->in.err, ERR_INVALID,
+                     "%.*s is above the ceiling of %.15g; ask for less, or have the operator "
+                     "raise %sceilings.%s",
+                     (int)MIN(value.len, MAX_SHOWN), value.data, ceiling, owner, limit->name);
+}
+
+static bool decode_limit(const struct job_decoder *decoder, struct span value,
                          const struct setting *limit, double ceiling, struct limits *limits)
 {
+    const struct field_reader *in = &decoder->in;
     if (!field_has_type(in, value, JSON_NUMBER))
         return false;
     double number = json_number(value);
-    int shown = (int)MIN(value.len, 40);
     if (number > ceiling)
-        return error_set(in->err, ERR_INVALID,
-                         "%.*s is above the ceiling of %.15g; ask for less, or have the operator "
-                         "raise ceilings.%s",
-                         shown, value.data, ceiling, limit->name);
+        return refuse_above_ceiling(decoder, value, limit, ceiling);
     if (number < limit->min)
         return error_set(in->err, ERR_INVALID, "must be positive, and at least %.15g", limit->min);
     if (limit->type != SETTING_REAL && number != floor(number))
-        return error_set(in->err, ERR_INVALID, "must be a whole number, not %.*s", shown,
-                         value.data);
+        return error_set(in->err, ERR_INVALID, "must be a whole number, not %.*s",
+                         (int)MIN(value.len, MAX_SHOWN), value.data);
     limits_set(limits, limit, number);
     return true;
 }
 
-static bool decode_each_limit(const struct field_reader *in, struct span value,
+static bool decode_each_limit(const struct job_decoder *decoder, struct span value,
                               const struct limits *ceilings, struct limits *limits)
 {
+    const struct field_reader *in = &decoder->in;
     const char *names[MAX_LIMITS] = {0};
     struct span values[MAX_LIMITS] = {0};
     size_t count = 0;
@@ -45,7 +56,7 @@ static bool decode_each_limit(const struct field_reader *in, struct span value,
     for (size_t i = 0; i < count; i++) {
         const struct setting *limit = &limit_settings[i];
         if (values[i].data &&
-            !decode_limit(in, values[i], limit, limits_get(ceilings, limit), limits))
+            !decode_limit(decoder, values[i], limit, limits_get(ceilings, limit), limits))
             return error_wrap(in->err, "%s", limit->name);
     }
     return true;
@@ -73,7 +84,7 @@ bool decode_limits(const struct job_decoder *decoder, struct span value)
     struct limits ceilings = tenant_ceilings(decoder);
     for (const struct setting *limit = limit_settings; limit->name; limit++)
         limits_set(limits, limit, MIN(limits_get(limits, limit), limits_get(&ceilings, limit)));
-    if (!decode_each_limit(&decoder->in, value, &ceilings, limits))
+    if (!decode_each_limit(decoder, value, &ceilings, limits))
         return false;
     if (decoder->job->op == OP_TURN)
         return check_limits_of_turn(decoder, value);
