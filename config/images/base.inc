@@ -1,4 +1,4 @@
-# What every image holds. docs/development.md describes the keys.
+# What every image holds. docs/images.md describes the keys.
 suite: trixie
 packages: bash coreutils grep sed gawk findutils procps tar gzip
 packages: tzdata tzdata-legacy ca-certificates netbase locales

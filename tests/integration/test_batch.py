@@ -194,7 +194,7 @@ def test_survives_a_lost_connection(sandq):
 
 
 class StandIn:
-    """Takes a worker's place at the bulk lane, to choose which job is answered when."""
+    """Takes a worker's place at the bulk queue, to choose which job is answered when."""
 
     def __init__(self, deployment):
         deployment.start_worker().stop()

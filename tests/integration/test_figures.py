@@ -1,4 +1,4 @@
-"""Plots in jobs and in sessions: docs/figures.md, line by line."""
+"""Plots in jobs and in sessions: docs/languages.md, line by line."""
 
 from contextlib import closing
 

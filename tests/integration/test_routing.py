@@ -1,4 +1,4 @@
-"""Where results go, cancelling through the control exchange, and the bulk lane."""
+"""Where results go, cancelling through the control exchange, and the bulk queue."""
 
 import base64
 import json

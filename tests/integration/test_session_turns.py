@@ -1,4 +1,4 @@
-"""What a turn does in each language: docs/turns.md, line by line."""
+"""What a turn does in each language: docs/sessions.md, line by line."""
 
 from contextlib import closing
 

@@ -1,1 +1,1 @@
-"""A long run of mixed jobs while things fail. See docs/testing.md."""
+"""A long run of mixed jobs while things fail. See docs/development.md."""

@@ -18,7 +18,7 @@
 enum { EXIT_SOME_NOT_RUN = 3 };
 
 static const char about[] =
-    "Runs a job a line, or one JSON array of jobs, through the bulk lane, and prints a result a\n"
+    "Runs a job a line, or one JSON array of jobs, through the bulk queue, and prints a result a\n"
     "line in the same order. With - or no FILE it reads standard input. Run again under the same\n"
     "--name, it fetches what has run and runs the rest.\n"
     "The exit code is 0 if every job got to run, however it ended; 3 if some did not, such as a\n"

@@ -13,7 +13,7 @@
 /* The copy is lost if the other worker's connection breaks, so it is sent again now and then. */
 enum { FIRST_RESEND_MS = 5000, SLOWEST_RESEND_MS = 20000 };
 
-/* The correlation id that a peer gets: the delivery's serial, BULK_MARK for the bulk lane, then
+/* The correlation id that a peer gets: the delivery's serial, BULK_MARK for the bulk queue, then
  * SESSION_MARK and the delivery's session_run. */
 #define BULK_MARK "b"
 #define SESSION_MARK "s"

@@ -1,4 +1,4 @@
-"""A second worker, and ordinary jobs beside a full bulk lane."""
+"""A second worker, and ordinary jobs beside a full bulk queue."""
 
 import subprocess
 
@@ -36,9 +36,9 @@ def measure_bulk(stage: Stage, report: Report) -> None:
         for _ in range(BATCHES):
             argv = ("batch", stage.write_jobs([PRINT] * 10 * waiting), "--in-flight", in_flight)
             stage.spawn(sandq_binary(), *argv, stdout=subprocess.DEVNULL)
-        wait_until(lambda: client.depth("jobs.bulk") >= waiting, 120, "the bulk lane to fill")
+        wait_until(lambda: client.depth("jobs.bulk") >= waiting, 120, "the bulk queue to fill")
         samples = stage.time(PRINT, 400, stdout="1\n")
-        assert client.depth("jobs.bulk") >= waiting, "the bulk lane ran low during the timing"
+        assert client.depth("jobs.bulk") >= waiting, "the bulk queue ran low during the timing"
         return samples
 
     idle = report.row("print(1), idle", lambda: stage.time(PRINT, 400, stdout="1\n"))

@@ -1,5 +1,5 @@
 /* Refuses the system calls that leave state in the kernel which init can neither clear nor see.
- * docs/reset.md lists them. */
+ * docs/security.md lists them. */
 #pragma once
 
 #include "common/error.h"
