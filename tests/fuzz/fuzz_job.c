@@ -1,7 +1,7 @@
 /* The input is a message from a client: a job, or a request to cancel one. */
 #include "common/json_write.h"
 #include "common/utf8.h"
-#include "job/control.h"
+#include "job/cancel_request.h"
 #include "job/result.h"
 #include "tests/fuzz/support.h"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "broker/broker.h"
-#include "job/control.h"
+#include "job/cancel_request.h"
 
 struct cancellation {
     struct cancel_request request;

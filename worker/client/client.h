@@ -6,7 +6,7 @@
 #pragma once
 
 #include "broker/topology.h"
-#include "job/control.h"
+#include "job/cancel_request.h"
 
 struct client;
 

@@ -2,7 +2,7 @@
  * slow reader, such as a pager, and then take its container for dead. */
 #pragma once
 
-#include "job/live.h"
+#include "job/live_output.h"
 
 struct output_thread;
 

@@ -7,7 +7,7 @@
 #include "common/log.h"
 #include "db/claims.h"
 #include "db/presence.h"
-#include "job/control.h"
+#include "job/cancel_request.h"
 
 enum { HEARTBEAT_MS = 1000, STOP_CHECK_MS = 200, QUERY_TIMEOUT_MS = 10000 };
 

@@ -16,7 +16,7 @@
 #include "egress/proxy_copy.h"
 #include "egress/proxy_request.h"
 #include "guest/tunnel.h"
-#include "job/mask.h"
+#include "job/secret_mask.h"
 
 enum { MAX_THREADS_EACH = 2 * TUNNEL_CHANNELS, MAX_THREADS_IN_ALL = 4096 };
 enum { HEAD_TIMEOUT_MS = 60000, CONNECT_TIMEOUT_MS = 10000, RECORD_BYTES = 16 * 1024 };

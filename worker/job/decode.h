@@ -2,7 +2,7 @@
  * field is required. decode.c has the table that orders them, and job_decode. */
 #pragma once
 
-#include "job/fields.h"
+#include "job/field_reader.h"
 #include "job/job.h"
 
 struct job_decoder {

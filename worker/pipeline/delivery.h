@@ -4,7 +4,7 @@
 
 #include "db/session_owners.h"
 #include "deps/package_request.h"
-#include "job/live.h"
+#include "job/live_output.h"
 #include "policy/findings.h"
 
 enum { ALERT_KEY_SIZE = MAX_ID_BYTES + 32 };

@@ -2,7 +2,7 @@
  * thread. */
 #pragma once
 
-#include "deps/cache.h"
+#include "deps/package_cache.h"
 #include "job/result.h"
 #include "policy/rules.h"
 #include "sandbox/cpu_queue.h"

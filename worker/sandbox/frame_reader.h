@@ -4,9 +4,9 @@
 
 #include "guest/frame.h"
 #include "job/expected_output.h"
-#include "job/live.h"
-#include "job/mask.h"
+#include "job/live_output.h"
 #include "job/result.h"
+#include "job/secret_mask.h"
 
 /* Start with the first three members set, and the next two if need be. */
 struct frame_reader {

@@ -4,7 +4,7 @@
 
 #include "egress/egress_proxy.h"
 #include "job/expected_output.h"
-#include "job/live.h"
+#include "job/live_output.h"
 #include "sandbox/cpu_queue.h"
 #include "sandbox/sandbox.h"
 

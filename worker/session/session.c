@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "docker/volume.h"
-#include "job/mask.h"
+#include "job/secret_mask.h"
 #include "sandbox/placeholders.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };

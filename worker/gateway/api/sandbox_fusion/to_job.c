@@ -7,7 +7,7 @@
 #include "common/json_write.h"
 #include "gateway/api/translate.h"
 #include "job/code_file.h"
-#include "job/fields.h"
+#include "job/field_reader.h"
 #include "job/path.h"
 
 #define WHOLE_OUTPUT_BYTES (8 * MIB)

@@ -3,7 +3,7 @@
 #include "common/json_write.h"
 #include "gateway/api/sandq/handlers.h"
 #include "gateway/api/translate.h"
-#include "job/fields.h"
+#include "job/field_reader.h"
 
 static bool translate(struct request *request, struct span body, struct buf *job, struct error *err)
 {

@@ -1,4 +1,4 @@
-#include "job/live.h"
+#include "job/live_output.h"
 
 #include <sys/param.h>
 

@@ -1,6 +1,6 @@
 #include "guest/frame.h"
-#include "job/mask.h"
 #include "job/secret_encodings.h"
+#include "job/secret_mask.h"
 #include "tests/unit/support.h"
 
 static void mask_in_pieces(struct strings secrets, struct span text, struct buf *out)

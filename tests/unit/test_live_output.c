@@ -1,5 +1,5 @@
 #include "common/utf8.h"
-#include "job/live.h"
+#include "job/live_output.h"
 #include "tests/unit/support.h"
 
 #include <cjson/cJSON.h>

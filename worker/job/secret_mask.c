@@ -1,4 +1,4 @@
-#include "job/mask.h"
+#include "job/secret_mask.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,9 +1,9 @@
-#include "job/control.h"
+#include "job/cancel_request.h"
 
 #include <string.h>
 
 #include "common/json_write.h"
-#include "job/fields.h"
+#include "job/field_reader.h"
 #include "job/job.h"
 
 bool control_decode(struct span message, struct cancel_request *request, struct arena *arena,

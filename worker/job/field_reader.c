@@ -1,4 +1,4 @@
-#include "job/fields.h"
+#include "job/field_reader.h"
 
 #include <inttypes.h>
 #include <math.h>
