@@ -107,7 +107,7 @@ static bool parse_date(const char *text, int64_t *wall_ms)
     return false;
 }
 
-bool timestamp_parse_relative(const char *text, int64_t now_ms, int64_t *wall_ms, struct error *err)
+bool timestamp_parse_human(const char *text, int64_t now_ms, int64_t *wall_ms, struct error *err)
 {
     if (parse_age(text, now_ms, wall_ms) || parse_named_time(text, now_ms, wall_ms) ||
         parse_date(text, wall_ms))

@@ -86,7 +86,7 @@ static struct lane *await_http(struct timer *timer, struct error *err)
 
 static struct lane *await_queue(struct timer *timer, struct error *err)
 {
-    struct answer answer;
+    struct client_result answer;
     if (!client_await(timer->client, PATIENCE_MS, -1, &answer, err))
         return NULL;
     if (!answer.arrived) {

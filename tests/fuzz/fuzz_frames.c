@@ -43,7 +43,7 @@ static void feed(struct run *run, struct frame_reader *reader, struct span bytes
         if (!frame_reader_add(reader, &frame, &err))
             return;
         if (reader->live)
-            live_flush(reader->live, now_ms);
+            live_output_flush(reader->live, now_ms);
     }
 }
 
@@ -51,8 +51,8 @@ static void feed(struct run *run, struct frame_reader *reader, struct span bytes
 static bool read_frames(struct run *run, struct span bytes)
 {
     size_t limit = run->execution.streams[STREAM_STDOUT].limit;
-    struct live live =
-        live_create((struct output_sink){.send = take_message, .context = run}, "id", limit);
+    struct live_output live =
+        live_output_create((struct output_sink){.send = take_message, .context = run}, "id", limit);
     struct strings masked = {.items = secrets,
                              .count = run->options & WITH_SECRETS ? ARRAY_LEN(secrets) : 0};
     struct frame_reader reader = {
@@ -62,8 +62,8 @@ static bool read_frames(struct run *run, struct span bytes)
         .maskers = {{.secrets = masked}, {.secrets = masked}},
     };
     feed(run, &reader, bytes);
-    live_finish(&live);
-    live_free(&live);
+    live_output_finish(&live);
+    live_output_free(&live);
     frame_reader_free(&reader);
     return reader.ended;
 }

@@ -121,10 +121,10 @@ static void try_as_cancel(struct span input)
     struct cancel_request request = {0};
     struct cancel_request again = {0};
     struct error err = {0};
-    if (!control_decode(input, &request, &arena, &err))
+    if (!cancel_request_decode(input, &request, &arena, &err))
         return;
-    control_encode(&request, &encoded);
-    REQUIRE(control_decode(buf_span(&encoded), &again, &arena, &err));
+    cancel_request_encode(&request, &encoded);
+    REQUIRE(cancel_request_decode(buf_span(&encoded), &again, &arena, &err));
     REQUIRE(strcmp(again.id, request.id) == 0);
     REQUIRE(same_bytes(span_of(again.tenant), span_of(request.tenant)));
 }

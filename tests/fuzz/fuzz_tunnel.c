@@ -31,7 +31,7 @@ static struct connection *find(struct fixture *fixture, uint32_t id)
 /* What comes back on a connection is what was sent on that one, in order. */
 static void take_answer(void *context, enum frame_type type, struct span head, struct span rest)
 {
-    struct tunnel_note note;
+    struct tunnel_header note;
     REQUIRE(frame_take_struct(&(struct frame){.type = type, .payload = head}, &note, sizeof note));
     if (type == FRAME_TUNNEL_ACK && note.id == 0)
         return; /* For the tunnel as a whole. */
@@ -51,7 +51,7 @@ static void open_connection(struct fixture *fixture, uint32_t id)
     int ends[2];
     if (id == 0 || find(fixture, id) || fixture->count == TUNNEL_CHANNELS)
         return;
-    REQUIRE(tunnel_has_room(&fixture->tunnel));
+    REQUIRE(tunnel_has_free_channel(&fixture->tunnel));
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     fixture->connections[fixture->count++] =
         (struct connection){.id = id, .near = ends[0], .far = ends[1], .sent.max = MIB};
@@ -61,7 +61,7 @@ static void open_connection(struct fixture *fixture, uint32_t id)
 static void take(struct fixture *fixture, struct frame frame)
 {
     struct frame rest = frame;
-    struct tunnel_note note = {0};
+    struct tunnel_header note = {0};
     bool has_note = frame_take_struct(&rest, &note, sizeof note);
     struct connection *connection = has_note ? find(fixture, note.id) : NULL;
     if (connection && frame.type == FRAME_TUNNEL_DATA)
@@ -84,7 +84,7 @@ static void serve(struct fixture *fixture)
             shutdown(far, SHUT_WR);
     }
     struct pollfd watched[TUNNEL_CHANNELS];
-    tunnel_watch(&fixture->tunnel, watched);
+    tunnel_prepare_poll(&fixture->tunnel, watched);
     poll(watched, TUNNEL_CHANNELS, 0);
     tunnel_serve(&fixture->tunnel, watched);
     for (size_t i = 0; i < TUNNEL_CHANNELS; i++)

@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT, wait_until
 from harness.alarm import memory_alarm
-from harness.fleet import GATED, PATIENCE, Fleet, await_state, dropped, fetch, health, metrics
+from harness.fleet import HELD, PATIENCE, Fleet, await_state, dropped, fetch, health, metrics
 
 FIRST_ARGUMENTS = {
     "x-queue-type": "quorum",
@@ -70,7 +70,7 @@ def test_waiting_jobs_take_few_consumers_and_hold_up_no_other(fleet):
     container = fleet.occupy(worker, "job")
 
     for _ in range(12):
-        fleet.send("job", GATED)
+        fleet.send("job", HELD)
     fleet.send("behind-them")
 
     fleet.await_reply("behind-them")
@@ -88,7 +88,7 @@ def test_waiting_jobs_let_in_no_more_than_one_job_each(fleet):
     worker = fleet.start(slots=2)
     fleet.occupy(worker, "job")
     for _ in range(5):
-        fleet.send("job", GATED)
+        fleet.send("job", HELD)
     fleet.occupy(worker, "second")
 
     for number in range(4):

@@ -12,10 +12,10 @@ ENDLESS = {"language": "bash", "code": "sleep 600", "limits": {"timeout_ms": 600
 
 def start_endless_job(deployment, **fields):
     client, job = deployment.client(), ENDLESS | {"id": uuid.uuid4().hex} | fields
-    ticket = client.send(job)
+    sent = client.send(job)
     query = "SELECT id FROM code_executions WHERE id = %s AND status = 'running'"
     wait_until(lambda: deployment.sql(query, (job["id"],)), 90)
-    return job["id"], lambda: client.receive(ticket)
+    return job["id"], lambda: client.receive(sent)
 
 
 def test_stops_a_running_job(sandq):
@@ -55,11 +55,11 @@ def test_a_queued_job_never_starts_though_no_worker_heard(deployment):
     deployment.start_worker().stop()
     client = deployment.client()
     job = {"language": "bash", "code": "echo ran"}
-    tickets = [client.send(job | {"id": name}) for name in "abc"]
+    sent = [client.send(job | {"id": name}) for name in "abc"]
     assert deployment.cli("cancel", "a", "c").returncode == 0
     assert deployment.cli("cancel", "b", "--tenant", "another").returncode == 0
     deployment.start_worker()
-    outcomes = [(each["status"], each["stdout"]) for each in client.collect(tickets)]
+    outcomes = [(each["status"], each["stdout"]) for each in client.collect(sent)]
     assert outcomes == [("cancelled", ""), ("ok", "ran\n"), ("cancelled", "")]
 
 

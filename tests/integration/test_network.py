@@ -76,7 +76,7 @@ def web(_services, tmp_path_factory):
         yield web
 
 
-def openings(web, url: str, allow=None, trust=True) -> dict:
+def proxy_fields(web, url: str, allow=None, trust=True) -> dict:
     return {
         "network": {"allow": allow or [web.http.host, web.https.host]},
         "env": {"URL": url} | dict.fromkeys(TRUST if trust else (), "/sandbox/ca.pem"),
@@ -85,7 +85,7 @@ def openings(web, url: str, allow=None, trust=True) -> dict:
 
 
 def run(web, language: str, code: str, url: str, allow=None, **fields) -> dict:
-    settings = openings(web, url, allow, trust=url.startswith("https"))
+    settings = proxy_fields(web, url, allow, trust=url.startswith("https"))
     return web.sandq.run(language, code, **(settings | fields))
 
 
@@ -105,7 +105,7 @@ def test_an_allowed_host_answers(web, client, scheme):
 
 @pytest.mark.parametrize("client", ["requests", "fetch", "http"])
 def test_certificates_are_still_checked(web, client):
-    result = web.sandq.run(*CLIENTS[client], **openings(web, web.https.url, trust=False))
+    result = web.sandq.run(*CLIENTS[client], **proxy_fields(web, web.https.url, trust=False))
     assert result["status"] == "error" and "certificate" in result["stderr"]
 
 
@@ -293,7 +293,7 @@ def test_a_session_keeps_its_list_and_outlives_connections(web, language, scheme
     site = getattr(web, scheme)
     name = uuid.uuid4().hex
     opening = {"op": "session.open", "session": name, "language": language}
-    printed(web.sandq.call(opening | openings(web, "", trust=scheme == "https")))
+    printed(web.sandq.call(opening | proxy_fields(web, "", trust=scheme == "https")))
 
     def turn(code: str) -> dict:
         return web.sandq.call({"session": name, "code": code})

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from harness import wait_until
-from harness.fleet import GATED, PATIENCE, Fleet, await_metric, dropped, metrics
+from harness.fleet import HELD, PATIENCE, Fleet, await_metric, dropped, metrics
 
 DIRECT = "amq.rabbitmq.reply-to"
 
@@ -28,7 +28,7 @@ def test_a_client_that_left_gets_its_result_by_sending_the_id_again(fleet, deplo
     leaver.close()
     fleet.release(container)
     worker.wait_for_log("[job] dropped a reply")
-    fleet.send("job", GATED)
+    fleet.send("job", HELD)
 
     assert fleet.await_reply("job")["duplicate"] is True
     fleet.finish()
@@ -39,7 +39,7 @@ def test_a_duplicate_waits_for_the_running_job_without_taking_a_slot(fleet):
     container = fleet.occupy(fleet.start(), "job")
     fleet.start()
 
-    fleet.send("job", GATED)
+    fleet.send("job", HELD)
     fleet.send("behind-it")
     fleet.await_reply("behind-it")
     assert fleet.replies("job") == []

@@ -13,7 +13,7 @@ LOST = ("invalid", "session_lost")
 
 
 @pytest.fixture
-def relayed(deployment):
+def forwarded(deployment):
     """Opens a session, and starts a second worker that gets all of its further steps."""
     with ExitStack() as stack:
 
@@ -31,8 +31,8 @@ def volumes_of(worker):
     return docker("volume", "ls", "--quiet", *named).split()
 
 
-def test_a_killed_owner_loses_the_session_and_leaves_nothing(deployment, relayed):
-    session, owner, forwarder = relayed()
+def test_a_killed_owner_loses_the_session_and_leaves_nothing(deployment, forwarded):
+    session, owner, forwarder = forwarded()
     sent = session.begin(id="turn")
     assert volumes_of(owner)
 
@@ -60,8 +60,8 @@ def outcomes_after_waking(deployment, step_id):
 @pytest.mark.parametrize(
     "step", [{"code": "mine = 2"}, {"op": "session.close"}], ids=["a turn", "a close"]
 )
-def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, relayed, step):
-    session, owner, forwarder = relayed({"SANDQ_WORKER_LEASE_S": 3})
+def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, forwarded, step):
+    session, owner, forwarder = forwarded({"SANDQ_WORKER_LEASE_S": 3})
     owner.freeze()
     assert refusal(session.client.receive(session.send(id="step", **step))) == LOST
     assert session.open().worker == name_of(forwarder)
@@ -129,8 +129,8 @@ def test_a_late_copy_of_a_refused_opening_opens_nothing(deployment):
 
 
 @pytest.mark.parametrize("fields", [{"id": "turn"}, {}], ids=["with an id", "with none"])
-def test_a_turn_whose_forwarder_is_killed_comes_again_and_runs_once(deployment, relayed, fields):
-    session, _, forwarder = relayed()
+def test_a_turn_whose_forwarder_is_killed_comes_again_and_runs_once(deployment, forwarded, fields):
+    session, _, forwarder = forwarded()
     sent = session.begin(**fields)
 
     forwarder.kill()
@@ -177,10 +177,10 @@ def test_a_step_reaches_an_owner_that_was_cut_off_from_the_broker(deployment):
     assert (session.value("n"), attempts(deployment, "turn")) == ("1", ["ok"])
 
 
-def test_a_session_and_its_running_turn_outlast_a_database_outage(deployment, relayed):
+def test_a_session_and_its_running_turn_outlast_a_database_outage(deployment, forwarded):
     database = deployment.forward(deployment.database_url)
     through = {"SANDQ_DATABASE_URL": database.url}
-    session, owner, forwarder = relayed(through, through)
+    session, owner, forwarder = forwarded(through, through)
     sent = session.begin(id="turn")
     database.cut()
     for worker in owner, forwarder:
@@ -193,8 +193,8 @@ def test_a_session_and_its_running_turn_outlast_a_database_outage(deployment, re
     assert (session.value("n"), attempts(deployment, "turn")) == ("1", ["ok"])
 
 
-def test_an_owner_that_must_take_its_lock_again_keeps_its_sessions(deployment, relayed):
-    session, owner, _ = relayed()
+def test_an_owner_that_must_take_its_lock_again_keeps_its_sessions(deployment, forwarded):
+    session, owner, _ = forwarded()
     session.value("n = 0")
     lock = "(classid::bigint << 32 | objid::bigint) = hashtextextended(%s, 0)"
 

@@ -145,7 +145,7 @@ def test_replay_does_not_pass_over_a_refused_turn_that_installed(local, session,
 @pytest.mark.slow
 def test_an_install_that_outlives_its_turn_has_the_volume_to_itself(session, registry):
     slow, quick = map(registry.add_wheel, [unique("slow"), unique("quick")])
-    gate = registry.hold(slow)
+    release = registry.hold(slow)
     sent = session.open().send(code="", dependencies=[slow], id=slow)
     wait_until(lambda: registry.downloads[slow], PATIENCE)
     session.client.broadcast({"op": "cancel", "id": slow})
@@ -154,7 +154,7 @@ def test_an_install_that_outlives_its_turn_has_the_volume_to_itself(session, reg
     sent = session.send(code=f"import {quick}, {slow}", dependencies=[quick])
     time.sleep(20)  # Long enough for a second installer to start its download, were it free to.
     assert registry.downloads[quick] == 0
-    gate.set()
+    release.set()
 
     ok(session.client.receive(sent))
 
@@ -187,14 +187,14 @@ def test_an_open_whose_packages_fail_leaves_no_session(session):
 
 def test_an_open_that_is_cancelled_during_its_install_leaves_no_session(local, session, registry):
     name = registry.add_wheel(unique("slow"))
-    gate = registry.hold(name)
+    release = registry.hold(name)
     sent = session.send(op="session.open", language="python", dependencies=[name], id=name)
     wait_until(lambda: registry.downloads[name], PATIENCE)
 
     session.client.broadcast({"op": "cancel", "id": name})
 
     assert session.client.receive(sent)["status"] == "cancelled"
-    gate.set()
+    release.set()
     assert refusal(session.run("1")) == ("invalid", "session_not_found")
 
 

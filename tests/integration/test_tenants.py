@@ -147,7 +147,7 @@ def test_steps_keep_their_tenant_between_workers(site, session):
         lambda c: c.queue_bind(spy.reply_queue, f"{site.sandq.prefix}.workers", worker)
     )
 
-    def relayed_after(step) -> bool:
+    def forwarded_after(step) -> bool:
         spy.inbox.clear()
         result = step()
         assert (result["stdout"], result["worker"]) == ("11\n", worker), result
@@ -156,8 +156,8 @@ def test_steps_keep_their_tenant_between_workers(site, session):
         return bool(spy.inbox)
 
     turn = {"session": name, "code": "echo ${#KEY}"}
-    wait_until(lambda: relayed_after(lambda: site.ann.call(**turn)), 60)
-    wait_until(lambda: relayed_after(lambda: site.front.call(**turn, tenant=site.ann.name)), 60)
+    wait_until(lambda: forwarded_after(lambda: site.ann.call(**turn)), 60)
+    wait_until(lambda: forwarded_after(lambda: site.front.call(**turn, tenant=site.ann.name)), 60)
     for _ in range(2):
         assert site.bob.call(**turn)["error"]["code"] == "session_not_found"
         assert_forged(site.bob.call(**turn, tenant=site.ann.name))

@@ -9,7 +9,7 @@ import pytest
 from harness import ROOT, docker, wait_until
 
 # Runs until the test lets it end.
-GATED = {
+HELD = {
     "language": "bash",
     "code": "touch /tmp/began; until [[ -e /tmp/go ]]; do sleep 0.05; done; echo finished",
 }
@@ -43,7 +43,7 @@ def applied(deployment) -> list[int]:
 def test_a_signal_lets_the_running_job_finish_and_takes_no_other(deployment, number):
     worker = deployment.start_worker()
     client = deployment.client()
-    sent = client.send(GATED | {"id": "gated"})
+    sent = client.send(HELD | {"id": "held"})
     containers = wait_for_gated_jobs(deployment)
 
     worker.signal(number)
@@ -53,7 +53,7 @@ def test_a_signal_lets_the_running_job_finish_and_takes_no_other(deployment, num
 
     assert client.receive(sent)["stdout"] == "finished\n"
     assert worker.wait() == 0
-    assert deployment.sql("SELECT id, status FROM code_executions") == [("gated", "ok")]
+    assert deployment.sql("SELECT id, status FROM code_executions") == [("held", "ok")]
     wait_until(lambda: client.depth() == 1, what="the later job in the queue")
     assert deployment.containers() == []
     assert deployment.sql("SELECT name FROM workers") == []
@@ -64,7 +64,7 @@ def test_a_drain_that_is_cut_short_hands_the_job_back(deployment, impatience):
     patience = 1 if impatience == "drain_timeout_s" else 600
     worker = deployment.start_worker(env={"SANDQ_WORKER_DRAIN_TIMEOUT_S": patience})
     client = deployment.client()
-    sent = client.send(GATED | {"id": "gated"})
+    sent = client.send(HELD | {"id": "held"})
     wait_for_gated_jobs(deployment)
 
     worker.signal(signal.SIGTERM)
@@ -83,7 +83,7 @@ def test_a_drain_that_is_cut_short_hands_the_job_back(deployment, impatience):
 def test_slots_run_at_once(deployment):
     deployment.start_worker(args=["--concurrency", "3"])
     client = deployment.client()
-    sent = [client.send(GATED) for _ in range(3)]
+    sent = [client.send(HELD) for _ in range(3)]
     let_finish(wait_for_gated_jobs(deployment, 3))
     assert [result["stdout"] for result in client.collect(sent)] == ["finished\n"] * 3
 

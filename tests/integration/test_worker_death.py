@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness import engine_address, wait_until
-from harness.fleet import GATED, PATIENCE, Fleet, await_metric, await_state, name_of
+from harness.fleet import HELD, PATIENCE, Fleet, await_metric, await_state, name_of
 
 RESULT = b'"stdout"'
 BASIC_ACK = b"\x00\x3c\x00\x50"
@@ -137,7 +137,7 @@ def test_a_job_that_kills_each_worker_is_dead_lettered_and_its_neighbour_is_not(
     settings = {"SANDQ_WORKER_MAX_ATTEMPTS": 3}
     fleet.start_busy(**settings)
     for job_id in ("poison", "neighbour"):
-        fleet.send(job_id, GATED)
+        fleet.send(job_id, HELD)
     for _ in range(2):
         victim = fleet.start(slots=2, **settings)
         for job_id in ("poison", "neighbour"):

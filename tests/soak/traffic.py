@@ -15,7 +15,7 @@ PATIENCE_S = 180
 
 def digest(result: dict) -> bytes:
     """Equal for two replies that carry the same result."""
-    # A refused job does not bind its id, so another delivery is refused anew, maybe elsewhere.
+    # A refusal is not final, so another delivery is refused anew, maybe elsewhere.
     kept = "refused" if result["status"] == "invalid" else result | {"duplicate": None}
     return hashlib.blake2b(json.dumps(kept, sort_keys=True).encode(), digest_size=8).digest()
 

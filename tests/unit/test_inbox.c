@@ -28,7 +28,7 @@ static int tear_down(void **state)
 
 static struct inbox_item *add(enum lane lane, int64_t serial)
 {
-    struct inbox_item *item = inbox_item_create(&(struct message){0}, serial, &config);
+    struct inbox_item *item = inbox_item_create(&(struct broker_message){0}, serial, &config);
     item->lane = lane;
     inbox_add(inbox, item);
     return item;

@@ -18,7 +18,7 @@ bool docker_inspect_image(struct docker *docker, const char *name, struct image 
     return text_format(image->id, sizeof image->id, "id-of-%s", name);
 }
 
-bool docker_pull(struct docker *docker, const char *name, const struct registry *registry,
+bool docker_pull(struct docker *docker, const char *name, const struct image_registry *registry,
                  const _Atomic bool *stop, struct error *err)
 {
     return false;

@@ -66,10 +66,10 @@ TEST(each_set_of_the_default_modules_is_kept_ready)
     struct job job = job_with("");
     uint64_t set = 0;
     for (size_t i = 0; i < ARRAY_LEN(expected); i++) {
-        assert_true(preloads_usual(&job, i, &set));
+        assert_true(preloads_to_warm(&job, i, &set));
         assert_int_equal(set, expected[i]);
     }
-    assert_false(preloads_usual(&job, ARRAY_LEN(expected), &set));
+    assert_false(preloads_to_warm(&job, ARRAY_LEN(expected), &set));
 }
 
 int main(void)

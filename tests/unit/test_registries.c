@@ -22,7 +22,7 @@ TEST(credentials_go_only_to_their_own_server)
         {"example.com", "example.com", false},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
-        struct registry registry = {.server = rows[i].server};
+        struct image_registry registry = {.server = rows[i].server};
         struct config config = {.registries = {.items = (void *[]){&registry}, .count = 1}};
         if ((images_registry_for(&config, rows[i].image) != NULL) != rows[i].sent)
             fail_msg("%s for %s", rows[i].server, rows[i].image);

@@ -201,7 +201,7 @@ TEST(each_status_has_its_name_and_binds_its_id_unless_a_retry_could_help)
 {
     static const struct {
         enum status status;
-        bool binds_id;
+        bool is_final;
         const char *name;
     } rows[] = {
         {STATUS_OK, true, "ok"},
@@ -222,7 +222,7 @@ TEST(each_status_has_its_name_and_binds_its_id_unless_a_retry_could_help)
         assert_string_equal(status_name(rows[i].status), rows[i].name);
         assert_true(status_parse(rows[i].name, &parsed));
         assert_int_equal(parsed, rows[i].status);
-        assert_int_equal(status_binds_id(rows[i].status), rows[i].binds_id);
+        assert_int_equal(status_is_final(rows[i].status), rows[i].is_final);
     }
     assert_false(status_parse("running", &(enum status){0}));
     assert_false(status_parse(NULL, &(enum status){0}));

@@ -9,7 +9,7 @@ static void mask_in_pieces(struct strings secrets, struct span text, struct buf 
     for (bool last = false; !last;) {
         last = text.len == 0;
         struct span piece = last ? span_of("") : take_random_piece(&text);
-        AUTO_BUF struct buf masked = {.max = mask_room(&masker, piece.len)};
+        AUTO_BUF struct buf masked = {.max = masker_max_output(&masker, piece.len)};
         if (last)
             masker_end(&masker, false, &masked);
         else

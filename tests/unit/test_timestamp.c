@@ -60,7 +60,7 @@ TEST(ages_names_and_short_dates_are_read)
         struct error err = {0};
         int64_t wall_ms = 0;
         char text[TIMESTAMP_SIZE];
-        assert_true(timestamp_parse_relative(cases[i][0], now_ms, &wall_ms, &err));
+        assert_true(timestamp_parse_human(cases[i][0], now_ms, &wall_ms, &err));
         timestamp_format(wall_ms, text);
         assert_string_equal(text, cases[i][1]);
     }
@@ -74,7 +74,7 @@ TEST(doubtful_ages_and_dates_are_refused)
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
         struct error err = {0};
         int64_t wall_ms = 0;
-        assert_false(timestamp_parse_relative(texts[i], now_ms, &wall_ms, &err));
+        assert_false(timestamp_parse_human(texts[i], now_ms, &wall_ms, &err));
         assert_int_equal(err.code, ERR_INVALID);
     }
 }

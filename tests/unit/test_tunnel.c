@@ -11,7 +11,7 @@ struct end {
     struct tunnel tunnel;
     struct buf wire; /* What it has sent, and the other has not taken. */
     int peers[CONNECTIONS];
-    size_t written[CONNECTIONS], heard[CONNECTIONS];
+    size_t written[CONNECTIONS], received[CONNECTIONS];
 };
 
 static void put_on_wire(void *wire, enum frame_type type, struct span head, struct span rest)
@@ -53,10 +53,10 @@ static void read_some(struct end *end, size_t i)
     char bytes[16 * KIB];
     ssize_t got = read(end->peers[i], bytes, 1 + random_below(sizeof bytes));
     for (ssize_t at = 0; at < got; at++)
-        if (bytes[at] != byte_at(i, end->heard[i]++))
-            fail_msg("connection %zu differs at %zu", i, end->heard[i]);
+        if (bytes[at] != byte_at(i, end->received[i]++))
+            fail_msg("connection %zu differs at %zu", i, end->received[i]);
     if (got == 0)
-        assert_int_equal(end->heard[i], BYTES_EACH);
+        assert_int_equal(end->received[i], BYTES_EACH);
 }
 
 /* Connections below `first_reader` are never read. */
@@ -72,7 +72,7 @@ static void step(struct end *end, struct end *other, size_t first_reader)
         tunnel_take(&end->tunnel, &frame);
     buf_drop_front(&other->wire, other->wire.len - rest.len);
     struct pollfd watched[TUNNEL_CHANNELS];
-    tunnel_watch(&end->tunnel, watched);
+    tunnel_prepare_poll(&end->tunnel, watched);
     poll(watched, TUNNEL_CHANNELS, 0);
     tunnel_serve(&end->tunnel, watched);
 }
@@ -80,7 +80,7 @@ static void step(struct end *end, struct end *other, size_t first_reader)
 static bool is_done(const struct end *end, size_t first)
 {
     for (size_t i = first; i < CONNECTIONS; i++)
-        if (end->heard[i] < BYTES_EACH || end->tunnel.channels[i].id)
+        if (end->received[i] < BYTES_EACH || end->tunnel.channels[i].id)
             return false;
     return true;
 }

@@ -176,7 +176,7 @@ static bool store_result(struct batch_sender *sender, uint64_t position, struct 
 bool batch_sender_await(struct batch_sender *sender, int timeout_ms, int interrupt_fd,
                         struct error *err)
 {
-    struct answer answer;
+    struct client_result answer;
     if (!client_await(sender->client, timeout_ms, interrupt_fd, &answer, err))
         return false;
     AUTO_BUF struct buf result = answer.result;

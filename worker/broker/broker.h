@@ -6,7 +6,7 @@
 #include "common/buf.h"
 #include "config/config.h"
 
-enum { BROKER_POLL_MS = 250, NAME_SIZE = 256 };
+enum { BROKER_POLL_MS = 250, BROKER_NAME_SIZE = 256 };
 
 struct broker;
 
@@ -34,14 +34,15 @@ const char *broker_user(const struct broker *broker);
 struct correlation_id {
     bool present;
     uint8_t len;
-    char bytes[NAME_SIZE];
+    char bytes[BROKER_NAME_SIZE];
 };
 
-struct message {
+struct broker_message {
     struct buf body; /* Of one above the size limit, only the start. */
     uint64_t size;
-    char reply_to[NAME_SIZE], message_id[NAME_SIZE], type[NAME_SIZE], routing_key[NAME_SIZE];
-    char user_id[NAME_SIZE]; /* The sender's login, which the broker has verified, or "". */
+    char reply_to[BROKER_NAME_SIZE], message_id[BROKER_NAME_SIZE], type[BROKER_NAME_SIZE],
+        routing_key[BROKER_NAME_SIZE];
+    char user_id[BROKER_NAME_SIZE]; /* The sender's login, which the broker has verified, or "". */
     struct correlation_id correlation_id;
     uint32_t redeliveries;
 };
@@ -56,8 +57,8 @@ struct broker_event {
     } type;
     uint64_t tag;     /* A delivery's tag, or a publication's number. */
     bool and_earlier; /* The confirmation or refusal covers all earlier publications too. */
-    char consumer[NAME_SIZE];
-    struct message message; /* The caller frees its body. */
+    char consumer[BROKER_NAME_SIZE];
+    struct broker_message message; /* The caller frees its body. */
 };
 
 /* Never blocks. Call it until EVENT_NONE before waiting. */

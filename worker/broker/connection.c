@@ -43,9 +43,10 @@ static amqp_table_entry_t table_entry_table(const char *key, amqp_table_t value)
     };
 }
 
-void copy_short_string(char out[NAME_SIZE], amqp_bytes_t name)
+void copy_short_string(char out[BROKER_NAME_SIZE], amqp_bytes_t name)
 {
-    text_format(out, NAME_SIZE, "%.*s", (int)name.len, name.len ? (const char *)name.bytes : "");
+    text_format(out, BROKER_NAME_SIZE, "%.*s", (int)name.len,
+                name.len ? (const char *)name.bytes : "");
 }
 
 bool broker_check_status(struct broker *broker, int status, struct error *err)
@@ -80,7 +81,7 @@ static enum error_code error_code_of(uint16_t reply_code)
 bool broker_report_close(struct broker *broker, const amqp_method_t *method, struct error *err)
 {
     uint16_t code = 0;
-    char reason[NAME_SIZE] = "no reason given";
+    char reason[BROKER_NAME_SIZE] = "no reason given";
     if (method->id == AMQP_CHANNEL_CLOSE_METHOD) {
         const amqp_channel_close_t *close = method->decoded;
         code = close->reply_code;
@@ -169,7 +170,7 @@ bool broker_reopen_channel(struct broker *broker, struct error *err)
 static long read_major_version(const struct broker *broker)
 {
     const amqp_table_t *properties = amqp_get_server_properties(broker->state);
-    char version[NAME_SIZE] = "";
+    char version[BROKER_NAME_SIZE] = "";
     for (int i = 0; i < properties->num_entries; i++) {
         const amqp_table_entry_t *entry = &properties->entries[i];
         if (span_is((struct span){entry->key.bytes, entry->key.len}, "version") &&

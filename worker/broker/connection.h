@@ -21,7 +21,7 @@ struct broker {
     bool healthy, was_denied, blocked;
     int socket;     /* A copy, since the library closes its own whenever it sees fit. */
     size_t address; /* Its place among the configured ones. */
-    char user[NAME_SIZE];
+    char user[BROKER_NAME_SIZE];
     long major_version;
     size_t exceeded_size;
     uint64_t published;
@@ -44,4 +44,4 @@ MUST_CHECK bool broker_reopen_channel(struct broker *broker, struct error *err);
 #define TABLE_OF(array) ((amqp_table_t){.num_entries = ARRAY_LEN(array), .entries = (array)})
 amqp_table_entry_t table_entry_text(const char *key, const char *value);
 amqp_table_entry_t table_entry_number(const char *key, int64_t value);
-void copy_short_string(char out[NAME_SIZE], amqp_bytes_t name);
+void copy_short_string(char out[BROKER_NAME_SIZE], amqp_bytes_t name);

@@ -19,7 +19,8 @@ static uint32_t read_delivery_count(const amqp_table_t *headers)
     return 1;
 }
 
-static void read_properties(struct message *message, const amqp_basic_properties_t *properties)
+static void read_properties(struct broker_message *message,
+                            const amqp_basic_properties_t *properties)
 {
     amqp_flags_t flags = properties->_flags;
     if (flags & AMQP_BASIC_REPLY_TO_FLAG)
@@ -46,7 +47,7 @@ static void read_properties(struct message *message, const amqp_basic_properties
 static void read_content(struct broker *broker, const amqp_frame_t *frame,
                          struct broker_event *event)
 {
-    struct message *message = &broker->arriving.message;
+    struct broker_message *message = &broker->arriving.message;
     if (frame->frame_type == AMQP_FRAME_HEADER) {
         message->size = frame->payload.properties.body_size;
         broker->missing_bytes = message->size;

@@ -109,8 +109,8 @@ bool topology_declare(struct broker *broker, struct error *err)
            declare_queue(broker, QUEUE_JOBS, TABLE_OF(lane), err);
 }
 
-bool topology_declare_private(struct broker *broker, const char *exchange, char name[NAME_SIZE],
-                              struct error *err)
+bool topology_declare_private(struct broker *broker, const char *exchange,
+                              char name[BROKER_NAME_SIZE], struct error *err)
 {
     const amqp_queue_declare_ok_t *declared = amqp_queue_declare(
         broker->state, CHANNEL, amqp_empty_bytes, false, false, true, false, amqp_empty_table);
@@ -133,8 +133,8 @@ bool topology_bind(struct broker *broker, const char *queue, enum destination ex
     return broker_check_reply(broker, err);
 }
 
-bool topology_measure(struct broker *broker, enum destination queue, struct queue_depth *depth,
-                      struct error *err)
+bool topology_read_depth(struct broker *broker, enum destination queue, struct queue_depth *depth,
+                         struct error *err)
 {
     struct destination_name name = topology_name(broker->config, queue);
     const amqp_queue_declare_ok_t *found =

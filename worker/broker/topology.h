@@ -18,7 +18,7 @@ enum destination {
 enum { BROKER_DELIVERY_LIMIT = 100 };
 
 struct destination_name {
-    char text[NAME_SIZE];
+    char text[BROKER_NAME_SIZE];
 };
 struct destination_name topology_name(const struct config *config, enum destination destination);
 bool topology_owns_queue(const struct config *config, const char *name);
@@ -28,7 +28,7 @@ MUST_CHECK bool topology_declare(struct broker *broker, struct error *err);
 
 /* A queue that lasts as long as the connection, bound to `exchange` unless that is NULL. */
 MUST_CHECK bool topology_declare_private(struct broker *broker, const char *exchange,
-                                         char name[NAME_SIZE], struct error *err);
+                                         char name[BROKER_NAME_SIZE], struct error *err);
 
 MUST_CHECK bool topology_bind(struct broker *broker, const char *queue, enum destination exchange,
                               const char *routing_key, struct error *err);
@@ -37,8 +37,8 @@ struct queue_depth {
     uint32_t messages, consumers; /* Messages that wait: not those that workers hold. */
 };
 /* ERR_NOT_FOUND if no worker has declared it. */
-MUST_CHECK bool topology_measure(struct broker *broker, enum destination queue,
-                                 struct queue_depth *depth, struct error *err);
+MUST_CHECK bool topology_read_depth(struct broker *broker, enum destination queue,
+                                    struct queue_depth *depth, struct error *err);
 
 /* Says that a queue is missing, and what to do. Returns false. */
 bool topology_report_missing(const char *queue, struct error *err);

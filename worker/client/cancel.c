@@ -24,7 +24,7 @@ bool cancel_publish(struct broker *broker, const struct config *config,
                     const struct cancel_request *request, struct error *err)
 {
     AUTO_BUF struct buf body = {.max = 8 * KIB};
-    control_encode(request, &body);
+    cancel_request_encode(request, &body);
     struct destination_name exchange = topology_name(config, EXCHANGE_CONTROL);
     struct publication publication = {
         .exchange = exchange.text, .routing_key = "", .body = buf_span(&body)};
@@ -33,8 +33,8 @@ bool cancel_publish(struct broker *broker, const struct config *config,
 }
 
 /* A job that had not started is announced too: its claim may have been under way. */
-void cancel_announce(const struct config *config, const struct cancellation *cancellations,
-                     size_t count)
+void cancel_broadcast(const struct config *config, const struct cancellation *cancellations,
+                      size_t count)
 {
     struct error err = {0};
     struct broker *broker = NULL;
@@ -51,8 +51,8 @@ void cancel_announce(const struct config *config, const struct cancellation *can
         log_warn("%s; workers will find the cancellation in the database", err.message);
 }
 
-bool cancel_note(const struct config *config, struct cancellation *cancellations, size_t count,
-                 struct error *err)
+bool cancel_record(const struct config *config, struct cancellation *cancellations, size_t count,
+                   struct error *err)
 {
     for (size_t i = 0; i < count; i++)
         cancellations[i].state = CANCEL_FAILED;
@@ -67,7 +67,7 @@ bool cancel_note(const struct config *config, struct cancellation *cancellations
 bool cancel_jobs(const struct config *config, struct cancellation *cancellations, size_t count,
                  struct error *err)
 {
-    bool ok = cancel_note(config, cancellations, count, err);
-    cancel_announce(config, cancellations, count);
+    bool ok = cancel_record(config, cancellations, count, err);
+    cancel_broadcast(config, cancellations, count);
     return ok;
 }

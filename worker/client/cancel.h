@@ -24,10 +24,10 @@ struct cancellation {
 MUST_CHECK bool cancel_jobs(const struct config *config, struct cancellation *cancellations,
                             size_t count, struct error *err);
 /* The two halves of cancel_jobs: writing the tombstones, and telling the workers. */
-MUST_CHECK bool cancel_note(const struct config *config, struct cancellation *cancellations,
-                            size_t count, struct error *err);
-void cancel_announce(const struct config *config, const struct cancellation *cancellations,
-                     size_t count);
+MUST_CHECK bool cancel_record(const struct config *config, struct cancellation *cancellations,
+                              size_t count, struct error *err);
+void cancel_broadcast(const struct config *config, const struct cancellation *cancellations,
+                      size_t count);
 
 /* One announcement, on a connection of the caller's. */
 MUST_CHECK bool cancel_publish(struct broker *broker, const struct config *config,

@@ -25,7 +25,7 @@ struct client {
     const struct config *config;
     enum destination queue;
     struct broker *broker; /* NULL while it is away. */
-    char reply_queue[NAME_SIZE], user[NAME_SIZE];
+    char reply_queue[BROKER_NAME_SIZE], user[BROKER_NAME_SIZE];
     TAILQ_HEAD(, unanswered_job) unanswered;
     bool has_unsent;
     size_t max_job_bytes;  /* The broker's, once it has refused a message. Until then 0. */
@@ -38,7 +38,7 @@ static bool connect_broker(struct client *client, struct error *err)
 {
     struct queue_depth depth;
     client->broker = broker_connect(client->config, "sandq client", err);
-    if (client->broker && topology_measure(client->broker, client->queue, &depth, err) &&
+    if (client->broker && topology_read_depth(client->broker, client->queue, &depth, err) &&
         topology_declare_private(client->broker, NULL, client->reply_queue, err) &&
         broker_consume(client->broker, client->reply_queue, "results", 0, err)) {
         text_format(client->user, sizeof client->user, "%s", broker_user(client->broker));
@@ -192,8 +192,8 @@ static void report_output(const struct client *client, uint64_t tag, struct span
 }
 
 /* A result may come twice; the second finds its job answered. */
-static bool handle_message(struct client *client, struct message *message, struct answer *answer,
-                           struct error *err)
+static bool handle_message(struct client *client, struct broker_message *message,
+                           struct client_result *answer, struct error *err)
 {
     uint64_t tag = strtoull(message->correlation_id.bytes, NULL, 16);
     struct unanswered_job *unanswered = find_unanswered(client, tag);
@@ -209,13 +209,13 @@ static bool handle_message(struct client *client, struct message *message, struc
                          message->size);
     TAILQ_REMOVE(&client->unanswered, unanswered, link);
     unanswered_job_free(unanswered);
-    *answer = (struct answer){.arrived = true, .tag = tag, .result = message->body};
+    *answer = (struct client_result){.arrived = true, .tag = tag, .result = message->body};
     message->body = (struct buf){0};
     return true;
 }
 
 /* Sending such a job would close the channel, and so hold up all the others. */
-static bool refuse_oversized_job(struct client *client, struct answer *answer)
+static bool refuse_oversized_job(struct client *client, struct client_result *answer)
 {
     if (!client->max_job_bytes || !client->has_unsent)
         return false;
@@ -236,7 +236,7 @@ static bool refuse_oversized_job(struct client *client, struct answer *answer)
                 "the job has %zu bytes, and the broker takes at most %zu; send less, or have the "
                 "operator raise the broker's max_message_size",
                 unanswered->body.len, client->max_job_bytes);
-    *answer = (struct answer){
+    *answer = (struct client_result){
         .arrived = true,
         .tag = unanswered->tag,
         .result = client_encode_refusal(id ?: "", "too_large", message),
@@ -245,7 +245,7 @@ static bool refuse_oversized_job(struct client *client, struct answer *answer)
     return true;
 }
 
-static bool send_and_receive(struct client *client, struct answer *answer, struct error *err)
+static bool send_and_receive(struct client *client, struct client_result *answer, struct error *err)
 {
     if (refuse_oversized_job(client, answer))
         return true;
@@ -305,11 +305,11 @@ static bool try_reconnecting(struct client *client, struct error *err)
     return clock_ms() - client->lost_ms < MAX_OUTAGE_MS;
 }
 
-bool client_await(struct client *client, int timeout_ms, int interrupt_fd, struct answer *answer,
-                  struct error *err)
+bool client_await(struct client *client, int timeout_ms, int interrupt_fd,
+                  struct client_result *answer, struct error *err)
 {
     int64_t deadline_ms = clock_ms() + timeout_ms;
-    *answer = (struct answer){0};
+    *answer = (struct client_result){0};
     for (;;) {
         if (!client->broker && !try_reconnecting(client, err))
             return false;

@@ -48,7 +48,7 @@ MUST_CHECK bool client_submit(struct client *client, struct span job, uint64_t t
 /* Stops waiting for a job, and never sends it again. If it has gone out, it still runs. */
 void client_forget(struct client *client, uint64_t tag);
 
-struct answer {
+struct client_result {
     bool arrived;
     uint64_t tag;
     struct buf result; /* A JSON object that has passed json_check. The caller frees it. */
@@ -57,7 +57,7 @@ struct answer {
 /* Returns with one result, or with none after the time or once `interrupt_fd` (or -1) is
  * readable. Fails if the broker stays away for five minutes, or denies the user its queue. */
 MUST_CHECK bool client_await(struct client *client, int timeout_ms, int interrupt_fd,
-                             struct answer *answer, struct error *err);
+                             struct client_result *answer, struct error *err);
 
 /* The broker says that it blocks publishers only to a connection that publishes. So this sends a
  * message to itself, and returns what it has said so far. A failure shows in client_await. */

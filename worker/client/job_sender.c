@@ -146,7 +146,7 @@ static bool cancel_in_database(const struct job_sender *sender, const char *id, 
 
 /* The announcement reaches only the workers that run now. If none answers, the job may still be
  * queued, and only the database can keep it from running later. */
-static bool cancel(struct job_sender *sender, struct span job, struct answer *answer,
+static bool cancel(struct job_sender *sender, struct span job, struct client_result *answer,
                    struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -177,7 +177,7 @@ static bool run_through_queue(struct job_sender *sender, struct span job, struct
     if (!sender->client && !open_client(sender, err))
         return false;
     int cancel_fd = sender->options.cancel_fd;
-    struct answer answer = {0};
+    struct client_result answer = {0};
     bool ok = client_submit(sender->client, job, ++sender->tag, err);
     while (ok && !answer.arrived) {
         ok = client_await(sender->client, BROKER_POLL_MS, cancel_fd, &answer, err);
@@ -232,7 +232,7 @@ void job_sender_prepare_to_exit(struct job_sender *sender)
 
 void job_sender_keep_alive(struct job_sender *sender)
 {
-    struct answer none = {0};
+    struct client_result none = {0};
     struct error ignored = {0};
     if (sender->client && !client_await(sender->client, 0, -1, &none, &ignored)) {
         client_close(sender->client); /* The next job connects anew, and reports the cause. */

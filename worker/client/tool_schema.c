@@ -12,7 +12,7 @@ static void open_property(struct buf *out, const char *name, const char *type,
     json_put_text(out, "description", description);
 }
 
-void tools_put_language_choice(const struct config *config, const char *default_name,
+void tool_schema_put_languages(const struct config *config, const char *default_name,
                                struct buf *out)
 {
     json_open_array(out, "enum");
@@ -29,7 +29,7 @@ static void put_properties(const struct config *config, uint32_t longest_ms, str
     json_close_object(out);
 
     open_property(out, "language", "string", "The program's language.");
-    tools_put_language_choice(config, "python", out);
+    tool_schema_put_languages(config, "python", out);
     json_close_object(out);
 
     open_property(out, "timeout", "number", "Seconds after which the program is stopped.");
@@ -56,8 +56,8 @@ static void put_tool(const struct config *config, uint32_t longest_ms, const cha
     json_close_object(out);
 }
 
-bool tools_write(const struct config *config, uint32_t longest_timeout_ms, const char *format,
-                 struct buf *out, struct error *err)
+bool tool_schema_write(const struct config *config, uint32_t longest_timeout_ms, const char *format,
+                       struct buf *out, struct error *err)
 {
     bool openai = !format || strcmp(format, "openai") == 0;
     if (!openai && strcmp(format, "anthropic") != 0)

@@ -7,9 +7,9 @@
 
 /* Adds an array, ready to be a model API's `tools`. `format` is "openai", which NULL means too,
  * or "anthropic". Adds nothing on failure. */
-MUST_CHECK bool tools_write(const struct config *config, uint32_t longest_timeout_ms,
-                            const char *format, struct buf *out, struct error *err);
+MUST_CHECK bool tool_schema_write(const struct config *config, uint32_t longest_timeout_ms,
+                                  const char *format, struct buf *out, struct error *err);
 
 /* Adds "enum" and "default" to the open schema of a property. */
-void tools_put_language_choice(const struct config *config, const char *default_name,
+void tool_schema_put_languages(const struct config *config, const char *default_name,
                                struct buf *out);

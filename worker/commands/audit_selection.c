@@ -61,10 +61,10 @@ static bool read_times(struct audit_selection *selection, struct error *err)
     filter->has_since = selection->since_text;
     filter->has_until = selection->until_text;
     if (filter->has_since &&
-        !timestamp_parse_relative(selection->since_text, now_ms, &filter->since_wall_ms, err))
+        !timestamp_parse_human(selection->since_text, now_ms, &filter->since_wall_ms, err))
         return error_wrap(err, "--since");
     if (filter->has_until &&
-        !timestamp_parse_relative(selection->until_text, now_ms, &filter->until_wall_ms, err))
+        !timestamp_parse_human(selection->until_text, now_ms, &filter->until_wall_ms, err))
         return error_wrap(err, "--until");
     if (!filter->has_since || !filter->has_until || filter->since_wall_ms < filter->until_wall_ms)
         return true;

@@ -69,7 +69,7 @@ static int open_output(const char *path, int input, struct error *err)
 static int exit_code_of(const struct batch_tally *tally)
 {
     for (enum status status = STATUS_OK; status < STATUS_COUNT; status++)
-        if (tally->statuses[status] && !status_binds_id(status))
+        if (tally->statuses[status] && !status_is_final(status))
             return EXIT_SOME_NOT_RUN;
     return EXIT_SUCCESS;
 }

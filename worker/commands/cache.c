@@ -93,7 +93,7 @@ static bool prune(struct pipeline *pipeline, const struct cache_options *options
                   struct strings packages, struct error *err)
 {
     (void)packages;
-    struct pruning done = {0};
+    struct prune_totals done = {0};
     if (!cache_entries_prune(&pipeline->services.host, options->all, &done, err))
         return false;
     printf("sets removed: %zu (%.1f MB)\n", done.entries, (double)done.bytes / (double)MIB);

@@ -54,7 +54,7 @@ static void read_queues(const struct config *config, struct deployment_status *s
     struct broker *broker = broker_connect(config, "sandq status", &err);
     status->has_queues = broker;
     for (enum destination queue = QUEUE_JOBS; status->has_queues && queue < QUEUE_COUNT; queue++)
-        status->has_queues = topology_measure(broker, queue, &status->depths[queue], &err);
+        status->has_queues = topology_read_depth(broker, queue, &status->depths[queue], &err);
     broker_close(broker);
     if (!status->has_queues)
         print_note("%s", err.message);

@@ -29,7 +29,7 @@ static int run(int argc, char **argv)
 
     AUTO_BUF struct buf tools = {.max = 8 * MIB};
     struct error err = {0};
-    if (!tools_write(&call.config, call.config.ceilings.timeout_ms, format, &tools, &err))
+    if (!tool_schema_write(&call.config, call.config.ceilings.timeout_ms, format, &tools, &err))
         return fail_usage(argv[0], "--%s", err.message);
     buf_add_text(&tools, "\n");
     if (fd_write_all(STDOUT_FILENO, buf_span(&tools)))

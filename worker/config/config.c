@@ -106,7 +106,7 @@ static bool check_rows(const struct config *config, struct error *err)
             return error_wrap(err, "languages.%s", language->name);
     }
     for (size_t i = 0; i < config->registries.count; i++) {
-        const struct registry *registry = config->registries.items[i];
+        const struct image_registry *registry = config->registries.items[i];
         if (!registry->server || !registry->username || !registry->password)
             return error_set(err, ERR_INVALID,
                              "registries.%s: needs `server`, `username` and `password`",

@@ -26,7 +26,7 @@ struct language {
     const struct installer *installer;
 };
 
-struct registry {
+struct image_registry {
     const char *name, *server, *username, *password;
 };
 

@@ -111,9 +111,9 @@ static const struct setting launcher[] = {
 };
 
 static const struct setting registry[] = {
-    {TEXT(registry, server)},
-    {TEXT(registry, username)},
-    {TEXT(registry, password)},
+    {TEXT(image_registry, server)},
+    {TEXT(image_registry, username)},
+    {TEXT(image_registry, password)},
     {0},
 };
 
@@ -144,6 +144,6 @@ const struct setting config_schema[] = {
     {ROWS(config, volumes, shared_volume, volume_settings)},
     {ROWS(config, languages, language, language)},
     {ROWS(config, launchers, launcher, launcher)},
-    {ROWS(config, registries, registry, registry)},
+    {ROWS(config, registries, image_registry, registry)},
     {0},
 };

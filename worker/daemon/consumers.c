@@ -54,9 +54,9 @@ void consumers_free(struct consumers *consumers)
     free(consumers);
 }
 
-void consumer_name(char name[NAME_SIZE], enum lane lane, size_t number)
+void consumer_name(char name[BROKER_NAME_SIZE], enum lane lane, size_t number)
 {
-    text_format(name, NAME_SIZE, "%d.%zu", lane, number);
+    text_format(name, BROKER_NAME_SIZE, "%d.%zu", lane, number);
 }
 
 enum lane consumer_lane(const char *name)
@@ -68,7 +68,7 @@ static bool start_consumer(struct consumers *consumers, enum lane lane, uint32_t
                            size_t *number, struct error *err)
 {
     enum destination queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
-    char name[NAME_SIZE];
+    char name[BROKER_NAME_SIZE];
     *number = ++consumers->last_number;
     consumer_name(name, lane, *number);
     return broker_consume(consumers->broker, topology_name(consumers->config, queue).text, name,
@@ -78,7 +78,7 @@ static bool start_consumer(struct consumers *consumers, enum lane lane, uint32_t
 static bool end_consumer(struct consumers *consumers, enum lane lane, size_t number,
                          struct error *err)
 {
-    char name[NAME_SIZE];
+    char name[BROKER_NAME_SIZE];
     consumer_name(name, lane, number);
     return broker_stop_consuming(consumers->broker, name, err);
 }
@@ -211,7 +211,7 @@ void consumers_note_delivery(struct consumers *consumers, const char *consumer, 
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
         struct lane_consumers *of_lane = &consumers->lanes[lane];
         for (size_t i = 0; i < of_lane->extra_count; i++) {
-            char name[NAME_SIZE];
+            char name[BROKER_NAME_SIZE];
             consumer_name(name, lane, of_lane->extras[i].number);
             if (strcmp(name, consumer) == 0) {
                 of_lane->extras[i].held_tag = tag;

@@ -12,7 +12,7 @@ struct consumers *consumers_create(struct broker *broker, const struct config *c
 void consumers_free(struct consumers *consumers);
 
 /* A consumer's name tells its lane. */
-void consumer_name(char name[NAME_SIZE], enum lane lane, size_t number);
+void consumer_name(char name[BROKER_NAME_SIZE], enum lane lane, size_t number);
 enum lane consumer_lane(const char *name);
 
 /* Starts and ends consumers to suit the inbox. On success, *consuming says whether any is left. */

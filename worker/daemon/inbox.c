@@ -173,7 +173,7 @@ struct inbox_item *inbox_accept_peer_answer(struct inbox *inbox, int64_t serial,
     return item;
 }
 
-bool inbox_has_copy(struct inbox *inbox, const struct message *message)
+bool inbox_has_copy(struct inbox *inbox, const struct broker_message *message)
 {
     const struct correlation_id *wanted = &message->correlation_id;
     HOLD(&inbox->mutex);

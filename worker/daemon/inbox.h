@@ -43,7 +43,7 @@ struct inbox_item *inbox_accept_peer_answer(struct inbox *inbox, int64_t serial,
 void inbox_visit_forwarded(struct inbox *inbox, int64_t serial,
                            void (*visit)(struct inbox_item *item, void *context), void *context);
 /* Whether a peer's step that it has yet to answer is a copy of this message. */
-bool inbox_has_copy(struct inbox *inbox, const struct message *message);
+bool inbox_has_copy(struct inbox *inbox, const struct broker_message *message);
 
 /* Removes an item that is done, or one that should go back to the queue: because of a drain, a
  * long outage, or a connection other than `connection`. The caller frees it. */

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/thread.h"
 
-struct inbox_item *inbox_item_create(const struct message *message, int64_t serial,
+struct inbox_item *inbox_item_create(const struct broker_message *message, int64_t serial,
                                      const struct config *config)
 {
     struct inbox_item *item = must_alloc(sizeof *item);

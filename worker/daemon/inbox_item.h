@@ -31,13 +31,13 @@ struct output_target {
     _Atomic size_t users, queued_bytes;
     _Atomic bool muted; /* Its address may be what broke the connection. */
     bool confirmed;     /* The broker has confirmed a piece. Only for the outbox's thread. */
-    char reply_to[NAME_SIZE], id[NAME_SIZE];
+    char reply_to[BROKER_NAME_SIZE], id[BROKER_NAME_SIZE];
     struct correlation_id correlation_id;
 };
 
 struct inbox_item {
     enum lane lane;
-    struct message message;
+    struct broker_message message;
     uint64_t connection, tag; /* A tag means something only on the connection that gave it. */
     bool from_peer; /* Another worker holds the delivery, so this one acknowledges nothing. */
     struct delivery delivery;
@@ -56,7 +56,7 @@ struct inbox_item {
 TAILQ_HEAD(inbox_items, inbox_item);
 
 /* Takes the message's body over. `serial` is unique within the worker. */
-struct inbox_item *inbox_item_create(const struct message *message, int64_t serial,
+struct inbox_item *inbox_item_create(const struct broker_message *message, int64_t serial,
                                      const struct config *config);
 void inbox_item_free(struct inbox_item *item);
 

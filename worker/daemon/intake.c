@@ -32,8 +32,8 @@ struct intake *intake_create(struct worker_state *worker, struct outbox *outbox)
 static bool consume_control_messages(struct intake *intake, struct error *err)
 {
     struct destination_name exchange = topology_name(intake->worker->config, EXCHANGE_CONTROL);
-    char queue[NAME_SIZE];
-    char consumer[NAME_SIZE];
+    char queue[BROKER_NAME_SIZE];
+    char consumer[BROKER_NAME_SIZE];
     consumer_name(consumer, LANE_CONTROL, 0);
     return topology_declare_private(intake->broker, exchange.text, queue, err) &&
            broker_consume(intake->broker, queue, consumer, CONTROL_PREFETCH, err);

@@ -30,7 +30,7 @@ static bool is_leftover(const struct janitor *janitor, const char *container, co
     if (strcmp(owner, janitor->worker->name) != 0)
         return owner_is_gone(janitor, container, owner);
     /* One of this worker's own, which it could not remove while the engine was away. */
-    return !live_containers_has(container) &&
+    return !sandbox_has_container(container) &&
            !guest_volumes_is_filling(janitor->services->host.volumes);
 }
 
@@ -65,7 +65,7 @@ static void sweep_volume(void *context, const struct volume *volume)
     if (strcmp(volume->kind, SESSION_VOLUME) != 0)
         return;
     if (strcmp(volume->worker, janitor->worker->name) == 0)
-        is_stale = !sessions_use_volume(services->sessions, volume->name);
+        is_stale = !session_registry_uses_volume(services->sessions, volume->name);
     else if (!presence_is_gone(janitor->db, volume->worker, &is_stale, &err))
         return;
     if (is_stale && !docker_remove_volume(services->host.docker, volume->name, &err))
@@ -77,7 +77,7 @@ static void sweep_volumes(struct janitor *janitor)
     const struct sandbox_host *host = &janitor->services->host;
     struct error err = {0};
     if (!docker_list_volumes(host->docker, host->owner.deployment, sweep_volume, janitor, &err) ||
-        !cache_entries_prune(host, false, &(struct pruning){0}, &err))
+        !cache_entries_prune(host, false, &(struct prune_totals){0}, &err))
         log_debug("cannot clean up volumes now: %s", err.message);
 }
 
@@ -99,7 +99,7 @@ static void sweep(struct janitor *janitor)
     if (!sees_own_lock(janitor))
         return;
     if (!presence_remove_dead(janitor->db, janitor->worker->name, &err) ||
-        !sessions_reconcile(janitor->services->sessions, &err) ||
+        !session_registry_reconcile(janitor->services->sessions, &err) ||
         !docker_list(janitor->services->host.docker, janitor->services->host.owner.deployment,
                      sweep_container, janitor, &err))
         log_debug("cannot clean up now: %s", err.message);
@@ -137,8 +137,8 @@ static bool probe_engine(const struct janitor *janitor)
 static void maintain_sandboxes(struct janitor *janitor, uint64_t tick, bool may_sweep)
 {
     const struct services *services = janitor->services;
-    pool_tidy(services->pool);
-    sessions_expire(services->sessions);
+    pool_retire_idle(services->pool);
+    session_registry_expire(services->sessions);
     if (tick % TICKS_PER_PREPARE == 0)
         services_prepare(services, tick == 0);
     if (tick % TICKS_PER_SWEEP == 0) {

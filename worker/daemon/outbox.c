@@ -264,20 +264,20 @@ static bool probe_for_block(struct outbox *outbox, struct error *err)
     if (blocked || !TAILQ_EMPTY(&outbox->unconfirmed) || clock_ms() < outbox->next_probe_ms)
         return true;
     outbox->next_probe_ms = clock_ms() + PROBE_EVERY_MS;
-    char own_queue[NAME_SIZE];
+    char own_queue[BROKER_NAME_SIZE];
     worker_copy_peer_queue(outbox->worker, own_queue);
     struct publication probe = {.routing_key = own_queue, .transient = true};
     uint64_t number = 0;
     return broker_publish(outbox->broker, &probe, &number, err);
 }
 
-static bool handle_return(struct outbox *outbox, struct message *message, struct error *err)
+static bool handle_return(struct outbox *outbox, struct broker_message *message, struct error *err)
 {
     buf_free(&message->body);
     /* Failing before the confirmation is read has the message sent again. */
     if (topology_owns_queue(outbox->worker->config, message->routing_key))
         return error_set(err, ERR_NOT_FOUND, "%s had been deleted", message->routing_key);
-    char problem[2 * NAME_SIZE];
+    char problem[2 * BROKER_NAME_SIZE];
     text_format(problem, sizeof problem, "the reply queue \"%s\" is not there",
                 message->routing_key);
     log_set_id(message->message_id);

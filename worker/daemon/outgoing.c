@@ -43,7 +43,7 @@ struct outgoing *outgoing_for_output(struct inbox_item *item, struct span body)
 struct outgoing *outgoing_for_alert(const char *routing_key, struct span body)
 {
     struct outgoing *outgoing = outgoing_create(OUTGOING_ALERT, body);
-    struct span key = utf8_head(span_of(routing_key), NAME_SIZE - 1);
+    struct span key = utf8_head(span_of(routing_key), BROKER_NAME_SIZE - 1);
     outgoing->routing_key = must_alloc(key.len + 1);
     memcpy(outgoing->routing_key, key.data, key.len);
     return outgoing;

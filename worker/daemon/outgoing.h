@@ -13,7 +13,8 @@ enum outgoing_kind {
 
 /* What a step for a peer carries besides its body. */
 struct forward_properties {
-    char peer[NAME_SIZE], tenant[NAME_SIZE], id[NAME_SIZE], reply_to[NAME_SIZE];
+    char peer[BROKER_NAME_SIZE], tenant[BROKER_NAME_SIZE], id[BROKER_NAME_SIZE],
+        reply_to[BROKER_NAME_SIZE];
     struct correlation_id correlation_id;
 };
 

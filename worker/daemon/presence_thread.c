@@ -110,7 +110,7 @@ static void apply_cancel(struct presence_thread *thread, struct inbox_item *item
     AUTO_ARENA struct arena arena = {0};
     struct cancel_request request;
     struct error err = {0};
-    if (!control_decode(item->delivery.message, &request, &arena, &err) ||
+    if (!cancel_request_decode(item->delivery.message, &request, &arena, &err) ||
         !access_verify_tenant(&worker->config->access, item->message.user_id, request.tenant,
                               &request.tenant, &err)) {
         log_warn("ignored a control message: %s", err.message);

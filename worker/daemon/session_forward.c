@@ -56,7 +56,7 @@ void session_forward_send(struct worker_state *worker, struct outbox *outbox,
     memcpy(forward->peer, item->delivery.peer, sizeof forward->peer);
     forward->sent = true;
 
-    char reply_to[NAME_SIZE];
+    char reply_to[BROKER_NAME_SIZE];
     worker_copy_peer_queue(worker, reply_to);
     struct correlation_id id = encode_correlation_id(item);
     outbox_post(outbox, outgoing_for_peer(&item->delivery, reply_to, &id));
@@ -65,7 +65,7 @@ void session_forward_send(struct worker_state *worker, struct outbox *outbox,
 bool session_forward_listen(struct worker_state *worker, struct broker *broker,
                             const char *consumer, struct error *err)
 {
-    char queue[NAME_SIZE];
+    char queue[BROKER_NAME_SIZE];
     if (!topology_declare_private(broker, NULL, queue, err) ||
         !topology_bind(broker, queue, EXCHANGE_WORKERS, worker->name, err) ||
         !broker_consume(broker, queue, consumer, 0, err))
@@ -85,7 +85,8 @@ static void post_peer_output(struct inbox_item *item, void *context)
     outbox_post_output(output->outbox, item, output->body);
 }
 
-static void pass_to_client(struct inbox *inbox, struct outbox *outbox, struct message *message)
+static void pass_to_client(struct inbox *inbox, struct outbox *outbox,
+                           struct broker_message *message)
 {
     int64_t serial = number_at(&message->correlation_id, 0);
     if (strcmp(message->type, "output") == 0) {
@@ -99,7 +100,7 @@ static void pass_to_client(struct inbox *inbox, struct outbox *outbox, struct me
 }
 
 bool session_forward_receive(const struct worker_state *worker, struct outbox *outbox,
-                             struct message *message)
+                             struct broker_message *message)
 {
     /* A step is sent to the worker's name, and an answer to the name of its queue. */
     bool is_step = strcmp(message->routing_key, worker->name) == 0;
@@ -114,7 +115,7 @@ bool session_forward_receive(const struct worker_state *worker, struct outbox *o
 void session_forward_adopt(struct inbox_item *item, const struct access_config *access,
                            const char *own_user)
 {
-    const struct message *message = &item->message;
+    const struct broker_message *message = &item->message;
     item->from_peer = true;
     decode_correlation_id(item);
     bool trusted = !access->require_user_id || strcmp(message->user_id, own_user) == 0 ||

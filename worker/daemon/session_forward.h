@@ -16,7 +16,7 @@ MUST_CHECK bool session_forward_listen(struct worker_state *worker, struct broke
                                        const char *consumer, struct error *err);
 /* Whether a message of that queue is a step to serve. If not, it has been dealt with and freed. */
 bool session_forward_receive(const struct worker_state *worker, struct outbox *outbox,
-                             struct message *message);
+                             struct broker_message *message);
 /* Gives the item of such a step the lane and the tenant that it had at the sending worker.
  * `own_user` is this worker's login at the broker. */
 void session_forward_adopt(struct inbox_item *item, const struct access_config *access,

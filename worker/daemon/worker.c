@@ -63,7 +63,7 @@ static bool register_in_database(struct worker *worker, struct error *err)
         presence_thread_open(&worker->state, pipeline->db, pipeline->services.pool, err);
     if (!worker->presence)
         return false;
-    return sessions_reconcile(pipeline->services.sessions, err);
+    return session_registry_reconcile(pipeline->services.sessions, err);
 }
 
 static bool connect_to_broker(struct worker *worker, struct error *err)
@@ -134,11 +134,11 @@ static void await_sessions_closing(const struct worker *worker)
     struct session_registry *sessions = worker->pipeline.services.sessions;
     uint32_t grace_s = worker->state.config->sessions.drain_grace_s;
     int64_t deadline_ms = clock_ms() + (int64_t)grace_s * 1000;
-    sessions_stop_opening(sessions);
-    if (grace_s && sessions_count(sessions))
+    session_registry_stop_opening(sessions);
+    if (grace_s && session_registry_count(sessions))
         log_info("%zu sessions have %u s to close; signal again to end them now",
-                 sessions_count(sessions), grace_s);
-    while (sessions_count(sessions) && clock_left_ms(deadline_ms))
+                 session_registry_count(sessions), grace_s);
+    while (session_registry_count(sessions) && clock_left_ms(deadline_ms))
         if (await_signal(worker, DRAIN_CHECK_MS))
             return;
 }
@@ -148,7 +148,7 @@ static void drain(struct worker *worker)
     struct inbox *inbox = worker->state.inbox;
     await_sessions_closing(worker);
     /* Or their steps would wait at other workers for as long as this one's jobs run. */
-    sessions_stop_serving(worker->pipeline.services.sessions);
+    session_registry_stop_serving(worker->pipeline.services.sessions);
     inbox_drain(inbox);
     log_info("draining: %zu jobs are running; signal again to hand them back",
              inbox_stats(inbox).running);

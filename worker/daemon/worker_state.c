@@ -54,16 +54,16 @@ bool worker_can_publish(const struct worker_state *worker)
            (!since_ms || clock_ms() - since_ms < STUCK_PUBLISHING_MS);
 }
 
-void worker_set_peer_queue(struct worker_state *worker, const char name[NAME_SIZE])
+void worker_set_peer_queue(struct worker_state *worker, const char name[BROKER_NAME_SIZE])
 {
     HOLD(&worker->peer_queue_mutex);
-    memcpy(worker->peer_queue, name, NAME_SIZE);
+    memcpy(worker->peer_queue, name, BROKER_NAME_SIZE);
 }
 
-void worker_copy_peer_queue(struct worker_state *worker, char name[NAME_SIZE])
+void worker_copy_peer_queue(struct worker_state *worker, char name[BROKER_NAME_SIZE])
 {
     HOLD(&worker->peer_queue_mutex);
-    memcpy(name, worker->peer_queue, NAME_SIZE);
+    memcpy(name, worker->peer_queue, BROKER_NAME_SIZE);
 }
 
 bool worker_is_stopping(const struct worker_state *worker)

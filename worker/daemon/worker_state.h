@@ -19,7 +19,7 @@ struct worker_state {
     /* Set by the intake. */
     _Atomic bool consuming; /* The broker is connected, and has this worker's consumers. */
     pthread_mutex_t peer_queue_mutex;
-    char peer_queue[NAME_SIZE]; /* Where other workers answer this one. */
+    char peer_queue[BROKER_NAME_SIZE]; /* Where other workers answer this one. */
 
     /* Set by the outbox. */
     _Atomic enum publisher_state publisher;
@@ -35,8 +35,8 @@ const char *worker_state_name(const struct worker_state *worker);
 /* Whether the broker takes this worker's results. */
 bool worker_can_publish(const struct worker_state *worker);
 
-void worker_set_peer_queue(struct worker_state *worker, const char name[NAME_SIZE]);
-void worker_copy_peer_queue(struct worker_state *worker, char name[NAME_SIZE]);
+void worker_set_peer_queue(struct worker_state *worker, const char name[BROKER_NAME_SIZE]);
+void worker_copy_peer_queue(struct worker_state *worker, char name[BROKER_NAME_SIZE]);
 
 bool worker_is_stopping(const struct worker_state *worker);
 /* Returns early, and true, if the worker is stopping. */

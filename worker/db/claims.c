@@ -119,7 +119,7 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct result *result, 
                " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
                "WHERE run = $1 AND status NOT IN ('abandoned', 'interrupted')",
         DB_VALUES(db_int(run), db_text(status_name(result->status)),
-                  db_int(status_binds_id(result->status)),
+                  db_int(status_is_final(result->status)),
                   db_text(*result->image ? result->image : NULL),
                   int_or_null(execution->exit_code, execution->ran), db_text(result->error_code),
                   int_or_null(usage_ms(usage->wall_us), execution->ran),

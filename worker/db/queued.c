@@ -19,7 +19,7 @@ enum { STATUS, RESULT, QUEUED, CANCELLED, DISPLACED };
     " AND fingerprint = q.fingerprint AND status NOT IN ('abandoned', 'interrupted')"              \
     " AND finished_at >= q.queued_at)"
 
-/* The row that holds the id decides. Failing that, a result that does not bind the id stands only
+/* The row that holds the id decides. Failing that, a result that is not final counts only
  * until the job is sent again, and an attempt that was cut short is back in the queue. */
 static const char look_up_sql[] =
     "WITH latest AS (SELECT status, holds_id, finished_at, result FROM code_executions"
@@ -60,8 +60,8 @@ bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
     return true;
 }
 
-bool queued_note(struct db_pool *db, struct job_name name, const char *fingerprint, int64_t age_ms,
-                 int64_t token, struct error *err)
+bool queued_insert(struct db_pool *db, struct job_name name, const char *fingerprint,
+                   int64_t age_ms, int64_t token, struct error *err)
 {
     struct db_statement statement = {
         .sql =

@@ -24,8 +24,8 @@ MUST_CHECK bool queued_look_up(struct db_pool *db, struct job_name name, bool ju
 
 /* Records that the job was sent `age_ms` ago. `token` is random and not 0. ERR_CONFLICT if a job
  * with another fingerprint holds the id, or waits under it. */
-MUST_CHECK bool queued_note(struct db_pool *db, struct job_name name, const char *fingerprint,
-                            int64_t age_ms, int64_t token, struct error *err);
+MUST_CHECK bool queued_insert(struct db_pool *db, struct job_name name, const char *fingerprint,
+                              int64_t age_ms, int64_t token, struct error *err);
 /* For a job that was recorded, but did not reach the broker. Other senders' records stand. */
 MUST_CHECK bool queued_withdraw(struct db_pool *db, struct job_name name, int64_t token,
                                 struct error *err);

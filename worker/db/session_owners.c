@@ -15,8 +15,8 @@ static enum session_state state_named(struct span name)
     return SESSION_LOST;
 }
 
-bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run, bool *has,
-                        struct error *err)
+bool session_owners_is_open(struct db_pool *db, struct session_key key, int64_t run, bool *has,
+                            struct error *err)
 {
     struct db_statement statement = {
         .sql = "SELECT EXISTS (SELECT FROM sessions"
@@ -34,8 +34,8 @@ bool session_host_is_gone(struct db_pool *db, const char *worker, bool *gone, st
     return db_pool_query_bool(db, &statement, gone, err);
 }
 
-bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
-                                struct error *err)
+bool session_host_is_serving(struct db_pool *db, const char *worker, bool *serves,
+                             struct error *err)
 {
     struct db_statement statement = {
         .sql = "SELECT (NOT session_host_is_gone($1) AND"
@@ -103,8 +103,8 @@ bool session_owners_end(struct db_pool *db, struct session_key key, int64_t run,
     return db_pool_execute(db, &statement, err);
 }
 
-bool session_owners_offer(struct db_pool *db, const char *worker, const char *queue_prefix,
-                          uint32_t capacity, struct error *err)
+bool session_host_set_capacity(struct db_pool *db, const char *worker, const char *queue_prefix,
+                               uint32_t capacity, struct error *err)
 {
     struct db_statement statement = {
         .sql = "INSERT INTO session_hosts AS host VALUES ($1, $2, $3) "
@@ -115,7 +115,7 @@ bool session_owners_offer(struct db_pool *db, const char *worker, const char *qu
     return db_pool_execute(db, &statement, err);
 }
 
-bool session_owners_clear_up(struct db_pool *db, const char *worker, struct error *err)
+bool session_owners_prune(struct db_pool *db, const char *worker, struct error *err)
 {
     struct db_statement statement = {
         .sql = "WITH gone AS MATERIALIZED (SELECT worker FROM session_hosts"
@@ -130,8 +130,8 @@ bool session_owners_clear_up(struct db_pool *db, const char *worker, struct erro
     return db_pool_execute(db, &statement, err);
 }
 
-bool session_owners_find_host(struct db_pool *db, const char *worker, const char *queue_prefix,
-                              char host[WORKER_NAME_SIZE], struct error *err)
+bool session_host_find_available(struct db_pool *db, const char *worker, const char *queue_prefix,
+                                 char host[WORKER_NAME_SIZE], struct error *err)
 {
     struct db_statement statement = {
         .sql = "SELECT worker FROM session_hosts AS host "
@@ -146,7 +146,7 @@ bool session_owners_find_host(struct db_pool *db, const char *worker, const char
     return rows != NULL;
 }
 
-struct db_rows *session_owners_list(struct db_pool *db, const char *worker, struct error *err)
+struct db_rows *session_owners_list_open(struct db_pool *db, const char *worker, struct error *err)
 {
     struct db_statement statement = {
         .sql = "SELECT tenant, name, opened_run::text FROM sessions "

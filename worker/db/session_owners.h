@@ -19,13 +19,13 @@ struct session_location {
 };
 
 /* Whether the session that this run opened still counts as open. */
-MUST_CHECK bool session_owners_has(struct db_pool *db, struct session_key key, int64_t run,
-                                   bool *has, struct error *err);
+MUST_CHECK bool session_owners_is_open(struct db_pool *db, struct session_key key, int64_t run,
+                                       bool *has, struct error *err);
 /* Gone: its lock has been free for some seconds. Serves: neither gone nor draining. */
 MUST_CHECK bool session_host_is_gone(struct db_pool *db, const char *worker, bool *gone,
                                      struct error *err);
-MUST_CHECK bool session_owners_host_serves(struct db_pool *db, const char *worker, bool *serves,
-                                           struct error *err);
+MUST_CHECK bool session_host_is_serving(struct db_pool *db, const char *worker, bool *serves,
+                                        struct error *err);
 
 /* Marks a session as lost if its worker is gone. */
 MUST_CHECK bool session_owners_find(struct db_pool *db, struct session_key key,
@@ -40,15 +40,15 @@ MUST_CHECK bool session_owners_end(struct db_pool *db, struct session_key key, i
                                    enum session_state state, struct error *err);
 
 /* Marks the sessions of other workers that are gone as lost, and deletes what ended long ago. */
-MUST_CHECK bool session_owners_clear_up(struct db_pool *db, const char *worker, struct error *err);
+MUST_CHECK bool session_owners_prune(struct db_pool *db, const char *worker, struct error *err);
 /* Says that this worker is there, and how many sessions it will hold. */
-MUST_CHECK bool session_owners_offer(struct db_pool *db, const char *worker,
-                                     const char *queue_prefix, uint32_t capacity,
-                                     struct error *err);
+MUST_CHECK bool session_host_set_capacity(struct db_pool *db, const char *worker,
+                                          const char *queue_prefix, uint32_t capacity,
+                                          struct error *err);
 /* A living worker, other than this one, that is not full. Its name is empty if there is none. */
-MUST_CHECK bool session_owners_find_host(struct db_pool *db, const char *worker,
-                                         const char *queue_prefix, char host[WORKER_NAME_SIZE],
-                                         struct error *err);
+MUST_CHECK bool session_host_find_available(struct db_pool *db, const char *worker,
+                                            const char *queue_prefix, char host[WORKER_NAME_SIZE],
+                                            struct error *err);
 /* Tenant, name and opening run of each session that is open on this worker. NULL on failure. */
-MUST_CHECK struct db_rows *session_owners_list(struct db_pool *db, const char *worker,
-                                               struct error *err);
+MUST_CHECK struct db_rows *session_owners_list_open(struct db_pool *db, const char *worker,
+                                                    struct error *err);

@@ -43,5 +43,5 @@ MUST_CHECK bool docker_inspect_image(struct docker *docker, const char *name, st
                                      struct error *err);
 /* `registry` may be NULL. Gives up soon after *stop becomes true. */
 MUST_CHECK bool docker_pull(struct docker *docker, const char *name,
-                            const struct registry *registry, const _Atomic bool *stop,
+                            const struct image_registry *registry, const _Atomic bool *stop,
                             struct error *err);

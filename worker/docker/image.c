@@ -52,7 +52,7 @@ bool docker_inspect_image(struct docker *docker, const char *name, struct image 
     return true;
 }
 
-static void add_credentials(struct buf *header, const struct registry *registry)
+static void add_credentials(struct buf *header, const struct image_registry *registry)
 {
     AUTO_BUF struct buf json = {.max = 64 * KIB};
     json_open_object(&json, NULL);
@@ -94,7 +94,7 @@ static bool check_progress(const struct buf *progress, struct error *err)
     return true;
 }
 
-bool docker_pull(struct docker *docker, const char *name, const struct registry *registry,
+bool docker_pull(struct docker *docker, const char *name, const struct image_registry *registry,
                  const _Atomic bool *stop, struct error *err)
 {
     AUTO_BUF struct buf path = {.max = 4 * KIB};

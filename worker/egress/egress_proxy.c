@@ -105,7 +105,7 @@ static bool record_host(struct egress_proxy *proxy, enum host_outcome outcome,
     return !fd_wait_readable(proxy->closed_wakeup, 0);
 }
 
-void egress_proxy_take_record(struct egress_proxy *proxy, struct buf *out)
+void egress_proxy_take_hosts(struct egress_proxy *proxy, struct buf *out)
 {
     static const char *const names[OUTCOME_COUNT] = {"reached", "refused", "unreachable"};
     bool more = false;

@@ -22,4 +22,4 @@ void egress_proxy_mask_secrets(struct egress_proxy *proxy, struct strings secret
 int egress_proxy_connect(struct egress_proxy *proxy);
 
 /* Adds "reached", "refused" and "unreachable" to an open JSON object, and starts them anew. */
-void egress_proxy_take_record(struct egress_proxy *proxy, struct buf *out);
+void egress_proxy_take_hosts(struct egress_proxy *proxy, struct buf *out);

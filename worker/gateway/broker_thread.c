@@ -102,7 +102,7 @@ static void serve(struct broker_thread *broker_thread)
 {
     probe(broker_thread);
     struct error err = {0};
-    struct answer answer = {0};
+    struct client_result answer = {0};
     if (run_commands(broker_thread, &err) &&
         client_await(broker_thread->client, PROBE_EVERY_MS, broker_thread->commands.wakeup, &answer,
                      &err)) {

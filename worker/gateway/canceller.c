@@ -67,13 +67,13 @@ static void cancel_new_batch(struct canceller *canceller, struct cancel_batch *b
     struct error err = {0};
     bool failed = false;
     if (is_set(config->database.url))
-        failed = !cancel_note(config, batch->cancellations, batch->count, &err);
+        failed = !cancel_record(config, batch->cancellations, batch->count, &err);
     if (failed)
         log_warn("cannot note that %zu jobs are cancelled: %s", batch->count, err.message);
     for (size_t i = 0; i < batch->count; i++)
         if (batch->cancellations[i].state == CANCEL_FAILED)
             batch->cancellations[i].state = CANCEL_NOT_STARTED;
-    cancel_announce(config, batch->cancellations, batch->count);
+    cancel_broadcast(config, batch->cancellations, batch->count);
     end_batch(canceller, batch, failed);
 }
 
@@ -83,7 +83,7 @@ static bool retry_batch(struct canceller *canceller, struct cancel_batch *batch)
     struct error ignored = {0};
     if (!take_batch(&canceller->failed, batch))
         return false;
-    bool stored = cancel_note(canceller->config, batch->cancellations, batch->count, &ignored);
+    bool stored = cancel_record(canceller->config, batch->cancellations, batch->count, &ignored);
     end_batch(canceller, batch, !stored);
     return stored;
 }

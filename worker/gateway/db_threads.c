@@ -24,7 +24,7 @@ static void announce(struct db_threads *db_threads, const struct cancellation *c
 {
     if (pthread_mutex_trylock(&db_threads->announcing) != 0)
         return;
-    cancel_announce(db_threads->config, cancellation, 1);
+    cancel_broadcast(db_threads->config, cancellation, 1);
     pthread_mutex_unlock(&db_threads->announcing);
 }
 
@@ -38,7 +38,7 @@ static bool cancel(struct db_threads *db_threads, struct db_request *db_request,
     if (lookup->state != JOB_QUEUED && lookup->state != JOB_RUNNING)
         return true;
     struct cancellation cancellation = {.request = {.tenant = name.tenant, .id = name.id}};
-    if (!cancel_note(db_threads->config, &cancellation, 1, &db_request->err))
+    if (!cancel_record(db_threads->config, &cancellation, 1, &db_request->err))
         return false;
     announce(db_threads, &cancellation);
     lookup->cancel_requested = true;
@@ -60,8 +60,8 @@ static bool execute(struct db_threads *db_threads, struct db_request *db_request
     case DB_CANCEL:
         return cancel(db_threads, db_request, name);
     case DB_WRITE_ROW:
-        return queued_note(db_threads->db, name, db_request->fingerprint,
-                           clock_ms() - db_request->queued_ms, db_request->token, err);
+        return queued_insert(db_threads->db, name, db_request->fingerprint,
+                             clock_ms() - db_request->queued_ms, db_request->token, err);
     case DB_WITHDRAW_ROW:
         return queued_withdraw(db_threads->db, name, db_request->token, err);
     default:

@@ -36,19 +36,19 @@ bool frame_take_struct(struct frame *frame, void *out, size_t size)
     return true;
 }
 
-void field_add(struct buf *fields, enum field_tag tag, const char *text)
+void frame_field_add(struct buf *fields, enum field_tag tag, const char *text)
 {
     buf_add(fields, &(char){(char)tag}, 1);
     buf_add(fields, text, strlen(text) + 1);
 }
 
-void field_add_all(struct buf *fields, enum field_tag tag, struct strings texts)
+void frame_field_add_all(struct buf *fields, enum field_tag tag, struct strings texts)
 {
     for (size_t i = 0; i < texts.count; i++)
-        field_add(fields, tag, texts.items[i]);
+        frame_field_add(fields, tag, texts.items[i]);
 }
 
-const char *field_next(struct span *fields, enum field_tag tag)
+const char *frame_field_next(struct span *fields, enum field_tag tag)
 {
     while (fields->len) {
         const char *end = memchr(fields->data, '\0', fields->len);

@@ -27,7 +27,7 @@ enum frame_type {
     FRAME_PROGRESS,    /* struct run_progress. */
     FRAME_EXIT,        /* struct run_report. */
     FRAME_ABANDON,     /* No run follows for the staged files. */
-    FRAME_TUNNEL_OPEN, /* These start with a struct tunnel_note. */
+    FRAME_TUNNEL_OPEN, /* These start with a struct tunnel_header. */
     FRAME_TUNNEL_DATA,
     FRAME_TUNNEL_ACK, /* That many bytes have left the window. */
     FRAME_TUNNEL_END, /* No more data comes this way. */
@@ -164,7 +164,7 @@ enum frame_scan frame_take(struct span *bytes, struct frame *frame);
 /* Takes a struct off the front of the payload. */
 MUST_CHECK bool frame_take_struct(struct frame *frame, void *out, size_t size);
 
-void field_add(struct buf *fields, enum field_tag tag, const char *text);
-void field_add_all(struct buf *fields, enum field_tag tag, struct strings texts);
+void frame_field_add(struct buf *fields, enum field_tag tag, const char *text);
+void frame_field_add_all(struct buf *fields, enum field_tag tag, struct strings texts);
 /* Takes fields off the front up to the next with that tag, and returns its text or NULL. */
-const char *field_next(struct span *fields, enum field_tag tag);
+const char *frame_field_next(struct span *fields, enum field_tag tag);

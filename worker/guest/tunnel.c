@@ -15,7 +15,7 @@ static size_t index_of(const struct tunnel *tunnel, uint32_t id)
     return index;
 }
 
-bool tunnel_has_room(const struct tunnel *tunnel)
+bool tunnel_has_free_channel(const struct tunnel *tunnel)
 {
     return index_of(tunnel, 0) < TUNNEL_CHANNELS;
 }
@@ -26,7 +26,8 @@ void tunnel_add(struct tunnel *tunnel, uint32_t id, int fd)
         (struct channel){.id = id, .fd = fd, .inbound.max = TUNNEL_WINDOW};
 }
 
-void tunnel_send_note(const struct tunnel *tunnel, enum frame_type type, struct tunnel_note note)
+void tunnel_send_header(const struct tunnel *tunnel, enum frame_type type,
+                        struct tunnel_header note)
 {
     tunnel->send(tunnel->context, type, SPAN_OF_STRUCT(note), (struct span){0});
 }
@@ -83,7 +84,7 @@ static void take_for_channel(struct channel *channel, const struct frame *frame,
 
 void tunnel_take(struct tunnel *tunnel, struct frame *frame)
 {
-    struct tunnel_note note = {0};
+    struct tunnel_header note = {0};
     if (!frame_take_struct(frame, &note, sizeof note))
         return;
     if (frame->type == FRAME_TUNNEL_DATA)
@@ -100,15 +101,15 @@ static void acknowledge(const struct tunnel *tunnel, uint32_t id, size_t *bytes,
 {
     if (*bytes < window / 4)
         return;
-    tunnel_send_note(tunnel, FRAME_TUNNEL_ACK,
-                     (struct tunnel_note){.id = id, .bytes = (uint32_t)*bytes});
+    tunnel_send_header(tunnel, FRAME_TUNNEL_ACK,
+                       (struct tunnel_header){.id = id, .bytes = (uint32_t)*bytes});
     *bytes = 0;
 }
 
 static void acknowledge_or_close(const struct tunnel *tunnel, struct channel *channel)
 {
     if (channel->write_failed && channel->read_ended) {
-        tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, (struct tunnel_note){.id = channel->id});
+        tunnel_send_header(tunnel, FRAME_TUNNEL_CLOSE, (struct tunnel_header){.id = channel->id});
         close_channel(channel);
     } else {
         acknowledge(tunnel, channel->id, &channel->to_acknowledge, TUNNEL_WINDOW);
@@ -122,7 +123,7 @@ static size_t readable_bytes(const struct tunnel *tunnel, const struct channel *
     return MIN(TUNNEL_WINDOW - channel->unacknowledged, TUNNEL_TRANSIT - tunnel->in_transit);
 }
 
-void tunnel_watch(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS])
+void tunnel_prepare_poll(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS])
 {
     acknowledge(tunnel, 0, &tunnel->arrived, TUNNEL_TRANSIT);
     for (size_t i = 0; i < TUNNEL_CHANNELS; i++) {
@@ -139,7 +140,7 @@ void tunnel_watch(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS])
 static void read_channel(struct tunnel *tunnel, struct channel *channel)
 {
     char bytes[TUNNEL_WINDOW];
-    struct tunnel_note note = {.id = channel->id};
+    struct tunnel_header note = {.id = channel->id};
     ssize_t got = recv(channel->fd, bytes, readable_bytes(tunnel, channel), MSG_DONTWAIT);
     if (got > 0) {
         channel->unacknowledged += (size_t)got;
@@ -148,7 +149,7 @@ static void read_channel(struct tunnel *tunnel, struct channel *channel)
                      (struct span){bytes, (size_t)got});
     } else if (got == 0 || errno != EAGAIN) {
         channel->read_ended = true;
-        tunnel_send_note(tunnel, FRAME_TUNNEL_END, note);
+        tunnel_send_header(tunnel, FRAME_TUNNEL_END, note);
     }
 }
 

@@ -12,7 +12,7 @@ enum { TUNNEL_CHANNELS = 128, TUNNEL_WINDOW = 64 * 1024 };
 enum { TUNNEL_TRANSIT = 128 * 1024 };
 
 /* Starts each tunnel frame. */
-struct tunnel_note {
+struct tunnel_header {
     uint32_t id;
     uint32_t bytes; /* For FRAME_TUNNEL_ACK. With the id 0, they have left TUNNEL_TRANSIT. */
 };
@@ -34,10 +34,11 @@ struct tunnel {
     size_t last_read; /* Connections take turns. */
 };
 
-bool tunnel_has_room(const struct tunnel *tunnel);
+bool tunnel_has_free_channel(const struct tunnel *tunnel);
 /* Takes the non-blocking socket over. A channel must be free, and the id must not be 0. */
 void tunnel_add(struct tunnel *tunnel, uint32_t id, int fd);
-void tunnel_send_note(const struct tunnel *tunnel, enum frame_type type, struct tunnel_note note);
+void tunnel_send_header(const struct tunnel *tunnel, enum frame_type type,
+                        struct tunnel_header note);
 
 bool frame_is_for_tunnel(const struct frame *frame);
 /* For any tunnel frame but OPEN. It sends nothing, and ignores connections that have ended. */
@@ -45,7 +46,7 @@ void tunnel_take(struct tunnel *tunnel, struct frame *frame);
 
 /* The first sends the acknowledgements that are due, and says what to poll. The second acts on
  * what the poll found. */
-void tunnel_watch(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS]);
+void tunnel_prepare_poll(struct tunnel *tunnel, struct pollfd watched[TUNNEL_CHANNELS]);
 void tunnel_serve(struct tunnel *tunnel, const struct pollfd watched[TUNNEL_CHANNELS]);
 
 /* Sends nothing: both ends do this when a job is over. */

@@ -6,8 +6,8 @@
 #include "job/field_reader.h"
 #include "job/job.h"
 
-bool control_decode(struct span message, struct cancel_request *request, struct arena *arena,
-                    struct error *err)
+bool cancel_request_decode(struct span message, struct cancel_request *request, struct arena *arena,
+                           struct error *err)
 {
     enum { OP, ID, TENANT, COUNT };
     static const char *const names[] = {"op", "id", "tenant"};
@@ -15,7 +15,8 @@ bool control_decode(struct span message, struct cancel_request *request, struct 
     struct span object = {0};
     struct span values[COUNT] = {0};
     const char *texts[COUNT] = {[OP] = ""};
-    if (!json_check(message, &object, err) || !fields_sort_out(&in, object, names, values, COUNT))
+    if (!json_check(message, &object, err) ||
+        !field_split_object(&in, object, names, values, COUNT))
         return false;
     for (size_t i = 0; i < COUNT; i++)
         if (!field_name(&in, values[i], &texts[i]))
@@ -26,7 +27,7 @@ bool control_decode(struct span message, struct cancel_request *request, struct 
     return error_set(err, ERR_INVALID, "expected {\"op\":\"cancel\",\"id\":\"...\"}");
 }
 
-void control_encode(const struct cancel_request *request, struct buf *out)
+void cancel_request_encode(const struct cancel_request *request, struct buf *out)
 {
     json_open_object(out, NULL);
     json_put_text(out, "op", "cancel");

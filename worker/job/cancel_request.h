@@ -10,6 +10,6 @@ struct cancel_request {
 };
 
 /* The tenant is NULL if the message names none. */
-MUST_CHECK bool control_decode(struct span message, struct cancel_request *request,
-                               struct arena *arena, struct error *err);
-void control_encode(const struct cancel_request *request, struct buf *out);
+MUST_CHECK bool cancel_request_decode(struct span message, struct cancel_request *request,
+                                      struct arena *arena, struct error *err);
+void cancel_request_encode(const struct cancel_request *request, struct buf *out);

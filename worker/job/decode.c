@@ -113,7 +113,7 @@ static bool split_fields(const struct field_reader *in, struct span object, stru
     const char *names[ARRAY_LEN(fields)];
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
         names[i] = fields[i].name;
-    return fields_sort_out(in, object, names, values, ARRAY_LEN(fields));
+    return field_split_object(in, object, names, values, ARRAY_LEN(fields));
 }
 
 static bool decode_fields(const struct job_decoder *decoder, struct span object)
@@ -156,7 +156,7 @@ static const char *default_id(const char *fallback_id, struct arena *arena)
     return arena_copy(arena, span_of(uuid));
 }
 
-bool job_decode_from(struct job *job, struct span body, const struct origin *origin,
+bool job_decode_from(struct job *job, struct span body, const struct job_origin *origin,
                      const struct config *config, struct error *err)
 {
     *job = (struct job){.tenant = DEFAULT_TENANT, .limits = config->limits};
@@ -180,7 +180,8 @@ bool job_decode_from(struct job *job, struct span body, const struct origin *ori
 bool job_decode(struct job *job, struct span body, const char *fallback_id,
                 const struct config *config, struct error *err)
 {
-    return job_decode_from(job, body, &(struct origin){.fallback_id = fallback_id}, config, err);
+    return job_decode_from(job, body, &(struct job_origin){.fallback_id = fallback_id}, config,
+                           err);
 }
 
 /* Any other field can carry code, or decides what the code does. */

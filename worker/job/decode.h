@@ -8,7 +8,7 @@
 struct job_decoder {
     struct field_reader in;
     const struct config *config;
-    const struct origin *origin;
+    const struct job_origin *origin;
     struct job *job;
 };
 

@@ -39,7 +39,7 @@ static bool decode_file(const struct field_reader *in, struct span value, bool i
                                         "executable", "offset",  "delete"};
     struct span values[COUNT] = {0};
     struct span path = {0};
-    if (!fields_sort_out(in, value, names, values, in_session ? COUNT : OFFSET))
+    if (!field_split_object(in, value, names, values, in_session ? COUNT : OFFSET))
         return false;
     out->has_offset = values[OFFSET].data;
     if (!field_whole_number(in, values[OFFSET], 0, MAX_FILE_OFFSET, &out->offset))

@@ -14,7 +14,7 @@ bool decode_id(const struct job_decoder *decoder, struct span value)
 
 bool decode_tenant(const struct job_decoder *decoder, struct span value)
 {
-    const struct origin *origin = decoder->origin;
+    const struct job_origin *origin = decoder->origin;
     const char *named = NULL;
     struct error refusal = {0};
     if (!field_name(&decoder->in, value, &named))

@@ -51,7 +51,7 @@ static bool decode_each_limit(const struct job_decoder *decoder, struct span val
     size_t count = 0;
     for (; limit_settings[count].name; count++)
         names[count] = limit_settings[count].name;
-    if (value.data && !fields_sort_out(in, value, names, values, count))
+    if (value.data && !field_split_object(in, value, names, values, count))
         return false;
     for (size_t i = 0; i < count; i++) {
         const struct setting *limit = &limit_settings[i];
@@ -67,7 +67,7 @@ static bool check_limits_of_turn(const struct job_decoder *decoder, struct span 
     enum { TIMEOUT, OUTPUT };
     static const char *const names[] = {"timeout_ms", "output_bytes"};
     struct span values[ARRAY_LEN(names)] = {0};
-    if (value.data && !fields_sort_out(&decoder->in, value, names, values, ARRAY_LEN(names)))
+    if (value.data && !field_split_object(&decoder->in, value, names, values, ARRAY_LEN(names)))
         return error_set(decoder->in.err, ERR_INVALID,
                          "a turn may set timeout_ms and output_bytes; give others to session.open");
     /* 0 stands for the session's own limit. */

@@ -103,7 +103,7 @@ static bool decode_case(const struct field_reader *in, struct span value, struct
     enum { STDIN, STDIN_BASE64, EXPECTED, COUNT };
     static const char *const names[] = {"stdin", "stdin_base64", "expected_stdout"};
     struct span values[COUNT] = {0};
-    if (!fields_sort_out(in, value, names, values, COUNT) ||
+    if (!field_split_object(in, value, names, values, COUNT) ||
         !field_bytes(in, "stdin", values[STDIN], values[STDIN_BASE64], &out->stdin_bytes))
         return false;
     if (!field_text(in, values[EXPECTED], &out->expected_stdout))

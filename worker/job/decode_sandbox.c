@@ -73,7 +73,7 @@ static bool decode_allow_list(const struct job_decoder *decoder, struct span val
     static const char *const names[] = {"allow"};
     struct span allow = {0};
     struct strings *hosts = &decoder->job->hosts;
-    if (!fields_sort_out(&decoder->in, value, names, &allow, 1))
+    if (!field_split_object(&decoder->in, value, names, &allow, 1))
         return false;
     if (!allow.data)
         return error_set(decoder->in.err, ERR_INVALID, "needs `allow`, a list of hosts");

@@ -19,8 +19,8 @@ static bool report_unknown(const struct field_reader *in, const char *name,
                      suggestion.name);
 }
 
-bool fields_sort_out(const struct field_reader *in, struct span object, const char *const *names,
-                     struct span *values, size_t count)
+bool field_split_object(const struct field_reader *in, struct span object, const char *const *names,
+                        struct span *values, size_t count)
 {
     if (json_type_of(object) != JSON_OBJECT)
         return error_set(in->err, ERR_INVALID, "must be a JSON object, not %s",

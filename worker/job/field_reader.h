@@ -10,8 +10,8 @@ struct field_reader {
 
 /* Puts each member in values[i], where names[i] is its name; null and missing ones stay absent.
  * Fails on an unknown or repeated name. */
-MUST_CHECK bool fields_sort_out(const struct field_reader *in, struct span object,
-                                const char *const *names, struct span *values, size_t count);
+MUST_CHECK bool field_split_object(const struct field_reader *in, struct span object,
+                                   const char *const *names, struct span *values, size_t count);
 
 /* Each of these accepts an absent value, and leaves `out` alone then. */
 MUST_CHECK bool field_has_type(const struct field_reader *in, struct span value,

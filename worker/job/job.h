@@ -78,14 +78,14 @@ struct job {
 MUST_CHECK bool job_decode(struct job *job, struct span body, const char *fallback_id,
                            const struct config *config, struct error *err);
 /* Where a message came from. Each may be NULL. */
-struct origin {
+struct job_origin {
     const char *fallback_id;
     const char *sender; /* The AMQP user_id, or "" if there is none. NULL checks no tenant. */
     const char *tenant; /* One that another worker has verified. */
 };
 
 /* The same, for a message whose tenant must be checked. Borrows the origin's strings. */
-MUST_CHECK bool job_decode_from(struct job *job, struct span body, const struct origin *origin,
+MUST_CHECK bool job_decode_from(struct job *job, struct span body, const struct job_origin *origin,
                                 const struct config *config, struct error *err);
 void job_free(struct job *job);
 

@@ -7,9 +7,9 @@
 
 enum { LONGEST_CHARACTER = 4, LONGEST_ESCAPE = 6 };
 
-struct live live_create(struct output_sink sink, const char *id, size_t limit)
+struct live_output live_output_create(struct output_sink sink, const char *id, size_t limit)
 {
-    return (struct live){
+    return (struct live_output){
         .sink = sink,
         .id = id,
         .pending = {{.max = limit}, {.max = limit}},
@@ -17,13 +17,13 @@ struct live live_create(struct output_sink sink, const char *id, size_t limit)
     };
 }
 
-void live_free(struct live *live)
+void live_output_free(struct live_output *live)
 {
     for (int i = 0; i < STREAM_COUNT; i++)
         buf_free(&live->pending[i]);
 }
 
-void live_add(struct live *live, int stream, struct span bytes)
+void live_output_add(struct live_output *live, int stream, struct span bytes)
 {
     size_t len = MIN(bytes.len, live->bytes_left[stream]);
     if (len == 0)
@@ -47,7 +47,7 @@ static struct span whole_characters(struct span text)
     return text;
 }
 
-static bool send_text(struct live *live, int stream, struct span text)
+static bool send_text(struct live_output *live, int stream, struct span text)
 {
     AUTO_BUF struct buf message = {.max = LONGEST_ESCAPE * (text.len + MAX_ID_BYTES) + KIB};
     json_open_object(&message, NULL);
@@ -60,7 +60,7 @@ static bool send_text(struct live *live, int stream, struct span text)
 }
 
 /* Returns whether there is more to send. */
-static bool send_piece(struct live *live, int stream, bool last)
+static bool send_piece(struct live_output *live, int stream, bool last)
 {
     struct buf *pending = &live->pending[stream];
     bool more = pending->len > LIVE_TEXT_BYTES;
@@ -76,7 +76,7 @@ static bool send_piece(struct live *live, int stream, bool last)
     return more;
 }
 
-static void send_pieces(struct live *live, bool last)
+static void send_pieces(struct live_output *live, bool last)
 {
     int second = live->first == STREAM_STDOUT ? STREAM_STDERR : STREAM_STDOUT;
     bool first_has_more = send_piece(live, live->first, last);
@@ -84,7 +84,7 @@ static void send_pieces(struct live *live, bool last)
     live->has_unsent = first_has_more || second_has_more;
 }
 
-int64_t live_flush(struct live *live, int64_t now_ms)
+int64_t live_output_flush(struct live_output *live, int64_t now_ms)
 {
     if (live->has_unsent && now_ms >= live->due_ms) {
         send_pieces(live, false);
@@ -93,7 +93,7 @@ int64_t live_flush(struct live *live, int64_t now_ms)
     return live->has_unsent ? live->due_ms : INT64_MAX;
 }
 
-void live_finish(struct live *live)
+void live_output_finish(struct live_output *live)
 {
     do
         send_pieces(live, true);

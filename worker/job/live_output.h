@@ -12,7 +12,7 @@ struct output_sink {
     void *context;
 };
 
-struct live {
+struct live_output {
     struct output_sink sink;
     const char *id;
     struct buf pending[STREAM_COUNT];
@@ -23,11 +23,11 @@ struct live {
 };
 
 /* Borrows the id. Sends at most `limit` bytes of each stream. */
-struct live live_create(struct output_sink sink, const char *id, size_t limit);
-void live_free(struct live *live);
+struct live_output live_output_create(struct output_sink sink, const char *id, size_t limit);
+void live_output_free(struct live_output *live);
 
-void live_add(struct live *live, int stream, struct span bytes);
+void live_output_add(struct live_output *live, int stream, struct span bytes);
 /* Sends what is pending if its time has come. Returns when to call again, or INT64_MAX. */
-int64_t live_flush(struct live *live, int64_t now_ms);
+int64_t live_output_flush(struct live_output *live, int64_t now_ms);
 /* Sends all that is pending. */
-void live_finish(struct live *live);
+void live_output_finish(struct live_output *live);

@@ -105,7 +105,7 @@ struct masker masker_create(struct strings secrets, struct buf *unfinished)
     return masker;
 }
 
-size_t mask_room(const struct masker *masker, size_t len)
+size_t masker_max_output(const struct masker *masker, size_t len)
 {
     return (masker->held.len + len) * strlen(MASK);
 }

@@ -15,12 +15,12 @@ struct masker {
 /* `unfinished` is NULL, or a session's: it takes the start of a secret from the end of one turn to
  * the next. Borrows both. */
 struct masker masker_create(struct strings secrets, struct buf *unfinished);
-/* For both, `out` must be able to take mask_room more bytes. */
+/* For both, `out` must be able to take masker_max_output more bytes. */
 void masker_add(struct masker *masker, struct span bytes, struct buf *out);
 /* Adds what was held back. A kill may have cut a secret in two, and so may the end of a turn. */
 void masker_end(struct masker *masker, bool was_killed, struct buf *out);
 void masker_free(struct masker *masker);
-size_t mask_room(const struct masker *masker, size_t len);
+size_t masker_max_output(const struct masker *masker, size_t len);
 
 /* Returns the same span if there is nothing to mask. */
 struct span mask_text(struct strings secrets, struct span text, struct arena *arena);

@@ -32,7 +32,7 @@ bool status_parse(const char *name, enum status *status)
     return false;
 }
 
-bool status_binds_id(enum status status)
+bool status_is_final(enum status status)
 {
     return status <= STATUS_CANCELLED;
 }

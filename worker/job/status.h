@@ -22,4 +22,4 @@ const char *status_name(enum status status);
 MUST_CHECK bool status_parse(const char *name, enum status *status);
 
 /* Whether the result stands for its id. If not, sending the job again tries again. */
-bool status_binds_id(enum status status);
+bool status_is_final(enum status status);

@@ -8,7 +8,7 @@ static const char *choose_kind(const struct attempt *attempt, enum status status
 {
     if (status == STATUS_SYSTEM_ERROR || status == STATUS_REJECTED)
         return status_name(status);
-    if (attempt->delivery->inspection.findings.alarming)
+    if (attempt->delivery->inspection.findings.raises_alert)
         return "suspicious";
     bool failed = status == STATUS_ERROR || status == STATUS_COMPILE_ERROR ||
                   status == STATUS_TIMEOUT || status == STATUS_MEMORY_LIMIT;

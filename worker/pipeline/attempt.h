@@ -22,20 +22,21 @@ struct attempt {
 };
 
 /* Fills and returns `live` if the job streams its output. Otherwise NULL. */
-static inline struct live *attempt_begin_stream(const struct attempt *attempt, struct live *live)
+static inline struct live_output *attempt_begin_stream(const struct attempt *attempt,
+                                                       struct live_output *live)
 {
     const struct job *job = attempt->job;
     if (!job->stream || !attempt->delivery->sink.send)
         return NULL;
-    *live = live_create(attempt->delivery->sink, job->id, job->limits.output_bytes);
+    *live = live_output_create(attempt->delivery->sink, job->id, job->limits.output_bytes);
     return live;
 }
 
 /* Sends what is left, and frees it. Accepts NULL. */
-static inline void attempt_end_stream(struct live *live)
+static inline void attempt_end_stream(struct live_output *live)
 {
     if (!live)
         return;
-    live_finish(live);
-    live_free(live);
+    live_output_finish(live);
+    live_output_free(live);
 }

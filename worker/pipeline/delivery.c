@@ -10,7 +10,7 @@
 void delivery_decode(struct delivery *delivery, const struct config *config)
 {
     struct error *err = &delivery->decode_error;
-    struct origin origin = {
+    struct job_origin origin = {
         .fallback_id = delivery->message_id,
         .sender = delivery->sender,
         .tenant = delivery->vouched_tenant,

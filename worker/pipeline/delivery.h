@@ -50,7 +50,7 @@ struct delivery {
     struct span message;
     uint64_t message_size; /* More than `message` holds if it was too large to keep. */
     const char *message_id;
-    const char *sender, *vouched_tenant; /* As in struct origin. */
+    const char *sender, *vouched_tenant; /* As in struct job_origin. */
     struct output_sink sink;             /* For live output, if it can go anywhere. */
     bool replies_to_own_queue, bulk;
     uint32_t redeliveries;

@@ -171,7 +171,7 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
 {
     if (inspection->done)
         return enforce_policy(attempt, &inspection->findings, outcome);
-    struct inspection_goals goals = choose_goals(attempt, &session->needs_watching);
+    struct inspection_goals goals = choose_goals(attempt, &session->needs_inspection);
     AUTO_EXECUTION struct execution parser = execution_create(KIB);
     if (needs_parser(attempt->job, goals)) {
         /* A kernel takes a turn whose first option is this as one to read, and not to run. */

@@ -156,7 +156,7 @@ bool lease_run(struct lease *lease, const struct program_input *input, struct ex
         return false;
     struct run_options options = begin_run(lease, lease->options, input->timeout_ms);
     options.stdin_bytes = input->stdin_bytes;
-    options.matcher = input->expected;
+    options.expected_output = input->expected;
     options.is_case = input->is_case;
     options.file_bytes = input->is_case ? 0 : config_max_message(lease->services->config);
     return execute_program(lease->box, lease->job, &options, execution, err) &&

@@ -35,14 +35,14 @@ static void prune_after_install(const struct pipeline *pipeline, const struct de
 {
     struct error err = {0};
     if (delivery->packages.waited &&
-        !cache_entries_prune(&pipeline->services.host, false, &(struct pruning){0}, &err))
+        !cache_entries_prune(&pipeline->services.host, false, &(struct prune_totals){0}, &err))
         log_warn("cannot prune the cache of packages: %s", err.message);
 }
 
 bool local_stream(struct pipeline *pipeline, struct span job, int cancel_fd,
                   struct output_sink sink, struct buf *result, struct error *err)
 {
-    sessions_expire(pipeline->services.sessions);
+    session_registry_expire(pipeline->services.sessions);
     __attribute__((cleanup(delivery_free))) struct delivery delivery = {
         .message = job,
         .message_size = job.len,

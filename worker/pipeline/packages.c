@@ -22,7 +22,7 @@ static bool check_not_denied(const struct installer *installer, const char *pack
 
 static void note_left_out(struct findings *findings, const char *package, const char *why)
 {
-    findings_add(findings, "missing_dependency", (struct place_in_source){0},
+    findings_add(findings, "missing_dependency", (struct source_location){0},
                  "the code runs without the optional package %s: %s", package, why);
 }
 
@@ -101,13 +101,13 @@ static bool ask_cache(const struct attempt *attempt, const struct package_reques
 {
     if (!packages->asked_ms)
         packages->asked_ms = clock_ms();
-    enum supply supply =
-        cache_supply(attempt->services->cache, request, packages->asked_ms, entry, outcome->err);
-    if (supply == SUPPLY_READY) {
+    enum cache_status status = package_cache_get(attempt->services->cache, request,
+                                                 packages->asked_ms, entry, outcome->err);
+    if (status == CACHE_READY) {
         note_installed(entry, packages, findings);
         return true;
     }
-    if (supply == SUPPLY_COMING)
+    if (status == CACHE_PENDING)
         return wait_for_installer(attempt, packages, outcome);
     if (outcome->err->code == ERR_UNAVAILABLE)
         return outcome_postpone(outcome, NEXT_AWAIT_ENGINE);
@@ -148,8 +148,8 @@ bool packages_mount(const struct attempt *attempt, struct job_packages *packages
 
 static void forget_other_versions(struct session *session, const char *package)
 {
-    if (package_set_drop_namesakes(&session->packages, package))
-        session->packages_edition++;
+    if (package_set_remove_same_name(&session->packages, package))
+        session->packages_generation++;
 }
 
 /* What one package needs can replace the version that an earlier turn named. */
@@ -188,7 +188,7 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
         .spec = &session->spec,
         .tenant = attempt->job->tenant,
         .set = &packages->wanted,
-        .edition = session->packages_edition,
+        .generation = session->packages_generation,
     };
     AUTO_CACHE_ENTRY struct cache_entry entry = {0};
     if (!ask_cache(attempt, &request, packages, findings, &entry, outcome))
@@ -221,7 +221,7 @@ void packages_add_imports(const struct attempt *attempt, struct span facts, stru
             continue;
         const char *package = catalog_find(attempt->config, installer, fact.name, &fact.arena);
         if (!package && !optional)
-            findings_add(findings, "missing_dependency", fact.place,
+            findings_add(findings, "missing_dependency", fact.location,
                          "%.200s is not installed, and does not install by itself; if it is a real "
                          "package, name it in `dependencies`",
                          fact.name);
@@ -271,5 +271,5 @@ void packages_discard_if_removed(const struct attempt *attempt, const struct cac
                                  const struct error *failure)
 {
     if (failure->code == ERR_CONFLICT && *entry->key)
-        cache_discard(attempt->services->cache, entry);
+        package_cache_discard(attempt->services->cache, entry);
 }

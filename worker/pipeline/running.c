@@ -70,7 +70,7 @@ bool run_program(const struct attempt *attempt, const struct secrets *secrets, s
 {
     const struct job *job = attempt->job;
     struct run_options *options = &lease->options;
-    struct live live = {0};
+    struct live_output live = {0};
     options->live = attempt_begin_stream(attempt, &live);
     options->options = launcher_options(attempt, lease->spec->packages.path, &outcome->arena);
     options->secret_variables = secrets->variables;
@@ -83,7 +83,7 @@ bool run_program(const struct attempt *attempt, const struct secrets *secrets, s
     attempt_end_stream(options->live);
     if (options->proxy) {
         egress_proxy_close(options->proxy);
-        egress_proxy_take_record(options->proxy, &outcome->access);
+        egress_proxy_take_hosts(options->proxy, &outcome->access);
         egress_proxy_release(options->proxy);
     }
     options->live = NULL;

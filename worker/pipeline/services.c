@@ -18,8 +18,8 @@ bool services_open(struct services *services, const struct config *config, struc
     services->pool = pool_create(&services->host, &config->pool, config->worker.concurrency,
                                  strcmp(owner.worker, NOT_A_WORKER) != 0);
     services->cpu_queue = cpu_queue_create();
-    services->cache = cache_create(&services->host, db);
-    services->sessions = sessions_create(&services->host, db);
+    services->cache = package_cache_create(&services->host, db);
+    services->sessions = session_registry_create(&services->host, db);
     services->rules = compiled_rules_create(config);
     return true;
 }
@@ -27,8 +27,8 @@ bool services_open(struct services *services, const struct config *config, struc
 void services_close(struct services *services)
 {
     compiled_rules_free(services->rules);
-    cache_free(services->cache);
-    sessions_free(services->sessions);
+    package_cache_free(services->cache);
+    session_registry_free(services->sessions);
     cpu_queue_free(services->cpu_queue);
     pool_destroy(services->pool);
     images_free(services->images);
@@ -75,7 +75,7 @@ void services_prepare(const struct services *services, bool report)
             continue;
         }
         bool warms = config->pool.prewarm && !language->optional;
-        for (size_t set = 0; warms && preloads_usual(&plain, set, &spec.preloads); set++)
+        for (size_t set = 0; warms && preloads_to_warm(&plain, set, &spec.preloads); set++)
             pool_warm(services->pool, &spec);
     }
 }

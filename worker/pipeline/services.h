@@ -19,7 +19,7 @@ struct services {
     struct images *images;
     struct pool *pool;
     struct cpu_queue *cpu_queue;
-    struct cache *cache;
+    struct package_cache *cache;
     struct session_registry *sessions;
     struct compiled_rules *rules;
 };
@@ -28,7 +28,7 @@ struct services {
  * For NOT_A_WORKER, it starts no sandbox ahead of a job. */
 MUST_CHECK bool services_open(struct services *services, const struct config *config,
                               struct owner owner, struct db_pool *db, struct error *err);
-/* Removes its containers. Accepts a zeroed runner, or one that failed to open. */
+/* Removes its containers. Accepts zeroed services, or those that failed to open. */
 void services_close(struct services *services);
 
 /* The sandbox that a job needs. Fails as images_find does. */

@@ -116,13 +116,13 @@ static bool find_worker_with_room(const struct attempt *attempt, const struct st
                                   struct outcome *outcome)
 {
     char peer[WORKER_NAME_SIZE] = "";
-    if (sessions_have_room(attempt->services->sessions))
+    if (session_registry_has_space(attempt->services->sessions))
         return check_not_refused_since(attempt, *route->session_run, outcome);
     if (attempt->db) {
         /* First, or two workers that have just begun to stop would each pass it to the other. */
-        if (!sessions_offer(attempt->services->sessions, outcome->err) ||
-            !session_owners_find_host(attempt->db, attempt->worker, attempt->config->queue.prefix,
-                                      peer, outcome->err))
+        if (!session_registry_publish_capacity(attempt->services->sessions, outcome->err) ||
+            !session_host_find_available(attempt->db, attempt->worker,
+                                         attempt->config->queue.prefix, peer, outcome->err))
             return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     }
     if (*peer)
@@ -169,7 +169,7 @@ static bool serve_here(const struct attempt *attempt, const struct step_route *r
                        struct session *session, struct outcome *outcome)
 {
     if (!is_first_session_found(route, session->run)) {
-        sessions_release(attempt->services->sessions, session);
+        session_registry_release(attempt->services->sessions, session);
         return refuse_reopened(attempt->job, outcome);
     }
     *route->session = session;
@@ -197,14 +197,14 @@ static bool find_session(const struct attempt *attempt, const struct step_route 
     struct session_registry *sessions = attempt->services->sessions;
     struct session_key key = {.tenant = attempt->job->tenant, .name = attempt->job->session};
     bool busy = false;
-    struct session *session = sessions_acquire(sessions, key, &busy);
+    struct session *session = session_registry_acquire(sessions, key, &busy);
     if (busy)
         return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
     if (session && is_cancelled_while_opening(attempt->delivery, session)) {
-        sessions_end(sessions, session, SESSION_UNKNOWN);
+        session_registry_end(sessions, session, SESSION_UNKNOWN);
         return true;
     }
-    if (session && !sessions_confirm(sessions, &session, outcome->err)) {
+    if (session && !session_registry_confirm(sessions, &session, outcome->err)) {
         *route->session = session;
         return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     }
@@ -226,7 +226,7 @@ bool route_step(const struct attempt *attempt, const struct step_route *route,
      * and the list of owners does not. */
     if (*route->peer) {
         bool peer_serves = false;
-        if (!session_owners_host_serves(attempt->db, route->peer, &peer_serves, outcome->err))
+        if (!session_host_is_serving(attempt->db, route->peer, &peer_serves, outcome->err))
             return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
         if (peer_serves)
             return postpone_or_refuse(attempt, NEXT_FORWARD, outcome);

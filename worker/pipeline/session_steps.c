@@ -13,7 +13,7 @@
 static void end_session(const struct attempt *attempt, struct session **session,
                         enum session_state how)
 {
-    sessions_end(attempt->services->sessions, *session, how);
+    session_registry_end(attempt->services->sessions, *session, how);
     *session = NULL;
 }
 
@@ -52,8 +52,8 @@ void step_end(const struct attempt *attempt, struct session *session, struct out
     if (!session)
         return;
     if (session->proxy && outcome->access.len)
-        egress_proxy_take_record(session->proxy, &outcome->access);
-    sessions_release(attempt->services->sessions, session);
+        egress_proxy_take_hosts(session->proxy, &outcome->access);
+    session_registry_release(attempt->services->sessions, session);
 }
 
 void step_lose_session(const struct attempt *attempt, struct session **session,
@@ -123,7 +123,7 @@ bool step_create_session(const struct attempt *attempt, const struct sandbox_spe
 {
     const struct services *services = attempt->services;
     struct session *created = describe_session(attempt, spec, secrets, buf_span(&outcome->access));
-    if (!sessions_add(services->sessions, created)) {
+    if (!session_registry_add(services->sessions, created)) {
         session_destroy(created, &services->host);
         return outcome_postpone(outcome, NEXT_RETRY);
     }
@@ -175,7 +175,7 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
     if (attempt->job->file_count == 0)
         return true;
     if (prescan_has_source_files(attempt->job))
-        session->needs_watching = true;
+        session->needs_inspection = true;
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     if (!session_write(session, attempt->job, &execution, outcome->err))
         return outcome_sandbox_failed(outcome);
@@ -194,7 +194,7 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
     struct cpu_claim cpu = {.queue = attempt->services->cpu_queue};
     cpu_claim_begin(&cpu, session->spec.cpus, clock_ms());
     cpu_claim_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
-    struct live live = {0};
+    struct live_output live = {0};
     struct run_options options = {
         .deadline_ms = delivery->deadline_ms,
         .cpu = &cpu,

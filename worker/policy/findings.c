@@ -22,7 +22,7 @@ bool facts_next(struct facts *facts)
     facts->name = fact_member(facts, "name");
     const char *file = fact_member(facts, "file");
     double line = json_number(json_get(facts->members.value, "line"));
-    facts->place = (struct place_in_source){
+    facts->location = (struct source_location){
         .file = *file && strcmp(file, facts->job->language->file) != 0 ? file : NULL,
         .line = line >= 1 && line <= INT32_MAX ? (int64_t)line : 0,
     };
@@ -34,7 +34,7 @@ bool fact_is(const struct facts *facts, const char *kind)
     return strcmp(facts->kind, kind) == 0;
 }
 
-void findings_add(struct findings *findings, const char *rule, struct place_in_source location,
+void findings_add(struct findings *findings, const char *rule, struct source_location location,
                   const char *format, ...)
 {
     struct buf *out = &findings->json;

@@ -6,7 +6,7 @@
 #include "common/json.h"
 #include "job/job.h"
 
-struct place_in_source {
+struct source_location {
     const char *file; /* NULL for the job's code. */
     int64_t line;     /* 0 if it has none. */
 };
@@ -18,7 +18,7 @@ struct facts {
     struct json_members members;
     /* Valid until the next call. */
     const char *kind, *name;
-    struct place_in_source place;
+    struct source_location location;
     struct arena arena;
 };
 
@@ -30,12 +30,12 @@ bool fact_is(const struct facts *facts, const char *kind);
 struct findings {
     struct buf json; /* A whole array, or empty. */
     size_t count;
-    bool violation; /* One of them is of a broken rule. */
-    bool alarming;  /* One of them is of a rule in alerts.rules. */
+    bool violation;    /* One of them is of a broken rule. */
+    bool raises_alert; /* One of them is of a rule in alerts.rules. */
     char first_violation[256];
 };
 
 /* Past a hundred, they are counted and no longer kept. */
-void findings_add(struct findings *findings, const char *rule, struct place_in_source location,
+void findings_add(struct findings *findings, const char *rule, struct source_location location,
                   const char *format, ...) PRINTF(4, 5);
 void findings_free(struct findings *findings);

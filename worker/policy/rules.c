@@ -65,7 +65,7 @@ void compiled_rules_free(struct compiled_rules *compiled)
 }
 
 static void report(const struct policy_scan *scan, const char *rule,
-                   struct place_in_source location, struct span subject, const char *message)
+                   struct source_location location, struct span subject, const char *message)
 {
     struct findings *findings = scan->findings;
     if (!findings)
@@ -74,7 +74,7 @@ static void report(const struct policy_scan *scan, const char *rule,
                  message);
     findings->violation = true;
     if (glob_any_matches(scan->compiled->config->alerts.rules, rule))
-        findings->alarming = true;
+        findings->raises_alert = true;
 }
 
 static bool has_matched(const struct policy_scan *scan, const char *name)
@@ -88,7 +88,7 @@ static bool has_matched(const struct policy_scan *scan, const char *name)
     return false;
 }
 
-static void report_match(struct policy_scan *scan, size_t index, struct place_in_source location,
+static void report_match(struct policy_scan *scan, size_t index, struct source_location location,
                          struct span subject)
 {
     const struct rule *rule = scan->compiled->config->rules.items[index];
@@ -98,7 +98,7 @@ static void report_match(struct policy_scan *scan, size_t index, struct place_in
         report(scan, rule->name, location, subject, rule->message);
 }
 
-static void report_unreadable(struct policy_scan *scan, struct place_in_source location,
+static void report_unreadable(struct policy_scan *scan, struct source_location location,
                               const char *why)
 {
     scan->found_any = true;
@@ -122,18 +122,18 @@ static void scan_facts(struct policy_scan *scan, struct span list)
         bool is_syntax = strcmp(fact.name, "syntax") == 0;
         bool harmless = is_syntax && scan->policy < POLICY_ENFORCE;
         if (fact_is(&fact, "unreadable") && !harmless)
-            report_unreadable(scan, fact.place, is_syntax ? "it has a syntax error" : fact.name);
+            report_unreadable(scan, fact.location, is_syntax ? "it has a syntax error" : fact.name);
         if (fact_is(&fact, "restricted")) {
             scan->found_any = true;
-            report(scan, "restricted", fact.place, span_of("restricted:"), fact.name);
+            report(scan, "restricted", fact.location, span_of("restricted:"), fact.name);
         }
         for (size_t i = 0; i < rules->count; i++)
             if (fact_matches(&fact, rules->items[i]))
-                report_match(scan, i, fact.place, span_of(fact.name));
+                report_match(scan, i, fact.location, span_of(fact.name));
     }
 }
 
-static void scan_piece(struct policy_scan *scan, struct span piece, struct place_in_source location)
+static void scan_piece(struct policy_scan *scan, struct span piece, struct source_location location)
 {
     char text[PIECE_BYTES + 1];
     size_t len = 0;
@@ -158,7 +158,7 @@ static void scan_piece(struct policy_scan *scan, struct span piece, struct place
 
 static void scan_bash(struct policy_scan *scan, struct span text, const char *file)
 {
-    struct place_in_source location = {.file = file};
+    struct source_location location = {.file = file};
     const char *end = text.data + text.len;
     for (const char *line = text.data, *next; line < end; line = next + 1) {
         next = memchr(line, '\n', (size_t)(end - line)) ?: end;
@@ -180,7 +180,7 @@ static void scan_bash(struct policy_scan *scan, struct span text, const char *fi
 static void scan_job(struct policy_scan *scan, struct span facts)
 {
     enum inspector inspector = scan->job->language->inspector;
-    struct place_in_source nowhere = {0};
+    struct source_location nowhere = {0};
     scan->deadline_ms = clock_ms() + scan->compiled->config->policy.timeout_ms;
     if (inspector == INSPECTOR_BASH)
         for (struct source_iterator source = {.job = scan->job}; source_iterator_next(&source);)

@@ -79,7 +79,7 @@ static bool is_interrupted(const struct replay_scheduler *scheduler)
 static bool send_and_receive(struct replay_scheduler *scheduler, int timeout_ms, int interrupt_fd,
                              struct error *err)
 {
-    struct answer answer = {0};
+    struct client_result answer = {0};
     if (!client_await(scheduler->replay.client, timeout_ms, interrupt_fd, &answer, err))
         return false;
     AUTO_BUF struct buf text = answer.result;

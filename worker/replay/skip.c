@@ -17,7 +17,7 @@ struct replay_skip skip_because(const char *reason, const char *format, ...)
 
 static bool ran_to_its_end(enum status status)
 {
-    return status_binds_id(status) && status != STATUS_CANCELLED;
+    return status_is_final(status) && status != STATUS_CANCELLED;
 }
 
 static bool asks_for_network(struct span job)

@@ -259,7 +259,7 @@ void container_add_setup(struct buf *fields, const struct sandbox_spec *spec)
     const struct launcher *launcher = spec->launcher;
     if (launcher) {
         placeholders_add_fields(fields, FIELD_ARGUMENT, launcher->argv, spec->memory_mb);
-        field_add_all(fields, FIELD_VARIABLE, launcher->env);
+        frame_field_add_all(fields, FIELD_VARIABLE, launcher->env);
     }
     if (launcher && launcher->mode == LAUNCH_FORK) {
         AUTO_BUF struct buf preload = {.max = 16 * KIB};
@@ -267,21 +267,21 @@ void container_add_setup(struct buf *fields, const struct sandbox_spec *spec)
         for (size_t i = 0; spec->preloads >> i; i++)
             if (spec->preloads >> i & 1)
                 buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
-        field_add(fields, FIELD_VARIABLE, buf_text(&preload));
+        frame_field_add(fields, FIELD_VARIABLE, buf_text(&preload));
     }
     if (*spec->tools_image_id)
-        field_add(fields, FIELD_FILLED, TOOLS_FOLDER);
+        frame_field_add(fields, FIELD_FILLED, TOOLS_FOLDER);
     if (spec->packages.path && !spec->session)
-        field_add(fields, spec->packages.writable ? FIELD_WRITABLE : FIELD_FILLED,
-                  spec->packages.path);
+        frame_field_add(fields, spec->packages.writable ? FIELD_WRITABLE : FIELD_FILLED,
+                        spec->packages.path);
     if (spec->packages.path && spec->packages.writable)
-        field_add(fields, FIELD_KEPT, spec->packages.path);
+        frame_field_add(fields, FIELD_KEPT, spec->packages.path);
     for (size_t i = 0; i < spec->volume_count; i++) {
         const struct shared_volume *volume = spec->volumes[i];
         if (!volume->writable)
             continue;
-        field_add(fields, FIELD_KEPT, volume->mount);
+        frame_field_add(fields, FIELD_KEPT, volume->mount);
         if (is_set(volume->volume))
-            field_add(fields, FIELD_WRITABLE, volume->mount);
+            frame_field_add(fields, FIELD_WRITABLE, volume->mount);
     }
 }

@@ -42,7 +42,7 @@ bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memor
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->compile, memory_mb);
     placeholders_add_fields(&fields, FIELD_VARIABLE, job->language->env, memory_mb);
     if (job->graded)
-        field_add(&fields, FIELD_VARIABLE, "SANDQ_CASES=1");
+        frame_field_add(&fields, FIELD_VARIABLE, "SANDQ_CASES=1");
     return run_pooled(box, RUN_COMPILER, buf_span(&fields), options, execution, err);
 }
 
@@ -77,13 +77,13 @@ static void add_command(struct buf *fields, const struct job *job,
     char text[PATH_MAX];
     text_format(text, sizeof text, WORK_FOLDER "/%s", language->file);
     if (language->launcher)
-        field_add(fields, FIELD_ARGUMENT, text);
+        frame_field_add(fields, FIELD_ARGUMENT, text);
     else
         placeholders_add_fields(fields, FIELD_ARGUMENT, language->run, job->limits.memory_mb);
     placeholders_add_fields(fields, FIELD_VARIABLE, language->env, job->limits.memory_mb);
     if (language->compiled && text_format(text, sizeof text, "compiled=%s", language->compiled))
-        field_add(fields, FIELD_OPTION, text);
-    field_add_all(fields, FIELD_OPTION, options->options);
+        frame_field_add(fields, FIELD_OPTION, text);
+    frame_field_add_all(fields, FIELD_OPTION, options->options);
 }
 
 bool execute_inspector(struct sandbox *box, const struct job *job,
@@ -92,9 +92,9 @@ bool execute_inspector(struct sandbox *box, const struct job *job,
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     add_command(&fields, job, options);
-    field_add(&fields, FIELD_OPTION, "inspect");
+    frame_field_add(&fields, FIELD_OPTION, "inspect");
     /* It only reads them, for the folders in which imports are looked for. */
-    field_add_all(&fields, FIELD_VARIABLE, job->env);
+    frame_field_add_all(&fields, FIELD_VARIABLE, job->env);
     return run_pooled(box, RUN_INSPECTOR, buf_span(&fields), options, execution, err);
 }
 
@@ -103,16 +103,16 @@ bool execute_program(struct sandbox *box, const struct job *job, const struct ru
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
     add_command(&fields, job, options);
-    field_add_all(&fields, FIELD_ARGUMENT, job->args);
-    field_add_all(&fields, FIELD_VARIABLE, job->env);
-    field_add_all(&fields, FIELD_VARIABLE, options->secret_variables);
+    frame_field_add_all(&fields, FIELD_ARGUMENT, job->args);
+    frame_field_add_all(&fields, FIELD_VARIABLE, job->env);
+    frame_field_add_all(&fields, FIELD_VARIABLE, options->secret_variables);
     if (job->input.data)
-        field_add(&fields, FIELD_OPTION, "input");
+        frame_field_add(&fields, FIELD_OPTION, "input");
     if (options->is_case)
-        field_add(&fields, FIELD_OPTION, "stdin");
+        frame_field_add(&fields, FIELD_OPTION, "stdin");
     if (options->file_bytes && job->outputs.count) {
-        field_add(&fields, FIELD_OPTION, "figures");
-        field_add_all(&fields, FIELD_OUTPUT, job->outputs);
+        frame_field_add(&fields, FIELD_OPTION, "figures");
+        frame_field_add_all(&fields, FIELD_OUTPUT, job->outputs);
     }
     return run_pooled(box, choose_kind(job, options), buf_span(&fields), options, execution, err);
 }
@@ -139,7 +139,7 @@ bool execute_installer(struct sandbox *box, const struct installer *installer,
                        struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
-    field_add_all(&fields, FIELD_ARGUMENT, installer->argv);
-    field_add(&fields, FIELD_FILLED, installer->mount);
+    frame_field_add_all(&fields, FIELD_ARGUMENT, installer->argv);
+    frame_field_add(&fields, FIELD_FILLED, installer->mount);
     return run_pooled(box, RUN_INSTALLER, buf_span(&fields), options, execution, err);
 }

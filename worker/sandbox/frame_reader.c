@@ -93,13 +93,13 @@ static void add_masked(struct frame_reader *reader, int stream, struct span byte
         return;
     capture_add(&reader->execution->streams[stream], bytes);
     if (reader->live)
-        live_add(reader->live, stream, bytes);
+        live_output_add(reader->live, stream, bytes);
 }
 
 static void add_output(struct frame_reader *reader, int stream, struct span bytes)
 {
     struct masker *masker = &reader->maskers[stream];
-    AUTO_BUF struct buf masked = {.max = mask_room(masker, bytes.len)};
+    AUTO_BUF struct buf masked = {.max = masker_max_output(masker, bytes.len)};
     if (masker->secrets.count) {
         masker_add(masker, bytes, &masked);
         bytes = buf_span(&masked);
@@ -110,7 +110,7 @@ static void add_output(struct frame_reader *reader, int stream, struct span byte
 static void end_output(struct frame_reader *reader, int stream, bool was_killed)
 {
     struct masker *masker = &reader->maskers[stream];
-    AUTO_BUF struct buf masked = {.max = mask_room(masker, 0)};
+    AUTO_BUF struct buf masked = {.max = masker_max_output(masker, 0)};
     masker_end(masker, was_killed, &masked);
     add_masked(reader, stream, buf_span(&masked));
 }
@@ -182,8 +182,8 @@ static bool add_frame(struct frame_reader *reader, struct frame *frame)
         return false;
     switch (frame->type) {
     case FRAME_STDOUT:
-        if (reader->matcher)
-            expected_output_add(reader->matcher, frame->payload);
+        if (reader->expected_output)
+            expected_output_add(reader->expected_output, frame->payload);
         add_output(reader, STREAM_STDOUT, frame->payload);
         return true;
     case FRAME_STDERR:

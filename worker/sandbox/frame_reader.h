@@ -11,9 +11,9 @@
 /* Start with the first three members set, and the next two if need be. */
 struct frame_reader {
     struct execution *execution;
-    struct expected_output *matcher; /* Sees all of stdout. May be NULL. */
-    uint64_t file_bytes;             /* As in the run's request. */
-    struct live *live;
+    struct expected_output *expected_output; /* Sees all of stdout. May be NULL. */
+    uint64_t file_bytes;                     /* As in the run's request. */
+    struct live_output *live;
     struct masker maskers[STREAM_COUNT];
 
     uint64_t output_bytes;

@@ -79,14 +79,14 @@ static struct span host_of(const char *address)
     return is_hub ? span_of("docker.io") : host;
 }
 
-const struct registry *images_registry_for(const struct config *config, const char *name)
+const struct image_registry *images_registry_for(const struct config *config, const char *name)
 {
     size_t first_part = strcspn(name, "/");
     bool names_host =
         name[first_part] && (strcspn(name, ".:") < first_part || starts_with(name, "localhost/"));
     struct span host = host_of(names_host ? name : "docker.io");
     for (size_t i = 0; i < config->registries.count; i++) {
-        const struct registry *registry = config->registries.items[i];
+        const struct image_registry *registry = config->registries.items[i];
         struct span server = host_of(registry->server);
         if (server.len == host.len && strncasecmp(server.data, host.data, host.len) == 0)
             return registry;

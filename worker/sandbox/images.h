@@ -21,4 +21,4 @@ MUST_CHECK bool images_find(struct images *images, const char *name, struct imag
 void images_refresh(struct images *images);
 
 /* The credentials for the registry that an image's name points to, or NULL. */
-const struct registry *images_registry_for(const struct config *config, const char *name);
+const struct image_registry *images_registry_for(const struct config *config, const char *name);

@@ -55,16 +55,16 @@ void init_call_send_program(struct sandbox *box, const struct job *job, enum fil
 
 static void open_channel(struct tunnel *tunnel, struct egress_proxy *proxy, struct frame *frame)
 {
-    struct tunnel_note note = {0};
+    struct tunnel_header note = {0};
     if (!frame_take_struct(frame, &note, sizeof note) || note.id == 0)
         return;
     int fd = -1;
-    if (proxy && tunnel_has_room(tunnel))
+    if (proxy && tunnel_has_free_channel(tunnel))
         fd = egress_proxy_connect(proxy);
     if (fd >= 0)
         tunnel_add(tunnel, note.id, fd);
     else
-        tunnel_send_note(tunnel, FRAME_TUNNEL_CLOSE, note);
+        tunnel_send_header(tunnel, FRAME_TUNNEL_CLOSE, note);
 }
 
 static bool take_progress(struct init_call *call, struct frame *frame, struct error *err)
@@ -100,10 +100,10 @@ static bool handle_next_event(struct init_call *call, struct error *err)
     int64_t deadline_ms = call->deadline_ms + (int64_t)call->wait_ms;
     if (now_ms > deadline_ms)
         return error_set(err, ERR_SYSTEM, "the container did not answer in time");
-    int64_t flush_ms = options->live ? live_flush(options->live, now_ms) : INT64_MAX;
+    int64_t flush_ms = options->live ? live_output_flush(options->live, now_ms) : INT64_MAX;
     struct pollfd others[SANDBOX_MAX_OTHER_FDS] = {{.fd = call->cancel_fd, .events = POLLIN}};
     if (options->proxy)
-        tunnel_watch(sandbox_tunnel(box), others + 1);
+        tunnel_prepare_poll(sandbox_tunnel(box), others + 1);
 
     struct frame frame;
     enum receive_outcome outcome = sandbox_receive(box, &frame, MIN(flush_ms, deadline_ms), others,
@@ -130,7 +130,7 @@ static void deliver_pending_closes(struct tunnel *tunnel)
 {
     for (int round = 0; round < 2; round++) {
         struct pollfd watched[TUNNEL_CHANNELS];
-        tunnel_watch(tunnel, watched);
+        tunnel_prepare_poll(tunnel, watched);
         poll(watched, TUNNEL_CHANNELS, 0);
         tunnel_serve(tunnel, watched);
     }
@@ -154,7 +154,8 @@ bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
         .timeout_ms = options->timeout_ms,
         .wall_ms = options->timeout_ms + max_wait_ms(options),
         /* A cut that init made could fall inside a secret, and hide it from the mask. */
-        .forward_bytes = options->matcher || options->secret_values.count ? UINT64_MAX : limit,
+        .forward_bytes =
+            options->expected_output || options->secret_values.count ? UINT64_MAX : limit,
         .tail_bytes = capture_tail_bytes(limit),
         .file_bytes = options->file_bytes,
         .offset = options->offset,
@@ -172,7 +173,7 @@ bool init_call_run(struct sandbox *box, enum run_kind kind, struct span fields,
         .box = box,
         .options = options,
         .reader = {.execution = execution,
-                   .matcher = options->matcher,
+                   .expected_output = options->expected_output,
                    .file_bytes = options->file_bytes,
                    .live = options->live},
         .cancel_fd = options->cancel_fd,

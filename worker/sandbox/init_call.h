@@ -19,8 +19,8 @@ struct run_options {
     struct strings options;  /* For the launcher or the kernel. */
     struct strings secret_variables, secret_values;
     /* Each may be NULL. */
-    struct expected_output *matcher; /* Gets the whole of stdout. */
-    struct live *live;
+    struct expected_output *expected_output; /* Gets the whole of stdout. */
+    struct live_output *live;
     struct egress_proxy *proxy;
     struct cpu_claim *cpu;
     struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */

@@ -53,7 +53,7 @@ void placeholders_add_fields(struct buf *fields, enum field_tag tag, struct stri
     for (size_t i = 0; i < texts.count; i++) {
         AUTO_BUF struct buf filled = {.max = FRAME_MAX_PAYLOAD};
         add_filled(&filled, texts.items[i], memory_mb);
-        field_add(fields, tag, buf_text(&filled));
+        frame_field_add(fields, tag, buf_text(&filled));
     }
 }
 

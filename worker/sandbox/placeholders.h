@@ -6,7 +6,7 @@
 #include "common/arena.h"
 #include "guest/frame.h"
 
-/* As field_add_all, with the placeholders filled in. */
+/* As frame_field_add_all, with the placeholders filled in. */
 void placeholders_add_fields(struct buf *fields, enum field_tag tag, struct strings texts,
                              uint32_t memory_mb);
 /* As arena_append_copies, with the placeholders filled in. */

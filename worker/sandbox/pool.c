@@ -253,7 +253,7 @@ void pool_warm(struct pool *pool, const struct sandbox_spec *spec)
         start(pool, spec);
 }
 
-void pool_tidy(struct pool *pool)
+void pool_retire_idle(struct pool *pool)
 {
     HOLD(&pool->mutex);
     int64_t now_ms = clock_ms();

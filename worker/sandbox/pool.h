@@ -35,6 +35,6 @@ void pool_release(struct pool *pool, struct sandbox *box);
 /* Starts a sandbox if there is none with this spec, and the pool is not full. */
 void pool_warm(struct pool *pool, const struct sandbox_spec *spec);
 /* Retires idle sandboxes that are too old, unused for too long or dead. */
-void pool_tidy(struct pool *pool);
+void pool_retire_idle(struct pool *pool);
 
 struct pool_stats pool_stats(struct pool *pool);

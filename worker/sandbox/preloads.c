@@ -121,7 +121,7 @@ uint64_t preloads_choose(const struct job *job)
     return set;
 }
 
-bool preloads_usual(const struct job *job, size_t index, uint64_t *set)
+bool preloads_to_warm(const struct job *job, size_t index, uint64_t *set)
 {
     size_t count = modules_for(job).count;
     if (index == 0)

@@ -10,4 +10,4 @@ uint64_t preloads_choose(const struct job *job);
 
 /* Gives the sets to keep a sandbox ready with, for jobs like this one: no module, each module, and
  * all of them. Call it with 0, 1 and so on, until it returns false. */
-bool preloads_usual(const struct job *job, size_t index, uint64_t *set);
+bool preloads_to_warm(const struct job *job, size_t index, uint64_t *set);

@@ -55,7 +55,7 @@ static void remove_live_name(const char *name)
     tdelete(name, &live_names, compare_names_and_addresses);
 }
 
-bool live_containers_has(const char *name)
+bool sandbox_has_container(const char *name)
 {
     HOLD(&live_names_mutex);
     return tfind(name, &live_names, compare_names);

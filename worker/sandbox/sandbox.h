@@ -25,7 +25,7 @@ MUST_CHECK struct sandbox *sandbox_start(const struct sandbox_host *host, const 
 void sandbox_destroy(struct sandbox *box);
 /* Whether a sandbox of this process has the container, so that a sweep can tell it from one that
  * could not be removed. Safe from any thread. */
-bool live_containers_has(const char *name);
+bool sandbox_has_container(const char *name);
 
 /* Waits for the reset after the last run. A failure means that the sandbox is of no more use. */
 MUST_CHECK bool sandbox_await_ready(struct sandbox *box, struct error *err);

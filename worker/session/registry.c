@@ -20,7 +20,8 @@ struct session_registry {
     _Atomic bool stopped;
 };
 
-struct session_registry *sessions_create(const struct sandbox_host *host, struct db_pool *db)
+struct session_registry *session_registry_create(const struct sandbox_host *host,
+                                                 struct db_pool *db)
 {
     struct session_registry *registry = must_alloc(sizeof *registry);
     *registry = (struct session_registry){
@@ -43,8 +44,8 @@ static struct session *find(const struct session_registry *registry, struct sess
     return session;
 }
 
-struct session *sessions_acquire(struct session_registry *registry, struct session_key key,
-                                 bool *busy)
+struct session *session_registry_acquire(struct session_registry *registry, struct session_key key,
+                                         bool *busy)
 {
     HOLD(&registry->mutex);
     struct session *session = find(registry, key);
@@ -55,41 +56,41 @@ struct session *sessions_acquire(struct session_registry *registry, struct sessi
     return session;
 }
 
-void sessions_release(struct session_registry *registry, struct session *session)
+void session_registry_release(struct session_registry *registry, struct session *session)
 {
     HOLD(&registry->mutex);
     session->busy = false;
     session->used_ms = clock_ms();
 }
 
-size_t sessions_count(struct session_registry *registry)
+size_t session_registry_count(struct session_registry *registry)
 {
     HOLD(&registry->mutex);
     return registry->count;
 }
 
-bool sessions_have_room(struct session_registry *registry)
+bool session_registry_has_space(struct session_registry *registry)
 {
-    return sessions_count(registry) < registry->capacity;
+    return session_registry_count(registry) < registry->capacity;
 }
 
-void sessions_stop_opening(struct session_registry *registry)
+void session_registry_stop_opening(struct session_registry *registry)
 {
     registry->capacity = 0;
 }
 
-void sessions_stop_serving(struct session_registry *registry)
+void session_registry_stop_serving(struct session_registry *registry)
 {
     registry->stopped = true;
 }
 
-bool sessions_offer(struct session_registry *registry, struct error *err)
+bool session_registry_publish_capacity(struct session_registry *registry, struct error *err)
 {
-    return session_owners_offer(registry->db, registry->host->owner.worker,
-                                registry->host->config->queue.prefix, registry->capacity, err);
+    return session_host_set_capacity(registry->db, registry->host->owner.worker,
+                                     registry->host->config->queue.prefix, registry->capacity, err);
 }
 
-bool sessions_add(struct session_registry *registry, struct session *session)
+bool session_registry_add(struct session_registry *registry, struct session *session)
 {
     HOLD(&registry->mutex);
     if (registry->count >= registry->capacity || find(registry, session->key))
@@ -107,8 +108,8 @@ static void unlink_session(struct session_registry *registry, struct session *se
     registry->count--;
 }
 
-void sessions_end(struct session_registry *registry, struct session *session,
-                  enum session_state how)
+void session_registry_end(struct session_registry *registry, struct session *session,
+                          enum session_state how)
 {
     struct error err = {0};
     /* The database comes first, so that the next step learns why the session has gone. */
@@ -143,7 +144,7 @@ static void end_each(struct session_registry *registry, session_check *check, co
         struct session *session = acquire_ended(registry, check, context, &how);
         if (!session)
             return;
-        sessions_end(registry, session, how);
+        session_registry_end(registry, session, how);
     }
 }
 
@@ -159,7 +160,7 @@ static enum session_state check_health(struct session *session, const void *cont
     return registry->stopped || sandbox_has_failed(session->box) ? SESSION_LOST : SESSION_OPEN;
 }
 
-void sessions_expire(struct session_registry *registry)
+void session_registry_expire(struct session_registry *registry)
 {
     end_each(registry, check_health, registry);
 }
@@ -172,27 +173,27 @@ static bool is_still_listed(const struct session_registry *registry, struct sess
     *listed = !registry->db || now_ms - session->confirmed_ms < TRUST_DATABASE_MS;
     if (*listed)
         return true;
-    if (!session_owners_has(registry->db, session->key, session->run, listed, err))
+    if (!session_owners_is_open(registry->db, session->key, session->run, listed, err))
         return false;
     session->confirmed_ms = now_ms;
     return true;
 }
 
-bool sessions_confirm(struct session_registry *registry, struct session **session,
-                      struct error *err)
+bool session_registry_confirm(struct session_registry *registry, struct session **session,
+                              struct error *err)
 {
     bool listed = false;
     if (!is_still_listed(registry, *session, &listed, err))
         return false;
     enum session_state state = listed ? check_health(*session, registry) : SESSION_LOST;
     if (state != SESSION_OPEN) {
-        sessions_end(registry, *session, state);
+        session_registry_end(registry, *session, state);
         *session = NULL;
     }
     return true;
 }
 
-/* The columns of session_owners_list. */
+/* The columns of session_owners_list_open. */
 enum { COLUMN_TENANT, COLUMN_NAME, COLUMN_RUN };
 
 /* The sessions that the database gives as this worker's. */
@@ -217,13 +218,14 @@ static bool has_session(struct session_registry *registry, struct session_key ke
     return find(registry, key);
 }
 
-bool sessions_reconcile(struct session_registry *registry, struct error *err)
+bool session_registry_reconcile(struct session_registry *registry, struct error *err)
 {
     const char *worker = registry->host->owner.worker;
     int64_t asked_ms = clock_ms();
-    if (!sessions_offer(registry, err) || !session_owners_clear_up(registry->db, worker, err))
+    if (!session_registry_publish_capacity(registry, err) ||
+        !session_owners_prune(registry->db, worker, err))
         return false;
-    AUTO_ROWS struct db_rows *rows = session_owners_list(registry->db, worker, err);
+    AUTO_ROWS struct db_rows *rows = session_owners_list_open(registry->db, worker, err);
     if (!rows)
         return false;
     end_each(registry, check_listed, &(struct owned_sessions){.rows = rows, .asked_ms = asked_ms});
@@ -238,7 +240,7 @@ bool sessions_reconcile(struct session_registry *registry, struct error *err)
     return true;
 }
 
-bool sessions_use_volume(struct session_registry *registry, const char *volume)
+bool session_registry_uses_volume(struct session_registry *registry, const char *volume)
 {
     HOLD(&registry->mutex);
     const struct session *session = NULL;
@@ -249,7 +251,7 @@ bool sessions_use_volume(struct session_registry *registry, const char *volume)
 }
 
 /* The database need not be told: a session whose worker has gone counts as lost. */
-void sessions_free(struct session_registry *registry)
+void session_registry_free(struct session_registry *registry)
 {
     if (!registry)
         return;

@@ -7,38 +7,40 @@
 struct session_registry;
 
 /* Borrows both. `db` may be NULL. */
-struct session_registry *sessions_create(const struct sandbox_host *host, struct db_pool *db);
+struct session_registry *session_registry_create(const struct sandbox_host *host,
+                                                 struct db_pool *db);
 /* Ends those that are left. Accepts NULL. */
-void sessions_free(struct session_registry *registry);
+void session_registry_free(struct session_registry *registry);
 
 /* NULL if it is not here or, with *busy set, if another step has it. */
-struct session *sessions_acquire(struct session_registry *registry, struct session_key key,
-                                 bool *busy);
-void sessions_release(struct session_registry *registry, struct session *session);
+struct session *session_registry_acquire(struct session_registry *registry, struct session_key key,
+                                         bool *busy);
+void session_registry_release(struct session_registry *registry, struct session *session);
 
 /* For one that is acquired: ends it, and sets *session to NULL, if it should not take another step.
  * Fails if the database is away. */
-MUST_CHECK bool sessions_confirm(struct session_registry *registry, struct session **session,
-                                 struct error *err);
+MUST_CHECK bool session_registry_confirm(struct session_registry *registry,
+                                         struct session **session, struct error *err);
 
-bool sessions_have_room(struct session_registry *registry);
+bool session_registry_has_space(struct session_registry *registry);
 /* Adds it, acquired. False if the registry is full, or there is one of that name. */
-MUST_CHECK bool sessions_add(struct session_registry *registry, struct session *session);
+MUST_CHECK bool session_registry_add(struct session_registry *registry, struct session *session);
 /* Destroys one that is acquired. SESSION_UNKNOWN means that it was closed. */
-void sessions_end(struct session_registry *registry, struct session *session,
-                  enum session_state how);
+void session_registry_end(struct session_registry *registry, struct session *session,
+                          enum session_state how);
 
-size_t sessions_count(struct session_registry *registry);
+size_t session_registry_count(struct session_registry *registry);
 /* It counts as full from now on. */
-void sessions_stop_opening(struct session_registry *registry);
+void session_registry_stop_opening(struct session_registry *registry);
 /* Each counts as lost from now on, once its step has ended. */
-void sessions_stop_serving(struct session_registry *registry);
+void session_registry_stop_serving(struct session_registry *registry);
 /* Tells other workers how many sessions this one can hold. */
-MUST_CHECK bool sessions_offer(struct session_registry *registry, struct error *err);
+MUST_CHECK bool session_registry_publish_capacity(struct session_registry *registry,
+                                                  struct error *err);
 
 /* Ends those that have expired, or whose container has died. */
-void sessions_expire(struct session_registry *registry);
+void session_registry_expire(struct session_registry *registry);
 /* Brings the registry and the database's session owners into line, after outages that either has
  * missed. */
-MUST_CHECK bool sessions_reconcile(struct session_registry *registry, struct error *err);
-bool sessions_use_volume(struct session_registry *registry, const char *volume);
+MUST_CHECK bool session_registry_reconcile(struct session_registry *registry, struct error *err);
+bool session_registry_uses_volume(struct session_registry *registry, const char *volume);

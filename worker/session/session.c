@@ -118,12 +118,12 @@ bool session_run_turn(struct session *session, const struct job *job,
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
                             session->spec.memory_mb);
-    field_add_all(&fields, FIELD_VARIABLE, session->variables);
-    field_add_all(&fields, FIELD_OPTION, options->options);
+    frame_field_add_all(&fields, FIELD_VARIABLE, session->variables);
+    frame_field_add_all(&fields, FIELD_OPTION, options->options);
     if (job->language->compile.count)
-        field_add(&fields, FIELD_OPTION, "typescript");
+        frame_field_add(&fields, FIELD_OPTION, "typescript");
     if (options->file_bytes)
-        field_add_all(&fields, FIELD_OUTPUT, job->outputs);
+        frame_field_add_all(&fields, FIELD_OUTPUT, job->outputs);
     init_call_send_program(session->box, job, FILE_TURN_CODE);
     init_call_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
                         options->stdin_bytes);
@@ -174,7 +174,7 @@ bool session_read(struct session *session, const struct job *job, size_t max_byt
                   struct execution *execution, struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
-    field_add_all(&fields, FIELD_ARGUMENT, job->paths);
+    frame_field_add_all(&fields, FIELD_ARGUMENT, job->paths);
     uint64_t margin = mask_margin(session->secret_values);
     uint64_t before = MIN(margin, job->offset);
     struct run_options options = {.timeout_ms = FILE_STEP_TIMEOUT_MS,

@@ -28,11 +28,11 @@ struct session {
     struct span access;          /* As grants_describe gives it. */
     struct egress_proxy *proxy;  /* May be NULL. */
     struct package_set packages; /* Those that need no installer, should a turn name them again. */
-    uint32_t packages_edition;
-    struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
-    bool needs_watching; /* An earlier turn may have named something that a rule is about. */
-    bool complete;       /* It has the packages and the files that it was opened with. */
-    struct buf turns;    /* Digests of the ids of its latest turns. */
+    uint32_t packages_generation;
+    struct buf resolved;   /* The exact versions of its packages. Empty until it has any. */
+    bool needs_inspection; /* An earlier turn may have named something that a rule is about. */
+    bool complete;         /* It has the packages and the files that it was opened with. */
+    struct buf turns;      /* Digests of the ids of its latest turns. */
 
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];

@@ -20,7 +20,7 @@ PATIENCE = 120
 JOB_USER = "65534"
 # Each run prints something else, which shows whose result stands.
 QUICK = "echo $SRANDOM$SRANDOM"
-GATED = ': >"/tmp/gate-$1"; while [ -e "/tmp/gate-$1" ]; do sleep 0.2; done; ' + QUICK
+HELD = ': >"/tmp/hold-$1"; while [ -e "/tmp/hold-$1" ]; do sleep 0.2; done; ' + QUICK
 
 
 def fetch(worker: Worker, path: str, method: str = "GET") -> tuple[int, str]:
@@ -62,7 +62,7 @@ def await_state(worker: Worker, state: str) -> None:
 
 
 class Fleet:
-    """A gated job runs until the test lets it go, so nothing here depends on speed.
+    """A held job runs until the test lets it go, so nothing here depends on speed.
 
     A worker takes no more jobs than it has slots: fill the others, and the next job is its.
     """
@@ -74,7 +74,7 @@ class Fleet:
         self._awaited: set[str] = set()
 
     def start(self, slots: int = 1, config: str | None = None, **env) -> Worker:
-        # A failed test leaves gated jobs behind, which the drain must not wait for.
+        # A failed test leaves held jobs behind, which the drain must not wait for.
         env = {"SANDQ_CONCURRENCY": slots, "SANDQ_WORKER_DRAIN_TIMEOUT_S": 5} | env
         return self.deployment.start_worker(config, env, args=["--listen", "127.0.0.1:0"])
 
@@ -93,13 +93,13 @@ class Fleet:
         self.client.send(self.jobs[job_id], correlation_id=job_id, **options)
 
     def occupy(self, worker: Worker, job_id: str, **options) -> str:
-        """Send a gated job, and return its container once it runs on that worker."""
-        self.send(job_id, GATED, **options)
+        """Send a held job, and return its container once it runs on that worker."""
+        self.send(job_id, HELD, **options)
         return self.await_gate(worker, job_id)
 
     def await_gate(self, worker: Worker, job_id: str) -> str:
         def find() -> str | None:
-            listing = f"ls /tmp/gate-{job_id}"
+            listing = f"ls /tmp/hold-{job_id}"
             containers = self.deployment.containers(name_of(worker))
             return next((each for each in containers if self._exec(each, listing)), None)
 
@@ -107,7 +107,7 @@ class Fleet:
         return wait_until(find, PATIENCE, f"{job_id} to start")
 
     def release(self, container: str) -> None:
-        self._exec(container, "rm -f /tmp/gate-*")
+        self._exec(container, "rm -f /tmp/hold-*")
 
     def runner_of(self, job_id: str) -> str | None:
         query = "SELECT worker FROM code_executions WHERE id = %s AND status = 'running'"

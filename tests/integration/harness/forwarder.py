@@ -28,7 +28,9 @@ def shut_down(*sockets: socket.socket) -> None:
             each.shutdown(socket.SHUT_RDWR)
 
 
-def pump(source: socket.socket, sink: socket.socket, inspect: Callable[[bytes], None]) -> None:
+def copy_bytes(
+    source: socket.socket, sink: socket.socket, inspect: Callable[[bytes], None]
+) -> None:
     try:
         while data := source.recv(65536):
             inspect(data)
@@ -137,10 +139,10 @@ class Forwarder:
 
     def _relay(self, near: socket.socket, far: socket.socket) -> None:
         backwards = threading.Thread(
-            target=pump, args=[far, near, self._hold_if_frozen], daemon=True
+            target=copy_bytes, args=[far, near, self._hold_if_frozen], daemon=True
         )
         backwards.start()
-        pump(near, far, self._hold_if_marked)
+        copy_bytes(near, far, self._hold_if_marked)
         # Ends with the connection, so with cut() at the latest.
         backwards.join()
         self._forget(near, far)

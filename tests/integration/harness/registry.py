@@ -36,15 +36,15 @@ class Registry:
         self.faults: dict[str, int] = {}
         self._archives: dict[str, tuple[str, bytes]] = {}
         self._manifests: dict[str, dict] = defaultdict(dict)
-        self._gates: dict[str, threading.Event] = {}
+        self._releases: dict[str, threading.Event] = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.registry = self
         self.address = f"127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def close(self) -> None:
-        for gate in self._gates.values():
-            gate.set()
+        for release in self._releases.values():
+            release.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -60,7 +60,7 @@ class Registry:
 
     def hold(self, name: str) -> threading.Event:
         """Downloads of the package wait until the event is set."""
-        return self._gates.setdefault(name, threading.Event())
+        return self._releases.setdefault(name, threading.Event())
 
     def add_wheel(self, name, version="1.0", files=None, requires=(), scripts="") -> str:
         """Without `files`, the package is one module that has its `__version__`."""
@@ -118,8 +118,8 @@ class Registry:
         if last in self._archives:
             name, content = self._archives[last]
             self.downloads[name] += 1
-            if name in self._gates:
-                self._gates[name].wait(HOLD_LIMIT_S)
+            if name in self._releases:
+                self._releases[name].wait(HOLD_LIMIT_S)
             return "application/octet-stream", content
         if path.startswith("/simple/"):
             files = [

@@ -15,7 +15,7 @@ from .waiting import wait_until
 from .worker import Worker
 
 # Counts its runs in `n`, says that it has started, and lasts until Session.release.
-GATED = """import os, time
+HELD = """import os, time
 n = globals().get("n", 0) + 1
 print("started")
 while not os.path.exists("/tmp/go"):
@@ -99,7 +99,7 @@ class Session:
     def read(self, path: str, **fields) -> bytes:
         return content(ok(self.step("read", paths=[path], **fields))["files"][0])
 
-    def begin(self, code: str = GATED, **fields) -> str:
+    def begin(self, code: str = HELD, **fields) -> str:
         """Send a turn, and return its correlation id once it has printed something."""
         sent = self.send(code=code, **{"stream": True, "limits": {"timeout_ms": 600_000}} | fields)
         await_output(self.client, sent)

@@ -126,8 +126,8 @@ static void send_request(struct kernel *kernel, struct span fields)
 {
     AUTO_BUF struct buf line = {.max = FRAME_CHUNK};
     buf_printf(&line, "%lu", ++kernel->turns);
-    for (const char *option = field_next(&fields, FIELD_OPTION); option;
-         option = field_next(&fields, FIELD_OPTION))
+    for (const char *option = frame_field_next(&fields, FIELD_OPTION); option;
+         option = frame_field_next(&fields, FIELD_OPTION))
         buf_printf(&line, " %s", option);
     buf_add_text(&line, "\n");
     /* A kernel that cannot receive this never answers, and so meets the turn's clock. */

@@ -77,8 +77,8 @@ static void send_output(struct collector *collector, int fd, const char *name, o
 
 static bool is_wanted(struct span fields, const char *path)
 {
-    for (const char *glob = field_next(&fields, FIELD_OUTPUT); glob;
-         glob = field_next(&fields, FIELD_OUTPUT))
+    for (const char *glob = frame_field_next(&fields, FIELD_OUTPUT); glob;
+         glob = frame_field_next(&fields, FIELD_OUTPUT))
         if (glob_matches_path(glob, path))
             return true;
     return false;
@@ -229,7 +229,7 @@ bool output_files_send_all(struct init *init, struct run *run, const struct time
         send_report(&init->worker, FACTS_FILE, FILE_FACTS, MAX_FACTS_BYTES);
     }
     struct span fields = run->fields;
-    bool wants_files = field_next(&fields, FIELD_OUTPUT);
+    bool wants_files = frame_field_next(&fields, FIELD_OUTPUT);
     if (wants_files) {
         send_changes(&collector);
         send_figures(&collector);

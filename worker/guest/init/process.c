@@ -91,8 +91,8 @@ static bool find_program_again(const char *name, char path[PATH_MAX], struct err
 
 void process_set_variables(struct span fields)
 {
-    for (const char *variable = field_next(&fields, FIELD_VARIABLE); variable;
-         variable = field_next(&fields, FIELD_VARIABLE)) {
+    for (const char *variable = frame_field_next(&fields, FIELD_VARIABLE); variable;
+         variable = frame_field_next(&fields, FIELD_VARIABLE)) {
         AUTO_FREE char *name = must_strdup(variable);
         char *equals = strchrnul(name, '=');
         if (*equals) {
@@ -151,8 +151,8 @@ static _Noreturn void exec_child(const char *path, const struct process_options 
     struct span fields = options->fields;
     const char **argv = must_alloc((fields.len / 2 + 1) * sizeof *argv);
     size_t count = 0;
-    for (const char *argument = field_next(&fields, FIELD_ARGUMENT); argument;
-         argument = field_next(&fields, FIELD_ARGUMENT))
+    for (const char *argument = frame_field_next(&fields, FIELD_ARGUMENT); argument;
+         argument = frame_field_next(&fields, FIELD_ARGUMENT))
         argv[count++] = argument;
     execv(path, (char *const *)argv);
     dprintf(STDERR_FILENO, "sandq: cannot run %s: %m\n", path);
@@ -165,7 +165,7 @@ bool process_start(struct process *process, const struct process_options *option
     struct span fields = options->fields;
     char path[PATH_MAX];
     int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
-    if (!find_program_again(field_next(&fields, FIELD_ARGUMENT) ?: "", path, err) ||
+    if (!find_program_again(frame_field_next(&fields, FIELD_ARGUMENT) ?: "", path, err) ||
         !process_open_pipes(process, options, child_fds, err))
         return false;
     process->pid = fork();

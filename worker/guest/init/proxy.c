@@ -34,9 +34,9 @@ size_t proxy_watch(struct proxy *proxy, struct pollfd watched[PROXY_WATCHED])
 {
     if (proxy->listener < 0)
         return 0;
-    tunnel_watch(&proxy->tunnel, watched + 1);
+    tunnel_prepare_poll(&proxy->tunnel, watched + 1);
     watched[0] = (struct pollfd){
-        .fd = tunnel_has_room(&proxy->tunnel) ? proxy->listener : -1,
+        .fd = tunnel_has_free_channel(&proxy->tunnel) ? proxy->listener : -1,
         .events = POLLIN,
     };
     return PROXY_WATCHED;
@@ -57,7 +57,8 @@ void proxy_serve(struct proxy *proxy, const struct pollfd watched[PROXY_WATCHED]
         return;
     proxy->last_id = proxy->last_id % UINT32_MAX + 1;
     tunnel_add(&proxy->tunnel, proxy->last_id, fd);
-    tunnel_send_note(&proxy->tunnel, FRAME_TUNNEL_OPEN, (struct tunnel_note){.id = proxy->last_id});
+    tunnel_send_header(&proxy->tunnel, FRAME_TUNNEL_OPEN,
+                       (struct tunnel_header){.id = proxy->last_id});
 }
 
 void proxy_reset(struct proxy *proxy)

@@ -140,8 +140,8 @@ void session_files_read(struct init *init, struct run *run)
     struct span paths = run->fields;
     bool ok = true;
     switch_user_for_files(JOB_USER);
-    for (const char *path = field_next(&paths, FIELD_ARGUMENT); path;
-         path = field_next(&paths, FIELD_ARGUMENT)) {
+    for (const char *path = frame_field_next(&paths, FIELD_ARGUMENT); path;
+         path = frame_field_next(&paths, FIELD_ARGUMENT)) {
         ok = send_piece(&init->worker, &run->request, path, &err);
         if (!ok)
             break;
@@ -190,7 +190,7 @@ static void send_entries(struct frame_stream *worker, struct run *run, int folde
 void session_files_list(struct init *init, struct run *run)
 {
     struct span fields = run->fields;
-    const char *path = field_next(&fields, FIELD_ARGUMENT) ?: ".";
+    const char *path = frame_field_next(&fields, FIELD_ARGUMENT) ?: ".";
     struct error err = {0};
     struct stat status = {0};
     switch_user_for_files(JOB_USER);

@@ -23,12 +23,12 @@ bool volumes_prepare(struct span fields, struct error *err)
 {
     struct span rest = fields;
     /* A volume with content has the owner and mode that its operator chose. */
-    for (const char *path = field_next(&rest, FIELD_WRITABLE); path;
-         path = field_next(&rest, FIELD_WRITABLE))
+    for (const char *path = frame_field_next(&rest, FIELD_WRITABLE); path;
+         path = frame_field_next(&rest, FIELD_WRITABLE))
         if (is_empty(path))
             chmod(path, 0777);
-    for (const char *path = field_next(&fields, FIELD_FILLED); path;
-         path = field_next(&fields, FIELD_FILLED)) {
+    for (const char *path = frame_field_next(&fields, FIELD_FILLED); path;
+         path = frame_field_next(&fields, FIELD_FILLED)) {
         AUTO_FD int folder = open(path, O_PATH | O_CLOEXEC);
         if (faccessat(folder, COMPLETE_MARK, F_OK, 0) != 0)
             return error_set(err, ERR_CONFLICT, "the volume at %s has been removed", path);
@@ -38,8 +38,8 @@ bool volumes_prepare(struct span fields, struct error *err)
 
 bool volumes_mark_filled(struct span fields, struct error *err)
 {
-    for (const char *path = field_next(&fields, FIELD_FILLED); path;
-         path = field_next(&fields, FIELD_FILLED)) {
+    for (const char *path = frame_field_next(&fields, FIELD_FILLED); path;
+         path = frame_field_next(&fields, FIELD_FILLED)) {
         AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         AUTO_FD int mark = -1;
         if (folder >= 0 && syncfs(folder) == 0)

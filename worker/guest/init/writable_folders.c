@@ -84,8 +84,8 @@ static bool leads_to(const char *path, const char *mount)
 
 static bool is_kept(const char *mount, struct span fields)
 {
-    for (const char *kept = field_next(&fields, FIELD_KEPT); kept;
-         kept = field_next(&fields, FIELD_KEPT))
+    for (const char *kept = frame_field_next(&fields, FIELD_KEPT); kept;
+         kept = frame_field_next(&fields, FIELD_KEPT))
         if (leads_to(kept, mount))
             return true;
     return false;

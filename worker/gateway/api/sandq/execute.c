@@ -12,7 +12,7 @@ static bool translate(struct request *request, struct span body, struct buf *job
     struct span values[COUNT] = {[LANGUAGE] = span_of("\"python\"")};
     AUTO_ARENA struct arena arena = {0};
     struct field_reader reader = {.arena = &arena, .err = err};
-    if (!fields_sort_out(&reader, body, names, values, COUNT))
+    if (!field_split_object(&reader, body, names, values, COUNT))
         return false;
     for (size_t i = CODE; i <= LANGUAGE; i++)
         if (values[i].data)

@@ -35,8 +35,8 @@ void serve_tools(struct request *request, const struct gateway_services *service
 {
     struct error err = {0};
     struct buf out = {.max = 8 * MIB};
-    if (tools_write(services->config, request_ceilings(request).timeout_ms,
-                    request_query(request, "format"), &out, &err))
+    if (tool_schema_write(services->config, request_ceilings(request).timeout_ms,
+                          request_query(request, "format"), &out, &err))
         request_answer_json(request, 200, out);
     else
         request_answer_error(request, http_error_of_bad_request(&err));
