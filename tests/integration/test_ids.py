@@ -66,7 +66,7 @@ def test_each_tenant_has_its_own_ids(sandq, job):
     ("change", "status"),
     [({"code": "exit 1"}, "error"), ({"code": "sleep 9", "limits": {"timeout_ms": 1}}, "timeout")],
 )
-def test_a_failed_run_binds_its_id(sandq, job, change, status):
+def test_a_failed_run_is_final(sandq, job, change, status):
     first = sandq.call(job | change)
     assert first["status"] == status
     assert sandq.call(job | change) == first | {"duplicate": True}

@@ -73,7 +73,7 @@ def test_a_jobs_own_doing_earns_it_no_time(sandq, code, limits):
     assert sandq.run("python", code, limits=ENOUGH | limits)["status"] == "timeout"
 
 
-def test_a_starved_job_is_tried_again_and_binds_no_id(crowded):
+def test_a_starved_job_is_tried_again_and_its_result_is_not_final(crowded):
     sandq = crowded(0.02)
     job = {"id": "starved", "limits": {"timeout_ms": 120}}
 

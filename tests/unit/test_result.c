@@ -197,7 +197,7 @@ TEST(a_starved_program_is_the_hosts_fault_and_has_not_passed)
     assert_false(result.passed);
 }
 
-TEST(each_status_has_its_name_and_binds_its_id_unless_a_retry_could_help)
+TEST(each_status_has_its_name_and_is_final_unless_a_retry_could_help)
 {
     static const struct {
         enum status status;
@@ -240,7 +240,7 @@ int main(void)
         cmocka_unit_test(a_result_takes_over_the_output_and_drops_that_of_an_earlier_run),
         cmocka_unit_test(a_timeout_exits_with_124_and_a_cancel_with_sigkill),
         cmocka_unit_test(a_starved_program_is_the_hosts_fault_and_has_not_passed),
-        cmocka_unit_test(each_status_has_its_name_and_binds_its_id_unless_a_retry_could_help),
+        cmocka_unit_test(each_status_has_its_name_and_is_final_unless_a_retry_could_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,5 +21,5 @@ enum status {
 const char *status_name(enum status status);
 MUST_CHECK bool status_parse(const char *name, enum status *status);
 
-/* Whether the result stands for its id. If not, sending the job again tries again. */
+/* Whether a job that is sent again gets this result back. If not, it is run again. */
 bool status_is_final(enum status status);
