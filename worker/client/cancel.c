@@ -4,7 +4,7 @@
 
 #include "broker/topology.h"
 #include "common/log.h"
-#include "db/claims.h"
+#include "db/audit_write.h"
 
 static bool write_tombstone(struct db *db, struct cancellation *cancellation, struct error *err)
 {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/log.h"
-#include "db/claims.h"
+#include "db/audit_write.h"
 #include "db/presence.h"
 #include "db/removal.h"
 #include "docker/volume.h"

@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "db/claims.h"
+#include "db/audit_write.h"
 #include "db/presence.h"
 #include "job/cancel_request.h"
 

@@ -4,7 +4,7 @@
  * start after the cursor's first read are left out. */
 #pragma once
 
-#include "db/record.h"
+#include "db/audit_read.h"
 
 /* Set the first five, and zero the rest. */
 struct cursor {

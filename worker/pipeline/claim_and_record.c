@@ -3,7 +3,7 @@
 #include "broker/topology.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "db/claims.h"
+#include "db/audit_write.h"
 
 /* For a job that kills workers before it can be claimed, and so leaves no trace. */
 enum { MOST_REDELIVERIES = BROKER_DELIVERY_LIMIT / 2 };

@@ -1,7 +1,7 @@
 /* Runs a job's cases, and judges each by its status and its output. */
 #pragma once
 
-#include "pipeline/lease.h"
+#include "pipeline/compile_and_run.h"
 
 /* Runs each of the job's cases and fills the result. Returns false only if a sandbox failed. */
 MUST_CHECK bool grade(struct lease *lease, struct result *result, struct error *err);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pipeline/attempt.h"
-#include "pipeline/lease.h"
+#include "pipeline/compile_and_run.h"
 
 /* After either, the state of `packages` is PACKAGES_WANTED if there is more to install. */
 bool inspect_job(const struct attempt *attempt, struct lease *lease, struct inspection *inspection,

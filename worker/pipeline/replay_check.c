@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/json.h"
-#include "db/record.h"
+#include "db/audit_read.h"
 #include "job/result_view.h"
 
 static bool is_field(const struct record *record, enum record_field field, const char *text)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "db/claims.h"
+#include "db/audit_write.h"
 #include "pipeline/replay_check.h"
 
 /* Refusals here are deferred, so that a step that has run gets its stored result regardless. So a

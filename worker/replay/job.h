@@ -1,7 +1,7 @@
 /* Builds the job that repeats a recorded run. */
 #pragma once
 
-#include "db/record.h"
+#include "db/audit_read.h"
 
 struct replay_target {
     const char *id;

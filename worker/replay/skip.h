@@ -1,7 +1,7 @@
 /* Decides whether a recorded run can be repeated, and whether its replay can be compared. */
 #pragma once
 
-#include "db/record.h"
+#include "db/audit_read.h"
 #include "job/result_view.h"
 
 /* Why a run is not compared. */

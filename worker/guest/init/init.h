@@ -5,7 +5,7 @@
 #include "guest/init/frame_stream.h"
 #include "guest/init/input_files.h"
 #include "guest/init/launcher.h"
-#include "guest/init/proxy.h"
+#include "guest/init/proxy_port.h"
 #include "guest/init/run.h"
 
 struct init {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "guest/init/network.h"
+#include "guest/init/network_leftovers.h"
 #include "guest/init/output_files.h"
 #include "guest/init/program.h"
 #include "guest/init/reset.h"

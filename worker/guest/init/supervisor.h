@@ -3,7 +3,7 @@
 #pragma once
 
 #include "guest/init/output_streams.h"
-#include "guest/init/run_timer.h"
+#include "guest/init/time_limit.h"
 
 struct supervisor {
     struct init *init;

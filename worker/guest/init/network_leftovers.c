@@ -1,4 +1,4 @@
-#include "guest/init/network.h"
+#include "guest/init/network_leftovers.h"
 
 #include <errno.h>
 #include <fcntl.h>

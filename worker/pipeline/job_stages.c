@@ -1,4 +1,4 @@
-#include "pipeline/running.h"
+#include "pipeline/job_stages.h"
 
 #include "pipeline/grading.h"
 #include "pipeline/inspection.h"

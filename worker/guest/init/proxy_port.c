@@ -1,4 +1,4 @@
-#include "guest/init/proxy.h"
+#include "guest/init/proxy_port.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

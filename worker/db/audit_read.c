@@ -1,4 +1,4 @@
-#include "db/record.h"
+#include "db/audit_read.h"
 
 #include <stdlib.h>
 

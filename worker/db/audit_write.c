@@ -1,4 +1,4 @@
-#include "db/claims.h"
+#include "db/audit_write.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/consumers.h"
+#include "daemon/prefetch.h"
 
 #include <stdlib.h>
 #include <string.h>

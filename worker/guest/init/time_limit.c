@@ -1,4 +1,4 @@
-#include "guest/init/run_timer.h"
+#include "guest/init/time_limit.h"
 
 #include <time.h>
 

@@ -1,4 +1,4 @@
-#include "pipeline/lease.h"
+#include "pipeline/compile_and_run.h"
 
 #include "common/clock.h"
 #include "sandbox/execute.h"

@@ -1,4 +1,4 @@
-#include "daemon/intake.h"
+#include "daemon/consume_and_ack.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "daemon/consumers.h"
+#include "daemon/prefetch.h"
 #include "daemon/session_forward.h"
 
 #define PEER_CONSUMER "peers"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/attempt.h"
-#include "pipeline/lease.h"
+#include "pipeline/compile_and_run.h"
 #include "secrets/secrets.h"
 
 /* Leases a sandbox, sends the job's files and compiles. The lease must be zeroed or ended, and

@@ -1,4 +1,4 @@
-#include "daemon/monitor.h"
+#include "daemon/metrics_server.h"
 
 #include <microhttpd.h>
 #include <stdlib.h>
