@@ -78,7 +78,7 @@ static int find_tool_volumes(struct guest_volumes *volumes)
         char volume[CONTAINER_NAME_SIZE];
         struct error err = {0};
         text_format(image_id, sizeof image_id, "id-%d", i);
-        assert_true(guest_volumes_tool(volumes, image_id, "/tools/.", volume, &err));
+        assert_true(guest_volumes_for_tool(volumes, image_id, "/tools/.", volume, &err));
     }
     return engine_calls;
 }

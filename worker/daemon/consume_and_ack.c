@@ -16,9 +16,9 @@ enum { CONTROL_PREFETCH = 64 };
 struct intake {
     struct worker_state *worker;
     struct outbox *outbox;
-    struct broker *broker;       /* NULL while there is no connection. */
-    struct consumers *consumers; /* Of that connection. */
-    uint64_t connection;         /* Counts up with each one that is lost. */
+    struct broker *broker;     /* NULL while there is no connection. */
+    struct prefetch *prefetch; /* Of that connection. */
+    uint64_t connection;       /* Counts up with each one that is lost. */
     int64_t last_serial;
 };
 
@@ -45,15 +45,15 @@ bool intake_connect(struct intake *intake, struct error *err)
     intake->broker = broker_connect(config, "sandq worker: jobs", err);
     if (!intake->broker)
         return false;
-    intake->consumers = consumers_create(intake->broker, config);
+    intake->prefetch = prefetch_create(intake->broker, config);
     return topology_declare(intake->broker, err) && consume_control_messages(intake, err) &&
            session_forward_listen(intake->worker, intake->broker, PEER_CONSUMER, err);
 }
 
 static void disconnect(struct intake *intake)
 {
-    consumers_free(intake->consumers);
-    intake->consumers = NULL;
+    prefetch_free(intake->prefetch);
+    intake->prefetch = NULL;
     broker_close(intake->broker);
     intake->broker = NULL;
     intake->connection++;
@@ -67,12 +67,12 @@ void intake_close(struct intake *intake)
     free(intake);
 }
 
-static bool adjust_consumers(struct intake *intake, struct error *err)
+static bool adjust_prefetch(struct intake *intake, struct error *err)
 {
     struct worker_state *worker = intake->worker;
     struct inbox_stats stats = inbox_stats(worker->inbox);
     bool consuming = false;
-    if (!consumers_adjust(intake->consumers, &stats, &consuming, err))
+    if (!prefetch_adjust(intake->prefetch, &stats, &consuming, err))
         return false;
     if (consuming && !worker->consuming)
         log_info("consuming jobs from %s as %s, with %u slots",
@@ -96,7 +96,7 @@ static void accept_from_queue(struct intake *intake, const struct broker_event *
     struct inbox_item *item = create_item(intake, event);
     item->lane = consumer_lane(event->consumer);
     inbox_add(intake->worker->inbox, item);
-    consumers_note_delivery(intake->consumers, event->consumer, event->tag);
+    prefetch_note_delivery(intake->prefetch, event->consumer, event->tag);
 }
 
 static void accept_from_peer(struct intake *intake, struct broker_event *event)
@@ -128,7 +128,7 @@ static bool settle_item(struct intake *intake, const struct inbox_item *item, st
 {
     if (item->connection != intake->connection || item->from_peer)
         return true;
-    consumers_note_settlement(intake->consumers, item->lane, item->tag);
+    prefetch_note_settlement(intake->prefetch, item->lane, item->tag);
     if (item->state == ITEM_DONE || item->lane == LANE_CONTROL)
         return broker_ack(intake->broker, item->tag, err);
     return broker_requeue(intake->broker, item->tag, err);
@@ -158,11 +158,11 @@ static bool serve(struct intake *intake, struct error *err)
         /* Read first, so that the last round settles all that was finished before the stop. */
         bool stopping = worker_is_stopping(intake->worker);
         wakeup_clear(wakeup);
-        if (!adjust_consumers(intake, err) || !receive(intake, err) || !settle(intake, err))
+        if (!adjust_prefetch(intake, err) || !receive(intake, err) || !settle(intake, err))
             return false;
         if (stopping)
             return true;
-        if (!consumers_need_adjusting(intake->consumers))
+        if (!prefetch_needs_adjusting(intake->prefetch))
             broker_wait(intake->broker, wakeup, BROKER_POLL_MS);
     }
 }

@@ -8,6 +8,7 @@
 #include "db/presence.h"
 #include "db/removal.h"
 #include "docker/volume.h"
+#include "pipeline/plan.h"
 #include "sandbox/sandbox.h"
 
 enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_PREPARE = 30, TICKS_PER_EXPIRY = 60 };
@@ -140,7 +141,7 @@ static void maintain_sandboxes(struct janitor *janitor, uint64_t tick, bool may_
     pool_retire_idle(services->pool);
     session_registry_expire(services->sessions);
     if (tick % TICKS_PER_PREPARE == 0)
-        services_prepare(services, tick == 0);
+        plan_warm_languages(services, tick == 0);
     if (tick % TICKS_PER_SWEEP == 0) {
         images_refresh(services->images);
         if (may_sweep)

@@ -10,7 +10,7 @@
 
 enum { MAX_CONNECTIONS = 32, IDLE_TIMEOUT_S = 10 };
 
-struct monitor {
+struct metrics_server {
     const struct worker_state *worker;
     const struct stats *stats;
     struct pool *pool;
@@ -23,12 +23,12 @@ static void put_gauge(struct buf *out, const char *name, const char *help, size_
     metrics_put(out, name, "", (double)value);
 }
 
-static void put_metrics(const struct monitor *monitor, struct buf *out)
+static void put_metrics(const struct metrics_server *metrics, struct buf *out)
 {
-    const struct worker_state *worker = monitor->worker;
+    const struct worker_state *worker = metrics->worker;
     struct inbox_stats stats = inbox_stats(worker->inbox);
-    struct pool_stats pool = pool_stats(monitor->pool);
-    stats_put_metrics(monitor->stats, out);
+    struct pool_stats pool = pool_stats(metrics->pool);
+    stats_put_metrics(metrics->stats, out);
     dropped_messages_put_metrics(&worker->dropped, out);
     metrics_describe(out, "sandq_pool_leases_total", "counter",
                      "Leases that found a sandbox (hit) or waited for one to start (miss).");
@@ -69,7 +69,7 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     (void)upload;
     (void)upload_size;
     (void)state;
-    const struct monitor *monitor = context;
+    const struct metrics_server *metrics = context;
     AUTO_BUF struct buf body = {.max = MIB};
     const char *type = "text/plain; version=0.0.4; charset=utf-8";
     unsigned status = MHD_HTTP_OK;
@@ -77,9 +77,9 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
         status = MHD_HTTP_METHOD_NOT_ALLOWED;
         buf_add_text(&body, "use GET\n");
     } else if (strcmp(path, "/metrics") == 0) {
-        put_metrics(monitor, &body);
+        put_metrics(metrics, &body);
     } else if (strcmp(path, "/healthz") == 0) {
-        status = put_health(monitor->worker, &body);
+        status = put_health(metrics->worker, &body);
         type = "application/json";
     } else {
         status = MHD_HTTP_NOT_FOUND;
@@ -93,8 +93,9 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     return queued;
 }
 
-struct monitor *monitor_start(const struct worker_state *worker, const struct stats *stats,
-                              struct pool *pool, struct error *err)
+struct metrics_server *metrics_server_start(const struct worker_state *worker,
+                                            const struct stats *stats, struct pool *pool,
+                                            struct error *err)
 {
     char bound[LISTENER_NAME_SIZE];
     int fd = listener_open(worker->config->worker.listen, bound, err);
@@ -102,24 +103,24 @@ struct monitor *monitor_start(const struct worker_state *worker, const struct st
         error_prefix(err, "worker.listen");
         return NULL;
     }
-    struct monitor *monitor = must_alloc(sizeof *monitor);
-    *monitor = (struct monitor){.worker = worker, .stats = stats, .pool = pool};
-    monitor->server = MHD_start_daemon(
-        MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle_request, monitor,
+    struct metrics_server *metrics = must_alloc(sizeof *metrics);
+    *metrics = (struct metrics_server){.worker = worker, .stats = stats, .pool = pool};
+    metrics->server = MHD_start_daemon(
+        MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle_request, metrics,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
-    if (!monitor->server) {
+    if (!metrics->server) {
         error_format(err, ERR_SYSTEM, "cannot start the HTTP server on %s", bound);
-        free(monitor);
+        free(metrics);
         return NULL;
     }
     log_info("serving /metrics and /healthz on %s", bound);
-    return monitor;
+    return metrics;
 }
 
-void monitor_stop(struct monitor *monitor)
+void metrics_server_stop(struct metrics_server *metrics)
 {
-    if (monitor)
-        MHD_stop_daemon(monitor->server);
-    free(monitor);
+    if (metrics)
+        MHD_stop_daemon(metrics->server);
+    free(metrics);
 }

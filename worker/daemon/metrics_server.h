@@ -3,11 +3,11 @@
 
 #include "daemon/worker_state.h"
 
-struct monitor;
+struct metrics_server;
 
 /* Borrows all three. */
-MUST_CHECK struct monitor *monitor_start(const struct worker_state *worker,
-                                         const struct stats *stats, struct pool *pool,
-                                         struct error *err);
+MUST_CHECK struct metrics_server *metrics_server_start(const struct worker_state *worker,
+                                                       const struct stats *stats, struct pool *pool,
+                                                       struct error *err);
 /* Accepts NULL. */
-void monitor_stop(struct monitor *monitor);
+void metrics_server_stop(struct metrics_server *metrics);

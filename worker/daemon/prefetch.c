@@ -30,7 +30,7 @@ struct lane_consumers {
     size_t extra_count, wanted_extras;
 };
 
-struct consumers {
+struct prefetch {
     struct broker *broker;
     const struct config *config;
     struct lane_consumers lanes[LANE_CONTROL];
@@ -41,17 +41,17 @@ struct consumers {
     size_t last_number;
 };
 
-struct consumers *consumers_create(struct broker *broker, const struct config *config)
+struct prefetch *prefetch_create(struct broker *broker, const struct config *config)
 {
-    struct consumers *consumers = must_alloc(sizeof *consumers);
-    consumers->broker = broker;
-    consumers->config = config;
-    return consumers;
+    struct prefetch *prefetch = must_alloc(sizeof *prefetch);
+    prefetch->broker = broker;
+    prefetch->config = config;
+    return prefetch;
 }
 
-void consumers_free(struct consumers *consumers)
+void prefetch_free(struct prefetch *prefetch)
 {
-    free(consumers);
+    free(prefetch);
 }
 
 void consumer_name(char name[BROKER_NAME_SIZE], enum lane lane, size_t number)
@@ -64,23 +64,23 @@ enum lane consumer_lane(const char *name)
     return (enum lane)(name[0] - '0');
 }
 
-static bool start_consumer(struct consumers *consumers, enum lane lane, uint32_t prefetch,
+static bool start_consumer(struct prefetch *prefetch, enum lane lane, uint32_t count,
                            size_t *number, struct error *err)
 {
     enum destination queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
     char name[BROKER_NAME_SIZE];
-    *number = ++consumers->last_number;
+    *number = ++prefetch->last_number;
     consumer_name(name, lane, *number);
-    return broker_consume(consumers->broker, topology_name(consumers->config, queue).text, name,
-                          (uint16_t)prefetch, err);
+    return broker_consume(prefetch->broker, topology_name(prefetch->config, queue).text, name,
+                          (uint16_t)count, err);
 }
 
-static bool end_consumer(struct consumers *consumers, enum lane lane, size_t number,
+static bool end_consumer(struct prefetch *prefetch, enum lane lane, size_t number,
                          struct error *err)
 {
     char name[BROKER_NAME_SIZE];
     consumer_name(name, lane, number);
-    return broker_stop_consuming(consumers->broker, name, err);
+    return broker_stop_consuming(prefetch->broker, name, err);
 }
 
 static void remove_extra(struct lane_consumers *of_lane, struct extra_consumer *extra)
@@ -89,27 +89,27 @@ static void remove_extra(struct lane_consumers *of_lane, struct extra_consumer *
     memmove(extra, extra + 1, (size_t)(last - extra) * sizeof *extra);
 }
 
-static bool end_extra(struct consumers *consumers, enum lane lane, struct extra_consumer *extra,
+static bool end_extra(struct prefetch *prefetch, enum lane lane, struct extra_consumer *extra,
                       struct error *err)
 {
     size_t number = extra->number;
     extra->is_open = false;
     if (!extra->held_tag)
-        remove_extra(&consumers->lanes[lane], extra);
-    return end_consumer(consumers, lane, number, err);
+        remove_extra(&prefetch->lanes[lane], extra);
+    return end_consumer(prefetch, lane, number, err);
 }
 
 /* The newest end first. */
-static bool end_surplus_extras(struct consumers *consumers, enum lane lane, struct error *err)
+static bool end_surplus_extras(struct prefetch *prefetch, enum lane lane, struct error *err)
 {
-    struct lane_consumers *of_lane = &consumers->lanes[lane];
-    bool may_end_idle = !of_lane->main_number || clock_ms() >= consumers->quiet_from_ms;
+    struct lane_consumers *of_lane = &prefetch->lanes[lane];
+    bool may_end_idle = !of_lane->main_number || clock_ms() >= prefetch->quiet_from_ms;
     for (size_t i = of_lane->extra_count; i > 0; i--) {
         if (of_lane->extra_count <= of_lane->wanted_extras)
             break;
         struct extra_consumer *extra = &of_lane->extras[i - 1];
         bool may_end = extra->is_open && (extra->held_tag || may_end_idle);
-        if (may_end && !end_extra(consumers, lane, extra, err))
+        if (may_end && !end_extra(prefetch, lane, extra, err))
             return false;
     }
     return true;
@@ -134,56 +134,55 @@ static struct extra_consumer *find_oldest_full_extra(struct lane_consumers *of_l
 }
 
 /* Those that hold a job make way for new ones. While the open ones are idle, no more are needed. */
-static bool start_missing_extras(struct consumers *consumers, enum lane lane, struct error *err)
+static bool start_missing_extras(struct prefetch *prefetch, enum lane lane, struct error *err)
 {
-    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    struct lane_consumers *of_lane = &prefetch->lanes[lane];
     while (of_lane->extra_count < of_lane->wanted_extras) {
         if (count_open_extras(of_lane) == MAX_OPEN_EXTRAS) {
             struct extra_consumer *full = find_oldest_full_extra(of_lane);
             if (!full)
                 return true;
-            if (!end_extra(consumers, lane, full, err))
+            if (!end_extra(prefetch, lane, full, err))
                 return false;
         }
         struct extra_consumer *added = &of_lane->extras[of_lane->extra_count++];
         *added = (struct extra_consumer){.is_open = true};
-        if (!start_consumer(consumers, lane, 1, &added->number, err))
+        if (!start_consumer(prefetch, lane, 1, &added->number, err))
             return false;
     }
     return true;
 }
 
-static bool set_extras(struct consumers *consumers, enum lane lane, size_t wanted,
-                       struct error *err)
+static bool set_extras(struct prefetch *prefetch, enum lane lane, size_t wanted, struct error *err)
 {
-    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    struct lane_consumers *of_lane = &prefetch->lanes[lane];
     if (wanted < of_lane->wanted_extras)
-        consumers->quiet_from_ms = clock_ms() + QUIET_MS;
+        prefetch->quiet_from_ms = clock_ms() + QUIET_MS;
     of_lane->wanted_extras = MIN(wanted, MAX_EXTRAS);
-    return end_surplus_extras(consumers, lane, err) && start_missing_extras(consumers, lane, err);
+    return end_surplus_extras(prefetch, lane, err) && start_missing_extras(prefetch, lane, err);
 }
 
-static bool set_main_consumer(struct consumers *consumers, enum lane lane, bool wanted,
+static bool set_main_consumer(struct prefetch *prefetch, enum lane lane, bool wanted,
                               struct error *err)
 {
-    const struct worker_config *config = &consumers->config->worker;
-    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    const struct worker_config *config = &prefetch->config->worker;
+    struct lane_consumers *of_lane = &prefetch->lanes[lane];
     size_t number = of_lane->main_number;
     if (wanted && !number) {
         uint32_t slots = config->concurrency - (lane == LANE_BULK ? config->reserved_slots : 0);
-        return start_consumer(consumers, lane, slots, &of_lane->main_number, err);
+        return start_consumer(prefetch, lane, slots, &of_lane->main_number, err);
     }
     if (!wanted && number) {
         of_lane->main_number = 0;
-        return end_consumer(consumers, lane, number, err);
+        return end_consumer(prefetch, lane, number, err);
     }
     return true;
 }
 
-bool consumers_adjust(struct consumers *consumers, const struct inbox_stats *inbox, bool *consuming,
-                      struct error *err)
+bool prefetch_adjust(struct prefetch *prefetch, const struct inbox_stats *inbox, bool *consuming,
+                     struct error *err)
 {
-    const struct worker_config *config = &consumers->config->worker;
+    const struct worker_config *config = &prefetch->config->worker;
     /* Deliveries of lost connections and of ended consumers are outside any prefetch. */
     size_t max_held = (size_t)4 * config->concurrency + config->max_waiting;
     bool wanted = inbox->accepting && inbox->held <= max_held;
@@ -191,41 +190,41 @@ bool consumers_adjust(struct consumers *consumers, const struct inbox_stats *inb
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
         size_t extras = wanted ? MIN(inbox->waiting[lane], extras_left) : 0;
         extras_left -= extras;
-        if (!set_main_consumer(consumers, lane, wanted, err) ||
-            !set_extras(consumers, lane, extras, err))
+        if (!set_main_consumer(prefetch, lane, wanted, err) ||
+            !set_extras(prefetch, lane, extras, err))
             return false;
     }
-    consumers->extras_changed = false;
+    prefetch->extras_changed = false;
     *consuming = wanted;
     return true;
 }
 
-bool consumers_need_adjusting(const struct consumers *consumers)
+bool prefetch_needs_adjusting(const struct prefetch *prefetch)
 {
-    return consumers->extras_changed;
+    return prefetch->extras_changed;
 }
 
-void consumers_note_delivery(struct consumers *consumers, const char *consumer, uint64_t tag)
+void prefetch_note_delivery(struct prefetch *prefetch, const char *consumer, uint64_t tag)
 {
-    consumers->quiet_from_ms = clock_ms() + QUIET_MS;
+    prefetch->quiet_from_ms = clock_ms() + QUIET_MS;
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
-        struct lane_consumers *of_lane = &consumers->lanes[lane];
+        struct lane_consumers *of_lane = &prefetch->lanes[lane];
         for (size_t i = 0; i < of_lane->extra_count; i++) {
             char name[BROKER_NAME_SIZE];
             consumer_name(name, lane, of_lane->extras[i].number);
             if (strcmp(name, consumer) == 0) {
                 of_lane->extras[i].held_tag = tag;
-                consumers->extras_changed = true;
+                prefetch->extras_changed = true;
             }
         }
     }
 }
 
-void consumers_note_settlement(struct consumers *consumers, enum lane lane, uint64_t tag)
+void prefetch_note_settlement(struct prefetch *prefetch, enum lane lane, uint64_t tag)
 {
     if (lane == LANE_CONTROL)
         return;
-    struct lane_consumers *of_lane = &consumers->lanes[lane];
+    struct lane_consumers *of_lane = &prefetch->lanes[lane];
     for (size_t i = 0; i < of_lane->extra_count; i++) {
         struct extra_consumer *extra = &of_lane->extras[i];
         if (extra->held_tag != tag)
@@ -233,7 +232,7 @@ void consumers_note_settlement(struct consumers *consumers, enum lane lane, uint
         extra->held_tag = 0;
         if (!extra->is_open)
             remove_extra(of_lane, extra);
-        consumers->extras_changed = true;
+        prefetch->extras_changed = true;
         return;
     }
 }

@@ -30,8 +30,8 @@ struct worker {
     struct presence_thread *presence;
     struct intake *intake;
     struct outbox *outbox;
-    struct webhook *webhook; /* NULL unless alerts.webhook is set. */
-    struct monitor *monitor; /* NULL unless worker.listen is set. */
+    struct webhook *webhook;        /* NULL unless alerts.webhook is set. */
+    struct metrics_server *metrics; /* NULL unless worker.listen is set. */
 };
 
 static bool start_webhook(struct worker *worker, struct error *err)
@@ -77,9 +77,9 @@ static bool start_monitor(struct worker *worker, struct error *err)
 {
     if (!*worker->state.config->worker.listen)
         return true;
-    worker->monitor =
-        monitor_start(&worker->state, &worker->pipeline.stats, worker->pipeline.services.pool, err);
-    return worker->monitor != NULL;
+    worker->metrics = metrics_server_start(&worker->state, &worker->pipeline.stats,
+                                           worker->pipeline.services.pool, err);
+    return worker->metrics != NULL;
 }
 
 /* Whether or not it succeeds, close_parts must follow. */
@@ -101,7 +101,7 @@ static bool open_parts(struct worker *worker, struct error *err)
 
 static void close_parts(struct worker *worker)
 {
-    monitor_stop(worker->monitor);
+    metrics_server_stop(worker->metrics);
     outbox_close(worker->outbox);
     intake_close(worker->intake);
     webhook_stop(worker->webhook);

@@ -1,12 +1,12 @@
 /* Starts a worker's threads, connects them to each other, and stops them:
  *
- *   intake    consumes and acknowledges                    intake.c
+ *   intake    consumes and acknowledges                    consume_and_ack.c
  *   slots     run jobs, one each                           slot.c
  *   outbox    publishes results, live output and alerts    outbox.c
  *   webhook   posts alerts                                 webhook.c
  *   presence  holds the worker's lock, and applies cancels presence_thread.c
  *   janitor   checks the engine, and removes what is stale janitor.c
- *   monitor   serves /metrics and /healthz                 monitor.c
+ *   metrics   serves /metrics and /healthz                 metrics_server.c
  *   watchdog  ends a start or a stop that hangs            watchdog.c
  *
  * They share the inbox (inbox.h) and a few flags (worker_state.h). */

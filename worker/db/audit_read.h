@@ -1,4 +1,4 @@
-/* One row of the audit, as it was read. */
+/* Reads runs from the audit. A record is one row, as it was read. */
 #pragma once
 
 #include "db/db_pool.h"

@@ -1,4 +1,4 @@
-/* What a job's life writes to the audit. docs/delivery.md has the rules. */
+/* What a job writes to the audit: its claim, then its result. docs/delivery.md has the rules. */
 #pragma once
 
 #include "db/db_pool.h"

@@ -27,8 +27,8 @@ static void put_job(struct buf *out, const struct job *job)
     json_put_text(out, "code_hash", job_code_hash(job, hash));
 }
 
-void alert_write(const struct attempt *attempt, const struct result *result,
-                 char key[ALERT_KEY_SIZE], struct buf *out)
+void alert_encode(const struct attempt *attempt, const struct result *result,
+                  char key[ALERT_KEY_SIZE], struct buf *out)
 {
     const char *kind = choose_kind(attempt, result->status);
     if (!kind)

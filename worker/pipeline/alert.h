@@ -4,5 +4,5 @@
 #include "pipeline/attempt.h"
 
 /* Writes the alert's routing key and its JSON, or nothing if the result calls for none. */
-void alert_write(const struct attempt *attempt, const struct result *result,
-                 char key[ALERT_KEY_SIZE], struct buf *out);
+void alert_encode(const struct attempt *attempt, const struct result *result,
+                  char key[ALERT_KEY_SIZE], struct buf *out);

@@ -107,7 +107,8 @@ bool claim_job(const struct attempt *attempt, int64_t session_run, struct audit_
     return follow_claim(attempt, claim.outcome, reply, outcome);
 }
 
-bool claim_find_context(const struct attempt *attempt, struct job *step, struct outcome *outcome)
+bool inherit_context_from_audit(const struct attempt *attempt, struct job *step,
+                                struct outcome *outcome)
 {
     if (!attempt->db || step->op == OP_OPEN || outcome->state == OUTCOME_POSTPONED ||
         attempt->delivery->row.state == ROW_KEPT)

@@ -10,7 +10,8 @@ bool claim_job(const struct attempt *attempt, int64_t session_run, struct audit_
 
 /* For a step that has not reached its session: gives it the user and the agent that the audit has
  * for that session, so that its row can be found by them. */
-bool claim_find_context(const struct attempt *attempt, struct job *step, struct outcome *outcome);
+bool inherit_context_from_audit(const struct attempt *attempt, struct job *step,
+                                struct outcome *outcome);
 
 /* Encodes the result into `reply` and records it; or, if there is none, keeps the claim or gives it
  * up. Returns whether a new result was recorded. A failure postpones the outcome. */

@@ -8,7 +8,7 @@ enum { LARGER_COMPILER_TIMES = 4 };
 
 void lease_end(struct lease *lease)
 {
-    cpu_claim_end(&lease->cpu);
+    cpu_reservation_end(&lease->cpu);
     if (!lease->box)
         return;
     if (lease->prepared)
@@ -43,9 +43,9 @@ static bool hold_ready_sandbox(struct lease *lease, struct error *err)
 static struct run_options begin_run(struct lease *lease, struct run_options options,
                                     uint32_t timeout_ms)
 {
-    cpu_claim_begin(&lease->cpu, lease->spec->cpus, clock_ms());
-    cpu_claim_wait(&lease->cpu, sandbox_host_cpus(lease->box), options.cancel_fd,
-                   lease->deadline_ms);
+    cpu_reservation_begin(&lease->cpu, lease->spec->cpus, clock_ms());
+    cpu_reservation_wait(&lease->cpu, sandbox_host_cpus(lease->box), options.cancel_fd,
+                         lease->deadline_ms);
     options.cpu = &lease->cpu;
     options.deadline_ms = lease->deadline_ms;
     options.timeout_ms = MIN(timeout_ms, (uint32_t)MAX(clock_left_ms(options.deadline_ms), 1));

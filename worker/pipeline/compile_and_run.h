@@ -12,7 +12,7 @@ struct lease {
     const struct sandbox_spec *spec;
     int64_t deadline_ms;        /* For compiling and all the runs together. */
     struct run_options options; /* What every run of the program has in common. */
-    struct cpu_claim cpu;
+    struct cpu_reservation cpu;
 
     struct sandbox *box;
     bool has_build; /* The sandbox holds a compiler's output, which lasts from run to run. */

@@ -113,8 +113,9 @@ static void begin_access(const struct job *job, const struct config *config, uin
         json_put_int(out, "gpus", gpus);
 }
 
-bool grants_fetch(const struct job *job, const struct config *config,
-                  const struct sandbox_spec *spec, struct secrets *secrets, struct outcome *outcome)
+bool grants_fetch_secrets(const struct job *job, const struct config *config,
+                          const struct sandbox_spec *spec, struct secrets *secrets,
+                          struct outcome *outcome)
 {
     if (!secrets_fetch(config, job->secrets, secrets, &outcome->arena, outcome->err))
         return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "secret_unavailable",

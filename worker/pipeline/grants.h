@@ -12,6 +12,6 @@ void grants_check(const struct job *job, const struct config *config, struct san
 
 /* Fetches the job's secrets, which last as long as the outcome, and begins the result's `access`.
  * That comes before anything runs, since a compiler can read a volume too. */
-bool grants_fetch(const struct job *job, const struct config *config,
-                  const struct sandbox_spec *spec, struct secrets *secrets,
-                  struct outcome *outcome);
+bool grants_fetch_secrets(const struct job *job, const struct config *config,
+                          const struct sandbox_spec *spec, struct secrets *secrets,
+                          struct outcome *outcome);

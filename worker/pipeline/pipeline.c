@@ -56,7 +56,7 @@ static void run_job(const struct attempt *attempt, struct delivery *delivery,
         return;
     if (!packages_mount(attempt, packages, findings, &held->spec, &held->packages, outcome))
         return;
-    if (!grants_fetch(attempt->job, attempt->config, &held->spec, &held->secrets, outcome))
+    if (!grants_fetch_secrets(attempt->job, attempt->config, &held->spec, &held->secrets, outcome))
         return;
     if (!prepare_sandbox(attempt, &held->spec, &held->lease, outcome))
         return;
@@ -81,7 +81,8 @@ static void open_session(const struct attempt *attempt, struct delivery *deliver
     if (!step_check_open(attempt, held->session, outcome))
         return;
     if (!held->session) {
-        if (!grants_fetch(attempt->job, attempt->config, &held->spec, &held->secrets, outcome))
+        if (!grants_fetch_secrets(attempt->job, attempt->config, &held->spec, &held->secrets,
+                                  outcome))
             return;
         if (!step_create_session(attempt, &held->spec, &held->secrets, &held->session, outcome))
             return;
@@ -122,7 +123,7 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
                                .session = &held->session};
 
     if (!check_request(attempt, delivery, outcome)) {
-        claim_find_context(attempt, job, outcome);
+        inherit_context_from_audit(attempt, job, outcome);
         return;
     }
     if (!route_step(attempt, &route, outcome))
@@ -131,7 +132,7 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
     if (!held->session) {
         if (!plan_sandbox(attempt, job, &delivery->original, &held->spec, outcome))
             return;
-        if (!claim_find_context(attempt, job, outcome))
+        if (!inherit_context_from_audit(attempt, job, outcome))
             return;
     }
     int64_t session_run = held->session ? held->session->run : 0;
@@ -206,7 +207,7 @@ enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *de
         attempt_job(&attempt, delivery, &outcome);
     outcome_complete(&outcome, delivery);
     if (record_outcome(&attempt, &delivery->row, &delivery->reply, &outcome))
-        alert_write(&attempt, &outcome.result, delivery->alert_key, &delivery->alert);
+        alert_encode(&attempt, &outcome.result, delivery->alert_key, &delivery->alert);
 
     enum next_action next = outcome.next;
     outcome_free(&outcome);

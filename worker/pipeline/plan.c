@@ -2,8 +2,35 @@
 
 #include <string.h>
 
+#include "common/log.h"
 #include "pipeline/admission.h"
 #include "pipeline/grants.h"
+#include "sandbox/preloads.h"
+
+/* An image may have the program itself, so it is no error if the tools' image is missing. */
+static bool add_tool(const struct services *services, const struct language *language,
+                     struct sandbox_spec *spec, struct error *err)
+{
+    struct image tools;
+    if (!is_set(language->tools))
+        return true;
+    if (!images_find(services->images, language->tools, &tools, err))
+        return err->code == ERR_NOT_FOUND;
+    if (strcmp(tools.id, spec->image.id) != 0)
+        text_format(spec->tools_image_id, sizeof spec->tools_image_id, "%s", tools.id);
+    return true;
+}
+
+/* The sandbox that a job needs, before any grant. Fails as images_find does. */
+static bool plan_spec(const struct services *services, const struct job *job,
+                      struct sandbox_spec *spec, struct error *err)
+{
+    struct image image;
+    if (!images_find(services->images, job->image ?: job->language->image, &image, err))
+        return false;
+    *spec = spec_create(&image, job->language, &job->limits, preloads_choose(job));
+    return add_tool(services, job->language, spec, err);
+}
 
 /* A replay may use the image of its original, even if that is no longer permitted. */
 static bool is_on_original_image(const struct job *job, const struct original_run *original)
@@ -23,7 +50,7 @@ static bool find_equal_image(const struct attempt *attempt, const struct origina
         renamed.image = names[i];
         if (!renamed.image || !admission_permits_image(&renamed, attempt->config))
             continue;
-        if (!services_plan(attempt->services, &renamed, spec, &failure)) {
+        if (!plan_spec(attempt->services, &renamed, spec, &failure)) {
             if (failure.code == ERR_UNAVAILABLE || failure.code == ERR_CONFLICT)
                 *err = failure;
         } else if (strcmp(spec->image.fingerprint, original->image_fingerprint) == 0) {
@@ -36,7 +63,7 @@ static bool find_equal_image(const struct attempt *attempt, const struct origina
 static bool find_image(const struct attempt *attempt, struct job *job,
                        struct original_run *original, struct sandbox_spec *spec, struct error *err)
 {
-    if (services_plan(attempt->services, job, spec, err))
+    if (plan_spec(attempt->services, job, spec, err))
         return true;
     if (err->code != ERR_NOT_FOUND || !is_on_original_image(job, original) ||
         !original->image_fingerprint)
@@ -78,4 +105,23 @@ bool plan_sandbox(const struct attempt *attempt, struct job *job, struct origina
     grants_check(job, attempt->config, spec, refusal);
     admission_check_env(job, attempt->config, refusal);
     return true;
+}
+
+void plan_warm_languages(const struct services *services, bool report)
+{
+    const struct config *config = services->config;
+    for (size_t i = 0; i < config->languages.count; i++) {
+        const struct language *language = config->languages.items[i];
+        struct job plain = {.language = language, .code = span_of(""), .limits = config->limits};
+        struct sandbox_spec spec;
+        struct error err = {0};
+        if (!plan_spec(services, &plain, &spec, &err)) {
+            if (report && !language->optional && err.code != ERR_CONFLICT)
+                log_warn("%s jobs cannot run: %s", language->name, err.message);
+            continue;
+        }
+        bool warms = config->pool.prewarm && !language->optional;
+        for (size_t set = 0; warms && preloads_to_warm(&plain, set, &spec.preloads); set++)
+            pool_warm(services->pool, &spec);
+    }
 }

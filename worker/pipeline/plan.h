@@ -8,3 +8,7 @@
  * an equal image, which changes `job` and `original`. */
 bool plan_sandbox(const struct attempt *attempt, struct job *job, struct original_run *original,
                   struct sandbox_spec *spec, struct outcome *outcome);
+
+/* Pulls each language's image if it is missing, and starts its sandboxes if the settings say so.
+ * With `report`, logs what is wrong. */
+void plan_warm_languages(const struct services *services, bool report);

@@ -30,11 +30,3 @@ MUST_CHECK bool services_open(struct services *services, const struct config *co
                               struct owner owner, struct db_pool *db, struct error *err);
 /* Removes its containers. Accepts zeroed services, or those that failed to open. */
 void services_close(struct services *services);
-
-/* The sandbox that a job needs. Fails as images_find does. */
-MUST_CHECK bool services_plan(const struct services *services, const struct job *job,
-                              struct sandbox_spec *spec, struct error *err);
-
-/* Pulls each language's image if it is missing, and starts its sandboxes if the settings say so.
- * With `report`, logs what is wrong. */
-void services_prepare(const struct services *services, bool report);

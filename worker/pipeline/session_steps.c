@@ -191,9 +191,9 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
     const struct job *job = attempt->job;
     uint32_t left_ms = (uint32_t)MAX(clock_left_ms(delivery->deadline_ms), 1);
     /* A turn counts among those that compute, but does not wait for them. */
-    struct cpu_claim cpu = {.queue = attempt->services->cpu_queue};
-    cpu_claim_begin(&cpu, session->spec.cpus, clock_ms());
-    cpu_claim_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
+    struct cpu_reservation cpu = {.queue = attempt->services->cpu_queue};
+    cpu_reservation_begin(&cpu, session->spec.cpus, clock_ms());
+    cpu_reservation_wait(&cpu, sandbox_host_cpus(session->box), -1, 0);
     struct live_output live = {0};
     struct run_options options = {
         .deadline_ms = delivery->deadline_ms,
@@ -206,7 +206,7 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .live = attempt_begin_stream(attempt, &live),
     };
     bool ok = session_run_turn(session, job, &options, execution, outcome->err);
-    cpu_claim_end(&cpu);
+    cpu_reservation_end(&cpu);
     attempt_end_stream(options.live);
     stage_timer_end(attempt->timer, STAGE_RUN);
     return ok;

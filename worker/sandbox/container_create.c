@@ -142,12 +142,12 @@ static bool plan_mounts(struct mount_list *mounts, const struct sandbox_host *ho
             .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME,
         };
     add_granted_volumes(mounts, spec);
-    if (!guest_volumes_init(host->volumes, spec->image.id, mounts->guest, err))
+    if (!guest_volumes_for_init(host->volumes, spec->image.id, mounts->guest, err))
         return false;
     if (!*spec->tools_image_id)
         return true;
-    return guest_volumes_tool(host->volumes, spec->tools_image_id, TOOLS_FOLDER "/.", mounts->tools,
-                              err);
+    return guest_volumes_for_tool(host->volumes, spec->tools_image_id, TOOLS_FOLDER "/.",
+                                  mounts->tools, err);
 }
 
 static void add_hosts_file(void *context, const struct volume *guest)

@@ -226,16 +226,16 @@ static bool ensure_volume(struct guest_volumes *volumes, const struct volume_con
     return false;
 }
 
-bool guest_volumes_init(struct guest_volumes *volumes, const char *image_id,
-                        char name[CONTAINER_NAME_SIZE], struct error *err)
+bool guest_volumes_for_init(struct guest_volumes *volumes, const char *image_id,
+                            char name[CONTAINER_NAME_SIZE], struct error *err)
 {
     struct volume_content guest = {
         .kind = "guest", .hash = volumes->guest_hash, .image_id = image_id};
     return ensure_volume(volumes, &guest, name, err);
 }
 
-bool guest_volumes_tool(struct guest_volumes *volumes, const char *image_id, const char *path,
-                        char name[CONTAINER_NAME_SIZE], struct error *err)
+bool guest_volumes_for_tool(struct guest_volumes *volumes, const char *image_id, const char *path,
+                            char name[CONTAINER_NAME_SIZE], struct error *err)
 {
     struct sha256 *hash = sha256_begin();
     sha256_add_piece(hash, span_of(image_id));

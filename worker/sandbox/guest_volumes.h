@@ -13,12 +13,12 @@ void guest_volumes_free(struct guest_volumes *volumes);
  * so the workers of an engine share them. */
 
 /* init and the launchers. `image_id` is any image that the engine has. */
-MUST_CHECK bool guest_volumes_init(struct guest_volumes *volumes, const char *image_id,
-                                   char name[CONTAINER_NAME_SIZE], struct error *err);
+MUST_CHECK bool guest_volumes_for_init(struct guest_volumes *volumes, const char *image_id,
+                                       char name[CONTAINER_NAME_SIZE], struct error *err);
 /* A static program, or with a path that ends in "/." a folder's content, out of an image. */
-MUST_CHECK bool guest_volumes_tool(struct guest_volumes *volumes, const char *image_id,
-                                   const char *path, char name[CONTAINER_NAME_SIZE],
-                                   struct error *err);
+MUST_CHECK bool guest_volumes_for_tool(struct guest_volumes *volumes, const char *image_id,
+                                       const char *path, char name[CONTAINER_NAME_SIZE],
+                                       struct error *err);
 
 /* Filling takes a container, which belongs to no pool. */
 bool guest_volumes_is_filling(struct guest_volumes *volumes);

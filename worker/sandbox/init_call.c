@@ -74,7 +74,7 @@ static bool take_progress(struct init_call *call, struct frame *frame, struct er
         return error_set(err, ERR_SYSTEM, "the container sent a malformed frame");
     call->wait_ms = MIN(progress.wait_us / 1000, call->max_wait_ms);
     if (call->options->cpu)
-        cpu_claim_set_demand(call->options->cpu, (uint32_t)progress.demand);
+        cpu_reservation_set_demand(call->options->cpu, (uint32_t)progress.demand);
     return true;
 }
 

@@ -22,7 +22,7 @@ struct run_options {
     struct expected_output *expected_output; /* Gets the whole of stdout. */
     struct live_output *live;
     struct egress_proxy *proxy;
-    struct cpu_claim *cpu;
+    struct cpu_reservation *cpu;
     struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */
 };
 

@@ -64,7 +64,7 @@ static const struct seccomp_rule rules[] = {
     {EPERM, {CALL_32(FCNTL_32), ARGUMENT(1, F_SET_RW_HINT)}},
     {EPERM, {CALL_32(FCNTL64_32), ARGUMENT(1, F_SET_RW_HINT)}},
 
-    /* Only the sockets whose remains network.c looks for. */
+    /* Only the sockets whose remains network_leftovers.c looks for. */
     {ALLOW, {CALL(SYS_socket), ARGUMENT(0, AF_UNIX)}},
     /* Not NETLINK_GENERIC, which lists TCP's past destinations. */
     {ALLOW, {SOCKET(AF_NETLINK, NETLINK_ROUTE)}},

@@ -16,7 +16,7 @@ struct supervisor supervisor_begin(struct init *init, struct run *run, struct pr
         .run = run,
         .process = process,
         .output = output_streams_begin(&init->worker, run, process),
-        .timer = run_timer_start(init, &run->request),
+        .timer = time_limit_start(init, &run->request),
     };
 }
 
@@ -112,7 +112,7 @@ static unsigned check_time(struct supervisor *supervisor)
         return now_us >= supervisor->stop_again_us ? stop(supervisor, 0) : 0;
     if (now_us < supervisor->timer.sample_at_us)
         return 0;
-    uint64_t flags = run_timer_sample(&supervisor->timer);
+    uint64_t flags = time_limit_sample(&supervisor->timer);
     output_streams_take_buffered(&supervisor->output);
     return flags ? stop(supervisor, flags) : 0;
 }
@@ -130,15 +130,15 @@ unsigned supervisor_wait(struct supervisor *supervisor, int other_fd)
 void supervisor_stop_clock(struct supervisor *supervisor)
 {
     struct run_report *report = &supervisor->run->report;
-    struct run_timer *timer = &supervisor->timer;
+    struct time_limit *timer = &supervisor->timer;
     /* Once it has been told to stop, the wait is the one by which that was decided. */
     report->wait_us =
-        supervisor->stop_again_us ? (uint64_t)timer->clock.waited_us : run_timer_wait_us(timer);
+        supervisor->stop_again_us ? (uint64_t)timer->clock.waited_us : time_limit_wait_us(timer);
     report->wall_us = (uint64_t)(clock_us() - timer->clock.started_us);
 }
 
 void supervisor_end(struct supervisor *supervisor, bool has_died)
 {
     output_streams_end(&supervisor->output, has_died);
-    supervisor->run->report.cpu_us = run_timer_cpu_us(&supervisor->timer);
+    supervisor->run->report.cpu_us = time_limit_cpu_us(&supervisor->timer);
 }

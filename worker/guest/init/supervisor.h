@@ -11,7 +11,7 @@ struct supervisor {
     struct process *process;
     struct span stdin_left;
     struct output_streams output;
-    struct run_timer timer;
+    struct time_limit timer;
     uint64_t small_reads;
     int64_t read_at_us;    /* Its streams are left alone until then. */
     int64_t stop_again_us; /* 0 until it has been told to stop. */

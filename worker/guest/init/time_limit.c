@@ -8,7 +8,7 @@
 enum { MIN_INTERVAL_US = 8000, MAX_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
 enum { LATE_US = 2000, MIN_RUN_US = 100 };
 
-static int64_t deadline_us(const struct run_timer *timer)
+static int64_t deadline_us(const struct time_limit *timer)
 {
     return MIN(run_clock_deadline_us(&timer->clock, timer->request->timeout_ms),
                timer->clock.started_us + (int64_t)timer->request->wall_ms * 1000);
@@ -16,7 +16,7 @@ static int64_t deadline_us(const struct run_timer *timer)
 
 /* Often at first, so that a program which only waits soon gives its CPU up. Sampling is charged to
  * the job, so it takes at most a hundredth of the time. */
-static void plan_sample(struct run_timer *timer, int64_t cost_us)
+static void plan_sample(struct time_limit *timer, int64_t cost_us)
 {
     const struct run_clock *clock = &timer->clock;
     int64_t interval_us = MIN((clock->sampled_us - clock->started_us) / 8, MAX_INTERVAL_US);
@@ -32,9 +32,9 @@ static int64_t own_cpu_us(void)
     return used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-struct run_timer run_timer_start(struct init *init, const struct run_request *request)
+struct time_limit time_limit_start(struct init *init, const struct run_request *request)
 {
-    struct run_timer timer = {
+    struct time_limit timer = {
         .init = init,
         .request = request,
         .clock = run_clock_start(init->cpus, clock_us()),
@@ -47,20 +47,20 @@ struct run_timer run_timer_start(struct init *init, const struct run_request *re
     return timer;
 }
 
-uint64_t run_timer_cpu_us(const struct run_timer *timer)
+uint64_t time_limit_cpu_us(const struct time_limit *timer)
 {
     return cgroup_cpu_us(&timer->init->cgroup) - timer->cpu_before_us;
 }
 
-uint64_t run_timer_wait_us(struct run_timer *timer)
+uint64_t time_limit_wait_us(struct time_limit *timer)
 {
     /* Where the CPU time is not known, every program would seem to be kept waiting. */
-    uint64_t cpu_us = timer->cpu_before_us ? run_timer_cpu_us(timer) : UINT64_MAX;
+    uint64_t cpu_us = timer->cpu_before_us ? time_limit_cpu_us(timer) : UINT64_MAX;
     run_clock_sample(&timer->clock, clock_us(), timer->runnable_threads, cpu_us);
     return (uint64_t)timer->clock.waited_us;
 }
 
-static void report_progress(struct run_timer *timer, uint64_t wait_us)
+static void report_progress(struct time_limit *timer, uint64_t wait_us)
 {
     struct run_progress now = {.demand = run_clock_demand(&timer->clock), .wait_us = wait_us};
     if (now.demand == timer->reported.demand &&
@@ -71,7 +71,7 @@ static void report_progress(struct run_timer *timer, uint64_t wait_us)
     frame_stream_flush(&timer->init->worker);
 }
 
-static bool is_thrashing(struct run_timer *timer)
+static bool is_thrashing(struct time_limit *timer)
 {
     if (timer->clock.sampled_us - timer->memory_sampled_us < THRASHING_INTERVAL_MS * 1000L)
         return false;
@@ -81,9 +81,9 @@ static bool is_thrashing(struct run_timer *timer)
 
 /* A sample that comes late shows that the whole container was kept from the CPUs. If the program
  * ran meanwhile, it waited as init did, even if it happens to sleep just now. */
-static void count_threads(struct run_timer *timer)
+static void count_threads(struct time_limit *timer)
 {
-    uint64_t cpu_us = run_timer_cpu_us(timer);
+    uint64_t cpu_us = time_limit_cpu_us(timer);
     int64_t program_cpu_us = (int64_t)cpu_us - own_cpu_us();
     bool has_run = program_cpu_us - timer->program_cpu_us > MIN_RUN_US;
     timer->program_cpu_us = program_cpu_us;
@@ -94,13 +94,13 @@ static void count_threads(struct run_timer *timer)
     timer->runnable_threads = 1;
 }
 
-uint64_t run_timer_sample(struct run_timer *timer)
+uint64_t time_limit_sample(struct time_limit *timer)
 {
     const struct run_clock *clock = &timer->clock;
     int64_t before_us = own_cpu_us();
     count_threads(timer);
     int64_t cost_us = own_cpu_us() - before_us;
-    report_progress(timer, run_timer_wait_us(timer));
+    report_progress(timer, time_limit_wait_us(timer));
     bool is_late = clock->sampled_us >= deadline_us(timer);
     if (is_thrashing(timer) || (is_late && thrashing_explains_timeout(&timer->thrashing)))
         return RUN_OUT_OF_MEMORY;

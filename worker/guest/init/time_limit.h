@@ -5,7 +5,7 @@
 #include "guest/init/thrashing.h"
 #include "guest/run_clock.h"
 
-struct run_timer {
+struct time_limit {
     struct init *init;
     const struct run_request *request;
     struct run_clock clock;
@@ -18,11 +18,11 @@ struct run_timer {
     int64_t memory_sampled_us;
 };
 
-struct run_timer run_timer_start(struct init *init, const struct run_request *request);
+struct time_limit time_limit_start(struct init *init, const struct run_request *request);
 
 /* Call at `sample_at_us`. Returns the enum run_flag that end the run, or 0 if it may go on. */
-uint64_t run_timer_sample(struct run_timer *timer);
+uint64_t time_limit_sample(struct time_limit *timer);
 
 /* How long others have kept the program from a CPU, by now. */
-uint64_t run_timer_wait_us(struct run_timer *timer);
-uint64_t run_timer_cpu_us(const struct run_timer *timer);
+uint64_t time_limit_wait_us(struct time_limit *timer);
+uint64_t time_limit_cpu_us(const struct time_limit *timer);
