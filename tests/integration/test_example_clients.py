@@ -60,7 +60,7 @@ def test_a_client_shows_why_a_job_was_refused(client, environment):
 
 
 def test_every_client_is_documented():
-    page = (ROOT / "docs/clients.md").read_text()
+    page = (ROOT / "docs/amqp.md").read_text()
     assert [name for name in CLIENTS if f"(examples/{name})" not in page] == []
 
 
