@@ -71,7 +71,8 @@ static bool has_writable_file(const char *mount)
 static bool is_kernel_interface(const struct mntent *mount)
 {
     static const char *types[] = {"proc", "sysfs", "devpts"};
-    return strings_have((struct strings){types, ARRAY_LEN(types)}, mount->mnt_type) ||
+    return strings_have((struct strings){.items = types, .count = ARRAY_LEN(types)},
+                        mount->mnt_type) ||
            strcmp(mount->mnt_dir, "/dev/mqueue") == 0;
 }
 
