@@ -55,7 +55,7 @@ def test_a_package_that_the_index_lacks_is_no_outage(
     assert (answer["status"], answer["run_result"]) == ("SandboxError", None)
 
 
-def test_a_job_that_misses_its_companion_does_not_bind_its_id(
+def test_a_job_that_misses_its_companion_has_no_final_result(
     served: Deployment, registry: Registry
 ) -> None:
     module = "__version__ = '99.0'\ndef tabulate(*_, **__): return ''"
