@@ -29,7 +29,7 @@ struct audit_row {
 
 /* The packages that a job names or imports. */
 struct job_packages {
-    enum { PACKAGES_WANTED, PACKAGES_INSTALLING, PACKAGES_READY } state;
+    enum { PACKAGES_WANTED, PACKAGES_READY } state;
     struct package_set wanted;
     int64_t asked_ms;          /* When the cache was first asked for this set, or 0. */
     bool waited;               /* They were not in the cache. */

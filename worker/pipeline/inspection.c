@@ -131,14 +131,24 @@ static bool enforce_policy(const struct attempt *attempt, const struct findings 
                         findings->first_violation);
 }
 
-static bool check_policy(const struct attempt *attempt, struct inspection_goals goals,
-                         struct span facts, struct inspection *inspection, struct outcome *outcome)
+/* `parser` is empty if there was no need to run it. `tried` is as for packages_add_imports. */
+static bool use_facts(const struct attempt *attempt, struct inspection_goals goals,
+                      const struct execution *parser, struct strings tried,
+                      struct inspection *inspection, struct job_packages *packages,
+                      struct outcome *outcome)
 {
+    if (!check_parser_ran(parser, outcome))
+        return false;
+    struct span facts = checked_facts(parser);
     inspection->done = true;
     if (goals.policy)
         policy_check(attempt->services->rules, attempt->job,
                      admission_policy(attempt->job, attempt->config), facts, &inspection->findings);
-    return enforce_policy(attempt, &inspection->findings, outcome);
+    if (!enforce_policy(attempt, &inspection->findings, outcome))
+        return false;
+    if (goals.packages)
+        packages_add_imports(attempt, facts, tried, packages, &inspection->findings);
+    return true;
 }
 
 bool inspect_job(const struct attempt *attempt, struct lease *lease, struct inspection *inspection,
@@ -154,15 +164,8 @@ bool inspect_job(const struct attempt *attempt, struct lease *lease, struct insp
             parser_options(attempt, NULL, goals, lease->spec->packages.path, &outcome->arena);
         if (!lease_inspect(lease, &options, &parser, outcome->err))
             return outcome_sandbox_failed(outcome);
-        if (!check_parser_ran(&parser, outcome))
-            return false;
     }
-    struct span facts = checked_facts(&parser);
-    if (!check_policy(attempt, goals, facts, inspection, outcome))
-        return false;
-    if (goals.packages)
-        packages_add_imports(attempt, facts, (struct strings){0}, packages, &inspection->findings);
-    return true;
+    return use_facts(attempt, goals, &parser, (struct strings){0}, inspection, packages, outcome);
 }
 
 bool inspect_turn(const struct attempt *attempt, struct session *session,
@@ -181,14 +184,7 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
             return outcome_sandbox_failed(outcome);
         if (parser.state_lost)
             inspection->state_lost = true;
-        if (!check_parser_ran(&parser, outcome))
-            return false;
     }
-    struct span facts = checked_facts(&parser);
-    if (!check_policy(attempt, goals, facts, inspection, outcome))
-        return false;
-    if (goals.packages)
-        packages_add_imports(attempt, facts, session->packages.optional, packages,
-                             &inspection->findings);
-    return true;
+    return use_facts(attempt, goals, &parser, session->packages.optional, inspection, packages,
+                     outcome);
 }

@@ -65,7 +65,6 @@ static bool wait_for_installer(const struct attempt *attempt, struct job_package
         return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "delivery_timeout",
                             "the job's packages were not installed within "
                             "worker.delivery_timeout_s; send it again");
-    packages->state = PACKAGES_INSTALLING;
     packages->waited = true;
     return outcome_suspend(outcome, NEXT_WAIT);
 }
@@ -89,7 +88,6 @@ static bool retry_without_optional(struct job_packages *packages, struct finding
     for (size_t i = 0; i < optional->count; i++)
         note_left_out(findings, optional->items[i], outcome->err->message);
     optional->count = 0;
-    packages->state = PACKAGES_WANTED;
     packages->asked_ms = 0;
     return outcome_suspend(outcome, NEXT_RETRY);
 }
