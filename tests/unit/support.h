@@ -6,10 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <cmocka.h>
 
 #include "common/buf.h"
+#include "common/json.h"
+#include "config/config.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 /* A string literal, NULs and all. */
@@ -51,4 +54,35 @@ static inline void add_repeated(struct buf *out, const char *text, size_t times)
 {
     while (times--)
         buf_add_text(out, text);
+}
+
+/* Tests write JSON with ' for ". */
+static inline const char *with_double_quotes(const char *text, struct arena *arena)
+{
+    char *copy = arena_copy(arena, span_of(text));
+    for (char *at = copy; *at; at++)
+        if (*at == '\'')
+            *at = '"';
+    return copy;
+}
+
+/* The same, checked. NULL gives the absent span. */
+static inline struct span json_of(const char *text, struct arena *arena)
+{
+    struct span value = {0};
+    struct error err = {0};
+    if (text)
+        assert_true(json_check(span_of(with_double_quotes(text, arena)), &value, &err));
+    return value;
+}
+
+/* Loads `text` as the settings file. `flag` may be NULL. */
+static inline bool load_config_text(struct config *config, struct span text,
+                                    const struct config_override *flag, struct error *err)
+{
+    AUTO_FD int fd = memfd_create("settings", 0);
+    char path[64];
+    assert_true(fd_write_all(fd, text));
+    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
+    return config_load(config, path, flag, flag ? 1 : 0, err);
 }

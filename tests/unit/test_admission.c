@@ -1,6 +1,5 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 
 #include "pipeline/admission.h"
 #include "pipeline/grants.h"
@@ -30,12 +29,8 @@ static struct error err;
 
 static int load_settings(void **state __attribute__((unused)))
 {
-    AUTO_FD int fd = memfd_create("settings", 0);
-    char path[64];
-    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
     clearenv();
-    assert_true(fd_write_all(fd, span_of(settings)));
-    if (!config_load(&config, path, NULL, 0, &err))
+    if (!load_config_text(&config, span_of(settings), NULL, &err))
         fail_msg("%s", err.message);
     return 0;
 }
@@ -43,14 +38,13 @@ static int load_settings(void **state __attribute__((unused)))
 /* Single quotes stand for double ones. `sender` is the broker's user, or NULL to check none. */
 static void deliver_from(const char *sender, const char *text)
 {
-    static struct buf body = {.max = MIB};
+    static struct arena arena;
     outcome_free(&outcome);
     delivery_free(&delivery);
-    buf_truncate(&body, 0);
-    for (; *text; text++)
-        buf_add(&body, *text == '\'' ? "\"" : text, 1);
+    arena_free(&arena);
+    struct span body = span_of(with_double_quotes(text, &arena));
     delivery = (struct delivery){
-        .message = buf_span(&body),
+        .message = body,
         .message_size = body.len,
         .sender = sender,
         .cancel_fd = -1,

@@ -3,21 +3,6 @@
 #include "common/json.h"
 #include "support.h"
 
-/* JSON is written with ' for ". NULL gives the absent span. */
-static struct span json_of(const char *text, struct arena *arena)
-{
-    if (!text)
-        return (struct span){0};
-    char *copy = arena_copy(arena, span_of(text));
-    for (char *at = copy; *at; at++)
-        if (*at == '\'')
-            *at = '"';
-    struct span value = {0};
-    struct error err = {0};
-    assert_true(json_check(span_of(copy), &value, &err));
-    return value;
-}
-
 static struct record record_of(const char *result, struct arena *arena)
 {
     return (struct record){

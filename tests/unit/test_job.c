@@ -12,16 +12,15 @@ static struct error err;
 /* Single quotes stand for double ones. */
 static bool decode_as(const char *message_id, const char *text)
 {
-    static struct buf body = {.max = 16 * MIB};
+    static struct arena arena;
     if (!config.languages.count) {
         clearenv();
         assert_true(config_load(&config, NULL, NULL, 0, &err));
     }
     job_free(&job);
-    buf_truncate(&body, 0);
-    for (; *text; text++)
-        buf_add(&body, *text == '\'' ? "\"" : text, 1);
-    return job_decode(&job, buf_span(&body), message_id, &config, &err);
+    arena_free(&arena);
+    struct span body = span_of(with_double_quotes(text, &arena));
+    return job_decode(&job, body, message_id, &config, &err);
 }
 
 static bool decode(const char *text)

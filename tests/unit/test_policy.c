@@ -1,6 +1,5 @@
 /* The rules, checked against an inspector's facts and against Bash, and the prescan. */
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "policy/prescan.h"
 #include "policy/rules.h"
@@ -21,12 +20,9 @@ static bool load_settings(void)
     buf_add_text(
         &text,
         "last = { message = \"m\"; python = [\"name_last\"]; only_with = \"rule_199\"; }; };");
-    AUTO_FD int fd = memfd_create("settings", 0);
-    char path[64];
-    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
     struct error err = {0};
     clearenv();
-    return fd_write_all(fd, buf_span(&text)) && config_load(&config, path, NULL, 0, &err);
+    return load_config_text(&config, buf_span(&text), NULL, &err);
 }
 
 static int set_up(void **state)

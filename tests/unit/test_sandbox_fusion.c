@@ -17,11 +17,7 @@ static int free_arena(void **state)
 
 static const char *with_quotes(const char *text)
 {
-    char *json = arena_copy(&arena, span_of(text));
-    for (char *at = json; *at; at++)
-        if (*at == '\'')
-            *at = '"';
-    return json;
+    return with_double_quotes(text, &arena);
 }
 
 static struct result_view decode(const char *result)

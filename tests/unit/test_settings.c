@@ -1,6 +1,5 @@
 #include <math.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,14 +11,10 @@ static struct error err;
 
 static bool load_with_flag(const char *text, const char *concurrency)
 {
-    AUTO_FD int fd = memfd_create("settings", 0);
-    char path[64];
-    assert_true(fd_write_all(fd, span_of(text)));
-    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
     struct config_override flag = {
         .flag = "--concurrency", .path = "worker.concurrency", .value = concurrency};
     config_free(&config);
-    return config_load(&config, path, &flag, 1, &err);
+    return load_config_text(&config, span_of(text), &flag, &err);
 }
 
 static bool load(const char *text)
