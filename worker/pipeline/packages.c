@@ -140,7 +140,7 @@ bool packages_mount(const struct attempt *attempt, struct job_packages *packages
         return false;
     spec->packages.path = installer->mount;
     memcpy(spec->packages.volume, entry->volume, sizeof spec->packages.volume);
-    spec->preloads = 0; /* A module that is loaded already would win over a pin. */
+    spec->preload = (struct preload){0}; /* A module that is loaded already would win over a pin. */
     return true;
 }
 

@@ -28,7 +28,8 @@ static bool plan_spec(const struct services *services, const struct job *job,
     struct image image;
     if (!images_find(services->images, job->image ?: job->language->image, &image, err))
         return false;
-    *spec = spec_create(&image, job->language, &job->limits, preloads_choose(job));
+    *spec = spec_create(&image, job->language, &job->limits);
+    spec->preload = preloads_describe(job, preloads_choose(job));
     return add_tool(services, job->language, spec, err);
 }
 
@@ -121,7 +122,10 @@ void plan_warm_languages(const struct services *services, bool report)
             continue;
         }
         bool warms = config->pool.prewarm && !language->optional;
-        for (size_t set = 0; warms && preloads_to_warm(&plain, set, &spec.preloads); set++)
+        uint64_t set = 0;
+        for (size_t index = 0; warms && preloads_to_warm(&plain, index, &set); index++) {
+            spec.preload = preloads_describe(&plain, set);
             pool_warm(services->pool, &spec);
+        }
     }
 }

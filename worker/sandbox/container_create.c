@@ -263,10 +263,7 @@ void container_add_setup(struct buf *fields, const struct sandbox_spec *spec)
     }
     if (launcher && launcher->mode == LAUNCH_FORK) {
         AUTO_BUF struct buf preload = {.max = 16 * KIB};
-        buf_add_text(&preload, "SANDQ_PRELOAD=");
-        for (size_t i = 0; spec->preloads >> i; i++)
-            if (spec->preloads >> i & 1)
-                buf_printf(&preload, "%s%s", i ? "," : "", launcher->preload.items[i]);
+        buf_printf(&preload, "SANDQ_PRELOAD=%s", spec->preload.text);
         frame_field_add(fields, FIELD_VARIABLE, buf_text(&preload));
     }
     if (*spec->tools_image_id)

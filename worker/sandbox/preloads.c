@@ -134,3 +134,15 @@ bool preloads_to_warm(const struct job *job, size_t index, uint64_t *set)
     size_t last = count > 2 ? count + 1 : count;
     return index <= last;
 }
+
+struct preload preloads_describe(const struct job *job, uint64_t set)
+{
+    struct preload preload = {0};
+    for (size_t i = 0; set >> i; i++) {
+        size_t len = strlen(preload.text);
+        if (set >> i & 1)
+            text_format(preload.text + len, sizeof preload.text - len, "%s ",
+                        job->language->launcher->preload.items[i]);
+    }
+    return preload;
+}

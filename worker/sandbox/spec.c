@@ -3,12 +3,11 @@
 #include <string.h>
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,
-                                const struct limits *limits, uint64_t preloads)
+                                const struct limits *limits)
 {
     return (struct sandbox_spec){
         .image = *image,
         .launcher = language->launcher,
-        .preloads = preloads,
         .memory_mb = limits->memory_mb,
         .own_memory_mb = language->launcher ? language->launcher->memory_mb : 0,
         .pids = limits->pids,
@@ -30,7 +29,8 @@ static bool have_same_volumes(const struct sandbox_spec *left, const struct sand
 
 bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right)
 {
-    return left->launcher == right->launcher && left->preloads == right->preloads &&
+    return left->launcher == right->launcher && left->preload.learned == right->preload.learned &&
+           strcmp(left->preload.text, right->preload.text) == 0 &&
            left->threads == right->threads && left->gpus == right->gpus &&
            left->network == right->network && left->proxied == right->proxied &&
            have_same_volumes(left, right) &&

@@ -15,10 +15,18 @@ struct package_mount {
     bool writable;
 };
 
+enum { PRELOAD_TEXT_SIZE = 2048 };
+
+/* What a fork server loads before any job arrives. */
+struct preload {
+    char text[PRELOAD_TEXT_SIZE]; /* For the launcher to read. Empty for nothing. */
+    bool learned; /* From one tenant's jobs, so no other tenant may have the sandbox. */
+};
+
 struct sandbox_spec {
     struct image image;
-    const struct launcher *launcher;    /* May be NULL. */
-    uint64_t preloads;                  /* As in sandbox/preloads.h. */
+    const struct launcher *launcher; /* May be NULL. */
+    struct preload preload;
     char tools_image_id[IMAGE_ID_SIZE]; /* Another image whose tools it gets, or empty. */
     uint32_t memory_mb, pids, disk_mb, gpus;
     uint32_t own_memory_mb, threads; /* The runtime's, on top of the job's memory and pids. */
@@ -31,5 +39,5 @@ struct sandbox_spec {
 };
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,
-                                const struct limits *limits, uint64_t preloads);
+                                const struct limits *limits);
 bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right);

@@ -59,7 +59,7 @@ def launch() -> None:
 
 def await_job(main: dict[str, object]) -> list[str]:
     """Be the fork server. Return a job's options, in the child that is to run it."""
-    warmup.warm_server(os.environ.pop("SANDQ_PRELOAD", "").split(","))
+    warmup.warm_server(os.environ.pop("SANDQ_PRELOAD", "").split())
     inspection.Inspector().inspect_text(warmup.SAMPLE_PROGRAM, ["calls"])
     shadowable = spare.shadowable_names()
     outcome.watch_system_exit()
