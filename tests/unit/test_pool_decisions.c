@@ -30,6 +30,7 @@ static struct pooled_container *add(enum pooled_state state, const char *tenant)
     struct pooled_container *container = &containers[pool.count++];
     *container = (struct pooled_container){.state = state, .spec = usual};
     text_format(container->tenant, sizeof container->tenant, "%s", tenant);
+    container->runs = *tenant ? 1 : 0;
     TAILQ_INSERT_TAIL(&pool.containers, container, link);
     return container;
 }
@@ -222,14 +223,15 @@ TEST(a_fresh_jobs_container_is_not_replaced_a_second_time)
     assert_false(pool_should_replace(&pool, retired));
 }
 
-TEST(warming_keeps_one_container_of_a_spec_whoever_has_it)
+TEST(warming_counts_the_containers_that_can_serve_the_tenant)
 {
-    add(POOLED_RETIRING, "bob");
-    assert_true(pool_should_warm(&pool, &usual));
+    add(POOLED_RETIRING, "ann");
+    add(POOLED_IDLE, "bob");
+    assert_true(pool_should_warm(&pool, &for_ann, 1));
 
-    add(POOLED_LEASED, "bob");
-    assert_false(pool_should_warm(&pool, &usual));
-    assert_true(pool_should_warm(&pool, &larger));
+    add(POOLED_LEASED, "ann");
+    assert_false(pool_should_warm(&pool, &for_ann, 1));
+    assert_true(pool_should_warm(&pool, &for_ann, 2));
 }
 
 TEST(a_full_pool_starts_nothing_ahead_of_need)
@@ -240,7 +242,7 @@ TEST(a_full_pool_starts_nothing_ahead_of_need)
 
     assert_false(pool_should_refill(&pool, leased, &for_ann));
     assert_false(pool_should_replace(&pool, retired));
-    assert_false(pool_should_warm(&pool, &larger));
+    assert_false(pool_should_warm(&pool, &for_ann, 2));
 }
 
 TEST(a_pool_that_does_not_refill_starts_containers_only_for_requests)
@@ -313,7 +315,7 @@ int main(void)
         POOL_TEST(a_fresh_job_leaves_one_unused_container_for_the_next),
         POOL_TEST(a_retired_container_is_replaced_if_its_tenant_has_no_other),
         POOL_TEST(a_fresh_jobs_container_is_not_replaced_a_second_time),
-        POOL_TEST(warming_keeps_one_container_of_a_spec_whoever_has_it),
+        POOL_TEST(warming_counts_the_containers_that_can_serve_the_tenant),
         POOL_TEST(a_full_pool_starts_nothing_ahead_of_need),
         POOL_TEST(a_pool_that_does_not_refill_starts_containers_only_for_requests),
         POOL_TEST(a_released_container_retires_at_its_last_run_at_its_age_or_on_failure),

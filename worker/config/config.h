@@ -62,7 +62,7 @@ struct config {
         uint32_t max_sessions, max_per_tenant, idle_timeout_s, max_age_s, drain_grace_s;
     } sessions;
     struct pool_config {
-        uint32_t max_containers, max_runs, max_age_s, max_idle_s;
+        uint32_t memory_mb, max_containers, max_runs, max_age_s, max_idle_s;
         bool prewarm;
     } pool;
     struct images_config {

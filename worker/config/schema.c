@@ -61,6 +61,7 @@ static const struct setting sessions[] = {
 };
 
 static const struct setting pool[] = {
+    {COUNT(pool_config, memory_mb, 0, 1e9)},
     {COUNT(pool_config, max_containers, 0, 1024)},
     {COUNT(pool_config, max_runs, 1, 1e9)},
     {COUNT(pool_config, max_age_s, 1, 30 * DAY_S)},

@@ -28,6 +28,9 @@ MUST_CHECK enum offline_mode docker_offline_mode(struct docker *docker, struct e
 /* False if the engine does not say. */
 bool docker_is_podman(struct docker *docker);
 
+/* The memory of the engine's host, or 0 if it does not say. */
+uint32_t docker_memory_mb(struct docker *docker);
+
 enum { IMAGE_ID_SIZE = 72, IMAGE_FINGERPRINT_SIZE = 33 };
 
 struct image {

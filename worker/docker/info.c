@@ -33,6 +33,14 @@ bool docker_describe(struct docker *docker, struct buf *out, struct error *err)
     return info;
 }
 
+uint32_t docker_memory_mb(struct docker *docker)
+{
+    struct error ignored = {0};
+    AUTO_JSON cJSON *info = fetch_info(docker, &ignored);
+    double mb = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(info, "MemTotal")) / MIB;
+    return mb > 0 && mb < UINT32_MAX ? (uint32_t)mb : 0;
+}
+
 /* When two containers leave one of its networks at once, even "none", Docker 20.10 can deadlock,
  * and then starts and removes nothing until it is restarted: github.com/moby/moby/issues/46661.
  * Without the engine, the runtime must bring the loopback up, and only runc is known to. */

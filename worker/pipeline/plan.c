@@ -125,7 +125,7 @@ void plan_warm_languages(const struct services *services, bool report)
         uint64_t set = 0;
         for (size_t index = 0; warms && preloads_to_warm(&plain, index, &set); index++) {
             spec.preload = preloads_describe(&plain, set);
-            pool_warm(services->pool, &spec);
+            pool_warm(services->pool, &spec, NULL, 1);
         }
     }
 }

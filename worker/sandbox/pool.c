@@ -1,6 +1,7 @@
 #include "sandbox/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 #include "common/thread.h"
@@ -14,6 +15,7 @@ struct pool {
     pthread_cond_t changed;
     struct pool_state state;
     uint64_t hits, misses;
+    uint32_t budget_mb, charged_mb;
 };
 
 /* A request that waits for a container to start, and gets the error if that fails. */
@@ -84,18 +86,23 @@ static void *start_thread(void *argument)
         detach_waiter(container->waiter);
     }
     container->box = box;
-    if (box)
-        make_idle(container, clock_ms());
-    else
+    if (!box)
         free_container(container);
+    else if (container->single_use)
+        retire(container);
+    else
+        make_idle(container, clock_ms());
     return NULL;
 }
 
-static struct pooled_container *start(struct pool *pool, const struct sandbox_spec *spec)
+static struct pooled_container *start(struct pool *pool, const struct sandbox_spec *spec,
+                                      const char *tenant)
 {
     struct pooled_container *container = must_alloc(sizeof *container);
     *container = (struct pooled_container){
         .state = POOLED_STARTING, .spec = *spec, .started_ms = clock_ms(), .pool = pool};
+    if (spec->preload.learned)
+        text_format(container->tenant, sizeof container->tenant, "%s", tenant);
     char uuid[UUID_SIZE];
     uuid_generate(uuid);
     text_format(container->name, sizeof container->name, "sandq-%s", uuid);
@@ -134,10 +141,13 @@ static void handle_miss(struct pool *pool, const struct lease_request *request,
         attach_waiter(waiter, plan.container);
         break;
     case MISS_START:
-        attach_waiter(waiter, start(pool, request->spec));
+        attach_waiter(waiter, start(pool, request->spec, request->tenant));
         break;
     case MISS_EVICT:
         retire(plan.container);
+        break;
+    case MISS_FAIL:
+        error_format(&waiter->failure, ERR_NOT_FOUND, "no such container is running");
         break;
     case MISS_WAIT:
         break;
@@ -154,7 +164,10 @@ static struct pooled_container *await_idle(struct pool *pool, const struct lease
     while (!container && waiter.failure.code == ERR_NONE) {
         if (!waiter.container)
             handle_miss(pool, request, &waiter);
-        condition_wait_until(&pool->changed, &pool->mutex, clock_ms() + CANCEL_POLL_MS);
+        if (waiter.failure.code != ERR_NONE)
+            break;
+        condition_wait_until(&pool->changed, &pool->mutex,
+                             MIN(clock_ms() + CANCEL_POLL_MS, deadline_ms));
         if (fd_wait_readable(request->cancel_fd, 0))
             error_format(&waiter.failure, ERR_SYSTEM, "the job was cancelled");
         else if (clock_left_ms(deadline_ms) == 0)
@@ -176,12 +189,20 @@ static struct pooled_container *find_leased(struct pool *pool, const struct sand
     return NULL;
 }
 
+/* The rest is for the engine, the worker and the host's cache of files. */
+static uint32_t default_budget_mb(struct docker *docker)
+{
+    uint32_t engine_mb = docker_memory_mb(docker);
+    return engine_mb ? engine_mb - engine_mb / 5 : UINT32_MAX;
+}
+
 struct pool *pool_create(const struct sandbox_host *host, const struct pool_config *config,
                          size_t slots, bool refill)
 {
     struct pool *pool = must_alloc(sizeof *pool);
     *pool = (struct pool){
         .host = host,
+        .budget_mb = config->memory_mb ?: default_budget_mb(host->docker),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .state = {.config = config, .slots = slots, .refill = refill},
@@ -208,7 +229,7 @@ static struct sandbox *take(struct pool *pool, const struct lease_request *reque
     container->single_use = request->fresh;
     text_format(container->tenant, sizeof container->tenant, "%s", request->tenant);
     if (pool_should_refill(&pool->state, container, request))
-        start(pool, request->spec);
+        start(pool, request->spec, request->tenant);
     return container->box;
 }
 
@@ -243,14 +264,62 @@ void pool_release(struct pool *pool, struct sandbox *box)
     }
     retire(container);
     if (pool_should_replace(&pool->state, container))
-        start(pool, &container->spec);
+        start(pool, &container->spec, container->tenant);
 }
 
-void pool_warm(struct pool *pool, const struct sandbox_spec *spec)
+void pool_warm(struct pool *pool, const struct sandbox_spec *spec, const char *tenant, size_t count)
 {
     HOLD(&pool->mutex);
-    if (pool_should_warm(&pool->state, spec))
-        start(pool, spec);
+    struct lease_request request = {.spec = spec, .tenant = tenant ?: ""};
+    if (pool_should_warm(&pool->state, &request, count))
+        start(pool, spec, request.tenant);
+}
+
+void pool_retire_preload(struct pool *pool, const char *tenant, const char *preload_text)
+{
+    HOLD(&pool->mutex);
+    struct pooled_container *container = NULL;
+    TAILQ_FOREACH (container, &pool->state.containers, link) {
+        const struct preload *preload = &container->spec.preload;
+        if (!preload->learned || strcmp(container->tenant, tenant) != 0 ||
+            strcmp(preload->text, preload_text) != 0)
+            continue;
+        container->single_use = true;
+        if (container->state == POOLED_IDLE)
+            retire(container);
+    }
+}
+
+uint32_t pool_budget_mb(struct pool *pool)
+{
+    return pool->budget_mb;
+}
+
+uint32_t pool_session_budget_mb(struct pool *pool)
+{
+    return pool->budget_mb - pool->budget_mb / 4;
+}
+
+static void set_charge(struct pool *pool, struct memory_charge *charge, uint32_t mb)
+{
+    pool->charged_mb = pool->charged_mb - charge->mb + mb;
+    charge->mb = mb;
+}
+
+bool pool_try_charge(struct pool *pool, struct memory_charge *charge, uint32_t mb)
+{
+    HOLD(&pool->mutex);
+    uint32_t max_mb = charge->for_session ? pool_session_budget_mb(pool) : pool->budget_mb;
+    if (mb > charge->mb && pool->charged_mb - charge->mb + mb > max_mb)
+        return false;
+    set_charge(pool, charge, mb);
+    return true;
+}
+
+void pool_lower_charge(struct pool *pool, struct memory_charge *charge, uint32_t mb)
+{
+    HOLD(&pool->mutex);
+    set_charge(pool, charge, MIN(mb, charge->mb));
 }
 
 void pool_retire_idle(struct pool *pool)

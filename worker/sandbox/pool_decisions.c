@@ -16,8 +16,9 @@ bool pool_can_serve(const struct pooled_container *container, const struct lease
 {
     if (container->state == POOLED_RETIRING || container->single_use)
         return false;
-    if (!is_unused(container) &&
-        (request->fresh || strcmp(container->tenant, request->tenant) != 0))
+    if (!is_unused(container) && strcmp(container->tenant, request->tenant) != 0)
+        return false;
+    if (request->fresh && (container->runs || container->state == POOLED_LEASED))
         return false;
     return spec_equal(&container->spec, request->spec);
 }
@@ -66,8 +67,19 @@ static struct pooled_container *least_recently_used(const struct pool_state *poo
     return NULL;
 }
 
+static bool any_can_serve(const struct pool_state *pool, const struct lease_request *request)
+{
+    const struct pooled_container *container = NULL;
+    TAILQ_FOREACH (container, &pool->containers, link)
+        if (pool_can_serve(container, request))
+            return true;
+    return false;
+}
+
 struct miss_plan pool_plan_miss(const struct pool_state *pool, const struct lease_request *request)
 {
+    if (request->only_existing)
+        return (struct miss_plan){.action = any_can_serve(pool, request) ? MISS_WAIT : MISS_FAIL};
     struct pooled_container *starting = find_unawaited_start(pool, request);
     if (starting)
         return (struct miss_plan){.action = MISS_AWAIT_START, .container = starting};
@@ -82,10 +94,9 @@ struct miss_plan pool_plan_miss(const struct pool_state *pool, const struct leas
     return (struct miss_plan){.action = MISS_WAIT};
 }
 
-/* Whether to start a container so that `wanted` can serve such requests, those that are leased
- * included. They are started one at a time. */
-static bool should_grow_to(const struct pool_state *pool, const struct lease_request *request,
-                           size_t wanted)
+/* They are started one at a time. */
+bool pool_should_warm(const struct pool_state *pool, const struct lease_request *request,
+                      size_t wanted)
 {
     if (!pool->refill || is_full(pool))
         return false;
@@ -106,9 +117,9 @@ bool pool_should_refill(const struct pool_state *pool, const struct pooled_conta
 {
     /* This job must wait for the last one's reset. With one more than the slots, none has to. */
     if (leased->resetting)
-        return should_grow_to(pool, request, pool->slots + 1);
+        return pool_should_warm(pool, request, pool->slots + 1);
     /* A fresh job uses its container up. */
-    return request->fresh && should_grow_to(pool, request, 1);
+    return request->fresh && pool_should_warm(pool, request, 1);
 }
 
 bool pool_should_replace(const struct pool_state *pool, const struct pooled_container *retired)
@@ -117,16 +128,7 @@ bool pool_should_replace(const struct pool_state *pool, const struct pooled_cont
     if (retired->single_use)
         return false;
     struct lease_request next = {.spec = &retired->spec, .tenant = retired->tenant};
-    return should_grow_to(pool, &next, 1);
-}
-
-bool pool_should_warm(const struct pool_state *pool, const struct sandbox_spec *spec)
-{
-    const struct pooled_container *container = NULL;
-    TAILQ_FOREACH (container, &pool->containers, link)
-        if (container->state != POOLED_RETIRING && spec_equal(&container->spec, spec))
-            return false;
-    return !is_full(pool);
+    return pool_should_warm(pool, &next, 1);
 }
 
 static bool is_past_use(const struct pool_config *config, const struct pooled_container *container,

@@ -14,7 +14,7 @@ struct pooled_container {
     enum pooled_state state;
     struct sandbox_spec spec;
     char tenant[MAX_ID_BYTES + 1]; /* Empty until its first job. */
-    bool single_use;               /* It was leased for a `fresh` job. */
+    bool single_use;               /* It goes at the end of its lease, or of its start. */
     bool resetting, failed;        /* As its sandbox was when pool.c last looked. */
     uint32_t runs;
     int64_t started_ms, idle_since_ms;
@@ -48,6 +48,7 @@ struct miss_plan {
         MISS_AWAIT_START, /* `container` is starting, and no other request waits for it. */
         MISS_START,
         MISS_EVICT, /* Retire `container`, and plan again. */
+        MISS_FAIL,  /* The request is only for an existing container, and there is none. */
         MISS_WAIT,  /* For a lease to end or a container to go, and plan again. */
     } action;
     struct pooled_container *container;
@@ -61,8 +62,9 @@ bool pool_should_refill(const struct pool_state *pool, const struct pooled_conta
                         const struct lease_request *request);
 /* Whether to start another like the one that has just been retired at the end of its lease. */
 bool pool_should_replace(const struct pool_state *pool, const struct pooled_container *retired);
-/* Whether to start one with a spec that the operator wants kept ready. */
-bool pool_should_warm(const struct pool_state *pool, const struct sandbox_spec *spec);
+/* Whether to start one so that `wanted` can serve such requests, those that are leased included. */
+bool pool_should_warm(const struct pool_state *pool, const struct lease_request *request,
+                      size_t wanted);
 
 /* Retiring containers. */
 
