@@ -132,6 +132,39 @@ result = [[may_signal(pid), may_read(pid)] for pid in (1, os.getppid(), os.getpi
     assert itself == [True, ["environ", "mem", "fd"]]
 
 
+def test_the_fork_server_has_no_privileges(sandq):
+    lines = evaluate(sandq, "result = open(f'/proc/{os.getppid()}/status').readlines()")
+    status = {name.rstrip(":"): values for name, *values in map(str.split, lines)}
+    assert status["Uid"] == ["65532", "65534", "65532", "65534"]
+    assert (status["Gid"], status["Groups"]) == (["65534"] * 4, [])
+    assert status["CapEff"] == status["CapPrm"] == status["CapAmb"] == ["0" * 16]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "resource.prlimit(server, resource.RLIMIT_NOFILE, (64, 64))",
+        "open(f'/proc/{server}/oom_score_adj', 'w')",
+        "os.setuid(65532)",
+    ],
+)
+def test_a_job_cannot_change_the_fork_server(sandq, call):
+    result = sandq.run("python", f"import os, resource\nserver = os.getppid()\n{call}")
+    assert result["exception"]["type"] == "PermissionError"
+
+
+def test_a_change_to_the_fork_servers_scheduling_reaches_no_later_job(deployment):
+    deployment.start_worker()
+    change = "os.sched_setscheduler(os.getppid(), os.SCHED_BATCH, os.sched_param(0))"
+    assert evaluate(deployment, f"result = {change}") is None
+    assert evaluate(deployment, "result = os.sched_getscheduler(0) == os.SCHED_OTHER")
+
+
+def test_a_preloaded_library_with_threads_stays_loaded_if_a_fork_ends_them(sandq):
+    code = "import sys\nresult = 'numpy' in sys.modules\nimport numpy"
+    assert evaluate(sandq, code, limits={"cpus": 2})
+
+
 def test_the_workers_settings_stay_outside(sandq):
     environment = evaluate(sandq, "result = dict(os.environ)")
     assert {name for name in environment if name.startswith(("SANDQ_", "DOCKER_"))} == {

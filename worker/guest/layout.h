@@ -2,7 +2,7 @@
 #pragma once
 
 /* 65534 is `nobody` in nearly every image, so programs that look their user up find one. */
-enum { JOB_USER = 65534, BUILD_USER = 65533 };
+enum { JOB_USER = 65534, BUILD_USER = 65533, SERVER_USER = 65532 };
 
 #define GUEST_FOLDER "/.sandq"
 #define TOOLS_FOLDER "/.sandq-tools"

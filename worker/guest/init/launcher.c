@@ -11,7 +11,7 @@
 #include "guest/init/thrashing.h"
 #include "guest/layout.h"
 
-enum { START_TIMEOUT_MS = 120000 };
+enum { START_TIMEOUT_MS = 120000, SETTLE_MS = 200, REPORT_TIMEOUT_S = 5 };
 
 static void read_stderr(struct pollfd *watched, struct buf *tail)
 {
@@ -55,6 +55,62 @@ bool launcher_await_warm(const struct process *process, struct error *err)
                      stderr_tail.len ? buf_text(&stderr_tail) : "it printed nothing");
 }
 
+/* A thread that has been joined is listed for a moment longer. */
+static bool await_confined(pid_t server)
+{
+    int64_t deadline_ms = clock_ms() + SETTLE_MS;
+    while (!server_is_confined(server) || process_others_remain(server)) {
+        if (clock_left_ms(deadline_ms) == 0)
+            return false;
+        clock_sleep_ms(1);
+    }
+    return true;
+}
+
+/* It starts as root, and changes its ids before it loads a module. If init changed them, exec
+ * would either drop the second user, or make the loader ignore $ORIGIN and LD_LIBRARY_PATH. */
+static bool start_server(struct launcher_state *launcher, struct span more_fields,
+                         struct error *err)
+{
+    struct process *server = &launcher->server;
+    struct process_options options = {
+        .fields = buf_span(&launcher->command),
+        .more_fields = more_fields,
+        .user = 0,
+        .control_type = SOCK_SEQPACKET,
+    };
+    if (!process_start(server, &options, err))
+        return false;
+    fd_release(&server->fds[STDIN_FILENO]);
+    setsockopt(server->fds[CONTROL_FD], SOL_SOCKET, SO_RCVTIMEO,
+               &(struct timeval){.tv_sec = REPORT_TIMEOUT_S}, sizeof(struct timeval));
+    if (!launcher_await_warm(server, err))
+        return false;
+    launcher->scheduling = server_read_scheduling(server->pid);
+    return true;
+}
+
+void launcher_kill_server(void)
+{
+    process_kill_all(SERVER_USER);
+}
+
+static bool restart_server_without_modules(struct launcher_state *launcher, struct error *err)
+{
+    static const char no_modules[] = "ESANDQ_PRELOAD=";
+    launcher_kill_server();
+    process_close_fds(launcher->server.fds);
+    if (!process_end_all(JOB_USER, 0))
+        return error_set(err, ERR_SYSTEM, "the fork server's processes did not end");
+    if (!start_server(launcher, (struct span){no_modules, sizeof no_modules}, err))
+        return false;
+    if (!await_confined(launcher->server.pid))
+        return error_set(err, ERR_SYSTEM,
+                         "its fork server keeps a thread, a process or a privilege; see whether "
+                         "the image's sitecustomize or a .pth file starts one");
+    return true;
+}
+
 bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, struct span fields,
                     struct error *err)
 {
@@ -67,11 +123,9 @@ bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, stru
     buf_add_span(&launcher->command, fields);
     if (mode != LAUNCH_FORK)
         return true;
-    struct process_options options = {.fields = fields, .user = 0, .control_type = SOCK_SEQPACKET};
-    if (!process_start(&launcher->server, &options, err))
+    if (!start_server(launcher, (struct span){0}, err))
         return false;
-    fd_release(&launcher->server.fds[STDIN_FILENO]);
-    return launcher_await_warm(&launcher->server, err);
+    return await_confined(launcher->server.pid) || restart_server_without_modules(launcher, err);
 }
 
 static bool send_fds(int socket, const int fds[PROCESS_FDS])
@@ -95,6 +149,9 @@ static bool send_fds(int socket, const int fds[PROCESS_FDS])
 static bool fork_spare(struct launcher_state *launcher, const struct process_options *options,
                        struct error *err)
 {
+    struct server_scheduling scheduling = server_read_scheduling(launcher->server.pid);
+    if (memcmp(&scheduling, &launcher->scheduling, sizeof scheduling) != 0)
+        return error_set(err, ERR_SYSTEM, "a job has changed the fork server's scheduling");
     int child_fds[PROCESS_FDS] = {-1, -1, -1, -1};
     bool ok = process_open_pipes(&launcher->spare, options, child_fds, err);
     if (ok && !send_fds(launcher->server.fds[CONTROL_FD], child_fds))

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "guest/init/process.h"
+#include "guest/init/server_checks.h"
 
 struct launcher_state {
     enum launch_mode mode;
     struct buf command; /* Fields. */
     struct process server, spare;
+    struct server_scheduling scheduling; /* As it was before the first job. */
 };
 
-/* Starts the fork server, if the mode has one, and waits for it to load. */
+/* Starts the fork server, if the mode has one, and waits for it to load. If its modules leave it
+ * with a thread, a process or other ids, it is replaced by one with an empty SANDQ_PRELOAD. */
 MUST_CHECK bool launcher_start(struct launcher_state *launcher, enum launch_mode mode,
                                struct span fields, struct error *err);
 
@@ -29,6 +32,9 @@ MUST_CHECK bool launcher_send_request(int control, struct span fields);
 /* Gives the job to the spare, which becomes the caller's. */
 MUST_CHECK bool launcher_hand_over(struct launcher_state *launcher, struct span job_fields,
                                    struct process *job, struct error *err);
+
+/* Ends the fork server, and with it the container's use. */
+void launcher_kill_server(void);
 
 /* Reads the fork server's report of how its child ended. False if the server itself has died. */
 MUST_CHECK bool launcher_read_exit(const struct launcher_state *launcher,

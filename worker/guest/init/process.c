@@ -120,10 +120,11 @@ void process_allow_stack(uint64_t bytes)
 }
 
 /* So that init keeps its deadlines under load, and is not the one killed for memory. */
-static void yield_to_init(void)
+static void yield_to_init(bool is_server)
 {
     AUTO_FD int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (!fd_write_all(fd, span_of("1000")) || setpriority(PRIO_PROCESS, 0, 19) != 0)
+    if (!fd_write_all(fd, span_of(is_server ? "500" : "1000")) ||
+        setpriority(PRIO_PROCESS, 0, 19) != 0)
         return; /* A runtime may lack either; the limits hold all the same. */
 }
 
@@ -139,10 +140,9 @@ static _Noreturn void exec_child(const char *path, const struct process_options 
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     setsid();
-    if (options->user != 0) {
-        yield_to_init();
+    yield_to_init(options->user == 0);
+    if (options->user != 0)
         switch_user_permanently(options->user);
-    }
     if (options->stdin_file && !freopen(options->stdin_file, "r", stdin))
         _exit(126);
     process_set_variables(options->fields);
@@ -185,14 +185,14 @@ bool process_start(struct process *process, const struct process_options *option
 
 void process_kill_all(uid_t user)
 {
-    /* As root, this would reach the fork server and miss the job. */
+    /* As root, this would reach nobody. */
     switch_user_temporarily(user);
     kill(-1, SIGKILL);
     switch_user_temporarily(0);
 }
 
 /* kill() cannot tell, since it counts processes that it may not signal. */
-static bool others_remain(pid_t except_pid)
+bool process_others_remain(pid_t except_pid)
 {
     AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
     if (!processes.folder)
@@ -210,7 +210,7 @@ bool process_end_all(uid_t user, pid_t except_pid)
         process_kill_all(user);
         while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
             ;
-        if (!others_remain(except_pid))
+        if (!process_others_remain(except_pid))
             return true;
         clock_sleep_ms(1);
     } while (clock_ms() < deadline_ms);

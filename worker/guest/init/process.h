@@ -16,9 +16,9 @@ struct process {
 struct process_options {
     struct span fields;      /* The arguments, and variables to add to init's own. */
     struct span more_fields; /* Further variables. */
-    uid_t user;
-    int control_type;       /* The socket type for CONTROL_FD, or 0 for none. */
-    const char *stdin_file; /* NULL for a pipe. */
+    uid_t user;              /* 0 only for a fork server. */
+    int control_type;        /* The socket type for CONTROL_FD, or 0 for none. */
+    const char *stdin_file;  /* NULL for a pipe. */
 };
 
 /* ERR_NOT_FOUND if the image lacks the program. */
@@ -38,5 +38,6 @@ void process_set_variables(struct span fields);
 
 /* Sends SIGKILL to every process of that user. */
 void process_kill_all(uid_t user);
+bool process_others_remain(pid_t except_pid);
 /* Kills and reaps until only init and `except_pid` (0 for none) are left. False if some remain. */
 MUST_CHECK bool process_end_all(uid_t user, pid_t except_pid);

@@ -10,6 +10,9 @@
 #include "guest/init/supervisor.h"
 #include "guest/layout.h"
 
+/* A fork server that has not reported its child's end by then is not going to. */
+enum { STOPS_BEFORE_KILLING_SERVER = 25 };
+
 /* Returns whether the program's own process was among them. */
 static bool reap_children(pid_t program, struct run_report *report)
 {
@@ -36,15 +39,18 @@ static void await_exit(struct supervisor *supervisor, uid_t user)
     pid_t pid = supervisor->process->pid;
     /* A spare may have died while an inspection's wait took the signal. */
     bool ended = false;
+    unsigned stops = 0;
     if (pid)
         ended = reap_children(pid, report);
     while (!ended && !supervisor->init->worker.closed) {
         unsigned events = supervisor_wait(supervisor, pid ? -1 : launcher->server.fds[CONTROL_FD]);
         if (events & SUPERVISOR_STOP)
             process_kill_all(user);
+        if ((events & SUPERVISOR_STOP) && ++stops > STOPS_BEFORE_KILLING_SERVER)
+            launcher_kill_server();
         if (events & SUPERVISOR_OTHER) {
             ended = true;
-            /* A job cannot signal the fork server, so only the kernel's memory killer ends it. */
+            /* A job cannot signal the fork server, so only init or a lack of memory ends it. */
             if (!launcher_read_exit(launcher, report))
                 report->wait_status = SIGKILL;
         } else if (events & SUPERVISOR_CHILD) {

@@ -32,6 +32,8 @@ if COLD_OPTIONS not in os.environ:
 
 def launch() -> None:
     """Return when the interpreter may run the program."""
+    if COLD_OPTIONS not in os.environ:
+        server.drop_privileges()
     main = vars(sys.modules["__main__"])
     # Registered before any other handler, so that it runs after them all.
     atexit.register(finish, main)

@@ -13,10 +13,10 @@ else:
     _prctl, _fflush = CDLL(None).prctl, CDLL(None).fflush
 
 
-def set_dumpable() -> None:
-    """Give the process back its /proc/self, which a change of user takes away."""
+def set_dumpable(*, dumpable: bool) -> None:
+    """Give the process its files in /proc, or take them away, as a change of user does."""
     if _prctl:
-        _prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
+        _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0)
 
 
 def use_usual_thread_stacks() -> None:

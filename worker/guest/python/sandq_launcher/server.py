@@ -10,13 +10,30 @@ from . import libc
 
 CONTROL_FD = 3
 JOB_ID = 65534
+SERVER_ID = 65532
 # stdin, stdout, stderr and the spare's own control socket.
 SPARE_FDS = 4
 FD_SIZE = 4
 
 
+def drop_privileges() -> None:
+    """Leave root for good. Loading as the job's user lets init remove what a library writes."""
+    os.setgroups([])
+    os.setresgid(JOB_ID, JOB_ID, JOB_ID)
+    os.setresuid(JOB_ID, JOB_ID, SERVER_ID)
+
+
+def leave_jobs_reach() -> None:
+    """Signals go by the real and saved user. The effective one is kept for the children."""
+    os.setresuid(SERVER_ID, JOB_ID, SERVER_ID)
+    libc.set_dumpable(dumpable=False)
+
+
 def serve() -> None:
     """Return in each child, once it has the job's descriptors and identity."""
+    leave_jobs_reach()
+    # OpenBLAS ends its threads at a fork, and init is about to count them.
+    os.waitpid(fork() or os._exit(0), 0)
     control = _socket.socket(fileno=CONTROL_FD)
     control.send(b"R")
     while fds := receive_fds(control):
@@ -52,12 +69,12 @@ def become_spare(fds: list[int]) -> None:
         os.dup2(fd, target)
         os.close(fd)
     os.setsid()
-    # When memory or CPU runs out, the job must lose to init and to this server.
-    score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+    os.setresuid(JOB_ID, JOB_ID, JOB_ID)
+    libc.set_dumpable(dumpable=True)
+    # When memory runs out, the job should lose to this server, which reports its usage.
+    try:
+        score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+    except PermissionError:
+        return  # With no ctypes it is not dumpable. It still loses to init.
     os.write(score, b"1000")
     os.close(score)
-    os.setpriority(os.PRIO_PROCESS, 0, 19)
-    os.setgroups([])
-    os.setresgid(JOB_ID, JOB_ID, JOB_ID)
-    os.setresuid(JOB_ID, JOB_ID, JOB_ID)
-    libc.set_dumpable()

@@ -9,7 +9,6 @@ import sys
 
 from . import shutdown, spare, streams
 from .interpreter import PROGRAM
-from .server import JOB_ID
 
 # What short programs import most, and what printing a traceback needs.
 STANDARD_MODULES = (
@@ -32,17 +31,11 @@ def warm_server(preloads: list[str]) -> None:
     reader, writer = os.pipe()
     os.close(writer)
     streams.replace_stdin(reader)
-    # As the job's user, so that init can remove any cache that a library writes.
-    # The real ids change too, since os.access() judges by those.
-    os.setresgid(JOB_ID, JOB_ID, 0)
-    os.setresuid(JOB_ID, JOB_ID, 0)
     for name in (*STANDARD_MODULES, *filter(None, preloads)):
         preload(name)
     if "matplotlib.pyplot" in sys.modules:
         warm_matplotlib()
     finish_start_up()
-    os.setresuid(0, 0, 0)
-    os.setresgid(0, 0, 0)
     sys.stdout.flush()
     sys.stderr.flush()
 
