@@ -63,11 +63,14 @@ static void add_isolation(cJSON *host_config, const char *network)
         add_sysctls(host_config);
 }
 
-static void add_size(cJSON *host_config, uint32_t memory_mb, uint32_t pids)
+static void add_size(cJSON *host_config, struct container_size size)
 {
-    cJSON_AddNumberToObject(host_config, "Memory", (double)(memory_mb * MIB));
-    cJSON_AddNumberToObject(host_config, "MemorySwap", (double)(memory_mb * MIB));
-    cJSON_AddNumberToObject(host_config, "PidsLimit", pids);
+    cJSON_AddNumberToObject(host_config, "Memory", (double)(size.memory_mb * MIB));
+    cJSON_AddNumberToObject(host_config, "MemorySwap", (double)(size.memory_mb * MIB));
+    cJSON_AddNumberToObject(host_config, "PidsLimit", size.pids);
+    /* Not NanoCpus, which the engine refuses above the machine's count. */
+    cJSON_AddNumberToObject(host_config, "CpuPeriod", CPU_PERIOD_US);
+    cJSON_AddNumberToObject(host_config, "CpuQuota", round(size.cpus * CPU_PERIOD_US));
 }
 
 static void add_gpus(cJSON *host_config, uint32_t count)
@@ -80,12 +83,9 @@ static void add_gpus(cJSON *host_config, uint32_t count)
 
 static void add_limits(cJSON *host_config, const struct container_spec *spec)
 {
-    add_size(host_config, spec->memory_mb, spec->pids);
+    add_size(host_config, spec->size);
     if (spec->gpus)
         add_gpus(host_config, spec->gpus);
-    /* Not NanoCpus, which the engine refuses above the machine's count. */
-    cJSON_AddNumberToObject(host_config, "CpuPeriod", CPU_PERIOD_US);
-    cJSON_AddNumberToObject(host_config, "CpuQuota", round(spec->cpus * CPU_PERIOD_US));
 
     cJSON *ulimits = cJSON_AddArrayToObject(host_config, "Ulimits");
     add_ulimit(ulimits, "core", 0);
@@ -228,13 +228,13 @@ bool docker_start(struct docker *docker, const char *name, struct error *err)
     return call_container(docker, "POST", name, "/start", err);
 }
 
-bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb, uint32_t pids,
+bool docker_resize(struct docker *docker, const char *name, struct container_size size,
                    struct error *err)
 {
     char path[256];
     text_format(path, sizeof path, "/containers/%s/update", name);
     AUTO_JSON cJSON *body = cJSON_CreateObject();
-    add_size(body, memory_mb, pids);
+    add_size(body, size);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
     struct engine_request request = {.method = "POST", .path = path, .body = span_of(text)};
     return http_send(docker, &request, NULL, err);

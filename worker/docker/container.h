@@ -23,6 +23,12 @@ struct owner {
     const char *database; /* Which copy of the deployment's database, or NULL. */
 };
 
+/* The limits that can change while a container runs. */
+struct container_size {
+    uint32_t memory_mb, pids;
+    double cpus;
+};
+
 /* What differs between containers. Every one gets the isolation that container.c sets. */
 struct container_spec {
     const char *name, *image, *program;
@@ -30,8 +36,8 @@ struct container_spec {
     struct strings env;
     const char *network; /* NULL for none. */
     enum offline_mode offline_mode;
-    uint32_t memory_mb, pids, gpus;
-    double cpus;
+    struct container_size size;
+    uint32_t gpus;
     const struct tmpfs_mount *tmpfs;
     size_t tmpfs_count;
     const struct volume_mount *volumes;
@@ -48,8 +54,8 @@ MUST_CHECK bool docker_create_with_id(struct docker *docker, const struct contai
 MUST_CHECK bool docker_find_id(struct docker *docker, const char *name,
                                char id[CONTAINER_NAME_SIZE], struct error *err);
 MUST_CHECK bool docker_start(struct docker *docker, const char *name, struct error *err);
-MUST_CHECK bool docker_resize(struct docker *docker, const char *name, uint32_t memory_mb,
-                              uint32_t pids, struct error *err);
+MUST_CHECK bool docker_resize(struct docker *docker, const char *name, struct container_size size,
+                              struct error *err);
 
 /* Kills it, and returns once it is gone. Close its attach stream first, or this may hang. */
 MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);

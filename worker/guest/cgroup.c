@@ -6,10 +6,21 @@
 #include <unistd.h>
 
 #define NEARLY_FULL_BYTES (4 * MIB)
+#define SMALL_CHANGE_BYTES (4 * MIB)
 
 static bool is_unified(int folder)
 {
     return faccessat(folder, "cgroup.controllers", F_OK, 0) == 0;
+}
+
+static const char *usage_file(bool unified)
+{
+    return unified ? "memory.current" : "memory/memory.usage_in_bytes";
+}
+
+static const char *stat_file(bool unified)
+{
+    return unified ? "memory.stat" : "memory/memory.stat";
 }
 
 struct cgroup cgroup_open(const char *root)
@@ -21,6 +32,8 @@ struct cgroup cgroup_open(const char *root)
     return (struct cgroup){
         .memory_fd = openat(folder, memory, O_RDONLY | O_CLOEXEC),
         .cpu_fd = openat(folder, cpu, O_RDONLY | O_CLOEXEC),
+        .usage_fd = openat(folder, usage_file(unified), O_RDONLY | O_CLOEXEC),
+        .stat_fd = openat(folder, stat_file(unified), O_RDONLY | O_CLOEXEC),
         .unified = unified,
     };
 }
@@ -46,6 +59,22 @@ uint64_t cgroup_cpu_us(const struct cgroup *cgroup)
                            : read_counter(cgroup->cpu_fd, "\n") / 1000;
 }
 
+static uint64_t read_cache_bytes(int stat)
+{
+    return read_counter(stat, "\nactive_file ") + read_counter(stat, "\ninactive_file ");
+}
+
+uint64_t cgroup_held_bytes(struct cgroup *cgroup)
+{
+    uint64_t used = read_counter(cgroup->usage_fd, "\n");
+    /* Counting the cache takes the kernel too long to do after every job. */
+    if (MAX(used, cgroup->used_bytes) - MIN(used, cgroup->used_bytes) > SMALL_CHANGE_BYTES) {
+        cgroup->used_bytes = used;
+        cgroup->cache_bytes = read_cache_bytes(cgroup->stat_fd);
+    }
+    return used > cgroup->cache_bytes ? used - cgroup->cache_bytes : used;
+}
+
 static uint64_t read_number(int folder, const char *name)
 {
     AUTO_FD int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
@@ -57,15 +86,12 @@ bool cgroup_read_if_full(const char *root, struct cgroup_paging *paging)
     AUTO_FD int folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     bool unified = is_unified(folder);
     uint64_t limit = read_number(folder, unified ? "memory.max" : "memory/memory.limit_in_bytes");
-    uint64_t used =
-        read_number(folder, unified ? "memory.current" : "memory/memory.usage_in_bytes");
+    uint64_t used = read_number(folder, usage_file(unified));
     if (limit == 0 || used + NEARLY_FULL_BYTES < limit)
         return false;
-    AUTO_FD int stat =
-        openat(folder, unified ? "memory.stat" : "memory/memory.stat", O_RDONLY | O_CLOEXEC);
+    AUTO_FD int stat = openat(folder, stat_file(unified), O_RDONLY | O_CLOEXEC);
     *paging = (struct cgroup_paging){
-        .cache_bytes =
-            read_counter(stat, "\nactive_file ") + read_counter(stat, "\ninactive_file "),
+        .cache_bytes = read_cache_bytes(stat),
         .major_faults = read_counter(stat, "\npgmajfault "),
     };
     return true;

@@ -4,8 +4,9 @@
 #include "common/base.h"
 
 struct cgroup {
-    int memory_fd, cpu_fd; /* -1 where the runtime shows no such file. */
+    int memory_fd, cpu_fd, usage_fd, stat_fd; /* -1 where the runtime shows no such file. */
     bool unified;
+    uint64_t used_bytes, cache_bytes; /* As they were when the cache was last counted. */
 };
 
 /* Where the container sees its own group. */
@@ -17,6 +18,9 @@ struct cgroup cgroup_open(const char *root);
 /* Totals since the container started; 0 if they cannot be read. */
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
 uint64_t cgroup_cpu_us(const struct cgroup *cgroup);
+
+/* The memory in use, less the cache of files on disks; 0 if it cannot be read. */
+uint64_t cgroup_held_bytes(struct cgroup *cgroup);
 
 struct cgroup_paging {
     uint64_t cache_bytes; /* Of files on disks, which the kernel can drop. */

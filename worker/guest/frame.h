@@ -32,6 +32,7 @@ enum frame_type {
     FRAME_TUNNEL_ACK, /* That many bytes have left the window. */
     FRAME_TUNNEL_END, /* No more data comes this way. */
     FRAME_TUNNEL_CLOSE,
+    FRAME_RESIZE, /* As SETUP, between jobs, once the engine has set new limits. READY follows. */
     FRAME_FAILED, /* A uint32_t enum error_code, then the message. */
 };
 
@@ -60,6 +61,7 @@ struct setup_request {
 
 struct ready_report {
     uint64_t host_cpus;
+    uint64_t held_bytes; /* Of memory that the kernel cannot just drop. 0 if it does not say. */
 };
 
 enum run_kind {

@@ -217,9 +217,14 @@ static void plan_environment(struct container_env *env, const struct sandbox_spe
     }
 }
 
-uint32_t container_pids(const struct sandbox_spec *spec, uint32_t job_pids)
+struct container_size container_size_for(const struct sandbox_spec *spec, uint32_t memory_mb,
+                                         uint32_t pids)
 {
-    return job_pids + OWN_PROCESSES + spec->threads;
+    return (struct container_size){
+        .memory_mb = memory_mb + spec->own_memory_mb,
+        .pids = pids + OWN_PROCESSES + spec->threads,
+        .cpus = spec->cpus,
+    };
 }
 
 bool container_create(const struct sandbox_host *host, const char *name,
@@ -242,10 +247,8 @@ bool container_create(const struct sandbox_host *host, const char *name,
         .env = {.items = env.items, .count = env.count},
         .network = spec->network,
         .offline_mode = offline_mode,
-        .memory_mb = spec->memory_mb + spec->own_memory_mb,
-        .pids = container_pids(spec, spec->pids),
+        .size = container_size_for(spec, spec->memory_mb, spec->pids),
         .gpus = spec->gpus,
-        .cpus = spec->cpus,
         .tmpfs = tmpfs.items,
         .tmpfs_count = tmpfs.count,
         .volumes = mounts.items,

@@ -8,8 +8,9 @@
 MUST_CHECK bool container_create(const struct sandbox_host *host, const char *name,
                                  const struct sandbox_spec *spec, struct error *err);
 
-/* The container's limit on processes, for a job that may have so many. */
-uint32_t container_pids(const struct sandbox_spec *spec, uint32_t job_pids);
+/* The container's limits, for a job that may have that much memory and so many processes. */
+struct container_size container_size_for(const struct sandbox_spec *spec, uint32_t memory_mb,
+                                         uint32_t pids);
 
 /* Adds the fields of the container's FRAME_SETUP. */
 void container_add_setup(struct buf *fields, const struct sandbox_spec *spec);

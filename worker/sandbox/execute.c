@@ -98,6 +98,16 @@ bool execute_inspector(struct sandbox *box, const struct job *job,
     return run_pooled(box, RUN_INSPECTOR, buf_span(&fields), options, execution, err);
 }
 
+/* Any other process has its limit from init. */
+static void add_stack_limit(struct buf *fields, const struct job *job)
+{
+    const struct launcher *launcher = job->language->launcher;
+    char option[32];
+    if (launcher && launcher->mode == LAUNCH_FORK &&
+        text_format(option, sizeof option, "stack=%zu", job->limits.memory_mb * MIB))
+        frame_field_add(fields, FIELD_OPTION, option);
+}
+
 bool execute_program(struct sandbox *box, const struct job *job, const struct run_options *options,
                      struct execution *execution, struct error *err)
 {
@@ -106,6 +116,7 @@ bool execute_program(struct sandbox *box, const struct job *job, const struct ru
     frame_field_add_all(&fields, FIELD_ARGUMENT, job->args);
     frame_field_add_all(&fields, FIELD_VARIABLE, job->env);
     frame_field_add_all(&fields, FIELD_VARIABLE, options->secret_variables);
+    add_stack_limit(&fields, job);
     if (job->input.data)
         frame_field_add(&fields, FIELD_OPTION, "input");
     if (options->is_case)

@@ -20,7 +20,7 @@ struct sandbox {
     struct buf in, out;
     size_t consumed; /* How much of `in` has been handed out. */
     bool resetting, send_failed, name_is_taken;
-    uint32_t memory_mb, pids; /* The limits that a job has in it now. */
+    struct container_size size;
     struct ready_report ready;
     struct error failure;
     struct tunnel tunnel;
@@ -210,6 +210,18 @@ uint32_t sandbox_host_cpus(const struct sandbox *box)
     return (uint32_t)box->ready.host_cpus;
 }
 
+uint32_t sandbox_limit_mb(const struct sandbox *box)
+{
+    return box->size.memory_mb;
+}
+
+uint32_t sandbox_held_mb(const struct sandbox *box)
+{
+    if (box->resetting || box->ready.held_bytes == 0)
+        return box->size.memory_mb;
+    return (uint32_t)MIN(box->ready.held_bytes / MIB + 1, box->size.memory_mb);
+}
+
 struct tunnel *sandbox_tunnel(struct sandbox *box)
 {
     return &box->tunnel;
@@ -224,13 +236,13 @@ static void send_for_tunnel(void *box, enum frame_type type, struct span head, s
 bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec, uint32_t memory_mb,
                     uint32_t pids, struct error *err)
 {
-    if (memory_mb == box->memory_mb && pids == box->pids)
+    struct container_size size = container_size_for(spec, memory_mb, pids);
+    if (size.memory_mb == box->size.memory_mb && size.pids == box->size.pids &&
+        size.cpus == box->size.cpus)
         return true;
-    bool shrinks = memory_mb < box->memory_mb;
-    box->memory_mb = memory_mb;
-    box->pids = pids;
-    if (docker_resize(box->host->docker, box->name, memory_mb + spec->own_memory_mb,
-                      container_pids(spec, pids), err))
+    bool shrinks = size.memory_mb < box->size.memory_mb;
+    box->size = size;
+    if (docker_resize(box->host->docker, box->name, size, err))
         return true;
     /* The kernel refuses a limit below what the container holds. */
     if (shrinks && err->code != ERR_UNAVAILABLE && err->code != ERR_NOT_FOUND)
@@ -239,7 +251,7 @@ bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec, uint32
     return false;
 }
 
-static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
+static void send_setup(struct sandbox *box, enum frame_type type, const struct sandbox_spec *spec)
 {
     struct setup_request request = {
         .mode = spec->launcher ? spec->launcher->mode : LAUNCH_NONE,
@@ -250,9 +262,17 @@ static void send_setup(struct sandbox *box, const struct sandbox_spec *spec)
     };
     AUTO_BUF struct buf fields = {.max = 64 * KIB};
     container_add_setup(&fields, spec);
-    sandbox_send(box, FRAME_SETUP, SPAN_OF_STRUCT(request), buf_span(&fields));
+    sandbox_send(box, type, SPAN_OF_STRUCT(request), buf_span(&fields));
     sandbox_flush(box);
     box->resetting = true;
+}
+
+bool sandbox_fit(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
+{
+    if (!sandbox_resize(box, spec, spec->memory_mb, spec->pids, err))
+        return false;
+    send_setup(box, FRAME_RESIZE, spec);
+    return sandbox_await_ready(box, err);
 }
 
 static bool start_container(struct sandbox *box, const struct sandbox_spec *spec, struct error *err)
@@ -303,13 +323,12 @@ struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
         .name = name,
         .in.max = 2 * FRAME_MAX_PAYLOAD,
         .out.max = 2 * FRAME_MAX_PAYLOAD,
-        .memory_mb = spec->memory_mb,
-        .pids = spec->pids,
+        .size = container_size_for(spec, spec->memory_mb, spec->pids),
         .tunnel = {.send = send_for_tunnel, .context = box},
     };
     add_live_name(name);
     if (start_container_or_retry(box, spec, err)) {
-        send_setup(box, spec);
+        send_setup(box, FRAME_SETUP, spec);
         if (sandbox_await_ready(box, err))
             return box;
         if (err->code == ERR_CONFLICT)

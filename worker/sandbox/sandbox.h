@@ -42,6 +42,14 @@ void sandbox_trim_buffers(struct sandbox *box);
 /* Sets its limits, unless it has them already. Its spec may then no longer describe them. */
 MUST_CHECK bool sandbox_resize(struct sandbox *box, const struct sandbox_spec *spec,
                                uint32_t memory_mb, uint32_t pids, struct error *err);
+/* Gives a sandbox that is ready the limits of another spec of its kind, and all that follows from
+ * them, as if it had started with that spec. */
+MUST_CHECK bool sandbox_fit(struct sandbox *box, const struct sandbox_spec *spec,
+                            struct error *err);
+/* The container's limit on memory, the runtime's own included. */
+uint32_t sandbox_limit_mb(const struct sandbox *box);
+/* What it holds between jobs. Where that is not known, as during a reset, its limit. */
+uint32_t sandbox_held_mb(const struct sandbox *box);
 /* How many CPUs the engine lets it see. */
 uint32_t sandbox_host_cpus(const struct sandbox *box);
 /* The worker's end of the connections that its programs make through the egress proxy. */

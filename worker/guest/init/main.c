@@ -25,7 +25,8 @@ static bool become_ready(struct init *init, struct error *err)
         return false;
     if (cgroup_oom_kills(&init->cgroup) > 0)
         return error_set(err, ERR_NO_MEMORY, "memory ran out");
-    struct ready_report report = {.host_cpus = init->host_cpus};
+    struct ready_report report = {.host_cpus = init->host_cpus,
+                                  .held_bytes = cgroup_held_bytes(&init->cgroup)};
     frame_stream_send(&init->worker, FRAME_READY, SPAN_OF_STRUCT(report), (struct span){0});
     return true;
 }
@@ -38,14 +39,21 @@ static unsigned count_host_cpus(void)
                                                                : CPU_SETSIZE;
 }
 
+static void apply_limits(struct init *init, const struct setup_request *request)
+{
+    init->cpus = MIN(request->cpus, init->host_cpus);
+    /* A stack's room to grow is fixed at exec, and a fork server outlasts a resize. So it gets all
+     * that it can, and each job's process lowers its own limit. */
+    process_allow_stack(request->mode == LAUNCH_FORK ? UINT64_MAX : request->stack_bytes);
+}
+
 static bool set_up(struct init *init, struct frame *frame, struct error *err)
 {
     struct setup_request request;
     if (!frame_take_struct(frame, &request, sizeof request))
         return error_set(err, ERR_SYSTEM, "a malformed setup frame");
     init->host_cpus = count_host_cpus();
-    init->cpus = MIN(request.cpus, init->host_cpus);
-    process_allow_stack(request.stack_bytes);
+    apply_limits(init, &request);
     if (!writable_folders_prepare(frame->payload, err) || !volumes_prepare(frame->payload, err))
         return false;
     if (request.proxied && !proxy_listen(&init->proxy, &init->worker, err))
@@ -56,6 +64,22 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     if (request.session)
         return session_serve(init, err);
     return true;
+}
+
+static bool resize(struct init *init, struct frame *frame, struct error *err)
+{
+    struct setup_request request;
+    if (!frame_take_struct(frame, &request, sizeof request))
+        return error_set(err, ERR_SYSTEM, "a malformed resize frame");
+    apply_limits(init, &request);
+    /* A spare that came from exec has sized its stack and its heap for the old limits. */
+    if (request.mode == LAUNCH_SPARE) {
+        buf_free(&init->launcher.command);
+        if (!launcher_discard_spare(&init->launcher, err) ||
+            !launcher_start(&init->launcher, LAUNCH_SPARE, frame->payload, err))
+            return false;
+    }
+    return become_ready(init, err);
 }
 
 /* The spare may have read the job's source, so it goes too. */
@@ -104,6 +128,8 @@ static bool handle_frame(struct init *init, struct frame *frame, struct error *e
     switch (frame->type) {
     case FRAME_SETUP:
         return set_up(init, frame, err);
+    case FRAME_RESIZE:
+        return resize(init, frame, err);
     case FRAME_FILE:
         return input_files_begin(&init->input, frame, err);
     case FRAME_DATA:

@@ -74,6 +74,7 @@ def await_job(main: dict[str, object]) -> list[str]:
     while "inspect" in (request := spare.receive()).options:
         spare.answer(inspection.inspect_program(request.argv[0], request.options, request.env))
     spare.close_control()
+    spare.limit_stack(request)
     if spare.needs_cold_start(request, shadowable):
         env = {**os.environ, **request.env, COLD_OPTIONS: "\n".join(request.options)}
         interpreter.exec_python(request.argv, env)

@@ -10,6 +10,11 @@ from . import dependencies
 from .interpreter import PROGRAM
 from .server import CONTROL_FD
 
+try:
+    from resource import RLIM_INFINITY, RLIMIT_STACK, getrlimit, setrlimit
+except ImportError:
+    setrlimit = None
+
 LENGTH_SIZE = 4
 MODULE_SUFFIXES = ("", "py", "pyc", "so")
 # Variables that the loader, the interpreter or a preloaded library has read already.
@@ -69,6 +74,15 @@ def read_exactly(size: int) -> bytes:
             os._exit(0)
         data += chunk
     return data
+
+
+def limit_stack(request: Request) -> None:
+    """Lower the fork server's stack limit, which has room for any job, to this job's."""
+    for option in request.options:
+        if setrlimit and option.startswith("stack="):
+            soft, hard = getrlimit(RLIMIT_STACK)
+            if soft != RLIM_INFINITY:
+                setrlimit(RLIMIT_STACK, (min(int(option.partition("=")[2]), soft), hard))
 
 
 def shadowable_names() -> frozenset[str]:
