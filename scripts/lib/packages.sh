@@ -8,6 +8,7 @@ TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2
     python3-jsonschema python3-yaml docker-registry busybox-static musl-tools git groff-base systemd
     amqp-tools curl jq ruby-bunny php-cli php-amqplib golang-go
     golang-github-rabbitmq-amqp091-go-dev pgbouncer)
+BENCH_PACKAGES=(bubblewrap)
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
 
@@ -38,7 +39,7 @@ test_packages() {
     docker compose version &>/dev/null || echo docker-compose
 }
 
-# group_packages build|images|servers|test...: prints their packages, one a line.
+# group_packages build|images|servers|test|bench...: prints their packages, one a line.
 group_packages() {
     local group
     for group; do
@@ -47,7 +48,8 @@ group_packages() {
         images) printf '%s\n' "${IMAGE_PACKAGES[@]}" ;;
         servers) server_packages ;;
         test) test_packages ;;
-        *) die "no package group '$group'; there are build, images, servers and test" ;;
+        bench) printf '%s\n' "${BENCH_PACKAGES[@]}" ;;
+        *) die "no package group '$group'; there are build, images, servers, test and bench" ;;
         esac
     done
 }

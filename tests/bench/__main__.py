@@ -32,12 +32,13 @@ def main() -> int:
     # So that workers and containers are removed, as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     services, machine, began = Services(), describe_machine(), time.monotonic()
-    reports = [Report(name, options.quick) for name in dict.fromkeys(options.topics or TOPICS)]
+    reports = [Report(name, options.quick) for name in options.topics]
     for report in reports:
         print(f"==> {report.topic} ({time.monotonic() - began:.0f} s)", file=sys.stderr)
         try:
             with Stage(services, options) as stage:
-                importlib.import_module(f"bench.topics.{report.topic}").measure(stage, report)
+                module = importlib.import_module(f"bench.topics.{TOPICS[report.topic]}")
+                getattr(module, f"measure_{report.topic}")(stage, report)
         except FAILURES as error:
             report.fail("the rest of this topic", error)
     print(format_table(reports))

@@ -1,17 +1,13 @@
-"""The other ways to run a program: a container a job, `docker exec`, and a bare subprocess."""
+"""The baselines that use Docker: a container a job, and `docker exec`."""
 
-import io
-import tarfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
-from harness import engine_address
-
 from . import engine
 from .report import Samples
-from .stage import Stage, check, cycled, output_of, tool
+from .stage import Stage, check
 
 
 def timed(action: Callable[[], None], count: int, at_once: int = 1) -> Samples:
@@ -75,41 +71,6 @@ class Baselines:
 
         return timed(run, self._stage.count(count))
 
-    def bare(
-        self,
-        files: dict[str, str],
-        commands: list[list[str]],
-        count: int,
-        at_once=1,
-        gap_ms=0,
-        user="0",
-    ) -> Samples:
-        """Run the commands in turn, in /sandbox with those files. Each must exit with 0."""
-        enter = ("docker", "--host", engine_address(), "exec", "--interactive")
-        contents = {name: text.encode() for name, text in files.items()}
-        contents["spawner"] = tool("spawner").read_bytes()
-        output_of(*enter, self._unlimited, "tar", "-x", input=archive(contents))
-
-        def run(times: int) -> Samples:
-            lines = "".join("\t".join(argv) + "\n" for argv in cycled(commands, times))
-            spawner = ("./spawner", str(at_once), str(gap_ms))
-            output = output_of(
-                *enter, f"--user={user}", self._unlimited, *spawner, input=lines.encode()
-            )
-            pairs = map(bytes.split, output.splitlines())
-            return [(int(start) / 1e6, int(end) / 1e6) for start, end in pairs]
-
-        run(1)
-        return run(self._stage.count(count, max(at_once, 3)))
-
-    @cached_property
-    def _unlimited(self) -> str:
-        places = dict.fromkeys(self.settings["HostConfig"]["Tmpfs"], "exec,mode=1777")
-        host = {"NetworkMode": "none", "Tmpfs": places}
-        return self._start(
-            self.settings | {"HostConfig": host, "WorkingDir": "/sandbox", "User": ""}
-        )
-
     def _start(self, settings: dict) -> str:
         # It ends by itself, should the benchmark be killed.
         host = settings["HostConfig"] | {"AutoRemove": True}
@@ -118,13 +79,3 @@ class Baselines:
         self._stage.callback(engine.call, "DELETE", f"/containers/{container}?force=1")
         engine.call("POST", f"/containers/{container}/start")
         return container
-
-
-def archive(contents: dict[str, bytes]) -> bytes:
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as tar:
-        for name, data in contents.items():
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(data), 0o755
-            tar.addfile(entry, io.BytesIO(data))
-    return packed.getvalue()

@@ -3,23 +3,46 @@
 import argparse
 import json
 import os
+import textwrap
 from pathlib import Path
 
-TOPICS = (
-    *("python", "stages", "pandas", "throughput", "node", "bash", "compiled", "dependencies"),
-    *("policy", "sessions", "gateway", "scaling", "sizes", "memory", "audit", "printing"),
-)
+# Each topic's module in topics/, which has a function measure_TOPIC.
+HEADLINE = {
+    **dict.fromkeys(("print", "numpy", "preamble", "unittest", "scipy", "cases"), "warm"),
+    "programs": "throughput",
+    "package": "warm",
+    "recompile": "compiled",
+    **dict.fromkeys(("newcomer", "limit", "fresh"), "cold"),
+    **dict.fromkeys(("tenants", "backlog"), "tenants"),
+    "node": "node",
+    "distance": "distance",
+}
+FURTHER = {
+    "pandas": "warm",
+    "spares": "node",
+    **{name: name for name in ("peers", "stages", "throughput", "bash", "compiled", "policy")},
+    **{name: name for name in ("sessions", "gateway", "scaling", "sizes", "memory", "audit")},
+    "printing": "printing",
+}
+TOPICS = HEADLINE | FURTHER
 EXAMPLES = """examples:
   scripts/bench
-  scripts/bench python node --json results.json
+  scripts/bench headline --json results.json
   eval "$(scripts/dev env)"; scripts/bench --reuse --quick sessions
 """
 
 
-def topic(name: str) -> str:
+def topics_named(name: str) -> list[str]:
+    if name == "headline":
+        return list(HEADLINE)
     if name not in TOPICS:
-        raise argparse.ArgumentTypeError(f"no topic {name!r}; there are: {' '.join(TOPICS)}")
-    return name
+        known = " ".join(["headline", *TOPICS])
+        raise argparse.ArgumentTypeError(f"no topic {name!r}; there are: {known}")
+    return [name]
+
+
+def listing(title: str, names: dict) -> str:
+    return f"{title}:\n{textwrap.indent(textwrap.fill(' '.join(names), 76), '  ')}\n\n"
 
 
 def writable(name: str) -> Path:
@@ -29,42 +52,47 @@ def writable(name: str) -> Path:
     return path
 
 
-def programs_in(name: str) -> list[str]:
+def programs_in(name: str) -> list[tuple[str, str | None]]:
     try:
         lines = Path(name).read_text(encoding="utf-8-sig").split("\n")
     except (OSError, UnicodeError) as error:
         raise argparse.ArgumentTypeError(f"cannot read {name}: {error}") from None
-    codes = []
+    programs = []
     for number, line in enumerate(lines, 1):
         try:
-            job = json.loads(line)["job"] if line.strip() else {}
-            if job.get("language") == "python":
-                codes.append(job["code"])
+            entry = json.loads(line) if line.strip() else {"job": {}}
+            if entry["job"].get("language") == "python":
+                stdout = entry.get("expect", {}).get("stdout")
+                programs.append((entry["job"]["code"], stdout if isinstance(stdout, str) else None))
         except (ValueError, LookupError, TypeError, AttributeError):
             shape = '{"job":{"language":"python","code":"..."}}'
             raise argparse.ArgumentTypeError(f"{name}: line {number} is not {shape}") from None
-    if not codes:
+    if not programs:
         raise argparse.ArgumentTypeError(f"{name} has no job whose language is python")
-    return codes
+    return programs
 
 
 def parse() -> argparse.Namespace:
-    own = [path.read_text() for path in sorted(Path(__file__).parent.glob("programs/*.py"))]
+    own = [(path.read_text(), "") for path in sorted(Path(__file__).parent.glob("programs/*.py"))]
+    topics = listing("topics that `headline` stands for", HEADLINE) + listing("others", FURTHER)
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Times sandq beside its baselines, and judges each target.",
-        epilog=f"topics:\n  {' '.join(TOPICS[:8])}\n  {' '.join(TOPICS[8:])}\n\n{EXAMPLES}",
+        epilog=topics + EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("topics", nargs="*", type=topic, metavar="TOPIC", help="those to run (default: all)")
+    add("topics", nargs="*", type=topics_named, metavar="TOPIC", help="those to run (default: all)")
     add("--quick", action="store_true", help="few samples: tests the rows, and judges nothing")
     add("--reuse", action="store_true", help="use the servers that the environment names")
     add("--json", type=writable, metavar="FILE", help="also write the results there")
     about = "Python programs to use as real work: JSON lines, each with a `job`"
     add("--programs", type=programs_in, default=own, metavar="FILE", help=about)
-    return parser.parse_args()
+    options = parser.parse_args()
+    chosen = [name for names in options.topics for name in names]
+    options.topics = list(dict.fromkeys(chosen or TOPICS))
+    return options
 
 
 if __name__ == "__main__":

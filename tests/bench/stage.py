@@ -7,11 +7,13 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from harness import Deployment, Services, Worker
+from harness.deployment import INSTALLER_SETTINGS
 from harness.paths import sandq_binary
 
 from .report import Samples
@@ -20,7 +22,11 @@ SLOTS = 2 * len(os.sched_getaffinity(0))
 """The worker's default, and so the baselines' concurrency too."""
 BUSY = 4 * SLOTS
 """Jobs in flight that leave no slot waiting for the broker."""
+GAP_MS = 20
+"""Between one single job's result and the next job."""
+PAUSE_S = 3
 TIMEOUT_S = 600
+ADDRESSES = ("SANDQ_AMQP_URL", "SANDQ_DATABASE_URL", "SANDQ_QUEUE_PREFIX", *INSTALLER_SETTINGS)
 PRINT = {"language": "python", "code": "print(1)"}
 
 
@@ -30,6 +36,11 @@ def tool(name: str) -> Path:
 
 def cycled(items: list, count: int) -> list:
     return list(itertools.islice(itertools.cycle(items), count))
+
+
+def unseen(job: dict) -> dict:
+    """The same program, in a source that no cache has. `//` must start a comment."""
+    return job | {"code": f"{job['code']}\n// {uuid.uuid4().hex}\n"}
 
 
 def output_of(*argv, **options) -> bytes:
@@ -57,15 +68,29 @@ class Stage(ExitStack):
     def __init__(self, services: Services, options: argparse.Namespace) -> None:
         super().__init__()
         self.quick: bool = options.quick
-        self.programs: list[str] = options.programs
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="sandq-bench.")))
+        self.programs: list[tuple[str, str | None]] = options.programs
+        """The code of each, and what it must print if that is known."""
+        self._options = options
+        # Not under /tmp, which may be in memory.
+        folder = tempfile.TemporaryDirectory(prefix="sandq-bench.", dir="/var/tmp")
+        self.folder = Path(self.enter_context(folder))
         self.deployment = self.enter_context(closing(Deployment(services, self.folder)))
 
     def count(self, full: int, quick: int = 3) -> int:
         return min(quick, full) if self.quick else full
 
+    def another(self) -> "Stage":
+        return Stage(self.deployment.services, self._options)
+
+    def pause(self) -> None:
+        """Give the worker time for what it does in the background."""
+        time.sleep(0 if self.quick else PAUSE_S)
+
     def start_worker(self, **env: str) -> Worker:
-        return self.deployment.start_worker(env={"SANDQ_CONCURRENCY": SLOTS, **env})
+        """With the default settings, whichever of them the tests' harness changes."""
+        settings = (name for name in self.deployment.environment() if name.startswith("SANDQ_"))
+        unset = {name: None for name in settings if name not in ADDRESSES}
+        return self.deployment.start_worker(env=unset | env)
 
     def spawn(self, *argv, env: dict | None = None, **streams) -> subprocess.Popen:
         """Start a process that is killed when the topic ends."""

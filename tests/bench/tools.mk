@@ -1,9 +1,9 @@
-# The benchmark's two clocks. scripts/bench reads this after the Makefile.
+# The benchmark's own programs. scripts/bench reads this after the Makefile.
 
 .PHONY: bench-tools
-bench-tools: $(BUILD)/sandq $(BUILD)/timer $(BUILD)/spawner
+bench-tools: $(addprefix $(BUILD)/,sandq timer delay_proxy spawner)
 
-$(BUILD)/timer: $(BUILD)/obj/tests/bench/timer.o $(BUILD)/libsandq.a
+$(BUILD)/timer $(BUILD)/delay_proxy: $(BUILD)/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/libsandq.a
 	@$(LINK) -o $@ $^ $(LIBS)
 
 # Static, so that it runs in any image.

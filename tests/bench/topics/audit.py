@@ -33,7 +33,7 @@ FILTERS = (
 )
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_audit(stage: Stage, report: Report) -> None:
     rows = stage.count(1_000_000, 5000)
     sandq = partial(output_of, sandq_binary(), env=stage.deployment.environment())
     sandq("migrate")

@@ -1,19 +1,12 @@
 """Compiled languages, beside the same compiler and run without sandq."""
 
-import ast
 import os
-import re
-import shlex
-import subprocess
 
-from harness import ROOT, docker
-
-from ..baselines import Baselines
+from ..host import Command, compiler_on_host
 from ..report import FAILURES, Report
-from ..stage import Stage
+from ..sender import Sender, Work
+from ..stage import Stage, unseen
 
-# The bare compiler runs as sandq's does: on fuse-overlayfs, root opens files far sooner.
-COMPILER = "65533"
 # The program, and how many of it make a round.
 PROGRAMS = {
     "c": ('#include <stdio.h>\nint main(void) { puts("1"); }', 15),
@@ -21,55 +14,62 @@ PROGRAMS = {
     "go": ('package main\nimport "fmt"\nfunc main() { fmt.Println(1) }', 5),
     "rust": ('fn main() { println!("1"); }', 5),
 }
+# Untimed, between runs: a compiler that found its earlier output would have little to do.
+CLEAR = Command(["find", "/build", "-mindepth", "1", "-delete"], "")
+SOLUTION = """
+#include <bits/stdc++.h>
+int main() {
+    std::map<std::string, int> counts;
+    for (std::string word; std::cin >> word;) counts[word]++;
+    std::vector<int> sizes{1};
+    for (auto &[word, count] : counts) sizes.push_back(count);
+    std::sort(sizes.begin(), sizes.end());
+    std::cout << sizes.back() << '\\n';
+}"""
+TOGETHER = 10
 
 
-def language_row(language: str) -> dict:
-    table = "".join(path.read_text() for path in ROOT.glob("config/*languages.cfg"))
-    row = re.search(rf"^    {language} = {{$(.*?)^    }};", table, re.MULTILINE | re.DOTALL)
-    assert row, f"config/ has no language {language}"
-    pairs = re.findall(r'^ *(\w+) = (".*?"|\[.*?\]);$', row[1], re.MULTILINE | re.DOTALL)
-    return {key: ast.literal_eval(value) for key, value in pairs}
-
-
-def ensure_image(image: str, quick: bool) -> None:
-    if not docker("images", "--quiet", image):
-        recipe = image.rpartition("/")[2]
-        assert not quick, f"--quick builds no image: run `scripts/dev image {recipe}`"
-        subprocess.run([ROOT / "scripts/dev", "image", recipe], check=True, timeout=3600)
-
-
-def measure_language(stage: Stage, report: Report, language: str) -> None:
+def compare_language(stage: Stage, report: Report, sender: Sender, language: str) -> None:
     code, count = PROGRAMS[language]
-    row = language_row(language)
-    ensure_image(row["image"], stage.quick)
+    count = stage.count(count, 1)
     # The bare compiler has every CPU, and Go's uses them.
     job = {"language": language, "code": code, "limits": {"cpus": min(os.cpu_count(), 4)}}
-    others = Baselines(stage, job)
-    # The bare container has none of sandq's files, so it gets C's script beside the program.
-    files = {row["file"]: code, "compile.sh": (ROOT / "worker/guest/c/compile.sh").read_text()}
-    compiler = shlex.join(row["compile"]).replace("/.sandq/c/", "/sandbox/")
-    argv = ["sh", "-c", f"{compiler} && exec {shlex.join(row['run'])}"]
-    # Untimed, between runs: a compiler that found its earlier output would have little to do.
-    clear = ["find", "/build", "-mindepth", "1", "-delete"]
-
-    def without_sandq():
-        return others.bare(files, [clear, argv], 2 * count, user=COMPILER)[1::2]
-
-    ours, bare = report.compare(
-        {
-            f"sandq, {language}": lambda: stage.time(job, count, stdout="1\n"),
-            f"bare, {language}": without_sandq,
-        },
-        rate=False,
-        rounds=4,
-    )
+    host = compiler_on_host(stage, job, before=(CLEAR,))
+    sender.warm_up(Work(job))
+    takes = {
+        f"sandq, {language}": lambda: sender.apart(Work(unseen(job)) for _ in range(count)),
+        f"bare, {language}": lambda: host.bare(2 * count)[1::2],
+        f"bubblewrap, {language}": lambda: host.bubblewrap(2 * count)[1::2],
+    }
+    ours, bare, _ = report.compare(takes, rate=False)
     report.target(f"{language}: times the bare time", ours.p50_ms / bare.p50_ms, "<=", 1.25)
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_compiled(stage: Stage, report: Report) -> None:
     stage.start_worker()
+    sender = Sender(stage)
     for language in PROGRAMS:
         try:
-            measure_language(stage, report, language)
+            compare_language(stage, report, sender, language)
         except FAILURES as error:
             report.fail(language, error)
+
+
+def measure_recompile(stage: Stage, report: Report) -> None:
+    job = {"language": "cpp", "code": SOLUTION}
+    host = compiler_on_host(stage, job)
+    stage.start_worker()
+    sender = Sender(stage)
+    sender.warm_up(Work(job))
+    takes = {
+        "sandq, first run": lambda: sender.apart([Work(unseen(job))]),
+        "sandq, compiled before": lambda: sender.apart([Work(job)] * stage.count(20), 0.5),
+    }
+    first, again, *_ = report.compare(takes | host.both(1, ", compile and run"), False, rounds=3)
+    report.target("times as fast as its first run", first.p50_ms / again.p50_ms, ">=", 25)
+
+    samples = sender.keep_busy([Work(unseen(job))] * TOGETHER, TOGETHER)
+    seconds = max(end for _, end in samples) - min(start for start, _ in samples)
+    report.value(f"{TOGETHER} of a new source together, in all", 1000 * seconds, "ms")
+    compiles = sum(not result.get("compile", {}).get("cached") for result in sender.results)
+    report.target(f"compiles for those {TOGETHER}", compiles, "<=", 1)

@@ -46,7 +46,7 @@ def memory_while_waiting(stage: Stage, gateway: Gateway, worker: Worker, count: 
     return resident
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_gateway(stage: Stage, report: Report) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     worker = stage.start_worker()

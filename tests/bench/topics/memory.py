@@ -4,7 +4,7 @@ from ..report import Report
 from ..stage import BUSY, PRINT, Stage, memory_mb
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_memory(stage: Stage, report: Report) -> None:
     worker = stage.start_worker()
     stage.send([PRINT])
     idle = report.value("idle, after one job", memory_mb(worker.pid), "MB")

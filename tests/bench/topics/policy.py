@@ -1,15 +1,16 @@
 """What inspecting the code costs, on programs that test themselves."""
 
 from ..report import Report
-from ..stage import Stage
+from ..stage import PRINT, Stage
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_policy(stage: Stage, report: Report) -> None:
     stage.start_worker()
+    stage.pause()
     count = len(stage.programs) * max(160 // len(stage.programs), 1)
 
     def under(policy: str):
-        jobs = [{"language": "python", "code": code, "policy": policy} for code in stage.programs]
+        jobs = [PRINT | {"code": code, "policy": policy} for code, _ in stage.programs]
         return stage.time(jobs, count)
 
     off, warn = report.compare({"off": lambda: under("off"), "warn": lambda: under("warn")})

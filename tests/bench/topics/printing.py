@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from ..baselines import Baselines
+from ..host import script_on_host
 from ..report import Report
 from ..stage import Stage, check
 
@@ -11,12 +11,14 @@ JOB = {
     "code": "for i in range(1_000_000): print(i)",
     "limits": {"output_bytes": 8 << 20},
 }
-ARGV = ["python3", "-c", JOB["code"]]
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_printing(stage: Stage, report: Report) -> None:
+    stdout = "".join(f"{i}\n" for i in range(1_000_000))
+    host = script_on_host(stage, JOB, stdout)
     stage.start_worker()
-    results = [check(stage.deployment.call(JOB)) for _ in range(stage.count(15))]
+    stage.pause()
+    results = [check(stage.deployment.call(JOB), stdout) for _ in range(stage.count(15))]
     cpu_ms = report.value("sandq, CPU time", median(r["usage"]["cpu_ms"] for r in results), "ms")
-    bare = report.row("bare subprocess", lambda: Baselines(stage, JOB).bare({}, [ARGV], 15))
-    report.target("CPU time over a bare subprocess's time", cpu_ms / bare.p50_ms, "<=", 1.5)
+    bare = report.row("bare", lambda: host.bare(stage.count(15)))
+    report.target("CPU time over bare's time", cpu_ms / bare.p50_ms, "<=", 1.5)

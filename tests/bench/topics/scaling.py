@@ -46,7 +46,8 @@ def measure_bulk(stage: Stage, report: Report) -> None:
     report.target("times the idle median", loaded.p50_ms / idle.p50_ms, "<=", 3)
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_scaling(stage: Stage, report: Report) -> None:
     stage.start_worker()
+    stage.pause()
     measure_workers(stage, report)
     measure_bulk(stage, report)

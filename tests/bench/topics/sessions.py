@@ -5,7 +5,7 @@ from ..report import Report
 from ..stage import PRINT, Stage, check
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_sessions(stage: Stage, report: Report) -> None:
     stage.start_worker()
     argv = ["python3", "-c", PRINT["code"]]
     executed = report.row("docker exec", lambda: Baselines(stage, PRINT).docker_exec(argv, 40))

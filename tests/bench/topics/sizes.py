@@ -45,6 +45,7 @@ def measure_job(stage: Stage, report: Report, name: str, job: dict) -> tuple[flo
     """Return the median, and how far the peak memory of a new worker rose."""
     worker = stage.start_worker()
     stage.send([PRINT | {"limits": job.get("limits")}])
+    stage.pause()
     before = memory_mb(worker.pid, "VmHWM")
     row = report.row(name, partial(stage.send, [PRINT | job] * stage.count(5, 1)), rate=False)
     if not row.problem:
@@ -53,7 +54,7 @@ def measure_job(stage: Stage, report: Report, name: str, job: dict) -> tuple[flo
     return row.p50_ms, max(row.value, LEAST_GROWTH_MB)
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_sizes(stage: Stage, report: Report) -> None:
     scale = stage.count(100, 4)
     for make in (code, stdin, output, files, cases):
         name = make.__name__

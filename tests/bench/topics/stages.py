@@ -18,8 +18,9 @@ def seconds_by_stage(address: str) -> dict[str, float]:
     return {name: float(seconds) for name, seconds in sums}
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_stages(stage: Stage, report: Report) -> None:
     worker = stage.start_worker(SANDQ_WORKER_LISTEN="127.0.0.1:0")
+    stage.pause()
     worker.wait_for_log("/healthz on ")
     address = re.search(r"/healthz on (\S+)", worker.log())[1]
     stage.time(PRINT, 100)

@@ -6,8 +6,10 @@ import time
 from harness.paths import sandq_binary
 
 from ..baselines import Baselines
+from ..host import Command, Host, script_on_host
 from ..report import Report
-from ..stage import BUSY, PRINT, SLOTS, Stage, check, output_of
+from ..sender import WARM_UP_JOBS, Sender, Work
+from ..stage import BUSY, PRINT, SLOTS, Stage, check, cycled, output_of
 
 
 def batch_rate(stage: Stage, count: int) -> float:
@@ -18,31 +20,35 @@ def batch_rate(stage: Stage, count: int) -> float:
     return len([check(json.loads(line), "1\n") for line in output.splitlines()]) / seconds
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_throughput(stage: Stage, report: Report) -> None:
+    host = script_on_host(stage, PRINT)
     stage.start_worker()
-    others = Baselines(stage, PRINT)
-    argv = ["python3", "-c", PRINT["code"]]
-    ours = report.row("sandq, print(1)", lambda: stage.time(PRINT, 3000, BUSY, stdout="1\n"))
-    report.row("bare subprocesses, print(1)", lambda: others.bare({}, [argv], 400, SLOTS))
+    stage.pause()
+    takes = {"sandq": lambda: stage.time(PRINT, 750, BUSY, stdout="1\n")}
+    ours, *_ = report.compare(takes | host.both(100, at_once=SLOTS))
+    others, argv = Baselines(stage, PRINT), ["python3", "-c", PRINT["code"]]
     container = report.row(
-        "a container a job, print(1)", lambda: others.container_a_job(argv, 10 * SLOTS, SLOTS)
+        "a container a job", lambda: others.container_a_job(argv, 10 * SLOTS, SLOTS)
     )
-    report.value("sandq batch, print(1)", batch_rate(stage, stage.count(2000, 20)), "jobs/s")
+    report.value("sandq batch", batch_rate(stage, stage.count(2000, 20)), "jobs/s")
+    report.target("times a container a job", ours.per_second / container.per_second, ">=", 50)
 
-    jobs = [{"language": "python", "code": code} for code in stage.programs]
-    files = {f"program_{number}.py": code for number, code in enumerate(stage.programs)}
-    commands = [["python3", name] for name in files]
-    # Whole passes, so that both run the same mixture.
-    count = len(jobs) * max(160 // len(jobs), 1)
-    real, pool = report.compare(
-        {
-            "sandq, test programs": lambda: stage.time(jobs, count, BUSY),
-            "bare subprocesses, test programs": lambda: others.bare(files, commands, count, SLOTS),
-        }
-    )
-    report.target(
-        "print(1): times a container a job", ours.per_second / container.per_second, ">=", 50
-    )
-    report.target(
-        "test programs: times bare subprocesses", real.per_second / pool.per_second, ">", 1
-    )
+
+def measure_programs(stage: Stage, report: Report) -> None:
+    works = [Work(PRINT | {"code": code}, stdout) for code, stdout in stage.programs]
+    files = {f"program_{number}.py": work.job["code"] for number, work in enumerate(works)}
+    commands = [
+        Command(["python3", name], work.stdout) for name, work in zip(files, works, strict=True)
+    ]
+    host = Host(stage, "python", files, commands)
+    stage.start_worker()
+    sender = Sender(stage)
+    sender.keep_busy(cycled(works, WARM_UP_JOBS), BUSY)
+    stage.pause()
+    # Whole passes, so that all run the same mixture.
+    count = len(works) * max(160 // len(works), 1)
+    takes = {"sandq": lambda: sender.keep_busy(cycled(works, stage.count(count)), BUSY)}
+    rows = report.compare(takes | host.both(count, at_once=SLOTS), rounds=2)
+    ours, bare, wrapped = (row.per_second for row in rows)
+    report.value("bubblewrap's rate", ours / wrapped, "times")
+    report.target("times bare's rate", ours / bare, ">=", 2.5)

@@ -1,4 +1,4 @@
-"""Python's print(1), one job at a time, every way there is to run it."""
+"""Python's print(1), one job at a time, beside the other ways to run it in Docker."""
 
 import json
 import os
@@ -15,7 +15,7 @@ PEER = "llm-sandbox[docker]==0.3.46"
 ARGV = ["python3", "-c", PRINT["code"]]
 
 
-def measure(stage: Stage, report: Report) -> None:
+def measure_peers(stage: Stage, report: Report) -> None:
     stage.start_worker()
     others = Baselines(stage, PRINT)
 
@@ -25,12 +25,8 @@ def measure(stage: Stage, report: Report) -> None:
         python = venv(PEER) / "python"
         return json.loads(output_of(python, *argv, str(stage.count(count, 2)), env=env))
 
-    ours, bare = report.compare(
-        {
-            "sandq": lambda: stage.time(PRINT, 500, stdout="1\n"),
-            "bare subprocess": lambda: others.bare({}, [ARGV], 75),
-        }
-    )
+    stage.pause()
+    ours = report.row("sandq", lambda: stage.time(PRINT, 1000, stdout="1\n"))
     report.row("docker exec", lambda: others.docker_exec(ARGV, 40))
     container = report.row("a container a job", lambda: others.container_a_job(ARGV, 20))
     report.row(
@@ -39,10 +35,7 @@ def measure(stage: Stage, report: Report) -> None:
     )
     pooled = report.row("llm-sandbox, pooled", lambda: peer("pooled", 20))
     report.row("llm-sandbox", lambda: peer("plain", 10))
-    fresh = PRINT | {"isolation": "fresh"}
-    report.row("sandq, a fresh container a job", lambda: stage.time(fresh, 15, stdout="1\n"))
 
-    report.target("share of a bare subprocess's time", ours.p50_ms / bare.p50_ms, "<=", 0.6)
     report.target("times faster than a container a job", container.p50_ms / ours.p50_ms, ">=", 50)
     report.target("times faster than pooled llm-sandbox", pooled.p50_ms / ours.p50_ms, ">=", 5)
     report.target("p99 over the median", ours.p99_ms / ours.p50_ms, "<=", 5)
