@@ -194,9 +194,9 @@ TEST(jobs_that_name_the_same_volumes_can_share_a_sandbox)
     assert_int_equal(first.gpus, 2);
 
     assert_string_equal(check_grants(PYTHON "'volumes':['data','logs'],'tenant':'team'}"), "");
-    assert_true(spec_equal(&first, &spec));
+    assert_true(spec_same_kind(&first, &spec));
     assert_string_equal(check_grants(PYTHON "'volumes':['copy','logs'],'tenant':'team'}"), "");
-    assert_false(spec_equal(&first, &spec));
+    assert_false(spec_same_kind(&first, &spec));
 }
 
 TEST(a_job_expires_after_its_deadline_unless_it_had_started)

@@ -126,7 +126,7 @@ static bool check_values(const struct config *config, struct error *err)
     size_t prefix_len = strlen(config->queue.prefix);
     if (prefix_len == 0 || prefix_len > 200)
         return error_set(err, ERR_INVALID, "queue.prefix must have 1 to 200 bytes");
-    if (config->pool.max_containers < config->worker.concurrency)
+    if (config->pool.max_containers && config->pool.max_containers < config->worker.concurrency)
         return error_set(err, ERR_INVALID, "pool.max_containers must be at least the %u slots",
                          config->worker.concurrency);
     return true;
@@ -162,8 +162,6 @@ static void fill_automatic_values(struct config *config)
     if (worker->concurrency == 0)
         worker->concurrency = (uint32_t)MIN(2 * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), 256);
     worker->reserved_slots = MIN(worker->reserved_slots, worker->concurrency - 1);
-    if (config->pool.max_containers == 0)
-        config->pool.max_containers = 3 * worker->concurrency + 8;
 }
 
 /* Names go in first, so that a name wins over another language's alias. */

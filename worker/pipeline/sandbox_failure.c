@@ -55,9 +55,26 @@ enum next_action sandbox_failure_decide(const struct sandbox_failure *failure,
     return NEXT_REPLY;
 }
 
+/* It waits without a slot, since the step that frees the memory needs one. */
+static void wait_for_memory(const struct attempt *attempt, struct outcome *outcome)
+{
+    outcome->state = OUTCOME_RESULT;
+    if (delivery_is_overdue(attempt->delivery))
+        result_fail(&outcome->result, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                    "for all of worker.delivery_timeout_s, sessions and installers left too little "
+                    "memory for the job; lower limits.memory_mb, or raise pool.memory_mb");
+    else
+        outcome_suspend(outcome, NEXT_WAIT);
+}
+
 void sandbox_failure_handle(const struct attempt *attempt, bool starved, uint32_t *sandboxes_lost,
                             struct outcome *outcome)
 {
+    if (outcome->err->code == ERR_TOO_LARGE && !attempt->job->session &&
+        !delivery_is_cancelled(attempt->delivery)) {
+        wait_for_memory(attempt, outcome);
+        return;
+    }
     struct sandbox_failure failure = {
         .cause = *outcome->err,
         .lost_before = *sandboxes_lost,

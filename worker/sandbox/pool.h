@@ -1,23 +1,33 @@
-/* Keeps sandboxes ready for jobs, and starts and removes them in the background. What it decides
- * is in pool_decisions.h. Safe from any thread. */
+/* Keeps sandboxes ready for jobs, within a memory budget, and starts, resizes and removes them in
+ * the background. What it decides is in pool_decisions.h and pool_memory.h. Safe from any thread.
+ */
 #pragma once
 
 #include "sandbox/sandbox.h"
 
 struct pool;
 
+/* Where a lease's sandbox came from, the quickest first. A lease counts under the slowest thing
+ * that it waited for. */
+enum lease_source { SOURCE_OWN, SOURCE_BLANK, SOURCE_RESIZED, SOURCE_STARTED, SOURCE_COUNT };
+
 struct pool_stats {
+    uint64_t leases[SOURCE_COUNT], evictions;
     uint64_t hits, misses; /* Leases that found a sandbox, and that waited for a start. */
-    size_t containers;
+    size_t containers, blanks, waiting_for_room;
+    uint32_t budget_mb, busy_mb, idle_mb, sessions_mb, installers_mb;
 };
 
 struct lease_request {
     const struct sandbox_spec *spec;
     const char *tenant; /* A sandbox serves only the tenant of its first job. */
     bool fresh;         /* One that no job has used or will use. */
+    /* The most memory that the caller will give to sandbox_resize, if that is above the spec's. It
+     * is charged from the outset, since leases that waited to grow could wait for each other. */
+    uint32_t peak_mb;
     /* Start none: wait for one that is leased or starting, or fail at once with ERR_NOT_FOUND. */
     bool only_existing;
-    int64_t deadline_ms; /* Past it, the lease waits for no start. */
+    int64_t deadline_ms; /* Past it, the lease waits for no start, resize or room. */
     int cancel_fd;       /* Nor once this is readable. */
 };
 
@@ -28,7 +38,8 @@ struct pool *pool_create(const struct sandbox_host *host, const struct pool_conf
 /* Removes every container. All leases must have ended. */
 void pool_destroy(struct pool *pool);
 
-/* Returns a sandbox that is ready, or fails as sandbox_start does. */
+/* Returns a sandbox that is ready, or fails as sandbox_start does. It waits for other leases to
+ * leave room, but fails at once with ERR_TOO_LARGE if charges from outside leave too little. */
 MUST_CHECK struct sandbox *pool_lease(struct pool *pool, const struct lease_request *request,
                                       struct error *err);
 /* Never blocks. */
@@ -41,7 +52,8 @@ void pool_warm(struct pool *pool, const struct sandbox_spec *spec, const char *t
                size_t count);
 /* Retires the tenant's sandboxes that have this learned preload: now, or as each becomes idle. */
 void pool_retire_preload(struct pool *pool, const char *tenant, const char *preload_text);
-/* Retires idle sandboxes that are too old, unused for too long or dead. */
+/* Retires idle sandboxes that are too old, unused for too long or dead, or that leave too little
+ * memory free. Call it about once a second. */
 void pool_retire_idle(struct pool *pool);
 
 /* Memory that a container outside the pool takes from the pool's budget. Start with {0}, or with
@@ -59,5 +71,7 @@ void pool_lower_charge(struct pool *pool, struct memory_charge *charge, uint32_t
 /* The whole budget, and the most that all sessions together can be charged. */
 uint32_t pool_budget_mb(struct pool *pool);
 uint32_t pool_session_budget_mb(struct pool *pool);
+/* The largest limit on memory that a lease of this kind could ever have. */
+uint32_t pool_max_memory_mb(struct pool *pool, const struct sandbox_spec *spec);
 
 struct pool_stats pool_stats(struct pool *pool);

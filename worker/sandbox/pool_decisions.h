@@ -1,70 +1,55 @@
-/* What the pool decides: which container serves a request, when to start one, and which to remove.
- * These functions only read the state that they are given. pool.c holds the lock, the threads and
- * the clock, and carries the decisions out. */
+/* What the pool decides: which container serves a request, when to start one, and when to remove
+ * one. These functions only read the state that they are given. */
 #pragma once
 
-#include <sys/queue.h>
-
-#include "sandbox/pool.h"
-
-enum pooled_state { POOLED_STARTING, POOLED_IDLE, POOLED_LEASED, POOLED_RETIRING };
-
-struct pooled_container {
-    TAILQ_ENTRY(pooled_container) link;
-    enum pooled_state state;
-    struct sandbox_spec spec;
-    char tenant[MAX_ID_BYTES + 1]; /* Empty until its first job. */
-    bool single_use;               /* It goes at the end of its lease, or of its start. */
-    bool resetting, failed;        /* As its sandbox was when pool.c last looked. */
-    uint32_t runs;
-    int64_t started_ms, idle_since_ms;
-    struct start_waiter *waiter; /* The request that waits for it to start, or NULL. */
-
-    /* No decision reads these. */
-    struct pool *pool;
-    struct sandbox *box;
-    char name[CONTAINER_NAME_SIZE];
-};
-
-struct pool_state {
-    const struct pool_config *config;
-    size_t slots; /* How many leases there can be at once. */
-    bool refill;  /* Whether to start containers for jobs that have yet to come. */
-    TAILQ_HEAD(pooled_list, pooled_container) containers; /* The least recently used first. */
-    size_t count;                                         /* Those that are retiring too. */
-};
+#include "sandbox/pool_state.h"
 
 /* Serving a request. */
 
-/* Whether the request may have the container, now or once it is idle. */
+/* Whether the request may have the container, now or once it is idle, and if need be resized. */
 bool pool_can_serve(const struct pooled_container *container, const struct lease_request *request);
-/* The best of the idle containers that can serve the request, or NULL. */
-struct pooled_container *pool_choose_idle(const struct pool_state *pool,
-                                          const struct lease_request *request);
+/* Whether one that can serve the request needs no resize for it. */
+bool pool_fits_exactly(const struct pooled_container *container,
+                       const struct lease_request *request);
 
-/* What to do for a request that no idle container can serve. */
-struct miss_plan {
-    enum {
-        MISS_AWAIT_START, /* `container` is starting, and no other request waits for it. */
-        MISS_START,
-        MISS_EVICT, /* Retire `container`, and plan again. */
-        MISS_FAIL,  /* The request is only for an existing container, and there is none. */
-        MISS_WAIT,  /* For a lease to end or a container to go, and plan again. */
+struct lease_plan {
+    enum lease_action {
+        LEASE_TAKE,   /* `container` is idle, and fits exactly. */
+        LEASE_RESIZE, /* `container` is idle. */
+        LEASE_AWAIT,  /* `container` is starting or resizing, and no other request waits for it. */
+        LEASE_START,
+        LEASE_EVICT,         /* Retire `container`, and plan again. */
+        LEASE_WAIT,          /* For a container to become idle, and plan again. */
+        LEASE_WAIT_FOR_ROOM, /* And plan again. */
+        LEASE_NONE_EXISTS,   /* The request is only for an existing container. */
+        LEASE_NO_ROOM,       /* Sessions or installers have the memory that it needs. */
     } action;
     struct pooled_container *container;
 };
-struct miss_plan pool_plan_miss(const struct pool_state *pool, const struct lease_request *request);
+/* For a waiter that is in the pool's list. */
+struct lease_plan pool_plan_lease(const struct pool_state *pool, const struct lease_waiter *waiter,
+                                  int64_t now_ms);
 
-/* Starting containers ahead of need. None of these evicts: each says no if the pool is full. */
+/* Starting containers ahead of need. */
 
-/* Whether to start another like the one that has just been leased for the request. */
+/* Whether to plan another like the one that has just been leased for the request. */
 bool pool_should_refill(const struct pool_state *pool, const struct pooled_container *leased,
-                        const struct lease_request *request);
-/* Whether to start another like the one that has just been retired at the end of its lease. */
-bool pool_should_replace(const struct pool_state *pool, const struct pooled_container *retired);
-/* Whether to start one so that `wanted` can serve such requests, those that are leased included. */
+                        const struct lease_request *request, bool was_blank);
+/* Whether to plan one with the request's limits, since the container is to be resized to them
+ * once more. */
+bool pool_should_add_size(const struct pool_state *pool, const struct pooled_container *container,
+                          const struct lease_request *request);
+/* Whether to plan another like one that is idle, or has just been retired at the end of a lease. */
+bool pool_should_replace(const struct pool_state *pool, const struct pooled_container *container,
+                         int64_t now_ms);
+/* Whether to plan one so that `wanted` can serve such requests, those that are leased included. */
 bool pool_should_warm(const struct pool_state *pool, const struct lease_request *request,
                       size_t wanted);
+/* The planned container whose turn it is, or NULL. */
+struct pooled_container *pool_choose_planned(const struct pool_state *pool, int64_t now_ms);
+/* It evicts nothing, and takes no room that a request is waiting for. */
+bool pool_has_room_for_planned(const struct pool_state *pool,
+                               const struct pooled_container *planned);
 
 /* Retiring containers. */
 

@@ -168,10 +168,15 @@ static void receive_ready(struct sandbox *box, int64_t deadline_ms)
     box->resetting = false;
 }
 
+bool sandbox_is_resetting_at(struct sandbox *box, int64_t deadline_ms)
+{
+    receive_ready(box, deadline_ms);
+    return box->resetting && !sandbox_has_failed(box);
+}
+
 bool sandbox_is_resetting(struct sandbox *box)
 {
-    receive_ready(box, 0);
-    return box->resetting && !sandbox_has_failed(box);
+    return sandbox_is_resetting_at(box, 0);
 }
 
 bool sandbox_await_ready(struct sandbox *box, struct error *err)

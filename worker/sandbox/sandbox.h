@@ -31,6 +31,8 @@ bool sandbox_has_container(const char *name);
 MUST_CHECK bool sandbox_await_ready(struct sandbox *box, struct error *err);
 /* Never blocks. A sandbox that has failed is not "resetting". */
 bool sandbox_is_resetting(struct sandbox *box);
+/* The same, but it waits for the reset until the deadline. */
+bool sandbox_is_resetting_at(struct sandbox *box, int64_t deadline_ms);
 bool sandbox_has_failed(const struct sandbox *box);
 /* Marks it as of no more use. The first reason is kept. */
 void sandbox_mark_failed(struct sandbox *box, const struct error *why);

@@ -1,5 +1,6 @@
 #include "sandbox/spec.h"
 
+#include <math.h>
 #include <string.h>
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,
@@ -27,7 +28,14 @@ static bool have_same_volumes(const struct sandbox_spec *left, const struct sand
     return true;
 }
 
-bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right)
+/* Libraries read the number of CPUs as they load, and loading them again takes about as long as a
+ * start. */
+static bool keeps_preload(const struct sandbox_spec *left, const struct sandbox_spec *right)
+{
+    return !*left->preload.text || ceil(left->cpus) == ceil(right->cpus);
+}
+
+bool spec_same_kind(const struct sandbox_spec *left, const struct sandbox_spec *right)
 {
     return left->launcher == right->launcher && left->preload.learned == right->preload.learned &&
            strcmp(left->preload.text, right->preload.text) == 0 &&
@@ -35,8 +43,13 @@ bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *righ
            left->network == right->network && left->proxied == right->proxied &&
            have_same_volumes(left, right) &&
            strcmp(left->packages.volume, right->packages.volume) == 0 &&
-           left->memory_mb == right->memory_mb && left->pids == right->pids &&
-           left->disk_mb == right->disk_mb && left->cpus == right->cpus &&
+           left->disk_mb == right->disk_mb && keeps_preload(left, right) &&
            strcmp(left->image.id, right->image.id) == 0 &&
            strcmp(left->tools_image_id, right->tools_image_id) == 0;
+}
+
+bool spec_same_limits(const struct sandbox_spec *left, const struct sandbox_spec *right)
+{
+    return left->memory_mb == right->memory_mb && left->own_memory_mb == right->own_memory_mb &&
+           left->pids == right->pids && left->cpus == right->cpus;
 }

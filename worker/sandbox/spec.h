@@ -1,5 +1,5 @@
-/* A spec holds all that is fixed when a sandbox starts. Jobs with equal specs can use the same
- * sandbox. */
+/* A spec describes a sandbox: its kind, which is fixed when it starts, and the limits that a resize
+ * can change. */
 #pragma once
 
 #include "docker/container.h"
@@ -40,4 +40,6 @@ struct sandbox_spec {
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,
                                 const struct limits *limits);
-bool spec_equal(const struct sandbox_spec *left, const struct sandbox_spec *right);
+/* Whether sandbox_fit can turn a sandbox of the one into one of the other. */
+bool spec_same_kind(const struct sandbox_spec *left, const struct sandbox_spec *right);
+bool spec_same_limits(const struct sandbox_spec *left, const struct sandbox_spec *right);
