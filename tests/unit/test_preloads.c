@@ -1,7 +1,10 @@
 #include "sandbox/preloads.h"
 #include "tests/unit/support.h"
 
-enum { NUMPY = 1, PANDAS = NUMPY | 2, PYPLOT = NUMPY | 4 };
+#define NUMPY "numpy "
+#define PANDAS "numpy pandas "
+#define PYPLOT "numpy matplotlib.pyplot "
+#define ALL "numpy pandas matplotlib.pyplot "
 
 static struct job job_with(const char *code)
 {
@@ -15,32 +18,32 @@ TEST(only_what_is_sure_to_be_imported_is_preloaded)
 {
     static const struct {
         const char *code;
-        uint64_t set;
+        const char *modules;
     } rows[] = {
         {"import numpy as np", NUMPY},
         {"import os, pandas as pd # data", PANDAS},
         {"from numpy.linalg import norm", NUMPY},
         {"from matplotlib import cm, pyplot as plt", PYPLOT},
-        {"import os; import matplotlib.pyplot\n\nimport pandas", PYPLOT | PANDAS},
+        {"import os; import matplotlib.pyplot\n\nimport pandas", ALL},
         {"try:\n    # may be missing\n    import pandas\nexcept ImportError:\n    pass", PANDAS},
         {"def f():\n    pass\nimport numpy", NUMPY},
         {"text = 'it\\'s # '\nimport numpy", NUMPY},
         {"import numpy\nos.environ['MPLBACKEND'] = 'svg'\nimport matplotlib.pyplot", NUMPY},
-        {"import matplotlib", 0},
-        {"import numpy_financial, my.pandas", 0},
-        {"from mine import pandas", 0},
-        {"# import pandas", 0},
-        {"'''\nit's\nimport pandas\n'''", 0},
-        {"text = \"x; import pandas\"", 0},
-        {"if wanted:\n    import pandas", 0},
-        {"if wanted: print(); import pandas", 0},
-        {"try:\n    check()\n    import pandas\nexcept Exception:\n    import numpy", 0},
-        {"'''unfinished \\", 0},
-        {"", 0},
+        {"import matplotlib", ""},
+        {"import numpy_financial, my.pandas", ""},
+        {"from mine import pandas", ""},
+        {"# import pandas", ""},
+        {"'''\nit's\nimport pandas\n'''", ""},
+        {"text = \"x; import pandas\"", ""},
+        {"if wanted:\n    import pandas", ""},
+        {"if wanted: print(); import pandas", ""},
+        {"try:\n    check()\n    import pandas\nexcept Exception:\n    import numpy", ""},
+        {"'''unfinished \\", ""},
+        {"", ""},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         struct job job = job_with(rows[i].code);
-        if (preloads_choose(&job) != rows[i].set)
+        if (strcmp(preloads_choose(&job).text, rows[i].modules) != 0)
             fail_msg("the wrong set for: %s", rows[i].code);
     }
 }
@@ -56,20 +59,20 @@ TEST(any_text_is_read_within_its_bounds)
         AUTO_FREE char *code = must_strdup(buf_text(&text));
         struct job job = job_with(code);
 
-        assert_true(preloads_choose(&job) == 0 || strstr(code, "numpy"));
+        assert_true(!*preloads_choose(&job).text || strstr(code, "numpy"));
     }
 }
 
 TEST(each_set_of_the_default_modules_is_kept_ready)
 {
-    static const uint64_t expected[] = {0, NUMPY, PANDAS, PYPLOT, PANDAS | PYPLOT};
+    static const char *const expected[] = {"", NUMPY, PANDAS, PYPLOT, ALL};
     struct job job = job_with("");
-    uint64_t set = 0;
+    struct preload preload;
     for (size_t i = 0; i < ARRAY_LEN(expected); i++) {
-        assert_true(preloads_to_warm(&job, i, &set));
-        assert_int_equal(set, expected[i]);
+        assert_true(preloads_to_warm(&job, i, &preload));
+        assert_string_equal(preload.text, expected[i]);
     }
-    assert_false(preloads_to_warm(&job, ARRAY_LEN(expected), &set));
+    assert_false(preloads_to_warm(&job, ARRAY_LEN(expected), &preload));
 }
 
 int main(void)

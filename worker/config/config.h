@@ -64,6 +64,7 @@ struct config {
     struct pool_config {
         uint32_t memory_mb, max_containers, max_runs, max_age_s, max_idle_s;
         bool prewarm;
+        uint32_t max_learned;
     } pool;
     struct images_config {
         struct strings allowed;

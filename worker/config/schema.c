@@ -61,13 +61,10 @@ static const struct setting sessions[] = {
 };
 
 static const struct setting pool[] = {
-    {COUNT(pool_config, memory_mb, 0, 1e9)},
-    {COUNT(pool_config, max_containers, 0, 1024)},
-    {COUNT(pool_config, max_runs, 1, 1e9)},
-    {COUNT(pool_config, max_age_s, 1, 30 * DAY_S)},
-    {COUNT(pool_config, max_idle_s, 1, 30 * DAY_S)},
-    {BOOL(pool_config, prewarm)},
-    {0},
+    {COUNT(pool_config, memory_mb, 0, 1e9)},         {COUNT(pool_config, max_containers, 0, 1024)},
+    {COUNT(pool_config, max_runs, 1, 1e9)},          {COUNT(pool_config, max_age_s, 1, 30 * DAY_S)},
+    {COUNT(pool_config, max_idle_s, 1, 30 * DAY_S)}, {BOOL(pool_config, prewarm)},
+    {COUNT(pool_config, max_learned, 0, 1024)},      {0},
 };
 
 static const struct setting images[] = {

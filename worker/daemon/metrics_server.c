@@ -13,7 +13,7 @@ enum { MAX_CONNECTIONS = 32, IDLE_TIMEOUT_S = 10 };
 struct metrics_server {
     const struct worker_state *worker;
     const struct stats *stats;
-    struct pool *pool;
+    const struct services *services;
     struct MHD_Daemon *server;
 };
 
@@ -27,9 +27,11 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
 {
     const struct worker_state *worker = metrics->worker;
     struct inbox_stats stats = inbox_stats(worker->inbox);
-    struct pool_stats pool = pool_stats(metrics->pool);
+    struct pool_stats pool = pool_stats(metrics->services->pool);
     stats_put_metrics(metrics->stats, out);
     dropped_messages_put_metrics(&worker->dropped, out);
+    if (metrics->services->learner)
+        learner_put_metrics(metrics->services->learner, out);
     metrics_describe(out, "sandq_pool_leases_total", "counter",
                      "Leases that found a sandbox (hit) or waited for one to start (miss).");
     metrics_put(out, "sandq_pool_leases_total", "result=\"hit\"", (double)pool.hits);
@@ -94,8 +96,8 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
 }
 
 struct metrics_server *metrics_server_start(const struct worker_state *worker,
-                                            const struct stats *stats, struct pool *pool,
-                                            struct error *err)
+                                            const struct stats *stats,
+                                            const struct services *services, struct error *err)
 {
     char bound[LISTENER_NAME_SIZE];
     int fd = listener_open(worker->config->worker.listen, bound, err);
@@ -104,7 +106,7 @@ struct metrics_server *metrics_server_start(const struct worker_state *worker,
         return NULL;
     }
     struct metrics_server *metrics = must_alloc(sizeof *metrics);
-    *metrics = (struct metrics_server){.worker = worker, .stats = stats, .pool = pool};
+    *metrics = (struct metrics_server){.worker = worker, .stats = stats, .services = services};
     metrics->server = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle_request, metrics,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,

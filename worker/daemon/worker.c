@@ -78,7 +78,7 @@ static bool start_monitor(struct worker *worker, struct error *err)
     if (!*worker->state.config->worker.listen)
         return true;
     worker->metrics = metrics_server_start(&worker->state, &worker->pipeline.stats,
-                                           worker->pipeline.services.pool, err);
+                                           &worker->pipeline.services, err);
     return worker->metrics != NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "sandbox/execute.h"
+#include "sandbox/learner_decisions.h"
 
 #define SMALL_STDIN_BYTES (256 * KIB)
 enum { LARGER_COMPILER_TIMES = 4 };
@@ -34,7 +35,10 @@ static bool hold_ready_sandbox(struct lease *lease, struct error *err)
                                     .fresh = job->fresh,
                                     .deadline_ms = lease->deadline_ms,
                                     .cancel_fd = lease->options.cancel_fd};
-    lease->box = pool_lease(lease->services->pool, &request, err);
+    if (lease->learner)
+        lease->box = learner_lease(lease->learner, job, &request, &lease->import_us);
+    if (!lease->box)
+        lease->box = pool_lease(lease->services->pool, &request, err);
     lease->leasing_us += clock_us() - started_us;
     return lease->box;
 }
@@ -159,6 +163,9 @@ bool lease_run(struct lease *lease, const struct program_input *input, struct ex
     options.expected_output = input->expected;
     options.is_case = input->is_case;
     options.file_bytes = input->is_case ? 0 : config_max_message(lease->services->config);
-    return execute_program(lease->box, lease->job, &options, execution, err) &&
-           check_not_starved(lease, execution, err);
+    if (!execute_program(lease->box, lease->job, &options, execution, err))
+        return false;
+    if (learner_run_is_in_doubt(lease->import_us, execution))
+        lease->in_doubt = true;
+    return check_not_starved(lease, execution, err);
 }

@@ -5,7 +5,7 @@
 #include "pipeline/services.h"
 #include "sandbox/init_call.h"
 
-/* Start with the first six members set, and end with lease_end. */
+/* Start with the first seven members set, and end with lease_end. */
 struct lease {
     const struct services *services;
     const struct job *job;
@@ -13,6 +13,7 @@ struct lease {
     int64_t deadline_ms;        /* For compiling and all the runs together. */
     struct run_options options; /* What every run of the program has in common. */
     struct cpu_reservation cpu;
+    struct learner *learner; /* NULL if the job is to make all of its imports itself. */
 
     struct sandbox *box;
     bool has_build; /* The sandbox holds a compiler's output, which lasts from run to run. */
@@ -20,6 +21,8 @@ struct lease {
     bool compiler_needs_more; /* Of memory. */
     bool starved;       /* Others kept a run from the CPUs for too long, so it has no verdict. */
     int64_t leasing_us; /* Time spent waiting for sandboxes. */
+    uint64_t import_us; /* What learned imports spare each run, or 0. */
+    bool in_doubt;      /* Without them, a run might have ended otherwise. */
 };
 
 /* Leases a sandbox, sends the files and compiles, as far as that has not been done. If the

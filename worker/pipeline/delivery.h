@@ -67,6 +67,7 @@ struct delivery {
     struct job_packages packages;
     struct inspection inspection;
     uint32_t sandboxes_lost;
+    bool must_run_cold; /* With no learned imports, since they left its result in doubt. */
     /* The run that opened the session that a step found first, here or on the worker that passed
      * it on. 0 until then. For a session.open that is passed on: 1, plus the refusals that its id
      * had by then. */

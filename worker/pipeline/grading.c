@@ -50,7 +50,7 @@ static bool run_case(struct grading *grading, const struct job_case *test, struc
     add_usage(&grading->usage, &execution.usage);
     if (passed)
         grading->passed++;
-    grading->stopped = !compiled || (!passed && job->stop_on_failure);
+    grading->stopped = !compiled || grading->lease->in_doubt || (!passed && job->stop_on_failure);
     if (execution.status != STATUS_OK && grading->result->status == STATUS_OK)
         result_adopt(grading->result, &execution, job);
     return true;

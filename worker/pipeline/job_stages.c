@@ -1,8 +1,10 @@
 #include "pipeline/job_stages.h"
 
+#include "pipeline/admission.h"
 #include "pipeline/grading.h"
 #include "pipeline/inspection.h"
 #include "pipeline/sandbox_failure.h"
+#include "sandbox/learner_decisions.h"
 
 /* What the delivery's deadline stopped is not the program's doing, so it must be no `timeout`. */
 static void check_for_delivery_timeout(const struct attempt *attempt, struct result *result)
@@ -11,6 +13,13 @@ static void check_for_delivery_timeout(const struct attempt *attempt, struct res
                    result->cases_out_of_time;
     if (stopped && delivery_is_overdue(attempt->delivery))
         result_fail_overdue(result, attempt->config);
+}
+
+/* A restricted job's guards must be in place before its imports run. */
+static struct learner *learner_for(const struct attempt *attempt)
+{
+    bool is_restricted = admission_policy(attempt->job, attempt->config) == POLICY_RESTRICTED;
+    return is_restricted || attempt->delivery->must_run_cold ? NULL : attempt->services->learner;
 }
 
 bool prepare_sandbox(const struct attempt *attempt, const struct sandbox_spec *spec,
@@ -24,6 +33,7 @@ bool prepare_sandbox(const struct attempt *attempt, const struct sandbox_spec *s
         .deadline_ms = delivery->deadline_ms,
         .options.cancel_fd = delivery->cancel_fd,
         .cpu = {.queue = attempt->services->cpu_queue, .bulk = delivery->bulk},
+        .learner = learner_for(attempt),
         .leasing_us = lease->leasing_us,
     };
     outcome_set_image(outcome, spec->image.id, spec->image.fingerprint);
@@ -65,6 +75,20 @@ static bool run_or_grade(const struct attempt *attempt, struct lease *lease,
     return ran;
 }
 
+/* Whether the result stands. If not, the job is to run again without learned imports. */
+static bool review_imports(struct lease *lease, const struct result *result)
+{
+    const struct job *job = lease->job;
+    struct usage usage = result->execution.usage;
+    if (!lease->learner || result->status == STATUS_CANCELLED)
+        return true;
+    learner_note(lease->learner, job, lease->spec, usage.cpu_us / MAX(job->case_count, 1),
+                 lease->import_us > 0);
+    if (learner_total_is_in_doubt(lease->import_us, job, usage))
+        lease->in_doubt = true;
+    return !lease->in_doubt;
+}
+
 bool run_program(const struct attempt *attempt, const struct secrets *secrets, struct lease *lease,
                  struct outcome *outcome)
 {
@@ -90,6 +114,8 @@ bool run_program(const struct attempt *attempt, const struct secrets *secrets, s
     options->proxy = NULL;
     if (!ran)
         return outcome_sandbox_failed(outcome);
+    if (!review_imports(lease, &outcome->result))
+        return outcome_suspend(outcome, NEXT_RETRY);
     check_for_delivery_timeout(attempt, &outcome->result);
     return true;
 }

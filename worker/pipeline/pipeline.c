@@ -163,6 +163,8 @@ static void attempt_job(const struct attempt *attempt, struct delivery *delivery
         packages_discard_if_removed(attempt, &held.packages, outcome->err);
         sandbox_failure_handle(attempt, held.lease.starved, &delivery->sandboxes_lost, outcome);
     }
+    if (held.lease.in_doubt)
+        delivery->must_run_cold = true;
     lease_end(&held.lease);
     cache_entry_free(&held.packages);
 }

@@ -29,7 +29,7 @@ static bool plan_spec(const struct services *services, const struct job *job,
     if (!images_find(services->images, job->image ?: job->language->image, &image, err))
         return false;
     *spec = spec_create(&image, job->language, &job->limits);
-    spec->preload = preloads_describe(job, preloads_choose(job));
+    spec->preload = preloads_choose(job);
     return add_tool(services, job->language, spec, err);
 }
 
@@ -122,10 +122,7 @@ void plan_warm_languages(const struct services *services, bool report)
             continue;
         }
         bool warms = config->pool.prewarm && !language->optional;
-        uint64_t set = 0;
-        for (size_t index = 0; warms && preloads_to_warm(&plain, index, &set); index++) {
-            spec.preload = preloads_describe(&plain, set);
+        for (size_t index = 0; warms && preloads_to_warm(&plain, index, &spec.preload); index++)
             pool_warm(services->pool, &spec, NULL, 1);
-        }
     }
 }

@@ -12,9 +12,12 @@ bool services_open(struct services *services, const struct config *config, struc
         return false;
     services->host.volumes = guest_volumes_create(docker, owner);
     services->images = images_create(docker, config);
-    services->pool = pool_create(&services->host, &config->pool, config->worker.concurrency,
-                                 strcmp(owner.worker, NOT_A_WORKER) != 0);
+    bool is_worker = strcmp(owner.worker, NOT_A_WORKER) != 0;
+    services->pool =
+        pool_create(&services->host, &config->pool, config->worker.concurrency, is_worker);
     services->cpu_queue = cpu_queue_create();
+    if (is_worker && config->pool.max_learned)
+        services->learner = learner_create(config, services->pool, services->cpu_queue);
     services->cache = package_cache_create(&services->host, db);
     services->sessions = session_registry_create(&services->host, db);
     services->rules = compiled_rules_create(config);
@@ -26,6 +29,7 @@ void services_close(struct services *services)
     compiled_rules_free(services->rules);
     package_cache_free(services->cache);
     session_registry_free(services->sessions);
+    learner_free(services->learner);
     cpu_queue_free(services->cpu_queue);
     pool_destroy(services->pool);
     images_free(services->images);

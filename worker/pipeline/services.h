@@ -7,6 +7,7 @@
 #include "policy/rules.h"
 #include "sandbox/cpu_queue.h"
 #include "sandbox/images.h"
+#include "sandbox/learner.h"
 #include "sandbox/pool.h"
 #include "session/registry.h"
 
@@ -17,6 +18,7 @@ struct services {
     const struct config *config;
     struct sandbox_host host;
     struct images *images;
+    struct learner *learner; /* NULL if nothing is learned. */
     struct pool *pool;
     struct cpu_queue *cpu_queue;
     struct package_cache *cache;

@@ -10,6 +10,7 @@ from . import (
     dependencies,
     figures,
     interpreter,
+    learned,
     libc,
     outcome,
     reports,
@@ -61,24 +62,33 @@ def launch() -> None:
 
 def await_job(main: dict[str, object]) -> list[str]:
     """Be the fork server. Return a job's options, in the child that is to run it."""
-    warmup.warm_server(os.environ.pop("SANDQ_PRELOAD", "").split())
+    words = os.environ.pop("SANDQ_PRELOAD", "").split()
+    plan = learned.Plan([word for word in words if "=" in word])
+    warmup.warm_server([word for word in words if "=" not in word])
     inspection.Inspector().inspect_text(warmup.SAMPLE_PROGRAM, ["calls"])
-    shadowable = spare.shadowable_names()
     outcome.watch_system_exit()
+    # What is loaded so far was there in the trial too, so the plan has no steps for it.
+    has_numpy_generator = "numpy.random" in sys.modules
     shutdown.freeze()
+    plan.load()
+    shadowable = spare.shadowable_names().union(plan.sought)
+    shutdown.freeze_with_finalisers()
     server.serve()
 
-    warmup.reseed()
+    if has_numpy_generator:
+        warmup.reseed()
+    plan.prepare_spare()
     spare.report_ready()
     warmup.prefault(main, shadowable)
     while "inspect" in (request := spare.receive()).options:
         spare.answer(inspection.inspect_program(request.argv[0], request.options, request.env))
     spare.close_control()
     spare.limit_stack(request)
-    if spare.needs_cold_start(request, shadowable):
+    if spare.needs_cold_start(request, shadowable, sees_packages=plan.has_packages):
         env = {**os.environ, **request.env, COLD_OPTIONS: "\n".join(request.options)}
         interpreter.exec_python(request.argv, env)
     spare.apply(request)
+    plan.begin_job()
     return request.options
 
 

@@ -13,7 +13,7 @@ import sys
 from _weakref import ref
 from opcode import opmap
 from os import _exit
-from types import GeneratorType
+from types import FunctionType, GeneratorType
 
 from . import libc
 
@@ -35,24 +35,52 @@ class Sentinel:
 
 
 sentinels: list[Sentinel] = []
+# Learned modules' objects that have a __del__, which the interpreter would call as it ends.
+frozen_finalisers: list[ref[Any]] = []
 
 
 def freeze() -> None:
     """Put what the server has loaded out of the collector's reach, and so keep it shared."""
     gc.collect()
     gc.freeze()
-    sentinels.append(Sentinel())
+
+
+def freeze_with_finalisers() -> None:
+    """The same for what has been loaded since, which may have work to do at the exit."""
+    gc.collect()
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if has_python_finaliser(kind)}
+    can_exit_early = all(kind.__weakrefoffset__ for kind in kinds)
+    if can_exit_early:
+        frozen_finalisers.extend(ref(item) for item in objects if type(item) in kinds)
+    del objects
+    gc.freeze()
+    if can_exit_early:
+        sentinels.append(Sentinel())
+
+
+def has_python_finaliser(kind: type) -> bool:
+    return any(type(vars(base).get("__del__")) is FunctionType for base in kind.__mro__)
 
 
 def exit_early(main: dict[str, object], code: int | None) -> None:
     """Exit with the code, or return and let the interpreter finalise."""
     try:
         if code is not None and flush_if_nothing_else_is_due(main):
+            run_frozen_finalisers()
             _exit(code)
     except Exception:
         pass  # The interpreter meets the same failure, and reports it in its own way.
     # Frozen objects can hold the program's, which must now be collected.
     gc.unfreeze()
+
+
+def run_frozen_finalisers() -> None:
+    for reference in frozen_finalisers:
+        if (item := reference()) is not None:
+            item.__del__()
+            STDOUT.flush()
+            STDERR.flush()
 
 
 def flush_if_nothing_else_is_due(main: dict[str, object]) -> bool:

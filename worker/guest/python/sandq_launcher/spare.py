@@ -93,17 +93,20 @@ def shadowable_names() -> frozenset[str]:
     return frozenset(names)
 
 
-def needs_cold_start(request: Request, shadowable: frozenset[str]) -> bool:
+def needs_cold_start(
+    request: Request, shadowable: frozenset[str], *, sees_packages: bool = False
+) -> bool:
     """Whether a new interpreter would treat this job differently from a warm one."""
     if request.argv[0] != PROGRAM:
         return True
     for name, value in request.env.items():
         if name.startswith(START_UP_VARIABLES) and os.environ.get(name) != value:
             return True
-    installed = dependencies.entries() if "dependencies" in request.options else []
-    for entry in (*os.listdir(), *installed):
+    gains_packages = "dependencies" in request.options and not sees_packages
+    for entry in (*os.listdir(), *(dependencies.entries() if gains_packages else ())):
         stem, _, rest = entry.partition(".")
-        if stem in shadowable and rest.rpartition(".")[2] in MODULE_SUFFIXES:
+        is_module = stem in shadowable and rest.rpartition(".")[2] in MODULE_SUFFIXES
+        if is_module or entry in shadowable:
             return True
     return False
 
