@@ -22,6 +22,39 @@ void lease_end(struct lease *lease)
     lease->prepared = false;
 }
 
+/* A job that asks for little memory should not fail to compile for it. The larger amount is only
+ * for a second try, since changing a container's limit takes longer than a small compile. */
+static uint32_t compiler_memory_mb(const struct lease *lease, bool larger)
+{
+    const struct config *config = lease->services->config;
+    uint32_t usual_mb = config->compile.memory_mb;
+    uint32_t larger_mb = MIN(LARGER_COMPILER_TIMES * usual_mb, config->ceilings.memory_mb);
+    uint32_t max_mb = pool_max_memory_mb(lease->services->pool, lease->spec);
+    return MAX(MIN(MAX(usual_mb, larger ? larger_mb : 0), max_mb), lease->spec->memory_mb);
+}
+
+/* stdin waits in the container's memory. A small one is not worth a call to the engine. */
+static uint32_t stdin_mb(struct span stdin_bytes)
+{
+    return (uint32_t)((stdin_bytes.len + MIB - SMALL_STDIN_BYTES) / MIB);
+}
+
+uint32_t lease_stdin_mb(const struct job *job)
+{
+    uint32_t most_mb = stdin_mb(job->stdin_bytes);
+    for (size_t i = 0; i < job->case_count; i++)
+        most_mb = MAX(most_mb, stdin_mb(job->cases[i].stdin_bytes));
+    return most_mb;
+}
+
+static uint32_t peak_memory_mb(const struct lease *lease)
+{
+    uint32_t run_mb = lease->spec->memory_mb + lease_stdin_mb(lease->job);
+    if (!lease->job->language->compile.count)
+        return run_mb;
+    return MAX(run_mb, compiler_memory_mb(lease, lease->compiler_needs_more));
+}
+
 /* A sandbox that an earlier case left unfit, by running out of memory, is replaced. */
 static bool hold_ready_sandbox(struct lease *lease, struct error *err)
 {
@@ -33,6 +66,7 @@ static bool hold_ready_sandbox(struct lease *lease, struct error *err)
     struct lease_request request = {.spec = lease->spec,
                                     .tenant = job->tenant,
                                     .fresh = job->fresh,
+                                    .peak_mb = peak_memory_mb(lease),
                                     .deadline_ms = lease->deadline_ms,
                                     .cancel_fd = lease->options.cancel_fd};
     if (lease->learner)
@@ -63,16 +97,6 @@ static bool check_not_starved(struct lease *lease, const struct execution *execu
     if (lease->starved)
         return error_set(err, ERR_SYSTEM, "other work kept the job from the CPUs");
     return true;
-}
-
-/* A job that asks for little memory should not fail to compile for it. The larger amount is only
- * for a second try, since changing a container's limit takes longer than a small compile. */
-static uint32_t compiler_memory_mb(const struct lease *lease, bool larger)
-{
-    const struct config *config = lease->services->config;
-    uint32_t usual_mb = config->compile.memory_mb;
-    uint32_t larger_mb = MIN(LARGER_COMPILER_TIMES * usual_mb, config->ceilings.memory_mb);
-    return MAX(MAX(usual_mb, larger ? larger_mb : 0), lease->spec->memory_mb);
 }
 
 static bool compile(struct lease *lease, struct execution *execution, struct error *err)
@@ -117,6 +141,7 @@ bool lease_prepare(struct lease *lease, struct execution *execution, struct erro
     if (execution->status == STATUS_MEMORY_LIMIT && !lease->compiler_needs_more &&
         compiler_memory_mb(lease, true) > compiler_memory_mb(lease, false)) {
         lease->compiler_needs_more = true;
+        lease_end(lease); /* The next is charged for the larger limit. */
         clear_execution(execution, lease->job);
         if (!send_and_compile(lease, execution, err))
             return false;
@@ -140,12 +165,6 @@ bool lease_inspect(struct lease *lease, const struct run_options *options, struc
     return ok && check_not_starved(lease, parser, err);
 }
 
-/* stdin waits in the container's memory. A small one is not worth a call to the engine. */
-static uint32_t stdin_mb(const struct program_input *input)
-{
-    return (uint32_t)((input->stdin_bytes.len + MIB - SMALL_STDIN_BYTES) / MIB);
-}
-
 bool lease_run(struct lease *lease, const struct program_input *input, struct execution *execution,
                bool *compiled, struct error *err)
 {
@@ -156,7 +175,8 @@ bool lease_run(struct lease *lease, const struct program_input *input, struct ex
         return true;
     lease->prepared = false;
     const struct sandbox_spec *spec = lease->spec;
-    if (!sandbox_resize(lease->box, spec, spec->memory_mb + stdin_mb(input), spec->pids, err))
+    if (!sandbox_resize(lease->box, spec, spec->memory_mb + stdin_mb(input->stdin_bytes),
+                        spec->pids, err))
         return false;
     struct run_options options = begin_run(lease, lease->options, input->timeout_ms);
     options.stdin_bytes = input->stdin_bytes;

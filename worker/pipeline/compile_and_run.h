@@ -25,6 +25,9 @@ struct lease {
     bool in_doubt;      /* Without them, a run might have ended otherwise. */
 };
 
+/* What the job's largest stdin adds to its container's limit on memory. */
+uint32_t lease_stdin_mb(const struct job *job);
+
 /* Leases a sandbox, sends the files and compiles, as far as that has not been done. If the
  * compiler does not succeed, `execution` is the compiler's and `prepared` stays false. */
 MUST_CHECK bool lease_prepare(struct lease *lease, struct execution *execution, struct error *err);

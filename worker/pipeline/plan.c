@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "pipeline/admission.h"
+#include "pipeline/compile_and_run.h"
 #include "pipeline/grants.h"
 #include "sandbox/preloads.h"
 
@@ -88,6 +89,18 @@ static bool handle_missing_image(const struct attempt *attempt, struct outcome *
     return true;
 }
 
+static void check_memory(struct pool *pool, const struct job *job, const struct sandbox_spec *spec,
+                         struct refusal *refusal)
+{
+    uint32_t max_mb = pool_max_memory_mb(pool, spec);
+    max_mb -= MIN(lease_stdin_mb(job), max_mb);
+    if (!refusal->code && !job->session && spec->memory_mb > max_mb)
+        refusal_set(refusal, STATUS_REJECTED, "memory_over_budget",
+                    "limits.memory_mb is %u, and the worker's memory budget lets this job have at "
+                    "most %u; lower it, or have the operator raise pool.memory_mb",
+                    spec->memory_mb, max_mb);
+}
+
 bool plan_sandbox(const struct attempt *attempt, struct job *job, struct original_run *original,
                   struct sandbox_spec *spec, struct outcome *outcome)
 {
@@ -105,6 +118,7 @@ bool plan_sandbox(const struct attempt *attempt, struct job *job, struct origina
         return handle_missing_image(attempt, outcome);
     grants_check(job, attempt->config, spec, refusal);
     admission_check_env(job, attempt->config, refusal);
+    check_memory(attempt->services->pool, job, spec, refusal);
     return true;
 }
 
