@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "guest/init/folders.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
@@ -42,10 +43,10 @@ static int create(struct input_files *input)
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
     switch (input->file.kind) {
     case FILE_INPUT:
-        return open(INPUT_FILE, flags, 0644);
+        return openat(folder_fd(FOLDER_REPORTS), folder_report_name(INPUT_FILE), flags, 0644);
     case FILE_CASE_STDIN:
         input->has_stdin_file = true;
-        return open(STDIN_FILE, flags, 0444);
+        return openat(folder_fd(FOLDER_REPORTS), folder_report_name(STDIN_FILE), flags, 0444);
     default:
         return create_with_folders(input->path, input->file.kind == FILE_EXECUTABLE ? 0755 : 0644);
     }

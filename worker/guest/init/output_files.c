@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/glob.h"
+#include "guest/init/folders.h"
 #include "guest/init/safe_open.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
@@ -41,10 +42,14 @@ void output_files_send_one(struct frame_stream *worker, struct file_header heade
 
 static int open_report(const char *path, struct stat *status)
 {
-    if (lstat(path, status) != 0 || !S_ISREG(status->st_mode))
+    int folder = folder_fd(FOLDER_REPORTS);
+    const char *name = folder_report_name(path);
+    if (fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status->st_mode))
         return -1;
-    chmod(path, 0600); /* The job may have locked itself out. */
-    return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    /* The job may have locked itself out. */
+    if (!(status->st_mode & S_IRUSR) && fchmodat(folder, name, 0600, 0) != 0)
+        return -1;
+    return openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
 static void send_report(struct frame_stream *worker, const char *path, enum file_kind kind,
@@ -194,7 +199,7 @@ static bool is_sent_as_file(const struct collector *collector, int number)
 
 static void send_figures(struct collector *collector)
 {
-    if (access(REPORT_FOLDER "/figures-cut", F_OK) == 0)
+    if (faccessat(folder_fd(FOLDER_REPORTS), "figures-cut", F_OK, 0) == 0)
         collector->run->report.flags |= RUN_FIGURES_CUT;
     for (int number = 1; number <= MAX_FIGURES; number++) {
         char name[64];

@@ -14,12 +14,9 @@
 #include <unistd.h>
 
 #include "guest/frame.h"
+#include "guest/init/folders.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
-
-static const char *const scratch_folders[] = {
-    WORK_FOLDER, REPORT_FOLDER, HOME_FOLDER, "/tmp", "/dev/shm", "/dev/mqueue",
-};
 
 static void dir_release(DIR **dir)
 {
@@ -27,6 +24,12 @@ static void dir_release(DIR **dir)
         closedir(*dir);
 }
 #define AUTO_DIR __attribute__((cleanup(dir_release)))
+
+static DIR *open_listing(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? NULL : fdopendir(fd);
+}
 
 static const char *next_name(DIR *dir)
 {
@@ -60,21 +63,20 @@ static bool flatten_folder(int root, const char *name)
 {
     if (errno != ENOTEMPTY || fchmodat(root, name, 0700, 0) != 0)
         return false; /* Another user's. */
-    int folder = openat(root, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_DIR DIR *dir = folder < 0 ? NULL : fdopendir(folder);
+    AUTO_DIR DIR *dir = open_listing(root, name);
     bool changed = false;
     for (const char *child = next_name(dir); child; child = next_name(dir))
-        if (remove_entry(folder, child) || move_to_root(root, folder, child))
+        if (remove_entry(dirfd(dir), child) || move_to_root(root, dirfd(dir), child))
             changed = true;
     return remove_entry(root, name) || changed;
 }
 
 /* Removes what the current user can. Returns whether the folder is empty now. */
-static bool remove_contents(const char *path)
+static bool remove_contents(int folder)
 {
-    AUTO_DIR DIR *dir = opendir(path);
+    AUTO_DIR DIR *dir = open_listing(folder, ".");
     if (!dir)
-        return errno == ENOENT;
+        return false;
     for (;;) {
         bool found = false;
         bool changed = false;
@@ -83,28 +85,29 @@ static bool remove_contents(const char *path)
             if (remove_entry(dirfd(dir), name) || flatten_folder(dirfd(dir), name))
                 changed = true;
         }
-        if (!changed) {
-            futimens(dirfd(dir), NULL); /* For the reason that touch_devices gives. */
+        if (!changed)
             return !found;
-        }
         rewinddir(dir);
     }
 }
 
-/* A file with no name, held by a descriptor in transit, shows only in the count of inodes. */
-static bool holds_only_its_root(const char *path)
+/* A file with no name, held by a descriptor in transit, shows only in the count of inodes. That
+ * is 0 where the file system keeps no count. */
+static uint64_t count_inodes(int folder)
 {
     struct statfs usage;
-    if (statfs(path, &usage) != 0)
-        return errno == ENOENT;
-    return usage.f_files - usage.f_ffree <= 1;
+    return fstatfs(folder, &usage) == 0 ? usage.f_files - usage.f_ffree : UINT64_MAX;
 }
 
-static bool empty_folder(const char *path, struct error *err)
+static bool empty_folder(enum folder which, struct error *err)
 {
-    if (remove_contents(path) && holds_only_its_root(path))
+    int folder = folder_fd(which);
+    if (folder < 0 && errno == ENOENT)
         return true;
-    return error_set(err, ERR_SYSTEM, "cannot empty %s", path);
+    if (!remove_contents(folder) || count_inodes(folder) > 1)
+        return error_set(err, ERR_SYSTEM, "cannot empty %s", folder_path(which));
+    futimens(folder, NULL); /* For the reason that touch_devices gives. */
+    return true;
 }
 
 /* A kernel without SysV IPC fails these calls, and has none. */
@@ -167,17 +170,16 @@ static void touch_devices(void)
     static const char *const devices[] = {
         "null", "zero", "full", "random", "urandom", "tty", "pts/ptmx",
     };
-    AUTO_FD int folder = open("/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (size_t i = 0; i < ARRAY_LEN(devices); i++)
-        utimensat(folder, devices[i], NULL, 0);
+        utimensat(folder_fd(FOLDER_DEVICES), devices[i], NULL, 0);
 }
 
 bool reset_after_job(struct error *err)
 {
     bool ok = true;
     switch_user_for_files(JOB_USER);
-    for (size_t i = 0; ok && i < ARRAY_LEN(scratch_folders); i++)
-        ok = empty_folder(scratch_folders[i], err);
+    for (enum folder each = 0; ok && each < SCRATCH_FOLDER_COUNT; each++)
+        ok = empty_folder(each, err);
     switch_user_for_files(0);
     touch_devices();
     if (ok && !remove_ipc_objects(JOB_USER))
@@ -189,7 +191,7 @@ bool reset_after_job(struct error *err)
 void reset_reports(void)
 {
     switch_user_for_files(JOB_USER);
-    AUTO_DIR DIR *dir = opendir(REPORT_FOLDER);
+    AUTO_DIR DIR *dir = open_listing(folder_fd(FOLDER_REPORTS), ".");
     const char *name = next_name(dir);
     for (int count = 0; name && count < MAX_OUTPUT_FILES; count++, name = next_name(dir))
         remove_entry(dirfd(dir), name);
@@ -200,8 +202,8 @@ void reset_after_compiler(void)
 {
     /* Whatever resists is found by the reset after the job. */
     switch_user_for_files(BUILD_USER);
-    for (size_t i = 0; i < ARRAY_LEN(scratch_folders); i++)
-        remove_contents(scratch_folders[i]);
+    for (enum folder each = 0; each < SCRATCH_FOLDER_COUNT; each++)
+        remove_contents(folder_fd(each));
     switch_user_for_files(0);
     remove_ipc_objects(BUILD_USER);
 }
@@ -209,7 +211,7 @@ void reset_after_compiler(void)
 bool reset_build(struct error *err)
 {
     switch_user_for_files(BUILD_USER);
-    bool ok = empty_folder(BUILD_FOLDER, err);
+    bool ok = empty_folder(FOLDER_BUILD, err);
     switch_user_for_files(0);
     return ok;
 }

@@ -1,0 +1,32 @@
+#include "guest/init/folders.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "guest/layout.h"
+
+static const char *const paths[FOLDER_COUNT] = {
+    [FOLDER_WORK] = WORK_FOLDER,         [FOLDER_REPORTS] = REPORT_FOLDER,
+    [FOLDER_HOME] = HOME_FOLDER,         [FOLDER_TMP] = "/tmp",
+    [FOLDER_SHARED_MEMORY] = "/dev/shm", [FOLDER_MESSAGE_QUEUES] = "/dev/mqueue",
+    [FOLDER_BUILD] = BUILD_FOLDER,       [FOLDER_DEVICES] = "/dev",
+};
+
+const char *folder_path(enum folder folder)
+{
+    return paths[folder];
+}
+
+/* Each is a mount, which nothing in the container can move or replace. */
+int folder_fd(enum folder folder)
+{
+    static int fds[FOLDER_COUNT];
+    if (fds[folder] <= 0)
+        fds[folder] = open(paths[folder], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fds[folder];
+}
+
+const char *folder_report_name(const char *path)
+{
+    return path + strlen(REPORT_FOLDER "/");
+}

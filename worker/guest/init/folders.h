@@ -1,0 +1,24 @@
+/* The folders that init uses for every job, each opened once. A path through the image's root is
+ * slow on some engines: with fuse-overlayfs, each step of it is a request to another process. */
+#pragma once
+
+enum folder {
+    /* Those that the reset empties. */
+    FOLDER_WORK,
+    FOLDER_REPORTS,
+    FOLDER_HOME,
+    FOLDER_TMP,
+    FOLDER_SHARED_MEMORY,
+    FOLDER_MESSAGE_QUEUES,
+    SCRATCH_FOLDER_COUNT,
+
+    FOLDER_BUILD = SCRATCH_FOLDER_COUNT,
+    FOLDER_DEVICES,
+    FOLDER_COUNT,
+};
+
+const char *folder_path(enum folder folder);
+/* For openat() and the like; do not close it. -1 and errno if the folder cannot be opened. */
+int folder_fd(enum folder folder);
+/* The name, within FOLDER_REPORTS, of a path from layout.h that lies there. */
+const char *folder_report_name(const char *path);
