@@ -60,20 +60,20 @@ $(BUILD)/guest-obj/%.o: %.c
 	@$(COMPILE) -ffunction-sections -c -o $@ $<
 
 # Python loads this beside any libc, so it names no library, and uses none of glibc's hardening.
-$(BUILD)/python-stdout.so: worker/guest/python/stdout.c worker/guest/python/python_api.h \
+$(BUILD)/python-launcher.so: $(wildcard worker/guest/python/*.[ch]) worker/guest/layout.h \
 		worker/guest/stdout_buffer.h
 	@mkdir -p $(@D)
 	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) -O2 -U_FORTIFY_SOURCE -fno-stack-protector -fPIC -shared -s \
-		-nostdlib -o $@ $< -lgcc
+		-nostdlib -o $@ $(filter %.c,$^) -lgcc
 
 $(BUILD)/images.tar: $(IMAGE_BUILDER)
 	@mkdir -p $(@D)
 	@tar -cf $@ --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=a=rX,u+w $(sort $^)
 
-$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/python-stdout.so $(BUILD)/images.tar \
+$(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/python-launcher.so $(BUILD)/images.tar \
 		$(GUEST_FILES) $(TABLES)
 	@scripts/embed guest/init=$(BUILD)/init images.tar=$(BUILD)/images.tar \
-		guest/python/stdout.so=$(BUILD)/python-stdout.so \
+		guest/python/launcher.so=$(BUILD)/python-launcher.so \
 		$(foreach f,$(GUEST_FILES) $(TABLES),$(f:worker/%=%)=$f) >$@
 
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c

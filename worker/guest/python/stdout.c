@@ -1,5 +1,4 @@
-/* The `write` and `flush` of Python's sys.stdout and its buffer, in a library that the launcher
- * loads.
+/* The `write` and `flush` of Python's sys.stdout and its buffer, in launcher.so.
  *
  * Each finished line goes to the pipe at once. That costs several times what printing does, so a
  * program that prints many lines goes over to a buffer that it shares with init. The GIL guards

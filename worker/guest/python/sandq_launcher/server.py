@@ -6,7 +6,8 @@ import _socket
 import os
 import sys
 
-from . import libc
+from . import heap, libc
+from .native import library
 
 CONTROL_FD = 3
 JOB_ID = 65534
@@ -32,12 +33,24 @@ def leave_jobs_reach() -> None:
 def serve() -> None:
     """Return in each child, once it has the job's descriptors and identity."""
     leave_jobs_reach()
+    # A preloaded library's threads would cause a warning at each fork.
+    stderr, sys.stderr = sys.stderr, None
     # OpenBLAS ends its threads at a fork, and init is about to count them.
-    os.waitpid(fork() or os._exit(0), 0)
+    os.waitpid(os.fork() or os._exit(0), 0)
+    heap.end_loading()
+    if library:
+        library.sandq_serve()
+    else:
+        serve_in_python()
+    sys.stderr = stderr
+
+
+def serve_in_python() -> None:
+    """As fork_server.c does."""
     control = _socket.socket(fileno=CONTROL_FD)
     control.send(b"R")
     while fds := receive_fds(control):
-        pid = fork()
+        pid = os.fork()
         if pid == 0:
             control.detach()
             become_spare(fds)
@@ -53,15 +66,6 @@ def receive_fds(control: _socket.socket) -> list[int]:
     """The next spare's descriptors; none once init has gone."""
     _, ancillary, _, _ = control.recvmsg(1, _socket.CMSG_SPACE(SPARE_FDS * FD_SIZE))
     return memoryview(ancillary[0][2]).cast("i").tolist() if ancillary else []
-
-
-def fork() -> int:
-    """Fork without the warning that a preloaded library's threads would cause."""
-    stderr, sys.stderr = sys.stderr, None
-    try:
-        return os.fork()
-    finally:
-        sys.stderr = stderr
 
 
 def become_spare(fds: list[int]) -> None:

@@ -6,7 +6,7 @@ import io
 import os
 import sys
 
-from .interpreter import LAUNCHER_FOLDER
+from .native import library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,18 +21,12 @@ def keep_finished_lines() -> Callable[[], object]:
     stdout = sys.stdout
     assert isinstance(stdout, io.TextIOWrapper)
     is_buffered = isinstance(stdout.buffer, io.BufferedWriter)
-    try:
-        from ctypes import PyDLL, py_object
-
-        library = PyDLL(f"{LAUNCHER_FOLDER}/stdout.so")
-    except (ImportError, OSError):
-        library = None
     # "t" marks a build with no GIL, on which the library relies.
     if library is None or not is_buffered or "t" in sys.abiflags:
         stdout.reconfigure(line_buffering=True)
         return lambda: None
     posix = sys.modules["posix"]
-    library.sandq_install(py_object(stdout), py_object(stdout.buffer), py_object(posix))
+    library.sandq_install(stdout, stdout.buffer, posix)
     vars(os).update(write=posix.write, dup2=posix.dup2)
     stdout.reconfigure(write_through=True)
     return library.sandq_begin

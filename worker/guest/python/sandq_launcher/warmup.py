@@ -7,7 +7,7 @@ import os
 import site
 import sys
 
-from . import shutdown, spare, streams
+from . import heap, shutdown, spare, streams
 from .interpreter import PROGRAM
 
 # What short programs import most, and what printing a traceback needs.
@@ -28,6 +28,7 @@ print(end="")
 
 
 def warm_server(preloads: list[str]) -> None:
+    heap.begin_loading()
     reader, writer = os.pipe()
     os.close(writer)
     streams.replace_stdin(reader)
