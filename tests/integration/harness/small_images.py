@@ -47,12 +47,12 @@ class SmallImages:
         docker("import", *(f"--change={change}" for change in changes), str(archive), name)
         return name
 
-    def derive(self, image: str, *command: str) -> str:
-        """Return a copy of the image in which the command has run."""
+    def derive(self, image: str, *command: str, env: tuple[str, ...] = ()) -> str:
+        """Return a copy of the image in which the command has run, with more variables."""
         name, container = self.new_name(), f"test-{uuid.uuid4().hex[:12]}"
         try:
             docker("run", "--network=none", f"--name={container}", image, *command)
-            docker("commit", container, name)
+            docker("commit", *(f"--change=ENV {each}" for each in env), container, name)
         finally:
             docker("rm", "--force", container, check=False)
         return name

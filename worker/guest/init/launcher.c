@@ -175,10 +175,42 @@ static bool fork_spare(struct launcher_state *launcher, const struct process_opt
     return ok;
 }
 
-static bool make_spare(struct launcher_state *launcher, struct span job_fields, struct error *err)
+/* "?--flag=FILE" is optional: it names a file that only makes the interpreter start sooner. */
+static bool is_optional(const char *field)
 {
+    return field[0] == FIELD_ARGUMENT && field[1] == '?';
+}
+
+/* Looking costs an image that has no such file far less than a failed start. */
+static bool has_optional_file(struct span fields)
+{
+    for (size_t at = 0; at < fields.len; at += strlen(fields.data + at) + 1) {
+        const char *field = fields.data + at;
+        const char *equals = strchr(field, '=');
+        if (is_optional(field) && equals && access(equals + 1, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_command(struct buf *command, struct span fields, bool with_optional)
+{
+    for (size_t at = 0; at < fields.len; at += strlen(fields.data + at) + 1) {
+        const char *field = fields.data + at;
+        if (!is_optional(field))
+            buf_add(command, field, strlen(field) + 1);
+        else if (with_optional)
+            frame_field_add(command, FIELD_ARGUMENT, field + 2);
+    }
+}
+
+static bool make_spare(struct launcher_state *launcher, struct span job_fields, bool with_optional,
+                       struct error *err)
+{
+    AUTO_BUF struct buf command = {.max = launcher->command.len};
+    add_command(&command, buf_span(&launcher->command), with_optional);
     struct process_options options = {
-        .fields = buf_span(&launcher->command),
+        .fields = buf_span(&command),
         .more_fields = job_fields,
         .user = JOB_USER,
         .control_type = SOCK_STREAM,
@@ -189,13 +221,25 @@ static bool make_spare(struct launcher_state *launcher, struct span job_fields, 
     return process_start(&launcher->spare, &options, err);
 }
 
+static bool make_warm_spare(struct launcher_state *launcher, bool with_optional, struct error *err)
+{
+    return make_spare(launcher, (struct span){0}, with_optional, err) &&
+           launcher_await_warm(&launcher->spare, err);
+}
+
 bool launcher_prepare(struct launcher_state *launcher, struct error *err)
 {
     bool unused = launcher->spare.fds[CONTROL_FD] >= 0; /* A compiler refused the last job. */
     if (launcher->mode == LAUNCH_NONE || unused)
         return true;
-    return make_spare(launcher, (struct span){0}, err) &&
-           launcher_await_warm(&launcher->spare, err);
+    if (!launcher->optional_failed && has_optional_file(buf_span(&launcher->command))) {
+        if (make_warm_spare(launcher, true, &(struct error){0}))
+            return true;
+        launcher->optional_failed = true;
+        if (!launcher_discard_spare(launcher, err))
+            return false;
+    }
+    return make_warm_spare(launcher, false, err);
 }
 
 bool launcher_prepare_cold(struct launcher_state *launcher, struct span job_fields,
@@ -206,7 +250,7 @@ bool launcher_prepare_cold(struct launcher_state *launcher, struct span job_fiel
     if (!process_end_all(JOB_USER, 0))
         return error_set(err, ERR_SYSTEM, "the spare process did not end");
     /* Not awaited: whatever this environment does to the start is the job's own outcome. */
-    return make_spare(launcher, job_fields, err);
+    return make_spare(launcher, job_fields, false, err);
 }
 
 bool launcher_discard_spare(struct launcher_state *launcher, struct error *err)

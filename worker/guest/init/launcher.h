@@ -7,7 +7,8 @@
 
 struct launcher_state {
     enum launch_mode mode;
-    struct buf command; /* Fields. */
+    struct buf command;   /* Fields. */
+    bool optional_failed; /* The interpreter did not start with its optional arguments. */
     struct process server, spare;
     struct server_scheduling scheduling; /* As it was before the first job. */
 };

@@ -5,11 +5,12 @@
 
 const fs = require("node:fs");
 const Module = require("node:module");
-const { isMainThread } = require("node:worker_threads");
 
 const STDIN_FILE = "/run/sandq/stdin";
 
-if (isMainThread) {
+// A Worker preloads this too. Loading node:worker_threads to ask would cost every job 3 ms.
+const isWorker = process.abort.disabled;
+if (!isWorker) {
   launch();
 }
 
@@ -44,8 +45,10 @@ function launch() {
 }
 
 function hideLauncher() {
-  for (const path of Object.keys(Module._cache)) {
-    delete Module._cache[path];
+  for (const cache of [Module._cache, Module._pathCache]) {
+    for (const key of Object.keys(cache)) {
+      delete cache[key];
+    }
   }
 }
 
