@@ -193,15 +193,16 @@ TEST(a_container_is_not_shrunk_to_near_what_it_holds)
     assert_plan(&for_ann, LEASE_START, NULL);
 }
 
-TEST(a_limit_that_a_compiler_left_is_lowered_unless_the_lease_is_charged_for_it)
+TEST(a_limit_that_a_compiler_left_is_lowered_if_there_is_no_room_for_it)
 {
     struct pooled_container *container = add(POOLED_IDLE, "ann");
     container->limit_mb = 2000;
-    struct lease_request compiling = for_ann;
-    compiling.peak_mb = 2000;
+    add(POOLED_IDLE, BLANK);
+    pool.budget_mb = 2000 + CONTAINER_OVERHEAD_MB + IDLE_MB;
+    assert_plan(&for_ann, LEASE_TAKE, container);
 
+    pool.budget_mb--;
     assert_plan(&for_ann, LEASE_RESIZE, container);
-    assert_plan(&compiling, LEASE_TAKE, container);
 }
 
 TEST(a_request_that_may_not_resize_starts_a_container)
@@ -298,6 +299,16 @@ TEST(a_lease_is_charged_its_limit_and_an_idle_container_what_it_holds)
 
     pool.budget_mb--;
     assert_plan(&for_ann, LEASE_EVICT, idle);
+}
+
+TEST(a_lease_is_charged_for_its_compiler_from_the_outset)
+{
+    add(POOLED_LEASED, "bob");
+    pool.budget_mb = 2 * LEASED_MB;
+    struct lease_request compiling = for_ann;
+    compiling.peak_mb = usual.memory_mb + 1;
+
+    assert_plan(&compiling, LEASE_WAIT_FOR_ROOM, NULL);
 }
 
 TEST(taking_an_idle_container_needs_room_for_its_limit)
@@ -612,7 +623,7 @@ int main(void)
         POOL_TEST(the_most_recently_used_is_taken_and_the_least_is_resized),
         POOL_TEST(a_tenant_with_more_containers_than_slots_waits_for_its_oldest_reset),
         POOL_TEST(a_container_is_not_shrunk_to_near_what_it_holds),
-        POOL_TEST(a_limit_that_a_compiler_left_is_lowered_unless_the_lease_is_charged_for_it),
+        POOL_TEST(a_limit_that_a_compiler_left_is_lowered_if_there_is_no_room_for_it),
         POOL_TEST(a_request_that_may_not_resize_starts_a_container),
         POOL_TEST(a_request_has_one_container_resized_at_a_time),
         POOL_TEST(a_fresh_job_gets_only_a_blank_container),
@@ -621,6 +632,7 @@ int main(void)
         POOL_TEST(a_request_for_an_existing_container_waits_or_resizes_but_starts_none),
         POOL_TEST(at_the_count_one_container_is_evicted_and_never_a_leased_one),
         POOL_TEST(a_lease_is_charged_its_limit_and_an_idle_container_what_it_holds),
+        POOL_TEST(a_lease_is_charged_for_its_compiler_from_the_outset),
         POOL_TEST(taking_an_idle_container_needs_room_for_its_limit),
         POOL_TEST(the_tenant_that_holds_most_loses_its_least_recently_used_container),
         POOL_TEST(among_tenants_that_hold_about_as_much_use_decides),

@@ -41,6 +41,10 @@ struct pool *pool_create(const struct sandbox_host *host, const struct pool_conf
     uint32_t budget_mb = config->memory_mb ?: default_budget_mb(host->docker);
     uint32_t usual_job_mb =
         host->config->limits.memory_mb + MAX_LAUNCHER_MB + CONTAINER_OVERHEAD_MB;
+    if (refill && usual_job_mb > budget_mb)
+        log_warn("the memory budget is %u MB, so jobs with the default limit of %u MB may be "
+                 "refused; lower limits.memory_mb, or raise pool.memory_mb",
+                 budget_mb, host->config->limits.memory_mb);
     struct pool *pool = must_alloc(sizeof *pool);
     *pool = (struct pool){
         .host = host,

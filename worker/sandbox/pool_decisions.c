@@ -18,9 +18,7 @@ static bool is_blank(const struct pooled_container *container)
 bool pool_fits_exactly(const struct pooled_container *container,
                        const struct lease_request *request)
 {
-    /* The last job's compiler or stdin may have left it a higher limit than its spec has. */
-    return spec_same_limits(&container->spec, request->spec) &&
-           container->limit_mb + CONTAINER_OVERHEAD_MB <= pool_request_charge_mb(request);
+    return spec_same_limits(&container->spec, request->spec);
 }
 
 /* Under a limit that is close to what it holds, only a start shows whether the runtime fits. */
@@ -177,12 +175,27 @@ static uint32_t awaited_before_mb(const struct pool_state *pool, const struct le
     return mb;
 }
 
+/* The last job's compiler or stdin may have left a container a higher limit than its spec has. A
+ * lease is charged for that, or if there is no room, the limit is lowered first. */
+static bool must_lower_limit(const struct pool_state *pool, const struct lease_waiter *waiter,
+                             const struct pooled_container *container)
+{
+    uint32_t mb = container->limit_mb + CONTAINER_OVERHEAD_MB;
+    if (mb <= pool_request_charge_mb(waiter->request))
+        return false;
+    struct room_request request = {.mb = mb + pool->wanted_mb + awaited_before_mb(pool, waiter),
+                                   .reused = container};
+    return pool_plan_room(pool, request).action != BUDGET_FITS;
+}
+
 struct lease_plan pool_plan_lease(const struct pool_state *pool, const struct lease_waiter *waiter,
                                   int64_t now_ms)
 {
     struct lease_plan plan = plan_container(pool, waiter);
     if (plan.action == LEASE_WAIT || plan.action == LEASE_NONE_EXISTS)
         return plan;
+    if (plan.action == LEASE_TAKE && must_lower_limit(pool, waiter, plan.container))
+        plan.action = LEASE_RESIZE;
     uint32_t mb = pool_request_charge_mb(waiter->request) + pool->wanted_mb;
     uint32_t earlier_mb = awaited_before_mb(pool, waiter);
     struct room_plan room = pool_plan_room(

@@ -117,7 +117,8 @@ void pooled_lease_to(struct pooled_container *container, struct lease_waiter *wa
     if (was_blank)
         waiter->source = MAX(waiter->source, SOURCE_BLANK);
     container->state = POOLED_LEASED;
-    container->charge_mb = pool_request_charge_mb(request);
+    container->charge_mb =
+        MAX(pool_request_charge_mb(request), container->limit_mb + CONTAINER_OVERHEAD_MB);
     container->single_use = request->fresh;
     text_format(container->tenant, sizeof container->tenant, "%s", request->tenant);
     if (pool_should_refill(&container->pool->state, container, request, was_blank))
