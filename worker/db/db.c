@@ -14,7 +14,7 @@ enum { MAX_VALUES = 24, MAX_PREPARED = 16, DEFAULT_TIMEOUT_MS = 30000, POOLER_PR
 struct db {
     PGconn *connection;
     int64_t timeout_ms;
-    bool timed_out;
+    bool timed_out, stuck_in_pipeline;
     bool wrong_session; /* See is_session_fault. */
     const char *prepared[MAX_PREPARED];
 };
@@ -106,7 +106,8 @@ void db_close(struct db *db)
 
 bool db_is_broken(const struct db *db)
 {
-    return db->timed_out || db->wrong_session || PQstatus(db->connection) != CONNECTION_OK;
+    return db->timed_out || db->stuck_in_pipeline || db->wrong_session ||
+           PQstatus(db->connection) != CONNECTION_OK;
 }
 
 void db_set_timeout(struct db *db, int64_t timeout_ms)
@@ -210,14 +211,29 @@ static bool succeeded(PGresult *result)
     return ok;
 }
 
-static bool prepare(struct db *db, const char *sql, char name[8], struct error *err)
+/* If it is not prepared, the first free place, or MAX_PREPARED if there is none. */
+static int find_prepared(const struct db *db, const char *sql, char name[8])
 {
     int index = 0;
     while (index < MAX_PREPARED && db->prepared[index] && db->prepared[index] != sql)
         index++;
+    text_format(name, 8, "s%d", index);
+    return index;
+}
+
+bool db_has_prepared(const struct db *db, const struct db_statement *statement)
+{
+    char name[8];
+    int index = find_prepared(db, statement->sql, name);
+    return statement->prepared && index < MAX_PREPARED && db->prepared[index];
+}
+
+static bool prepare(struct db *db, const char *sql, struct error *err)
+{
+    char name[8];
+    int index = find_prepared(db, sql, name);
     if (index == MAX_PREPARED)
         return error_set(err, ERR_SYSTEM, "too many prepared statements");
-    text_format(name, 8, "s%d", index);
     if (db->prepared[index])
         return true;
     if (!succeeded(collect_results(db, PQsendPrepare(db->connection, name, sql, 0, NULL), err)))
@@ -226,7 +242,7 @@ static bool prepare(struct db *db, const char *sql, char name[8], struct error *
     return true;
 }
 
-struct db_rows *db_query(struct db *db, const struct db_statement *statement, struct error *err)
+static bool send_statement(struct db *db, const struct db_statement *statement)
 {
     const char *values[MAX_VALUES];
     int lengths[MAX_VALUES];
@@ -238,17 +254,61 @@ struct db_rows *db_query(struct db *db, const struct db_statement *statement, st
         lengths[i] = (int)value->bytes.len;
         formats[i] = value->binary;
     }
-    bool sent = false;
-    if (statement->prepared) {
-        char name[8];
-        if (!prepare(db, statement->sql, name, err))
-            return NULL;
-        sent = PQsendQueryPrepared(db->connection, name, count, values, lengths, formats, 1);
-    } else {
-        sent = PQsendQueryParams(db->connection, statement->sql, count, NULL, values, lengths,
+    if (!statement->prepared)
+        return PQsendQueryParams(db->connection, statement->sql, count, NULL, values, lengths,
                                  formats, 1);
+    char name[8];
+    find_prepared(db, statement->sql, name);
+    return PQsendQueryPrepared(db->connection, name, count, values, lengths, formats, 1);
+}
+
+struct db_rows *db_query(struct db *db, const struct db_statement *statement, struct error *err)
+{
+    if (statement->prepared && !prepare(db, statement->sql, err))
+        return NULL;
+    return (struct db_rows *)collect_results(db, send_statement(db, statement), err);
+}
+
+/* The last result before the pipeline's next sync, or NULL if that does not come. The sync is what
+ * commits, so an error may still follow the statement's own result. */
+static PGresult *read_to_sync(struct db *db, int64_t deadline_ms)
+{
+    PGresult *last = NULL;
+    /* One NULL ends each result, so a second means that nothing more is expected. */
+    for (int nulls = 0; nulls < 2 && await_result(db, deadline_ms);) {
+        PGresult *next = PQgetResult(db->connection);
+        nulls = next ? 0 : nulls + 1;
+        if (!next)
+            continue;
+        if (PQresultStatus(next) == PGRES_PIPELINE_SYNC) {
+            PQclear(next);
+            return last;
+        }
+        PQclear(last);
+        last = next;
     }
-    return (struct db_rows *)collect_results(db, sent, err);
+    PQclear(last);
+    return NULL;
+}
+
+void db_query_together(struct db *db, struct db_call *const *calls, size_t count)
+{
+    int64_t deadline_ms = clock_ms() + db->timeout_ms;
+    bool in_step = PQenterPipelineMode(db->connection);
+    for (size_t i = 0; i < count && in_step; i++)
+        in_step = send_statement(db, calls[i]->statement) && PQpipelineSync(db->connection);
+    for (size_t i = 0; i < count; i++) {
+        PGresult *result = in_step ? read_to_sync(db, deadline_ms) : NULL;
+        in_step = result != NULL;
+        calls[i]->rows = NULL;
+        if (!result)
+            report_lost(db, calls[i]->err);
+        else if (check_result(db, result, calls[i]->err))
+            calls[i]->rows = (struct db_rows *)result;
+        else
+            PQclear(result);
+    }
+    db->stuck_in_pipeline = !in_step || !PQexitPipelineMode(db->connection);
 }
 
 bool db_execute(struct db *db, const struct db_statement *statement, struct error *err)

@@ -54,6 +54,18 @@ void db_rows_release(struct db_rows **rows);
 MUST_CHECK struct db_rows *db_query(struct db *db, const struct db_statement *statement,
                                     struct error *err);
 MUST_CHECK bool db_execute(struct db *db, const struct db_statement *statement, struct error *err);
+
+/* One of several statements that share a round trip. */
+struct db_call {
+    const struct db_statement *statement;
+    struct db_rows *rows; /* As db_query returns them. */
+    struct error *err;
+};
+/* Whether the statement has been run as `prepared` on this connection. */
+bool db_has_prepared(const struct db *db, const struct db_statement *statement);
+/* Sends such statements at once. Each is a transaction of its own, and succeeds or fails alone. */
+void db_query_together(struct db *db, struct db_call *const *calls, size_t count);
+
 /* For SQL with no parameters that selects one integer, cast to text. NULL gives 0. */
 MUST_CHECK bool db_query_number(struct db *db, const char *sql, int64_t *number, struct error *err);
 /* Several statements, with no parameters. */

@@ -1,5 +1,6 @@
 /* A few connections that many threads share, opened as they are needed. If the server allows
- * fewer than the settings do, the threads share those. */
+ * fewer than the settings do, the threads share those. Prepared statements that have had to wait
+ * for a connection are sent together, so a distant server is not limited to one each round trip. */
 #pragma once
 
 #include "config/config.h"
