@@ -8,7 +8,17 @@ import pytest
 
 from harness import ROOT, wait_until
 from harness.alarm import memory_alarm
-from harness.fleet import HELD, PATIENCE, Fleet, await_state, dropped, fetch, health, metrics
+from harness.fleet import (
+    HELD,
+    PATIENCE,
+    Fleet,
+    await_metric,
+    await_state,
+    dropped,
+    fetch,
+    health,
+    metrics,
+)
 
 FIRST_ARGUMENTS = {
     "x-queue-type": "quorum",
@@ -79,7 +89,7 @@ def test_waiting_jobs_take_few_consumers_and_hold_up_no_other(fleet):
     evaluate_on_broker(f"true = lists:max({counts}) =< 8.")
     fleet.release(container)
     fleet.await_reply("job", count=13)
-    wait_until(lambda: fleet.client.consumers("jobs") == 1, PATIENCE, "the spare consumers to end")
+    wait_until(lambda: fleet.client.consumers("jobs") == 2, PATIENCE, "the spare consumers to end")
     fleet.finish()
     assert "lost the broker" not in worker.log()
 
@@ -95,7 +105,7 @@ def test_waiting_jobs_let_in_no_more_than_one_job_each(fleet):
         fleet.send(f"queued-{number}")
 
     wait_until(lambda: fleet.client.depth("jobs") == 4, PATIENCE, "the others to stay queued")
-    assert metrics(worker)["sandq_deliveries_held"] == 7
+    await_metric(worker, "sandq_deliveries_held", 7)
     fleet.finish()
 
 
@@ -121,7 +131,8 @@ def test_a_full_results_queue_keeps_what_it_has_and_each_loss_is_counted(fleet, 
     sent = [f"job-{number}" for number in range(6)]
 
     with policy(f"{fleet.deployment.prefix}.results", definition):
-        worker = fleet.start()
+        # It holds one job at a time, so the results are in order.
+        worker = fleet.start(SANDQ_WORKER_LOOKAHEAD=0)
         for job_id in sent:
             fleet.send(job_id, reply_to=None)
         worker.wait_for_log(f"[{sent[-1]}] dropped a result: ")
@@ -131,6 +142,23 @@ def test_a_full_results_queue_keeps_what_it_has_and_each_loss_is_counted(fleet, 
     assert 0 < lost < len(sent)
     assert [each.properties.correlation_id for each in kept] == sent[:-lost]
     fleet.finish()
+
+
+def test_a_job_that_a_full_overflow_queue_refuses_stays_with_its_worker(fleet):
+    definition = '{"max-length-bytes":1}'
+
+    with policy(f"{fleet.deployment.prefix}.jobs.overflow.[0-9]", definition):
+        worker = fleet.start_busy()
+        for number in range(8):
+            fleet.send(f"job-{number}")
+            wait_until(
+                lambda sent=number + 1: fleet.client.overflow() == sent
+                or "cannot move a job" in worker.log()
+            )
+        worker.wait_for_log("cannot move a job")
+        fleet.finish()
+
+    assert {len(fleet.replies(job_id)) for job_id in fleet.jobs} == {1}
 
 
 def test_queues_of_the_first_release_keep_their_messages(fleet):

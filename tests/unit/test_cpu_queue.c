@@ -80,7 +80,7 @@ TEST(cases_share_a_slice_and_then_go_to_the_end)
 
 TEST(an_ordinary_run_never_waits_for_a_bulk_one)
 {
-    reservations[0].bulk = reservations[1].bulk = true;
+    reservations[0].priority = reservations[1].priority = CPU_BULK;
     assert_true(arrives(0, 0) && arrives(1, 0));
 
     assert_true(arrives(2, 1));
@@ -88,12 +88,22 @@ TEST(an_ordinary_run_never_waits_for_a_bulk_one)
 
 TEST(a_bulk_run_yields_but_not_for_ever)
 {
-    reservations[2].bulk = true;
+    reservations[2].priority = CPU_BULK;
     cpu_reservation_begin(&reservations[2], 1.0, 0);
     assert_true(arrives(0, 100) && arrives(1, 100));
 
     assert_false(starts(2, CPU_RESERVATION_MS - 1));
     assert_true(starts(2, CPU_RESERVATION_MS));
+}
+
+TEST(spare_runs_wait_only_for_each_other)
+{
+    assert_true(arrives(0, 0) && arrives(1, 0));
+    for (int i = 2; i < RESERVATIONS; i++)
+        reservations[i].priority = CPU_SPARE;
+
+    assert_true(arrives(2, 1) && arrives(3, 1));
+    assert_false(arrives(4, 1));
 }
 
 #define QUEUE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -108,6 +118,7 @@ int main(void)
         QUEUE_TEST(cases_share_a_slice_and_then_go_to_the_end),
         QUEUE_TEST(an_ordinary_run_never_waits_for_a_bulk_one),
         QUEUE_TEST(a_bulk_run_yields_but_not_for_ever),
+        QUEUE_TEST(spare_runs_wait_only_for_each_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,37 +1,19 @@
 #include "daemon/schedule.h"
-#include "tests/unit/support.h"
+#include "tests/unit/inbox_support.h"
 
-enum { NOW_MS = 50000, LATEST_WAKE_MS = NOW_MS + 1000, CONNECTION = 3 };
+enum { LATEST_WAKE_MS = NOW_MS + 1000 };
 
-/* Bulk jobs may use two of the slots. */
-static const struct worker_config config = {.concurrency = 3, .reserved_slots = 1};
-
-static struct inbox_item storage[8];
-static size_t count;
-static struct inbox_items items;
 static int64_t wake_ms;
 
-static int set_up(void **state)
+static struct job_start start_at(int64_t now_ms)
 {
-    (void)state;
-    count = 0;
-    TAILQ_INIT(&items);
-    return 0;
-}
-
-static struct inbox_item *add(enum lane lane, enum inbox_item_state state)
-{
-    struct inbox_item *item = &storage[count++];
-    *item = (struct inbox_item){
-        .lane = lane, .state = state, .connection = CONNECTION, .arrived_ms = NOW_MS};
-    TAILQ_INSERT_TAIL(&items, item, link);
-    return item;
+    wake_ms = LATEST_WAKE_MS;
+    return schedule_next_job(&inbox, count_at(now_ms), &wake_ms);
 }
 
 static struct inbox_item *next_at(int64_t now_ms)
 {
-    wake_ms = LATEST_WAKE_MS;
-    return schedule_next_job(&items, &config, now_ms, &wake_ms);
+    return start_at(now_ms).item;
 }
 
 TEST(jobs_run_in_order_of_arrival)
@@ -125,6 +107,166 @@ TEST(an_idle_slot_wakes_for_the_earliest_delayed_job)
     assert_int_equal(wake_ms, NOW_MS + 30);
 }
 
+TEST(a_free_slot_goes_to_the_tenant_that_has_least_running)
+{
+    add_for(HEAVY, ITEM_RUNNING);
+    add_for(HEAVY, ITEM_QUEUED);
+    struct inbox_item *light = add_for(LIGHT, ITEM_QUEUED);
+
+    struct job_start start = start_at(NOW_MS);
+
+    assert_ptr_equal(start.item, light);
+    assert_false(start.spare_slot);
+}
+
+TEST(a_lone_tenant_gets_every_slot_and_no_spare)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS - 1);
+    struct inbox_item *last = add_for(HEAVY, ITEM_QUEUED);
+    assert_ptr_equal(next_at(NOW_MS), last);
+    assert_false(start_at(NOW_MS).spare_cpu);
+
+    add_for(HEAVY, ITEM_RUNNING);
+
+    assert_null(next_at(NOW_MS));
+}
+
+TEST(a_tenant_with_nothing_running_gets_one_spare_slot)
+{
+    config.spare_slots = 2;
+    add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    struct inbox_item *first = add_for(LIGHT, ITEM_QUEUED);
+    add_for(LIGHT, ITEM_QUEUED);
+
+    struct job_start start = start_at(NOW_MS);
+
+    assert_ptr_equal(start.item, first);
+    assert_true(start.spare_slot && start.with_slot && start.spare_cpu);
+    first->state = ITEM_RUNNING;
+    first->started = first->has_slot = true;
+    assert_null(next_at(NOW_MS));
+}
+
+TEST(the_spare_slots_are_bounded)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    add_for(LIGHT, ITEM_RUNNING);
+    add_for(THIRD, ITEM_QUEUED);
+
+    assert_null(next_at(NOW_MS));
+}
+
+TEST(no_spare_is_used_while_slots_keep_becoming_free)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    struct inbox_item *light = add_for(LIGHT, ITEM_QUEUED);
+    inbox.turnover_ms = NOW_MS;
+
+    assert_null(next_at(NOW_MS));
+    assert_int_equal(wake_ms, NOW_MS + SPARE_AFTER_MS);
+    assert_ptr_equal(next_at(NOW_MS + SPARE_AFTER_MS), light);
+}
+
+TEST(a_tenant_with_nothing_running_passes_a_busy_one_for_the_cpus_too)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS - 1);
+    add_for(LIGHT, ITEM_QUEUED);
+
+    struct job_start start = start_at(NOW_MS);
+
+    assert_true(start.spare_cpu);
+    assert_false(start.spare_slot);
+}
+
+TEST(a_waiting_duplicate_costs_its_tenant_the_spare_slot)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    add_waiting(LIGHT);
+    add_for(LIGHT, ITEM_QUEUED);
+
+    assert_null(next_at(NOW_MS));
+}
+
+TEST(too_many_waiting_jobs_hold_back_only_their_own_tenant)
+{
+    for (int i = 0; i < SLOTS + MAX_WAITING; i++)
+        add_waiting(HEAVY);
+    add_for(HEAVY, ITEM_QUEUED);
+    assert_null(next_at(NOW_MS));
+
+    struct inbox_item *light = add_for(LIGHT, ITEM_QUEUED);
+
+    assert_ptr_equal(next_at(NOW_MS), light);
+}
+
+TEST(the_last_slot_is_kept_for_a_tenants_older_jobs_in_the_overflow)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS - 1);
+    add_for(HEAVY, ITEM_QUEUED);
+    inbox.overflow[HEAVY].depth = 1;
+    assert_null(next_at(NOW_MS));
+
+    struct inbox_item *fetched = add_fetched(HEAVY);
+
+    assert_ptr_equal(next_at(NOW_MS), fetched);
+}
+
+TEST(a_tenant_that_has_less_passes_anothers_overflow)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS - 1);
+    inbox.overflow[HEAVY].depth = 1000;
+    struct inbox_item *light = add_for(LIGHT, ITEM_QUEUED);
+
+    assert_ptr_equal(next_at(NOW_MS), light);
+    assert_false(start_at(NOW_MS).spare_slot);
+}
+
+TEST(with_a_distant_database_jobs_are_claimed_before_they_have_a_slot)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    struct inbox_item *job = add_for(HEAVY, ITEM_QUEUED);
+    answer_lately(20);
+    inbox.round_trip_us = 500;
+    assert_null(next_at(NOW_MS));
+
+    inbox.round_trip_us = 10000;
+
+    assert_ptr_equal(next_at(NOW_MS), job);
+    assert_false(start_at(NOW_MS).with_slot);
+    assert_false(schedule_has_slot_for(&inbox, count_at(NOW_MS), job));
+}
+
+TEST(a_step_and_a_claimed_job_wait_for_a_slot_however_distant_the_database)
+{
+    struct inbox_item *running = add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    struct inbox_item *claimed = add_for(HEAVY, ITEM_QUEUED);
+    claimed->started = claimed->awaits_slot = true;
+    add_for(HEAVY, ITEM_QUEUED)->is_step = true;
+    answer_lately(20);
+    inbox.round_trip_us = 10000;
+    assert_null(next_at(NOW_MS));
+
+    running->has_slot = false;
+
+    assert_ptr_equal(next_at(NOW_MS), claimed);
+    assert_true(start_at(NOW_MS).with_slot);
+}
+
+TEST(the_overlap_ends_when_jobs_stop_ending)
+{
+    answer_lately(1000);
+    inbox.round_trip_us = 10000;
+
+    assert_int_equal(count_at(NOW_MS)->overlap, pace_max_overlap(SLOTS));
+    assert_int_equal(count_at(NOW_MS + 2 * PACE_PERIOD_MS)->overlap, 0);
+}
+
+TEST(one_slow_claim_does_not_count_as_a_distance)
+{
+    assert_in_range(pace_next_round_trip_us(500, 5000000), 500, 510);
+    assert_int_equal(pace_next_round_trip_us(10000, 500), 500);
+}
+
 static const struct requeue_conditions paused = {.connection = CONNECTION};
 static const struct requeue_conditions draining = {.connection = CONNECTION, .draining = true};
 static const struct requeue_conditions reconnected = {.connection = CONNECTION + 1,
@@ -175,6 +317,20 @@ TEST(a_cancel_request_is_kept_until_the_drain)
     assert_true(schedule_should_give_back(request, &draining));
 }
 
+TEST(only_a_bulk_job_that_was_taken_ahead_goes_back_for_waiting_long)
+{
+    struct inbox_item *job = add(LANE_BULK, ITEM_QUEUED);
+    struct requeue_conditions later = {
+        .connection = CONNECTION, .consuming = true, .now_ms = NOW_MS + BULK_MAX_HOLD_MS + 1};
+    assert_false(schedule_should_give_back(job, &later));
+
+    job->taken_ahead = true;
+
+    assert_true(schedule_should_give_back(job, &later));
+    later.now_ms--;
+    assert_false(schedule_should_give_back(job, &later));
+}
+
 #define SCHEDULE_TEST(name) cmocka_unit_test_setup(name, set_up)
 
 int main(void)
@@ -189,11 +345,26 @@ int main(void)
         SCHEDULE_TEST(jobs_that_came_back_often_run_one_at_a_time),
         SCHEDULE_TEST(a_delayed_job_is_passed_until_its_time),
         SCHEDULE_TEST(an_idle_slot_wakes_for_the_earliest_delayed_job),
+        SCHEDULE_TEST(a_free_slot_goes_to_the_tenant_that_has_least_running),
+        SCHEDULE_TEST(a_lone_tenant_gets_every_slot_and_no_spare),
+        SCHEDULE_TEST(a_tenant_with_nothing_running_gets_one_spare_slot),
+        SCHEDULE_TEST(the_spare_slots_are_bounded),
+        SCHEDULE_TEST(no_spare_is_used_while_slots_keep_becoming_free),
+        SCHEDULE_TEST(a_tenant_with_nothing_running_passes_a_busy_one_for_the_cpus_too),
+        SCHEDULE_TEST(a_waiting_duplicate_costs_its_tenant_the_spare_slot),
+        SCHEDULE_TEST(too_many_waiting_jobs_hold_back_only_their_own_tenant),
+        SCHEDULE_TEST(the_last_slot_is_kept_for_a_tenants_older_jobs_in_the_overflow),
+        SCHEDULE_TEST(a_tenant_that_has_less_passes_anothers_overflow),
+        SCHEDULE_TEST(with_a_distant_database_jobs_are_claimed_before_they_have_a_slot),
+        SCHEDULE_TEST(a_step_and_a_claimed_job_wait_for_a_slot_however_distant_the_database),
+        SCHEDULE_TEST(the_overlap_ends_when_jobs_stop_ending),
+        SCHEDULE_TEST(one_slow_claim_does_not_count_as_a_distance),
         SCHEDULE_TEST(a_drain_gives_back_only_the_jobs_that_have_not_started),
         SCHEDULE_TEST(jobs_stay_through_a_short_outage_but_not_a_long_one),
         SCHEDULE_TEST(no_job_goes_back_while_a_consumer_would_take_it_again),
         SCHEDULE_TEST(a_job_of_a_lost_connection_is_given_up_unless_it_runs),
         SCHEDULE_TEST(a_cancel_request_is_kept_until_the_drain),
+        SCHEDULE_TEST(only_a_bulk_job_that_was_taken_ahead_goes_back_for_waiting_long),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,6 +37,24 @@ struct correlation_id {
     char bytes[BROKER_NAME_SIZE];
 };
 
+/* What a worker writes on a job that it moves to another queue. Anyone can write the same. */
+struct move_record {
+    bool present;
+    char sender[BROKER_NAME_SIZE]; /* The user_id that the job first came with. */
+    uint32_t redeliveries;
+    int64_t first_seen_wall_ms;
+    int64_t expires_wall_ms; /* 0 if it has no expiration. */
+};
+
+/* The properties that only a move reads. Each is "" or 0 if absent. */
+struct other_properties {
+    char content_type[BROKER_NAME_SIZE], content_encoding[BROKER_NAME_SIZE],
+        app_id[BROKER_NAME_SIZE], expiration[BROKER_NAME_SIZE];
+    bool has_priority;
+    uint8_t priority;
+    uint64_t timestamp;
+};
+
 struct broker_message {
     struct buf body; /* Of one above the size limit, only the start. */
     uint64_t size;
@@ -44,19 +62,24 @@ struct broker_message {
         routing_key[BROKER_NAME_SIZE];
     char user_id[BROKER_NAME_SIZE]; /* The sender's login, which the broker has verified, or "". */
     struct correlation_id correlation_id;
+    struct other_properties other;
     uint32_t redeliveries;
+    struct move_record moved;
 };
 
 struct broker_event {
     enum {
         EVENT_NONE,
         EVENT_DELIVERY,
+        EVENT_FETCHED,  /* A delivery that broker_fetch asked for. It has the queue's depth too. */
+        EVENT_DEPTH,    /* Answers broker_ask_depth, or a broker_fetch that found nothing. */
         EVENT_RETURNED, /* A publication reached no queue. It is confirmed all the same. */
         EVENT_CONFIRMED,
         EVENT_REFUSED,
     } type;
     uint64_t tag;     /* A delivery's tag, or a publication's number. */
     bool and_earlier; /* The confirmation or refusal covers all earlier publications too. */
+    uint32_t depth;
     char consumer[BROKER_NAME_SIZE];
     struct broker_message message; /* The caller frees its body. */
 };
@@ -79,6 +102,14 @@ struct publication {
 MUST_CHECK bool broker_publish(struct broker *broker, const struct publication *publication,
                                uint64_t *number, struct error *err);
 
+/* The same for a copy of a message, with the record in place of its headers: those can make the
+ * broker send it to further queues, where it would have this connection's user_id. */
+MUST_CHECK bool broker_move(struct broker *broker, const char *queue,
+                            const struct broker_message *message, const struct move_record *record,
+                            uint64_t *number, struct error *err);
+/* False if it was not kept whole, or if the broker would close the channel over its reply_to. */
+bool broker_can_move(const struct broker_message *message);
+
 /* RabbitMQ's direct reply-to. Publishing to a malformed one can cost the connection. */
 bool broker_is_direct_address(const char *reply_to);
 /* Whether it is a direct address that this broker cannot have made, and would fail on. */
@@ -87,8 +118,16 @@ bool broker_would_fail_on(const struct broker *broker, const char *reply_to);
 /* With a prefetch of 0, deliveries need no acknowledgement. */
 MUST_CHECK bool broker_consume(struct broker *broker, const char *queue, const char *consumer,
                                uint16_t prefetch, struct error *err);
+/* Such a consumer gets a message only when no ordinary one, of any connection, has room for it. */
+MUST_CHECK bool broker_consume_surplus(struct broker *broker, const char *queue,
+                                       const char *consumer, uint16_t prefetch, struct error *err);
 MUST_CHECK bool broker_stop_consuming(struct broker *broker, const char *consumer,
                                       struct error *err);
+
+/* These do not wait. Each is answered by one event, in the order of asking. */
+MUST_CHECK bool broker_fetch(struct broker *broker, const char *queue, struct error *err);
+MUST_CHECK bool broker_ask_depth(struct broker *broker, const char *queue, struct error *err);
+
 MUST_CHECK bool broker_ack(struct broker *broker, uint64_t tag, struct error *err);
 /* Counts as one of the message's deliveries. */
 MUST_CHECK bool broker_requeue(struct broker *broker, uint64_t tag, struct error *err);

@@ -15,6 +15,12 @@
 
 enum { CHANNEL = 1 };
 
+/* The headers that hold a struct move_record. */
+#define HEADER_SENDER "sandq-sender"
+#define HEADER_REDELIVERIES "sandq-redeliveries"
+#define HEADER_FIRST_SEEN "sandq-first-seen"
+#define HEADER_EXPIRES "sandq-expires"
+
 struct broker {
     amqp_connection_state_t state;
     const struct config *config;

@@ -8,15 +8,63 @@
 
 enum { KEPT_OF_OVERSIZED = 4096 };
 
-static uint32_t read_delivery_count(const amqp_table_t *headers)
+/* NULL unless there is one of that kind. */
+static const amqp_field_value_t *find_header(const amqp_table_t *headers, const char *name,
+                                             uint8_t kind)
 {
     for (int i = 0; i < headers->num_entries; i++) {
         const amqp_table_entry_t *entry = &headers->entries[i];
-        if (span_is((struct span){entry->key.bytes, entry->key.len}, "x-delivery-count") &&
-            entry->value.kind == AMQP_FIELD_KIND_I64)
-            return (uint32_t)MAX(1, MIN(entry->value.value.i64, INT32_MAX));
+        if (span_is((struct span){entry->key.bytes, entry->key.len}, name) &&
+            entry->value.kind == kind)
+            return &entry->value;
     }
-    return 1;
+    return NULL;
+}
+
+/* 0 if it is absent or negative. */
+static int64_t read_number(const amqp_table_t *headers, const char *name, int64_t most)
+{
+    const amqp_field_value_t *found = find_header(headers, name, AMQP_FIELD_KIND_I64);
+    return found ? MAX(0, MIN(found->value.i64, most)) : 0;
+}
+
+static void read_headers(struct broker_message *message, const amqp_table_t *headers)
+{
+    /* On a first delivery the count is the sender's, such as that of a job moved back from the
+     * dead queue. */
+    int64_t returns = read_number(headers, "x-delivery-count", INT32_MAX);
+    if (message->redeliveries && returns)
+        message->redeliveries = (uint32_t)returns;
+
+    const amqp_field_value_t *sender = find_header(headers, HEADER_SENDER, AMQP_FIELD_KIND_UTF8);
+    if (!sender)
+        return;
+    message->moved = (struct move_record){
+        .present = true,
+        .redeliveries = (uint32_t)read_number(headers, HEADER_REDELIVERIES, INT32_MAX),
+        .first_seen_wall_ms = read_number(headers, HEADER_FIRST_SEEN, INT64_MAX),
+        .expires_wall_ms = read_number(headers, HEADER_EXPIRES, INT64_MAX),
+    };
+    copy_short_string(message->moved.sender, sender->value.bytes);
+}
+
+static void read_other_properties(struct other_properties *other,
+                                  const amqp_basic_properties_t *properties)
+{
+    amqp_flags_t flags = properties->_flags;
+    if (flags & AMQP_BASIC_CONTENT_TYPE_FLAG)
+        copy_short_string(other->content_type, properties->content_type);
+    if (flags & AMQP_BASIC_CONTENT_ENCODING_FLAG)
+        copy_short_string(other->content_encoding, properties->content_encoding);
+    if (flags & AMQP_BASIC_APP_ID_FLAG)
+        copy_short_string(other->app_id, properties->app_id);
+    if (flags & AMQP_BASIC_EXPIRATION_FLAG)
+        copy_short_string(other->expiration, properties->expiration);
+    if (flags & AMQP_BASIC_TIMESTAMP_FLAG)
+        other->timestamp = properties->timestamp;
+    other->has_priority = flags & AMQP_BASIC_PRIORITY_FLAG;
+    if (other->has_priority)
+        other->priority = properties->priority;
 }
 
 static void read_properties(struct broker_message *message,
@@ -38,10 +86,9 @@ static void read_properties(struct broker_message *message,
         if (id->len)
             memcpy(id->bytes, properties->correlation_id.bytes, id->len);
     }
-    /* On a first delivery the header is the sender's, such as that of a job moved back from the
-     * dead queue. */
-    if (message->redeliveries && (flags & AMQP_BASIC_HEADERS_FLAG))
-        message->redeliveries = read_delivery_count(&properties->headers);
+    read_other_properties(&message->other, properties);
+    if (flags & AMQP_BASIC_HEADERS_FLAG)
+        read_headers(message, &properties->headers);
 }
 
 static void read_content(struct broker *broker, const amqp_frame_t *frame,
@@ -74,15 +121,33 @@ static void begin_delivery(struct broker_event *event, const amqp_basic_deliver_
     copy_short_string(event->message.routing_key, deliver->routing_key);
 }
 
+static void begin_fetched(struct broker_event *event, const amqp_basic_get_ok_t *fetched)
+{
+    event->type = EVENT_FETCHED;
+    event->tag = fetched->delivery_tag;
+    event->depth = fetched->message_count;
+    event->message.redeliveries = fetched->redelivered != 0;
+}
+
 static bool read_method(struct broker *broker, const amqp_method_t *method,
                         struct broker_event *event, struct error *err)
 {
     const amqp_basic_ack_t *ack = method->decoded;
     const amqp_basic_nack_t *nack = method->decoded;
     const amqp_basic_return_t *returned = method->decoded;
+    const amqp_queue_declare_ok_t *queue = method->decoded;
     switch (method->id) {
     case AMQP_BASIC_DELIVER_METHOD:
         begin_delivery(&broker->arriving, method->decoded);
+        return true;
+    case AMQP_BASIC_GET_OK_METHOD:
+        begin_fetched(&broker->arriving, method->decoded);
+        return true;
+    case AMQP_BASIC_GET_EMPTY_METHOD:
+        *event = (struct broker_event){.type = EVENT_DEPTH};
+        return true;
+    case AMQP_QUEUE_DECLARE_OK_METHOD:
+        *event = (struct broker_event){.type = EVENT_DEPTH, .depth = queue->message_count};
         return true;
     case AMQP_BASIC_RETURN_METHOD:
         broker->arriving.type = EVENT_RETURNED;

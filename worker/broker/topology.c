@@ -23,12 +23,24 @@ struct destination_name topology_name(const struct config *config, enum destinat
         [EXCHANGE_WORKERS] = "workers",
     };
     struct destination_name name;
-    text_format(name.text, sizeof name.text, "%s.%s", config->queue.prefix, endings[destination]);
+    const char *prefix = config->queue.prefix;
+    if (endings[destination])
+        text_format(name.text, sizeof name.text, "%s.%s", prefix, endings[destination]);
+    else
+        text_format(name.text, sizeof name.text, "%s.jobs.overflow.%u", prefix,
+                    destination - QUEUE_OVERFLOW);
     return name;
+}
+
+struct destination_name topology_overflow_name(const struct config *config, size_t number)
+{
+    return topology_name(config, (enum destination)(QUEUE_OVERFLOW + number));
 }
 
 bool topology_owns_queue(const struct config *config, const char *name)
 {
+    if (!starts_with(name, config->queue.prefix))
+        return false;
     for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++)
         if (strcmp(topology_name(config, queue).text, name) == 0)
             return true;
@@ -89,6 +101,14 @@ static bool declare_kept_queue(struct broker *broker, enum destination queue, st
     return true;
 }
 
+static bool declare_overflow(struct broker *broker, amqp_table_t arguments, struct error *err)
+{
+    for (enum destination queue = QUEUE_OVERFLOW; queue < QUEUE_COUNT; queue++)
+        if (!declare_queue(broker, queue, arguments, err))
+            return false;
+    return true;
+}
+
 bool topology_declare(struct broker *broker, struct error *err)
 {
     struct destination_name dead = topology_name(broker->config, QUEUE_DEAD);
@@ -105,6 +125,7 @@ bool topology_declare(struct broker *broker, struct error *err)
            declare_exchange(broker, EXCHANGE_CONTROL, "fanout", err) &&
            declare_exchange(broker, EXCHANGE_ALERTS, "topic", err) &&
            declare_exchange(broker, EXCHANGE_WORKERS, "direct", err) &&
+           declare_overflow(broker, TABLE_OF(lane), err) &&
            declare_queue(broker, QUEUE_BULK, TABLE_OF(lane), err) &&
            declare_queue(broker, QUEUE_JOBS, TABLE_OF(lane), err);
 }
@@ -147,6 +168,19 @@ bool topology_read_depth(struct broker *broker, enum destination queue, struct q
     }
     *depth =
         (struct queue_depth){.messages = found->message_count, .consumers = found->consumer_count};
+    return true;
+}
+
+bool topology_count_overflow(struct broker *broker, uint32_t *jobs, struct error *err)
+{
+    *jobs = 0;
+    for (enum destination queue = QUEUE_OVERFLOW; queue < QUEUE_COUNT; queue++) {
+        struct queue_depth depth = {0};
+        if (!topology_read_depth(broker, queue, &depth, err) &&
+            (err->code != ERR_NOT_FOUND || !broker_reopen_channel(broker, err)))
+            return false;
+        *jobs += depth.messages;
+    }
     return true;
 }
 

@@ -3,12 +3,17 @@
 
 #include "broker/broker.h"
 
+/* Each tenant's backlog goes to one of these. Workers that differ in this number would leave each
+ * other's jobs unserved. */
+enum { OVERFLOW_QUEUES = 8 };
+
 enum destination {
     QUEUE_JOBS,
     QUEUE_BULK,
     QUEUE_RESULTS,
     QUEUE_DEAD,
-    QUEUE_COUNT,
+    QUEUE_OVERFLOW, /* The first of them. */
+    QUEUE_COUNT = QUEUE_OVERFLOW + OVERFLOW_QUEUES,
     EXCHANGE_CONTROL = QUEUE_COUNT,
     EXCHANGE_ALERTS,
     EXCHANGE_WORKERS, /* Reaches one worker, by its name. */
@@ -21,6 +26,7 @@ struct destination_name {
     char text[BROKER_NAME_SIZE];
 };
 struct destination_name topology_name(const struct config *config, enum destination destination);
+struct destination_name topology_overflow_name(const struct config *config, size_t number);
 bool topology_owns_queue(const struct config *config, const char *name);
 
 /* Call it before consuming or publishing, since it may replace the channel. */
@@ -39,6 +45,10 @@ struct queue_depth {
 /* ERR_NOT_FOUND if no worker has declared it. */
 MUST_CHECK bool topology_read_depth(struct broker *broker, enum destination queue,
                                     struct queue_depth *depth, struct error *err);
+
+/* The jobs that wait in all overflow queues. One that is missing counts as empty, and replaces the
+ * channel. */
+MUST_CHECK bool topology_count_overflow(struct broker *broker, uint32_t *jobs, struct error *err);
 
 /* Says that a queue is missing, and what to do. Returns false. */
 bool topology_report_missing(const char *queue, struct error *err);

@@ -24,13 +24,14 @@ static const struct command_help help = {
     .operand_advice = "for one job, use `sandq audit show`",
 };
 
-static const char *const queue_keys[QUEUE_COUNT] = {"jobs", "bulk", "results", "dead"};
+static const char *const queue_keys[QUEUE_OVERFLOW] = {"jobs", "bulk", "results", "dead"};
 
 struct deployment_status {
     bool has_workers, has_queues;
     struct worker_list workers;
     int64_t slots, busy_slots;
-    struct queue_depth depths[QUEUE_COUNT];
+    struct queue_depth depths[QUEUE_OVERFLOW];
+    uint32_t overflow; /* The part of the jobs' depth that is in the overflow queues. */
 };
 
 static void read_workers(struct invocation *call, struct deployment_status *status)
@@ -53,8 +54,11 @@ static void read_queues(const struct config *config, struct deployment_status *s
     struct error err = {0};
     struct broker *broker = broker_connect(config, "sandq status", &err);
     status->has_queues = broker;
-    for (enum destination queue = QUEUE_JOBS; status->has_queues && queue < QUEUE_COUNT; queue++)
+    for (enum destination queue = QUEUE_JOBS; status->has_queues && queue < QUEUE_OVERFLOW; queue++)
         status->has_queues = topology_read_depth(broker, queue, &status->depths[queue], &err);
+    if (status->has_queues)
+        status->has_queues = topology_count_overflow(broker, &status->overflow, &err);
+    status->depths[QUEUE_JOBS].messages += status->overflow;
     broker_close(broker);
     if (!status->has_queues)
         print_note("%s", err.message);
@@ -113,12 +117,15 @@ static void print_queues(const struct config *config, const struct deployment_st
                                                        {.title = "WAITING", .right = true},
                                                        {.title = "CONSUMERS", .right = true}};
     struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
-    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
+    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_OVERFLOW; queue++) {
         text_table_add_text(table, topology_name(config, queue).text);
         text_table_add_format(table, "%" PRIu32, status->depths[queue].messages);
         text_table_add_format(table, "%" PRIu32, status->depths[queue].consumers);
     }
     text_table_end(table);
+    if (status->overflow)
+        printf("%s includes %" PRIu32 " in its overflow queues\n",
+               topology_name(config, QUEUE_JOBS).text, status->overflow);
 }
 
 static void print_tables(const struct config *config, const struct deployment_status *status)
@@ -156,10 +163,12 @@ static void put_queues(struct buf *out, const struct config *config,
                        const struct deployment_status *status)
 {
     json_open_object(out, "queues");
-    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_COUNT; queue++) {
+    for (enum destination queue = QUEUE_JOBS; queue < QUEUE_OVERFLOW; queue++) {
         json_open_object(out, queue_keys[queue]);
         json_put_text(out, "name", topology_name(config, queue).text);
         json_put_int(out, "waiting", status->depths[queue].messages);
+        if (queue == QUEUE_JOBS)
+            json_put_int(out, "overflow", status->overflow);
         json_put_int(out, "consumers", status->depths[queue].consumers);
         json_close_object(out);
     }

@@ -50,7 +50,7 @@ struct config {
         const char *host, *cert_path, *runtime;
     } docker;
     struct worker_config {
-        uint32_t concurrency, reserved_slots, max_waiting, max_attempts;
+        uint32_t concurrency, reserved_slots, spare_slots, lookahead, max_waiting, max_attempts;
         uint32_t lease_s, delivery_timeout_s, drain_timeout_s;
         const char *listen;
     } worker;

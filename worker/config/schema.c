@@ -35,6 +35,8 @@ static const struct setting docker[] = {
 static const struct setting worker[] = {
     {COUNT(worker_config, concurrency, 0, 256)},
     {COUNT(worker_config, reserved_slots, 0, 256)},
+    {COUNT(worker_config, spare_slots, 0, 256)},
+    {COUNT(worker_config, lookahead, 0, 1024)},
     {COUNT(worker_config, max_waiting, 0, 256)},
     {COUNT(worker_config, max_attempts, 1, 20)},
     {COUNT(worker_config, lease_s, 3, 3600)},

@@ -7,6 +7,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "daemon/moved_job.h"
+#include "daemon/overflow.h"
 #include "daemon/prefetch.h"
 #include "daemon/session_forward.h"
 
@@ -18,6 +20,7 @@ struct intake {
     struct outbox *outbox;
     struct broker *broker;     /* NULL while there is no connection. */
     struct prefetch *prefetch; /* Of that connection. */
+    struct overflow *overflow; /* The same. */
     uint64_t connection;       /* Counts up with each one that is lost. */
     int64_t last_serial;
 };
@@ -46,14 +49,18 @@ bool intake_connect(struct intake *intake, struct error *err)
     if (!intake->broker)
         return false;
     intake->prefetch = prefetch_create(intake->broker, config);
+    intake->overflow = overflow_create(intake->worker, intake->broker, intake->outbox);
     return topology_declare(intake->broker, err) && consume_control_messages(intake, err) &&
-           session_forward_listen(intake->worker, intake->broker, PEER_CONSUMER, err);
+           session_forward_listen(intake->worker, intake->broker, PEER_CONSUMER, err) &&
+           overflow_listen(intake->overflow, err);
 }
 
 static void disconnect(struct intake *intake)
 {
     prefetch_free(intake->prefetch);
     intake->prefetch = NULL;
+    overflow_free(intake->overflow);
+    intake->overflow = NULL;
     broker_close(intake->broker);
     intake->broker = NULL;
     intake->connection++;
@@ -91,20 +98,44 @@ static struct inbox_item *create_item(struct intake *intake, const struct broker
     return item;
 }
 
+static void identify_job(const struct intake *intake, struct inbox_item *item)
+{
+    const struct access_config *access = &intake->worker->config->access;
+    if (item->message.moved.present)
+        moved_job_adopt(item, access, broker_user(intake->broker), clock_wall_ms());
+    inbox_item_identify(item, access);
+}
+
 static void accept_from_queue(struct intake *intake, const struct broker_event *event)
 {
     struct inbox_item *item = create_item(intake, event);
     item->lane = consumer_lane(event->consumer);
+    item->taken_ahead = prefetch_looks_ahead(intake->prefetch, event->consumer);
+    if (item->lane != LANE_CONTROL)
+        identify_job(intake, item);
     inbox_add(intake->worker->inbox, item);
     prefetch_note_delivery(intake->prefetch, event->consumer, event->tag);
 }
 
+static void accept_from_overflow(struct intake *intake, const struct broker_event *event)
+{
+    struct inbox_item *item = create_item(intake, event);
+    item->lane = LANE_JOBS;
+    item->fetched = true;
+    item->overflow_queue = overflow_take_fetch(intake->overflow);
+    identify_job(intake, item);
+    inbox_end_fetch(intake->worker->inbox, item->overflow_queue, item, event->depth);
+}
+
 static void accept_from_peer(struct intake *intake, struct broker_event *event)
 {
-    if (!session_forward_receive(intake->worker, intake->outbox, &event->message))
+    const struct access_config *access = &intake->worker->config->access;
+    if (overflow_receive_notice(intake->overflow, &event->message) ||
+        !session_forward_receive(intake->worker, intake->outbox, &event->message))
         return;
     struct inbox_item *item = create_item(intake, event);
-    session_forward_adopt(item, &intake->worker->config->access, broker_user(intake->broker));
+    session_forward_adopt(item, access, broker_user(intake->broker));
+    inbox_item_identify(item, access);
     inbox_add(intake->worker->inbox, item);
 }
 
@@ -114,11 +145,13 @@ static bool receive(struct intake *intake, struct error *err)
     while (broker_poll(intake->broker, &event, err)) {
         if (event.type == EVENT_NONE)
             return true;
-        if (event.type != EVENT_DELIVERY)
-            continue;
-        if (strcmp(event.consumer, PEER_CONSUMER) == 0)
+        if (event.type == EVENT_DEPTH)
+            overflow_receive_depth(intake->overflow, event.depth);
+        else if (event.type == EVENT_FETCHED)
+            accept_from_overflow(intake, &event);
+        else if (event.type == EVENT_DELIVERY && strcmp(event.consumer, PEER_CONSUMER) == 0)
             accept_from_peer(intake, &event);
-        else
+        else if (event.type == EVENT_DELIVERY)
             accept_from_queue(intake, &event);
     }
     return false;
@@ -129,7 +162,9 @@ static bool settle_item(struct intake *intake, const struct inbox_item *item, st
     if (item->connection != intake->connection || item->from_peer)
         return true;
     prefetch_note_settlement(intake->prefetch, item->lane, item->tag);
-    if (item->state == ITEM_DONE || item->lane == LANE_CONTROL)
+    if (item->state == ITEM_MOVED)
+        overflow_note_move(intake->overflow);
+    if (inbox_item_is_done(item) || item->lane == LANE_CONTROL)
         return broker_ack(intake->broker, item->tag, err);
     return broker_requeue(intake->broker, item->tag, err);
 }
@@ -162,8 +197,11 @@ static bool serve(struct intake *intake, struct error *err)
             return false;
         if (stopping)
             return true;
+        int wait_ms = 0;
+        if (!overflow_advance(intake->overflow, intake->connection, &wait_ms, err))
+            return false;
         if (!prefetch_needs_adjusting(intake->prefetch))
-            broker_wait(intake->broker, wakeup, BROKER_POLL_MS);
+            broker_wait(intake->broker, wakeup, wait_ms);
     }
 }
 

@@ -8,14 +8,21 @@
 #include "common/thread.h"
 #include "daemon/schedule.h"
 
-enum { WAIT_AGAIN_MS = 100, LONGEST_SLEEP_MS = 1000 };
+enum {
+    WAIT_AGAIN_MS = 100,
+    LONGEST_SLEEP_MS = 1000,
+    SHARED_FOR_MS = 600000,
+    MOVES_PAUSE_MS = 5000,
+    BULK_AHEAD_FOR_MS = 2000,
+};
 
 struct inbox {
-    const struct worker_config *config;
     pthread_mutex_t mutex;
     pthread_cond_t job_ready, control_ready;
     int wakeup;
-    struct inbox_items items; /* In order of arrival. */
+    struct inbox_state state;
+    uint64_t last_tenant_hash;
+    int64_t bulk_ahead_until_ms;
     bool outages[OUTAGE_COUNT], draining;
     int64_t outage_began_ms;
 };
@@ -24,13 +31,13 @@ struct inbox *inbox_create(const struct worker_config *config)
 {
     struct inbox *inbox = must_alloc(sizeof *inbox);
     *inbox = (struct inbox){
-        .config = config,
+        .state.config = config,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .job_ready = PTHREAD_COND_INITIALIZER,
         .control_ready = PTHREAD_COND_INITIALIZER,
         .wakeup = wakeup_create(),
     };
-    TAILQ_INIT(&inbox->items);
+    TAILQ_INIT(&inbox->state.items);
     return inbox;
 }
 
@@ -38,7 +45,7 @@ void inbox_free(struct inbox *inbox)
 {
     if (!inbox)
         return;
-    for (struct inbox_item *item = TAILQ_FIRST(&inbox->items), *next; item; item = next) {
+    for (struct inbox_item *item = TAILQ_FIRST(&inbox->state.items), *next; item; item = next) {
         next = TAILQ_NEXT(item, link);
         inbox_item_free(item);
     }
@@ -57,20 +64,74 @@ static bool in_outage(const struct inbox *inbox)
            inbox->outages[OUTAGE_AUDIT];
 }
 
+static struct job_start choose_job(const struct inbox *inbox, int64_t *wake_ms)
+{
+    if (in_outage(inbox))
+        return (struct job_start){0};
+    struct occupancy occupancy;
+    occupancy_count(&occupancy, &inbox->state, clock_ms());
+    return schedule_next_job(&inbox->state, &occupancy, wake_ms);
+}
+
+/* Wakes one thread if a job may start, now or at a known time. Each passes that on. */
+static void offer_job(struct inbox *inbox)
+{
+    int64_t wake_ms = INT64_MAX;
+    if (choose_job(inbox, &wake_ms).item || wake_ms != INT64_MAX)
+        pthread_cond_signal(&inbox->job_ready);
+}
+
+/* The intake may have a job to fetch for the room that has become free. */
+static void offer_room(const struct inbox *inbox)
+{
+    for (size_t i = 0; i < OVERFLOW_QUEUES; i++) {
+        if (inbox->state.overflow[i].depth) {
+            wakeup_signal(inbox->wakeup);
+            return;
+        }
+    }
+}
+
+static void note_tenant(struct inbox *inbox, const struct inbox_item *item)
+{
+    if (inbox->last_tenant_hash && inbox->last_tenant_hash != item->tenant_hash)
+        inbox->state.shared_until_ms = item->arrived_ms + SHARED_FOR_MS;
+    inbox->last_tenant_hash = item->tenant_hash;
+}
+
+static void add(struct inbox *inbox, struct inbox_item *item)
+{
+    item->state = ITEM_QUEUED;
+    item->arrived_ms = clock_ms();
+    TAILQ_INSERT_TAIL(&inbox->state.items, item, link);
+    if (item->lane == LANE_CONTROL) {
+        pthread_cond_signal(&inbox->control_ready);
+        return;
+    }
+    if (item->lane == LANE_JOBS)
+        note_tenant(inbox, item);
+    offer_job(inbox);
+}
+
 void inbox_add(struct inbox *inbox, struct inbox_item *item)
 {
     HOLD(&inbox->mutex);
-    item->state = ITEM_QUEUED;
-    item->arrived_ms = clock_ms();
-    TAILQ_INSERT_TAIL(&inbox->items, item, link);
-    pthread_cond_signal(item->lane == LANE_CONTROL ? &inbox->control_ready : &inbox->job_ready);
+    add(inbox, item);
 }
 
-static struct inbox_item *choose_job(const struct inbox *inbox, int64_t *wake_ms)
+static void start_job(struct inbox *inbox, struct job_start start)
 {
-    if (in_outage(inbox))
-        return NULL;
-    return schedule_next_job(&inbox->items, inbox->config, clock_ms(), wake_ms);
+    struct inbox_item *item = start.item;
+    item->state = ITEM_RUNNING;
+    item->has_slot = start.with_slot;
+    /* What it was given before its claim holds for the attempt that goes on from there. */
+    item->delivery.spare_cpu = start.spare_cpu || (item->awaits_slot && item->delivery.spare_cpu);
+    item->started = true;
+    item->awaits_slot = false;
+    if (!start.spare_slot)
+        inbox->state.turnover_ms = clock_ms();
+    if (item->fetched)
+        offer_room(inbox);
 }
 
 struct inbox_item *inbox_take_job(struct inbox *inbox)
@@ -78,17 +139,36 @@ struct inbox_item *inbox_take_job(struct inbox *inbox)
     HOLD(&inbox->mutex);
     while (!inbox->draining) {
         int64_t wake_ms = clock_ms() + LONGEST_SLEEP_MS;
-        struct inbox_item *item = choose_job(inbox, &wake_ms);
-        if (item) {
-            item->state = ITEM_RUNNING;
-            /* A signal wakes only one slot, so each passes it on while there is work. */
-            if (choose_job(inbox, &wake_ms))
-                pthread_cond_signal(&inbox->job_ready);
-            return item;
+        struct job_start start = choose_job(inbox, &wake_ms);
+        if (start.item) {
+            start_job(inbox, start);
+            offer_job(inbox);
+            return start.item;
         }
         condition_wait_until(&inbox->job_ready, &inbox->mutex, wake_ms);
     }
     return NULL;
+}
+
+bool inbox_take_slot(struct inbox *inbox, struct inbox_item *item, int64_t claim_us)
+{
+    HOLD(&inbox->mutex);
+    if (item->has_slot)
+        return true;
+    struct inbox_state *state = &inbox->state;
+    state->round_trip_us = pace_next_round_trip_us(state->round_trip_us, claim_us);
+    struct occupancy occupancy;
+    occupancy_count(&occupancy, state, clock_ms());
+    item->has_slot = schedule_has_slot_for(state, &occupancy, item);
+    item->awaits_slot = !item->has_slot;
+    return item->has_slot;
+}
+
+void inbox_leave_slot(struct inbox *inbox, struct inbox_item *item)
+{
+    HOLD(&inbox->mutex);
+    item->has_slot = false;
+    offer_job(inbox);
 }
 
 struct inbox_item *inbox_take_control(struct inbox *inbox, int64_t deadline_ms)
@@ -96,7 +176,7 @@ struct inbox_item *inbox_take_control(struct inbox *inbox, int64_t deadline_ms)
     HOLD(&inbox->mutex);
     do {
         struct inbox_item *item = NULL;
-        TAILQ_FOREACH (item, &inbox->items, link) {
+        TAILQ_FOREACH (item, &inbox->state.items, link) {
             if (item->lane == LANE_CONTROL && item->state == ITEM_QUEUED &&
                 item->not_before_ms <= clock_ms()) {
                 item->state = ITEM_REPLYING; /* It takes no slot. */
@@ -110,6 +190,7 @@ struct inbox_item *inbox_take_control(struct inbox *inbox, int64_t deadline_ms)
 static void put_back(struct inbox *inbox, struct inbox_item *item, bool delayed, bool waits)
 {
     item->state = ITEM_QUEUED;
+    item->has_slot = false;
     if (waits)
         item->waits = true;
     item->not_before_ms = delayed ? clock_ms() + WAIT_AGAIN_MS : 0;
@@ -145,7 +226,7 @@ bool inbox_await_peer(struct inbox *inbox, struct inbox_item *item, bool waits)
 static struct inbox_item *find_item(const struct inbox *inbox, int64_t serial)
 {
     struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->items, link)
+    TAILQ_FOREACH (item, &inbox->state.items, link)
         if (item->delivery.serial == serial)
             return item;
     return NULL;
@@ -178,7 +259,7 @@ bool inbox_has_copy(struct inbox *inbox, const struct broker_message *message)
     const struct correlation_id *wanted = &message->correlation_id;
     HOLD(&inbox->mutex);
     const struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->items, link) {
+    TAILQ_FOREACH (item, &inbox->state.items, link) {
         const struct correlation_id *own = &item->message.correlation_id;
         if (item->from_peer && strcmp(item->message.reply_to, message->reply_to) == 0 &&
             own->len == wanted->len && memcmp(own->bytes, wanted->bytes, own->len) == 0)
@@ -199,7 +280,17 @@ void inbox_visit_forwarded(struct inbox *inbox, int64_t serial,
 void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item)
 {
     HOLD(&inbox->mutex);
+    struct inbox_state *state = &inbox->state;
+    int64_t now_ms = clock_ms();
     item->state = ITEM_REPLYING;
+    job_rate_add(&state->rate, now_ms);
+    if (item->lane == LANE_BULK) {
+        job_rate_add(&state->bulk_rate, now_ms);
+        uint32_t jobs = job_rate_per_period(&state->bulk_rate, now_ms);
+        if (pace_overlap(jobs, state->round_trip_us, state->config->concurrency))
+            inbox->bulk_ahead_until_ms = now_ms + BULK_AHEAD_FOR_MS;
+    }
+    offer_room(inbox);
 }
 
 void inbox_finish(struct inbox *inbox, struct inbox_item *item)
@@ -207,6 +298,86 @@ void inbox_finish(struct inbox *inbox, struct inbox_item *item)
     HOLD(&inbox->mutex);
     item->state = ITEM_DONE;
     wakeup_signal(inbox->wakeup);
+}
+
+static bool is_accepting(const struct inbox *inbox)
+{
+    return !inbox->draining && !in_outage(inbox);
+}
+
+struct overflow_plan inbox_plan_overflow(struct inbox *inbox, uint64_t connection, bool can_publish)
+{
+    HOLD(&inbox->mutex);
+    struct overflow_plan plan = {0};
+    if (!is_accepting(inbox))
+        return plan;
+    struct inbox_state *state = &inbox->state;
+    struct occupancy occupancy;
+    occupancy_count(&occupancy, state, clock_ms());
+    if (can_publish)
+        overflow_plan_moves(state, &occupancy, connection, &plan);
+    overflow_plan_fetch(state, &occupancy, &plan);
+    for (size_t i = 0; i < plan.move_count; i++)
+        plan.moves[i]->state = ITEM_MOVING;
+    if (plan.fetches)
+        state->overflow[plan.fetch_from].requested++;
+    /* A claimed job that leaves makes room for another. */
+    if (plan.move_count)
+        offer_job(inbox);
+    return plan;
+}
+
+void inbox_end_move(struct inbox *inbox, struct inbox_item *item, const char *problem)
+{
+    HOLD(&inbox->mutex);
+    struct inbox_state *state = &inbox->state;
+    if (!problem) {
+        state->overflow[inbox_item_tenants_queue(item)].depth++;
+        item->state = ITEM_MOVED;
+        wakeup_signal(inbox->wakeup);
+        return;
+    }
+    if (clock_ms() >= state->moves_resume_ms)
+        log_warn("cannot move a job to an overflow queue, so other tenants' jobs may wait behind "
+                 "it: %s",
+                 problem);
+    state->moves_resume_ms = clock_ms() + MOVES_PAUSE_MS;
+    put_back(inbox, item, false, false);
+}
+
+void inbox_end_fetch(struct inbox *inbox, size_t queue, struct inbox_item *item, uint32_t depth)
+{
+    HOLD(&inbox->mutex);
+    struct overflow_queue *overflow = &inbox->state.overflow[queue];
+    overflow->requested--;
+    overflow->depth = depth;
+    if (item) {
+        overflow->served_ms = clock_ms();
+        add(inbox, item);
+    } else {
+        offer_job(inbox);
+    }
+}
+
+void inbox_set_depth(struct inbox *inbox, enum destination queue, uint32_t depth)
+{
+    HOLD(&inbox->mutex);
+    if (queue == QUEUE_JOBS) {
+        inbox->state.jobs_depth = depth;
+        return;
+    }
+    struct overflow_queue *overflow = &inbox->state.overflow[queue - QUEUE_OVERFLOW];
+    bool has_emptied = overflow->depth && !depth;
+    overflow->depth = depth;
+    if (has_emptied)
+        offer_job(inbox);
+}
+
+void inbox_forget_queues(struct inbox *inbox)
+{
+    HOLD(&inbox->mutex);
+    memset(inbox->state.overflow, 0, sizeof inbox->state.overflow);
+    inbox->state.jobs_depth = 0;
 }
 
 struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool consuming)
@@ -217,11 +388,12 @@ struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection
         .consuming = consuming,
         .draining = inbox->draining,
         .outage_ms = in_outage(inbox) ? clock_ms() - inbox->outage_began_ms : 0,
+        .now_ms = clock_ms(),
     };
     struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->items, link) {
-        if (item->state == ITEM_DONE || schedule_should_give_back(item, &conditions)) {
-            TAILQ_REMOVE(&inbox->items, item, link);
+    TAILQ_FOREACH (item, &inbox->state.items, link) {
+        if (inbox_item_is_done(item) || schedule_should_give_back(item, &conditions)) {
+            TAILQ_REMOVE(&inbox->state.items, item, link);
             return item;
         }
     }
@@ -246,7 +418,7 @@ void inbox_cancel_running(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
     const struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->items, link)
+    TAILQ_FOREACH (item, &inbox->state.items, link)
         if (item->state == ITEM_RUNNING)
             wakeup_signal(item->delivery.cancel_fd);
 }
@@ -285,11 +457,14 @@ struct inbox_stats inbox_stats(struct inbox *inbox)
     HOLD(&inbox->mutex);
     struct inbox_stats stats = {
         .draining = inbox->draining,
-        .accepting = !inbox->draining && !in_outage(inbox),
+        .accepting = is_accepting(inbox),
+        .takes_bulk_ahead = clock_ms() < inbox->bulk_ahead_until_ms,
     };
+    for (size_t i = 0; i < OVERFLOW_QUEUES; i++)
+        stats.overflow += inbox->state.overflow[i].depth;
     memcpy(stats.outages, inbox->outages, sizeof stats.outages);
     const struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->items, link) {
+    TAILQ_FOREACH (item, &inbox->state.items, link) {
         if (item->lane != LANE_CONTROL)
             stats.held++;
         if (item->state == ITEM_RUNNING)
@@ -297,5 +472,6 @@ struct inbox_stats inbox_stats(struct inbox *inbox)
         if (item->waits)
             stats.waiting[item->lane]++;
     }
+    stats.busy_slots = MIN(stats.running, inbox->state.config->concurrency);
     return stats;
 }

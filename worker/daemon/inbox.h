@@ -1,8 +1,9 @@
 /* Every message that a worker holds, from its arrival to its acknowledgement. The worker's threads
- * hand items to each other through it, so it is safe from any thread. schedule.h has its rules. */
+ * hand items to each other through it, so it is safe from any thread.
+ * schedule.h and overflow_decisions.h have its rules. */
 #pragma once
 
-#include "daemon/inbox_item.h"
+#include "daemon/overflow_decisions.h"
 
 enum outage {
     OUTAGE_ENGINE,
@@ -22,8 +23,12 @@ int inbox_wakeup_fd(const struct inbox *inbox);
 /* Takes the item over. */
 void inbox_add(struct inbox *inbox, struct inbox_item *item);
 
-/* For a slot: blocks until a job may run. NULL once the worker is draining. */
+/* For a slot's thread: blocks until a job may start. NULL once the worker is draining. */
 struct inbox_item *inbox_take_job(struct inbox *inbox);
+/* For a job that has been claimed, which took that long. If it gets no slot, put it back. */
+bool inbox_take_slot(struct inbox *inbox, struct inbox_item *item, int64_t claim_us);
+/* For one whose attempt needs nothing more but the database. */
+void inbox_leave_slot(struct inbox *inbox, struct inbox_item *item);
 /* NULL if no control message comes by the deadline. */
 struct inbox_item *inbox_take_control(struct inbox *inbox, int64_t deadline_ms);
 
@@ -45,6 +50,19 @@ void inbox_visit_forwarded(struct inbox *inbox, int64_t serial,
 /* Whether a peer's step that it has yet to answer is a copy of this message. */
 bool inbox_has_copy(struct inbox *inbox, const struct broker_message *message);
 
+/* For the intake, which must carry the plan out. Each move and fetch is then ended by a call below.
+ */
+struct overflow_plan inbox_plan_overflow(struct inbox *inbox, uint64_t connection,
+                                         bool can_publish);
+/* With a `problem`, the job stays at this worker. Otherwise the broker has confirmed its copy. */
+void inbox_end_move(struct inbox *inbox, struct inbox_item *item, const char *problem);
+/* Takes the item over. It is NULL if the queue was empty. `depth` is what is left there. */
+void inbox_end_fetch(struct inbox *inbox, size_t queue, struct inbox_item *item, uint32_t depth);
+/* For the jobs queue, or an overflow queue. */
+void inbox_set_depth(struct inbox *inbox, enum destination queue, uint32_t depth);
+/* Ends every fetch, and takes the queues for empty, since the connection is lost. */
+void inbox_forget_queues(struct inbox *inbox);
+
 /* Removes an item that is done, or one that should go back to the queue: because of a drain, a
  * long outage, or a connection other than `connection`. The caller frees it. */
 struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool consuming);
@@ -60,7 +78,9 @@ void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct erro
 void inbox_drain(struct inbox *inbox);
 
 struct inbox_stats {
-    size_t held, running, waiting[LANE_COUNT];
+    size_t held, running, busy_slots, waiting[LANE_COUNT];
+    size_t overflow;       /* The jobs that wait in the overflow queues. */
+    bool takes_bulk_ahead; /* Bulk jobs end so soon that the next should be here already. */
     bool outages[OUTAGE_COUNT], draining;
     bool accepting; /* No outage, and not draining. */
 };

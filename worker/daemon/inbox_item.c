@@ -1,16 +1,19 @@
 #include "daemon/inbox_item.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "broker/topology.h"
 #include "common/clock.h"
 #include "common/thread.h"
+#include "job/field_reader.h"
 
 struct inbox_item *inbox_item_create(const struct broker_message *message, int64_t serial,
                                      const struct config *config)
 {
     struct inbox_item *item = must_alloc(sizeof *item);
-    *item = (struct inbox_item){.message = *message, .stage_began_us = clock_us()};
+    *item = (struct inbox_item){
+        .message = *message, .stage_began_us = clock_us(), .first_seen_ms = clock_ms()};
     item->delivery = (struct delivery){
         .message = buf_span(&item->message.body),
         .message_size = item->message.size,
@@ -33,6 +36,55 @@ void inbox_item_free(struct inbox_item *item)
     buf_free(&item->forward.answer);
     buf_free(&item->message.body);
     free(item);
+}
+
+/* Every worker must get the same number, and no sender may find a name with another's. */
+static uint64_t hash_tenant(const char *tenant)
+{
+    uint8_t digest[SHA256_SIZE];
+    struct sha256 *hash = sha256_begin();
+    sha256_add(hash, tenant, strlen(tenant));
+    sha256_end(hash, digest);
+    uint64_t number = 0;
+    for (size_t i = 0; i < sizeof number; i++)
+        number = number << 8 | digest[i];
+    return number;
+}
+
+/* A job that will be refused counts against the tenant under which that is audited. */
+void inbox_item_identify(struct inbox_item *item, const struct access_config *access)
+{
+    const struct delivery *delivery = &item->delivery;
+    AUTO_ARENA struct arena arena = {0};
+    struct error ignored = {0};
+    struct field_reader reader = {.arena = &arena, .err = &ignored};
+    struct span object = {0};
+    const char *named = NULL;
+    if (json_check(delivery->message, &object, &ignored) && json_type_of(object) == JSON_OBJECT &&
+        field_name(&reader, json_get(object, "tenant"), &named))
+        item->is_step = json_type_of(json_get(object, "session")) != JSON_NULL;
+    const char *tenant = delivery->vouched_tenant;
+    if (!tenant && !access_verify_tenant(access, delivery->sender, named, &tenant, &ignored))
+        item->is_step = false;
+    text_format(item->tenant, sizeof item->tenant, "%s", tenant);
+    item->tenant_hash = hash_tenant(item->tenant);
+    if (!item->fetched)
+        item->overflow_queue = inbox_item_tenants_queue(item);
+}
+
+size_t inbox_item_tenants_queue(const struct inbox_item *item)
+{
+    return item->tenant_hash % OVERFLOW_QUEUES;
+}
+
+bool inbox_item_is_suspect(const struct inbox_item *item)
+{
+    return item->delivery.redeliveries >= SUSPECT_REDELIVERIES;
+}
+
+bool inbox_item_is_done(const struct inbox_item *item)
+{
+    return item->state == ITEM_DONE || item->state == ITEM_MOVED;
 }
 
 bool inbox_item_has_reply_address(const struct inbox_item *item)

@@ -12,10 +12,17 @@ enum lane { LANE_JOBS, LANE_BULK, LANE_CONTROL, LANE_COUNT };
 
 enum inbox_item_state {
     ITEM_QUEUED,
-    ITEM_RUNNING, /* A slot has it. */
+    ITEM_RUNNING, /* A slot's thread has it. */
     ITEM_REPLYING,
-    ITEM_DONE, /* Only its acknowledgement is left. */
+    ITEM_MOVING, /* To an overflow queue. */
+    /* Of these two, only the acknowledgement is left. */
+    ITEM_MOVED,
+    ITEM_DONE,
 };
+
+/* Jobs that came back this often run one at a time, so that one that kills its worker does not take
+ * the same neighbours down with it each time. */
+enum { SUSPECT_REDELIVERIES = 2 };
 
 /* Of a session's step that another worker is serving. */
 struct forward_state {
@@ -43,14 +50,24 @@ struct inbox_item {
     struct delivery delivery;
     struct forward_state forward;
     struct output_target *target; /* NULL until it has live output. */
-    bool had_slot;
-    int64_t stage_began_us;
+    int64_t stage_began_us;       /* 0 from the end of its wait until its reply. */
+
+    /* These are fixed before the inbox has it. */
+    char tenant[MAX_ID_BYTES + 1];
+    uint64_t tenant_hash;
+    bool is_step;
+    bool taken_ahead, fetched; /* It came beyond the slots' prefetch, or from an overflow queue. */
+    size_t overflow_queue;     /* The one that it came from, or else its tenant's. */
+    int64_t first_seen_ms;     /* When it first reached a worker. */
 
     /* Only the inbox changes these, under its lock. */
     TAILQ_ENTRY(inbox_item) link;
     enum inbox_item_state state;
     int64_t arrived_ms, not_before_ms;
-    bool waits; /* For something other than a slot, so the worker takes another job meanwhile. */
+    bool waits;   /* For something other than a slot, so the worker takes another job meanwhile. */
+    bool started; /* A thread has had it. */
+    bool has_slot;
+    bool awaits_slot; /* It was claimed while every slot was taken. */
 };
 
 TAILQ_HEAD(inbox_items, inbox_item);
@@ -59,6 +76,14 @@ TAILQ_HEAD(inbox_items, inbox_item);
 struct inbox_item *inbox_item_create(const struct broker_message *message, int64_t serial,
                                      const struct config *config);
 void inbox_item_free(struct inbox_item *item);
+
+/* Reads whose job it is, which takes far less than decoding it. The delivery's sender and vouched
+ * tenant must be final. */
+void inbox_item_identify(struct inbox_item *item, const struct access_config *access);
+size_t inbox_item_tenants_queue(const struct inbox_item *item);
+bool inbox_item_is_suspect(const struct inbox_item *item);
+/* Whether it is to be acknowledged. */
+bool inbox_item_is_done(const struct inbox_item *item);
 
 /* If not, its result goes to the queue of results. */
 bool inbox_item_has_reply_address(const struct inbox_item *item);

@@ -11,7 +11,7 @@
 enum { MAX_CONNECTIONS = 32, IDLE_TIMEOUT_S = 10 };
 
 struct metrics_server {
-    const struct worker_state *worker;
+    struct worker_state *worker;
     const struct stats *stats;
     const struct services *services;
     struct MHD_Daemon *server;
@@ -25,7 +25,7 @@ static void put_gauge(struct buf *out, const char *name, const char *help, size_
 
 static void put_metrics(const struct metrics_server *metrics, struct buf *out)
 {
-    const struct worker_state *worker = metrics->worker;
+    struct worker_state *worker = metrics->worker;
     struct inbox_stats stats = inbox_stats(worker->inbox);
     struct pool_stats pool = pool_stats(metrics->services->pool);
     stats_put_metrics(metrics->stats, out);
@@ -38,11 +38,13 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
     metrics_put(out, "sandq_pool_leases_total", "result=\"miss\"", (double)pool.misses);
     put_gauge(out, "sandq_pool_containers", "Containers, busy or idle.", pool.containers);
     put_gauge(out, "sandq_slots", "Jobs that can run at once.", worker->config->worker.concurrency);
-    put_gauge(out, "sandq_slots_busy", "Jobs that are running.", stats.running);
+    put_gauge(out, "sandq_slots_busy", "Slots that have a job.", stats.busy_slots);
     put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", stats.held);
+    put_gauge(out, "sandq_overflow_jobs", "Jobs that wait in the overflow queues.", stats.overflow);
     put_gauge(out, "sandq_consuming", "1 while the worker takes jobs.", worker->consuming);
     put_gauge(out, "sandq_publishing", "1 while the broker takes the worker's results.",
               worker_can_publish(worker));
+    tenant_waits_put_metrics(&worker->waits, out);
 }
 
 static unsigned put_health(const struct worker_state *worker, struct buf *out)
@@ -72,7 +74,7 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     (void)upload_size;
     (void)state;
     const struct metrics_server *metrics = context;
-    AUTO_BUF struct buf body = {.max = MIB};
+    AUTO_BUF struct buf body = {.max = 2 * MIB};
     const char *type = "text/plain; version=0.0.4; charset=utf-8";
     unsigned status = MHD_HTTP_OK;
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
@@ -95,8 +97,7 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     return queued;
 }
 
-struct metrics_server *metrics_server_start(const struct worker_state *worker,
-                                            const struct stats *stats,
+struct metrics_server *metrics_server_start(struct worker_state *worker, const struct stats *stats,
                                             const struct services *services, struct error *err)
 {
     char bound[LISTENER_NAME_SIZE];

@@ -7,7 +7,7 @@
 struct metrics_server;
 
 /* Borrows all three. */
-MUST_CHECK struct metrics_server *metrics_server_start(const struct worker_state *worker,
+MUST_CHECK struct metrics_server *metrics_server_start(struct worker_state *worker,
                                                        const struct stats *stats,
                                                        const struct services *services,
                                                        struct error *err);

@@ -189,9 +189,13 @@ static void note_dropped(struct outbox *outbox, const struct outgoing *outgoing,
 static void finish_outgoing(struct outbox *outbox, struct outgoing *outgoing, const char *problem)
 {
     struct inbox_item *item = outgoing->item;
-    if (problem)
+    /* A job that was not moved stays here, and workers look at the queues without a notice too. */
+    if (problem && outgoing->kind != OUTGOING_MOVED && outgoing->kind != OUTGOING_NOTICE)
         note_dropped(outbox, outgoing, problem);
-    if (outgoing->kind == OUTGOING_DEAD) {
+    if (outgoing->kind == OUTGOING_MOVED) {
+        outbox->stats->moves += !problem;
+        inbox_end_move(outbox->worker->inbox, item, problem);
+    } else if (outgoing->kind == OUTGOING_DEAD) {
         outbox_post(outbox, outgoing_for_item(item, OUTGOING_RESULT));
     } else if (outgoing->kind == OUTGOING_RESULT) {
         stats_end_stage(outbox->stats, STAGE_REPLY, &item->stage_began_us);
@@ -322,7 +326,7 @@ static bool serve(struct outbox *outbox, struct error *err)
     return true;
 }
 
-/* Puts what was on its way back in line, except output, which is never sent twice. */
+/* Puts what was on its way back in line, except output, which is never sent twice, and moves. */
 static void requeue_unconfirmed(struct outbox *outbox)
 {
     for (struct outgoing *outgoing = TAILQ_FIRST(&outbox->unconfirmed), *next; outgoing;
@@ -332,8 +336,14 @@ static void requeue_unconfirmed(struct outbox *outbox)
         if (target && !target->confirmed && broker_is_direct_address(target->reply_to))
             target->muted = true;
         outgoing->losses++;
-        if (target || outgoing->losses == MAX_LOSSES)
+        if (outgoing->kind == OUTGOING_MOVED) {
+            /* The copy may have arrived, and a turn with no id must not run twice. */
+            struct delivery *delivery = &outgoing->item->delivery;
+            delivery->redeliveries = MAX(delivery->redeliveries, 1U);
+            finish_outgoing(outbox, outgoing, "the connection broke");
+        } else if (target || outgoing->losses == MAX_LOSSES) {
             finish_outgoing(outbox, outgoing, "the connection broke whenever it was sent");
+        }
     }
     /* The unconfirmed ones go to the front. */
     TAILQ_CONCAT(&outbox->unconfirmed, &outbox->unsent, link);

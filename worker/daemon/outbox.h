@@ -1,4 +1,5 @@
-/* The connection that publishes results, live output and alerts, in the order of their posting.
+/* The connection that publishes results, live output, alerts and moved jobs, in the order of their
+ * posting.
  * An item is finished, and so acknowledged, only once the broker has confirmed its reply, or the
  * reply has proved undeliverable. No call that posts ever waits for the broker. */
 #pragma once

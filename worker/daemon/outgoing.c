@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "broker/topology.h"
+#include "common/clock.h"
 #include "common/utf8.h"
+#include "daemon/moved_job.h"
 
 const char *outgoing_reply_address(const struct outgoing *outgoing)
 {
@@ -30,6 +32,11 @@ struct outgoing *outgoing_for_item(struct inbox_item *item, enum outgoing_kind k
     struct outgoing *outgoing = outgoing_create(kind, (struct span){0});
     outgoing->item = item;
     return outgoing;
+}
+
+struct outgoing *outgoing_for_notice(void)
+{
+    return outgoing_create(OUTGOING_NOTICE, (struct span){0});
 }
 
 struct outgoing *outgoing_for_output(struct inbox_item *item, struct span body)
@@ -149,6 +156,7 @@ bool outgoing_publish(struct outgoing *outgoing, struct broker *broker, const st
 {
     struct destination_name destination;
     struct publication publication = {0};
+    struct move_record record;
     switch (outgoing->kind) {
     case OUTGOING_RESULT:
         destination = topology_name(config, QUEUE_RESULTS);
@@ -168,6 +176,16 @@ bool outgoing_publish(struct outgoing *outgoing, struct broker *broker, const st
     case OUTGOING_FOR_PEER:
         destination = topology_name(config, EXCHANGE_WORKERS);
         publication = peer_publication(outgoing, destination.text);
+        break;
+    case OUTGOING_MOVED:
+        destination = topology_overflow_name(config, inbox_item_tenants_queue(outgoing->item));
+        record = moved_job_record(outgoing->item, clock_ms(), clock_wall_ms());
+        return broker_move(broker, destination.text, &outgoing->item->message, &record,
+                           &outgoing->number, err);
+    case OUTGOING_NOTICE:
+        destination = topology_name(config, EXCHANGE_WORKERS);
+        publication = (struct publication){
+            .exchange = destination.text, .routing_key = OVERFLOW_NOTICE_KEY, .transient = true};
         break;
     }
     return broker_publish(broker, &publication, &outgoing->number, err);

@@ -9,7 +9,12 @@ enum outgoing_kind {
     OUTGOING_OUTPUT,
     OUTGOING_ALERT,
     OUTGOING_FOR_PEER, /* A session's step, for the worker that holds the session. */
+    OUTGOING_MOVED,    /* The job itself, for its tenant's overflow queue. */
+    OUTGOING_NOTICE,   /* Tells all workers that the overflow queues have new jobs. */
 };
+
+/* The routing key of OUTGOING_NOTICE. No worker can have this name. */
+#define OVERFLOW_NOTICE_KEY "overflow"
 
 /* What a step for a peer carries besides its body. */
 struct forward_properties {
@@ -21,7 +26,7 @@ struct forward_properties {
 struct outgoing {
     TAILQ_ENTRY(outgoing) link;
     enum outgoing_kind kind;
-    struct inbox_item *item;            /* Of a result or a dead job; borrowed. */
+    struct inbox_item *item;            /* Of a result, or a dead or moved job; borrowed. */
     struct output_target *target;       /* Of output. */
     char *routing_key;                  /* Of an alert. */
     struct forward_properties *forward; /* Of a step for a peer. */
@@ -31,8 +36,9 @@ struct outgoing {
     char body[]; /* Of output, an alert or a step for a peer. */
 };
 
-/* For OUTGOING_RESULT or OUTGOING_DEAD. */
+/* For OUTGOING_RESULT, OUTGOING_DEAD or OUTGOING_MOVED. */
 struct outgoing *outgoing_for_item(struct inbox_item *item, enum outgoing_kind kind);
+struct outgoing *outgoing_for_notice(void);
 /* These copy what they are given. */
 struct outgoing *outgoing_for_output(struct inbox_item *item, struct span body);
 struct outgoing *outgoing_for_alert(const char *routing_key, struct span body);

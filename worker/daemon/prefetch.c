@@ -7,9 +7,9 @@
 #include "common/clock.h"
 
 enum { MAX_EXTRAS = 256 };
-/* A broker may limit the consumers of a channel, and Amazon MQ allows ten. With the lanes' main
- * consumers and those for cancels and peers, this makes eight. */
-enum { MAX_OPEN_EXTRAS = 2 };
+/* A broker may limit the consumers of a channel, and Amazon MQ allows ten. With each lane's two
+ * other consumers and those for cancels and peers, this makes eight. */
+enum { MAX_OPEN_EXTRAS = 1 };
 /* The broker marks a job as redelivered if it was on its way to a consumer that ends, and that puts
  * a turn with no id in doubt. A client's next turn comes just as its last one stops waiting. So an
  * extra consumer ends when it holds a job, and can get no other, or after this much quiet. */
@@ -23,9 +23,10 @@ struct extra_consumer {
 };
 
 /* A lane's main consumer has the slots' prefetch, and there is an extra one for each job that
- * waits. A larger prefetch would keep jobs here while other workers stand idle. */
+ * waits. A larger prefetch would keep jobs here while other workers stand idle, so the consumer
+ * that looks ahead gets only what no worker has room for. */
 struct lane_consumers {
-    size_t main_number;                       /* 0 while there is none. */
+    size_t main_number, ahead_number;         /* 0 while there is none. */
     struct extra_consumer extras[MAX_EXTRAS]; /* The oldest first. */
     size_t extra_count, wanted_extras;
 };
@@ -64,15 +65,19 @@ enum lane consumer_lane(const char *name)
     return (enum lane)(name[0] - '0');
 }
 
+static struct destination_name queue_of(const struct prefetch *prefetch, enum lane lane)
+{
+    return topology_name(prefetch->config, lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS);
+}
+
 static bool start_consumer(struct prefetch *prefetch, enum lane lane, uint32_t count,
                            size_t *number, struct error *err)
 {
-    enum destination queue = lane == LANE_BULK ? QUEUE_BULK : QUEUE_JOBS;
     char name[BROKER_NAME_SIZE];
     *number = ++prefetch->last_number;
     consumer_name(name, lane, *number);
-    return broker_consume(prefetch->broker, topology_name(prefetch->config, queue).text, name,
-                          (uint16_t)count, err);
+    return broker_consume(prefetch->broker, queue_of(prefetch, lane).text, name, (uint16_t)count,
+                          err);
 }
 
 static bool end_consumer(struct prefetch *prefetch, enum lane lane, size_t number,
@@ -179,18 +184,50 @@ static bool set_main_consumer(struct prefetch *prefetch, enum lane lane, bool wa
     return true;
 }
 
+static bool set_ahead_consumer(struct prefetch *prefetch, enum lane lane, bool wanted,
+                               struct error *err)
+{
+    struct lane_consumers *of_lane = &prefetch->lanes[lane];
+    size_t number = of_lane->ahead_number;
+    if (wanted && !number) {
+        char name[BROKER_NAME_SIZE];
+        of_lane->ahead_number = ++prefetch->last_number;
+        consumer_name(name, lane, of_lane->ahead_number);
+        return broker_consume_surplus(prefetch->broker, queue_of(prefetch, lane).text, name,
+                                      (uint16_t)prefetch->config->worker.lookahead, err);
+    }
+    if (!wanted && number) {
+        of_lane->ahead_number = 0;
+        return end_consumer(prefetch, lane, number, err);
+    }
+    return true;
+}
+
+/* The one that looks ahead ends first, or it would be given the main one's jobs. */
+static bool set_consumers(struct prefetch *prefetch, enum lane lane, bool wanted, bool ahead,
+                          struct error *err)
+{
+    if (!wanted)
+        return set_ahead_consumer(prefetch, lane, false, err) &&
+               set_main_consumer(prefetch, lane, false, err);
+    return set_main_consumer(prefetch, lane, true, err) &&
+           set_ahead_consumer(prefetch, lane, ahead, err);
+}
+
 bool prefetch_adjust(struct prefetch *prefetch, const struct inbox_stats *inbox, bool *consuming,
                      struct error *err)
 {
     const struct worker_config *config = &prefetch->config->worker;
     /* Deliveries of lost connections and of ended consumers are outside any prefetch. */
-    size_t max_held = (size_t)4 * config->concurrency + config->max_waiting;
+    size_t max_held = (size_t)4 * config->concurrency + config->max_waiting +
+                      (size_t)2 * config->lookahead + occupancy_max_fetched(config);
     bool wanted = inbox->accepting && inbox->held <= max_held;
     size_t extras_left = config->max_waiting;
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
         size_t extras = wanted ? MIN(inbox->waiting[lane], extras_left) : 0;
         extras_left -= extras;
-        if (!set_main_consumer(prefetch, lane, wanted, err) ||
+        bool ahead = config->lookahead && (lane == LANE_JOBS || inbox->takes_bulk_ahead);
+        if (!set_consumers(prefetch, lane, wanted, ahead, err) ||
             !set_extras(prefetch, lane, extras, err))
             return false;
     }
@@ -202,6 +239,16 @@ bool prefetch_adjust(struct prefetch *prefetch, const struct inbox_stats *inbox,
 bool prefetch_needs_adjusting(const struct prefetch *prefetch)
 {
     return prefetch->extras_changed;
+}
+
+bool prefetch_looks_ahead(const struct prefetch *prefetch, const char *consumer)
+{
+    enum lane lane = consumer_lane(consumer);
+    if (lane == LANE_CONTROL)
+        return false;
+    char name[BROKER_NAME_SIZE];
+    consumer_name(name, lane, prefetch->lanes[lane].ahead_number);
+    return strcmp(name, consumer) == 0;
 }
 
 void prefetch_note_delivery(struct prefetch *prefetch, const char *consumer, uint64_t tag)

@@ -1,5 +1,6 @@
 /* The consumers through which one broker connection takes jobs. They limit what the worker holds
- * to a job for each slot, and one more for each job that waits for something other than a slot. */
+ * to a job for each slot, one more for each job that waits for something other than a slot, and
+ * worker.lookahead of those that no worker has room for. */
 #pragma once
 
 #include "daemon/inbox.h"
@@ -21,5 +22,6 @@ MUST_CHECK bool prefetch_adjust(struct prefetch *prefetch, const struct inbox_st
 /* Whether a delivery or a settlement since the last adjustment calls for another at once. */
 bool prefetch_needs_adjusting(const struct prefetch *prefetch);
 
+bool prefetch_looks_ahead(const struct prefetch *prefetch, const char *consumer);
 void prefetch_note_delivery(struct prefetch *prefetch, const char *consumer, uint64_t tag);
 void prefetch_note_settlement(struct prefetch *prefetch, enum lane lane, uint64_t tag);

@@ -61,7 +61,7 @@ static bool heartbeat(struct presence_thread *thread, struct error *err)
         .queue_prefix = worker->config->queue.prefix,
         .state = worker_state_name(worker),
         .slots = worker->config->worker.concurrency,
-        .busy_slots = inbox_stats(worker->inbox).running,
+        .busy_slots = inbox_stats(worker->inbox).busy_slots,
         .containers = pool_stats(thread->pool).containers,
     };
     return ensure_lock(thread, err) && presence_report(thread->db, &presence, err) &&

@@ -41,28 +41,57 @@ struct slot_decision slot_decide(enum next_action next, const struct inbox_item 
     return (struct slot_decision){.action = try_later};
 }
 
-struct live_output_context {
-    struct outbox *outbox;
+/* What the pipeline's calls back need, for one attempt. */
+struct attempt_context {
+    const struct slot_context *slot;
     struct inbox_item *item;
+    int64_t began_us;
 };
 
-static bool post_live_output(void *context, struct span message)
+static bool post_live_output(void *argument, struct span message)
 {
-    const struct live_output_context *live = context;
-    return outbox_post_output(live->outbox, live->item, message);
+    const struct attempt_context *context = argument;
+    return outbox_post_output(context->slot->outbox, context->item, message);
+}
+
+static bool take_slot(void *argument)
+{
+    const struct attempt_context *context = argument;
+    return inbox_take_slot(context->slot->worker->inbox, context->item,
+                           clock_us() - context->began_us);
+}
+
+static void leave_slot(void *argument)
+{
+    const struct attempt_context *context = argument;
+    inbox_leave_slot(context->slot->worker->inbox, context->item);
+}
+
+static void end_wait(const struct slot_context *slot, struct inbox_item *item)
+{
+    int64_t elsewhere_us = (item->arrived_ms - item->first_seen_ms) * 1000;
+    int64_t here_us = clock_us() - item->stage_began_us;
+    /* A peer's step was counted at that peer. */
+    if (!item->from_peer)
+        tenant_waits_add(&slot->worker->waits, item->tenant, here_us + elsewhere_us, clock_ms());
+    stats_end_stage(&slot->pipeline->stats, STAGE_WAIT, &item->stage_began_us);
+    item->stage_began_us = 0;
 }
 
 static enum next_action run_pipeline(const struct slot_context *slot, struct inbox_item *item,
                                      struct error *err)
 {
-    if (!item->had_slot)
-        stats_end_stage(&slot->pipeline->stats, STAGE_WAIT, &item->stage_began_us);
-    item->had_slot = true;
-    struct live_output_context live = {.outbox = slot->outbox, .item = item};
-    item->delivery.sink = (struct output_sink){.send = post_live_output, .context = &live};
-    item->delivery.bulk = item->lane == LANE_BULK;
-    enum next_action next = pipeline_advance(slot->pipeline, &item->delivery, err);
-    item->delivery.sink = (struct output_sink){0};
+    if (item->stage_began_us)
+        end_wait(slot, item);
+    struct delivery *delivery = &item->delivery;
+    struct attempt_context context = {.slot = slot, .item = item, .began_us = clock_us()};
+    delivery->sink = (struct output_sink){.send = post_live_output, .context = &context};
+    delivery->slot =
+        (struct slot_calls){.take = take_slot, .leave = leave_slot, .context = &context};
+    delivery->bulk = item->lane == LANE_BULK;
+    enum next_action next = pipeline_advance(slot->pipeline, delivery, err);
+    delivery->sink = (struct output_sink){0};
+    delivery->slot = (struct slot_calls){0};
     return next;
 }
 
@@ -112,6 +141,12 @@ static void serve(const struct slot_context *slot, struct inbox_item *item)
         inbox_put_back(slot->worker->inbox, item, decision.waits);
         break;
     }
+}
+
+size_t slot_thread_count(const struct worker_config *config)
+{
+    return (size_t)config->concurrency + config->spare_slots +
+           pace_max_overlap(config->concurrency);
 }
 
 void *slot_thread(void *argument)

@@ -1,4 +1,4 @@
-/* A slot is a thread that takes one job at a time from the inbox, passes it through the pipeline,
+/* The slots' threads. Each takes one job at a time from the inbox, passes it through the pipeline,
  * and then answers it, forwards it or puts it back. */
 #pragma once
 
@@ -14,6 +14,8 @@ struct slot_context {
     struct webhook *webhook; /* May be NULL. */
 };
 
+/* More than the slots, since a job needs none while it waits for the database. */
+size_t slot_thread_count(const struct worker_config *config);
 /* Runs jobs until the worker drains. The argument is a struct slot_context. */
 void *slot_thread(void *argument);
 

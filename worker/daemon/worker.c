@@ -175,7 +175,7 @@ static void run_threads(struct worker *worker)
         .db = worker->pipeline.db,
     };
     watchdog_stop(&worker->watchdog);
-    size_t slot_count = worker->state.config->worker.concurrency;
+    size_t slot_count = slot_thread_count(&worker->state.config->worker);
     AUTO_FREE pthread_t *slots = must_alloc(slot_count * sizeof *slots);
     for (size_t i = 0; i < slot_count; i++)
         slots[i] = thread_start("slot", slot_thread, &slot_context);

@@ -6,6 +6,7 @@
 
 #include "daemon/dropped_messages.h"
 #include "daemon/inbox.h"
+#include "daemon/tenant_waits.h"
 
 enum publisher_state { PUBLISHER_DISCONNECTED, PUBLISHER_BLOCKED, PUBLISHER_READY };
 
@@ -14,6 +15,7 @@ struct worker_state {
     char name[WORKER_NAME_SIZE];
     struct inbox *inbox;
     struct dropped_messages dropped;
+    struct tenant_waits waits;
     int stop_wakeup; /* Signalled once the slots have ended, so that the other threads end too. */
 
     /* Set by the intake. */

@@ -45,6 +45,13 @@ struct inspection {
     struct findings findings;
 };
 
+/* A job needs its slot only between its claim and its record. Without these it always has one. */
+struct slot_calls {
+    bool (*take)(void *context); /* False if none is free. */
+    void (*leave)(void *context);
+    void *context;
+};
+
 struct delivery {
     /* Set by the caller, and borrowed. */
     struct span message;
@@ -52,7 +59,9 @@ struct delivery {
     const char *message_id;
     const char *sender, *vouched_tenant; /* As in struct job_origin. */
     struct output_sink sink;             /* For live output, if it can go anywhere. */
+    struct slot_calls slot;
     bool replies_to_own_queue, bulk;
+    bool spare_cpu; /* It need not wait for the CPUs that other tenants' jobs have. */
     uint32_t redeliveries;
     int64_t serial; /* Unique within the worker. */
     int64_t deadline_ms;

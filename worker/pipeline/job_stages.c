@@ -22,6 +22,13 @@ static struct learner *learner_for(const struct attempt *attempt)
     return is_restricted || attempt->delivery->must_run_cold ? NULL : attempt->services->learner;
 }
 
+static enum cpu_priority cpu_priority_of(const struct delivery *delivery)
+{
+    if (delivery->bulk)
+        return CPU_BULK;
+    return delivery->spare_cpu ? CPU_SPARE : CPU_ORDINARY;
+}
+
 bool prepare_sandbox(const struct attempt *attempt, const struct sandbox_spec *spec,
                      struct lease *lease, struct outcome *outcome)
 {
@@ -32,7 +39,7 @@ bool prepare_sandbox(const struct attempt *attempt, const struct sandbox_spec *s
         .spec = spec,
         .deadline_ms = delivery->deadline_ms,
         .options.cancel_fd = delivery->cancel_fd,
-        .cpu = {.queue = attempt->services->cpu_queue, .bulk = delivery->bulk},
+        .cpu = {.queue = attempt->services->cpu_queue, .priority = cpu_priority_of(delivery)},
         .learner = learner_for(attempt),
         .leasing_us = lease->leasing_us,
     };

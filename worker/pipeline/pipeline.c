@@ -39,6 +39,11 @@ static bool check_request(const struct attempt *attempt, struct delivery *delive
            admission_check_format(&delivery->decode_error, outcome);
 }
 
+static bool take_slot(const struct slot_calls *slot, struct outcome *outcome)
+{
+    return !slot->take || slot->take(slot->context) || outcome_suspend(outcome, NEXT_RETRY);
+}
+
 static void run_job(const struct attempt *attempt, struct delivery *delivery,
                     struct job_resources *held, struct outcome *outcome)
 {
@@ -53,6 +58,8 @@ static void run_job(const struct attempt *attempt, struct delivery *delivery,
     if (!claim_job(attempt, 0, &delivery->row, &delivery->reply, outcome))
         return;
     if (!admission_check_start(delivery, clock_wall_ms(), outcome))
+        return;
+    if (!take_slot(&delivery->slot, outcome))
         return;
     if (!packages_mount(attempt, packages, findings, &held->spec, &held->packages, outcome))
         return;
@@ -207,6 +214,8 @@ enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *de
         attempt_step(&attempt, delivery, &outcome);
     else
         attempt_job(&attempt, delivery, &outcome);
+    if (delivery->slot.leave)
+        delivery->slot.leave(delivery->slot.context);
     outcome_complete(&outcome, delivery);
     if (record_outcome(&attempt, &delivery->row, &delivery->reply, &outcome))
         alert_encode(&attempt, &outcome.result, delivery->alert_key, &delivery->alert);

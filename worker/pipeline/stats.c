@@ -34,6 +34,9 @@ void stats_put_metrics(const struct stats *stats, struct buf *out)
     metrics_put(out, "sandq_duplicates_total", "", (double)stats->duplicates);
     metrics_describe(out, "sandq_retries_total", "counter", "Attempts that lost their sandbox.");
     metrics_put(out, "sandq_retries_total", "", (double)stats->retries);
+    metrics_describe(out, "sandq_overflow_moves_total", "counter",
+                     "Jobs moved to an overflow queue.");
+    metrics_put(out, "sandq_overflow_moves_total", "", (double)stats->moves);
     metrics_describe(out, "sandq_stage_seconds", "histogram", "Time in each stage of a job.");
     for (enum stage stage = STAGE_WAIT; stage < STAGE_COUNT; stage++) {
         text_format(labels, sizeof labels, "stage=\"%s\"", stage_names[stage]);

@@ -16,7 +16,7 @@ enum stage {
 };
 
 struct stats {
-    _Atomic uint64_t jobs[STATUS_COUNT], duplicates, retries;
+    _Atomic uint64_t jobs[STATUS_COUNT], duplicates, retries, moves;
     struct histogram stages[STAGE_COUNT];
 };
 

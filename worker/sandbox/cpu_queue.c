@@ -47,12 +47,14 @@ void cpu_reservation_begin(struct cpu_reservation *reservation, double cpus, int
     TAILQ_INSERT_TAIL(&reservation->queue->reservations, reservation, link);
 }
 
-/* A bulk run yields to ordinary ones only for a while, or a steady stream would starve it. */
+/* A run yields to those of a higher priority only for a while, or a steady stream would starve it.
+ */
 static bool yields_to(const struct cpu_reservation *reservation,
                       const struct cpu_reservation *other, int64_t now_ms)
 {
-    return reservation->bulk == other->bulk ||
-           (reservation->bulk && now_ms - reservation->since_ms < CPU_RESERVATION_MS);
+    return reservation->priority == other->priority ||
+           (reservation->priority < other->priority &&
+            now_ms - reservation->since_ms < CPU_RESERVATION_MS);
 }
 
 /* Those who came earlier count while they wait too, so that none is overtaken. */

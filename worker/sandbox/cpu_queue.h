@@ -8,10 +8,17 @@
 
 struct cpu_queue;
 
+/* A run never waits for one of a lower priority. */
+enum cpu_priority {
+    CPU_BULK = -1,
+    CPU_ORDINARY,
+    CPU_SPARE, /* Of a tenant that has nothing else running, beside others that have much. */
+};
+
 /* A job's position in the queue. Start with the first two members set. */
 struct cpu_reservation {
     struct cpu_queue *queue;
-    bool bulk; /* Runs that are not bulk never wait for one that is. */
+    enum cpu_priority priority;
 
     TAILQ_ENTRY(cpu_reservation) link;
     uint32_t demand; /* In hundredths of a CPU. */

@@ -13,6 +13,7 @@ from pika.exceptions import AMQPConnectionError, AMQPError, ChannelWrongStateErr
 from .services import connect_broker
 
 TIMEOUT = 90
+OVERFLOW_QUEUES = tuple(f"jobs.overflow.{number}" for number in range(8))
 
 
 @dataclass
@@ -81,7 +82,11 @@ class Client:
         return Message(body, properties) if method else None
 
     def depth(self, queue: str = "jobs") -> int:
-        return self._measure(queue).message_count
+        """The jobs in the overflow queues count as those of "jobs"."""
+        return self._measure(queue).message_count + (self.overflow() if queue == "jobs" else 0)
+
+    def overflow(self) -> int:
+        return sum(map(self.depth, OVERFLOW_QUEUES))
 
     def consumers(self, queue: str = "jobs") -> int:
         return self._measure(queue).consumer_count

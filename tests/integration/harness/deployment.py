@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
-from .client import Client
+from .client import OVERFLOW_QUEUES, Client
 from .engine import docker, remove_containers
 from .forwarder import Forwarder
 from .paths import sandq_binary
@@ -15,7 +15,7 @@ from .sanitizers import assert_no_report
 from .services import Services, connect_broker, run_sql
 from .worker import Worker
 
-QUEUES = ("jobs", "jobs.bulk", "results", "dead")
+QUEUES = ("jobs", "jobs.bulk", "results", "dead", *OVERFLOW_QUEUES)
 EXCHANGES = ("control", "alerts", "workers")
 # How this machine reaches its package registries; `scripts/dev env` sets them.
 INSTALLER_SETTINGS = (

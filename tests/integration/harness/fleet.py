@@ -64,7 +64,8 @@ def await_state(worker: Worker, state: str) -> None:
 class Fleet:
     """A held job runs until the test lets it go, so nothing here depends on speed.
 
-    A worker takes no more jobs than it has slots: fill the others, and the next job is its.
+    A worker keeps no more of a tenant's jobs than it has slots: fill the others, and the next
+    job is its.
     """
 
     def __init__(self, deployment: Deployment) -> None:

@@ -116,7 +116,7 @@ class Session:
 
 def start_owner(deployment: Deployment, config: str | None = None, **env) -> Worker:
     """A worker for `deafened`."""
-    env = {"SANDQ_CONCURRENCY": 1, "SANDQ_WORKER_MAX_WAITING": 0} | env
+    env = {"SANDQ_CONCURRENCY": 1, "SANDQ_WORKER_MAX_WAITING": 0, "SANDQ_WORKER_LOOKAHEAD": 0} | env
     return start_worker(deployment, config, **env)
 
 

@@ -1,0 +1,67 @@
+/* What the inbox's decisions are made from: its state, and a count of who holds what. */
+#pragma once
+
+#include "broker/topology.h"
+#include "daemon/inbox_item.h"
+#include "daemon/pace.h"
+
+/* One overflow queue, as this worker last saw it. */
+struct overflow_queue {
+    uint32_t depth;
+    uint32_t requested; /* Jobs that it has asked for, with no answer yet. */
+    int64_t served_ms;  /* When it last got one. */
+};
+
+/* Start with the settings and an initialised list. */
+struct inbox_state {
+    const struct worker_config *config;
+    struct inbox_items items; /* In order of arrival. */
+    struct job_rate rate, bulk_rate;
+    int64_t round_trip_us;
+    int64_t turnover_ms; /* When a job last started without a spare slot. */
+
+    struct overflow_queue overflow[OVERFLOW_QUEUES];
+    uint32_t jobs_depth;     /* Of the jobs queue. */
+    int64_t shared_until_ms; /* Until then, the worker counts as having several tenants. */
+    int64_t moves_resume_ms; /* After the broker has refused a move. */
+};
+
+struct tenant_use {
+    uint64_t hash;
+    uint32_t running; /* Those that a thread has. */
+    uint32_t started; /* Those, and the queued ones that a thread has had. */
+    uint32_t waiting; /* Those that have had to wait for something other than a slot. */
+};
+
+/* Of the jobs that belong to one overflow queue. */
+struct overflow_use {
+    uint32_t running;
+    uint32_t ready; /* Fetched from it, and not yet started. */
+};
+
+/* Further tenants count as the last. */
+enum { MAX_COUNTED_TENANTS = 256 };
+
+struct occupancy {
+    int64_t now_ms;
+    uint32_t overlap; /* See pace_overlap. */
+    uint32_t running, running_bulk, running_suspects;
+    uint32_t slots, bulk_slots;   /* In use, spare ones too. */
+    uint32_t claimed[LANE_COUNT]; /* Jobs that are claimed, and wait for a slot. */
+    uint32_t waiting;
+    uint32_t fetched; /* From the overflow queues, in any state. */
+    struct overflow_use overflow[OVERFLOW_QUEUES];
+    size_t tenant_count;
+    struct tenant_use tenants[MAX_COUNTED_TENANTS];
+};
+
+void occupancy_count(struct occupancy *occupancy, const struct inbox_state *state, int64_t now_ms);
+/* For an item that was queued or running at the count. Its place in `tenants`. */
+size_t occupancy_tenant_index(const struct occupancy *occupancy, const struct inbox_item *item);
+/* How many new jobs of that lane may start, without a spare slot. */
+uint32_t occupancy_room(const struct occupancy *occupancy, const struct worker_config *config,
+                        enum lane lane);
+
+/* The most jobs from the overflow queues that a worker holds, as when its replies are held up. */
+uint32_t occupancy_max_fetched(const struct worker_config *config);
+bool occupancy_may_fetch(const struct occupancy *occupancy, const struct inbox_state *state);

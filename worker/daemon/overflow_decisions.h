@@ -1,0 +1,29 @@
+/* The inbox's decisions on which jobs move to the overflow queues, and when one comes back.
+ * They change no item, take no lock and read no clock. */
+#pragma once
+
+#include "daemon/occupancy.h"
+
+enum {
+    /* A slot that becomes free within this time saves the move. */
+    MOVE_AFTER_MS = 100,
+    /* Even a job within its tenant's share moves after this long, so that any worker can take it.
+     */
+    MAX_HOLD_MS = 5000,
+    MAX_MOVES_AT_ONCE = 32,
+};
+
+struct overflow_plan {
+    struct inbox_item *moves[MAX_MOVES_AT_ONCE];
+    size_t move_count;
+    bool holds_backlog;    /* Some job has no slot yet, and may have to move soon. */
+    bool needs_jobs_depth; /* Whether it moves depends on the depth of the jobs queue. */
+    bool fetches;
+    size_t fetch_from; /* The number of an overflow queue. */
+};
+
+/* `connection` is the intake's present one. */
+void overflow_plan_moves(const struct inbox_state *state, const struct occupancy *occupancy,
+                         uint64_t connection, struct overflow_plan *plan);
+void overflow_plan_fetch(const struct inbox_state *state, const struct occupancy *occupancy,
+                         struct overflow_plan *plan);
