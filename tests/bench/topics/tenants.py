@@ -16,22 +16,27 @@ def measure_tenants(stage: Stage, report: Report) -> None:
     seconds = 0.1 if stage.quick else 1.5
     stage.start_worker()
     sender = Sender(stage)
-    report.row("each tenant's first job", lambda: sender.keep_busy(works, BUSY))
-    sender.keep_busy(cycled(works, (WARM_UP_JOBS - 1) * len(works)), BUSY, seconds)
-    stage.pause()
-    in_turn = itertools.cycle(works)
 
     def alone():
         # Untimed, since the others may have displaced its containers.
         sender.keep_busy([Work(PRINT)] * 4 * BUSY, BUSY)
         return sender.keep_busy(itertools.repeat(Work(PRINT)), BUSY, seconds)
 
+    # Idle containers might slow one tenant too, which would flatter the share.
+    sender.keep_busy([Work(PRINT)] * 4 * BUSY, BUSY)
+    stage.pause()
+    before = report.row("one tenant, before the others", alone)
+    report.row("each tenant's first job", lambda: sender.keep_busy(works, BUSY))
+    sender.keep_busy(cycled(works, (WARM_UP_JOBS - 1) * len(works)), BUSY, seconds)
+    stage.pause()
+    in_turn = itertools.cycle(works)
     takes = {
         f"{len(works)} tenants in turn": lambda: sender.keep_busy(in_turn, BUSY, seconds),
         "one tenant": alone,
     }
     many, one = report.compare(takes, rounds=2)
-    report.target("share of one tenant's rate", many.per_second / one.per_second, ">=", 0.7)
+    best_alone = max(one.per_second, before.per_second)
+    report.target("share of one tenant's rate", many.per_second / best_alone, ">=", 0.7)
 
 
 def measure_backlog(stage: Stage, report: Report) -> None:
