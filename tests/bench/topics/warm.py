@@ -98,20 +98,24 @@ def measure_cases(stage: Stage, report: Report) -> None:
 
 
 def measure_package(stage: Stage, report: Report) -> None:
-    """The image lacks sympy, so the worker installs it for the first job."""
-    package, empty = Work(after("import sympy")), Work(PRINT | {"code": "pass"}, "")
+    """The image has sympy. It lacks networkx, so the worker installs that for the first job."""
+    empty = Work(PRINT | {"code": "pass"}, "")
     stage.start_worker()
     sender = Sender(stage)
     sender.apart([empty] * stage.count(8))
-    start, end = sender.warm_up(package)[0]
-    report.value("the first job, which installs", 1000 * (end - start), "ms")
 
-    def installed() -> Samples:
-        samples = one_round(stage, sender, package)
+    def importing(work: Work, cache: str | None) -> Samples:
+        samples = one_round(stage, sender, work)
         caches = {result.get("dependencies", {}).get("cache") for result in sender.results}
-        assert caches == {"hit"}, "sympy did not come from the cache of packages"
+        assert caches == {cache}, f"the cache of packages gave {caches}"
         return samples
 
-    takes = {"import sympy": installed, "an empty job": partial(one_round, stage, sender, empty)}
-    loaded, plain = report.compare(takes, rate=False, rounds=2)
-    report.target("times an empty job's time", loaded.p50_ms / plain.p50_ms, "<=", 3)
+    takes = {}
+    for name, cache in (("sympy", None), ("networkx", "hit")):
+        work = Work(after(f"import {name}"))
+        sender.warm_up(work)
+        takes[f"import {name}"] = partial(importing, work, cache)
+    takes["an empty job"] = partial(one_round, stage, sender, empty)
+    *loaded, plain = report.compare(takes, rate=False, rounds=2)
+    for name, row in zip(("sympy", "networkx"), loaded, strict=True):
+        report.target(f"{name}: times an empty job's time", row.p50_ms / plain.p50_ms, "<=", 3)

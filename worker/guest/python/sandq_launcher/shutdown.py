@@ -77,10 +77,13 @@ def exit_early(main: dict[str, object], code: int | None) -> None:
 
 def run_frozen_finalisers() -> None:
     for reference in frozen_finalisers:
-        if (item := reference()) is not None:
-            item.__del__()
-            STDOUT.flush()
-            STDERR.flush()
+        try:
+            if (item := reference()) is not None:
+                item.__del__()
+        except Exception:  # noqa: S110
+            pass  # It may be written for a module that has been cleared, as at a real exit.
+    STDOUT.flush()
+    STDERR.flush()
 
 
 def flush_if_nothing_else_is_due(main: dict[str, object]) -> bool:
