@@ -98,6 +98,14 @@ void buf_truncate(struct buf *buf, size_t len)
     }
 }
 
+void buf_shrink(struct buf *buf)
+{
+    if (!buf->data)
+        return;
+    buf->allocated = buf->len + 1;
+    buf->data = must_realloc(buf->data, buf->allocated);
+}
+
 void buf_drop_front(struct buf *buf, size_t len)
 {
     len = MIN(len, buf->len);

@@ -26,6 +26,8 @@ MUST_CHECK bool buf_read_file(struct buf *buf, const char *path);
 
 /* Keeps the first `len` bytes, and forgets an overflow. */
 void buf_truncate(struct buf *buf, size_t len);
+/* Frees the room that it had for growing. */
+void buf_shrink(struct buf *buf);
 void buf_drop_front(struct buf *buf, size_t len);
 /* Adds bytes, dropping old ones so that at least the last max/2 remain. */
 void buf_add_rolling(struct buf *buf, struct span bytes);

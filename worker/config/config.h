@@ -56,7 +56,7 @@ struct config {
     } worker;
     struct limits limits, ceilings;
     struct compile_config {
-        uint32_t timeout_ms, memory_mb, pids;
+        uint32_t timeout_ms, memory_mb, pids, cache_mb;
     } compile;
     struct sessions_config {
         uint32_t max_sessions, max_per_tenant, idle_timeout_s, max_age_s, drain_grace_s;

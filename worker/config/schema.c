@@ -50,6 +50,7 @@ static const struct setting compile[] = {
     {COUNT(compile_config, timeout_ms, 1, DAY_MS)},
     {COUNT(compile_config, memory_mb, 8, 1 << 20)},
     {COUNT(compile_config, pids, 1, 1 << 20)},
+    {COUNT(compile_config, cache_mb, 0, 1 << 20)},
     {0},
 };
 

@@ -23,6 +23,18 @@ static void put_gauge(struct buf *out, const char *name, const char *help, size_
     metrics_put(out, name, "", (double)value);
 }
 
+static void put_compile_cache(struct buf *out, struct compile_cache_stats cache)
+{
+    metrics_describe(out, "sandq_compile_cache_total", "counter",
+                     "Compiles that the cache saved (hit), and that it could not (miss).");
+    metrics_put(out, "sandq_compile_cache_total", "result=\"hit\"", (double)cache.hits);
+    metrics_put(out, "sandq_compile_cache_total", "result=\"miss\"", (double)cache.misses);
+    put_gauge(out, "sandq_compile_cache_bytes", "Memory that the compile cache holds.",
+              cache.bytes);
+    put_gauge(out, "sandq_compile_cache_waiting", "Jobs that wait for another's compile.",
+              cache.waiting);
+}
+
 static void put_metrics(const struct metrics_server *metrics, struct buf *out)
 {
     struct worker_state *worker = metrics->worker;
@@ -37,6 +49,7 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
     metrics_put(out, "sandq_pool_leases_total", "result=\"hit\"", (double)pool.hits);
     metrics_put(out, "sandq_pool_leases_total", "result=\"miss\"", (double)pool.misses);
     put_gauge(out, "sandq_pool_containers", "Containers, busy or idle.", pool.containers);
+    put_compile_cache(out, compile_cache_stats(metrics->services->compile_cache));
     put_gauge(out, "sandq_slots", "Jobs that can run at once.", worker->config->worker.concurrency);
     put_gauge(out, "sandq_slots_busy", "Slots that have a job.", stats.busy_slots);
     put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", stats.held);

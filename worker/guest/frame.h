@@ -33,7 +33,10 @@ enum frame_type {
     FRAME_TUNNEL_END, /* No more data comes this way. */
     FRAME_TUNNEL_CLOSE,
     FRAME_RESIZE, /* As SETUP, between jobs, once the engine has set new limits. READY follows. */
-    FRAME_FAILED, /* A uint32_t enum error_code, then the message. */
+    FRAME_FETCH_BUILD, /* A uint64_t: the most to send, in bytes of frames. */
+    FRAME_BUILD_PIECE, /* From init in answer, and to init in place of a compiler's run. */
+    FRAME_BUILD_END,   /* struct build_report. */
+    FRAME_FAILED,      /* A uint32_t enum error_code, then the message. */
 };
 
 #define FRAME_HEADER_SIZE ((size_t)5)
@@ -116,6 +119,11 @@ struct run_progress {
 struct run_report {
     uint64_t wait_status, flags, wall_us, wait_us, cpu_us, memory_peak_kb;
     uint64_t stream_bytes[2]; /* All that was written to stdout and stderr, sent or not. */
+};
+
+struct build_report {
+    uint64_t is_whole;     /* The pieces make up all of BUILD_FOLDER. */
+    uint64_t memory_bytes; /* What that folder takes. */
 };
 
 enum file_kind {

@@ -1,10 +1,12 @@
 #include "pipeline/compile_and_run.h"
 
 #include "common/clock.h"
+#include "common/thread.h"
 #include "sandbox/execute.h"
 #include "sandbox/learner_decisions.h"
 
 #define SMALL_STDIN_BYTES (256 * KIB)
+#define FILE_OVERHEAD_BYTES (5 * KIB) /* An inode, and the rest of the last page. */
 enum { LARGER_COMPILER_TIMES = 4 };
 
 void lease_end(struct lease *lease)
@@ -99,14 +101,27 @@ static bool check_not_starved(struct lease *lease, const struct execution *execu
     return true;
 }
 
-static bool compile(struct lease *lease, struct execution *execution, struct error *err)
+static uint32_t compiler_pids(const struct lease *lease)
 {
-    const struct compile_config *own = &lease->services->config->compile;
-    const struct sandbox_spec *spec = lease->spec;
+    return MAX(lease->services->config->compile.pids, lease->spec->pids);
+}
+
+static bool send_files(struct lease *lease, struct error *err)
+{
+    if (!hold_ready_sandbox(lease, err))
+        return false;
+    execute_send_files(lease->box, lease->job);
+    return true;
+}
+
+static bool compile_once(struct lease *lease, struct execution *execution, struct error *err)
+{
     const struct job *job = lease->job;
     uint32_t memory_mb = compiler_memory_mb(lease, lease->compiler_needs_more);
+    if (!send_files(lease, err))
+        return false;
     lease->has_build = true;
-    if (!sandbox_resize(lease->box, spec, memory_mb, MAX(own->pids, spec->pids), err))
+    if (!sandbox_resize(lease->box, lease->spec, memory_mb, compiler_pids(lease), err))
         return false;
     struct run_options options = {.cancel_fd = lease->options.cancel_fd};
     options = begin_run(lease, options, job->compile_timeout_ms);
@@ -115,45 +130,141 @@ static bool compile(struct lease *lease, struct execution *execution, struct err
     return check_not_starved(lease, execution, err);
 }
 
-static bool send_and_compile(struct lease *lease, struct execution *execution, struct error *err)
-{
-    const struct job *job = lease->job;
-    if (!hold_ready_sandbox(lease, err))
-        return false;
-    execute_send_files(lease->box, job);
-    if (!job->language->compile.count || lease->has_build)
-        return true;
-    return compile(lease, execution, err);
-}
-
 static void clear_execution(struct execution *execution, const struct job *job)
 {
     execution_free(execution);
     *execution = execution_create(job->limits.output_bytes);
 }
 
+static bool compile(struct lease *lease, struct execution *execution, struct error *err)
+{
+    if (!compile_once(lease, execution, err))
+        return false;
+    if (execution->status != STATUS_MEMORY_LIMIT || lease->compiler_needs_more ||
+        compiler_memory_mb(lease, true) == compiler_memory_mb(lease, false))
+        return true;
+    lease->compiler_needs_more = true;
+    lease_end(lease); /* The next is charged for the larger limit. */
+    clear_execution(execution, lease->job);
+    return compile_once(lease, execution, err);
+}
+
+/* The build is fetched before any of the job's code runs. */
+static bool compile_for_cache(struct lease *lease, struct compile_request *request,
+                              struct execution *execution, struct error *err)
+{
+    struct compile_cache *cache = lease->services->compile_cache;
+    struct compile_output output = {0};
+    bool ok = compile(lease, execution, err);
+    bool keeps = ok && !fd_wait_readable(request->cancel_fd, 0) &&
+                 compile_output_create(&output, execution, clock_ms());
+    if (keeps && execution->status == STATUS_OK) {
+        output.needed_more_memory = lease->compiler_needs_more;
+        output.build.frames.max = compile_cache_max_output(cache);
+        ok = build_transfer_fetch(lease->box, &output.build, err);
+        keeps = ok && output.build.is_whole;
+    }
+    compile_cache_end_miss(cache, request, keeps ? &output : NULL);
+    compile_output_free(&output);
+    return ok;
+}
+
+/* Half is left for init, a launcher and the kernel's own use. */
+static bool surely_fits(const struct lease *lease, const struct build *build)
+{
+    const struct job *job = lease->job;
+    uint64_t bytes = build->memory_bytes + job->code.len;
+    for (size_t i = 0; i < job->file_count; i++)
+        bytes += job->files[i].content.len + FILE_OVERHEAD_BYTES;
+    return bytes <= lease->spec->memory_mb * MIB / 2;
+}
+
+static bool use_cached(struct lease *lease, const struct compile_output *output,
+                       struct execution *execution, struct error *err)
+{
+    if (output->exit_code) {
+        compile_output_repeat_error(output, execution);
+        return true;
+    }
+    /* A build that is too large for the job must fail as it does after a compile: when the limit
+     * comes down for the run, and not by ending init. So it gets the limit that its compiler had.
+     */
+    bool needs_room = !surely_fits(lease, &output->build);
+    if (needs_room)
+        lease->compiler_needs_more = output->needed_more_memory;
+    if (!send_files(lease, err))
+        return false;
+    lease->has_build = true;
+    uint32_t memory_mb = compiler_memory_mb(lease, lease->compiler_needs_more);
+    if (needs_room && !sandbox_resize(lease->box, lease->spec, memory_mb, lease->spec->pids, err))
+        return false;
+    build_transfer_send(lease->box, &output->build);
+    return true;
+}
+
+static struct compile_request describe_compile(const struct lease *lease)
+{
+    const struct job *job = lease->job;
+    uint32_t memory_mb = compiler_memory_mb(lease, false);
+    AUTO_BUF struct buf command = {.max = FRAME_MAX_PAYLOAD};
+    execute_add_compiler_command(&command, job, memory_mb);
+    struct compiler_setup setup = {
+        .command = buf_span(&command), .memory_mb = memory_mb, .pids = compiler_pids(lease)};
+    return (struct compile_request){
+        .key = compile_key_create(job, lease->spec, &setup),
+        .tenant = job->tenant,
+        .timeout_ms = job->compile_timeout_ms,
+        /* The other job may allow its compiler far more time. */
+        .deadline_ms = MIN(lease->deadline_ms, clock_ms() + job->compile_timeout_ms),
+        .cancel_fd = lease->options.cancel_fd,
+    };
+}
+
+/* The lease holds no sandbox and no CPU, so none is held while it waits for another's compile. */
+static bool get_build(struct lease *lease, struct execution *execution, struct error *err)
+{
+    struct compile_cache *cache = lease->services->compile_cache;
+    if (!compile_cache_max_output(cache) || !compile_is_cacheable(lease->job, lease->spec))
+        return compile(lease, execution, err);
+    struct compile_request request = describe_compile(lease);
+    const struct compile_output *output = compile_cache_get(cache, &request);
+    if (!output)
+        return compile_for_cache(lease, &request, execution, err);
+    bool ok = use_cached(lease, output, execution, err);
+    compile_cache_release(cache, output);
+    return ok;
+}
+
+static bool send_files_and_build(struct lease *lease, struct execution *execution,
+                                 struct error *err)
+{
+    if (!lease->job->language->compile.count)
+        return send_files(lease, err);
+    if (lease->has_build && sandbox_await_ready(lease->box, err)) {
+        execute_send_files(lease->box, lease->job);
+        return true;
+    }
+    lease_end(lease);
+    return get_build(lease, execution, err);
+}
+
 bool lease_prepare(struct lease *lease, struct execution *execution, struct error *err)
 {
     if (lease->prepared)
         return true;
-    if (!send_and_compile(lease, execution, err))
+    if (!send_files_and_build(lease, execution, err))
         return false;
-    if (execution->status == STATUS_MEMORY_LIMIT && !lease->compiler_needs_more &&
-        compiler_memory_mb(lease, true) > compiler_memory_mb(lease, false)) {
-        lease->compiler_needs_more = true;
-        lease_end(lease); /* The next is charged for the larger limit. */
-        clear_execution(execution, lease->job);
-        if (!send_and_compile(lease, execution, err))
-            return false;
-    }
     /* It may have been one of the compiler's children that was killed. */
     if (execution->status == STATUS_MEMORY_LIMIT)
         execution_mark_stopped(execution, STATUS_COMPILE_ERROR, execution->timeout_ms);
     lease->prepared = execution->status == STATUS_OK;
-    if (lease->prepared)
+    if (lease->prepared) {
         clear_execution(execution, lease->job);
-    else if (execution->status != STATUS_CANCELLED)
+        /* Only now, so that no build depends on it. */
+        init_call_send_input(lease->box, lease->job);
+    } else if (execution->status != STATUS_CANCELLED) {
         execution->status = STATUS_COMPILE_ERROR;
+    }
     return true;
 }
 

@@ -28,8 +28,9 @@ struct lease {
 /* What the job's largest stdin adds to its container's limit on memory. */
 uint32_t lease_stdin_mb(const struct job *job);
 
-/* Leases a sandbox, sends the files and compiles, as far as that has not been done. If the
- * compiler does not succeed, `execution` is the compiler's and `prepared` stays false. */
+/* Leases a sandbox, sends the files, and compiles or sends a cached build, as far as that has not
+ * been done. If the compiler does not succeed, `execution` is the compiler's, `prepared` stays
+ * false, and there may be no sandbox. */
 MUST_CHECK bool lease_prepare(struct lease *lease, struct execution *execution, struct error *err);
 
 /* Only while it is prepared. */

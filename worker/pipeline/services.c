@@ -19,6 +19,7 @@ bool services_open(struct services *services, const struct config *config, struc
     if (is_worker && config->pool.max_learned)
         services->learner = learner_create(config, services->pool, services->cpu_queue);
     services->cache = package_cache_create(&services->host, db);
+    services->compile_cache = compile_cache_create(config->compile.cache_mb * MIB);
     services->sessions = session_registry_create(&services->host, db);
     services->rules = compiled_rules_create(config);
     return true;
@@ -27,6 +28,7 @@ bool services_open(struct services *services, const struct config *config, struc
 void services_close(struct services *services)
 {
     compiled_rules_free(services->rules);
+    compile_cache_free(services->compile_cache);
     package_cache_free(services->cache);
     session_registry_free(services->sessions);
     learner_free(services->learner);

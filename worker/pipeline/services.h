@@ -4,6 +4,7 @@
 
 #include "deps/package_cache.h"
 #include "job/result.h"
+#include "pipeline/compile_cache.h"
 #include "policy/rules.h"
 #include "sandbox/cpu_queue.h"
 #include "sandbox/images.h"
@@ -22,6 +23,7 @@ struct services {
     struct pool *pool;
     struct cpu_queue *cpu_queue;
     struct package_cache *cache;
+    struct compile_cache *compile_cache;
     struct session_registry *sessions;
     struct compiled_rules *rules;
 };

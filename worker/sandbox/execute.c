@@ -11,7 +11,7 @@
 
 void execute_send_files(struct sandbox *box, const struct job *job)
 {
-    init_call_send_program(box, job, FILE_PLAIN);
+    init_call_send_code(box, job, FILE_PLAIN);
     init_call_send_job_files(box, job);
 }
 
@@ -34,15 +34,20 @@ static bool run_pooled(struct sandbox *box, enum run_kind kind, struct span fiel
     return true;
 }
 
+void execute_add_compiler_command(struct buf *fields, const struct job *job, uint32_t memory_mb)
+{
+    placeholders_add_fields(fields, FIELD_ARGUMENT, job->language->compile, memory_mb);
+    placeholders_add_fields(fields, FIELD_VARIABLE, job->language->env, memory_mb);
+    if (job->graded)
+        frame_field_add(fields, FIELD_VARIABLE, "SANDQ_CASES=1");
+}
+
 bool execute_compiler(struct sandbox *box, const struct job *job, uint32_t memory_mb,
                       const struct run_options *options, struct execution *execution,
                       struct error *err)
 {
     AUTO_BUF struct buf fields = {.max = MAX_FIELDS};
-    placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->compile, memory_mb);
-    placeholders_add_fields(&fields, FIELD_VARIABLE, job->language->env, memory_mb);
-    if (job->graded)
-        frame_field_add(&fields, FIELD_VARIABLE, "SANDQ_CASES=1");
+    execute_add_compiler_command(&fields, job, memory_mb);
     return run_pooled(box, RUN_COMPILER, buf_span(&fields), options, execution, err);
 }
 

@@ -4,8 +4,11 @@
 
 #include "sandbox/init_call.h"
 
-/* Puts the code, files and input in a sandbox that is ready. A failure shows in the next run. */
+/* Puts the code and the files in a sandbox that is ready. A failure shows in the next run. */
 void execute_send_files(struct sandbox *box, const struct job *job);
+
+/* All that execute_compiler tells the compiler: its arguments and its variables. */
+void execute_add_compiler_command(struct buf *fields, const struct job *job, uint32_t memory_mb);
 
 /* After a success of either, the files stay for execute_program or execute_abandon. A build stays
  * until execute_forget_build. */

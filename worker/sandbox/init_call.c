@@ -46,9 +46,13 @@ void init_call_send_job_files(struct sandbox *box, const struct job *job)
     }
 }
 
-void init_call_send_program(struct sandbox *box, const struct job *job, enum file_kind kind)
+void init_call_send_code(struct sandbox *box, const struct job *job, enum file_kind kind)
 {
     init_call_send_file(box, (struct file_header){.kind = kind}, job->language->file, job->code);
+}
+
+void init_call_send_input(struct sandbox *box, const struct job *job)
+{
     init_call_send_file(box, (struct file_header){.kind = FILE_INPUT}, "the input",
                         job->input.data ? job->input : span_of("null"));
 }

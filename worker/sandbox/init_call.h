@@ -35,5 +35,5 @@ MUST_CHECK bool init_call_run(struct sandbox *box, enum run_kind kind, struct sp
 void init_call_send_file(struct sandbox *box, struct file_header header, const char *path,
                          struct span content);
 void init_call_send_job_files(struct sandbox *box, const struct job *job);
-/* The code and the job's input. */
-void init_call_send_program(struct sandbox *box, const struct job *job, enum file_kind kind);
+void init_call_send_code(struct sandbox *box, const struct job *job, enum file_kind kind);
+void init_call_send_input(struct sandbox *box, const struct job *job);

@@ -124,7 +124,8 @@ bool session_run_turn(struct session *session, const struct job *job,
         frame_field_add(&fields, FIELD_OPTION, "typescript");
     if (options->file_bytes)
         frame_field_add_all(&fields, FIELD_OUTPUT, job->outputs);
-    init_call_send_program(session->box, job, FILE_TURN_CODE);
+    init_call_send_code(session->box, job, FILE_TURN_CODE);
+    init_call_send_input(session->box, job);
     init_call_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
                         options->stdin_bytes);
     struct run_options turn = *options;

@@ -2,6 +2,8 @@
 
 import os
 
+from harness.fleet import metrics
+
 from ..host import Command, compiler_on_host
 from ..report import FAILURES, Report
 from ..sender import Sender, Work
@@ -27,6 +29,7 @@ int main() {
     std::cout << sizes.back() << '\\n';
 }"""
 TOGETHER = 10
+MISSES = 'sandq_compile_cache_total{result="miss"}'
 
 
 def compare_language(stage: Stage, report: Report, sender: Sender, language: str) -> None:
@@ -58,7 +61,7 @@ def measure_compiled(stage: Stage, report: Report) -> None:
 def measure_recompile(stage: Stage, report: Report) -> None:
     job = {"language": "cpp", "code": SOLUTION}
     host = compiler_on_host(stage, job)
-    stage.start_worker()
+    worker = stage.start_worker(SANDQ_WORKER_LISTEN="127.0.0.1:0")
     sender = Sender(stage)
     sender.warm_up(Work(job))
     takes = {
@@ -68,8 +71,8 @@ def measure_recompile(stage: Stage, report: Report) -> None:
     first, again, *_ = report.compare(takes | host.both(1, ", compile and run"), False, rounds=3)
     report.target("times as fast as its first run", first.p50_ms / again.p50_ms, ">=", 25)
 
+    misses = metrics(worker)[MISSES]
     samples = sender.keep_busy([Work(unseen(job))] * TOGETHER, TOGETHER)
     seconds = max(end for _, end in samples) - min(start for start, _ in samples)
     report.value(f"{TOGETHER} of a new source together, in all", 1000 * seconds, "ms")
-    compiles = sum(not result.get("compile", {}).get("cached") for result in sender.results)
-    report.target(f"compiles for those {TOGETHER}", compiles, "<=", 1)
+    report.target(f"compiles for those {TOGETHER}", metrics(worker)[MISSES] - misses, "<=", 1)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "guest/init/build_folder.h"
 #include "guest/init/network_leftovers.h"
 #include "guest/init/output_files.h"
 #include "guest/init/program.h"
@@ -136,6 +137,10 @@ static bool handle_frame(struct init *init, struct frame *frame, struct error *e
         return input_files_add_data(&init->input, frame->payload, err);
     case FRAME_RUN:
         return handle_run(init, frame, err);
+    case FRAME_FETCH_BUILD:
+        return build_folder_send(&init->worker, frame, err);
+    case FRAME_BUILD_PIECE:
+        return build_folder_add_piece(frame, err);
     case FRAME_FORGET_BUILD:
         return reset_build(err);
     case FRAME_ABANDON:
