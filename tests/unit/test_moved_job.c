@@ -4,8 +4,8 @@
 enum { NOW_MS = 50000, WALL_MS = 9000000 };
 
 static const char *trusted[] = {"other-worker"};
-static const struct access_config access = {.require_user_id = true,
-                                            .trusted_senders = {.items = trusted, .count = 1}};
+static const struct access_config checked = {.require_user_id = true,
+                                             .trusted_senders = {.items = trusted, .count = 1}};
 
 static struct inbox_item item;
 
@@ -26,8 +26,8 @@ static void fetch_from(const char *mover)
 
 static void adopt(void)
 {
-    moved_job_adopt(&item, &access, "worker", WALL_MS);
-    inbox_item_identify(&item, &access);
+    moved_job_adopt(&item, &checked, "worker", WALL_MS);
+    inbox_item_identify(&item, &checked);
 }
 
 TEST(a_job_that_a_worker_moved_keeps_its_sender_and_its_history)
@@ -89,7 +89,7 @@ TEST(a_job_counts_against_its_sender_whatever_tenant_it_names)
     for (size_t i = 0; i < ARRAY_LEN(bodies); i++) {
         item = (struct inbox_item){.delivery = {.message = span_of(bodies[i]), .sender = "ann"}};
 
-        inbox_item_identify(&item, &access);
+        inbox_item_identify(&item, &checked);
 
         assert_string_equal(item.tenant, "ann");
     }
