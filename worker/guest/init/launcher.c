@@ -12,6 +12,7 @@
 #include "guest/layout.h"
 
 enum { START_TIMEOUT_MS = 120000, SETTLE_MS = 200, REPORT_TIMEOUT_S = 5 };
+#define PRELOAD_VARIABLE "SANDQ_PRELOAD="
 
 static void read_stderr(struct pollfd *watched, struct buf *tail)
 {
@@ -97,7 +98,7 @@ void launcher_kill_server(void)
 
 static bool restart_server_without_modules(struct launcher_state *launcher, struct error *err)
 {
-    static const char no_modules[] = "ESANDQ_PRELOAD=";
+    static const char no_modules[] = "E" PRELOAD_VARIABLE;
     launcher_kill_server();
     process_close_fds(launcher->server.fds);
     if (!process_end_all(JOB_USER, 0))
@@ -109,6 +110,24 @@ static bool restart_server_without_modules(struct launcher_state *launcher, stru
                          "its fork server keeps a thread, a process or a privilege; see whether "
                          "the image's sitecustomize or a .pth file starts one");
     return true;
+}
+
+static bool preloads_modules(struct span fields)
+{
+    for (const char *variable = frame_field_next(&fields, FIELD_VARIABLE); variable;
+         variable = frame_field_next(&fields, FIELD_VARIABLE))
+        if (starts_with(variable, PRELOAD_VARIABLE))
+            return strlen(variable) > strlen(PRELOAD_VARIABLE);
+    return false;
+}
+
+/* The spare is not kept, since the first reset would remove the folders that it has made. */
+static bool check_a_spare(struct launcher_state *launcher, bool *is_safe, struct error *err)
+{
+    if (!launcher_prepare(launcher, err))
+        return false;
+    *is_safe = server_shares_nothing(launcher->server.pid);
+    return launcher_discard_spare(launcher, err);
 }
 
 bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, struct span fields,
@@ -125,7 +144,10 @@ bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, stru
         return true;
     if (!start_server(launcher, (struct span){0}, err))
         return false;
-    return await_confined(launcher->server.pid) || restart_server_without_modules(launcher, err);
+    bool is_safe = await_confined(launcher->server.pid);
+    if (is_safe && preloads_modules(fields) && !check_a_spare(launcher, &is_safe, err))
+        return false;
+    return is_safe || restart_server_without_modules(launcher, err);
 }
 
 static bool send_fds(int socket, const int fds[PROCESS_FDS])

@@ -14,7 +14,8 @@ struct launcher_state {
 };
 
 /* Starts the fork server, if the mode has one, and waits for it to load. If its modules leave it
- * with a thread, a process or other ids, it is replaced by one with an empty SANDQ_PRELOAD. */
+ * with a thread, a process, other ids, shared memory or an open file, it is replaced by one with an
+ * empty SANDQ_PRELOAD. */
 MUST_CHECK bool launcher_start(struct launcher_state *launcher, enum launch_mode mode,
                                struct span fields, struct error *err);
 

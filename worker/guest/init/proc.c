@@ -17,6 +17,13 @@ static struct proc_list list_threads(pid_t pid)
     return (struct proc_list){.folder = opendir(path)};
 }
 
+struct proc_list proc_list_fds(pid_t pid)
+{
+    char path[48];
+    text_format(path, sizeof path, "/proc/%d/fd", pid);
+    return (struct proc_list){.folder = opendir(path)};
+}
+
 bool proc_list_next(struct proc_list *list)
 {
     if (!list->folder)

@@ -1,4 +1,4 @@
-/* Lists the container's other processes, and their threads, from /proc. */
+/* Lists the container's other processes, their threads and their descriptors, from /proc. */
 #pragma once
 
 #include <dirent.h>
@@ -13,6 +13,8 @@ struct proc_list {
 
 /* Every process but init, which is PID 1. */
 struct proc_list proc_list_processes(void);
+/* Its descriptors, from 2 on. */
+struct proc_list proc_list_fds(pid_t pid);
 bool proc_list_next(struct proc_list *list);
 void proc_list_close(struct proc_list *list);
 #define AUTO_PROC_LIST __attribute__((cleanup(proc_list_close)))
