@@ -1,7 +1,7 @@
 """The launcher's entry point, imported by `site` while the interpreter starts.
 
-The fork server never leaves this import. Each of its children does, and then the
-interpreter itself runs main.py: so tracebacks, encodings, recursion depth and exit codes
+The fork server waits in the last step of that start-up. Each of its children returns from there,
+and the interpreter itself runs main.py: so tracebacks, encodings, recursion depth and exit codes
 are the real ones, with no frame of ours beneath the program.
 """
 

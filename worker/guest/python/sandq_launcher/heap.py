@@ -1,6 +1,15 @@
 """Lays the fork server's heap out so that a fork of it is cheap. heap.c says how."""
 
+import gc
+
 from .native import library
+
+kept: list[object] = []
+
+
+def keep(*items: object) -> None:
+    """Never free these, since a job would copy the page of each thing that they hold."""
+    kept.extend(items)
 
 
 def begin_loading() -> None:
@@ -11,6 +20,7 @@ def begin_loading() -> None:
 def end_loading() -> None:
     if not library:
         return
+    gc.collect()
     with open("/proc/self/maps", "rb") as maps:
         rows = [line.split() for line in maps]
     for addresses, access, _, _, _, *name in rows:

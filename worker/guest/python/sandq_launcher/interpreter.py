@@ -7,6 +7,10 @@ import sys
 
 from . import START_UP_MODULES
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # A job with a `code_file` gets an interpreter of its own.
 PROGRAM = sys.argv[0]
 TOOLS_FOLDER = "/.sandq-tools/python"
@@ -44,3 +48,25 @@ def import_image_sitecustomize() -> None:
 
     del sys.modules["sitecustomize"]
     site.execsitecustomize()
+
+
+def call_before_program(function: Callable[[], None]) -> None:
+    """Have it called once start-up is over, when the interpreter asks if main.py is a zip file.
+
+    A process that is forked there has next to nothing left to do before the program's first line.
+    """
+
+    def hook(path: str) -> None:
+        if path != PROGRAM:
+            raise ImportError
+        sys.path_hooks.remove(hook)
+        try:
+            function()
+        except BaseException:
+            # The interpreter would carry on and run main.py.
+            try:
+                sys.excepthook(*sys.exc_info())
+            finally:
+                os._exit(os.EX_SOFTWARE)
+
+    sys.path_hooks.insert(0, hook)

@@ -9,6 +9,7 @@ import sys
 from . import (
     dependencies,
     figures,
+    heap,
     interpreter,
     learned,
     libc,
@@ -22,6 +23,10 @@ from . import (
     warmup,
 )
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # Carries the job's options into a cold interpreter.
 COLD_OPTIONS = "SANDQ_COLD_OPTIONS"
 STDIN_FILE = "/run/sandq/stdin"
@@ -32,7 +37,7 @@ if COLD_OPTIONS not in os.environ:
 
 
 def launch() -> None:
-    """Return when the interpreter may run the program."""
+    """Set the interpreter up, from inside sitecustomize."""
     if COLD_OPTIONS not in os.environ:
         server.drop_privileges()
     main = vars(sys.modules["__main__"])
@@ -46,7 +51,16 @@ def launch() -> None:
     sys.meta_path.insert(0, figures.collector)
 
     cold_options = os.environ.pop(COLD_OPTIONS, None)
-    options = await_job(main) if cold_options is None else cold_options.split("\n")
+    if cold_options is None:
+        interpreter.call_before_program(lambda: begin(main, await_job(main), begin_printing))
+    else:
+        begin(main, cold_options.split("\n"), begin_printing)
+
+
+def begin(
+    main: dict[str, object], options: list[str], begin_printing: Callable[[], object]
+) -> None:
+    """Return when the interpreter may run the program."""
     begin_printing()
     if "stdin" in options:
         streams.replace_stdin(os.open(STDIN_FILE, os.O_RDONLY))
@@ -73,6 +87,8 @@ def await_job(main: dict[str, object]) -> list[str]:
     plan.load()
     shadowable = spare.shadowable_names().union(plan.sought)
     shutdown.freeze_with_finalisers()
+    heap.keep(words, plan, shadowable)
+    warmup.rehearse(main, shadowable)
     server.serve()
 
     if has_numpy_generator:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import site
 import sys
 
 from . import heap, shutdown, spare, streams
@@ -25,6 +24,7 @@ def sample(items, scale=1.5):
 assert [text for text in sample(["a", "b"])] != {"key": (1, None)}, "message"
 print(end="")
 """
+REHEARSALS = 3
 
 
 def warm_server(preloads: list[str]) -> None:
@@ -36,7 +36,6 @@ def warm_server(preloads: list[str]) -> None:
         preload(name)
     if "matplotlib.pyplot" in sys.modules:
         warm_matplotlib()
-    finish_start_up()
     sys.stdout.flush()
     sys.stderr.flush()
 
@@ -58,27 +57,30 @@ def warm_matplotlib() -> None:
     figure.savefig(io.BytesIO(), format="png")
 
 
-def finish_start_up() -> None:
-    """Do, once, the two searches that lie between sitecustomize and the program."""
-    if site.ENABLE_USER_SITE:
-        site.execusercustomize()
-        site.execusercustomize = lambda: None
-    # The answer that the interpreter gets when it asks whether main.py is a zip file.
-    sys.path_importer_cache[PROGRAM] = None
-
-
 def reseed() -> None:
     """Unlike `random`, numpy does not reseed itself after a fork."""
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
 
 
+def apply_empty_request(shadowable: frozenset[str]) -> None:
+    request = spare.Request(b"A%s\0" % PROGRAM.encode())
+    spare.needs_cold_start(request, shadowable)
+    spare.apply(request)
+
+
+def rehearse(main: dict[str, object], shadowable: frozenset[str]) -> None:
+    """Fill the interpreter's caches in the server, so that no job copies a page to fill them."""
+    for _ in range(REHEARSALS):
+        apply_empty_request(shadowable)
+        exec(SAMPLE_PROGRAM, {})
+        shutdown.flush_if_nothing_else_is_due(main)
+
+
 def prefault(main: dict[str, object], shadowable: frozenset[str]) -> None:
     """Take the page faults that the job would, but only for as long as none is waiting."""
     if not spare.job_is_waiting():
-        request = spare.Request(b"A%s\0" % PROGRAM.encode())
-        spare.needs_cold_start(request, shadowable)
-        spare.apply(request)
+        apply_empty_request(shadowable)
     if not spare.job_is_waiting():
         exec(SAMPLE_PROGRAM, {})
     if not spare.job_is_waiting():
