@@ -35,6 +35,32 @@ def test_tenants_and_disk_limits_never_share(deployment):
     assert len({container_of(deployment, **job) for job in jobs}) == len(jobs)
 
 
+def containers_of_cases(deployment, count: int, **fields) -> set[str]:
+    code = f"[[ -e /tmp/left ]] && exit 1; touch /tmp/left; {NAME_THE_CONTAINER}"
+    result = deployment.run("bash", code, cases=[{"stdin": ""}] * count, **fields)
+    assert result["passed"], result
+    return {case["stdout"].strip() for case in result["cases"]}
+
+
+def test_many_cases_take_turns_in_their_tenants_own_containers(deployment):
+    deployment.start_worker("worker = { concurrency = 2; };")
+    theirs = container_of(deployment, tenant="other")
+    client = deployment.client()
+    # The first holds its container for as long as a second takes to start.
+    holder = client.send({"id": "holder", "language": "bash", "code": "sleep 30"})
+    wait_until(lambda: len(deployment.containers()) == 2, 60, "the holder's container")
+    container_of(deployment)
+    deployment.cli("cancel", "holder")
+    client.receive(holder)
+
+    used = containers_of_cases(deployment, 10)
+
+    assert len(used) > 1
+    assert theirs not in used
+    assert len(containers_of_cases(deployment, 9)) == 1
+    assert len(containers_of_cases(deployment, 10, isolation="fresh")) == 1
+
+
 def test_a_fresh_container_serves_one_job(deployment):
     deployment.start_worker(ONE_AT_A_TIME)
     before = container_of(deployment)

@@ -3,11 +3,15 @@
 #include "common/clock.h"
 #include "common/thread.h"
 
+/* Fewer are not worth a second container. */
+enum { MIN_CASES_TO_ALTERNATE = 10 };
+
 struct grading {
     struct lease *lease;
     struct result *result;
     struct usage usage;
     size_t passed;
+    uint32_t peak_mb; /* Of memory, with the largest stdin. */
     bool stopped;
 };
 
@@ -78,11 +82,23 @@ static bool must_stop(const struct grading *grading)
     return true;
 }
 
+/* Lets the next case run in one sandbox while the last one's is reset. A build is in only one. */
+static void alternate_sandboxes(const struct grading *grading)
+{
+    struct lease *lease = grading->lease;
+    const struct job *job = lease->job;
+    if (lease->box && job->case_count >= MIN_CASES_TO_ALTERNATE && !job->language->compile.count)
+        lease->box = pool_exchange(lease->services->pool, lease->box, grading->peak_mb);
+}
+
 bool grade(struct lease *lease, struct result *result, struct error *err)
 {
     const struct job *job = lease->job;
-    struct grading grading = {.lease = lease, .result = result};
+    struct grading grading = {
+        .lease = lease, .result = result, .peak_mb = lease->spec->memory_mb + lease_stdin_mb(job)};
     for (size_t i = 0; i < job->case_count && !grading.stopped; i++) {
+        if (i > 0)
+            alternate_sandboxes(&grading);
         if (!run_case(&grading, &job->cases[i], err))
             return false;
         if (grading.passed < job->case_count && must_stop(&grading))

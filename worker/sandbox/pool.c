@@ -250,17 +250,42 @@ struct sandbox *pool_lease(struct pool *pool, const struct lease_request *reques
     return NULL;
 }
 
+static struct pooled_container *find_leased(struct pool *pool, const struct sandbox *box)
+{
+    struct pooled_container *container = NULL;
+    TAILQ_FOREACH (container, &pool->state.containers, link)
+        if (container->state == POOLED_LEASED && container->box == box)
+            return container;
+    return NULL;
+}
+
 void pool_release(struct pool *pool, struct sandbox *box)
 {
     HOLD(&pool->mutex);
-    struct pooled_container *container = NULL;
-    TAILQ_FOREACH (container, &pool->state.containers, link) {
-        if (container->state == POOLED_LEASED && container->box == box) {
-            container->runs++;
-            end_lease(container);
-            return;
-        }
-    }
+    struct pooled_container *container = find_leased(pool, box);
+    if (!container)
+        return;
+    container->runs++;
+    end_lease(container);
+}
+
+struct sandbox *pool_exchange(struct pool *pool, struct sandbox *box, uint32_t peak_mb)
+{
+    HOLD(&pool->mutex);
+    struct pooled_container *used = find_leased(pool, box);
+    if (!used || used->single_use || !TAILQ_EMPTY(&pool->state.waiters))
+        return box;
+    struct lease_request request = {
+        .spec = &used->spec, .tenant = used->tenant, .peak_mb = peak_mb, .only_existing = true};
+    struct lease_waiter waiter = {.request = &request, .since_ms = clock_ms()};
+    struct lease_plan plan = plan_lease(pool, &waiter);
+    if (plan.action != LEASE_TAKE)
+        return box;
+    pooled_lease_to(plan.container, &waiter);
+    /* The job counts as one run, however often it comes back. */
+    used->runs = MAX(used->runs, 1);
+    end_lease(used);
+    return plan.container->box;
 }
 
 void pool_warm(struct pool *pool, const struct sandbox_spec *spec, const char *tenant, size_t count)

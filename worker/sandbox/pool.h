@@ -44,6 +44,9 @@ MUST_CHECK struct sandbox *pool_lease(struct pool *pool, const struct lease_requ
                                       struct error *err);
 /* Never blocks. */
 void pool_release(struct pool *pool, struct sandbox *box);
+/* For a sandbox that has just begun its reset. Releases it and leases a like one that is ready, or
+ * began its own earlier, if one is idle and nobody waits. Otherwise returns it. Never blocks. */
+MUST_CHECK struct sandbox *pool_exchange(struct pool *pool, struct sandbox *box, uint32_t peak_mb);
 
 /* Starts one sandbox in the background, unless one with this spec is starting for the tenant,
  * `count` can serve it already, or there is no room. With a NULL tenant, only those that are
