@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from test_differential import read_programs, run_in_sandq
 
 from harness import Deployment, wait_until
 from harness.fleet import metrics
 from harness.registry import Registry, unique
+from test_differential import read_programs, run_in_sandq
 
 HITS = 'sandq_learned_jobs_total{result="hit"}'
 SETTINGS = {"SANDQ_WORKER_LISTEN": "127.0.0.1:0", "SANDQ_LOG_LEVEL": "debug"}

@@ -80,7 +80,7 @@ def run_frozen_finalisers() -> None:
         try:
             if (item := reference()) is not None:
                 item.__del__()
-        except Exception:  # noqa: S110
+        except Exception:
             pass  # It may be written for a module that has been cleared, as at a real exit.
     STDOUT.flush()
     STDERR.flush()

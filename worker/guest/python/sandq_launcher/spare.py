@@ -13,7 +13,7 @@ from .server import CONTROL_FD
 try:
     from resource import RLIM_INFINITY, RLIMIT_STACK, getrlimit, setrlimit
 except ImportError:
-    setrlimit = None
+    setrlimit = None  # type: ignore[assignment]
 
 LENGTH_SIZE = 4
 MODULE_SUFFIXES = ("", "py", "pyc", "so")
@@ -79,7 +79,7 @@ def read_exactly(size: int) -> bytes:
 def limit_stack(request: Request) -> None:
     """Lower the fork server's stack limit, which has room for any job, to this job's."""
     for option in request.options:
-        if setrlimit and option.startswith("stack="):
+        if setrlimit is not None and option.startswith("stack="):
             soft, hard = getrlimit(RLIMIT_STACK)
             if soft != RLIM_INFINITY:
                 setrlimit(RLIMIT_STACK, (min(int(option.partition("=")[2]), soft), hard))

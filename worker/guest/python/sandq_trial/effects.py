@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import random
+import signal
 import sys
 import time
 from resource import RLIMIT_STACK, getrlimit
 from select import select
-
-import _signal
 
 from sandq_launcher import libc
 
@@ -92,7 +91,7 @@ class Watcher:
             "starts a process": [name for name in os.listdir("/proc") if name.isdigit()],
             "keeps a file open": os.listdir("/proc/self/fd"),
             "shares memory": shared,
-            "sets a timer": [_signal.getitimer(which) != (0, 0) for which in range(3)],
+            "sets a timer": [signal.getitimer(which) != (0, 0) for which in range(3)],
             "changes its process": (os.getcwd(), getrlimit(RLIMIT_STACK), os.sched_getaffinity(0)),
             "writes a file": [path for path in list_written()[1] if not path.startswith(CACHE)],
             "reads the job's files": self.read_jobs_own,

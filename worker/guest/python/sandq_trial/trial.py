@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import suppress
 
-from sandq_launcher import dependencies, learned
+from sandq_launcher import dependencies
 
 from .effects import CACHE, list_written
 from .loading import Loader
@@ -27,7 +27,9 @@ def main(least_us: int, names: list[str]) -> None:
         names = []  # The job must start a new interpreter in any case.
     loaders = Loader(names), Loader(names)
     first = loaders[0].run(then_fork=False)
-    loads, steps, refusal = [], [], first["refusal"]
+    loads: list[Any] = []
+    steps: list[str] = []
+    refusal = first["refusal"]
     if sum(load["cpu_us"] for load in first["loads"]) >= least_us:
         remove_written()
         # So that a time in whole seconds differs too.
@@ -59,7 +61,7 @@ def agree(first: dict[str, Any], second: dict[str, Any]) -> tuple[list[Any], lis
         if second["values"].get(path, value) != value:
             differing.setdefault(path.partition(":")[0], []).append(path)
     loads, steps, refusal = [], [], first["refusal"] or second["refusal"]
-    for load, other in zip(first["loads"], second["loads"]):
+    for load, other in zip(first["loads"], second["loads"]):  # noqa: B905 - Python 3.9 runs this too.
         paths = [path for module in load["modules"] for path in differing.get(module, ())]
         renewals = {path: renewal_of(path, second) for path in paths}
         stale = [path for path in paths if must_differ(path, load["name"], renewals, second)]
@@ -92,7 +94,7 @@ def renewal_of(path: str, load: dict[str, Any]) -> str | None:
         return "urandom" if value in load["draws"] and is_only_copy else None
     for step, began in load["began"].items():
         if type(value) is type(began) and began <= value <= load["ended"][step]:
-            return step
+            return str(step)
     return None
 
 

@@ -34,7 +34,8 @@ def list_values(modules: Iterable[str]) -> dict[str, Any]:
         for path, item in found:
             if id(item) in seen or issubclass(type(item), ModuleType):
                 continue
-            value = summariser(type(item))(item)
+            kind: type = type(item)
+            value = summariser(kind)(item)
             if value is None:
                 level.append((path, item))
             else:
@@ -54,7 +55,7 @@ def members(owner: Any) -> list[tuple[str, Any]]:
         return [(f"#{place}", item) for place, item in enumerate(owner[:MAX_ITEMS])]
     try:
         base: Any = type if issubclass(kind, type) else object
-        items = dict.items(owner) if kind is dict else base.__getattribute__(owner, "__dict__").items()
+        items = (owner if kind is dict else base.__getattribute__(owner, "__dict__")).items()
     except (AttributeError, TypeError):
         return []
     return [
