@@ -203,7 +203,8 @@ TEST(the_last_slot_is_kept_for_a_tenants_older_jobs_in_the_overflow)
 {
     add_several(HEAVY, ITEM_RUNNING, SLOTS - 1);
     add_for(HEAVY, ITEM_QUEUED);
-    inbox.overflow[HEAVY].depth = 1;
+    inbox.overflow[HEAVY] =
+        (struct overflow_queue){.depth = 1, .served_ms = NOW_MS + 1, .tenant_hash = HEAVY};
     assert_null(next_at(NOW_MS));
 
     struct inbox_item *fetched = add_fetched(HEAVY);

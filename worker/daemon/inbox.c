@@ -317,8 +317,11 @@ struct overflow_plan inbox_plan_overflow(struct inbox *inbox, uint64_t connectio
     if (can_publish)
         overflow_plan_moves(state, &occupancy, connection, &plan);
     overflow_plan_fetch(state, &occupancy, &plan);
-    for (size_t i = 0; i < plan.move_count; i++)
-        plan.moves[i]->state = ITEM_MOVING;
+    for (size_t i = 0; i < plan.move_count; i++) {
+        struct inbox_item *item = plan.moves[i];
+        item->state = ITEM_MOVING;
+        state->overflow[inbox_item_tenants_queue(item)].tenant_hash = item->tenant_hash;
+    }
     if (plan.fetches)
         state->overflow[plan.fetch_from].requested++;
     /* A claimed job that leaves makes room for another. */
@@ -353,6 +356,7 @@ void inbox_end_fetch(struct inbox *inbox, size_t queue, struct inbox_item *item,
     overflow->depth = depth;
     if (item) {
         overflow->served_ms = clock_ms();
+        overflow->tenant_hash = item->tenant_hash;
         add(inbox, item);
     } else {
         offer_job(inbox);

@@ -59,6 +59,7 @@ void occupancy_count(struct occupancy *occupancy, const struct inbox_state *stat
     const struct inbox_item *item = NULL;
     TAILQ_FOREACH (item, &state->items, link) {
         occupancy->fetched += item->fetched;
+        occupancy->overflow[inbox_item_tenants_queue(item)].moving += item->state == ITEM_MOVING;
         bool is_active = item->state == ITEM_QUEUED || item->state == ITEM_RUNNING;
         if (is_active && item->lane != LANE_CONTROL)
             count_job(occupancy, item);

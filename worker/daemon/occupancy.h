@@ -5,11 +5,15 @@
 #include "daemon/inbox_item.h"
 #include "daemon/pace.h"
 
+/* Even a job within its tenant's share moves after this long, so that any worker can take it. */
+enum { MAX_HOLD_MS = 5000 };
+
 /* One overflow queue, as this worker last saw it. */
 struct overflow_queue {
     uint32_t depth;
-    uint32_t requested; /* Jobs that it has asked for, with no answer yet. */
-    int64_t served_ms;  /* When it last got one. */
+    uint32_t requested;   /* Jobs that it has asked for, with no answer yet. */
+    int64_t served_ms;    /* When it last got one. */
+    uint64_t tenant_hash; /* Of the job that it last moved there, or got. */
 };
 
 /* Start with the settings and an initialised list. */
@@ -37,6 +41,7 @@ struct tenant_use {
 struct overflow_use {
     uint32_t running;
     uint32_t ready; /* Fetched from it, and not yet started. */
+    uint32_t moving;
 };
 
 /* Further tenants count as the last. */

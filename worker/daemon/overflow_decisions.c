@@ -30,13 +30,15 @@ static bool moving_pays(const struct inbox_state *state, int64_t now_ms)
 }
 
 /* A job that was fetched would lose its place. */
-static bool is_backlog(const struct inbox_state *state, const struct inbox_item *item,
-                       int64_t now_ms)
+static bool is_backlog(const struct inbox_state *state, const struct occupancy *occupancy,
+                       const struct inbox_item *item)
 {
+    int64_t now_ms = occupancy->now_ms;
     if (item->fetched || item->started || !moving_pays(state, now_ms))
         return false;
     return now_ms - item->arrived_ms >= MOVE_AFTER_MS || jobs_are_quick(state, now_ms) ||
-           state->overflow[item->overflow_queue].depth;
+           state->overflow[item->overflow_queue].depth ||
+           occupancy->overflow[item->overflow_queue].moving;
 }
 
 void overflow_plan_moves(const struct inbox_state *state, const struct occupancy *occupancy,
@@ -54,7 +56,7 @@ void overflow_plan_moves(const struct inbox_state *state, const struct occupancy
         size_t tenant = occupancy_tenant_index(occupancy, item);
         bool past_share = occupancy->tenants[tenant].started + kept[tenant] >= share;
         bool should_move = now_ms - item->arrived_ms >= MAX_HOLD_MS ||
-                           (past_share && is_backlog(state, item, now_ms));
+                           (past_share && is_backlog(state, occupancy, item));
         bool is_about_to_start = schedule_may_start(state, occupancy, item) ||
                                  (!kept[tenant] && schedule_has_spare_for(state, occupancy, item));
         if (should_move && !is_about_to_start) {

@@ -7,9 +7,6 @@
 enum {
     /* A slot that becomes free within this time saves the move. */
     MOVE_AFTER_MS = 100,
-    /* Even a job within its tenant's share moves after this long, so that any worker can take it.
-     */
-    MAX_HOLD_MS = 5000,
     MAX_MOVES_AT_ONCE = 32,
 };
 

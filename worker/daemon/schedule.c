@@ -34,6 +34,16 @@ static struct rank rank_of(const struct occupancy *occupancy, const struct inbox
     return rank;
 }
 
+/* Whether older jobs of its tenant are in that queue. One that cannot join them stops waiting. */
+static bool follows_own_backlog(const struct inbox_state *state, const struct occupancy *occupancy,
+                                const struct inbox_item *item, size_t queue)
+{
+    return state->overflow[queue].tenant_hash == item->tenant_hash && !item->started &&
+           !item->from_peer && occupancy->now_ms - item->arrived_ms < MAX_HOLD_MS &&
+           item->lane == LANE_JOBS &&
+           (state->overflow[queue].depth || occupancy->overflow[queue].moving);
+}
+
 /* An overflow queue competes for a slot as its first job would, and the slot stays free until that
  * job is fetched. */
 static uint32_t count_queues_ahead(const struct inbox_state *state,
@@ -47,8 +57,9 @@ static uint32_t count_queues_ahead(const struct inbox_state *state,
         struct rank queue = {.class = RANK_ORDINARY,
                              .running = occupancy->overflow[i].running,
                              .since_ms = state->overflow[i].served_ms};
-        if (state->overflow[i].depth && !occupancy->overflow[i].ready && precedes(queue, own))
-            ahead++;
+        bool is_ahead = (state->overflow[i].depth && precedes(queue, own)) ||
+                        follows_own_backlog(state, occupancy, item, i);
+        ahead += is_ahead && !occupancy->overflow[i].ready;
     }
     return ahead;
 }

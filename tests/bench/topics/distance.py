@@ -42,6 +42,9 @@ def measure_distance(stage: Stage, report: Report) -> None:
         for sender in senders.values():
             sender.keep_busy([Work(PRINT)] * WARM_UP_JOBS, IN_FLIGHT)
         stage.pause()
+        # Untimed, so that no container that a full worker needs starts during a round.
+        for sender in senders.values():
+            sender.keep_busy([Work(PRINT)] * stage.count(3 * IN_FLIGHT), IN_FLIGHT)
         with closing(psycopg2.connect(database_url, connect_timeout=10)) as connection:
             query = partial(connection.cursor().execute, "SELECT 1")
             report.row("a round trip through the proxy", partial(timed, query, 10), rate=False)
