@@ -59,7 +59,8 @@ struct config {
         uint32_t timeout_ms, memory_mb, pids, cache_mb;
     } compile;
     struct sessions_config {
-        uint32_t max_sessions, max_per_tenant, idle_timeout_s, max_age_s, drain_grace_s;
+        uint32_t max_sessions, max_per_tenant, tenant_percent;
+        uint32_t idle_timeout_s, max_age_s, drain_grace_s;
     } sessions;
     struct pool_config {
         uint32_t memory_mb, max_containers, max_runs, max_age_s, max_idle_s;

@@ -50,6 +50,7 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
     metrics_put(out, "sandq_pool_leases_total", "result=\"miss\"", (double)pool.misses);
     put_gauge(out, "sandq_pool_containers", "Containers, busy or idle.", pool.containers);
     put_compile_cache(out, compile_cache_stats(metrics->services->compile_cache));
+    session_registry_put_metrics(metrics->services->sessions, out);
     put_gauge(out, "sandq_slots", "Jobs that can run at once.", worker->config->worker.concurrency);
     put_gauge(out, "sandq_slots_busy", "Slots that have a job.", stats.busy_slots);
     put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.", stats.held);

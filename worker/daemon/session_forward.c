@@ -116,7 +116,7 @@ void session_forward_adopt(struct inbox_item *item, const struct access_config *
                            const char *own_user)
 {
     const struct broker_message *message = &item->message;
-    item->from_peer = true;
+    item->from_peer = item->delivery.from_peer = true;
     decode_correlation_id(item);
     bool trusted = !access->require_user_id || strcmp(message->user_id, own_user) == 0 ||
                    access_trusts(access, message->user_id);

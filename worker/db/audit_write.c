@@ -147,6 +147,15 @@ bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
     return db_pool_execute(db, &statement, err);
 }
 
+bool audit_add_cpu(struct db_pool *db, int64_t run, uint64_t cpu_us, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "UPDATE code_executions SET cpu_ms = coalesce(cpu_ms, 0) + $2 WHERE run = $1",
+        DB_VALUES(db_int(run), db_int((int64_t)usage_ms(cpu_us))),
+    };
+    return db_pool_execute(db, &statement, err);
+}
+
 bool audit_refusal(struct db_pool *db, const struct claim_request *request,
                    const struct result *result, struct span encoded, struct error *err)
 {

@@ -36,6 +36,8 @@ MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, const struct resul
                              struct span encoded, struct error *err);
 /* Gives a claim up, with no result, so that the job can be tried again. */
 MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err);
+/* Adds to the `cpu_ms` of a run that has ended. Its stored result stays as it was sent. */
+MUST_CHECK bool audit_add_cpu(struct db_pool *db, int64_t run, uint64_t cpu_us, struct error *err);
 /* Records a job that was answered without a claim. */
 MUST_CHECK bool audit_refusal(struct db_pool *db, const struct claim_request *request,
                               const struct result *result, struct span encoded, struct error *err);

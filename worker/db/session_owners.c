@@ -130,15 +130,18 @@ bool session_owners_prune(struct db_pool *db, const char *worker, struct error *
     return db_pool_execute(db, &statement, err);
 }
 
-bool session_host_find_available(struct db_pool *db, const char *worker, const char *queue_prefix,
+bool session_host_find_available(struct db_pool *db, const struct host_search *search,
                                  char host[WORKER_NAME_SIZE], struct error *err)
 {
     struct db_statement statement = {
         .sql = "SELECT worker FROM session_hosts AS host "
                "WHERE worker <> $1 AND queue_prefix = $2 AND worker_is_alive(worker) AND capacity >"
                " (SELECT count(*) FROM sessions WHERE worker = host.worker AND state = 'open') "
-               "ORDER BY random() LIMIT 1",
-        DB_VALUES(db_text(worker), db_text(queue_prefix)),
+               "AND ($4::bigint = 0 OR"
+               " hashtextextended(worker || $3, 0) > hashtextextended($1 || $3, 0)) "
+               "ORDER BY hashtextextended(worker || $3, 0) LIMIT 1",
+        DB_VALUES(db_text(search->worker), db_text(search->queue_prefix), db_text(search->session),
+                  db_int(search->only_later)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     text_format(host, WORKER_NAME_SIZE, "%s",

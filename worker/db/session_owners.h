@@ -45,10 +45,16 @@ MUST_CHECK bool session_owners_prune(struct db_pool *db, const char *worker, str
 MUST_CHECK bool session_host_set_capacity(struct db_pool *db, const char *worker,
                                           const char *queue_prefix, uint32_t capacity,
                                           struct error *err);
-/* A living worker, other than this one, that is not full. Its name is empty if there is none. */
-MUST_CHECK bool session_host_find_available(struct db_pool *db, const char *worker,
-                                            const char *queue_prefix, char host[WORKER_NAME_SIZE],
-                                            struct error *err);
+
+/* A session's name puts the workers in an order, which is the same whoever asks. */
+struct host_search {
+    const char *worker, *queue_prefix, *session;
+    bool only_later; /* Than `worker`, in that order. */
+};
+/* The first living worker, other than this one, that is not full. Its name is empty if there is
+ * none. */
+MUST_CHECK bool session_host_find_available(struct db_pool *db, const struct host_search *search,
+                                            char host[WORKER_NAME_SIZE], struct error *err);
 /* Tenant, name and opening run of each session that is open on this worker. NULL on failure. */
 MUST_CHECK struct db_rows *session_owners_list_open(struct db_pool *db, const char *worker,
                                                     struct error *err);

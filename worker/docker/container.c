@@ -86,6 +86,9 @@ static void add_limits(cJSON *host_config, const struct container_spec *spec)
     add_size(host_config, spec->size);
     if (spec->gpus)
         add_gpus(host_config, spec->gpus);
+    /* Under cgroup v2 no number is sure to mean the default weight, and an update cannot unset one.
+     * So all containers name the one that a session gets back. */
+    cJSON_AddNumberToObject(host_config, "CpuShares", CPU_WEIGHT_NORMAL);
 
     cJSON *ulimits = cJSON_AddArrayToObject(host_config, "Ulimits");
     add_ulimit(ulimits, "core", 0);
@@ -237,6 +240,17 @@ bool docker_resize(struct docker *docker, const char *name, struct container_siz
     add_size(body, size);
     AUTO_FREE char *text = cJSON_PrintUnformatted(body);
     struct engine_request request = {.method = "POST", .path = path, .body = span_of(text)};
+    return http_send(docker, &request, NULL, err);
+}
+
+bool docker_set_cpu_weight(struct docker *docker, const char *name, enum cpu_weight weight,
+                           struct error *err)
+{
+    char path[256];
+    char body[64];
+    text_format(path, sizeof path, "/containers/%s/update", name);
+    text_format(body, sizeof body, "{\"CpuShares\":%d}", weight);
+    struct engine_request request = {.method = "POST", .path = path, .body = span_of(body)};
     return http_send(docker, &request, NULL, err);
 }
 

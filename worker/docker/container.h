@@ -57,6 +57,11 @@ MUST_CHECK bool docker_start(struct docker *docker, const char *name, struct err
 MUST_CHECK bool docker_resize(struct docker *docker, const char *name, struct container_size size,
                               struct error *err);
 
+/* Its part of the CPUs while they are contended, in the engine's units. */
+enum cpu_weight { CPU_WEIGHT_LOWEST = 2, CPU_WEIGHT_NORMAL = 1024 };
+MUST_CHECK bool docker_set_cpu_weight(struct docker *docker, const char *name,
+                                      enum cpu_weight weight, struct error *err);
+
 /* Kills it, and returns once it is gone. Close its attach stream first, or this may hang. */
 MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);
 

@@ -8,7 +8,8 @@
  *
  * init resets the container between EXIT and READY. After a compiler or an inspector has
  * succeeded, and in a session, it does neither and awaits the next RUN. Tunnel frames pass both
- * ways during a run. init may send FAILED at any time, and then exits. */
+ * ways during a run. In a session, init also sends USAGE: between runs, when asked, and before the
+ * EXIT of a run that takes the memory limit. init may send FAILED at any time, and then exits. */
 #pragma once
 
 #include "common/buf.h"
@@ -33,10 +34,12 @@ enum frame_type {
     FRAME_TUNNEL_END, /* No more data comes this way. */
     FRAME_TUNNEL_CLOSE,
     FRAME_RESIZE, /* As SETUP, between jobs, once the engine has set new limits. READY follows. */
-    FRAME_FETCH_BUILD, /* A uint64_t: the most to send, in bytes of frames. */
-    FRAME_BUILD_PIECE, /* From init in answer, and to init in place of a compiler's run. */
-    FRAME_BUILD_END,   /* struct build_report. */
-    FRAME_FAILED,      /* A uint32_t enum error_code, then the message. */
+    FRAME_FETCH_BUILD,  /* A uint64_t: the most to send, in bytes of frames. */
+    FRAME_BUILD_PIECE,  /* From init in answer, and to init in place of a compiler's run. */
+    FRAME_BUILD_END,    /* struct build_report. */
+    FRAME_USAGE,        /* struct session_usage. From the worker it is empty, and asks for one. */
+    FRAME_ALLOW_MEMORY, /* A uint64_t: the MB that a session may hold until its next turn. */
+    FRAME_FAILED,       /* A uint32_t enum error_code, then the message. */
 };
 
 #define FRAME_HEADER_SIZE ((size_t)5)
@@ -87,6 +90,23 @@ static inline bool run_keeps_files(uint64_t kind)
 {
     return kind == RUN_COMPILER || kind == RUN_INSPECTOR;
 }
+
+/* Whether a session may use its whole memory limit in a run of this kind. Afterwards it may hold
+ * SESSION_MARGIN_MB more than it does then. */
+static inline bool run_takes_memory_limit(uint64_t kind)
+{
+    return kind != RUN_READ && kind != RUN_LIST;
+}
+
+enum { SESSION_MARGIN_MB = 32 };
+/* Less CPU time than this between turns is an interpreter's own upkeep. */
+enum { SESSION_QUIET_CPU_US = 50000 };
+
+struct session_usage {
+    uint64_t cpu_us; /* Of all its processes but init, since it started. */
+    uint64_t held_mb;
+    uint64_t stopped; /* It holds more than it may, so its processes await FRAME_ALLOW_MEMORY. */
+};
 
 struct run_request {
     uint64_t kind;

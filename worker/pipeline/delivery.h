@@ -62,6 +62,7 @@ struct delivery {
     struct slot_calls slot;
     bool replies_to_own_queue, bulk;
     bool spare_cpu; /* It need not wait for the CPUs that other tenants' jobs have. */
+    bool from_peer; /* It is a step that another worker has passed on. */
     uint32_t redeliveries;
     int64_t serial; /* Unique within the worker. */
     int64_t deadline_ms;

@@ -24,9 +24,10 @@ struct job_resources {
     struct lease lease;
 };
 
-/* The same for a session's step. Only one that opens a session has a spec and secrets. */
+/* The same for a session's step. Only one that opens a session has the rest. */
 struct step_resources {
     struct session *session; /* Acquired, or NULL. */
+    struct memory_charge charge;
     struct sandbox_spec spec;
     struct secrets secrets;
 };
@@ -88,10 +89,13 @@ static void open_session(const struct attempt *attempt, struct delivery *deliver
     if (!step_check_open(attempt, held->session, outcome))
         return;
     if (!held->session) {
+        if (!step_charge_open(attempt, &held->charge, outcome))
+            return;
         if (!grants_fetch_secrets(attempt->job, attempt->config, &held->spec, &held->secrets,
                                   outcome))
             return;
-        if (!step_create_session(attempt, &held->spec, &held->secrets, &held->session, outcome))
+        if (!step_create_session(attempt, &held->spec, &held->secrets, &held->charge,
+                                 &held->session, outcome))
             return;
     }
     bool ready = packages_add_to_session(attempt, &delivery->packages,
@@ -108,6 +112,8 @@ static void run_turn(const struct attempt *attempt, struct delivery *delivery,
     if (!step_check_turn(attempt, &delivery->job, session, outcome))
         return;
     if (!packages_add_to_session(attempt, packages, findings, session, outcome))
+        return;
+    if (!step_charge_limit(attempt, session, outcome))
         return;
     if (!step_write_files(attempt, session, outcome))
         return;
@@ -186,6 +192,8 @@ static void attempt_step(const struct attempt *attempt, struct delivery *deliver
     else if (outcome->state == OUTCOME_SANDBOX_FAILED)
         sandbox_failure_handle(attempt, false, &delivery->sandboxes_lost, outcome);
     step_end(attempt, held.session, outcome);
+    if (held.charge.mb)
+        pool_lower_charge(attempt->services->pool, &held.charge, 0);
 }
 
 enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *delivery,

@@ -18,9 +18,9 @@ bool services_open(struct services *services, const struct config *config, struc
     services->cpu_queue = cpu_queue_create();
     if (is_worker && config->pool.max_learned)
         services->learner = learner_create(config, services->pool, services->cpu_queue);
-    services->cache = package_cache_create(&services->host, db);
     services->compile_cache = compile_cache_create(config->compile.cache_mb * MIB);
-    services->sessions = session_registry_create(&services->host, db);
+    services->cache = package_cache_create(&services->host, services->pool, db);
+    services->sessions = session_registry_create(&services->host, services->pool, db);
     services->rules = compiled_rules_create(config);
     return true;
 }

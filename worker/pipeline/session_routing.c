@@ -116,20 +116,28 @@ static bool find_worker_with_room(const struct attempt *attempt, const struct st
                                   struct outcome *outcome)
 {
     char peer[WORKER_NAME_SIZE] = "";
-    if (session_registry_has_space(attempt->services->sessions))
+    struct session_registry *sessions = attempt->services->sessions;
+    struct error why = {0};
+    if (session_registry_room_for(sessions, attempt->job, &why) != ROOM_NONE)
         return check_not_refused_since(attempt, *route->session_run, outcome);
     if (attempt->db) {
+        /* The database shows only which workers are full. Others may have no room for this tenant
+         * or this size, and must not pass the open round in a circle. */
+        struct host_search search = {
+            .worker = attempt->worker,
+            .queue_prefix = attempt->config->queue.prefix,
+            .session = attempt->job->session,
+            .only_later = attempt->delivery->from_peer && !session_registry_is_full(sessions),
+        };
         /* First, or two workers that have just begun to stop would each pass it to the other. */
-        if (!session_registry_publish_capacity(attempt->services->sessions, outcome->err) ||
-            !session_host_find_available(attempt->db, attempt->worker,
-                                         attempt->config->queue.prefix, peer, outcome->err))
+        if (!session_registry_publish_capacity(sessions, outcome->err) ||
+            !session_host_find_available(attempt->db, &search, peer, outcome->err))
             return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     }
     if (*peer)
         return forward(attempt, route, peer, outcome);
-    refusal_set(&outcome->deferred_refusal, STATUS_REJECTED, "too_many_sessions",
-                "every worker holds its max_sessions, or is stopping; close a session, "
-                "or add workers");
+    refusal_set(&outcome->deferred_refusal, STATUS_REJECTED, "too_many_sessions", "%s",
+                why.message);
     return true;
 }
 

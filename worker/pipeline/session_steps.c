@@ -117,13 +117,50 @@ static struct session *describe_session(const struct attempt *attempt,
     return session;
 }
 
+static bool wait_for_memory(const struct attempt *attempt, struct outcome *outcome)
+{
+    if (delivery_is_overdue(attempt->delivery))
+        return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "delivery_timeout",
+                            "other work kept the worker's memory full for "
+                            "worker.delivery_timeout_s, so the step did not run; send it again, "
+                            "or raise pool.memory_mb");
+    return outcome_suspend(outcome, NEXT_WAIT);
+}
+
+bool step_charge_open(const struct attempt *attempt, struct memory_charge *charge,
+                      struct outcome *outcome)
+{
+    const struct services *services = attempt->services;
+    enum room room = session_registry_room_for(services->sessions, attempt->job, outcome->err);
+    /* It had room when it was routed, and another worker may have some now. */
+    if (room == ROOM_NONE)
+        return outcome_suspend(outcome, NEXT_RETRY);
+    *charge = (struct memory_charge){.for_session = true};
+    if (room == ROOM_FREE &&
+        pool_try_charge(services->pool, charge, session_limit_for(attempt->job)))
+        return true;
+    return wait_for_memory(attempt, outcome);
+}
+
+bool step_charge_limit(const struct attempt *attempt, struct session *session,
+                       struct outcome *outcome)
+{
+    struct error why = {0};
+    enum room room = session_registry_charge_limit(attempt->services->sessions, session, &why);
+    /* Only a close would help, and waiting steps could keep that from being delivered. */
+    if (room == ROOM_NONE)
+        return outcome_fail(outcome, STATUS_REJECTED, "session_memory_full",
+                            "%s. The step did not run, and the session is intact", why.message);
+    return room == ROOM_FREE || wait_for_memory(attempt, outcome);
+}
+
 bool step_create_session(const struct attempt *attempt, const struct sandbox_spec *spec,
-                         const struct secrets *secrets, struct session **session,
-                         struct outcome *outcome)
+                         const struct secrets *secrets, struct memory_charge *charge,
+                         struct session **session, struct outcome *outcome)
 {
     const struct services *services = attempt->services;
     struct session *created = describe_session(attempt, spec, secrets, buf_span(&outcome->access));
-    if (!session_registry_add(services->sessions, created)) {
+    if (!session_registry_add(services->sessions, created, charge)) {
         session_destroy(created, &services->host);
         return outcome_postpone(outcome, NEXT_RETRY);
     }
@@ -145,6 +182,8 @@ void step_finish_open(const struct attempt *attempt, bool has_packages, struct s
     bool is_new = !(*session)->complete;
     if (has_packages && (!is_new || step_write_files(attempt, *session, outcome))) {
         (*session)->complete = true;
+        if (is_new)
+            outcome->result.execution.usage.cpu_us = session_take_cpu_us(*session);
         report_success(outcome);
     } else if (is_new && outcome->state == OUTCOME_RESULT) {
         end_session(attempt, session, SESSION_UNKNOWN);
@@ -174,6 +213,8 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
 {
     if (attempt->job->file_count == 0)
         return true;
+    if (!step_charge_limit(attempt, session, outcome))
+        return false;
     if (prescan_has_source_files(attempt->job))
         session->needs_inspection = true;
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
@@ -231,6 +272,7 @@ void step_run_code(const struct attempt *attempt, struct session *session, struc
     }
     if (!adopt_execution(attempt, &execution, outcome))
         return;
+    result->execution.usage.cpu_us = session_take_cpu_us(session);
     session_note_turn(session, attempt->job->id);
     if (result->status == STATUS_TIMEOUT && delivery_is_overdue(attempt->delivery))
         report_delivery_timeout(attempt->config, result);
@@ -256,6 +298,8 @@ void step_read(const struct attempt *attempt, struct session *session, struct ou
 
 void step_close(const struct attempt *attempt, struct session **session, struct outcome *outcome)
 {
+    session_refresh_usage(*session);
+    outcome->result.execution.usage.cpu_us = session_take_cpu_us(*session);
     end_session(attempt, session, SESSION_UNKNOWN);
     report_success(outcome);
 }

@@ -17,10 +17,13 @@ void step_lose_session(const struct attempt *attempt, struct session **session,
 /* session.open. `existing` is the session that has the name already, or NULL. */
 bool step_check_open(const struct attempt *attempt, const struct session *existing,
                      struct outcome *outcome);
-/* Starts its container. *session is then acquired. */
+/* Charges a new session's memory limit, or has the step wait for room. The caller releases it. */
+bool step_charge_open(const struct attempt *attempt, struct memory_charge *charge,
+                      struct outcome *outcome);
+/* Starts its container, and takes over the charge. *session is then acquired. */
 bool step_create_session(const struct attempt *attempt, const struct sandbox_spec *spec,
-                         const struct secrets *secrets, struct session **session,
-                         struct outcome *outcome);
+                         const struct secrets *secrets, struct memory_charge *charge,
+                         struct session **session, struct outcome *outcome);
 /* Gives a new session its files; or ends it, if its opening has failed for good. */
 void step_finish_open(const struct attempt *attempt, bool has_packages, struct session **session,
                       struct outcome *outcome);
@@ -28,6 +31,9 @@ void step_finish_open(const struct attempt *attempt, bool has_packages, struct s
 /* A turn. The check normalises its `dependencies`. */
 bool step_check_turn(const struct attempt *attempt, struct job *turn, const struct session *session,
                      struct outcome *outcome);
+/* Charges the session its memory limit until the step ends, or has the step wait for room. */
+bool step_charge_limit(const struct attempt *attempt, struct session *session,
+                       struct outcome *outcome);
 bool step_write_files(const struct attempt *attempt, struct session *session,
                       struct outcome *outcome);
 void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome);

@@ -87,6 +87,9 @@ static bool take_frame(struct init_call *call, struct frame *frame, struct error
     struct tunnel *tunnel = sandbox_tunnel(call->box);
     if (frame->type == FRAME_PROGRESS)
         return take_progress(call, frame, err);
+    struct session_usage *usage = call->options->session_usage;
+    if (frame->type == FRAME_USAGE && usage && frame_take_struct(frame, usage, sizeof *usage))
+        return true;
     if (!frame_is_for_tunnel(frame))
         return frame_reader_add(&call->reader, frame, err);
     if (frame->type == FRAME_TUNNEL_OPEN)

@@ -23,7 +23,8 @@ struct run_options {
     struct live_output *live;
     struct egress_proxy *proxy;
     struct cpu_reservation *cpu;
-    struct buf *unfinished_secrets; /* A session's, one for each stream: see masker_create. */
+    struct session_usage *session_usage; /* Gets the latest that init sends. */
+    struct buf *unfinished_secrets;      /* A session's, one for each stream: see masker_create. */
 };
 
 /* *flags gets the report's enum run_flag. */

@@ -8,9 +8,11 @@
 #include "docker/volume.h"
 #include "job/secret_mask.h"
 #include "sandbox/placeholders.h"
+#include "sandbox/pool_memory.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
+enum { USAGE_TIMEOUT_MS = 2000 };
 
 static void plan_container(struct session *session, const struct sandbox_spec *for_jobs)
 {
@@ -56,12 +58,110 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
     arena_append_copies(arena, &session->variables, secret_variables);
     arena_append_copies(arena, &session->secret_values, secret_values);
     plan_container(session, spec);
+    session->allowed_mb = MIN(SESSION_MARGIN_MB + CONTAINER_OVERHEAD_MB, session_limit_mb(session));
     return session;
+}
+
+uint32_t session_limit_for(const struct job *job)
+{
+    const struct launcher *launcher = job->language->launcher;
+    return job->limits.memory_mb + (launcher ? launcher->memory_mb : 0) + CONTAINER_OVERHEAD_MB;
+}
+
+uint32_t session_limit_mb(const struct session *session)
+{
+    return session->spec.memory_mb + session->spec.own_memory_mb + CONTAINER_OVERHEAD_MB;
+}
+
+uint32_t session_held_mb(const struct session *session)
+{
+    return (uint32_t)MIN(session->usage.held_mb + CONTAINER_OVERHEAD_MB, session_limit_mb(session));
+}
+
+static bool set_weight(struct session *session, enum cpu_weight weight)
+{
+    struct error err = {0};
+    if (docker_set_cpu_weight(session->docker, session->container, weight, &err))
+        return true;
+    log_warn("cannot change the CPU weight of the session \"%s\": %s", session->key.name,
+             err.message);
+    return false;
+}
+
+bool session_needs_low_weight(const struct session *session)
+{
+    return !session->has_low_weight &&
+           session->usage.cpu_us > session->counted_cpu_us + SESSION_QUIET_CPU_US;
+}
+
+void session_lower_weight(struct session *session)
+{
+    /* Even if the call fails, since it may have taken effect. */
+    session->has_low_weight = true;
+    set_weight(session, CPU_WEIGHT_LOWEST);
+}
+
+/* init has the same weight, so on a busy host even a file step or the removal would crawl. */
+static void restore_weight(struct session *session)
+{
+    if (session->has_low_weight && !sandbox_has_failed(session->box))
+        session->has_low_weight = !set_weight(session, CPU_WEIGHT_NORMAL);
+}
+
+/* Returns whether a report came by the deadline. */
+static bool receive_usage(struct session *session, int64_t deadline_ms)
+{
+    struct frame frame;
+    struct error err = {0};
+    if (sandbox_receive(session->box, &frame, deadline_ms, NULL, 0, &err) != RECEIVE_FRAME)
+        return false;
+    if (frame.type == FRAME_USAGE &&
+        frame_take_struct(&frame, &session->usage, sizeof session->usage))
+        return true;
+    error_format(&err, ERR_SYSTEM, "the container sent an unexpected frame");
+    sandbox_mark_failed(session->box, &err);
+    return false;
+}
+
+bool session_poll(struct session *session)
+{
+    enum { MOST_REPORTS = 64 };
+    for (int i = 0; i < MOST_REPORTS; i++)
+        if (!receive_usage(session, 0))
+            break;
+    return !sandbox_has_failed(session->box);
+}
+
+void session_refresh_usage(struct session *session)
+{
+    restore_weight(session);
+    session_poll(session);
+    sandbox_send(session->box, FRAME_USAGE, (struct span){0}, (struct span){0});
+    sandbox_flush(session->box);
+    receive_usage(session, clock_ms() + USAGE_TIMEOUT_MS);
+}
+
+uint64_t session_take_cpu_us(struct session *session)
+{
+    uint64_t before_us = session->counted_cpu_us;
+    session->counted_cpu_us = MAX(session->usage.cpu_us, before_us);
+    return session->counted_cpu_us - before_us;
+}
+
+void session_allow_memory(struct session *session, uint32_t mb)
+{
+    /* At its limit, the kernel watches it. */
+    uint64_t for_init = mb < session_limit_mb(session) ? mb - CONTAINER_OVERHEAD_MB : UINT64_MAX;
+    session->allowed_mb = mb;
+    session->usage.stopped = false;
+    sandbox_send(session->box, FRAME_ALLOW_MEMORY, SPAN_OF_STRUCT(for_init), (struct span){0});
+    sandbox_flush(session->box);
 }
 
 void session_destroy(struct session *session, const struct sandbox_host *host)
 {
     struct error err = {0};
+    restore_weight(session);
     sandbox_destroy(session->box);
     /* If an installer still has it, a later sweep removes it. */
     if (session->spec.packages.path &&
@@ -96,14 +196,26 @@ bool session_has_run_turn(const struct session *session, const char *id)
     return false;
 }
 
+static uint32_t allowance_after_step(const struct session *session)
+{
+    uint32_t limit_mb = session_limit_mb(session);
+    /* Where the runtime hides the cgroup, init can neither measure nor watch it. */
+    if (session->usage.held_mb == 0)
+        return limit_mb;
+    return MIN(session_held_mb(session) + SESSION_MARGIN_MB, limit_mb);
+}
+
 static bool call_init(struct session *session, enum run_kind kind, struct span fields,
                       struct run_options options, struct execution *execution, struct error *err)
 {
     uint64_t flags = 0;
     options.secret_values = session->secret_values;
     options.proxy = session->proxy;
+    options.session_usage = &session->usage;
     if (!init_call_run(session->box, kind, fields, &options, execution, &flags, err))
         return false;
+    if (run_takes_memory_limit(kind))
+        session->allowed_mb = allowance_after_step(session);
     if (flags & RUN_REFUSED)
         execution->status = STATUS_INVALID;
     sandbox_trim_buffers(session->box);
@@ -114,6 +226,7 @@ bool session_run_turn(struct session *session, const struct job *job,
                       const struct run_options *options, struct execution *execution,
                       struct error *err)
 {
+    restore_weight(session);
     bool in_own_language = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
@@ -136,6 +249,7 @@ bool session_run_turn(struct session *session, const struct job *job,
 
 bool session_start(struct session *session, const struct sandbox_host *host, struct error *err)
 {
+    session->docker = host->docker;
     session->box = sandbox_start(host, session->container, &session->spec, err);
     if (!session->box)
         return false;
@@ -154,6 +268,7 @@ bool session_start(struct session *session, const struct sandbox_host *host, str
 bool session_write(struct session *session, const struct job *job, struct execution *execution,
                    struct error *err)
 {
+    restore_weight(session);
     init_call_send_job_files(session->box, job);
     return call_init(session, RUN_WRITES, (struct span){0},
                      (struct run_options){.timeout_ms = FILE_STEP_TIMEOUT_MS, .cancel_fd = -1},
@@ -174,6 +289,7 @@ static void trim_to_range(struct output_file *file, uint64_t offset, uint64_t le
 bool session_read(struct session *session, const struct job *job, size_t max_bytes,
                   struct execution *execution, struct error *err)
 {
+    restore_weight(session);
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
     frame_field_add_all(&fields, FIELD_ARGUMENT, job->paths);
     uint64_t margin = mask_margin(session->secret_values);

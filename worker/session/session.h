@@ -7,6 +7,7 @@
 #include "db/session_owners.h"
 #include "deps/package_request.h"
 #include "sandbox/init_call.h"
+#include "sandbox/pool.h"
 
 #define SESSION_CONTAINER_PREFIX "sandq-session-"
 
@@ -37,11 +38,19 @@ struct session {
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
     struct sandbox *box;
+    struct docker *docker;
     struct arena arena;
+
+    struct session_usage usage; /* The latest from init. */
+    uint32_t allowed_mb;        /* What init lets it hold between steps. */
+    uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
+    bool has_low_weight;
 
     /* These belong to the registry. */
     TAILQ_ENTRY(session) link;
     bool busy;
+    struct memory_charge charge;
+    uint32_t idle_mb; /* What it takes between steps. Above the charge while that cannot follow. */
     int64_t opened_ms, used_ms, confirmed_ms;
 };
 
@@ -55,11 +64,32 @@ void session_destroy(struct session *session, const struct sandbox_host *host);
 MUST_CHECK bool session_start(struct session *session, const struct sandbox_host *host,
                               struct error *err);
 
+/* The most memory that a session can take: one that this job opens, or one that is open. These,
+ * `allowed_mb` and the charge all include what the engine takes for a container. */
+uint32_t session_limit_for(const struct job *job);
+uint32_t session_limit_mb(const struct session *session);
+/* As init last reported it. */
+uint32_t session_held_mb(const struct session *session);
+
+/* Between steps: takes what init has sent, without blocking. False if the container has died. */
+bool session_poll(struct session *session);
+/* Asks init for `usage`, and waits a short while. Failure leaves the last that it sent. */
+void session_refresh_usage(struct session *session);
+/* The CPU time that no earlier call has returned. */
+uint64_t session_take_cpu_us(struct session *session);
+/* Whether it has used CPU time since its last turn, and still has its normal weight. */
+bool session_needs_low_weight(const struct session *session);
+/* Until its next step. It calls the engine. */
+void session_lower_weight(struct session *session);
+/* Lets its processes go on between steps, until they hold more than `mb`. */
+void session_allow_memory(struct session *session, uint32_t mb);
+
 /* A turn's claim can end with no result, and then only the session knows that it has run. */
 void session_note_turn(struct session *session, const char *id);
 bool session_has_run_turn(const struct session *session, const char *id);
 
-/* A step that init refuses has the status `invalid`, with the reason in its stderr. */
+/* A write and a turn need the session to be charged its limit.
+ * A step that init refuses has the status `invalid`, with the reason in its stderr. */
 MUST_CHECK bool session_write(struct session *session, const struct job *job,
                               struct execution *execution, struct error *err);
 /* Reads or lists, as the job's op says. */

@@ -9,6 +9,7 @@
 #include "guest/init/output_files.h"
 #include "guest/init/reset.h"
 #include "guest/init/session_files.h"
+#include "guest/init/session_idle.h"
 
 enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
 enum { LONGEST_TICK_MS = 20 };
@@ -17,6 +18,7 @@ struct session_server {
     struct init *init;
     struct kernel kernels[KERNELS];
     struct upload upload;
+    struct idle_watch idle;
     int64_t last_change_ns; /* No earlier step has touched a file after this. */
 };
 
@@ -53,6 +55,7 @@ static bool run_turn(struct session_server *session, struct run *run, struct err
 {
     struct init *init = session->init;
     size_t which = run->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
+    idle_watch_allow(&session->idle, UINT64_MAX);
     reset_reports(); /* First, since they may be what left no space for this turn's code. */
     if (!session_files_end_upload(&session->upload, init, run))
         return true;
@@ -84,8 +87,23 @@ static bool handle_run(struct session_server *session, struct frame *frame, stru
     } else if (!run_turn(session, &run, err)) {
         return false;
     }
+    if (run_takes_memory_limit(run.request.kind))
+        idle_watch_restart(&session->idle);
     run_send_report(&run, &init->worker);
     return true;
+}
+
+static void allow_memory(struct session_server *session, struct frame *frame)
+{
+    uint64_t mb = 0;
+    if (frame_take_struct(frame, &mb, sizeof mb))
+        idle_watch_allow(&session->idle, mb);
+}
+
+static void send_usage(struct session_server *session)
+{
+    idle_watch_report(&session->idle);
+    frame_stream_flush(&session->init->worker);
 }
 
 static bool handle_frame(struct session_server *session, struct frame *frame, struct error *err)
@@ -96,6 +114,10 @@ static bool handle_frame(struct session_server *session, struct frame *frame, st
         session_files_add_data(&session->upload, frame->payload);
     else if (frame_is_for_tunnel(frame))
         tunnel_take(&session->init->proxy.tunnel, frame);
+    else if (frame->type == FRAME_ALLOW_MEMORY)
+        allow_memory(session, frame);
+    else if (frame->type == FRAME_USAGE)
+        send_usage(session);
     else if (frame->type == FRAME_RUN)
         return handle_run(session, frame, err);
     return true;
@@ -113,7 +135,7 @@ static void wait_for_worker(struct session_server *session)
             fds[i] = &session->kernels[(i - STREAMS) / 2].process.fds[STDOUT_FILENO + i % 2];
         watched[i] = (struct pollfd){.fd = *fds[i], .events = POLLIN};
     }
-    poll(watched, COUNT, -1);
+    poll(watched, COUNT, idle_watch_sample(&session->idle));
     for (int i = CHILDREN; i < COUNT; i++)
         if (watched[i].revents && read(*fds[i], dropped, sizeof dropped) == 0)
             fd_release(fds[i]);
@@ -129,6 +151,7 @@ bool session_serve(struct init *init, struct error *err)
         .init = init,
         .kernels = {{.process = NO_PROCESS}, {.process = NO_PROCESS}},
         .upload = {.fd = -1, .files = &init->input.files},
+        .idle = idle_watch_start(init),
     };
     frame_stream_flush(&init->worker);
     while (!init->worker.closed) {

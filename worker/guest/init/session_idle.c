@@ -1,0 +1,106 @@
+#include "guest/init/session_idle.h"
+
+#include <signal.h>
+#include <time.h>
+
+#include "common/clock.h"
+#include "guest/init/switch_user.h"
+#include "guest/layout.h"
+
+enum { SAMPLE_EVERY_MS = 100, REPORT_EVERY_MS = 500 };
+/* Taking memory takes CPU time, so a quiet session's memory need not be read. */
+enum { CPU_TO_READ_MEMORY_US = 1000 };
+
+/* Without init's own, or watching would make a quiet session seem to work. */
+static int64_t others_cpu_us(const struct init *init)
+{
+    /* First, since reading this clock brings the cgroup's count up to date. */
+    struct timespec own;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
+    int64_t own_us = own.tv_sec * 1000000 + own.tv_nsec / 1000;
+    return (int64_t)cgroup_cpu_us(&init->cgroup) - own_us;
+}
+
+static uint64_t programs_cpu_us(const struct idle_watch *watch)
+{
+    return (uint64_t)MAX(others_cpu_us(watch->init) - watch->cpu_before_us, 0);
+}
+
+static uint64_t held_mb(struct idle_watch *watch)
+{
+    return (cgroup_held_bytes(&watch->init->cgroup) + MIB - 1) / MIB;
+}
+
+static void signal_programs(int signal)
+{
+    switch_user_temporarily(JOB_USER);
+    kill(-1, signal);
+    switch_user_temporarily(0);
+}
+
+static void report(struct idle_watch *watch, uint64_t cpu_us, uint64_t memory_mb)
+{
+    struct session_usage usage = {
+        .cpu_us = cpu_us, .held_mb = memory_mb, .stopped = watch->stopped};
+    frame_stream_send(&watch->init->worker, FRAME_USAGE, SPAN_OF_STRUCT(usage), (struct span){0});
+    watch->reported_ms = clock_ms();
+    watch->reported_cpu_us = cpu_us;
+}
+
+struct idle_watch idle_watch_start(struct init *init)
+{
+    return (struct idle_watch){
+        .init = init, .cpu_before_us = others_cpu_us(init), .allowed_mb = UINT64_MAX};
+}
+
+static void sample(struct idle_watch *watch, int64_t now_ms)
+{
+    uint64_t cpu_us = programs_cpu_us(watch);
+    /* Where the CPU time is not known, it stays 0. */
+    if (cpu_us && cpu_us < watch->memory_read_at_cpu_us + CPU_TO_READ_MEMORY_US)
+        return;
+    watch->memory_read_at_cpu_us = cpu_us;
+    uint64_t memory_mb = held_mb(watch);
+    bool has_outgrown = memory_mb > watch->allowed_mb;
+    /* Each time, since a timer that sends SIGCONT lets a process go on. */
+    if (has_outgrown) {
+        signal_programs(SIGSTOP);
+        watch->stopped = true;
+    }
+    bool has_worked = cpu_us > watch->reported_cpu_us + SESSION_QUIET_CPU_US;
+    if (has_outgrown || (has_worked && now_ms >= watch->reported_ms + REPORT_EVERY_MS)) {
+        report(watch, cpu_us, memory_mb);
+        frame_stream_flush(&watch->init->worker);
+    }
+}
+
+int idle_watch_sample(struct idle_watch *watch)
+{
+    int64_t now_ms = clock_ms();
+    if (now_ms >= watch->sample_at_ms) {
+        sample(watch, now_ms);
+        watch->sample_at_ms = now_ms + SAMPLE_EVERY_MS;
+    }
+    return (int)(watch->sample_at_ms - now_ms);
+}
+
+void idle_watch_allow(struct idle_watch *watch, uint64_t mb)
+{
+    watch->allowed_mb = mb;
+    if (watch->stopped)
+        signal_programs(SIGCONT);
+    watch->stopped = false;
+}
+
+void idle_watch_report(struct idle_watch *watch)
+{
+    report(watch, programs_cpu_us(watch), held_mb(watch));
+}
+
+void idle_watch_restart(struct idle_watch *watch)
+{
+    uint64_t memory_mb = held_mb(watch);
+    idle_watch_allow(watch, memory_mb + SESSION_MARGIN_MB);
+    report(watch, programs_cpu_us(watch), memory_mb);
+    watch->sample_at_ms = watch->reported_ms + SAMPLE_EVERY_MS;
+}
