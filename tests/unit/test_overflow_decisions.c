@@ -67,6 +67,16 @@ TEST(a_lone_tenants_quick_jobs_are_not_moved)
     assert_int_equal(plan_at(LATER_MS).move_count, 0);
 }
 
+TEST(a_lone_tenants_burst_gets_time_to_show_that_it_is_quick)
+{
+    add_several(HEAVY, ITEM_RUNNING, SLOTS);
+    add_for(HEAVY, ITEM_QUEUED);
+    inbox.busy_since_ms = NOW_MS;
+
+    assert_int_equal(plan_at(NOW_MS + RATE_KNOWN_AFTER_MS - 1).move_count, 0);
+    assert_int_equal(plan_at(NOW_MS + RATE_KNOWN_AFTER_MS).move_count, 1);
+}
+
 TEST(among_several_tenants_quick_jobs_move_if_the_queue_is_long)
 {
     add_several(HEAVY, ITEM_RUNNING, SLOTS);
@@ -188,6 +198,7 @@ int main(void)
         OVERFLOW_TEST(nothing_moves_while_a_slot_is_free_for_it),
         OVERFLOW_TEST(a_job_within_its_share_stays_but_not_for_ever),
         OVERFLOW_TEST(a_lone_tenants_quick_jobs_are_not_moved),
+        OVERFLOW_TEST(a_lone_tenants_burst_gets_time_to_show_that_it_is_quick),
         OVERFLOW_TEST(among_several_tenants_quick_jobs_move_if_the_queue_is_long),
         OVERFLOW_TEST(jobs_behind_too_many_duplicates_move_though_slots_are_free),
         OVERFLOW_TEST(what_cannot_be_copied_and_acknowledged_never_moves),

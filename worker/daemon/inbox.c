@@ -103,6 +103,8 @@ static void add(struct inbox *inbox, struct inbox_item *item)
 {
     item->state = ITEM_QUEUED;
     item->arrived_ms = clock_ms();
+    if (TAILQ_EMPTY(&inbox->state.items))
+        inbox->state.busy_since_ms = item->arrived_ms;
     TAILQ_INSERT_TAIL(&inbox->state.items, item, link);
     if (item->lane == LANE_CONTROL) {
         pthread_cond_signal(&inbox->control_ready);

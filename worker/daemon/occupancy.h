@@ -22,7 +22,8 @@ struct inbox_state {
     struct inbox_items items; /* In order of arrival. */
     struct job_rate rate, bulk_rate;
     int64_t round_trip_us;
-    int64_t turnover_ms; /* When a job last started without a spare slot. */
+    int64_t busy_since_ms; /* When it last stopped being empty. */
+    int64_t turnover_ms;   /* When a job last started without a spare slot. */
 
     struct overflow_queue overflow[OVERFLOW_QUEUES];
     uint32_t jobs_depth;     /* Of the jobs queue. */

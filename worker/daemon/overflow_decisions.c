@@ -20,13 +20,15 @@ static bool is_movable(const struct inbox_item *item, uint64_t connection)
            broker_can_move(&item->message);
 }
 
-/* Moving a quick job costs a noticeable part of running it. So that is done only if another tenant
+/* Moving a short job costs a noticeable part of running it. So that is done only if another tenant
  * has been seen, whose job may be behind a long queue. */
 static bool moving_pays(const struct inbox_state *state, int64_t now_ms)
 {
-    return !jobs_are_quick(state, now_ms) ||
-           (now_ms < state->shared_until_ms &&
-            state->jobs_depth > job_rate_per_period(&state->rate, now_ms));
+    uint32_t answered = job_rate_per_period(&state->rate, now_ms);
+    if (now_ms < state->shared_until_ms)
+        return !jobs_are_quick(state, now_ms) || state->jobs_depth > answered;
+    return now_ms - state->busy_since_ms >= RATE_KNOWN_AFTER_MS &&
+           answered <= state->config->concurrency;
 }
 
 /* A job that was fetched would lose its place. */

@@ -7,6 +7,8 @@
 enum {
     /* A slot that becomes free within this time saves the move. */
     MOVE_AFTER_MS = 100,
+    /* Until then, a worker that was idle cannot tell short jobs from long ones. */
+    RATE_KNOWN_AFTER_MS = 250,
     MAX_MOVES_AT_ONCE = 32,
 };
 
