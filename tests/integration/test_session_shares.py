@@ -64,6 +64,7 @@ def test_a_tenant_leaves_some_sessions_for_others(deployment):
     assert metrics(worker)["sandq_sessions"] == 3
 
 
+@pytest.mark.slow
 def test_an_open_past_the_share_goes_to_another_worker_but_not_round_in_a_circle(deployment):
     owner = start_owner(deployment, SANDQ_SESSIONS_MAX_SESSIONS=2)
     with deafened(deployment, owner):
@@ -103,6 +104,7 @@ def test_cpu_between_turns_is_counted_once_in_the_next_turn_or_the_close(sandq):
     assert sandq.sql(query, [closed["id"]]) == [(closed["usage"]["cpu_ms"],)]
 
 
+@pytest.mark.slow
 def test_the_last_cpu_of_a_session_that_expires_is_added_to_its_open(sandq):
     session = Session(sandq.client())
     opened = ok(session.step("open", language="bash", idle_timeout_s=3))
@@ -207,6 +209,7 @@ def test_processes_that_outgrow_their_charge_are_stopped_until_there_is_room(cro
     assert session.bash("stat -c %s big") == f"{200 << 20}\n"
 
 
+@pytest.mark.slow
 def test_a_session_is_ended_if_several_hold_much_that_there_is_no_room_for(deployment):
     worker = start_worker(deployment, **SMALL)
     client = deployment.client()
