@@ -6,10 +6,15 @@
 #include "guest/layout.h"
 
 static const char *const paths[FOLDER_COUNT] = {
-    [FOLDER_WORK] = WORK_FOLDER,         [FOLDER_REPORTS] = REPORT_FOLDER,
-    [FOLDER_HOME] = HOME_FOLDER,         [FOLDER_TMP] = "/tmp",
-    [FOLDER_SHARED_MEMORY] = "/dev/shm", [FOLDER_MESSAGE_QUEUES] = "/dev/mqueue",
-    [FOLDER_BUILD] = BUILD_FOLDER,       [FOLDER_DEVICES] = "/dev",
+    [FOLDER_WORK] = WORK_FOLDER,
+    [FOLDER_REPORTS] = REPORT_FOLDER,
+    [FOLDER_HOME] = HOME_FOLDER,
+    [FOLDER_TMP] = "/tmp",
+    [FOLDER_SHARED_MEMORY] = "/dev/shm",
+    [FOLDER_MESSAGE_QUEUES] = "/dev/mqueue",
+    [FOLDER_BUILD] = BUILD_FOLDER,
+    [FOLDER_DEVICES] = "/dev",
+    [FOLDER_PROC] = "/proc",
 };
 
 const char *folder_path(enum folder folder)
@@ -24,6 +29,12 @@ int folder_fd(enum folder folder)
     if (fds[folder] <= 0)
         fds[folder] = open(paths[folder], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fds[folder];
+}
+
+DIR *folder_list(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? NULL : fdopendir(fd);
 }
 
 const char *folder_report_name(const char *path)

@@ -2,6 +2,8 @@
  * slow on some engines: with fuse-overlayfs, each step of it is a request to another process. */
 #pragma once
 
+#include <dirent.h>
+
 enum folder {
     /* Those that the reset empties. */
     FOLDER_WORK,
@@ -14,11 +16,14 @@ enum folder {
 
     FOLDER_BUILD = SCRATCH_FOLDER_COUNT,
     FOLDER_DEVICES,
+    FOLDER_PROC,
     FOLDER_COUNT,
 };
 
 const char *folder_path(enum folder folder);
 /* For openat() and the like; do not close it. -1 and errno if the folder cannot be opened. */
 int folder_fd(enum folder folder);
+/* As opendir(), for a name in an open folder. It follows no link. */
+DIR *folder_list(int parent, const char *name);
 /* The name, within FOLDER_REPORTS, of a path from layout.h that lies there. */
 const char *folder_report_name(const char *path);

@@ -5,23 +5,25 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "guest/init/folders.h"
+
 struct proc_list proc_list_processes(void)
 {
-    return (struct proc_list){.folder = opendir("/proc")};
+    return (struct proc_list){.folder = folder_list(folder_fd(FOLDER_PROC), ".")};
 }
 
 static struct proc_list list_threads(pid_t pid)
 {
     char path[48];
-    text_format(path, sizeof path, "/proc/%d/task", pid);
-    return (struct proc_list){.folder = opendir(path)};
+    text_format(path, sizeof path, "%d/task", pid);
+    return (struct proc_list){.folder = folder_list(folder_fd(FOLDER_PROC), path)};
 }
 
 struct proc_list proc_list_fds(pid_t pid)
 {
     char path[48];
-    text_format(path, sizeof path, "/proc/%d/fd", pid);
-    return (struct proc_list){.folder = opendir(path)};
+    text_format(path, sizeof path, "%d/fd", pid);
+    return (struct proc_list){.folder = folder_list(folder_fd(FOLDER_PROC), path)};
 }
 
 bool proc_list_next(struct proc_list *list)

@@ -1,12 +1,14 @@
 #include "guest/init/program.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "guest/init/folders.h"
 #include "guest/init/supervisor.h"
 #include "guest/layout.h"
 
@@ -96,7 +98,8 @@ bool program_run(struct init *init, struct run *run, struct error *err)
         return error_set(err, ERR_SYSTEM, "some of the job's processes did not end");
     supervisor_end(&supervisor, true);
     process_close_fds(process.fds);
-    if (cgroup_oom_kills(&init->cgroup) > 0 || access(OUT_OF_MEMORY_MARK, F_OK) == 0)
+    if (cgroup_oom_kills(&init->cgroup) > 0 ||
+        faccessat(folder_fd(FOLDER_REPORTS), folder_report_name(OUT_OF_MEMORY_MARK), F_OK, 0) == 0)
         run->report.flags |= RUN_OUT_OF_MEMORY;
     return true;
 }

@@ -25,12 +25,6 @@ static void dir_release(DIR **dir)
 }
 #define AUTO_DIR __attribute__((cleanup(dir_release)))
 
-static DIR *open_listing(int parent, const char *name)
-{
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 ? NULL : fdopendir(fd);
-}
-
 static const char *next_name(DIR *dir)
 {
     if (!dir)
@@ -63,7 +57,7 @@ static bool flatten_folder(int root, const char *name)
 {
     if (errno != ENOTEMPTY || fchmodat(root, name, 0700, 0) != 0)
         return false; /* Another user's. */
-    AUTO_DIR DIR *dir = open_listing(root, name);
+    AUTO_DIR DIR *dir = folder_list(root, name);
     bool changed = false;
     for (const char *child = next_name(dir); child; child = next_name(dir))
         if (remove_entry(dirfd(dir), child) || move_to_root(root, dirfd(dir), child))
@@ -74,7 +68,7 @@ static bool flatten_folder(int root, const char *name)
 /* Removes what the current user can. Returns whether the folder is empty now. */
 static bool remove_contents(int folder)
 {
-    AUTO_DIR DIR *dir = open_listing(folder, ".");
+    AUTO_DIR DIR *dir = folder_list(folder, ".");
     if (!dir)
         return false;
     for (;;) {
@@ -104,7 +98,8 @@ static bool empty_folder(enum folder which, struct error *err)
     int folder = folder_fd(which);
     if (folder < 0 && errno == ENOENT)
         return true;
-    if (!remove_contents(folder) || count_inodes(folder) > 1)
+    bool is_empty = count_inodes(folder) == 1; /* Its own. */
+    if (!is_empty && (!remove_contents(folder) || count_inodes(folder) > 1))
         return error_set(err, ERR_SYSTEM, "cannot empty %s", folder_path(which));
     futimens(folder, NULL); /* For the reason that touch_devices gives. */
     return true;
@@ -191,7 +186,7 @@ bool reset_after_job(struct error *err)
 void reset_reports(void)
 {
     switch_user_for_files(JOB_USER);
-    AUTO_DIR DIR *dir = open_listing(folder_fd(FOLDER_REPORTS), ".");
+    AUTO_DIR DIR *dir = folder_list(folder_fd(FOLDER_REPORTS), ".");
     const char *name = next_name(dir);
     for (int count = 0; name && count < MAX_OUTPUT_FILES; count++, name = next_name(dir))
         remove_entry(dirfd(dir), name);
