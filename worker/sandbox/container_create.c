@@ -5,6 +5,7 @@
 
 #include "docker/volume.h"
 #include "guest/layout.h"
+#include "guest/thread_variables.h"
 #include "sandbox/placeholders.h"
 
 enum {
@@ -172,7 +173,7 @@ static bool plan_loopback(enum offline_mode *mode, struct mount_list *mounts, st
 struct container_env {
     const char *items[24];
     size_t count;
-    char threads[4][48];
+    char threads[ARRAY_LEN(thread_variables)][48];
 };
 
 static void add_variables(struct container_env *env, const char *const *variables, size_t count)
@@ -203,9 +204,6 @@ static void plan_environment(struct container_env *env, const struct sandbox_spe
         "no_proxy=localhost,127.0.0.1,::1",
         ("NODE_OPTIONS=--require " GUEST_FOLDER "/node/proxy.js"),
     };
-    /* Numeric libraries would start a thread for each of the host's CPUs. */
-    static const char *const thread_variables[] = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
-                                                   "MKL_NUM_THREADS", "GOMAXPROCS"};
     add_variables(env, usual, ARRAY_LEN(usual));
     add_variables(env, for_git, ARRAY_LEN(for_git));
     if (spec->proxied)

@@ -96,14 +96,20 @@ void launcher_kill_server(void)
     process_kill_all(SERVER_USER);
 }
 
-static bool restart_server_without_modules(struct launcher_state *launcher, struct error *err)
+static bool end_server(struct launcher_state *launcher, struct error *err)
 {
-    static const char no_modules[] = "E" PRELOAD_VARIABLE;
     launcher_kill_server();
     process_close_fds(launcher->server.fds);
     if (!process_end_all(JOB_USER, 0))
         return error_set(err, ERR_SYSTEM, "the fork server's processes did not end");
-    if (!start_server(launcher, (struct span){no_modules, sizeof no_modules}, err))
+    return true;
+}
+
+static bool restart_server_without_modules(struct launcher_state *launcher, struct error *err)
+{
+    static const char no_modules[] = "E" PRELOAD_VARIABLE;
+    if (!end_server(launcher, err) ||
+        !start_server(launcher, (struct span){no_modules, sizeof no_modules}, err))
         return false;
     if (!await_confined(launcher->server.pid))
         return error_set(err, ERR_SYSTEM,
@@ -148,6 +154,15 @@ bool launcher_start(struct launcher_state *launcher, enum launch_mode mode, stru
     if (is_safe && preloads_modules(fields) && !check_a_spare(launcher, &is_safe, err))
         return false;
     return is_safe || restart_server_without_modules(launcher, err);
+}
+
+bool launcher_restart(struct launcher_state *launcher, struct span fields, struct error *err)
+{
+    if (!launcher_discard_spare(launcher, err) ||
+        (launcher->mode == LAUNCH_FORK && !end_server(launcher, err)))
+        return false;
+    buf_free(&launcher->command);
+    return launcher_start(launcher, launcher->mode, fields, err);
 }
 
 static bool send_fds(int socket, const int fds[PROCESS_FDS])

@@ -18,6 +18,9 @@ struct launcher_state {
  * empty SANDQ_PRELOAD. */
 MUST_CHECK bool launcher_start(struct launcher_state *launcher, enum launch_mode mode,
                                struct span fields, struct error *err);
+/* Ends the spare and any fork server, and starts again with other fields. */
+MUST_CHECK bool launcher_restart(struct launcher_state *launcher, struct span fields,
+                                 struct error *err);
 
 /* Makes the next spare and waits until it is warm. Call only when no job's process is left. */
 MUST_CHECK bool launcher_prepare(struct launcher_state *launcher, struct error *err);

@@ -2,6 +2,8 @@
  * then ends the container, which is also how it answers any doubt. */
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +18,7 @@
 #include "guest/init/volumes.h"
 #include "guest/init/writable_folders.h"
 #include "guest/layout.h"
+#include "guest/thread_variables.h"
 
 static bool become_ready(struct init *init, struct error *err)
 {
@@ -67,19 +70,30 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     return true;
 }
 
+/* Returns whether that changed them. */
+static bool set_thread_variables(double cpus)
+{
+    char count[16];
+    unsigned whole = (unsigned)cpus;
+    text_format(count, sizeof count, "%u", whole + (whole < cpus));
+    bool changed = strcmp(getenv(thread_variables[0]) ?: "", count) != 0;
+    for (size_t i = 0; changed && i < ARRAY_LEN(thread_variables); i++)
+        setenv(thread_variables[i], count, true);
+    return changed;
+}
+
 static bool resize(struct init *init, struct frame *frame, struct error *err)
 {
     struct setup_request request;
     if (!frame_take_struct(frame, &request, sizeof request))
         return error_set(err, ERR_SYSTEM, "a malformed resize frame");
     apply_limits(init, &request);
+    bool has_new_variables = set_thread_variables(request.cpus);
     /* A spare that came from exec has sized its stack and its heap for the old limits. */
-    if (request.mode == LAUNCH_SPARE) {
-        buf_free(&init->launcher.command);
-        if (!launcher_discard_spare(&init->launcher, err) ||
-            !launcher_start(&init->launcher, LAUNCH_SPARE, frame->payload, err))
-            return false;
-    }
+    bool is_outdated =
+        request.mode == LAUNCH_SPARE || (request.mode == LAUNCH_FORK && has_new_variables);
+    if (is_outdated && !launcher_restart(&init->launcher, frame->payload, err))
+        return false;
     return become_ready(init, err);
 }
 
