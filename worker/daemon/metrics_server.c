@@ -7,6 +7,7 @@
 #include "common/json_write.h"
 #include "common/listener.h"
 #include "common/log.h"
+#include "sandbox/pool_metrics.h"
 
 enum { MAX_CONNECTIONS = 32, IDLE_TIMEOUT_S = 10 };
 
@@ -39,16 +40,11 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
 {
     struct worker_state *worker = metrics->worker;
     struct inbox_stats stats = inbox_stats(worker->inbox);
-    struct pool_stats pool = pool_stats(metrics->services->pool);
     stats_put_metrics(metrics->stats, out);
     dropped_messages_put_metrics(&worker->dropped, out);
     if (metrics->services->learner)
         learner_put_metrics(metrics->services->learner, out);
-    metrics_describe(out, "sandq_pool_leases_total", "counter",
-                     "Leases that found a sandbox (hit) or waited for one to start (miss).");
-    metrics_put(out, "sandq_pool_leases_total", "result=\"hit\"", (double)pool.hits);
-    metrics_put(out, "sandq_pool_leases_total", "result=\"miss\"", (double)pool.misses);
-    put_gauge(out, "sandq_pool_containers", "Containers, busy or idle.", pool.containers);
+    pool_put_metrics(metrics->services->pool, out);
     put_compile_cache(out, compile_cache_stats(metrics->services->compile_cache));
     session_registry_put_metrics(metrics->services->sessions, out);
     put_gauge(out, "sandq_slots", "Jobs that can run at once.", worker->config->worker.concurrency);

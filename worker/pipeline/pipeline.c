@@ -178,6 +178,8 @@ static void attempt_job(const struct attempt *attempt, struct delivery *delivery
     }
     if (held.lease.in_doubt)
         delivery->must_run_cold = true;
+    if (held.lease.compiler_needs_more)
+        delivery->compiler_needs_more = true;
     lease_end(&held.lease);
     cache_entry_free(&held.packages);
 }
