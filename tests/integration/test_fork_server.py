@@ -60,3 +60,8 @@ sys.exit(int(input()))"""
     assert [(case["stdout"], case["exit_code"]) for case in result["cases"]] == [
         ("(65534, 65534, 65534) True False\n", code) for code in (0, 3)
     ]
+
+
+def test_the_server_wastes_little_memory_on_an_allocator_that_spaces_its_blocks(deployment):
+    deployment.start_worker('launchers = { python = { env = ["PYTHONMALLOC=debug"]; }; };')
+    assert ok(deployment.run("python", "print(1)", limits={"memory_mb": 32}))["stdout"] == "1\n"

@@ -69,19 +69,25 @@ void sandq_use_huge_pages(char *start, const char *end)
             madvise(start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
 }
 
-enum { SIZE_STEP = 16, MAX_OBJECT_BYTES = 512, MAX_CACHED_BYTES = 1024, MAX_BLOCKS = 1 << 20 };
+enum { SIZE_STEP = 16, MAX_OBJECT_BYTES = 512, MAX_CACHED_BYTES = 1024 };
+/* A run this long fits in the smallest pool of any version of Python. */
+enum { RUN_BYTES = 3000 };
+/* The most that is wasted on an allocator whose blocks never come in runs. */
+enum { MAX_FILLED_BYTES = 2 << 20 };
 
-/* Takes blocks of one size, for good, until a page's worth come one after another. */
-static void fill_holes(void *(*allocate)(size_t size), size_t size)
+/* Takes blocks of each size, for good, until they come one after another. */
+static void fill_holes(void *(*allocate)(size_t size), size_t max_size)
 {
-    uintptr_t last = 0;
-    size_t run_bytes = 0;
-    for (size_t count = 0; count < MAX_BLOCKS && run_bytes < PAGE_BYTES; count++) {
-        uintptr_t block = (uintptr_t)allocate(size);
-        if (!block)
-            return;
-        run_bytes = block - last <= size + SIZE_STEP ? run_bytes + size : 0;
-        last = block;
+    size_t filled_bytes = 0;
+    for (size_t size = SIZE_STEP; size <= max_size; size += SIZE_STEP) {
+        uintptr_t last = 0;
+        for (size_t run_bytes = 0; run_bytes < RUN_BYTES; filled_bytes += size) {
+            uintptr_t block = filled_bytes < MAX_FILLED_BYTES ? (uintptr_t)allocate(size) : 0;
+            if (!block)
+                return;
+            run_bytes = block - last <= size + SIZE_STEP ? run_bytes + size : 0;
+            last = block;
+        }
     }
 }
 
@@ -90,10 +96,8 @@ static void fill_holes(void *(*allocate)(size_t size), size_t size)
 void sandq_fill_holes(void);
 void sandq_fill_holes(void)
 {
-    for (size_t size = MAX_OBJECT_BYTES; size > 0; size -= SIZE_STEP)
-        fill_holes(PyObject_Malloc, size);
-    for (size_t size = MAX_CACHED_BYTES; size > 0; size -= SIZE_STEP)
-        fill_holes(malloc, size);
+    fill_holes(PyObject_Malloc, MAX_OBJECT_BYTES);
+    fill_holes(malloc, MAX_CACHED_BYTES);
     if (plain_allocator.alloc)
         PyObject_SetArenaAllocator(&plain_allocator);
 }

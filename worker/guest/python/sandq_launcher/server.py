@@ -35,14 +35,16 @@ def serve() -> None:
     leave_jobs_reach()
     # A preloaded library's threads would cause a warning at each fork.
     stderr, sys.stderr = sys.stderr, None
-    # OpenBLAS ends its threads at a fork, and init is about to count them.
-    os.waitpid(os.fork() or os._exit(0), 0)
-    heap.end_loading()
-    if library:
-        library.sandq_serve()
-    else:
-        serve_in_python()
-    sys.stderr = stderr
+    try:
+        # OpenBLAS ends its threads at a fork, and init is about to count them.
+        os.waitpid(os.fork() or os._exit(0), 0)
+        heap.end_loading()
+        if library:
+            library.sandq_serve()
+        else:
+            serve_in_python()
+    finally:
+        sys.stderr = stderr
 
 
 def serve_in_python() -> None:
