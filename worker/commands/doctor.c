@@ -188,11 +188,13 @@ static bool check_broker(const struct config *config)
     struct error err = {0};
     struct queue_depth depth = {0};
     struct broker *broker = broker_connect(config, "sandq doctor", &err);
-    bool ok = broker &&
+    uint32_t overflow = 0;
+    bool ok = broker && topology_count_overflow(broker, &overflow, &err) &&
               (topology_read_depth(broker, QUEUE_JOBS, &depth, &err) || err.code == ERR_NOT_FOUND);
     broker_close(broker);
     buf_printf(&found, "%s has %u waiting, and %s", topology_name(config, QUEUE_JOBS).text,
-               depth.messages, depth.consumers ? "a worker" : "no worker: start `sandq worker`");
+               depth.messages + overflow,
+               depth.consumers ? "a worker" : "no worker: start `sandq worker`");
     return report("broker", ok, buf_text(&found), &err);
 }
 
