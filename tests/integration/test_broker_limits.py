@@ -152,8 +152,9 @@ def test_a_job_that_a_full_overflow_queue_refuses_stays_with_its_worker(fleet):
         for number in range(8):
             fleet.send(f"job-{number}")
             wait_until(
-                lambda sent=number + 1: fleet.client.overflow() == sent
-                or "cannot move a job" in worker.log()
+                lambda sent=number + 1: (
+                    fleet.client.overflow() == sent or "cannot move a job" in worker.log()
+                )
             )
         worker.wait_for_log("cannot move a job")
         fleet.finish()
