@@ -33,7 +33,8 @@ def run(_services, tmp_path_factory):
                 modules = {{ folder = "{folder}/modules"; mount = "/path"; }};
                 no_ctypes = {{ folder = "{folder}/no_ctypes"; mount = "/path"; }}; }};
             tenants = {{ default = {{ volumes = ["modules", "no_ctypes"]; }}; }};
-            launchers = {{ python = {{ env = ["PYTHONPATH=/path"]; preload = [{preload}]; }}; }};""")
+            launchers = {{ python = {{ env = ["PYTHONPATH=/path"]; preload = [{preload}]; }}; }};
+        """)
         yield lambda code, volume="modules", **fields: deployment.run(
             "python", code, volumes=[volume], auto_dependencies=False, **fields
         )

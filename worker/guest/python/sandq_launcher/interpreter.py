@@ -10,6 +10,7 @@ from . import START_UP_MODULES
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
 # A job with a `code_file` gets an interpreter of its own.
 PROGRAM = sys.argv[0]
@@ -56,7 +57,7 @@ def call_before_program(function: Callable[[], None]) -> None:
     A process that is forked there has next to nothing left to do before the program's first line.
     """
 
-    def hook(path: str) -> None:
+    def hook(path: str) -> Any:
         if path != PROGRAM:
             raise ImportError
         sys.path_hooks.remove(hook)
