@@ -93,7 +93,7 @@ def test_a_resized_container_is_like_one_that_started_so(deployment, language):
     def show(**fields) -> str:
         return ok(deployment.run(language, SHOW_LIMITS[language], **fields))["stdout"]
 
-    small = {"memory_mb": 90, "pids": 30, "cpus": 0.5}
+    small = {"memory_mb": 150, "pids": 30, "cpus": 0.5}
     large = {"memory_mb": 900, "pids": 200, "cpus": 1.5}
     started_small, grown = show(limits=small), show(limits=large)
     started_large, shrunk = show(limits=large, tenant="b"), show(limits=small, tenant="b")
