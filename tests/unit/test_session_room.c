@@ -11,7 +11,8 @@ static struct session_load load_of(struct session_totals tenant, struct session_
         .tenant = tenant,
         .worker = {.count = tenant.count + others.count,
                    .idle_mb = tenant.idle_mb + others.idle_mb,
-                   .charged_mb = tenant.charged_mb + others.charged_mb},
+                   .charged_mb = tenant.charged_mb + others.charged_mb,
+                   .step_mb = MAX(tenant.step_mb, others.step_mb)},
     };
 }
 
@@ -62,11 +63,37 @@ TEST(a_limit_above_the_tenants_memory_is_named_as_the_cause)
 
 TEST(only_a_tenants_first_session_may_take_the_room_for_growth)
 {
-    assert_int_equal(open_in(load_of(idle(1, 400), idle(0, 0)), 200), ROOM_FREE);
-    assert_open_refused(load_of(idle(1, 401), idle(0, 0)), 200, "the tenant's other sessions");
-    assert_open_refused(load_of(idle(1, 1), idle(1, 600)), 200, "a worker has for sessions");
+    assert_int_equal(open_in(load_of(idle(1, 500), idle(0, 0)), 200), ROOM_FREE);
+    assert_open_refused(load_of(idle(1, 501), idle(0, 0)), 200, "the tenant's other sessions");
+    assert_open_refused(load_of(idle(1, 1), idle(1, 700)), 200, "a worker has for sessions");
     assert_int_equal(open_in(load_of(idle(0, 0), idle(1, 800)), 200), ROOM_FREE);
     assert_open_refused(load_of(idle(0, 0), idle(2, 801)), 200, "a worker has for sessions");
+}
+
+TEST(an_open_leaves_room_for_a_step_of_the_largest_session)
+{
+    struct session_totals large = idle(3, 244);
+    large.step_mb = 700;
+    assert_int_equal(open_in(load_of(idle(0, 0), large), 100), ROOM_FREE);
+    large.idle_mb++;
+    assert_open_refused(load_of(idle(0, 0), large), 100, "a worker has for sessions");
+}
+
+TEST(two_sessions_may_each_need_most_of_the_memory_for_a_step)
+{
+    struct session_totals first = idle(1, 50);
+    first.step_mb = 550;
+    assert_int_equal(open_in(load_of(first, idle(0, 0)), 600), ROOM_FREE);
+}
+
+TEST(a_tenant_leaves_enough_memory_for_a_usual_session_if_two_fit)
+{
+    struct session_load load = load_of(idle(0, 0), idle(0, 0));
+    load.usual_mb = 300;
+    assert_int_equal(grow_in(load, 700), ROOM_FREE);
+    assert_int_equal(grow_in(load, 701), ROOM_NONE);
+    load.usual_mb = 501;
+    assert_int_equal(grow_in(load, 800), ROOM_FREE);
 }
 
 TEST(a_step_waits_for_running_steps_but_not_for_idle_sessions)
@@ -88,6 +115,9 @@ int main(void)
         cmocka_unit_test(a_worker_with_one_session_still_gives_it_out),
         cmocka_unit_test(a_limit_above_the_tenants_memory_is_named_as_the_cause),
         cmocka_unit_test(only_a_tenants_first_session_may_take_the_room_for_growth),
+        cmocka_unit_test(an_open_leaves_room_for_a_step_of_the_largest_session),
+        cmocka_unit_test(two_sessions_may_each_need_most_of_the_memory_for_a_step),
+        cmocka_unit_test(a_tenant_leaves_enough_memory_for_a_usual_session_if_two_fit),
         cmocka_unit_test(a_step_waits_for_running_steps_but_not_for_idle_sessions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

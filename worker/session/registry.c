@@ -72,6 +72,8 @@ static void add_to_totals(struct session_totals *totals, const struct session *s
     totals->count++;
     totals->idle_mb += session->idle_mb;
     totals->charged_mb += MAX(session->charge.mb, session->idle_mb);
+    uint32_t limit_mb = session_limit_mb(session);
+    totals->step_mb = MAX(totals->step_mb, limit_mb - MIN(session->idle_mb, limit_mb));
 }
 
 /* `asking` may be NULL. */
@@ -82,6 +84,7 @@ static struct session_load measure_load(const struct session_registry *registry,
         .max_count = registry->capacity,
         .max_mb = pool_session_budget_mb(registry->pool),
         .tenant_percent = registry->host->config->sessions.tenant_percent,
+        .usual_mb = registry->host->config->limits.memory_mb + NEW_SESSION_MB,
     };
     const struct session *session = NULL;
     TAILQ_FOREACH (session, &registry->sessions, link) {

@@ -4,16 +4,21 @@
 
 #include "common/error.h"
 
+/* About what a session takes between steps, before it has done anything. */
+enum { NEW_SESSION_MB = 56 };
+
 struct session_totals {
     uint32_t count;
     uint64_t idle_mb;    /* What they take between steps. */
     uint64_t charged_mb; /* What they take now, which is the limit for one in a step. */
+    uint32_t step_mb;    /* The most that a step adds to what one of them takes between steps. */
 };
 
 /* A worker's limits, and its sessions other than the one that asks. */
 struct session_load {
     uint32_t max_count, max_mb;
     uint32_t tenant_percent;
+    uint32_t usual_mb; /* What a session with the default limits needs for a step. */
     struct session_totals worker, tenant;
 };
 
