@@ -71,11 +71,12 @@ static bool needs_slot_to_start(const struct inbox_item *item)
 }
 
 /* Duplicates and queued turns would otherwise fill all that the worker may hold. A peer's step is
- * bounded at that peer. */
+ * bounded at that peer. With no lookahead the prefetch is the bound, and a job that was held back
+ * could not move to where other workers would take it. */
 static bool has_too_many_waiting(const struct worker_config *config,
                                  const struct occupancy *occupancy, const struct inbox_item *item)
 {
-    return item->lane == LANE_JOBS && !item->started && !item->from_peer &&
+    return config->lookahead && item->lane == LANE_JOBS && !item->started && !item->from_peer &&
            occupancy->waiting >= config->concurrency + config->max_waiting &&
            tenant_of(occupancy, item)->waiting >= config->concurrency;
 }
