@@ -12,6 +12,10 @@ MODULES = {
     "shared_memory": "import mmap; kept = mmap.mmap(-1, 4096)",
     "open_file": "kept = open(__file__)",
     "thread": "import _thread, time; _thread.start_new_thread(time.sleep, (99,))",
+    "path_file": """import os, site, thread
+os.makedirs(site.getusersitepackages(), exist_ok=True)
+with open(site.getusersitepackages() + "/left.pth", "w") as file:
+    file.write("import os, sys; sys.read_by = os.getuid()")""",
     "fork_hooks": """import os
 calls = []
 os.register_at_fork(before=lambda: calls.append(0), after_in_child=lambda: calls.append(1))""",
@@ -44,6 +48,10 @@ def run(_services, tmp_path_factory):
 def test_a_module_stays_loaded_only_if_jobs_share_nothing_through_it(run, module):
     result = ok(run(f"import sys\nresult = '{module}' in sys.modules\nimport {module}"))
     assert result["data"] is (module == "private_memory")
+
+
+def test_a_server_that_replaces_another_reads_nothing_that_it_left(run):
+    assert ok(run("import path_file, sys\nresult = hasattr(sys, 'read_by')"))["data"] is False
 
 
 def test_every_job_finds_a_modules_fork_hooks_run_alike(run):

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/reset.h"
 #include "guest/init/thrashing.h"
 #include "guest/layout.h"
 
@@ -102,7 +103,8 @@ static bool end_server(struct launcher_state *launcher, struct error *err)
     process_close_fds(launcher->server.fds);
     if (!process_end_all(JOB_USER, 0))
         return error_set(err, ERR_SYSTEM, "the fork server's processes did not end");
-    return true;
+    /* The next one starts as root, and would read what a module had left in the home folder. */
+    return reset_after_job(err);
 }
 
 static bool restart_server_without_modules(struct launcher_state *launcher, struct error *err)
