@@ -22,6 +22,9 @@ LOADABLE = {
     "try:\n    from local_settings import MODE\nexcept ImportError:\n    MODE = 'default'\n"
     "class Log:\n    def __del__(self):\n        print('closed after', len(calls))\n"
     "log = Log()",
+    "dice": "import random\ngenerator = random.Random()",
+    "loaded_dice": "import dice\ndice.generator.seed(0)\nprint('loaded')",
+    "stamp": "import time, uuid\nname = f'{time.time()} {uuid.uuid4()}'",
     "large": "table = list(range(10 ** 6))",
     "slow": "import time\nend = time.process_time() + 0.4\n"
     "while time.process_time() < end: pass\ndel end",
@@ -37,7 +40,7 @@ REFUSED = {
     "writer": ("open('/tmp/made', 'w').close()", "writes a file"),
     "lister": ("import os\nnames = os.listdir()", "reads the job's files"),
     "seeder": ("import random\nrandom.seed(3)", "uses a shared generator"),
-    "named": ("import uuid\nname = str(uuid.uuid4())", "differs from one load to the next"),
+    "named": ("import stamp", "differs from one load to the next"),
 }
 PACKAGE = unique("libraries")
 
@@ -119,6 +122,12 @@ def test_a_module_with_an_effect_is_not_loaded_ahead(learning, name):
 
     assert {(each["status"], each["stdout"]) for each in results} == {("ok", results[0]["stdout"])}
     assert hits(learning) == before
+
+
+def test_a_refused_module_leaves_no_mark_on_those_before_it(learning):
+    assert run_warm(learning, "import dice, loaded_dice")["stdout"] == "loaded\n"
+    code = "import dice\nprint(dice.generator.random())"
+    assert run_warm(learning, code)["stdout"] != run_warm(learning, code)["stdout"]
 
 
 def test_a_job_that_fits_in_memory_cold_passes_warm(learning):

@@ -42,8 +42,9 @@ static struct learned_imports *learn(const char *tenant, const char *names, uint
 
 static struct job usual_job(void)
 {
-    return (struct job){.language = &python,
-                        .limits = {.memory_mb = 512, .timeout_ms = 2000, .total_timeout_ms = 5000}};
+    return (struct job){
+        .language = &python,
+        .limits = {.memory_mb = 512, .cpus = 2, .timeout_ms = 2000, .total_timeout_ms = 5000}};
 }
 
 TEST(imports_recur_at_the_third_job_of_one_scope)
@@ -75,11 +76,12 @@ TEST(a_job_gets_its_own_tenants_best_list_that_it_imports_whole)
 TEST(imports_that_come_near_a_limit_are_left_to_the_job)
 {
     struct job_imports imports = imports_of("t", "a ");
-    struct job jobs[] = {usual_job(), usual_job(), usual_job()};
+    struct job jobs[] = {usual_job(), usual_job(), usual_job(), usual_job()};
     jobs[0].limits.memory_mb = 199;
     jobs[1].limits.timeout_ms = 999;
     jobs[2].case_count = 11;
-    learn("t", "a ", 500);
+    jobs[3].limits.cpus = 0.25;
+    assert_int_equal(learner_import_us(learn("t", "a ", 500), &jobs[3]), 2000000);
     for (size_t i = 0; i < ARRAY_LEN(jobs); i++)
         assert_null(learner_choose(&learner, &imports, &jobs[i]));
 }
@@ -125,8 +127,12 @@ TEST(one_tenant_cannot_crowd_out_another)
     assert_ptr_equal(learner_choose_to_drop(&learner), second);
 
     small->state = second->state = LEARNED_WAITING;
-    assert_ptr_equal(learner_next_trial(&learner, "small"), second);
-    assert_ptr_equal(learner_next_trial(&learner, "large"), small);
+    assert_ptr_equal(learner_next_trial(&learner, "small", 0), second);
+    assert_ptr_equal(learner_next_trial(&learner, "large", 0), small);
+
+    first->no_trial_until_ms = 10;
+    assert_ptr_equal(learner_next_trial(&learner, "small", 9), small);
+    assert_ptr_equal(learner_next_trial(&learner, "small", 10), second);
 }
 
 int main(void)

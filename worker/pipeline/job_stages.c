@@ -91,7 +91,7 @@ static bool review_imports(struct lease *lease, const struct result *result)
     if (!lease->learner || result->status == STATUS_CANCELLED)
         return true;
     learner_note(lease->learner, job, lease->spec, usage.cpu_us / MAX(job->case_count, 1),
-                 lease->import_us > 0);
+                 lease->import_us);
     if (learner_total_is_in_doubt(lease->import_us, job, usage))
         lease->in_doubt = true;
     return !lease->in_doubt;

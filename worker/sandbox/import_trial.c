@@ -95,7 +95,7 @@ static bool read_report(const struct import_trial *trial, struct span text,
 
 bool import_trial_run(const struct import_trial *trial, struct pool *pool,
                       struct cpu_queue *cpu_queue, int stop_fd, struct import_plan *plan,
-                      struct error *err)
+                      int64_t *cpu_ms, struct error *err)
 {
     *plan = (struct import_plan){0};
     struct lease_request request = {.spec = &trial->spec,
@@ -111,6 +111,7 @@ bool import_trial_run(const struct import_trial *trial, struct pool *pool,
         .timeout_ms = TRIAL_TIMEOUT_MS, .cancel_fd = stop_fd, .cpu = &cpu};
     bool ran = run_in(box, trial, &options, &execution, err);
     pool_release(pool, box);
+    *cpu_ms = usage_ms(execution.usage.cpu_us);
     if (!ran)
         return false;
     if (execution.status != STATUS_OK)

@@ -23,10 +23,11 @@ struct import_plan {
     uint64_t cpu_us, memory_kb;
 };
 
-/* Takes its turn for a CPU like a job. Gives up once `stop_fd` is readable. */
+/* Takes its turn for a CPU like a job, and puts what it used in *cpu_ms. Gives up once `stop_fd` is
+ * readable. */
 MUST_CHECK bool import_trial_run(const struct import_trial *trial, struct pool *pool,
                                  struct cpu_queue *cpu_queue, int stop_fd, struct import_plan *plan,
-                                 struct error *err);
+                                 int64_t *cpu_ms, struct error *err);
 
 /* The modules whose place among a program's imports does not matter. */
 struct strings plain_modules_of(const struct language *language);

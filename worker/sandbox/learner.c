@@ -12,6 +12,8 @@
 #include "sandbox/learner_decisions.h"
 
 enum { CONTAINER_START_MS = 500, MAX_PAUSE_MS = 60000, RETRY_TRIAL_MS = 600000 };
+/* Trials that gain nothing take at most a tenth of a CPU, for each tenant. */
+enum { PAUSE_PER_USELESS_TRIAL = 9, PAUSE_POLL_MS = 500 };
 
 struct learner {
     const struct config *config;
@@ -119,19 +121,22 @@ static void run_trial(struct learner *learner, struct learned_imports *learned)
 {
     struct import_plan plan;
     struct error err = {0};
+    int64_t cpu_ms = 0;
     learned->state = LEARNED_ON_TRIAL;
     pthread_mutex_unlock(&learner->mutex);
     bool ran = import_trial_run(&learned->trial, learner->pool, learner->cpu_queue,
-                                learner->stop_wakeup, &plan, &err);
+                                learner->stop_wakeup, &plan, &cpu_ms, &err);
     pthread_mutex_lock(&learner->mutex);
     learner->trials++;
     if (ran) {
         adopt_plan(learner, learned, &plan);
-        return;
+    } else {
+        log_debug("cannot try the imports %s: %s", learned->trial.imports.names, err.message);
+        learned->state = LEARNED_FAILED;
+        learned->not_before_ms = clock_ms() + RETRY_TRIAL_MS;
     }
-    log_debug("cannot try the imports %s: %s", learned->trial.imports.names, err.message);
-    learned->state = LEARNED_FAILED;
-    learned->not_before_ms = clock_ms() + RETRY_TRIAL_MS;
+    if (learned->state != LEARNED_IN_USE)
+        learned->no_trial_until_ms = clock_ms() + PAUSE_PER_USELESS_TRIAL * cpu_ms;
 }
 
 /* One trial at a time, so that learning takes little from the jobs. */
@@ -141,12 +146,12 @@ static void *trial_thread(void *argument)
     char last_tenant[MAX_ID_BYTES + 1] = "";
     HOLD(&learner->mutex);
     while (!fd_wait_readable(learner->stop_wakeup, 0)) {
-        struct learned_imports *next = learner_next_trial(&learner->state, last_tenant);
+        struct learned_imports *next = learner_next_trial(&learner->state, last_tenant, clock_ms());
         if (next) {
             memcpy(last_tenant, next->trial.tenant, sizeof last_tenant);
             run_trial(learner, next);
         } else {
-            pthread_cond_wait(&learner->changed, &learner->mutex);
+            condition_wait_until(&learner->changed, &learner->mutex, clock_ms() + PAUSE_POLL_MS);
         }
     }
     return NULL;
@@ -198,7 +203,7 @@ static uint64_t choose_preload(struct learner *learner, const struct job *job,
     if (!learned)
         return 0;
     *preload = learned->plan.preload;
-    return learned->plan.cpu_us;
+    return learner_import_us(learned, job);
 }
 
 struct lease_report {
@@ -262,14 +267,14 @@ struct sandbox *learner_lease(struct learner *learner, const struct job *job,
 }
 
 void learner_note(struct learner *learner, const struct job *job, const struct sandbox_spec *spec,
-                  uint64_t cpu_us, bool ran_warm)
+                  uint64_t cpu_us, uint64_t import_us)
 {
     struct job_imports imports;
-    if (ran_warm)
+    if (import_us)
         learner->hits++;
-    if (cpu_us < LEAST_SAVING_US || !read_imports(job, spec, &imports))
+    if (!learner_could_gain(cpu_us, import_us) || !read_imports(job, spec, &imports))
         return;
-    if (!ran_warm)
+    if (!import_us)
         learner->misses++;
     HOLD(&learner->mutex);
     struct learner_state *state = &learner->state;

@@ -18,8 +18,9 @@ void learner_free(struct learner *learner);
  * none. */
 struct sandbox *learner_lease(struct learner *learner, const struct job *job,
                               const struct lease_request *request, uint64_t *import_us);
-/* Tells it of a job that has run with that spec. `cpu_us` is of one run. */
+/* Tells it of a job that has run with that spec. `cpu_us` is of one run, and `import_us` is from
+ * learner_lease, or 0. */
 void learner_note(struct learner *learner, const struct job *job, const struct sandbox_spec *spec,
-                  uint64_t cpu_us, bool ran_warm);
+                  uint64_t cpu_us, uint64_t import_us);
 
 void learner_put_metrics(struct learner *learner, struct buf *out);

@@ -24,6 +24,17 @@ static struct learned_imports *find_best(const struct learner_state *state, cons
     return best;
 }
 
+/* The part of a CPU that a job's imports would get. Its own quota counts on its clock. */
+static double cpu_part(const struct job *job)
+{
+    return MIN(job->limits.cpus, 1);
+}
+
+uint64_t learner_import_us(const struct learned_imports *learned, const struct job *job)
+{
+    return (uint64_t)((double)learned->plan.cpu_us / cpu_part(job));
+}
+
 struct learned_imports *learner_choose(const struct learner_state *state,
                                        const struct job_imports *imports, const struct job *job)
 {
@@ -34,6 +45,7 @@ struct learned_imports *learner_choose(const struct learner_state *state,
     if (job->case_count)
         most.cpu_us =
             MIN(most.cpu_us, job->limits.total_timeout_ms * UINT64_C(1000) / job->case_count);
+    most.cpu_us = (uint64_t)((double)most.cpu_us * cpu_part(job));
     return find_best(state, imports->scope, &imports->list, most, plain_modules_of(job->language));
 }
 
@@ -102,6 +114,12 @@ struct learned_imports *learner_find(const struct learner_state *state,
     return each;
 }
 
+bool learner_could_gain(uint64_t cpu_us, uint64_t saved_us)
+{
+    /* Two measurements of the same imports can differ by a fifth. */
+    return cpu_us >= MAX(saved_us / 5, LEAST_SAVING_US);
+}
+
 bool learner_would_pay(const struct learner_state *state, const struct learned_imports *tried)
 {
     const struct import_plan *plan = &tried->plan;
@@ -109,19 +127,28 @@ bool learner_would_pay(const struct learner_state *state, const struct learned_i
     const struct learned_imports *best = find_best(state, tried->scope, &plan->imports, any,
                                                    plain_modules_of(tried->trial.language));
     if (!best)
-        return plan->cpu_us >= LEAST_SAVING_US;
-    /* Two measurements of the same imports can differ by a fifth. */
+        return learner_could_gain(plan->cpu_us, 0);
     return strcmp(best->plan.imports.names, plan->imports.names) != 0 &&
-           plan->cpu_us >= best->plan.cpu_us + MAX(best->plan.cpu_us / 5, LEAST_SAVING_US);
+           plan->cpu_us > best->plan.cpu_us &&
+           learner_could_gain(plan->cpu_us - best->plan.cpu_us, best->plan.cpu_us);
+}
+
+static bool is_paused(const struct learner_state *state, const char *tenant, int64_t now_ms)
+{
+    const struct learned_imports *each = NULL;
+    TAILQ_FOREACH (each, &state->learned, link)
+        if (now_ms < each->no_trial_until_ms && strcmp(each->trial.tenant, tenant) == 0)
+            return true;
+    return false;
 }
 
 struct learned_imports *learner_next_trial(const struct learner_state *state,
-                                           const char *last_tenant)
+                                           const char *last_tenant, int64_t now_ms)
 {
     struct learned_imports *first = NULL;
     struct learned_imports *each = NULL;
     TAILQ_FOREACH (each, &state->learned, link) {
-        if (each->state != LEARNED_WAITING)
+        if (each->state != LEARNED_WAITING || is_paused(state, each->trial.tenant, now_ms))
             continue;
         if (strcmp(each->trial.tenant, last_tenant) != 0)
             return each;

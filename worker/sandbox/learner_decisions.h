@@ -29,6 +29,7 @@ struct learned_imports {
     } state;
     struct import_trial trial;
     struct import_plan plan;
+    int64_t no_trial_until_ms; /* For its tenant, since its own trial gained nothing. */
 
     /* No decision reads these. */
     size_t sandboxes;                /* How many it should have. */
@@ -46,6 +47,8 @@ struct learner_state {
 /* The one that saves the job most, or NULL. */
 struct learned_imports *learner_choose(const struct learner_state *state,
                                        const struct job_imports *imports, const struct job *job);
+/* How long the job would take to load them. */
+uint64_t learner_import_us(const struct learned_imports *learned, const struct job *job);
 /* For runs that were each spared `import_us`: whether they might have met a limit without that, or
  * have missed one. */
 bool learner_run_is_in_doubt(uint64_t import_us, const struct execution *run);
@@ -56,10 +59,12 @@ struct job_imports learner_find_recurring(const struct learner_state *state,
 /* The one that was made for just this list, or NULL. */
 struct learned_imports *learner_find(const struct learner_state *state,
                                      const struct job_imports *imports);
+/* Whether saving `cpu_us` is worth a fork server, where another saves `saved_us` already. */
+bool learner_could_gain(uint64_t cpu_us, uint64_t saved_us);
 /* For one whose trial has just given its plan: whether it saves enough over those in use. */
 bool learner_would_pay(const struct learner_state *state, const struct learned_imports *tried);
 /* The next to have its trial, or NULL. No tenant has two in a row while another waits. */
 struct learned_imports *learner_next_trial(const struct learner_state *state,
-                                           const char *last_tenant);
+                                           const char *last_tenant, int64_t now_ms);
 /* The least recently used of the tenant that has most. Never one that is on trial. */
 struct learned_imports *learner_choose_to_drop(const struct learner_state *state);

@@ -32,6 +32,8 @@ class Watcher:
         self.draws: list[bytes] = []
         # The modules that read the clock or their process's id as they loaded.
         self.clock_readers: set[str] = set()
+        # Those that drew from os.urandom.
+        self.drawers: set[str] = set()
         self.generators = [random.getstate]
         if "numpy.random" in sys.modules:
             self.generators.append(sys.modules["numpy.random"].get_state)
@@ -47,7 +49,7 @@ class Watcher:
     def install_hooks(self) -> None:
         sys.meta_path.append(self)
         sys.addaudithook(self.on_event)
-        observe(os, "urandom", lambda drawn, *_: self.draws.append(drawn))
+        observe(os, "urandom", self.on_draw)
         # These two raise no event.
         for name in ("stat", "access"):
             observe(os, name, lambda _, *args: self.on_event("stat", args))
@@ -71,10 +73,11 @@ class Watcher:
             self.sought.add(path.split("/")[2])
 
     def on_clock(self, *_: object) -> None:
-        frame: Any = sys._getframe()
-        while frame.f_code.co_name != "<module>":
-            frame = frame.f_back
-        self.clock_readers.add(frame.f_globals.get("__name__"))
+        self.clock_readers.add(loading_module())
+
+    def on_draw(self, drawn: bytes, *_: object) -> None:
+        self.draws.append(drawn)
+        self.drawers.add(loading_module())
 
     def state(self) -> dict[str, object]:
         """What an import must leave as it was, by what a change would mean."""
@@ -97,6 +100,14 @@ class Watcher:
             "reads the job's files": self.read_jobs_own,
             "uses a shared generator": [repr(read_state()) for read_state in self.generators],
         }
+
+
+def loading_module() -> str:
+    """The innermost module whose top level is running in this thread, if any is."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return str(frame and frame.f_globals.get("__name__"))
 
 
 def observe(owner: Any, name: str, observer: Callable[..., None]) -> None:

@@ -41,6 +41,10 @@ class Loader:
         os.waitpid(self.pid, 0)
         return found
 
+    def cancel(self) -> None:
+        os.close(self.orders)
+        os.waitpid(self.pid, 0)
+
 
 def load_all(names: list[str], *, then_fork: bool) -> dict[str, Any]:
     """Stops at the first import that has an effect."""
@@ -61,7 +65,8 @@ def load_all(names: list[str], *, then_fork: bool) -> dict[str, Any]:
     if then_fork and os.fork():
         os.wait()
         os._exit(0)
-    found.update(ended=read_sources(), draws=watcher.draws, clock_readers=watcher.clock_readers)
+    found.update(ended=read_sources(), draws=watcher.draws)
+    found["stampers"] = watcher.clock_readers - watcher.drawers
     found["values"] = list_values(name for load in found["loads"] for name in load["modules"])
     return found
 

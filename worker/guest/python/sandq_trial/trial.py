@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from sandq_launcher import dependencies
 
-from .effects import CACHE, list_written
+from .effects import JOBS_OWN_FILES, list_written
 from .loading import Loader
 
 TYPE_CHECKING = False
@@ -25,16 +25,12 @@ def main(least_us: int, names: list[str]) -> None:
     loaded = {name.partition(".")[0] for name in sys.modules}
     if any(entry.partition(".")[0] in loaded for entry in dependencies.entries()):
         names = []  # The job must start a new interpreter in any case.
-    loaders = Loader(names), Loader(names)
-    first = loaders[0].run(then_fork=False)
-    loads: list[Any] = []
-    steps: list[str] = []
-    refusal = first["refusal"]
-    if sum(load["cpu_us"] for load in first["loads"]) >= least_us:
-        remove_written()
-        # So that a time in whole seconds differs too.
-        time.sleep(max(0, int(first["ended"]["time"]) + 1 - time.time()))
-        loads, steps, refusal = agree(first, loaders[1].run(then_fork=True))
+    loads, steps, refusal = try_all(least_us, names)
+    # What is refused has run too, and may have changed the modules before it.
+    while loads and len(loads) < len(names):
+        names = names[: len(loads)]
+        loads, steps, later_refusal = try_all(least_us, names)
+        refusal = later_refusal or refusal
     report = {
         "cpu_us": [load["cpu_us"] for load in loads],
         "memory_kb": loads[-1]["memory_kb"] if loads else 0,
@@ -44,10 +40,27 @@ def main(least_us: int, names: list[str]) -> None:
     print(json.dumps(report))
 
 
+def try_all(least_us: int, names: list[str]) -> tuple[list[Any], list[str], str]:
+    """As `agree` gives. The steps hold only if there is a load for every name."""
+    loaders = Loader(names), Loader(names)
+    first = loaders[0].run(then_fork=False)
+    remove_written()
+    if sum(load["cpu_us"] for load in first["loads"]) < least_us:
+        first["loads"] = []
+    if first["refusal"] or not first["loads"]:
+        loaders[1].cancel()
+        return first["loads"], [], first["refusal"]
+    # So that a time in whole seconds differs too.
+    time.sleep(max(0, int(first["ended"]["time"]) + 1 - time.time()))
+    second = loaders[1].run(then_fork=True)
+    remove_written()
+    return agree(first, second)
+
+
 def remove_written() -> None:
     folders, files = list_written()
     for path in files:
-        if path.startswith(CACHE):
+        if path not in JOBS_OWN_FILES:
             os.unlink(path)
     for path in reversed(folders):
         with suppress(OSError):
@@ -60,7 +73,7 @@ def agree(first: dict[str, Any], second: dict[str, Any]) -> tuple[list[Any], lis
     for path, value in first["values"].items():
         if second["values"].get(path, value) != value:
             differing.setdefault(path.partition(":")[0], []).append(path)
-    loads, steps, refusal = [], [], first["refusal"] or second["refusal"]
+    loads, steps, refusal = [], [], second["refusal"]
     for load, other in zip(first["loads"], second["loads"]):  # noqa: B905 - Python 3.9 runs this too.
         paths = [path for module in load["modules"] for path in differing.get(module, ())]
         renewals = {path: renewal_of(path, second) for path in paths}
@@ -104,7 +117,8 @@ def must_differ(path: str, name: str, renewals: dict[str, Any], load: dict[str, 
         return False
     module, *middle, key = path.split(":")
     # A stamp inside another library, which the program has not asked for.
-    if module in load["clock_readers"] and module.partition(".")[0] != name.partition(".")[0]:
+    is_stamp = module in load["stampers"] and type(load["values"][path]) is not list
+    if is_stamp and module.partition(".")[0] != name.partition(".")[0]:
         return False
     # A class's private number beside its own generator: the start of a series of internal ids.
     owner = path.removesuffix(key)
