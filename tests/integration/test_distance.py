@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from harness.fleet import Fleet, await_metric
 from harness.forwarder import Forwarder
 
@@ -17,6 +19,7 @@ class DistantForwarder(Forwarder):
         super()._hold_if_marked(data)
 
 
+@pytest.mark.slow
 def test_jobs_that_are_claimed_ahead_run_once_and_within_the_slots(deployment):
     fleet = Fleet(deployment)
     database = deployment.forward(deployment.database_url, DistantForwarder)

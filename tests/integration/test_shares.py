@@ -1,6 +1,7 @@
 """One tenant's backlog moves to an overflow queue, and holds up no other tenant."""
 
 import json
+import signal
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from harness import Client, wait_until
 from harness.client import OVERFLOW_QUEUES
 from harness.fleet import HELD, PATIENCE, Fleet, await_metric, metrics, name_of
+from harness.sessions import Session, ok
 from harness.users import broker_users
 
 HEAVY, LIGHT = {"tenant": "heavy"}, {"tenant": "light"}
@@ -44,6 +46,7 @@ def test_a_backlog_overflows_is_counted_and_lets_another_tenant_pass(fleet, depl
     assert {len(fleet.replies(job_id)) for job_id in fleet.jobs} == {1}
 
 
+@pytest.mark.slow
 def test_two_backlogs_take_turns_and_a_lone_one_gets_every_slot(fleet):
     worker = fleet.start(slots=2, SANDQ_WORKER_SPARE_SLOTS=0)
     first = fleet.occupy(worker, "heavy-0", fields=HEAVY)
@@ -64,6 +67,7 @@ def test_two_backlogs_take_turns_and_a_lone_one_gets_every_slot(fleet):
     fleet.finish()
 
 
+@pytest.mark.slow
 def test_duplicates_hold_up_only_their_own_tenant(fleet):
     worker = fleet.start(slots=2, SANDQ_WORKER_MAX_WAITING=2, SANDQ_WORKER_LOOKAHEAD=4)
     container = fleet.occupy(worker, "job", fields=HEAVY)
@@ -78,6 +82,7 @@ def test_duplicates_hold_up_only_their_own_tenant(fleet):
     fleet.finish()
 
 
+@pytest.mark.slow
 def test_a_moved_job_keeps_its_properties_and_still_expires(fleet, deployment):
     fleet.start_busy()
     kept = {
@@ -105,6 +110,7 @@ def test_a_moved_job_keeps_its_properties_and_still_expires(fleet, deployment):
     fleet.finish()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("marker", "replies"), [(b"sandq-sender", 1), (BASIC_ACK, 2)], ids=["publish", "ack"]
 )
@@ -153,6 +159,27 @@ def test_the_verified_tenant_is_kept_and_cannot_be_forged(fleet, deployment, ser
     assert {each["error"]["code"] for each in refused} == {"tenant_not_permitted"}
     ran = deployment.sql("SELECT id, tenant FROM code_executions WHERE status = 'ok' ORDER BY run")
     assert ran == [("held", ann.name), ("own", ann.name)]
+
+
+@pytest.mark.slow
+def test_a_drain_hands_on_a_turn_that_it_has_not_started(fleet):
+    owner = fleet.start(SANDQ_WORKER_SPARE_SLOTS=0, SANDQ_WORKER_LOOKAHEAD=0)
+    session = Session(fleet.client, **LIGHT).open("bash")
+    container = fleet.occupy(owner, "owners")
+    leaver = fleet.start(SANDQ_WORKER_SPARE_SLOTS=0, SANDQ_WORKER_DRAIN_TIMEOUT_S=PATIENCE)
+    leavers = fleet.occupy(leaver, "leavers")
+    turn = session.send(code="echo ran")
+    wait_until(lambda: metrics(leaver)["sandq_deliveries_held"] == 2 or fleet.client.overflow())
+
+    leaver.signal(signal.SIGTERM)
+
+    await_overflow(fleet, 1)
+    fleet.release(container)
+    assert ok(fleet.client.receive(turn))["stdout"] == "ran\n"
+    session.close()
+    fleet.release(leavers)
+    leaver.wait()
+    fleet.finish()
 
 
 def test_a_deleted_overflow_queue_is_declared_again(fleet, deployment):

@@ -20,7 +20,8 @@ static inline int set_up(void **state)
                                     .reserved_slots = 1,
                                     .spare_slots = 1,
                                     .max_waiting = MAX_WAITING,
-                                    .lookahead = 8};
+                                    .lookahead = 8,
+                                    .delivery_timeout_s = 100};
     inbox = (struct inbox_state){.config = &config};
     TAILQ_INIT(&inbox.items);
     stored = 0;
@@ -81,6 +82,13 @@ static inline void answer_lately(int jobs)
 {
     for (int i = 0; i < jobs; i++)
         job_rate_add(&inbox.rate, NOW_MS);
+}
+
+/* The worker answers many jobs, and this tenant's are short. */
+static inline void make_quick(enum tenant_number tenant)
+{
+    answer_lately(10 * SLOTS);
+    inbox.overflow[tenant].short_until_ms = NOW_MS + 1;
 }
 
 /* Valid until the next call. */

@@ -5,7 +5,8 @@
 
 enum { CONNECTION = 0 };
 
-static const struct config config = {.queue.prefix = "sandq", .worker.concurrency = 2};
+static const struct config config = {.queue.prefix = "sandq",
+                                     .worker = {.concurrency = 2, .lookahead = 4}};
 static struct inbox *inbox;
 static struct buf answer;
 
@@ -70,6 +71,33 @@ TEST(a_drain_starts_no_job_and_gives_the_queued_one_back)
     assert_ptr_equal(inbox_take_to_settle(inbox, CONNECTION, false), queued);
     inbox_item_free(queued);
     assert_null(inbox_take_to_settle(inbox, CONNECTION, false));
+}
+
+TEST(a_drain_requeues_a_job_only_once_its_move_has_failed)
+{
+    struct inbox_item *queued = add(LANE_JOBS, 1);
+    assert_int_equal(inbox_plan_overflow(inbox, CONNECTION, true).move_count, 0);
+    inbox_drain(inbox);
+    assert_null(inbox_take_to_settle(inbox, CONNECTION, false));
+    assert_int_equal(inbox_plan_overflow(inbox, CONNECTION, true).move_count, 1);
+
+    inbox_end_move(inbox, queued, "as the test says");
+
+    assert_ptr_equal(inbox_take_to_settle(inbox, CONNECTION, false), queued);
+    assert_false(inbox_item_is_done(queued));
+    inbox_item_free(queued);
+}
+
+TEST(a_newer_job_in_the_overflow_queue_marks_as_many_older_ones_as_there_are_slots)
+{
+    const struct inbox_item *older[] = {add(LANE_JOBS, 1), add(LANE_JOBS, 2), add(LANE_JOBS, 3)};
+    struct inbox_item *newer = inbox_item_create(&(struct broker_message){0}, 4, &config);
+    newer->fetched = true;
+
+    inbox_add(inbox, newer);
+
+    assert_true(older[0]->overtaken && older[1]->overtaken);
+    assert_false(older[2]->overtaken);
 }
 
 TEST(the_inbox_accepts_jobs_again_when_every_outage_has_ended)
@@ -160,6 +188,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         INBOX_TEST(a_job_is_settled_only_once_its_reply_is_confirmed),
         INBOX_TEST(a_drain_starts_no_job_and_gives_the_queued_one_back),
+        INBOX_TEST(a_drain_requeues_a_job_only_once_its_move_has_failed),
+        INBOX_TEST(a_newer_job_in_the_overflow_queue_marks_as_many_older_ones_as_there_are_slots),
         INBOX_TEST(the_inbox_accepts_jobs_again_when_every_outage_has_ended),
         INBOX_TEST(stats_count_jobs_and_not_cancel_requests),
         INBOX_TEST(a_cancel_reaches_only_its_own_job),

@@ -14,6 +14,8 @@ enum {
     SHARED_FOR_MS = 600000,
     MOVES_PAUSE_MS = 5000,
     BULK_AHEAD_FOR_MS = 2000,
+    SHORT_JOB_MS = 1000,
+    LARGEST_FOR_MS = 60000,
 };
 
 struct inbox {
@@ -22,7 +24,8 @@ struct inbox {
     int wakeup;
     struct inbox_state state;
     uint64_t last_tenant_hash;
-    int64_t bulk_ahead_until_ms;
+    int64_t bulk_ahead_until_ms, largest_until_ms;
+    bool can_publish; /* As the intake last said. */
     bool outages[OUTAGE_COUNT], draining;
     int64_t outage_began_ms;
 };
@@ -99,6 +102,33 @@ static void note_tenant(struct inbox *inbox, const struct inbox_item *item)
     inbox->last_tenant_hash = item->tenant_hash;
 }
 
+static void note_size(struct inbox *inbox, const struct inbox_item *item)
+{
+    size_t bytes = MAX(item->message.body.len, (size_t)1);
+    if (bytes < inbox->state.largest_bytes && item->arrived_ms < inbox->largest_until_ms)
+        return;
+    if (bytes != inbox->state.largest_bytes)
+        wakeup_signal(inbox->wakeup); /* The lookahead depends on it. */
+    inbox->state.largest_bytes = bytes;
+    inbox->largest_until_ms = item->arrived_ms + LARGEST_FOR_MS;
+}
+
+/* `newer` is on its way to an overflow queue, or has come from one. No more jobs are marked than
+ * there are slots, or they could fill the lookahead and hide other tenants' jobs. */
+static void mark_overtaken(struct inbox *inbox, const struct inbox_item *newer)
+{
+    uint32_t left = inbox->state.config->concurrency;
+    for (struct inbox_item *item = TAILQ_FIRST(&inbox->state.items); item != newer && left;
+         item = TAILQ_NEXT(item, link)) {
+        if (item->lane == LANE_JOBS && item->state == ITEM_QUEUED && !item->started &&
+            item->tenant_hash == newer->tenant_hash &&
+            item->first_seen_ms <= newer->first_seen_ms) {
+            item->overtaken = true;
+            left--;
+        }
+    }
+}
+
 static void add(struct inbox *inbox, struct inbox_item *item)
 {
     item->state = ITEM_QUEUED;
@@ -112,6 +142,9 @@ static void add(struct inbox *inbox, struct inbox_item *item)
     }
     if (item->lane == LANE_JOBS)
         note_tenant(inbox, item);
+    if (item->fetched)
+        mark_overtaken(inbox, item);
+    note_size(inbox, item);
     offer_job(inbox);
 }
 
@@ -129,10 +162,11 @@ static void start_job(struct inbox *inbox, struct job_start start)
     /* What it was given before its claim holds for the attempt that goes on from there. */
     item->delivery.spare_cpu = start.spare_cpu || (item->awaits_slot && item->delivery.spare_cpu);
     item->started = true;
+    item->started_ms = clock_ms();
     item->awaits_slot = false;
     if (!start.spare_slot)
         inbox->state.turnover_ms = clock_ms();
-    if (item->fetched)
+    if (inbox_item_leads_backlog(item))
         offer_room(inbox);
 }
 
@@ -286,6 +320,9 @@ void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item)
     int64_t now_ms = clock_ms();
     item->state = ITEM_REPLYING;
     job_rate_add(&state->rate, now_ms);
+    if (item->lane == LANE_JOBS)
+        state->overflow[item->overflow_queue].short_until_ms =
+            now_ms - item->started_ms < SHORT_JOB_MS ? now_ms + SHORT_JOB_MS : 0;
     if (item->lane == LANE_BULK) {
         job_rate_add(&state->bulk_rate, now_ms);
         uint32_t jobs = job_rate_per_period(&state->bulk_rate, now_ms);
@@ -307,21 +344,45 @@ static bool is_accepting(const struct inbox *inbox)
     return !inbox->draining && !in_outage(inbox);
 }
 
+static struct requeue_conditions conditions_now(const struct inbox *inbox, uint64_t connection,
+                                                bool consuming)
+{
+    return (struct requeue_conditions){
+        .connection = connection,
+        .consuming = consuming,
+        .draining = inbox->draining,
+        .can_publish = inbox->can_publish,
+        .outage_ms = in_outage(inbox) ? clock_ms() - inbox->outage_began_ms : 0,
+        .now_ms = clock_ms(),
+    };
+}
+
+static struct overflow_plan make_plan(const struct inbox *inbox, uint64_t connection)
+{
+    struct overflow_plan plan = {0};
+    if (!is_accepting(inbox)) {
+        struct requeue_conditions conditions = conditions_now(inbox, connection, false);
+        overflow_plan_give_back(&inbox->state, &conditions, &plan);
+        return plan;
+    }
+    struct occupancy occupancy;
+    occupancy_count(&occupancy, &inbox->state, clock_ms());
+    if (inbox->can_publish)
+        overflow_plan_moves(&inbox->state, &occupancy, connection, &plan);
+    overflow_plan_fetch(&inbox->state, &occupancy, &plan);
+    return plan;
+}
+
 struct overflow_plan inbox_plan_overflow(struct inbox *inbox, uint64_t connection, bool can_publish)
 {
     HOLD(&inbox->mutex);
-    struct overflow_plan plan = {0};
-    if (!is_accepting(inbox))
-        return plan;
     struct inbox_state *state = &inbox->state;
-    struct occupancy occupancy;
-    occupancy_count(&occupancy, state, clock_ms());
-    if (can_publish)
-        overflow_plan_moves(state, &occupancy, connection, &plan);
-    overflow_plan_fetch(state, &occupancy, &plan);
+    inbox->can_publish = can_publish;
+    struct overflow_plan plan = make_plan(inbox, connection);
     for (size_t i = 0; i < plan.move_count; i++) {
         struct inbox_item *item = plan.moves[i];
         item->state = ITEM_MOVING;
+        mark_overtaken(inbox, item);
         state->overflow[inbox_item_tenants_queue(item)].tenant_hash = item->tenant_hash;
     }
     if (plan.fetches)
@@ -389,16 +450,12 @@ void inbox_forget_queues(struct inbox *inbox)
 struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool consuming)
 {
     HOLD(&inbox->mutex);
-    struct requeue_conditions conditions = {
-        .connection = connection,
-        .consuming = consuming,
-        .draining = inbox->draining,
-        .outage_ms = in_outage(inbox) ? clock_ms() - inbox->outage_began_ms : 0,
-        .now_ms = clock_ms(),
-    };
+    struct requeue_conditions conditions = conditions_now(inbox, connection, consuming);
     struct inbox_item *item = NULL;
     TAILQ_FOREACH (item, &inbox->state.items, link) {
-        if (inbox_item_is_done(item) || schedule_should_give_back(item, &conditions)) {
+        bool is_requeued = schedule_should_give_back(item, &conditions) &&
+                           !overflow_takes_back(&inbox->state, item, &conditions);
+        if (inbox_item_is_done(item) || is_requeued) {
             TAILQ_REMOVE(&inbox->state.items, item, link);
             return item;
         }
@@ -461,7 +518,10 @@ void inbox_drain(struct inbox *inbox)
 struct inbox_stats inbox_stats(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
+    struct occupancy occupancy;
+    occupancy_count(&occupancy, &inbox->state, clock_ms());
     struct inbox_stats stats = {
+        .lookahead = occupancy_lookahead(&occupancy, &inbox->state),
         .draining = inbox->draining,
         .accepting = is_accepting(inbox),
         .takes_bulk_ahead = clock_ms() < inbox->bulk_ahead_until_ms,

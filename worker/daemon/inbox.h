@@ -64,7 +64,8 @@ void inbox_set_depth(struct inbox *inbox, enum destination queue, uint32_t depth
 void inbox_forget_queues(struct inbox *inbox);
 
 /* Removes an item that is done, or one that should go back to the queue: because of a drain, a
- * long outage, or a connection other than `connection`. The caller frees it. */
+ * long outage, or a connection other than `connection`. The caller frees it. One that can be moved
+ * instead is left for inbox_plan_overflow. */
 struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool consuming);
 
 bool inbox_holds(struct inbox *inbox, int64_t serial);
@@ -80,6 +81,7 @@ void inbox_drain(struct inbox *inbox);
 struct inbox_stats {
     size_t held, running, busy_slots, waiting[LANE_COUNT];
     size_t overflow;       /* The jobs that wait in the overflow queues. */
+    uint32_t lookahead;    /* See occupancy_lookahead. */
     bool takes_bulk_ahead; /* Bulk jobs end so soon that the next should be here already. */
     bool outages[OUTAGE_COUNT], draining;
     bool accepting; /* No outage, and not draining. */

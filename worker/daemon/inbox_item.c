@@ -77,6 +77,11 @@ size_t inbox_item_tenants_queue(const struct inbox_item *item)
     return item->tenant_hash % OVERFLOW_QUEUES;
 }
 
+bool inbox_item_leads_backlog(const struct inbox_item *item)
+{
+    return item->fetched || item->overtaken;
+}
+
 bool inbox_item_is_suspect(const struct inbox_item *item)
 {
     return item->delivery.redeliveries >= SUSPECT_REDELIVERIES;

@@ -63,11 +63,12 @@ struct inbox_item {
     /* Only the inbox changes these, under its lock. */
     TAILQ_ENTRY(inbox_item) link;
     enum inbox_item_state state;
-    int64_t arrived_ms, not_before_ms;
+    int64_t arrived_ms, started_ms, not_before_ms;
     bool waits;   /* For something other than a slot, so the worker takes another job meanwhile. */
     bool started; /* A thread has had it. */
     bool has_slot;
     bool awaits_slot; /* It was claimed while every slot was taken. */
+    bool overtaken;   /* A newer job of its tenant has gone to the overflow queue. */
 };
 
 TAILQ_HEAD(inbox_items, inbox_item);
@@ -81,6 +82,8 @@ void inbox_item_free(struct inbox_item *item);
  * tenant must be final. */
 void inbox_item_identify(struct inbox_item *item, const struct access_config *access);
 size_t inbox_item_tenants_queue(const struct inbox_item *item);
+/* Whether it is older than what its tenant has in the overflow queue. */
+bool inbox_item_leads_backlog(const struct inbox_item *item);
 bool inbox_item_is_suspect(const struct inbox_item *item);
 /* Whether it is to be acknowledged. */
 bool inbox_item_is_done(const struct inbox_item *item);

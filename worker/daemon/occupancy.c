@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* At this many for each slot, a job that waits at the worker soon has one. */
+enum { QUICK_JOBS_PER_PERIOD = 2 };
+
 size_t occupancy_tenant_index(const struct occupancy *occupancy, const struct inbox_item *item)
 {
     size_t index = 0;
@@ -44,7 +47,7 @@ static void count_job(struct occupancy *occupancy, const struct inbox_item *item
         count_running(occupancy, item);
     } else if (item->awaits_slot) {
         occupancy->claimed[item->lane]++;
-    } else if (item->fetched && !item->started) {
+    } else if (inbox_item_leads_backlog(item) && !item->started) {
         occupancy->overflow[item->overflow_queue].ready++;
     }
 }
@@ -54,12 +57,18 @@ void occupancy_count(struct occupancy *occupancy, const struct inbox_state *stat
     /* The tenants are cleared as they are added. */
     memset(occupancy, 0, offsetof(struct occupancy, tenants));
     occupancy->now_ms = now_ms;
-    occupancy->overlap = pace_overlap(job_rate_per_period(&state->rate, now_ms),
-                                      state->round_trip_us, state->config->concurrency);
+    uint32_t answered = job_rate_per_period(&state->rate, now_ms);
+    occupancy->overlap = pace_overlap(answered, state->round_trip_us, state->config->concurrency);
+    occupancy->jobs_are_quick = answered >= QUICK_JOBS_PER_PERIOD * state->config->concurrency;
+    for (size_t i = 0; i < OVERFLOW_QUEUES; i++)
+        occupancy->overflow[i].is_quick =
+            occupancy->jobs_are_quick && now_ms < state->overflow[i].short_until_ms;
     const struct inbox_item *item = NULL;
     TAILQ_FOREACH (item, &state->items, link) {
         occupancy->fetched += item->fetched;
         occupancy->overflow[inbox_item_tenants_queue(item)].moving += item->state == ITEM_MOVING;
+        if (item->state == ITEM_QUEUED || item->state == ITEM_MOVING)
+            occupancy->queued_bytes += item->message.body.len;
         bool is_active = item->state == ITEM_QUEUED || item->state == ITEM_RUNNING;
         if (is_active && item->lane != LANE_CONTROL)
             count_job(occupancy, item);
@@ -82,6 +91,49 @@ uint32_t occupancy_room(const struct occupancy *occupancy, const struct worker_c
                              occupancy->running_bulk + occupancy->claimed[lane]));
 }
 
+bool occupancy_queue_precedes(const struct occupancy *occupancy, const struct inbox_state *state,
+                              size_t left, size_t right)
+{
+    if (occupancy->overflow[left].running != occupancy->overflow[right].running)
+        return occupancy->overflow[left].running < occupancy->overflow[right].running;
+    return state->overflow[left].served_ms < state->overflow[right].served_ms;
+}
+
+bool occupancy_is_behind_backlog(const struct occupancy *occupancy, const struct inbox_state *state,
+                                 const struct inbox_item *item)
+{
+    size_t queue = item->overflow_queue;
+    return state->overflow[queue].tenant_hash == item->tenant_hash &&
+           !inbox_item_leads_backlog(item) &&
+           (state->overflow[queue].depth || occupancy->overflow[queue].moving);
+}
+
+/* The broker sends a consumer its whole prefetch at once, so the number must suit the jobs' size
+ * beforehand. It goes by halves, since each change takes a new consumer. */
+uint32_t occupancy_lookahead(const struct occupancy *occupancy, const struct inbox_state *state)
+{
+    if (!state->largest_bytes || occupancy->queued_bytes > MAX_QUEUED_BYTES)
+        return 0;
+    uint32_t count = state->config->lookahead;
+    while (count > 1 && count * state->largest_bytes > MAX_QUEUED_BYTES)
+        count /= 2;
+    return count;
+}
+
+static uint32_t count_requested(const struct inbox_state *state)
+{
+    uint32_t requested = 0;
+    for (size_t i = 0; i < OVERFLOW_QUEUES; i++)
+        requested += state->overflow[i].requested;
+    return requested;
+}
+
+bool occupancy_may_fetch_ahead(const struct occupancy *occupancy, const struct inbox_state *state)
+{
+    size_t coming_bytes = (count_requested(state) + 1) * state->largest_bytes;
+    return occupancy->queued_bytes + coming_bytes <= MAX_QUEUED_BYTES;
+}
+
 uint32_t occupancy_max_fetched(const struct worker_config *config)
 {
     uint32_t under_way = config->concurrency + pace_max_overlap(config->concurrency);
@@ -90,8 +142,5 @@ uint32_t occupancy_max_fetched(const struct worker_config *config)
 
 bool occupancy_may_fetch(const struct occupancy *occupancy, const struct inbox_state *state)
 {
-    uint32_t fetched = occupancy->fetched;
-    for (size_t i = 0; i < OVERFLOW_QUEUES; i++)
-        fetched += state->overflow[i].requested;
-    return fetched < occupancy_max_fetched(state->config);
+    return occupancy->fetched + count_requested(state) < occupancy_max_fetched(state->config);
 }

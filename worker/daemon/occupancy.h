@@ -5,15 +5,18 @@
 #include "daemon/inbox_item.h"
 #include "daemon/pace.h"
 
-/* Even a job within its tenant's share moves after this long, so that any worker can take it. */
+/* Even a job within its tenant's share may move after this long, so that any worker can take it. */
 enum { MAX_HOLD_MS = 5000 };
+/* No job is taken ahead while the messages that wait at the worker are larger than this in all. */
+enum { MAX_QUEUED_BYTES = 64 * MIB };
 
 /* One overflow queue, as this worker last saw it. */
 struct overflow_queue {
     uint32_t depth;
-    uint32_t requested;   /* Jobs that it has asked for, with no answer yet. */
-    int64_t served_ms;    /* When it last got one. */
-    uint64_t tenant_hash; /* Of the job that it last moved there, or got. */
+    uint32_t requested;     /* Jobs that it has asked for, with no answer yet. */
+    int64_t served_ms;      /* When it last got one. */
+    uint64_t tenant_hash;   /* Of the job that it last moved there, or got. */
+    int64_t short_until_ms; /* Until then, its own jobs count as short. */
 };
 
 /* Start with the settings and an initialised list. */
@@ -24,6 +27,7 @@ struct inbox_state {
     int64_t round_trip_us;
     int64_t busy_since_ms; /* When it last stopped being empty. */
     int64_t turnover_ms;   /* When a job last started without a spare slot. */
+    size_t largest_bytes;  /* Of the recent jobs' messages. 0 before the first. */
 
     struct overflow_queue overflow[OVERFLOW_QUEUES];
     uint32_t jobs_depth;     /* Of the jobs queue. */
@@ -41,8 +45,9 @@ struct tenant_use {
 /* Of the jobs that belong to one overflow queue. */
 struct overflow_use {
     uint32_t running;
-    uint32_t ready; /* Fetched from it, and not yet started. */
+    uint32_t ready; /* Here ahead of those in the queue, and not yet started. */
     uint32_t moving;
+    bool is_quick; /* They start so often that the next should be here already. */
 };
 
 /* Further tenants count as the last. */
@@ -54,6 +59,8 @@ struct occupancy {
     uint32_t running, running_bulk, running_suspects;
     uint32_t slots, bulk_slots;   /* In use, spare ones too. */
     uint32_t claimed[LANE_COUNT]; /* Jobs that are claimed, and wait for a slot. */
+    bool jobs_are_quick;
+    size_t queued_bytes; /* Of the messages that wait here, or are being moved. */
     uint32_t waiting;
     uint32_t fetched; /* From the overflow queues, in any state. */
     struct overflow_use overflow[OVERFLOW_QUEUES];
@@ -68,6 +75,17 @@ size_t occupancy_tenant_index(const struct occupancy *occupancy, const struct in
 uint32_t occupancy_room(const struct occupancy *occupancy, const struct worker_config *config,
                         enum lane lane);
 
+/* Whether one overflow queue has the better claim to a free slot. */
+bool occupancy_queue_precedes(const struct occupancy *occupancy, const struct inbox_state *state,
+                              size_t left, size_t right);
+/* Whether the job's tenant seems to have older jobs in the overflow queue. */
+bool occupancy_is_behind_backlog(const struct occupancy *occupancy, const struct inbox_state *state,
+                                 const struct inbox_item *item);
+
+/* How many jobs to take from a queue beyond the slots: worker.lookahead, or fewer large ones. */
+uint32_t occupancy_lookahead(const struct occupancy *occupancy, const struct inbox_state *state);
+/* Whether there is memory for one more fetched job that cannot start yet. */
+bool occupancy_may_fetch_ahead(const struct occupancy *occupancy, const struct inbox_state *state);
 /* The most jobs from the overflow queues that a worker holds, as when its replies are held up. */
 uint32_t occupancy_max_fetched(const struct worker_config *config);
 bool occupancy_may_fetch(const struct occupancy *occupancy, const struct inbox_state *state);

@@ -2,7 +2,7 @@
  * They change no item, take no lock and read no clock. */
 #pragma once
 
-#include "daemon/occupancy.h"
+#include "daemon/schedule.h"
 
 enum {
     /* A slot that becomes free within this time saves the move. */
@@ -24,5 +24,14 @@ struct overflow_plan {
 /* `connection` is the intake's present one. */
 void overflow_plan_moves(const struct inbox_state *state, const struct occupancy *occupancy,
                          uint64_t connection, struct overflow_plan *plan);
+
+/* Whether a job that the worker gives back is moved, instead of being requeued. */
+bool overflow_takes_back(const struct inbox_state *state, const struct inbox_item *item,
+                         const struct requeue_conditions *conditions);
+/* Plans those moves, for a worker that takes no jobs. */
+void overflow_plan_give_back(const struct inbox_state *state,
+                             const struct requeue_conditions *conditions,
+                             struct overflow_plan *plan);
+
 void overflow_plan_fetch(const struct inbox_state *state, const struct occupancy *occupancy,
                          struct overflow_plan *plan);

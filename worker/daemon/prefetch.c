@@ -27,6 +27,7 @@ struct extra_consumer {
  * that looks ahead gets only what no worker has room for. */
 struct lane_consumers {
     size_t main_number, ahead_number;         /* 0 while there is none. */
+    uint32_t ahead_count;                     /* That one's prefetch. */
     struct extra_consumer extras[MAX_EXTRAS]; /* The oldest first. */
     size_t extra_count, wanted_extras;
 };
@@ -184,31 +185,32 @@ static bool set_main_consumer(struct prefetch *prefetch, enum lane lane, bool wa
     return true;
 }
 
-static bool set_ahead_consumer(struct prefetch *prefetch, enum lane lane, bool wanted,
+/* A consumer's prefetch cannot change, so another count takes another consumer. */
+static bool set_ahead_consumer(struct prefetch *prefetch, enum lane lane, uint32_t count,
                                struct error *err)
 {
     struct lane_consumers *of_lane = &prefetch->lanes[lane];
-    size_t number = of_lane->ahead_number;
-    if (wanted && !number) {
-        char name[BROKER_NAME_SIZE];
-        of_lane->ahead_number = ++prefetch->last_number;
-        consumer_name(name, lane, of_lane->ahead_number);
-        return broker_consume_surplus(prefetch->broker, queue_of(prefetch, lane).text, name,
-                                      (uint16_t)prefetch->config->worker.lookahead, err);
-    }
-    if (!wanted && number) {
-        of_lane->ahead_number = 0;
-        return end_consumer(prefetch, lane, number, err);
-    }
-    return true;
+    if (count == of_lane->ahead_count)
+        return true;
+    size_t ending = of_lane->ahead_number;
+    of_lane->ahead_count = count;
+    of_lane->ahead_number = count ? ++prefetch->last_number : 0;
+    if (ending && !end_consumer(prefetch, lane, ending, err))
+        return false;
+    if (!count)
+        return true;
+    char name[BROKER_NAME_SIZE];
+    consumer_name(name, lane, of_lane->ahead_number);
+    return broker_consume_surplus(prefetch->broker, queue_of(prefetch, lane).text, name,
+                                  (uint16_t)count, err);
 }
 
 /* The one that looks ahead ends first, or it would be given the main one's jobs. */
-static bool set_consumers(struct prefetch *prefetch, enum lane lane, bool wanted, bool ahead,
+static bool set_consumers(struct prefetch *prefetch, enum lane lane, bool wanted, uint32_t ahead,
                           struct error *err)
 {
     if (!wanted)
-        return set_ahead_consumer(prefetch, lane, false, err) &&
+        return set_ahead_consumer(prefetch, lane, 0, err) &&
                set_main_consumer(prefetch, lane, false, err);
     return set_main_consumer(prefetch, lane, true, err) &&
            set_ahead_consumer(prefetch, lane, ahead, err);
@@ -226,7 +228,7 @@ bool prefetch_adjust(struct prefetch *prefetch, const struct inbox_stats *inbox,
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
         size_t extras = wanted ? MIN(inbox->waiting[lane], extras_left) : 0;
         extras_left -= extras;
-        bool ahead = config->lookahead && (lane == LANE_JOBS || inbox->takes_bulk_ahead);
+        uint32_t ahead = lane == LANE_JOBS || inbox->takes_bulk_ahead ? inbox->lookahead : 0;
         if (!set_consumers(prefetch, lane, wanted, ahead, err) ||
             !set_extras(prefetch, lane, extras, err))
             return false;

@@ -1,6 +1,6 @@
 /* The consumers through which one broker connection takes jobs. They limit what the worker holds
  * to a job for each slot, one more for each job that waits for something other than a slot, and
- * worker.lookahead of those that no worker has room for. */
+ * up to worker.lookahead of those that no worker has room for. */
 #pragma once
 
 #include "daemon/inbox.h"

@@ -38,10 +38,25 @@ static struct rank rank_of(const struct occupancy *occupancy, const struct inbox
 static bool follows_own_backlog(const struct inbox_state *state, const struct occupancy *occupancy,
                                 const struct inbox_item *item, size_t queue)
 {
-    return state->overflow[queue].tenant_hash == item->tenant_hash && !item->started &&
-           !item->from_peer && occupancy->now_ms - item->arrived_ms < MAX_HOLD_MS &&
-           item->lane == LANE_JOBS &&
-           (state->overflow[queue].depth || occupancy->overflow[queue].moving);
+    return queue == item->overflow_queue && !item->started && !item->from_peer &&
+           occupancy->now_ms - item->arrived_ms < MAX_HOLD_MS && item->lane == LANE_JOBS &&
+           occupancy_is_behind_backlog(occupancy, state, item);
+}
+
+static bool queue_is_ahead(const struct inbox_state *state, const struct occupancy *occupancy,
+                           const struct inbox_item *item, size_t queue)
+{
+    bool has_jobs = state->overflow[queue].depth > 0;
+    /* Quick jobs are always here, and would take every slot from those that are fetched for one. */
+    if (inbox_item_leads_backlog(item))
+        return has_jobs && occupancy->overflow[item->overflow_queue].is_quick &&
+               !occupancy->overflow[queue].is_quick &&
+               occupancy_queue_precedes(occupancy, state, queue, item->overflow_queue);
+    struct rank rank = {.class = RANK_ORDINARY,
+                        .running = occupancy->overflow[queue].running,
+                        .since_ms = state->overflow[queue].served_ms};
+    return (has_jobs && precedes(rank, rank_of(occupancy, item))) ||
+           follows_own_backlog(state, occupancy, item, queue);
 }
 
 /* An overflow queue competes for a slot as its first job would, and the slot stays free until that
@@ -51,16 +66,9 @@ static uint32_t count_queues_ahead(const struct inbox_state *state,
 {
     if (!occupancy_may_fetch(occupancy, state))
         return 0;
-    struct rank own = rank_of(occupancy, item);
     uint32_t ahead = 0;
-    for (size_t i = 0; i < OVERFLOW_QUEUES; i++) {
-        struct rank queue = {.class = RANK_ORDINARY,
-                             .running = occupancy->overflow[i].running,
-                             .since_ms = state->overflow[i].served_ms};
-        bool is_ahead = (state->overflow[i].depth && precedes(queue, own)) ||
-                        follows_own_backlog(state, occupancy, item, i);
-        ahead += is_ahead && !occupancy->overflow[i].ready;
-    }
+    for (size_t i = 0; i < OVERFLOW_QUEUES; i++)
+        ahead += !occupancy->overflow[i].ready && queue_is_ahead(state, occupancy, item, i);
     return ahead;
 }
 
@@ -117,7 +125,7 @@ bool schedule_may_start(const struct inbox_state *state, const struct occupancy 
     uint32_t room = needs_slot_to_start(item)
                         ? room_with_slot(state, occupancy, item)
                         : occupancy_room(occupancy, state->config, item->lane);
-    if (room == 0 || item->fetched || item->awaits_slot)
+    if (room == 0 || item->awaits_slot)
         return room > 0;
     /* A bulk job's room may be less than the worker's, so the queues are set against that. */
     uint32_t whole_room = MAX(room, occupancy_room(occupancy, state->config, LANE_JOBS));

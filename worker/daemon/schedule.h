@@ -35,7 +35,7 @@ bool schedule_has_slot_for(const struct inbox_state *state, const struct occupan
 
 struct requeue_conditions {
     uint64_t connection; /* The intake's present one. */
-    bool consuming, draining;
+    bool consuming, draining, can_publish;
     int64_t outage_ms; /* How long the present outage has lasted, or 0. */
     int64_t now_ms;
 };
