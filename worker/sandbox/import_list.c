@@ -7,9 +7,7 @@
 struct span import_list_next(const char **names)
 {
     struct span name = {*names, strcspn(*names, " ")};
-    if (!name.len)
-        return (struct span){0};
-    *names += name.len + 1;
+    *names += name.len + (name.data[name.len] == ' ');
     return name;
 }
 

@@ -17,7 +17,7 @@ struct import_list {
 struct import_list import_list_read(const char *code);
 /* False if it does not fit. */
 bool import_list_add(struct import_list *list, struct span name);
-/* Takes the first name off the text of a list. Absent at the end. */
+/* Takes the first name off the text of a list. Empty at the end. */
 struct span import_list_next(const char **names);
 
 bool import_may_move(struct span name, struct strings plain);
