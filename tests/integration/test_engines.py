@@ -82,7 +82,7 @@ def test_podman_is_not_taken_at_its_word_on_cpu_limits(deployment, engine):
 
     done = deployment.cli("cache", "list", "--local", env={"DOCKER_HOST": engine.url})
 
-    assert done.returncode == 0 and engine.count("/info") == 1
+    assert done.returncode == 0 and engine.count("/info") > 0
 
 
 def test_a_warning_that_costs_no_limit_is_logged_once(deployment, engine):

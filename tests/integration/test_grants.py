@@ -117,8 +117,9 @@ def test_a_failed_compile_has_its_volumes_in_the_record(site):
 def test_open_is_a_second_interface_behind_the_same_walls(site):
     def look(**fields) -> tuple[dict, dict]:
         before = len(site.engine.creations())
-        # A size that no earlier test has used, so that the container is new.
-        result = shell(site, "ls /sys/class/net", limits={"memory_mb": 77}, **fields)
+        # A disk size that no earlier test has used, so that the container is new.
+        limits = {"memory_mb": 77, "disk_mb": 77}
+        result = shell(site, "ls /sys/class/net", limits=limits, **fields)
         made = site.engine.creations()[before:]
         return result, [each for each in made if each["Memory"] == 77 << 20]
 
