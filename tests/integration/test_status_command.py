@@ -22,7 +22,8 @@ def test_follows_workers_slots_and_queues(deployment):
     assert sorted(each["slots"] for each in status(deployment)["workers"]) == [2, 3]
     table = deployment.cli("status").stdout
     assert "2 workers, 1 of 5 slots busy" in table
-    assert re.search(rf"^{deployment.prefix}\.jobs +0 +4$", table, re.MULTILINE)
+    # The worker that has had a job also has a consumer that looks ahead.
+    assert re.search(rf"^{deployment.prefix}\.jobs +0 +3$", table, re.MULTILINE)
 
     for worker in workers:
         worker.kill()
