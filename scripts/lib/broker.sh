@@ -90,7 +90,10 @@ start_broker() {
         broker_tls_settings | configure_node broker "$port"
         spawn_node broker "${STACK[cluster_port]}"
     fi
-    await_node broker
+    # Not by its log: after a restart, a burst of warnings about deleted queues can make it drop the
+    # line that says so. Its listeners are the last part to start.
+    await_ready broker 180 is_listening "$port"
+    if uses_tls; then await_ready broker 180 is_listening "${STACK[amqps_port]}"; fi
 }
 
 stop_broker() {
