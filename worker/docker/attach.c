@@ -22,18 +22,24 @@ static bool wait_for(const struct attachment *attachment, short event, int64_t d
     return poll(&watched, 1, clock_left_ms(deadline_ms)) != 0;
 }
 
+ssize_t attachment_send_some(struct attachment *attachment, struct span bytes)
+{
+    size_t sent = 0;
+    CURLcode code = curl_easy_send(attachment->curl, bytes.data, bytes.len, &sent);
+    return code == CURLE_OK || code == CURLE_AGAIN ? (ssize_t)sent : -1;
+}
+
 bool attachment_send(struct attachment *attachment, struct span bytes, int64_t deadline_ms,
                      struct error *err)
 {
     for (size_t done = 0; done < bytes.len;) {
-        size_t sent = 0;
-        CURLcode code =
-            curl_easy_send(attachment->curl, bytes.data + done, bytes.len - done, &sent);
-        if (code == CURLE_AGAIN && !wait_for(attachment, POLLOUT, deadline_ms))
+        ssize_t sent =
+            attachment_send_some(attachment, (struct span){bytes.data + done, bytes.len - done});
+        if (sent == 0 && !wait_for(attachment, POLLOUT, deadline_ms))
             return error_set(err, ERR_SYSTEM, "the container stopped reading");
-        if (code != CURLE_OK && code != CURLE_AGAIN)
+        if (sent < 0)
             return error_set(err, ERR_SYSTEM, "the container has gone");
-        done += sent;
+        done += (size_t)sent;
     }
     return true;
 }

@@ -12,6 +12,9 @@ void attachment_close(struct attachment *attachment);
 
 MUST_CHECK bool attachment_send(struct attachment *attachment, struct span bytes,
                                 int64_t deadline_ms, struct error *err);
+/* Never blocks. Returns how much it took, or -1 if the stream has broken. After 0, it must be
+ * offered the same bytes at the same address. */
+ssize_t attachment_send_some(struct attachment *attachment, struct span bytes);
 
 enum attach_status { ATTACH_READ, ATTACH_WOULD_BLOCK, ATTACH_ENDED };
 /* Adds up to ATTACH_READ_BYTES of stdout, without blocking. Fills `err` if the stream has ended.

@@ -13,7 +13,11 @@
  *
  * A run's stdin may be streamed: the worker sends STDIN while it runs, and init answers with ACK.
  * Two such runs can be each other's peers. The worker then passes on one's STDOUT as the other's
- * STDIN, and its ACK and IDLE as they are. */
+ * STDIN, and its ACK and IDLE as they are.
+ *
+ * A session has several such exchanges at once, which are its calls. In each direction, a frame
+ * belongs to the call that SELECT_CALL last named. Turns and USAGE are in MAIN_CALL, and the others
+ * are side calls. Its tunnel frames belong to no call, and also pass between runs. */
 #pragma once
 
 #include "common/buf.h"
@@ -47,8 +51,12 @@ enum frame_type {
     FRAME_ACK,          /* A uint64_t: how much of a stream its reader has taken, in all. */
     FRAME_IDLE,         /* struct idle_report. */
     FRAME_SIGNAL,       /* A uint64_t: its number. All of the job's processes get it. */
+    FRAME_SELECT_CALL,  /* A uint32_t. */
+    FRAME_END_CALL,     /* The worker wants nothing more of it. */
     FRAME_FAILED,       /* A uint32_t enum error_code, then the message. */
 };
+
+enum { MAIN_CALL = 0, MAX_CALLS = 64 };
 
 #define FRAME_HEADER_SIZE ((size_t)5)
 #define FRAME_MAX_PAYLOAD MIB
@@ -90,7 +98,8 @@ enum run_kind {
     RUN_TURN,      /* The arguments start the kernel, if it is not running. */
     RUN_BASH_TURN, /* In a second kernel. */
     RUN_WRITES,    /* Asks how the files that were just sent fared. */
-    RUN_READ,      /* The arguments are the paths. */
+    /* In a side call: */
+    RUN_READ, /* The arguments are the paths. */
     RUN_LIST,
 };
 
@@ -100,13 +109,7 @@ static inline bool run_keeps_files(uint64_t kind)
     return kind == RUN_COMPILER || kind == RUN_INSPECTOR;
 }
 
-/* Whether a session may use its whole memory limit in a run of this kind. Afterwards it may hold
- * SESSION_MARGIN_MB more than it does then. */
-static inline bool run_takes_memory_limit(uint64_t kind)
-{
-    return kind != RUN_READ && kind != RUN_LIST;
-}
-
+/* After a turn or a write, a session may hold this much more than it does then. */
 enum { SESSION_MARGIN_MB = 32 };
 /* Less CPU time than this between turns is an interpreter's own upkeep. */
 enum { SESSION_QUIET_CPU_US = 50000 };

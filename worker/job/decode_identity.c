@@ -40,9 +40,10 @@ bool decode_op(const struct job_decoder *decoder, struct span value)
             return true;
         }
     }
-    return error_set(decoder->in.err, ERR_INVALID,
-                     "must be run, session.open, session.write, session.read, session.list or "
-                     "session.close");
+    error_format(decoder->in.err, ERR_INVALID, "must be run");
+    for (enum op op = OP_OPEN; op < OP_COUNT; op++)
+        error_append(decoder->in.err, "%s %s", op + 1 < OP_COUNT ? "," : " or", op_name(op));
+    return false;
 }
 
 bool decode_session(const struct job_decoder *decoder, struct span value)

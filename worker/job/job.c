@@ -14,6 +14,11 @@ const char *op_name(enum op op)
     return names[op];
 }
 
+bool op_is_side_step(enum op op)
+{
+    return op == OP_READ || op == OP_LIST;
+}
+
 void job_inherit_context(struct job *job, const char *user_id, const char *agent_id)
 {
     if (!job->user_id && user_id)

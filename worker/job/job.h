@@ -15,6 +15,8 @@ enum { MIN_STACK_KB = 128, MAX_STACK_KB = 1 << 30 };
 /* OP_TURN is "run" with a `session`. */
 enum op { OP_RUN, OP_TURN, OP_OPEN, OP_WRITE, OP_READ, OP_LIST, OP_CLOSE, OP_COUNT };
 const char *op_name(enum op op);
+/* Whether such a step only shares its session, and so does not wait for a running turn. */
+bool op_is_side_step(enum op op);
 
 enum network_access { NETWORK_NONE, NETWORK_ALLOW_LIST, NETWORK_OPEN };
 

@@ -72,14 +72,14 @@ static struct run_options parser_options(const struct attempt *attempt, const ch
 }
 
 /* Under `warn`, only suspect code goes to the parser. *suspect says whether earlier code was. */
-static struct inspection_goals choose_goals(const struct attempt *attempt, bool *suspect)
+static struct inspection_goals choose_goals(const struct attempt *attempt, _Atomic bool *suspect)
 {
     const struct job *job = attempt->job;
     enum policy policy = admission_policy(job, attempt->config);
     if (!has_parser(job->language))
         return (struct inspection_goals){.policy = policy != POLICY_OFF};
-    if (policy == POLICY_WARN && !*suspect)
-        *suspect = prescan_may_break_rules(job, &attempt->config->rules);
+    if (policy == POLICY_WARN && !*suspect && prescan_may_break_rules(job, &attempt->config->rules))
+        *suspect = true;
     return (struct inspection_goals){
         .policy = policy >= POLICY_ENFORCE || (policy == POLICY_WARN && *suspect),
         .packages =
@@ -152,7 +152,7 @@ bool inspect_job(const struct attempt *attempt, struct lease *lease, struct insp
 {
     if (inspection->done)
         return enforce_policy(attempt, &inspection->findings, outcome);
-    bool suspect = false;
+    _Atomic bool suspect = false;
     struct inspection_goals goals = choose_goals(attempt, &suspect);
     AUTO_EXECUTION struct execution parser = execution_create(KIB);
     if (needs_parser(attempt->job, goals)) {

@@ -4,6 +4,7 @@
 
 #include "db/audit_write.h"
 #include "pipeline/replay_check.h"
+#include "pipeline/session_steps.h"
 
 /* Refusals here are deferred, so that a step that has run gets its stored result regardless. So a
  * function that refuses returns true: the step goes on to its claim. */
@@ -180,7 +181,7 @@ static bool serve_here(const struct attempt *attempt, const struct step_route *r
                        struct session *session, struct outcome *outcome)
 {
     if (!is_first_session_found(route, session->run)) {
-        session_registry_release(attempt->services->sessions, session);
+        step_release_session(attempt, session);
         return refuse_reopened(attempt->job, outcome);
     }
     *route->session = session;
@@ -202,6 +203,18 @@ static bool is_cancelled_while_opening(const struct delivery *delivery,
            delivery_is_cancelled(delivery);
 }
 
+static bool join_busy_session(const struct attempt *attempt, const struct step_route *route,
+                              struct session_key key, struct outcome *outcome)
+{
+    struct session *session = NULL;
+    if (op_is_side_step(attempt->job->op) &&
+        !session_registry_share(attempt->services->sessions, key, &session, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    if (!session)
+        return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
+    return serve_here(attempt, route, session, outcome);
+}
+
 static bool find_session(const struct attempt *attempt, const struct step_route *route,
                          struct outcome *outcome)
 {
@@ -210,18 +223,20 @@ static bool find_session(const struct attempt *attempt, const struct step_route 
     bool busy = false;
     struct session *session = session_registry_acquire(sessions, key, &busy);
     if (busy)
-        return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
+        return join_busy_session(attempt, route, key, outcome);
     if (session && is_cancelled_while_opening(attempt->delivery, session)) {
         session_registry_end(sessions, session, SESSION_UNKNOWN);
         return true;
     }
     if (session && !session_registry_confirm(sessions, &session, outcome->err)) {
-        *route->session = session;
+        session_registry_release(sessions, session);
         return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     }
-    if (session)
-        return serve_here(attempt, route, session, outcome);
-    return look_elsewhere(attempt, route, key, outcome);
+    if (!session)
+        return look_elsewhere(attempt, route, key, outcome);
+    if (op_is_side_step(attempt->job->op))
+        session_registry_downgrade(sessions, session);
+    return serve_here(attempt, route, session, outcome);
 }
 
 bool route_step(const struct attempt *attempt, const struct step_route *route,

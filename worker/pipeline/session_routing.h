@@ -9,7 +9,7 @@ struct step_route {
     struct original_run *original;
     int64_t *session_run;
     char *peer;
-    struct session **session; /* Becomes the acquired session, if this worker holds it. */
+    struct session **session; /* If this worker holds it: acquired, or shared for a side step. */
 };
 
 /* If it returns true with no session, the step is to open one, or has a deferred refusal. */

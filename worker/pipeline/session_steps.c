@@ -25,8 +25,8 @@ static void report_success(struct outcome *outcome)
     outcome->result.execution.ran = true;
 }
 
-static bool adopt_execution(const struct attempt *attempt, struct execution *execution,
-                            struct outcome *outcome)
+bool step_adopt_execution(const struct attempt *attempt, struct execution *execution,
+                          struct outcome *outcome)
 {
     if (execution->status == STATUS_INVALID)
         return outcome_fail(outcome, STATUS_INVALID,
@@ -58,13 +58,23 @@ void step_end(const struct attempt *attempt, struct session *session, struct out
         return;
     if (session->proxy && outcome->access.len)
         egress_proxy_take_hosts(session->proxy, &outcome->access);
-    session_registry_release(attempt->services->sessions, session);
+    step_release_session(attempt, session);
+}
+
+void step_release_session(const struct attempt *attempt, struct session *session)
+{
+    if (op_is_side_step(attempt->job->op))
+        session_registry_unshare(attempt->services->sessions, session);
+    else
+        session_registry_release(attempt->services->sessions, session);
 }
 
 void step_lose_session(const struct attempt *attempt, struct session **session,
                        struct outcome *outcome)
 {
-    end_session(attempt, session, SESSION_LOST);
+    /* A side step cannot end it. Its container has failed, so whoever has it next does. */
+    if (!op_is_side_step(attempt->job->op))
+        end_session(attempt, session, SESSION_LOST);
     outcome->state = OUTCOME_RESULT;
     result_fail(&outcome->result, STATUS_INVALID, "session_lost",
                 "the session \"%s\" was lost with its container (%s); open it with session.open",
@@ -252,7 +262,7 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
         return outcome_sandbox_failed(outcome);
     if (execution.status == STATUS_OK)
         return true;
-    return adopt_execution(attempt, &execution, outcome);
+    return step_adopt_execution(attempt, &execution, outcome);
 }
 
 static bool run_in_kernel(const struct attempt *attempt, struct session *session,
@@ -302,7 +312,7 @@ void step_run_code(const struct attempt *attempt, struct session *session, struc
         outcome_sandbox_failed(outcome);
         return;
     }
-    if (!adopt_execution(attempt, &execution, outcome))
+    if (!step_adopt_execution(attempt, &execution, outcome))
         return;
     result->execution.usage.cpu_us = session_take_cpu_us(session);
     session_note_turn(session, attempt->job->id);
@@ -318,11 +328,26 @@ void step_write(const struct attempt *attempt, struct session *session, struct o
         report_success(outcome);
 }
 
+struct sandbox *step_open_call(const struct attempt *attempt, const struct session *session,
+                               struct outcome *outcome)
+{
+    struct sandbox *call = sandbox_open_call(session->box);
+    if (!call)
+        result_fail(&outcome->result, STATUS_REJECTED, "too_many_steps",
+                    "the session \"%s\" has %d steps under way; send this one again when one "
+                    "has ended",
+                    attempt->job->session, MAX_CALLS - 1);
+    return call;
+}
+
 void step_read(const struct attempt *attempt, struct session *session, struct outcome *outcome)
 {
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    if (session_read(session, attempt->job, attempt->config, &execution, outcome->err))
-        adopt_execution(attempt, &execution, outcome);
+    AUTO_CALL struct sandbox *call = step_open_call(attempt, session, outcome);
+    if (!call)
+        return;
+    if (session_read(session, call, attempt->job, attempt->config, &execution, outcome->err))
+        step_adopt_execution(attempt, &execution, outcome);
     else
         outcome_sandbox_failed(outcome);
 }
@@ -331,6 +356,11 @@ void step_close(const struct attempt *attempt, struct session **session, struct 
 {
     session_refresh_usage(*session);
     outcome->result.execution.usage.cpu_us = session_take_cpu_us(*session);
+    /* Those that its processes reached since the last step. */
+    if ((*session)->proxy && outcome->access.len) {
+        egress_proxy_close((*session)->proxy);
+        egress_proxy_take_hosts((*session)->proxy, &outcome->access);
+    }
     end_session(attempt, session, SESSION_UNKNOWN);
     report_success(outcome);
 }

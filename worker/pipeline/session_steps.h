@@ -46,3 +46,12 @@ void step_close(const struct attempt *attempt, struct session **session, struct 
 /* Files and stdin are held in the container's memory, and running out of it as they arrive would
  * end the session. `session` is NULL for a step that opens one. */
 bool step_check_blobs_fit(const struct job *step, struct session *session, struct outcome *outcome);
+
+/* For what routing gave the step. */
+void step_release_session(const struct attempt *attempt, struct session *session);
+/* A side call for a side step. NULL, with the result made, if the session has too many. */
+struct sandbox *step_open_call(const struct attempt *attempt, const struct session *session,
+                               struct outcome *outcome);
+/* Makes it the result. False if init refused the step. */
+bool step_adopt_execution(const struct attempt *attempt, struct execution *execution,
+                          struct outcome *outcome);

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "job/output_order.h"
+#include "sandbox/proxy_tunnel.h"
 
 /* init keeps the job's deadline. The worker's own is later by this much, for a container that is
  * short of CPU and has many processes to end and files to send. */
@@ -77,20 +78,6 @@ void init_call_send_input(struct sandbox *box, const struct job *job)
                         content_of(job->input.data ? job->input : span_of("null")));
 }
 
-static void open_channel(struct tunnel *tunnel, struct egress_proxy *proxy, struct frame *frame)
-{
-    struct tunnel_header note = {0};
-    if (!frame_take_struct(frame, &note, sizeof note) || note.id == 0)
-        return;
-    int fd = -1;
-    if (proxy && tunnel_has_free_channel(tunnel))
-        fd = egress_proxy_connect(proxy);
-    if (fd >= 0)
-        tunnel_add(tunnel, note.id, fd);
-    else
-        tunnel_send_header(tunnel, FRAME_TUNNEL_CLOSE, note);
-}
-
 static bool take_progress(struct init_call *call, struct frame *frame, struct error *err)
 {
     struct run_progress progress;
@@ -104,7 +91,6 @@ static bool take_progress(struct init_call *call, struct frame *frame, struct er
 
 static bool take_frame(struct init_call *call, struct frame *frame, struct error *err)
 {
-    struct tunnel *tunnel = sandbox_tunnel(call->box);
     if (frame->type == FRAME_PROGRESS)
         return take_progress(call, frame, err);
     struct session_usage *usage = call->options.session_usage;
@@ -115,10 +101,7 @@ static bool take_frame(struct init_call *call, struct frame *frame, struct error
         return true; /* They are for whoever streams it. */
     if (!frame_is_for_tunnel(frame))
         return frame_reader_add(&call->reader, frame, err);
-    if (frame->type == FRAME_TUNNEL_OPEN)
-        open_channel(tunnel, call->options.proxy, frame);
-    else
-        tunnel_take(tunnel, frame);
+    proxy_tunnel_take(sandbox_tunnel(call->box), call->options.proxy, frame);
     return true;
 }
 
@@ -174,19 +157,6 @@ struct frame init_call_step(struct init_call *call, bool may_wait, int wake_fd)
     return (struct frame){0};
 }
 
-/* Between a session's turns nothing is carried. A program must learn that a server has hung up
- * before it picks that connection for its next request. TLS's close_notify takes a round of its
- * own. */
-static void deliver_pending_closes(struct tunnel *tunnel)
-{
-    for (int round = 0; round < 2; round++) {
-        struct pollfd watched[TUNNEL_CHANNELS];
-        tunnel_prepare_poll(tunnel, watched);
-        poll(watched, TUNNEL_CHANNELS, 0);
-        tunnel_serve(tunnel, watched);
-    }
-}
-
 static uint64_t max_wait_ms(const struct run_options *options)
 {
     int64_t timeouts_ms = (int64_t)options->timeout_ms + options->peer.timeout_ms;
@@ -230,10 +200,8 @@ void init_call_begin(struct init_call *call, struct sandbox *box, enum run_kind 
                      struct execution *execution)
 {
     struct run_request request = describe_run(kind, options, execution);
-    if (options->proxy) {
+    if (options->proxy)
         egress_proxy_mask_secrets(options->proxy, options->secret_values);
-        deliver_pending_closes(sandbox_tunnel(box));
-    }
     sandbox_send(box, FRAME_RUN, SPAN_OF_STRUCT(request), fields);
     sandbox_flush(box);
 

@@ -10,6 +10,7 @@
 #include "common/thread.h"
 #include "docker/attach.h"
 #include "sandbox/container_create.h"
+#include "sandbox/multiplexer.h"
 
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 
@@ -17,6 +18,8 @@ struct sandbox {
     const struct sandbox_host *host;
     const char *name;
     struct attachment *attachment;
+    struct multiplexer *multiplexer; /* Has the attachment, once the sandbox is shared. */
+    int call_fd;                     /* In its place, unless it is -1. */
     struct buf in, out;
     size_t consumed; /* How much of `in` has been handed out. */
     bool resetting, send_failed, name_is_taken;
@@ -72,12 +75,25 @@ void sandbox_mark_failed(struct sandbox *box, const struct error *why)
         box->failure = *why;
 }
 
+static bool send_bytes(const struct sandbox *box, struct span bytes)
+{
+    int64_t deadline_ms = clock_ms() + SEND_TIMEOUT_MS;
+    if (box->call_fd >= 0)
+        return call_send(box->call_fd, bytes, deadline_ms);
+    /* If init has failed, its last frame says why, and that is the better error. */
+    return attachment_send(box->attachment, bytes, deadline_ms, &(struct error){0});
+}
+
+static enum attach_status receive_bytes(struct sandbox *box)
+{
+    if (box->call_fd >= 0)
+        return call_receive(box->call_fd, &box->in, &box->failure);
+    return attachment_receive(box->attachment, &box->in, &box->failure);
+}
+
 void sandbox_flush(struct sandbox *box)
 {
-    /* If init has failed, its last frame says why, and that is the better error. */
-    struct error ignored = {0};
-    if (!box->send_failed && !attachment_send(box->attachment, buf_span(&box->out),
-                                              clock_ms() + SEND_TIMEOUT_MS, &ignored))
+    if (!box->send_failed && !send_bytes(box, buf_span(&box->out)))
         box->send_failed = true;
     buf_truncate(&box->out, 0);
 }
@@ -114,8 +130,7 @@ static bool take_frame(struct sandbox *box, struct frame *frame)
 static int poll_with_others(const struct sandbox *box, struct pollfd *others, size_t count,
                             int timeout_ms)
 {
-    struct pollfd watched[1 + SANDBOX_MAX_OTHER_FDS] = {
-        {.fd = attachment_fd(box->attachment), .events = POLLIN}};
+    struct pollfd watched[1 + SANDBOX_MAX_OTHER_FDS] = {{.fd = sandbox_fd(box), .events = POLLIN}};
     for (size_t i = 0; i < count; i++)
         watched[1 + i] = others[i];
     if (poll(watched, 1 + count, timeout_ms) == 0)
@@ -139,7 +154,7 @@ enum receive_outcome sandbox_receive(struct sandbox *box, struct frame *frame, i
         box->consumed = 0;
         if (sandbox_has_failed(box))
             break;
-        enum attach_status status = attachment_receive(box->attachment, &box->in, &box->failure);
+        enum attach_status status = receive_bytes(box);
         /* A stream that never pauses must not hide an interruption. */
         if (status == ATTACH_ENDED || (status == ATTACH_READ && box->in.len <= FRAME_CHUNK / 4))
             continue;
@@ -229,7 +244,7 @@ uint32_t sandbox_held_mb(const struct sandbox *box)
 
 int sandbox_fd(const struct sandbox *box)
 {
-    return attachment_fd(box->attachment);
+    return box->call_fd >= 0 ? box->call_fd : attachment_fd(box->attachment);
 }
 
 struct tunnel *sandbox_tunnel(struct sandbox *box)
@@ -298,6 +313,7 @@ static bool start_container(struct sandbox *box, const struct sandbox_spec *spec
 
 static void remove_container(struct sandbox *box)
 {
+    multiplexer_free(box->multiplexer);
     attachment_close(box->attachment);
     box->attachment = NULL;
     struct error err = {0};
@@ -324,18 +340,33 @@ static bool start_container_or_retry(struct sandbox *box, const struct sandbox_s
     return false;
 }
 
-struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
-                              const struct sandbox_spec *spec, struct error *err)
+static struct sandbox *create(const struct sandbox_host *host, const char *name, int call_fd)
 {
     struct sandbox *box = must_alloc(sizeof *box);
     *box = (struct sandbox){
         .host = host,
         .name = name,
+        .call_fd = call_fd,
         .in.max = 2 * FRAME_MAX_PAYLOAD,
         .out.max = 2 * FRAME_MAX_PAYLOAD,
-        .size = container_size_for(spec, spec->memory_mb, spec->pids),
         .tunnel = {.send = send_for_tunnel, .context = box},
     };
+    return box;
+}
+
+static void release(struct sandbox *box)
+{
+    fd_release(&box->call_fd);
+    buf_free(&box->in);
+    buf_free(&box->out);
+    free(box);
+}
+
+struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
+                              const struct sandbox_spec *spec, struct error *err)
+{
+    struct sandbox *box = create(host, name, -1);
+    box->size = container_size_for(spec, spec->memory_mb, spec->pids);
     add_live_name(name);
     if (start_container_or_retry(box, spec, err)) {
         send_setup(box, FRAME_SETUP, spec);
@@ -357,7 +388,35 @@ void sandbox_destroy(struct sandbox *box)
     tunnel_close_all(&box->tunnel);
     remove_container(box);
     remove_live_name(box->name);
-    buf_free(&box->in);
-    buf_free(&box->out);
-    free(box);
+    release(box);
+}
+
+bool sandbox_share(struct sandbox *box, struct egress_proxy *proxy, struct error *err)
+{
+    box->multiplexer = multiplexer_start(box->attachment, proxy);
+    box->call_fd = multiplexer_open_call(box->multiplexer);
+    return box->call_fd >= 0 || error_set(err, ERR_SYSTEM, "cannot make a socket: %m");
+}
+
+struct sandbox *sandbox_open_call(const struct sandbox *box)
+{
+    int fd = multiplexer_open_call(box->multiplexer);
+    return fd >= 0 ? create(box->host, box->name, fd) : NULL;
+}
+
+void sandbox_close_call(struct sandbox **call)
+{
+    if (*call)
+        release(*call);
+    *call = NULL;
+}
+
+void sandbox_fail_all(const struct sandbox *box, const struct error *why)
+{
+    multiplexer_fail(box->multiplexer, why);
+}
+
+bool sandbox_has_ended(const struct sandbox *box)
+{
+    return multiplexer_has_failed(box->multiplexer);
 }

@@ -2,6 +2,7 @@
  * to and from it. Use it from one thread at a time. */
 #pragma once
 
+#include "egress/egress_proxy.h"
 #include "guest/tunnel.h"
 #include "sandbox/guest_volumes.h"
 #include "sandbox/spec.h"
@@ -26,6 +27,20 @@ void sandbox_destroy(struct sandbox *box);
 /* Whether a sandbox of this process has the container, so that a sweep can tell it from one that
  * could not be removed. Safe from any thread. */
 bool sandbox_has_container(const char *name);
+
+/* For a session's sandbox that is ready: from now on it takes side calls, and its tunnel is served
+ * all the time. Borrows `proxy`, which may be NULL. */
+MUST_CHECK bool sandbox_share(struct sandbox *box, struct egress_proxy *proxy, struct error *err);
+/* These three are for one that is shared, and are safe from any thread. A side call is used like a
+ * sandbox, for sending and receiving, and must be closed before `box` is destroyed. NULL if there
+ * are too many. */
+struct sandbox *sandbox_open_call(const struct sandbox *box);
+/* Makes it fail, and every side call. */
+void sandbox_fail_all(const struct sandbox *box, const struct error *why);
+bool sandbox_has_ended(const struct sandbox *box);
+/* Accepts a pointer to NULL. */
+void sandbox_close_call(struct sandbox **call);
+#define AUTO_CALL __attribute__((cleanup(sandbox_close_call)))
 
 /* Waits for the reset after the last run. A failure means that the sandbox is of no more use. */
 MUST_CHECK bool sandbox_await_ready(struct sandbox *box, struct error *err);

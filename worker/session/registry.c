@@ -21,6 +21,7 @@ struct session_registry {
     struct pool *pool;
     struct db_pool *db;
     pthread_mutex_t mutex;
+    pthread_cond_t unshared;
     TAILQ_HEAD(, session) sessions;
     size_t count;
     _Atomic uint32_t capacity;
@@ -39,6 +40,7 @@ struct session_registry *session_registry_create(const struct sandbox_host *host
         .db = db,
         .stop_watcher = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .unshared = PTHREAD_COND_INITIALIZER,
         .capacity = host->config->sessions.max_sessions,
     };
     TAILQ_INIT(&registry->sessions);
@@ -130,6 +132,40 @@ void session_registry_release(struct session_registry *registry, struct session 
     session->used_ms = clock_ms();
 }
 
+static struct session *add_sharer(struct session_registry *registry, struct session_key key)
+{
+    HOLD(&registry->mutex);
+    struct session *session = find(registry, key);
+    if (!session || !session->complete || session->is_ending)
+        return NULL;
+    session->sharers++;
+    return session;
+}
+
+void session_registry_downgrade(struct session_registry *registry, struct session *session)
+{
+    HOLD(&registry->mutex);
+    session->sharers++;
+    session->busy = false;
+}
+
+void session_registry_unshare(struct session_registry *registry, struct session *session)
+{
+    HOLD(&registry->mutex);
+    session->sharers--;
+    session->used_ms = clock_ms();
+    pthread_cond_broadcast(&registry->unshared);
+}
+
+static void await_sharers(struct session_registry *registry, struct session *session)
+{
+    HOLD(&registry->mutex);
+    session->is_ending = true;
+    wakeup_signal(session->ending);
+    while (session->sharers)
+        pthread_cond_wait(&registry->unshared, &registry->mutex);
+}
+
 size_t session_registry_count(struct session_registry *registry)
 {
     HOLD(&registry->mutex);
@@ -211,6 +247,7 @@ void session_registry_end(struct session_registry *registry, struct session *ses
                           enum session_state how)
 {
     struct error err = {0};
+    await_sharers(registry, session);
     /* The database comes first, so that the next step learns why the session has gone. */
     if (registry->db && !record_end(registry->db, session, how, &err))
         log_warn("cannot note the end of the session \"%s\": %s", session->key.name, err.message);
@@ -227,7 +264,7 @@ static struct session *acquire_ended(struct session_registry *registry, session_
     HOLD(&registry->mutex);
     struct session *session = NULL;
     TAILQ_FOREACH (session, &registry->sessions, link) {
-        *how = session->busy ? SESSION_OPEN : check(session, context);
+        *how = session->busy || session->sharers ? SESSION_OPEN : check(session, context);
         if (*how != SESSION_OPEN) {
             session->busy = true;
             break;
@@ -406,6 +443,19 @@ bool session_registry_confirm(struct session_registry *registry, struct session 
         *session = NULL;
     }
     return true;
+}
+
+bool session_registry_share(struct session_registry *registry, struct session_key key,
+                            struct session **session, struct error *err)
+{
+    *session = add_sharer(registry, key);
+    bool listed = false;
+    bool ok = !*session || is_still_listed(registry, *session, &listed, err);
+    if (*session && !listed) {
+        session_registry_unshare(registry, *session);
+        *session = NULL;
+    }
+    return ok;
 }
 
 /* The columns of session_owners_list_open. */

@@ -23,6 +23,15 @@ enum room session_registry_charge_limit(struct session_registry *registry, struc
 /* Lowers its charge to what it takes between steps. */
 void session_registry_release(struct session_registry *registry, struct session *session);
 
+/* Shares one that is acquired, and releases it. Others may then acquire it, but it does not end
+ * before session_registry_unshare. */
+void session_registry_downgrade(struct session_registry *registry, struct session *session);
+/* Shares one that another step has. Sets *session to NULL if it is still opening, or is ending.
+ * Fails if the database is away. */
+MUST_CHECK bool session_registry_share(struct session_registry *registry, struct session_key key,
+                                       struct session **session, struct error *err);
+void session_registry_unshare(struct session_registry *registry, struct session *session);
+
 /* For one that is acquired: ends it, and sets *session to NULL, if it should not take another step.
  * Fails if the database is away. */
 MUST_CHECK bool session_registry_confirm(struct session_registry *registry,
@@ -37,7 +46,8 @@ enum room session_registry_room_for(struct session_registry *registry, const str
  * now, or there is one of that name. */
 MUST_CHECK bool session_registry_add(struct session_registry *registry, struct session *session,
                                      struct memory_charge *charge);
-/* Destroys one that is acquired. SESSION_UNKNOWN means that it was closed. */
+/* Destroys one that is acquired, once nobody shares it. SESSION_UNKNOWN means that it was closed.
+ */
 void session_registry_end(struct session_registry *registry, struct session *session,
                           enum session_state how);
 

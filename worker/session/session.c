@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/thread.h"
 #include "docker/volume.h"
 #include "job/secret_mask.h"
 #include "sandbox/placeholders.h"
@@ -42,6 +43,8 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .auto_dependencies = job->auto_dependencies,
         .idle_timeout_s = job->idle_timeout_s,
         .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
+        .weight_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .ending = wakeup_create(),
         .opened_ms = clock_ms(),
     };
     struct arena *arena = &session->arena;
@@ -96,6 +99,7 @@ bool session_needs_low_weight(const struct session *session)
 
 void session_lower_weight(struct session *session)
 {
+    HOLD(&session->weight_mutex);
     /* Even if the call fails, since it may have taken effect. */
     session->has_low_weight = true;
     set_weight(session, CPU_WEIGHT_LOWEST);
@@ -104,7 +108,8 @@ void session_lower_weight(struct session *session)
 /* init has the same weight, so on a busy host even a file step or the removal would crawl. */
 static void restore_weight(struct session *session)
 {
-    if (session->has_low_weight && !sandbox_has_failed(session->box))
+    HOLD(&session->weight_mutex);
+    if (session->has_low_weight && !sandbox_has_ended(session->box))
         session->has_low_weight = !set_weight(session, CPU_WEIGHT_NORMAL);
 }
 
@@ -168,6 +173,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
         !docker_remove_volume(host->docker, session->spec.packages.volume, &err))
         log_debug("cannot remove a session's volume yet: %s", err.message);
     egress_proxy_release(session->proxy);
+    fd_release(&session->ending);
     package_set_free(&session->packages);
     buf_free(&session->resolved);
     buf_free(&session->turns);
@@ -205,20 +211,29 @@ static uint32_t allowance_after_step(const struct session *session)
     return MIN(session_held_mb(session) + SESSION_MARGIN_MB, limit_mb);
 }
 
-static bool call_init(struct session *session, enum run_kind kind, struct span fields,
-                      struct run_options options, struct execution *execution, struct error *err)
+bool session_call(struct session *session, struct sandbox *call, enum run_kind kind,
+                  struct span fields, struct run_options options, struct execution *execution,
+                  struct error *err)
 {
     uint64_t flags = 0;
     options.secret_values = session->secret_values;
-    options.proxy = session->proxy;
-    options.session_usage = &session->usage;
-    if (!init_call_run(session->box, kind, fields, &options, execution, &flags, err))
+    if (!init_call_run(call, kind, fields, &options, execution, &flags, err)) {
+        sandbox_fail_all(session->box, err);
         return false;
-    if (run_takes_memory_limit(kind))
-        session->allowed_mb = allowance_after_step(session);
+    }
     if (flags & RUN_REFUSED)
         execution->status = STATUS_INVALID;
-    sandbox_trim_buffers(session->box);
+    sandbox_trim_buffers(call);
+    return true;
+}
+
+static bool call_init(struct session *session, enum run_kind kind, struct span fields,
+                      struct run_options options, struct execution *execution, struct error *err)
+{
+    options.session_usage = &session->usage;
+    if (!session_call(session, session->box, kind, fields, options, execution, err))
+        return false;
+    session->allowed_mb = allowance_after_step(session);
     return true;
 }
 
@@ -251,7 +266,9 @@ bool session_start(struct session *session, const struct sandbox_host *host, str
 {
     session->docker = host->docker;
     session->box = sandbox_start(host, session->container, &session->spec, err);
-    if (!session->box)
+    if (session->proxy)
+        egress_proxy_mask_secrets(session->proxy, session->secret_values);
+    if (!session->box || !sandbox_share(session->box, session->proxy, err))
         return false;
     struct job empty_turn = {.language = session->language, .code = span_of("")};
     struct run_options options = {.timeout_ms = FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1};
@@ -287,8 +304,8 @@ static void trim_to_range(struct output_file *file, uint64_t offset, uint64_t le
 }
 
 /* It asks for a margin around the range, since the range's ends may fall inside a secret. */
-bool session_read(struct session *session, const struct job *job, const struct config *config,
-                  struct execution *execution, struct error *err)
+bool session_read(struct session *session, struct sandbox *call, const struct job *job,
+                  const struct config *config, struct execution *execution, struct error *err)
 {
     restore_weight(session);
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
@@ -302,8 +319,8 @@ bool session_read(struct session *session, const struct job *job, const struct c
                                   .offset = job->offset - before,
                                   .length = before + job->length + margin};
     bool reads = job->op == OP_READ;
-    if (!call_init(session, reads ? RUN_READ : RUN_LIST, buf_span(&fields), options, execution,
-                   err))
+    if (!session_call(session, call, reads ? RUN_READ : RUN_LIST, buf_span(&fields), options,
+                      execution, err))
         return false;
     for (struct output_file *file = execution->files; reads && file; file = file->next)
         trim_to_range(file, before, job->length);

@@ -1,7 +1,9 @@
 /* Holds one session's container, and runs its steps there. Whoever has acquired the session from
- * the registry may use it. It is lost after an error of any call that takes an execution. */
+ * the registry may use it. Whoever only shares it may make side calls, and read what is fixed once
+ * it is complete. It is lost after an error of any call that takes an execution. */
 #pragma once
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 #include "db/session_owners.h"
@@ -30,9 +32,10 @@ struct session {
     struct egress_proxy *proxy;  /* May be NULL. */
     struct package_set packages; /* Those that need no installer, should a turn name them again. */
     uint32_t packages_generation;
-    struct buf resolved;   /* The exact versions of its packages. Empty until it has any. */
-    bool needs_inspection; /* An earlier turn may have named something that a rule is about. */
-    bool complete;         /* It has the packages and the files that it was opened with. */
+    struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
+    _Atomic bool
+        needs_inspection;  /* An earlier turn may have named something that a rule is about. */
+    _Atomic bool complete; /* It has the packages and the files that it was opened with. */
     struct buf turns;      /* Digests of the ids of its latest turns. */
 
     struct sandbox_spec spec;
@@ -44,14 +47,18 @@ struct session {
     struct session_usage usage; /* The latest from init. */
     uint32_t allowed_mb;        /* What init lets it hold between steps. */
     uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
-    bool has_low_weight;
+    pthread_mutex_t weight_mutex;
+    _Atomic bool has_low_weight;
+    int ending; /* A wakeup, which tells those who share it to stop waiting. */
 
     /* These belong to the registry. */
     TAILQ_ENTRY(session) link;
-    bool busy;
+    bool busy, is_ending;
+    uint32_t sharers;
     struct memory_charge charge;
     uint32_t idle_mb; /* What it takes between steps. Above the charge while that cannot follow. */
-    int64_t opened_ms, used_ms, confirmed_ms;
+    int64_t opened_ms, used_ms;
+    _Atomic int64_t confirmed_ms;
 };
 
 /* Copies what it needs of the job that opens it. */
@@ -88,12 +95,17 @@ void session_allow_memory(struct session *session, uint32_t mb);
 void session_note_turn(struct session *session, const char *id);
 bool session_has_run_turn(const struct session *session, const char *id);
 
+/* Makes one request in a side call from sandbox_open_call, with the session's secrets masked. */
+MUST_CHECK bool session_call(struct session *session, struct sandbox *call, enum run_kind kind,
+                             struct span fields, struct run_options options,
+                             struct execution *execution, struct error *err);
+
 /* A write and a turn need the session to be charged its limit.
  * A step that init refuses has the status `invalid`, with the reason in its stderr. */
 MUST_CHECK bool session_write(struct session *session, const struct job *job,
                               struct execution *execution, struct error *err);
 /* Reads or lists, as the job's op says. */
-MUST_CHECK bool session_read(struct session *session, const struct job *job,
+MUST_CHECK bool session_read(struct session *session, struct sandbox *call, const struct job *job,
                              const struct config *config, struct execution *execution,
                              struct error *err);
 /* With the option "inspect", it only gathers facts. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/tunnel.h"
 
 enum { GATHER_MS = 10 };
 
@@ -23,7 +24,7 @@ void frame_stream_read(struct frame_stream *stream)
         stream->closed = true;
 }
 
-bool frame_stream_take(struct frame_stream *stream, struct frame *frame)
+static bool take_any(struct frame_stream *stream, struct frame *frame)
 {
     struct span rest = {buf_text(&stream->in) + stream->taken, stream->in.len - stream->taken};
     enum frame_scan scan = frame_take(&rest, frame);
@@ -31,6 +32,28 @@ bool frame_stream_take(struct frame_stream *stream, struct frame *frame)
     if (scan == FRAME_MALFORMED)
         stream->closed = true;
     return scan == FRAME_WHOLE;
+}
+
+bool frame_stream_take(struct frame_stream *stream, struct frame *frame)
+{
+    while (take_any(stream, frame)) {
+        if (frame->type == FRAME_SELECT_CALL) {
+            if (!frame_take_struct(frame, &stream->call_in, sizeof stream->call_in))
+                stream->closed = true;
+        } else if (stream->call_in == MAIN_CALL || frame_is_for_tunnel(frame)) {
+            return true;
+        } else if (stream->side_calls.handle) {
+            frame_stream_select(stream, stream->call_in);
+            stream->side_calls.handle(stream->side_calls.context, stream->call_in, frame);
+            frame_stream_select(stream, MAIN_CALL);
+        }
+    }
+    return false;
+}
+
+void frame_stream_select(struct frame_stream *stream, uint32_t call)
+{
+    stream->call_out = call;
 }
 
 bool frame_stream_await(struct frame_stream *stream, struct frame *frame)
@@ -49,6 +72,10 @@ void frame_stream_send(struct frame_stream *stream, enum frame_type type, struct
 {
     if (stream->out.len == 0)
         stream->flush_by_ms = clock_ms() + GATHER_MS;
+    if (stream->call_out != stream->announced_call)
+        frame_add(&stream->out, FRAME_SELECT_CALL, SPAN_OF_STRUCT(stream->call_out),
+                  (struct span){0});
+    stream->announced_call = stream->call_out;
     frame_add(&stream->out, type, head, rest);
     if (stream->out.len >= FRAME_CHUNK)
         frame_stream_flush(stream);

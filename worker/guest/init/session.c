@@ -5,22 +5,12 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "guest/init/kernel.h"
 #include "guest/init/output_files.h"
 #include "guest/init/reset.h"
-#include "guest/init/session_files.h"
-#include "guest/init/session_idle.h"
+#include "guest/init/side_calls.h"
+#include "guest/init/watches.h"
 
-enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
 enum { LONGEST_TICK_MS = 20 };
-
-struct session_server {
-    struct init *init;
-    struct kernel kernels[KERNELS];
-    struct upload upload;
-    struct idle_watch idle;
-    int64_t last_change_ns; /* No earlier step has touched a file after this. */
-};
 
 static int64_t nanoseconds(struct timespec time)
 {
@@ -77,18 +67,13 @@ static bool handle_run(struct session_server *session, struct frame *frame, stru
     struct run run;
     if (!run_from_frame(&run, frame, &fields, err))
         return false;
-    if (run.request.kind == RUN_READ) {
-        session_files_read(init, &run);
-    } else if (run.request.kind == RUN_LIST) {
-        session_files_list(init, &run);
-    } else if (run.request.kind == RUN_WRITES) {
+    if (run.request.kind == RUN_WRITES) {
         session_files_end_upload(&session->upload, init, &run);
         note_change(session);
     } else if (!run_turn(session, &run, err)) {
         return false;
     }
-    if (run_takes_memory_limit(run.request.kind))
-        idle_watch_restart(&session->idle);
+    idle_watch_restart(&session->idle);
     run_send_report(&run, &init->worker);
     return true;
 }
@@ -127,22 +112,29 @@ static bool handle_frame(struct session_server *session, struct frame *frame, st
 static void wait_for_worker(struct session_server *session)
 {
     static char dropped[FRAME_CHUNK];
-    enum { WORKER, CHILDREN, STREAMS, COUNT = STREAMS + 2 * KERNELS };
-    int *fds[COUNT] = {[WORKER] = &(int){STDIN_FILENO}, [CHILDREN] = &session->init->child_exits};
-    struct pollfd watched[COUNT];
-    for (int i = 0; i < COUNT; i++) {
+    struct init *init = session->init;
+    enum { WORKER, WATCHES, CHILDREN, STREAMS, PROXY = STREAMS + 2 * KERNELS };
+    int *fds[PROXY] = {[WORKER] = &(int){STDIN_FILENO},
+                       [WATCHES] = &(int){watches_fd()},
+                       [CHILDREN] = &init->child_exits};
+    struct pollfd watched[PROXY + PROXY_WATCHED];
+    for (int i = 0; i < PROXY; i++) {
         if (i >= STREAMS)
             fds[i] = &session->kernels[(i - STREAMS) / 2].process.fds[STDOUT_FILENO + i % 2];
         watched[i] = (struct pollfd){.fd = *fds[i], .events = POLLIN};
     }
-    poll(watched, COUNT, idle_watch_sample(&session->idle));
-    for (int i = CHILDREN; i < COUNT; i++)
+    size_t count = PROXY + proxy_watch(&init->proxy, watched + PROXY);
+    poll(watched, count, idle_watch_sample(&session->idle));
+    for (int i = CHILDREN; i < PROXY; i++)
         if (watched[i].revents && read(*fds[i], dropped, sizeof dropped) == 0)
             fd_release(fds[i]);
     if (watched[CHILDREN].revents)
         kernels_reap(session->kernels, KERNELS);
+    if (watched[WATCHES].revents)
+        watches_serve();
+    proxy_serve(&init->proxy, watched + PROXY);
     if (watched[WORKER].revents)
-        frame_stream_read(&session->init->worker);
+        frame_stream_read(&init->worker);
 }
 
 bool session_serve(struct init *init, struct error *err)
@@ -153,6 +145,7 @@ bool session_serve(struct init *init, struct error *err)
         .upload = {.fd = -1, .files = &init->input.files},
         .idle = idle_watch_start(init),
     };
+    side_calls_listen(&session);
     frame_stream_flush(&init->worker);
     while (!init->worker.closed) {
         struct frame frame;

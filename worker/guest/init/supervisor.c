@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "guest/init/proc.h"
+#include "guest/init/watches.h"
 #include "guest/layout.h"
 
 enum { STOP_AGAIN_US = 200000, USER_SWITCH_TIMEOUT_MS = 2000, USER_SWITCH_POLL_US = 500 };
@@ -150,7 +151,7 @@ static unsigned poll_once(struct supervisor *supervisor, int other_fd)
     int64_t now_us = clock_us();
     int writes = supervisor->output.order.signals;
     bool reads = now_us >= supervisor->read_at_us && writes < 0;
-    enum { IN, OUT, ERR, WRITES, WORKER, CHILDREN, OTHER, PROXY };
+    enum { IN, OUT, ERR, WRITES, WORKER, CHILDREN, OTHER, WATCHES, PROXY };
     struct pollfd watched[PROXY + PROXY_WATCHED] = {
         [IN] = watch_stdin(supervisor),
         [OUT] = reads ? watch_stdout(supervisor) : (struct pollfd){.fd = -1},
@@ -159,6 +160,7 @@ static unsigned poll_once(struct supervisor *supervisor, int other_fd)
         [WORKER] = {.fd = STDIN_FILENO, .events = POLLIN},
         [CHILDREN] = {.fd = init->child_exits, .events = POLLIN},
         [OTHER] = {.fd = other_fd, .events = POLLIN},
+        [WATCHES] = {.fd = watches_fd(), .events = POLLIN},
     };
     struct timespec timeout = time_to_wait(supervisor, now_us);
     ppoll(watched, PROXY + proxy_watch(&init->proxy, watched + PROXY), &timeout, NULL);
@@ -172,6 +174,8 @@ static unsigned poll_once(struct supervisor *supervisor, int other_fd)
         output_streams_read_in_order(&supervisor->output);
     if (watched[WORKER].revents)
         frame_stream_read(&init->worker);
+    if (watched[WATCHES].revents)
+        watches_serve();
     proxy_serve(&init->proxy, watched + PROXY);
     struct signalfd_siginfo ignored;
     unsigned events = 0;

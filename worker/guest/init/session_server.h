@@ -1,0 +1,22 @@
+/* What init keeps for a session, which its turns and its side calls share. */
+#pragma once
+
+#include "guest/init/kernel.h"
+#include "guest/init/session_files.h"
+#include "guest/init/session_idle.h"
+
+enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
+
+struct side_call {
+    uint32_t id; /* MAIN_CALL if the place is free. */
+    struct upload upload;
+};
+
+struct session_server {
+    struct init *init;
+    struct kernel kernels[KERNELS];
+    struct upload upload;
+    struct idle_watch idle;
+    int64_t last_change_ns; /* No earlier step has touched a file after this. */
+    struct side_call calls[MAX_CALLS];
+};

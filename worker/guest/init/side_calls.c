@@ -1,0 +1,57 @@
+#include "guest/init/side_calls.h"
+
+static struct side_call *find_call(struct session_server *session, uint32_t id)
+{
+    for (struct side_call *call = session->calls; call < session->calls + MAX_CALLS; call++)
+        if (call->id == id)
+            return call;
+    return NULL;
+}
+
+static struct side_call *begin_call(struct session_server *session, uint32_t id)
+{
+    struct side_call *call = find_call(session, MAIN_CALL);
+    if (call)
+        *call = (struct side_call){.id = id,
+                                   .upload = {.fd = -1, .files = &session->init->input.files}};
+    return call;
+}
+
+static void end_call(struct side_call *call)
+{
+    fd_release(&call->upload.fd);
+    call->id = MAIN_CALL;
+}
+
+static void handle_run(struct session_server *session, struct frame *frame)
+{
+    struct init *init = session->init;
+    AUTO_BUF struct buf fields = {0};
+    struct error err = {0};
+    struct run run;
+    if (!run_from_frame(&run, frame, &fields, &err))
+        session_files_refuse(init, &run, &err);
+    else if (run.request.kind == RUN_READ)
+        session_files_read(init, &run);
+    else if (run.request.kind == RUN_LIST)
+        session_files_list(init, &run);
+    run_send_report(&run, &init->worker);
+}
+
+static void handle_frame(void *context, uint32_t id, struct frame *frame)
+{
+    struct session_server *session = context;
+    struct side_call *call = find_call(session, id) ?: begin_call(session, id);
+    if (!call)
+        return;
+    if (frame->type == FRAME_RUN)
+        handle_run(session, frame);
+    else if (frame->type == FRAME_END_CALL)
+        end_call(call);
+}
+
+void side_calls_listen(struct session_server *session)
+{
+    session->init->worker.side_calls =
+        (struct side_call_handler){.handle = handle_frame, .context = session};
+}
