@@ -13,6 +13,7 @@
 #include "pipeline/plan.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/toolchain.h"
+#include "session/ownership.h"
 
 enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_REPORT = 10, TICKS_PER_PREPARE = 30 };
 enum { TICKS_AFTER_OUTAGE = 10, TICKS_PER_MINUTE = 60, COLLECT_MS = 500 };

@@ -19,6 +19,7 @@
 #include "daemon/worker_state.h"
 #include "db/migrate.h"
 #include "db/presence.h"
+#include "session/ownership.h"
 
 enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAN_UP_MS = 60000 };
 

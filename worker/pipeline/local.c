@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "session/ownership.h"
 
 enum { WAIT_MS = 100 };
 

@@ -24,6 +24,7 @@ bool services_open(struct services *services, const struct config *config, struc
     services->compile_cache = compile_cache_create(config->compile.cache_mb * MIB);
     services->cache = package_cache_create(&services->host, services->pool, db);
     services->sessions = session_registry_create(&services->host, services->pool, db);
+    services->session_watcher = session_watcher_start(services->sessions);
     services->rules = compiled_rules_create(config);
     services->blobs = blob_store_create(config, db);
     services->blob_cache = blob_cache_create(services->blobs);
@@ -41,6 +42,7 @@ void services_close(struct services *services)
     compiled_rules_free(services->rules);
     compile_cache_free(services->compile_cache);
     package_cache_free(services->cache);
+    session_watcher_stop(services->session_watcher);
     session_registry_free(services->sessions);
     learner_free(services->learner);
     cpu_queue_free(services->cpu_queue);

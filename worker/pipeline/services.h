@@ -12,6 +12,7 @@
 #include "sandbox/learner.h"
 #include "sandbox/pool.h"
 #include "session/registry.h"
+#include "session/watcher.h"
 
 /* The owner of what a command starts. Such containers end with it, and no worker sweeps them. */
 #define NOT_A_WORKER "local"
@@ -27,6 +28,7 @@ struct services {
     struct package_cache *cache;
     struct compile_cache *compile_cache;
     struct session_registry *sessions;
+    struct session_watcher *session_watcher;
     struct compiled_rules *rules;
     struct blob_store *blobs;
     struct blob_cache *blob_cache;

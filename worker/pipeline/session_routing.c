@@ -5,6 +5,8 @@
 #include "db/audit_write.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/session_steps.h"
+#include "session/charges.h"
+#include "session/ownership.h"
 
 /* Refusals here are deferred, so that a step that has run gets its stored result regardless. So a
  * function that refuses returns true: the step goes on to its claim. */

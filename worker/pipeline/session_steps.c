@@ -8,6 +8,7 @@
 #include "pipeline/admission.h"
 #include "pipeline/inspection.h"
 #include "policy/prescan.h"
+#include "session/charges.h"
 
 /* Room in `access` for the hosts that a step reaches. */
 #define HOSTS_RECORD_BYTES (64 * KIB)
@@ -258,6 +259,7 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
     if (prescan_has_source_files(attempt->job))
         session->needs_inspection = true;
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    session_note_change(session);
     if (!session_write(session, attempt->job, &execution, outcome->err))
         return outcome_sandbox_failed(outcome);
     if (execution.status == STATUS_OK)
@@ -288,6 +290,7 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .options = launcher_options(attempt, session->resolved.len > 0, &outcome->arena),
         .live = attempt_begin_stream(attempt, &live),
     };
+    session_note_change(session);
     bool ok = session_run_turn(session, job, &options, execution, outcome->err);
     cpu_reservation_end(&cpu);
     attempt_end_stream(options.live);

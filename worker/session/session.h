@@ -34,9 +34,10 @@ struct session {
     uint32_t packages_generation;
     struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
     _Atomic bool
-        needs_inspection;  /* An earlier turn may have named something that a rule is about. */
-    _Atomic bool complete; /* It has the packages and the files that it was opened with. */
-    struct buf turns;      /* Digests of the ids of its latest turns. */
+        needs_inspection;     /* An earlier turn may have named something that a rule is about. */
+    _Atomic bool complete;    /* It has the packages and the files that it was opened with. */
+    _Atomic uint64_t changes; /* Rises before anything that a checkpoint would hold may change. */
+    struct buf turns;         /* Digests of the ids of its latest turns. */
 
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
@@ -90,6 +91,13 @@ bool session_needs_low_weight(const struct session *session);
 void session_lower_weight(struct session *session);
 /* Lets its processes go on between steps, until they hold more than `mb`. */
 void session_allow_memory(struct session *session, uint32_t mb);
+
+/* Each step that may change its variables, files or packages calls this first, even one that only
+ * shares it. A checkpoint that began at a lower count does not hold that step. */
+static inline void session_note_change(struct session *session)
+{
+    session->changes++;
+}
 
 /* A turn's claim can end with no result, and then only the session knows that it has run. */
 void session_note_turn(struct session *session, const char *id);

@@ -1,0 +1,20 @@
+/* Charges the memory of a registry's sessions to the pool's budget. room.h has the rules. */
+#pragma once
+
+#include "session/registry.h"
+
+/* For the session that this job would open. */
+enum room session_registry_room_for(struct session_registry *registry, const struct job *job,
+                                    struct error *why);
+/* Charges one that is acquired its memory limit, if the answer is ROOM_FREE. */
+enum room session_registry_charge_limit(struct session_registry *registry, struct session *session,
+                                        struct error *why);
+/* Raises the charges of those whose processes init has stopped, and lets them go on. */
+void session_charges_follow(struct session_registry *registry);
+
+/* The rest need the registry's mutex held. `asking` is left out, and may be NULL. */
+struct session_load session_charges_load(const struct session_registry *registry,
+                                         const char *tenant, const struct session *asking);
+void session_charges_note_idle(struct session *session);
+/* A session_check, whose context is the registry. */
+enum session_state session_charges_check_excess(struct session *session, const void *context);
