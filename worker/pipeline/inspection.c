@@ -7,6 +7,7 @@
 #include "pipeline/case_inspection.h"
 #include "pipeline/packages.h"
 #include "policy/prescan.h"
+#include "session/packages.h"
 
 enum { MAX_OPTION_BYTES = 16 * 1024 };
 
@@ -177,8 +178,8 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
     AUTO_EXECUTION struct execution parser = execution_create(KIB);
     if (needs_parser(attempt->job, goals)) {
         /* A kernel takes a turn whose first option is this as one to read, and not to run. */
-        struct run_options options =
-            parser_options(attempt, "inspect", goals, session->resolved.len > 0, &outcome->arena);
+        struct run_options options = parser_options(attempt, "inspect", goals,
+                                                    session_has_packages(session), &outcome->arena);
         if (!session_run_turn(session, attempt->job, &options, &parser, outcome->err))
             return outcome_sandbox_failed(outcome);
         if (parser.state_lost)

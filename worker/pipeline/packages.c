@@ -8,6 +8,7 @@
 #include "deps/catalog.h"
 #include "deps/missing_import.h"
 #include "job/result_view.h"
+#include "session/packages.h"
 
 enum { MAX_OPTIONAL_NAMES_BYTES = 4 * 1024 };
 
@@ -144,24 +145,6 @@ bool packages_mount(const struct attempt *attempt, struct job_packages *packages
     return true;
 }
 
-static void forget_other_versions(struct session *session, const char *package)
-{
-    if (package_set_remove_same_name(&session->packages, package))
-        session->packages_generation++;
-}
-
-/* What one package needs can replace the version that an earlier turn named. */
-static void replace_resolved(struct session *session, const struct buf *resolved)
-{
-    AUTO_ARENA struct arena arena = {0};
-    for (struct json_members old = {.rest = buf_span(&session->resolved)}; json_next(&old);)
-        if (!memmem(resolved->data, resolved->len, old.value.data, old.value.len))
-            forget_other_versions(session, json_string(old.value, &arena).data);
-    buf_free(&session->resolved);
-    session->resolved.max = resolved->len;
-    buf_add_span(&session->resolved, buf_span(resolved));
-}
-
 bool packages_add_to_session(const struct attempt *attempt, struct job_packages *packages,
                              struct findings *findings, struct session *session,
                              struct outcome *outcome)
@@ -171,11 +154,8 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
     for (size_t i = 0; i < named.count; i++) {
         if (!check_not_denied(installer, named.items[i], outcome))
             return false;
-        if (strings_have(session->packages.required, named.items[i]))
-            continue;
-        /* Before the install, which goes on even if the turn is cancelled. */
-        forget_other_versions(session, named.items[i]);
-        package_set_add_named(&packages->wanted, named.items[i]);
+        if (session_prepare_package(session, named.items[i]))
+            package_set_add_named(&packages->wanted, named.items[i]);
     }
     if (package_set_size(&packages->wanted) == 0) {
         packages->state = PACKAGES_READY;
@@ -191,8 +171,7 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
     AUTO_CACHE_ENTRY struct cache_entry entry = {0};
     if (!ask_cache(attempt, &request, packages, findings, &entry, outcome))
         return false;
-    replace_resolved(session, &entry.resolved);
-    package_set_merge(&session->packages, &packages->wanted);
+    session_note_installed(session, &entry, &packages->wanted);
     return true;
 }
 

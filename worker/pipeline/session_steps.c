@@ -9,6 +9,7 @@
 #include "pipeline/inspection.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
+#include "session/packages.h"
 
 /* Room in `access` for the hosts that a step reaches. */
 #define HOSTS_RECORD_BYTES (64 * KIB)
@@ -287,7 +288,7 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .stdin_bytes = job->stdin_bytes,
         .file_bytes = config_max_message(attempt->config),
         .spool = spool_limits_for(job, attempt->config),
-        .options = launcher_options(attempt, session->resolved.len > 0, &outcome->arena),
+        .options = launcher_options(attempt, session_has_packages(session), &outcome->arena),
         .live = attempt_begin_stream(attempt, &live),
     };
     session_note_change(session);

@@ -43,6 +43,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .auto_dependencies = job->auto_dependencies,
         .idle_timeout_s = job->idle_timeout_s,
         .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
+        .packages_mutex = PTHREAD_MUTEX_INITIALIZER,
         .weight_mutex = PTHREAD_MUTEX_INITIALIZER,
         .ending = wakeup_create(),
         .opened_ms = clock_ms(),

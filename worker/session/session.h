@@ -28,11 +28,16 @@ struct session {
 
     struct strings variables, secret_values;
     struct buf unfinished_secrets[STREAM_COUNT];
-    struct span access;          /* As grants_describe gives it. */
-    struct egress_proxy *proxy;  /* May be NULL. */
+    struct span access;         /* As grants_describe gives it. */
+    struct egress_proxy *proxy; /* May be NULL. */
+
+    /* Use these through session/packages.h. Only who has acquired it adds optional packages. */
+    pthread_mutex_t packages_mutex;
     struct package_set packages; /* Those that need no installer, should a turn name them again. */
-    uint32_t packages_generation;
+    _Atomic uint32_t packages_generation;
     struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
+    int64_t resolved_us;
+
     _Atomic bool
         needs_inspection;     /* An earlier turn may have named something that a rule is about. */
     _Atomic bool complete;    /* It has the packages and the files that it was opened with. */

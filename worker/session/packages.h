@@ -1,0 +1,17 @@
+/* Keeps track of what a session's volume holds. Its programs can install at any time, so these are
+ * safe from any thread. */
+#pragma once
+
+#include "deps/cache_entry.h"
+#include "session/session.h"
+
+bool session_has_packages(struct session *session);
+/* Fills `out` with a JSON array of the exact versions, or leaves it empty if there are none. */
+void session_copy_resolved(struct session *session, struct buf *out);
+
+/* Whether a step that names the package needs an installer. If so, the session forgets any other
+ * version now, since the install goes on even if the step is cancelled. */
+bool session_prepare_package(struct session *session, const char *package);
+/* After an installer has succeeded. `named` is what a step asked for, or NULL. */
+void session_note_installed(struct session *session, const struct cache_entry *entry,
+                            const struct package_set *named);
