@@ -88,6 +88,24 @@ TEST(a_drain_requeues_a_job_only_once_its_move_has_failed)
     inbox_item_free(queued);
 }
 
+TEST(a_drain_tries_a_started_step_again_and_moves_it_with_the_id_that_it_was_given)
+{
+    struct inbox_item *step = add_running(1);
+    step->is_step = step->delivery.decoded = true;
+    step->delivery.job.id = "given";
+    inbox_put_back(inbox, step, false);
+    inbox_drain(inbox);
+    assert_int_equal(inbox_plan_overflow(inbox, CONNECTION, true).move_count, 0);
+    assert_null(inbox_take_to_settle(inbox, CONNECTION, false));
+    assert_ptr_equal(inbox_take_job(inbox), step);
+
+    inbox_hand_back(inbox, step);
+
+    assert_null(inbox_take_job(inbox));
+    assert_int_equal(inbox_plan_overflow(inbox, CONNECTION, true).move_count, 1);
+    assert_string_equal(step->message.message_id, "given");
+}
+
 TEST(a_newer_job_in_the_overflow_queue_marks_as_many_older_ones_as_there_are_slots)
 {
     const struct inbox_item *older[] = {add(LANE_JOBS, 1), add(LANE_JOBS, 2), add(LANE_JOBS, 3)};
@@ -189,6 +207,7 @@ int main(void)
         INBOX_TEST(a_job_is_settled_only_once_its_reply_is_confirmed),
         INBOX_TEST(a_drain_starts_no_job_and_gives_the_queued_one_back),
         INBOX_TEST(a_drain_requeues_a_job_only_once_its_move_has_failed),
+        INBOX_TEST(a_drain_tries_a_started_step_again_and_moves_it_with_the_id_that_it_was_given),
         INBOX_TEST(a_newer_job_in_the_overflow_queue_marks_as_many_older_ones_as_there_are_slots),
         INBOX_TEST(the_inbox_accepts_jobs_again_when_every_outage_has_ended),
         INBOX_TEST(stats_count_jobs_and_not_cancel_requests),

@@ -15,6 +15,7 @@
 #define PEER_CONSUMER "peers"
 #define INPUT_CONSUMER "input"
 enum { CONTROL_PREFETCH = 64 };
+enum { STEPS_QUIET_MS = 500, LONGEST_WIND_DOWN_MS = 5000, WIND_DOWN_CHECK_MS = 20 };
 
 struct intake {
     struct worker_state *worker;
@@ -24,6 +25,8 @@ struct intake {
     struct overflow *overflow; /* The same. */
     uint64_t connection;       /* Counts up with each one that is lost. */
     int64_t last_serial;
+    int64_t last_step_ms;       /* When a consumer last brought one. */
+    int64_t wind_down_until_ms; /* 0 until the worker drains. */
 };
 
 struct intake *intake_create(struct worker_state *worker, struct outbox *outbox)
@@ -88,21 +91,6 @@ void intake_close(struct intake *intake)
     free(intake);
 }
 
-static bool adjust_prefetch(struct intake *intake, struct error *err)
-{
-    struct worker_state *worker = intake->worker;
-    struct inbox_stats stats = inbox_stats(worker->inbox);
-    bool consuming = false;
-    if (!prefetch_adjust(intake->prefetch, &stats, &consuming, err))
-        return false;
-    if (consuming && !worker->consuming)
-        log_info("consuming jobs from %s as %s, with %u slots",
-                 topology_name(worker->config, QUEUE_JOBS).text, worker->name,
-                 worker->config->worker.concurrency);
-    worker->consuming = consuming;
-    return true;
-}
-
 static struct inbox_item *create_item(struct intake *intake, const struct broker_event *event)
 {
     struct inbox_item *item =
@@ -129,6 +117,8 @@ static void accept_from_queue(struct intake *intake, const struct broker_event *
         item->is_blob_request = true;
     else if (item->lane != LANE_CONTROL)
         identify_job(intake, item);
+    if (item->is_step)
+        intake->last_step_ms = clock_ms();
     inbox_add(intake->worker->inbox, item);
     prefetch_note_delivery(intake->prefetch, event->consumer, event->tag);
 }
@@ -213,6 +203,35 @@ static bool settle(struct intake *intake, struct error *err)
     }
 }
 
+/* The broker marks a job as redelivered if it was on its way to a consumer that ends, and that puts
+ * a turn with no id in doubt. So a drain first acknowledges nothing, until the consumers are full
+ * and no more steps come. */
+static bool is_winding_down(struct intake *intake, const struct inbox_stats *stats)
+{
+    if (!stats->draining || !intake->worker->consuming)
+        return false;
+    int64_t now_ms = clock_ms();
+    if (!intake->wind_down_until_ms)
+        intake->wind_down_until_ms = now_ms + LONGEST_WIND_DOWN_MS;
+    return now_ms < MIN(intake->last_step_ms + STEPS_QUIET_MS, intake->wind_down_until_ms);
+}
+
+/* `consuming` changes last, so that a drain that sees it false also sees the last deliveries. */
+static bool adjust_and_receive(struct intake *intake, const struct inbox_stats *stats,
+                               struct error *err)
+{
+    struct worker_state *worker = intake->worker;
+    bool consuming = false;
+    if (!prefetch_adjust(intake->prefetch, stats, &consuming, err) || !receive(intake, err))
+        return false;
+    if (consuming && !worker->consuming)
+        log_info("consuming jobs from %s as %s, with %u slots",
+                 topology_name(worker->config, QUEUE_JOBS).text, worker->name,
+                 worker->config->worker.concurrency);
+    worker->consuming = consuming;
+    return true;
+}
+
 /* Returns true once the worker is stopping. */
 static bool serve(struct intake *intake, struct error *err)
 {
@@ -221,14 +240,20 @@ static bool serve(struct intake *intake, struct error *err)
         /* Read first, so that the last round settles all that was finished before the stop. */
         bool stopping = worker_is_stopping(intake->worker);
         wakeup_clear(wakeup);
-        if (!adjust_prefetch(intake, err) || !receive(intake, err) || !settle(intake, err))
+        struct inbox_stats stats = inbox_stats(intake->worker->inbox);
+        bool winds_down = !stopping && is_winding_down(intake, &stats);
+        bool ok = winds_down ? receive(intake, err)
+                             : adjust_and_receive(intake, &stats, err) && settle(intake, err);
+        if (!ok)
             return false;
         if (stopping)
             return true;
         int wait_ms = 0;
         if (!overflow_advance(intake->overflow, intake->connection, &wait_ms, err))
             return false;
-        if (!prefetch_needs_adjusting(intake->prefetch))
+        if (winds_down)
+            broker_wait(intake->broker, wakeup, MIN(wait_ms, WIND_DOWN_CHECK_MS));
+        else if (!prefetch_needs_adjusting(intake->prefetch))
             broker_wait(intake->broker, wakeup, wait_ms);
     }
 }

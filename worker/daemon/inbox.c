@@ -176,6 +176,26 @@ static void start_job(struct inbox *inbox, struct job_start start)
         offer_room(inbox);
 }
 
+/* It runs nothing more, so it needs no free slot. */
+static struct inbox_item *await_open_step(struct inbox *inbox)
+{
+    for (;;) {
+        struct inbox_item *first = NULL;
+        struct inbox_item *item = NULL;
+        TAILQ_FOREACH (item, &inbox->state.items, link)
+            if (item->state == ITEM_QUEUED && inbox_item_is_open_step(item) &&
+                (!first || item->not_before_ms < first->not_before_ms))
+                first = item;
+        if (!first)
+            return NULL;
+        if (first->not_before_ms <= clock_ms() && !in_outage(inbox)) {
+            start_job(inbox, (struct job_start){.item = first, .with_slot = true});
+            return first;
+        }
+        condition_wait_until(&inbox->job_ready, &inbox->mutex, clock_ms() + WAIT_AGAIN_MS);
+    }
+}
+
 struct inbox_item *inbox_take_job(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
@@ -189,7 +209,7 @@ struct inbox_item *inbox_take_job(struct inbox *inbox)
         }
         condition_wait_until(&inbox->job_ready, &inbox->mutex, wake_ms);
     }
-    return NULL;
+    return await_open_step(inbox);
 }
 
 bool inbox_take_slot(struct inbox *inbox, struct inbox_item *item, int64_t claim_us)
@@ -260,6 +280,13 @@ void inbox_put_back(struct inbox *inbox, struct inbox_item *item, bool waits)
 {
     HOLD(&inbox->mutex);
     put_back(inbox, item, waits, waits);
+}
+
+void inbox_hand_back(struct inbox *inbox, struct inbox_item *item)
+{
+    HOLD(&inbox->mutex);
+    item->handed_back = true;
+    put_back(inbox, item, false, false);
 }
 
 static void adopt_answer(struct inbox_item *item)
@@ -404,6 +431,8 @@ struct overflow_plan inbox_plan_overflow(struct inbox *inbox, uint64_t connectio
     for (size_t i = 0; i < plan.move_count; i++) {
         struct inbox_item *item = plan.moves[i];
         item->state = ITEM_MOVING;
+        if (item->is_step)
+            inbox_item_keep_id(item);
         mark_overtaken(inbox, item);
         state->overflow[inbox_item_tenants_queue(item)].tenant_hash = item->tenant_hash;
     }
@@ -502,10 +531,13 @@ void inbox_cancel(struct inbox *inbox, int64_t serial)
 void inbox_cancel_running(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
-    const struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->state.items, link)
+    struct inbox_item *item = NULL;
+    TAILQ_FOREACH (item, &inbox->state.items, link) {
+        item->handed_back = true;
         if (item->state == ITEM_RUNNING)
             wakeup_signal(item->delivery.cancel_fd);
+    }
+    wakeup_signal(inbox->wakeup);
 }
 
 void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct error *cause)

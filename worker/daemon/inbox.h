@@ -23,7 +23,8 @@ int inbox_wakeup_fd(const struct inbox *inbox);
 /* Takes the item over. */
 void inbox_add(struct inbox *inbox, struct inbox_item *item);
 
-/* For a slot's thread: blocks until a job may start. NULL once the worker is draining. */
+/* For a slot's thread: blocks until a job may start. Once the worker is draining, it gives only
+ * the steps that have started, and then NULL. */
 struct inbox_item *inbox_take_job(struct inbox *inbox);
 /* For a job that has been claimed, which took that long. If it gets no slot, put it back. */
 bool inbox_take_slot(struct inbox *inbox, struct inbox_item *item, int64_t claim_us);
@@ -36,6 +37,7 @@ struct inbox_item *inbox_take_blob_request(struct inbox *inbox);
 
 /* What becomes of an item that was taken. One that `waits` is taken again after a short delay. */
 void inbox_put_back(struct inbox *inbox, struct inbox_item *item, bool waits);
+void inbox_hand_back(struct inbox *inbox, struct inbox_item *item);
 void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item);
 void inbox_finish(struct inbox *inbox, struct inbox_item *item);
 
@@ -71,8 +73,9 @@ void inbox_forget_queues(struct inbox *inbox);
 struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool consuming);
 
 bool inbox_holds(struct inbox *inbox, int64_t serial);
-/* These make the cancel descriptor readable: of one item, or of all that are running. */
+/* Makes the item's cancel descriptor readable. */
 void inbox_cancel(struct inbox *inbox, int64_t serial);
+/* Does so for all that are running, and hands back the steps that wait. */
 void inbox_cancel_running(struct inbox *inbox);
 
 /* No job starts during an outage. `cause` is NULL for its end. Logs each change. */

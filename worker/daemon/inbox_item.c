@@ -91,6 +91,20 @@ bool inbox_item_is_suspect(const struct inbox_item *item)
     return item->delivery.redeliveries >= SUSPECT_REDELIVERIES;
 }
 
+bool inbox_item_is_open_step(const struct inbox_item *item)
+{
+    return item->is_step && item->started && !item->handed_back;
+}
+
+void inbox_item_keep_id(struct inbox_item *item)
+{
+    const struct delivery *delivery = &item->delivery;
+    /* One that came twice may also have run under another id. */
+    if (delivery->decoded && !delivery->redeliveries && !delivery_has_senders_id(delivery))
+        text_format(item->message.message_id, sizeof item->message.message_id, "%s",
+                    delivery->job.id);
+}
+
 bool inbox_item_is_done(const struct inbox_item *item)
 {
     return item->state == ITEM_DONE || item->state == ITEM_MOVED;

@@ -69,6 +69,7 @@ struct inbox_item {
     bool started; /* A thread has had it. */
     bool has_slot;
     bool awaits_slot; /* It was claimed while every slot was taken. */
+    bool handed_back; /* It is a step that had started, and that a drain need not wait for. */
     bool overtaken;   /* A newer job of its tenant has gone to the overflow queue. */
 };
 
@@ -86,6 +87,12 @@ size_t inbox_item_tenants_queue(const struct inbox_item *item);
 /* Whether it is older than what its tenant has in the overflow queue. */
 bool inbox_item_leads_backlog(const struct inbox_item *item);
 bool inbox_item_is_suspect(const struct inbox_item *item);
+/* Whether a drain has yet to settle it: a step that has started may await a peer's answer, or keep
+ * a claim. */
+bool inbox_item_is_open_step(const struct inbox_item *item);
+/* For a step that has started and is to be moved. It may have run under the id that this worker
+ * gave it, so its copy gets that id. */
+void inbox_item_keep_id(struct inbox_item *item);
 /* Whether it is to be acknowledged. */
 bool inbox_item_is_done(const struct inbox_item *item);
 

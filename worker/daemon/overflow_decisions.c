@@ -3,12 +3,17 @@
 /* A job keeps its place for at most this part of worker.delivery_timeout_s. */
 enum { HOLD_TIMEOUT_DIVISOR = 4 };
 
+static bool can_be_copied(const struct inbox_item *item, uint64_t connection)
+{
+    return item->state == ITEM_QUEUED && !item->from_peer && item->connection == connection &&
+           broker_can_move(&item->message);
+}
+
 /* One that has begun stays, since it may hold a session or await a peer's answer. A mere claim ends
  * by itself once the job has left. */
 static bool is_movable(const struct inbox_item *item, uint64_t connection)
 {
-    return item->state == ITEM_QUEUED && !item->from_peer && item->connection == connection &&
-           (!item->started || item->awaits_slot) && broker_can_move(&item->message);
+    return can_be_copied(item, connection) && (!item->started || item->awaits_slot);
 }
 
 static bool moves_are_on(const struct inbox_state *state, int64_t now_ms)
@@ -93,9 +98,13 @@ void overflow_plan_moves(const struct inbox_state *state, const struct occupancy
 bool overflow_takes_back(const struct inbox_state *state, const struct inbox_item *item,
                          const struct requeue_conditions *conditions)
 {
-    return conditions->can_publish && !conditions->consuming &&
-           moves_are_on(state, conditions->now_ms) && is_movable(item, conditions->connection) &&
-           (item->is_step || (item->lane == LANE_JOBS && !inbox_item_leads_backlog(item)));
+    if (!conditions->can_publish || conditions->consuming ||
+        !moves_are_on(state, conditions->now_ms))
+        return false;
+    if (item->is_step)
+        return can_be_copied(item, conditions->connection);
+    return is_movable(item, conditions->connection) && item->lane == LANE_JOBS &&
+           !inbox_item_leads_backlog(item);
 }
 
 void overflow_plan_give_back(const struct inbox_state *state,

@@ -218,5 +218,7 @@ bool schedule_should_give_back(const struct inbox_item *item,
     /* With a consumer still there, any other job that went back would only come here again. */
     if (conditions->consuming)
         return was_taken_too_early(item, conditions->now_ms);
+    if (conditions->draining && inbox_item_is_open_step(item))
+        return conditions->outage_ms > 0;
     return conditions->draining || conditions->outage_ms > SHORT_OUTAGE_MS;
 }

@@ -27,6 +27,8 @@ struct slot_decision slot_decide(enum next_action next, const struct inbox_item 
         return (struct slot_decision){.action = SLOT_DEAD_LETTER};
     case NEXT_FORWARD:
         return decide_forward(item, now_ms);
+    case NEXT_HAND_BACK:
+        return (struct slot_decision){.action = SLOT_HAND_BACK};
     case NEXT_WAIT:
         return (struct slot_decision){.action = try_later, .waits = true};
     case NEXT_AWAIT_ENGINE:
@@ -138,6 +140,9 @@ static void serve(const struct slot_context *slot, struct inbox_item *item)
         break;
     case SLOT_AWAIT_PEER:
         await_peer(slot, item, decision.waits);
+        break;
+    case SLOT_HAND_BACK:
+        inbox_hand_back(slot->worker->inbox, item);
         break;
     case SLOT_PUT_BACK:
         inbox_put_back(slot->worker->inbox, item, decision.waits);

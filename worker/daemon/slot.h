@@ -24,6 +24,7 @@ enum slot_action {
     SLOT_DEAD_LETTER, /* Send the job to the dead queue, and then reply. */
     SLOT_FORWARD,     /* Send a copy to the delivery's peer, and then await it. */
     SLOT_AWAIT_PEER,  /* Reply with the peer's answer if it has come, or else put the item back. */
+    SLOT_HAND_BACK,
     SLOT_PUT_BACK,
 };
 

@@ -124,7 +124,7 @@ static bool await_signal(const struct worker *worker, int timeout_ms)
 static bool await_empty_inbox(const struct worker *worker, int64_t timeout_ms)
 {
     int64_t deadline_ms = clock_ms() + timeout_ms;
-    while (inbox_stats(worker->state.inbox).held > 0)
+    while (worker->state.consuming || inbox_stats(worker->state.inbox).held > 0)
         if (await_signal(worker, DRAIN_CHECK_MS) || clock_left_ms(deadline_ms) == 0)
             return false;
     return true;
@@ -149,9 +149,9 @@ static void drain(struct worker *worker)
 {
     struct inbox *inbox = worker->state.inbox;
     await_sessions_closing(worker);
+    inbox_drain(inbox);
     /* Or their steps would wait at other workers for as long as this one's jobs run. */
     session_registry_stop_serving(worker->pipeline.services.sessions);
-    inbox_drain(inbox);
     log_info("draining: %zu jobs are running; signal again to hand them back",
              inbox_stats(inbox).running);
     if (await_empty_inbox(worker, (int64_t)worker->state.config->worker.drain_timeout_s * 1000))

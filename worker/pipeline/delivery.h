@@ -124,6 +124,7 @@ enum next_action {
     NEXT_RETRY,       /* Try again at once. */
     NEXT_WAIT,        /* Try again soon: it waits for a duplicate, an image, its data or a turn. */
     NEXT_FORWARD,     /* Pass it to the worker `peer`. Try again soon, in case that one dies. */
+    NEXT_HAND_BACK,   /* It is a step that another worker must take, since this one drains. */
     NEXT_AWAIT_ENGINE,
     NEXT_AWAIT_DATABASE,
 };

@@ -260,5 +260,7 @@ bool route_step(const struct attempt *attempt, const struct step_route *route,
             return postpone_or_refuse(attempt, NEXT_FORWARD, outcome);
         *route->peer = '\0';
     }
+    if (!session_registry_is_serving(attempt->services->sessions))
+        return outcome_postpone(outcome, NEXT_HAND_BACK);
     return find_session(attempt, route, outcome);
 }

@@ -125,6 +125,11 @@ void session_registry_stop_serving(struct session_registry *registry)
     registry->stopped = true;
 }
 
+bool session_registry_is_serving(const struct session_registry *registry)
+{
+    return !registry->stopped;
+}
+
 static void unlink_session(struct session_registry *registry, struct session *session)
 {
     HOLD(&registry->mutex);
