@@ -7,6 +7,7 @@
 #include "client/client.h"
 #include "client/large_inputs.h"
 #include "client/output_thread.h"
+#include "client/session_notes.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/json_write.h"
@@ -25,6 +26,7 @@ struct job_sender {
     bool left_job_unanswered;
     int64_t deadline_ms;
     const struct output_listener *listener;
+    struct buf session_notes;
 };
 
 void received_result_free(struct received_result *result)
@@ -39,6 +41,7 @@ struct job_sender *job_sender_create(const struct config *config,
 {
     struct job_sender *sender = must_alloc(sizeof *sender);
     *sender = (struct job_sender){.config = config, .options = *options, .deadline_ms = INT64_MAX};
+    sender->session_notes.max = 16 * KIB;
     struct blob_client_options blob_options = {
         .tenant = options->tenant, .local = options->local, .cancel_fd = options->cancel_fd};
     sender->blobs = blob_client_create(config, &blob_options);
@@ -65,6 +68,7 @@ void job_sender_release(struct job_sender **sender)
     client_close((*sender)->client);
     blob_client_release(&(*sender)->blobs);
     close_pipeline(*sender);
+    buf_free(&(*sender)->session_notes);
     free(*sender);
     *sender = NULL;
 }
@@ -258,9 +262,16 @@ bool job_sender_send(struct job_sender *sender, struct buf *job,
     sender->listener = listener;
     bool ok = upload_and_run(sender, buf_span(job), &result->text, err);
     sender->listener = NULL;
-    if (ok)
-        result->view = result_view_decode(buf_span(&result->text), &result->arena);
-    return ok;
+    if (!ok)
+        return false;
+    result->view = result_view_decode(buf_span(&result->text), &result->arena);
+    session_notes_add(&sender->session_notes, &result->view);
+    return true;
+}
+
+struct buf *job_sender_session_notes(struct job_sender *sender)
+{
+    return &sender->session_notes;
 }
 
 bool job_sender_left_job_unanswered(const struct job_sender *sender)

@@ -69,6 +69,9 @@ MUST_CHECK bool job_sender_send(struct job_sender *sender, struct buf *job,
                                 const struct output_listener *listener,
                                 struct received_result *result, struct error *err);
 
+/* The lines of session_notes.h that results have brought. Empty it once the user has them. */
+struct buf *job_sender_session_notes(struct job_sender *sender);
+
 /* Whether the latest job_sender_send failed after its job had gone out, so that it may have run. */
 bool job_sender_left_job_unanswered(const struct job_sender *sender);
 

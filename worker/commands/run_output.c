@@ -5,8 +5,10 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "client/session_notes.h"
 #include "commands/command.h"
 #include "commands/output_merger.h"
 #include "commands/run_cases.h"
@@ -89,8 +91,19 @@ static void print_notes(const struct output_merger *merger, const struct result_
         print_findings(result);
     if (result->error_message)
         print_note("%s: %s", result->status_text, result->error_message);
-    if (result->state_lost)
+    if (session_notes_interpreter_restarted(result))
         print_note("the interpreter restarted: its variables are gone, and the files stay");
+}
+
+void print_session_notes(struct job_sender *sender)
+{
+    struct buf *notes = job_sender_session_notes(sender);
+    for (const char *line = buf_text(notes); *line;) {
+        size_t len = strcspn(line, "\n");
+        print_note("%.*s", (int)len, line);
+        line += len + (line[len] != '\0');
+    }
+    buf_truncate(notes, 0);
 }
 
 static void print_result(struct output_merger *merger, struct output_writer *writer,

@@ -28,3 +28,6 @@ struct output_options {
  * `job` and `result` are as for job_sender_send. */
 int run_and_show(struct job_sender *sender, struct buf *job,
                  const struct output_options *output_options, struct received_result *result);
+
+/* Says what the results of steps have told of their session since the last call. */
+void print_session_notes(struct job_sender *sender);

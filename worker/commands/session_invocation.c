@@ -1,7 +1,11 @@
 #include "commands/session_invocation.h"
 
+#include "commands/run_output.h"
+
 void session_invocation_free(struct session_invocation *session)
 {
+    if (session->client.sender)
+        print_session_notes(session->client.sender);
     job_sender_release(&session->client.sender);
     invocation_free(&session->call);
 }

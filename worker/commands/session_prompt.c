@@ -87,6 +87,7 @@ static void run_entry(struct prompt *prompt)
     buf_truncate(&prompt->entry, 0);
 
     prompt->exit_code = run_and_show(prompt->client.sender, &job, &prompt->output_options, &result);
+    print_session_notes(prompt->client.sender);
     take_signals(prompt);
     if (!result.view.json.data)
         return;
@@ -190,6 +191,7 @@ static int run_prompt(struct prompt *prompt, const char *name, const char *langu
         opened = session_client_open(&prompt->client, language, settings, &err);
     if (!opened)
         return fail(&err);
+    print_session_notes(prompt->client.sender);
     if (prompt->on_terminal)
         print_note("!COMMAND runs in bash, and Ctrl-D leaves");
     read_and_run_entries(prompt);

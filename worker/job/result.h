@@ -75,6 +75,8 @@ struct result {
     struct buf tests;      /* The members of `tests`. */
     const char *message;   /* Why tests did not pass, if no test says. May be NULL. */
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
+    struct span restored;                       /* The same. */
+    const char *checkpoint_skipped;             /* Borrowed. May be NULL. */
     size_t cases_left;
     size_t case_bytes_owed; /* What those need at the least. */
     /* That of the first case or test that is not accepted. See result_verdict. */

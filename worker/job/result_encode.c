@@ -371,6 +371,9 @@ static void put_summary(struct buf *out, const struct result *result, const stru
         json_put_span(out, "value", result->execution.value);
     if (result->execution.state_lost)
         json_put_bool(out, "state_lost", true);
+    put_if_any(out, "restored", result->restored);
+    if (result->checkpoint_skipped)
+        json_put_text(out, "checkpoint_skipped", result->checkpoint_skipped);
     output_order_put(out, &result->execution.output_order);
     put_if_any(out, "compile", buf_span(&result->compile));
     put_if_any(out, "live_input", buf_span(&result->live_input));

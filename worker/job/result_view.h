@@ -41,6 +41,8 @@ struct result_view {
     struct span resolved_json;  /* Its packages' exact versions. */
     const char *packages_cache; /* "hit" or "miss". */
     bool has_dependencies;
+    struct span restored_json;
+    const char *checkpoint_skipped;
 };
 
 /* `json` must have passed json_check, or be absent. The view points into it and into the arena. */

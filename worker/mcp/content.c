@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/session_notes.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
@@ -141,7 +142,7 @@ void mcp_add_result(struct buf *out, const struct result_view *result)
     add_part(&text, "stderr", result_view_text(result, STREAM_STDERR, &arena), MCP_TEXT_BYTES);
     if (result->status != STATUS_OK)
         describe_failure(&text, result, &arena);
-    if (result->state_lost)
+    if (session_notes_interpreter_restarted(result))
         add_line(&text, "note", "The interpreter restarted: variables are gone, and files stay.");
     if (result->figures_truncated)
         add_line(&text, "note", "Not all figures were drawn: show fewer, or use savefig.");

@@ -52,7 +52,8 @@ void mcp_sessions_close(struct mcp_sessions *sessions)
     job_sender_prepare_to_exit(sessions->sender);
     for (struct language_session *session = sessions->list, *next; session; session = next) {
         struct error err = {0};
-        if ((session->open || session->may_be_open) &&
+        /* One that was lost may have left a checkpoint. */
+        if ((session->open || session->may_be_open || session->has_ended) &&
             !session_client_close(&session->client, &err) && err.code != ERR_NOT_FOUND)
             log_warn("cannot close session %s, which is left to expire: %s", session->name,
                      err.message);
@@ -362,11 +363,14 @@ struct mcp_notices mcp_sessions_notices(const struct mcp_sessions *sessions)
     return (struct mcp_notices){.lost = sessions->lost,
                                 .restoring_failed = sessions->restoring_failed,
                                 .restored = sessions->restored,
+                                .of_checkpoints =
+                                    buf_text(job_sender_session_notes(sessions->sender)),
                                 .uncarried = sessions->left_out && sessions->has_other_languages};
 }
 
 void mcp_sessions_forget_notices(struct mcp_sessions *sessions)
 {
+    buf_truncate(job_sender_session_notes(sessions->sender), 0);
     sessions->lost = false;
     sessions->restoring_failed = false;
     if (sessions->has_other_languages)

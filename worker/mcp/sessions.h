@@ -40,9 +40,10 @@ MUST_CHECK bool mcp_sessions_read(struct mcp_sessions *sessions, const struct fi
 
 /* What the user has yet to be told. */
 struct mcp_notices {
-    bool lost;             /* A session was found gone, and was replaced. */
-    size_t restored;       /* How many files the new one was given. */
-    bool restoring_failed; /* Then it may lack any of them. */
+    bool lost;                  /* A session was found gone, and was replaced. */
+    size_t restored;            /* How many files the new one was given. */
+    bool restoring_failed;      /* Then it may lack any of them. */
+    const char *of_checkpoints; /* Lines of client/session_notes.h, or empty. */
     bool uncarried; /* Several languages are in use, and a file did not fit on its way across. */
 };
 struct mcp_notices mcp_sessions_notices(const struct mcp_sessions *sessions);

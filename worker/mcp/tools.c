@@ -284,6 +284,8 @@ static void run_tool(const struct tool *tool, struct tool_call *call)
         mcp_add_note(call->out, "[note] Some files were too large or too many to be copied between "
                                 "languages, or could not be for another reason. Use them in the "
                                 "language that last changed them.");
+    if (*notices.of_checkpoints)
+        mcp_add_note(call->out, "[note] %s", notices.of_checkpoints);
     if (notices.lost)
         add_loss_note(&notices, call->out);
     json_close_array(call->out);

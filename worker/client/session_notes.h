@@ -1,0 +1,9 @@
+/* Puts into words what a step's result says of its session's checkpoints. */
+#pragma once
+
+#include "job/result_view.h"
+
+/* Adds a line for `restored`, and one for `checkpoint_skipped`, if the result has them. */
+void session_notes_add(struct buf *notes, const struct result_view *result);
+/* Whether `state_lost` means more than that a variable was not kept. */
+bool session_notes_interpreter_restarted(const struct result_view *result);
