@@ -1,0 +1,60 @@
+/* Saves and loads the state of a session's interpreters: its own, and the shell of its Bash turns.
+ * The bytes are opaque, and only the sandbox interprets them. The same state gives the same bytes,
+ * and a change may shift those that follow it, so cut them into chunks by their content. They also
+ * carry what the policy remembers of earlier turns. Secrets in them are not masked. */
+#pragma once
+
+#include "session/session.h"
+
+/* Start with {0}. The names are sorted, valid UTF-8, bounded, and have secrets masked. */
+struct variables_report {
+    struct strings not_kept;
+    struct strings modules; /* Of a save: the top-level packages that Python has imported. */
+    /* An interpreter had died, and no result had said so. It has no names to list. After a load,
+     * its next turn says `state_lost`. */
+    bool state_lost;
+    struct arena arena;
+};
+
+void variables_report_free(struct variables_report *report);
+#define AUTO_VARIABLES_REPORT __attribute__((cleanup(variables_report_free)))
+
+struct variables_sink {
+    /* It may be slow: that holds up only the save. */
+    bool (*write)(void *context, struct span bytes, struct error *err);
+    void *context;
+    uint64_t max_bytes;
+    uint32_t timeout_ms;
+    int cancel_fd; /* May be -1. */
+};
+
+enum save_outcome {
+    SAVE_DONE,
+    SAVE_OVERTAKEN, /* A turn runs or began, `cancel_fd` is readable, or the session is ending. */
+    SAVE_SKIPPED,   /* No memory or process to spare, too large, or too slow. `err` says which. */
+    SAVE_FAILED,    /* The sink failed, with its error, or the container did. */
+};
+
+/* For a session that is shared or acquired. It waits for a save that is under way. Unless it is
+ * done, drop what the sink got. Meanwhile the session may take memory up to its limit. */
+MUST_CHECK enum save_outcome session_save_variables(struct session *session,
+                                                    const struct variables_sink *sink,
+                                                    struct variables_report *report,
+                                                    struct error *err);
+
+struct variables_source {
+    /* Gives the next bytes, valid until the next call, and none at the end. `offset` is where the
+     * last piece ended, or 0: a load starts again once if a variable fails. */
+    bool (*read)(void *context, uint64_t offset, struct span *piece, struct error *err);
+    void *context;
+    uint32_t timeout_ms;
+    int cancel_fd; /* May be -1. */
+};
+
+/* For a new session that is acquired and charged its limit, once it has its packages and files.
+ * `not_kept` gets only those that were saved and do not load. After a failure, end the session:
+ * ERR_INVALID if the bytes are damaged or the load takes too long, ERR_NO_MEMORY if they do not
+ * fit, ERR_CONFLICT if it was cancelled, and otherwise the source's error or the container's. */
+MUST_CHECK bool session_load_variables(struct session *session, const struct config *config,
+                                       const struct variables_source *source,
+                                       struct variables_report *report, struct error *err);
