@@ -63,6 +63,7 @@ static const struct setting judging[] = {
 
 static const struct setting sessions[] = {
     {COUNT(sessions_config, max_sessions, 0, 1024)},
+    {COUNT(sessions_config, max_spares, 0, 256)},
     {COUNT(sessions_config, max_per_tenant, 1, 1e6)},
     {COUNT(sessions_config, tenant_percent, 1, 100)},
     {COUNT(sessions_config, idle_timeout_s, 1, 365 * DAY_S)},

@@ -70,7 +70,7 @@ static void sweep_volume(void *context, const struct volume *volume)
     if (strcmp(volume->kind, SESSION_VOLUME) != 0)
         return;
     if (strcmp(volume->worker, janitor->worker->name) == 0)
-        is_stale = !session_registry_uses_volume(services->sessions, volume->name);
+        is_stale = !sandbox_has_container(volume->name); /* They have one name. */
     else if (!presence_is_gone(janitor->db, volume->worker, &is_stale, &err))
         return;
     if (is_stale && !docker_remove_volume(services->host.docker, volume->name, &err))
@@ -160,6 +160,7 @@ static void maintain_sandboxes(struct janitor *janitor, uint64_t tick, bool may_
         report_toolchains(janitor);
     if (tick % TICKS_PER_SWEEP == 0) {
         images_refresh(services->images);
+        plan_warm_sessions(services);
         if (may_sweep)
             sweep(janitor);
         malloc_trim(0);

@@ -42,6 +42,7 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
     put_compile_cache(out, compile_cache_stats(metrics->services->compile_cache));
     blob_cache_put_metrics(metrics->services->blob_cache, out);
     session_registry_put_metrics(metrics->services->sessions, out);
+    spares_put_metrics(metrics->services->spares, out);
     metrics_put_gauge(out, "sandq_slots", "Jobs that can run at once.",
                       worker->config->worker.concurrency);
     metrics_put_gauge(out, "sandq_slots_busy", "Slots that have a job.", stats.busy_slots);

@@ -38,6 +38,7 @@ struct container_spec {
     enum offline_mode offline_mode;
     struct container_size size;
     uint32_t gpus;
+    bool has_low_weight;
     const struct tmpfs_mount *tmpfs;
     size_t tmpfs_count;
     const struct volume_mount *volumes;
@@ -58,7 +59,7 @@ MUST_CHECK bool docker_resize(struct docker *docker, const char *name, struct co
                               struct error *err);
 
 /* Its part of the CPUs while they are contended, in the engine's units. */
-enum cpu_weight { CPU_WEIGHT_LOWEST = 2, CPU_WEIGHT_NORMAL = 1024 };
+enum cpu_weight { CPU_WEIGHT_LOWEST = 2, CPU_WEIGHT_LOW = 128, CPU_WEIGHT_NORMAL = 1024 };
 MUST_CHECK bool docker_set_cpu_weight(struct docker *docker, const char *name,
                                       enum cpu_weight weight, struct error *err);
 

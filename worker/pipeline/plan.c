@@ -233,3 +233,21 @@ void plan_warm_languages(const struct services *services, bool report)
             pool_warm(services->pool, &spec, NULL, 1);
     }
 }
+
+void plan_warm_sessions(const struct services *services)
+{
+    const struct config *config = services->config;
+    struct error err = {0};
+    struct sandbox_spec spec;
+    struct job open = {.language = config_find_language(config, "python", &err),
+                       .tenant = "",
+                       .session = "",
+                       .limits = config->limits};
+    spares_drop_outdated(services->spares, services->images);
+    if (!config->pool.prewarm || !open.language || open.language->optional ||
+        !open.language->kernel.count || !plan_spec(services, &open, &spec, &err))
+        return;
+    struct session *like = session_create(&open, &spec, (struct strings){0}, (struct strings){0});
+    spares_keep(services->spares, like);
+    session_destroy(like, &services->host);
+}

@@ -27,3 +27,5 @@ bool plan_checker_memory(const struct attempt *attempt, const struct sandbox_spe
 /* Pulls each language's image if it is missing, and starts its sandboxes if the settings say so.
  * With `report`, logs what is wrong. */
 void plan_warm_languages(const struct services *services, bool report);
+/* Has spares kept for a Python session with the default settings, on the image of today. */
+void plan_warm_sessions(const struct services *services);

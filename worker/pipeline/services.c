@@ -25,6 +25,9 @@ bool services_open(struct services *services, const struct config *config, struc
     services->cache = package_cache_create(&services->host, services->pool, db);
     services->sessions = session_registry_create(&services->host, services->pool, db);
     services->session_watcher = session_watcher_start(services->sessions);
+    services->spares = spares_create(&services->host, services->pool, services->cache,
+                                     is_worker && config->pool.prewarm &&
+                                         config->sessions.max_spares && config->sessions.max_sessions);
     services->rules = compiled_rules_create(config);
     services->blobs = blob_store_create(config, db);
     services->blob_cache = blob_cache_create(services->blobs);
@@ -41,6 +44,7 @@ void services_close(struct services *services)
     blob_store_free(services->blobs);
     compiled_rules_free(services->rules);
     compile_cache_free(services->compile_cache);
+    spares_free(services->spares);
     package_cache_free(services->cache);
     session_watcher_stop(services->session_watcher);
     session_registry_free(services->sessions);

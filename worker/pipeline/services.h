@@ -12,6 +12,7 @@
 #include "sandbox/learner.h"
 #include "sandbox/pool.h"
 #include "session/registry.h"
+#include "session/spares.h"
 #include "session/watcher.h"
 
 /* The owner of what a command starts. Such containers end with it, and no worker sweeps them. */
@@ -28,6 +29,7 @@ struct services {
     struct package_cache *cache;
     struct compile_cache *compile_cache;
     struct session_registry *sessions;
+    struct spares *spares;
     struct session_watcher *session_watcher;
     struct compiled_rules *rules;
     struct blob_store *blobs;

@@ -185,7 +185,8 @@ bool step_create_session(const struct attempt *attempt, const struct sandbox_spe
         end_session(attempt, &created, SESSION_UNKNOWN);
         return false;
     }
-    if (!session_start(created, &services->host, outcome->err)) {
+    if (!spares_take(services->spares, created, (struct session_needs){0}) &&
+        !session_start(created, &services->host, outcome->err)) {
         end_session(attempt, &created, SESSION_UNKNOWN);
         return outcome_sandbox_failed(outcome);
     }

@@ -211,8 +211,9 @@ static void serve_once(struct multiplexer *multiplexer)
         const struct call *call = &multiplexer->calls[i];
         watched[CALLS + i] = watch(call->fd, init_has_room(multiplexer), call->to_caller.len);
     }
+    bool has_tunnel = multiplexer->proxy;
     pthread_mutex_unlock(&multiplexer->mutex);
-    poll(watched, multiplexer->proxy ? WATCHED : TUNNEL, has_more ? 0 : -1);
+    poll(watched, has_tunnel ? WATCHED : TUNNEL, has_more ? 0 : -1);
     pthread_mutex_lock(&multiplexer->mutex);
     if (watched[WAKEUP].revents)
         wakeup_clear(multiplexer->wakeup);
@@ -220,7 +221,7 @@ static void serve_once(struct multiplexer *multiplexer)
     for (size_t i = 0; i < MAX_CALLS; i++)
         if (watched[CALLS + i].revents & ~POLLOUT)
             read_from_caller(multiplexer, &multiplexer->calls[i]);
-    if (multiplexer->proxy)
+    if (has_tunnel)
         tunnel_serve(&multiplexer->tunnel, watched + TUNNEL);
 }
 
@@ -253,6 +254,12 @@ struct multiplexer *multiplexer_start(struct attachment *attachment, struct egre
         multiplexer->calls[i].fd = -1;
     multiplexer->thread = thread_start("calls", multiplexer_thread, multiplexer);
     return multiplexer;
+}
+
+void multiplexer_set_proxy(struct multiplexer *multiplexer, struct egress_proxy *proxy)
+{
+    HOLD(&multiplexer->mutex);
+    multiplexer->proxy = proxy;
 }
 
 static void ask_to_stop(struct multiplexer *multiplexer)

@@ -15,6 +15,8 @@ struct multiplexer;
 
 /* Borrows both until multiplexer_free. `proxy` may be NULL. */
 struct multiplexer *multiplexer_start(struct attachment *attachment, struct egress_proxy *proxy);
+/* For one that was started without. */
+void multiplexer_set_proxy(struct multiplexer *multiplexer, struct egress_proxy *proxy);
 /* Accepts NULL. */
 void multiplexer_free(struct multiplexer *multiplexer);
 

@@ -81,6 +81,12 @@ static void review_wanted(struct pool *pool)
         state->wanted_mb = 0;
 }
 
+static void reclaim_from_spares(const struct pool *pool)
+{
+    if (pool->spares_mb && pool_memory_use(&pool->state).free_mb < pool->spares_mb)
+        wakeup_signal(pool->spares_wakeup);
+}
+
 static void evict(struct pooled_container *container)
 {
     container->pool->counts.evictions++;
@@ -177,6 +183,7 @@ static struct pooled_container *take(struct pool *pool, const struct lease_reque
     while (is_waiting(&waiter)) {
         struct lease_plan plan = plan_lease(pool, &waiter);
         carry_out(pool, &waiter, plan);
+        reclaim_from_spares(pool);
         if (is_waiting(&waiter) && plan.action != LEASE_EVICT)
             await_change(pool, &waiter);
     }
@@ -397,6 +404,7 @@ bool pool_try_charge(struct pool *pool, struct memory_charge *charge, uint32_t m
                     !make_room(pool, more_mb)))
         return false;
     set_charge(pool, charge, mb);
+    reclaim_from_spares(pool);
     return true;
 }
 
@@ -404,6 +412,22 @@ void pool_lower_charge(struct pool *pool, struct memory_charge *charge, uint32_t
 {
     HOLD(&pool->mutex);
     set_charge(pool, charge, MIN(mb, charge->mb));
+}
+
+struct spare_room pool_charge_spares(struct pool *pool, uint32_t mb, int wakeup)
+{
+    HOLD(&pool->mutex);
+    pool->spares_mb = mb;
+    pool->spares_wakeup = wakeup;
+    pooled_poll_resets(pool);
+    struct memory_use use = pool_memory_use(&pool->state);
+    return (struct spare_room){.mb = use.free_mb, .has_leases = use.busy_mb > 0};
+}
+
+bool pool_can_resize(struct pool *pool)
+{
+    HOLD(&pool->mutex);
+    return clock_ms() >= pool->no_resize_until_ms;
 }
 
 struct pool_stats pool_stats(struct pool *pool)
@@ -422,6 +446,7 @@ struct pool_stats pool_stats(struct pool *pool)
     stats.idle_mb = (uint32_t)(use.idle_mb + use.leaving_mb);
     stats.sessions_mb = state->sessions_mb;
     stats.installers_mb = state->installers_mb;
+    stats.spares_mb = pool->spares_mb;
     const struct pooled_container *container = NULL;
     TAILQ_FOREACH (container, &state->containers, link)
         stats.blanks += container->state == POOLED_IDLE && !*container->tenant;

@@ -15,7 +15,7 @@ struct pool_stats {
     uint64_t leases[SOURCE_COUNT], evictions;
     uint64_t hits, misses; /* Leases that found a sandbox, and that waited for a start. */
     size_t containers, blanks, waiting_for_room;
-    uint32_t budget_mb, busy_mb, idle_mb, sessions_mb, installers_mb;
+    uint32_t budget_mb, busy_mb, idle_mb, sessions_mb, installers_mb, spares_mb;
 };
 
 struct lease_request {
@@ -77,6 +77,17 @@ struct memory_charge {
 MUST_CHECK bool pool_try_charge(struct pool *pool, struct memory_charge *charge, uint32_t mb);
 /* Does nothing if the charge is at most `mb`. 0 releases it. */
 void pool_lower_charge(struct pool *pool, struct memory_charge *charge, uint32_t mb);
+
+struct spare_room {
+    int64_t mb; /* What nothing else needs. */
+    bool has_leases;
+};
+/* Notes what the sessions' spare containers take. Nothing waits for that memory: once it is needed,
+ * `wakeup` is signalled, and the caller must remove some. */
+struct spare_room pool_charge_spares(struct pool *pool, uint32_t mb, int wakeup);
+/* Whether the engine can change the limits of a container that runs. */
+bool pool_can_resize(struct pool *pool);
+
 /* The whole budget, and the most that all sessions together can be charged. */
 uint32_t pool_budget_mb(struct pool *pool);
 uint32_t pool_session_budget_mb(struct pool *pool);

@@ -32,6 +32,7 @@ static void put_memory(const struct pool_stats *stats, struct buf *out)
     metrics_put(out, charged, "use=\"idle\"", (double)(stats->idle_mb * MIB));
     metrics_put(out, charged, "use=\"sessions\"", (double)(stats->sessions_mb * MIB));
     metrics_put(out, charged, "use=\"installers\"", (double)(stats->installers_mb * MIB));
+    metrics_put(out, charged, "use=\"spares\"", (double)(stats->spares_mb * MIB));
     metrics_put_gauge(out, "sandq_pool_waiting",
                       "Jobs that wait in their slots for room in the pool.",
                       stats->waiting_for_room);

@@ -15,6 +15,8 @@ struct pool {
     uint32_t failed_resizes;    /* In a row. */
     int64_t no_resize_until_ms; /* After too many. */
     int64_t wanted_until_ms;    /* When state.wanted_mb lapses. */
+    uint32_t spares_mb;
+    int spares_wakeup;
     struct pool_stats counts;
 };
 

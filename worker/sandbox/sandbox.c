@@ -16,7 +16,7 @@ enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 1
 
 struct sandbox {
     const struct sandbox_host *host;
-    const char *name;
+    char name[CONTAINER_NAME_SIZE];
     struct attachment *attachment;
     struct multiplexer *multiplexer; /* Has the attachment, once the sandbox is shared. */
     int call_fd;                     /* In its place, unless it is -1. */
@@ -345,12 +345,12 @@ static struct sandbox *create(const struct sandbox_host *host, const char *name,
     struct sandbox *box = must_alloc(sizeof *box);
     *box = (struct sandbox){
         .host = host,
-        .name = name,
         .call_fd = call_fd,
         .in.max = 2 * FRAME_MAX_PAYLOAD,
         .out.max = 2 * FRAME_MAX_PAYLOAD,
         .tunnel = {.send = send_for_tunnel, .context = box},
     };
+    text_format(box->name, sizeof box->name, "%s", name);
     return box;
 }
 
@@ -367,7 +367,7 @@ struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
 {
     struct sandbox *box = create(host, name, -1);
     box->size = container_size_for(spec, spec->memory_mb, spec->pids);
-    add_live_name(name);
+    add_live_name(box->name);
     if (start_container_or_retry(box, spec, err)) {
         send_setup(box, FRAME_SETUP, spec);
         if (sandbox_await_ready(box, err))
@@ -396,6 +396,11 @@ bool sandbox_share(struct sandbox *box, struct egress_proxy *proxy, struct error
     box->multiplexer = multiplexer_start(box->attachment, proxy);
     box->call_fd = multiplexer_open_call(box->multiplexer);
     return box->call_fd >= 0 || error_set(err, ERR_SYSTEM, "cannot make a socket: %m");
+}
+
+void sandbox_set_proxy(struct sandbox *box, struct egress_proxy *proxy)
+{
+    multiplexer_set_proxy(box->multiplexer, proxy);
 }
 
 struct sandbox *sandbox_open_call(const struct sandbox *box)

@@ -19,7 +19,7 @@ struct sandbox;
 
 /* Returns once it is ready for a job. ERR_NOT_FOUND if the image lacks the interpreter, and
  * ERR_NO_MEMORY if the limit is too small for it. ERR_CONFLICT if the name is taken, or the
- * spec's packages have been removed. Borrows `host` and `name`. */
+ * spec's packages have been removed. Borrows `host`. */
 MUST_CHECK struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
                                          const struct sandbox_spec *spec, struct error *err);
 /* Removes the container. If the engine is away, a later sweep does. Accepts NULL. */
@@ -31,6 +31,8 @@ bool sandbox_has_container(const char *name);
 /* For a session's sandbox that is ready: from now on it takes side calls, and its tunnel is served
  * all the time. Borrows `proxy`, which may be NULL. */
 MUST_CHECK bool sandbox_share(struct sandbox *box, struct egress_proxy *proxy, struct error *err);
+/* For one that was shared without a proxy. */
+void sandbox_set_proxy(struct sandbox *box, struct egress_proxy *proxy);
 /* These three are for one that is shared, and are safe from any thread. A side call is used like a
  * sandbox, for sending and receiving, and must be closed before `box` is destroyed. NULL if there
  * are too many. */

@@ -40,6 +40,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .language = job->language,
         .limits = job->limits,
         .policy = job->policy,
+        .has_own_variables = job->env.count > 0,
         .auto_dependencies = job->auto_dependencies,
         .idle_timeout_s = job->idle_timeout_s,
         .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
@@ -170,13 +171,14 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     restore_weight(session);
     sandbox_destroy(session->box);
     /* If an installer still has it, a later sweep removes it. */
-    if (session->spec.packages.path &&
+    if (session->docker && session->spec.packages.path &&
         !docker_remove_volume(host->docker, session->spec.packages.volume, &err))
         log_debug("cannot remove a session's volume yet: %s", err.message);
     egress_proxy_release(session->proxy);
     fd_release(&session->ending);
     package_set_free(&session->packages);
     buf_free(&session->resolved);
+    cache_entry_free(&session->installed_ahead);
     buf_free(&session->turns);
     for (int i = 0; i < STREAM_COUNT; i++)
         buf_free(&session->unfinished_secrets[i]);
@@ -281,6 +283,21 @@ bool session_start(struct session *session, const struct sandbox_host *host, str
                          "its interpreter failed at once: %s",
                          buf_text(&execution.streams[STREAM_STDERR].head));
     return true;
+}
+
+void session_take_container(struct session *session, struct session *from)
+{
+    memcpy(session->container, from->container, sizeof session->container);
+    session->spec.packages = from->spec.packages;
+    session->docker = from->docker;
+    session->box = from->box;
+    session->installed_ahead = from->installed_ahead;
+    session->usage = from->usage;
+    session->allowed_mb = allowance_after_step(session);
+    from->docker = NULL;
+    from->box = NULL;
+    from->installed_ahead = (struct cache_entry){0};
+    sandbox_set_proxy(session->box, session->proxy);
 }
 
 bool session_write(struct session *session, const struct job *job, struct execution *execution,

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "db/session_owners.h"
+#include "deps/cache_entry.h"
 #include "deps/package_request.h"
 #include "sandbox/init_call.h"
 #include "sandbox/pool.h"
@@ -27,6 +28,7 @@ struct session {
     const char *image_name; /* NULL for the language's own. */
 
     struct strings variables, secret_values;
+    bool has_own_variables; /* Its open had `env`. */
     struct buf unfinished_secrets[STREAM_COUNT];
     struct span access;         /* As grants_describe gives it. */
     struct egress_proxy *proxy; /* May be NULL. */
@@ -47,6 +49,7 @@ struct session {
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
     struct sandbox *box;
+    struct cache_entry installed_ahead; /* In a spare, for a fork. Empty once it has asked. */
     struct docker *docker;
     struct arena arena;
 
@@ -76,6 +79,9 @@ void session_destroy(struct session *session, const struct sandbox_host *host);
 /* Starts the container and the interpreter. Fails as sandbox_start does. */
 MUST_CHECK bool session_start(struct session *session, const struct sandbox_host *host,
                               struct error *err);
+
+/* In place of that: takes over the container of one that has been started, and has its limits. */
+void session_take_container(struct session *session, struct session *from);
 
 /* The most memory that a session can take: one that this job opens, or one that is open. These,
  * `allowed_mb` and the charge all include what the engine takes for a container. */

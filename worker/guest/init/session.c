@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "guest/init/output_files.h"
 #include "guest/init/reset.h"
+#include "guest/init/session_resize.h"
 #include "guest/init/side_calls.h"
 #include "guest/init/watches.h"
 
@@ -103,6 +104,8 @@ static bool handle_frame(struct session_server *session, struct frame *frame, st
         allow_memory(session, frame);
     else if (frame->type == FRAME_USAGE)
         send_usage(session);
+    else if (frame->type == FRAME_RESIZE)
+        return session_resize(session->init, frame, err);
     else if (frame->type == FRAME_RUN)
         return handle_run(session, frame, err);
     return true;
