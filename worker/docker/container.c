@@ -88,7 +88,8 @@ static void add_limits(cJSON *host_config, const struct container_spec *spec)
         add_gpus(host_config, spec->gpus);
     /* Under cgroup v2 no number is sure to mean the default weight, and an update cannot unset one.
      * So all containers name the one that a session gets back. */
-    cJSON_AddNumberToObject(host_config, "CpuShares", spec->has_low_weight ? CPU_WEIGHT_LOW : CPU_WEIGHT_NORMAL);
+    cJSON_AddNumberToObject(host_config, "CpuShares",
+                            spec->has_low_weight ? CPU_WEIGHT_LOW : CPU_WEIGHT_NORMAL);
 
     cJSON *ulimits = cJSON_AddArrayToObject(host_config, "Ulimits");
     add_ulimit(ulimits, "core", 0);

@@ -25,9 +25,10 @@ bool services_open(struct services *services, const struct config *config, struc
     services->cache = package_cache_create(&services->host, services->pool, db);
     services->sessions = session_registry_create(&services->host, services->pool, db);
     services->session_watcher = session_watcher_start(services->sessions);
-    services->spares = spares_create(&services->host, services->pool, services->cache,
-                                     is_worker && config->pool.prewarm &&
-                                         config->sessions.max_spares && config->sessions.max_sessions);
+    services->spares =
+        spares_create(&services->host, services->pool, services->cache,
+                      is_worker && config->pool.prewarm && config->sessions.max_spares &&
+                          config->sessions.max_sessions);
     services->rules = compiled_rules_create(config);
     services->blobs = blob_store_create(config, db);
     services->blob_cache = blob_cache_create(services->blobs);

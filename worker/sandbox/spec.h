@@ -35,8 +35,8 @@ struct sandbox_spec {
     const char *network; /* A Docker network, as the settings name it, or NULL. */
     bool proxied, session;
     bool starts_slowly; /* With a low CPU weight. No part of its kind. */
-    bool writes_mount; /* MOUNT_FOLDER is one more folder to write in. */
-    bool for_checker;  /* It is given answers, so no job's own program may ever have it. */
+    bool writes_mount;  /* MOUNT_FOLDER is one more folder to write in. */
+    bool for_checker;   /* It is given answers, so no job's own program may ever have it. */
     const struct shared_volume *volumes[MAX_GRANTS]; /* Rows of the settings, in their order. */
     size_t volume_count;
     struct package_mount packages;

@@ -1,5 +1,5 @@
-/* Destroys sessions that have ended, and then frees their memory in the pool's budget. Safe from any
- * thread. */
+/* Destroys sessions that have ended, and then frees their memory in the pool's budget. Safe from
+ * any thread. */
 #pragma once
 
 #include "session/session.h"

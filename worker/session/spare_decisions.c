@@ -180,9 +180,9 @@ static struct spare *choose_victim(const struct spare_state *state)
         }
     }
     struct spare *spare = NULL;
-    TAILQ_FOREACH_REVERSE (spare, &state->spares, spare_list, link)
-        if (largest && spare->kind == largest)
-            break;
+    TAILQ_FOREACH_REVERSE(spare, &state->spares, spare_list, link)
+    if (largest && spare->kind == largest)
+        break;
     return spare;
 }
 

@@ -40,7 +40,7 @@ struct spare {
     struct session *session;
     struct session_needs needs; /* In the session's arena. */
     uint64_t ready_cpu_us;
-    int dropped;                /* A wakeup, which ends its start early. */
+    int dropped; /* A wakeup, which ends its start early. */
 };
 
 struct spare_state {

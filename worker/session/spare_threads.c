@@ -86,7 +86,8 @@ static bool install_packages(const struct spare *spare, struct error *err)
     while (status == CACHE_PENDING) {
         if (fd_wait_readable(spare->dropped, INSTALL_POLL_MS) || clock_left_ms(deadline_ms) == 0)
             return error_set(err, ERR_SYSTEM, "its packages were not installed in time");
-        status = package_cache_get(spare->spares->cache, &request, asked_ms, &session->installed_ahead, err);
+        status = package_cache_get(spare->spares->cache, &request, asked_ms,
+                                   &session->installed_ahead, err);
     }
     return status == CACHE_READY;
 }

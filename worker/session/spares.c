@@ -165,7 +165,8 @@ static void note_open(struct spares *spares, const struct spare_model *model,
     bool may_recur = known || (!*model->tenant && !lender);
     struct spare_kind *kind = use_kind(spares, model);
     if (!was_ready && may_recur)
-        kind->wanted = MIN(MAX(kind->wanted, kind->kept) + 1, spares->host->config->sessions.max_spares);
+        kind->wanted =
+            MIN(MAX(kind->wanted, kind->kept) + 1, spares->host->config->sessions.max_spares);
     delay_refill(kind);
 }
 

@@ -1,0 +1,143 @@
+"""Session containers that are started ahead: who gets one, and that it does not show."""
+
+import pytest
+
+from harness import docker, wait_until
+from harness.fleet import PATIENCE, await_metric, metrics
+from harness.sessions import Session, ok, start_worker
+
+FOR_OPENS = 'sandq_session_spares{for="opens"}'
+# Below what jobs' containers need to preload modules, so the worker starts few of those.
+LIMITS = {"memory_mb": 200}
+SURROUNDINGS = """import os, resource, sys
+def limit(*names):
+    paths = [f"/sys/fs/cgroup/{name}" for name in names]
+    return [open(path).read() for path in paths if os.path.exists(path)]
+print(sorted(os.environ.items()), resource.getrlimit(resource.RLIMIT_STACK), sorted(sys.modules))
+print(limit("memory.max", "memory/memory.limit_in_bytes", "pids.max", "pids/pids.max"))
+print(limit("cpu.max", "cpu/cpu.cfs_quota_us", "cpu.weight", "cpu/cpu.shares"))
+print([os.listdir(path) for path in (".", "/tmp", "/home/sandbox")], os.listdir("/proc/self/fd"))
+os.system("ulimit -s")
+1 / 0"""
+
+
+def start_warm_worker(deployment, **env):
+    others = "".join(f"{name} = {{ optional = true; }};" for name in ("javascript", "typescript"))
+    env = {"SANDQ_POOL_PREWARM": "true", "SANDQ_LIMITS_MEMORY_MB": LIMITS["memory_mb"]} | env
+    return start_worker(deployment, f"languages = {{ {others} }};", **env)
+
+
+def starts(worker) -> dict[str, float]:
+    prefix = 'sandq_session_starts_total{spare="'
+    found = metrics(worker).items()
+    return {name[len(prefix) : -2]: n for name, n in found if name.startswith(prefix) and n}
+
+
+def spare_containers(deployment) -> list[str]:
+    named = docker("ps", "--all", "--quiet", "--no-trunc", "--filter=name=sandq-session-").split()
+    return [container for container in deployment.containers() if container in named]
+
+
+def await_spares(worker, least: int, name: str = FOR_OPENS) -> None:
+    wait_until(lambda: metrics(worker)[name] >= least, PATIENCE, f"{least} spares")
+
+
+def observe(deployment, code: str = SURROUNDINGS, **fields) -> dict:
+    """All that an open and its first turn show, but for how long they took."""
+    session = Session(deployment.client())
+    opened = ok(session.step("open", **fields))
+    turn = session.run(code)
+    session.close()
+    shown = ("status", "stdout", "stderr", "exception", "value", "files", "dependencies", "image")
+    return {
+        "fields": [sorted(opened), sorted(turn)],
+        "results": [[result.get(name) for name in shown] for result in (opened, turn)],
+        "start_is_counted": opened["usage"]["cpu_ms"] > 20,
+        "memory": turn["usage"]["memory_peak_kb"],
+    }
+
+
+def assert_alike(warm: dict, cold: dict) -> None:
+    assert warm | {"memory": pytest.approx(warm["memory"], rel=0.1)} == cold
+
+
+def test_a_spare_does_not_show_and_goes_with_its_worker(sandq, deployment):
+    worker = start_warm_worker(deployment)
+    await_spares(worker, 2)
+    assert metrics(worker)["sandq_sessions"] == 0
+    assert metrics(worker)['sandq_memory_charged_bytes{use="spares"}'] > 0
+
+    for limits in LIMITS, {"memory_mb": 300, "pids": 40, "cpus": 0.9}:
+        fields = {"language": "python", "limits": limits}
+        assert_alike(observe(deployment, **fields), observe(sandq, **fields))
+
+    assert starts(worker) == {"ready": 1, "resized": 1}
+    volumes = [
+        docker("inspect", "--format={{.Name}}", each, check=False)
+        for each in spare_containers(deployment)
+    ]
+    worker.stop()
+    assert deployment.containers() == []
+    assert not {name.strip("/\n") for name in volumes} & {
+        *docker("volume", "ls", "--quiet").split()
+    }
+
+
+@pytest.mark.slow
+def test_variables_that_recur_get_spares_that_no_other_tenant_has(sandq, deployment):
+    worker = start_warm_worker(deployment)
+    fields = {"language": "python", "limits": LIMITS, "env": {"TZ": "Asia/Tokyo"}}
+    code = SURROUNDINGS.replace("1 / 0", "import time; time.tzname")
+    cold = observe(sandq, code, **fields)
+    await_spares(worker, 2)
+
+    for _ in range(2):
+        assert_alike(observe(deployment, code, **fields), cold)
+    await_spares(worker, 3)
+    Session(deployment.client(), tenant="other").open(**fields)
+    assert starts(worker) == {"none": 3}
+
+    assert_alike(observe(deployment, code, **fields), cold)
+    assert starts(worker) == {"none": 3, "ready": 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [("bash", "ulimit -s; env | sort; false"), ("javascript", "[process.execArgv, process.env]")],
+)
+def test_a_kind_in_use_gets_spares_until_it_is_cold(sandq, deployment, language, code):
+    worker = start_warm_worker(deployment, SANDQ_POOL_MAX_IDLE_S=20)
+    fields = {"language": language, "limits": LIMITS}
+    await_spares(worker, 2)
+    cold = observe(deployment, code, **fields)
+    await_spares(worker, 3)
+
+    warm = observe(deployment, code, **fields)
+    other = fields | {"limits": {"memory_mb": 300}}
+    await_spares(worker, 3)
+
+    assert warm["results"] == cold["results"]
+    assert observe(deployment, code, **other)["results"] == observe(sandq, code, **other)["results"]
+    # Node's stack follows from its memory, so it has to start anew.
+    assert starts(worker) == (
+        {"none": 1, "ready": 1, "resized": 1} if language == "bash" else {"none": 2, "ready": 1}
+    )
+    wait_until(lambda: len(spare_containers(deployment)) == 2, PATIENCE, "the cold ones to go")
+
+
+@pytest.mark.slow
+def test_dead_spares_are_replaced_and_a_job_takes_their_memory(deployment):
+    worker = start_warm_worker(deployment, SANDQ_POOL_MEMORY_MB=1000)
+    await_spares(worker, 2)
+    dead = spare_containers(deployment)
+
+    docker("rm", "--force", *dead)
+
+    assert Session(deployment.client()).open().value("1 + 1") == "2"
+    await_spares(worker, 2)
+    client = deployment.client()
+    job = {"language": "bash", "code": "echo on; sleep 600", "stream": True}
+    client.send(job | {"limits": {"memory_mb": 850, "timeout_ms": 600_000}})
+    await_metric(worker, 'sandq_memory_charged_bytes{use="spares"}', 0)
+    assert len(spare_containers(deployment)) == 1
