@@ -51,8 +51,8 @@ def test_a_closed_session_leaves_nothing_and_its_name_is_free(sandq, session):
 
     ok(session.step("close"))
 
+    wait_until(lambda: volume not in docker("volume", "ls", "--quiet"), PATIENCE)
     assert container not in docker("ps", "--all", "--quiet")
-    assert volume not in docker("volume", "ls", "--quiet")
     for gone in session.run("1"), session.step("list"), session.step("close"):
         assert refusal(gone) == ("invalid", "session_not_found")
     assert session.open().value("import os; 'x' in dir(), os.listdir()") == "(False, [])"

@@ -137,6 +137,7 @@ static void await_sessions_closing(const struct worker *worker)
     uint32_t grace_s = worker->state.config->sessions.drain_grace_s;
     int64_t deadline_ms = clock_ms() + (int64_t)grace_s * 1000;
     session_registry_stop_opening(sessions);
+    spares_stop(worker->pipeline.services.spares);
     if (grace_s && session_registry_count(sessions))
         log_info("%zu sessions have %u s to close; signal again to end them now",
                  session_registry_count(sessions), grace_s);

@@ -18,6 +18,7 @@ struct session_registry *session_registry_create(const struct sandbox_host *host
         .host = host,
         .pool = pool,
         .db = db,
+        .remover = session_remover_create(host, pool),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .unshared = PTHREAD_COND_INITIALIZER,
         .capacity = host->config->sessions.max_sessions,
@@ -137,14 +138,6 @@ static void unlink_session(struct session_registry *registry, struct session *se
     registry->count--;
 }
 
-static void destroy(struct session_registry *registry, struct session *session)
-{
-    /* Its memory is free only once its container has gone. */
-    struct memory_charge charge = session->charge;
-    session_destroy(session, registry->host);
-    pool_lower_charge(registry->pool, &charge, 0);
-}
-
 static bool record_end(struct db_pool *db, struct session *session, enum session_state how,
                        struct error *err)
 {
@@ -168,7 +161,11 @@ void session_registry_end(struct session_registry *registry, struct session *ses
     if (registry->db && !record_end(registry->db, session, how, &err))
         log_warn("cannot note the end of the session \"%s\": %s", session->key.name, err.message);
     unlink_session(registry, session);
-    destroy(registry, session);
+    /* A client waits for the answer to its close. */
+    if (how == SESSION_UNKNOWN)
+        session_remove_soon(registry->remover, session);
+    else
+        session_remove(registry->remover, session);
 }
 
 static struct session *acquire_ended(struct session_registry *registry, session_check *check,
@@ -215,16 +212,6 @@ bool session_registry_add(struct session_registry *registry, struct session *ses
     return true;
 }
 
-bool session_registry_uses_volume(struct session_registry *registry, const char *volume)
-{
-    HOLD(&registry->mutex);
-    const struct session *session = NULL;
-    TAILQ_FOREACH (session, &registry->sessions, link)
-        if (strcmp(session->spec.packages.volume, volume) == 0)
-            return true;
-    return false;
-}
-
 /* The database need not be told: a session whose worker has gone counts as lost. */
 void session_registry_free(struct session_registry *registry)
 {
@@ -233,7 +220,8 @@ void session_registry_free(struct session_registry *registry)
     for (struct session *session = TAILQ_FIRST(&registry->sessions), *next; session;
          session = next) {
         next = TAILQ_NEXT(session, link);
-        destroy(registry, session);
+        session_remove(registry->remover, session);
     }
+    session_remover_free(registry->remover);
     free(registry);
 }

@@ -42,4 +42,3 @@ void session_registry_stop_opening(struct session_registry *registry);
 /* Each counts as lost from now on, once its step has ended. */
 void session_registry_stop_serving(struct session_registry *registry);
 bool session_registry_is_serving(const struct session_registry *registry);
-bool session_registry_uses_volume(struct session_registry *registry, const char *volume);

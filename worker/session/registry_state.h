@@ -3,11 +3,13 @@
 
 #include "common/thread.h"
 #include "session/registry.h"
+#include "session/removal.h"
 
 struct session_registry {
     const struct sandbox_host *host;
     struct pool *pool;
     struct db_pool *db;
+    struct session_remover *remover;
     pthread_mutex_t mutex;
     pthread_cond_t unshared;
     TAILQ_HEAD(, session) sessions;
