@@ -23,6 +23,7 @@ FURTHER = {
     **{name: name for name in ("peers", "stages", "throughput", "bash", "compiled", "policy")},
     **{name: name for name in ("sessions", "gateway", "scaling", "sizes", "memory", "audit")},
     **{name: name for name in ("printing", "languages")},
+    **dict.fromkeys(("opens", "forks"), "sessions"),
     "protocols": "gateway",
     **dict.fromkeys(("checker", "data"), "judging"),
 }

@@ -134,10 +134,12 @@ def test_dead_spares_are_replaced_and_a_job_takes_their_memory(deployment):
 
     docker("rm", "--force", *dead)
 
-    assert Session(deployment.client()).open().value("1 + 1") == "2"
+    session = Session(deployment.client()).open()
+    assert session.value("1 + 1") == "2"
+    session.close()
     await_spares(worker, 2)
     client = deployment.client()
     job = {"language": "bash", "code": "echo on; sleep 600", "stream": True}
-    client.send(job | {"limits": {"memory_mb": 850, "timeout_ms": 600_000}})
+    client.send(job | {"limits": {"memory_mb": 960, "timeout_ms": 600_000}})
     await_metric(worker, 'sandq_memory_charged_bytes{use="spares"}', 0)
-    assert len(spare_containers(deployment)) == 1
+    assert spare_containers(deployment) == []

@@ -1,6 +1,5 @@
 """Upgrading from the last release, whose database has format 6."""
 
-import subprocess
 from contextlib import closing, contextmanager
 
 import pytest
@@ -10,8 +9,9 @@ from harness import Deployment, wait_until
 from harness.blobs import new_text, piece_of
 from harness.fleet import PATIENCE, Fleet
 from harness.paths import ROOT
+from harness.release import build_release
 
-RELEASED_COMMIT, RELEASED_FORMAT = "9f6bd26", 6
+RELEASED_FORMAT = 6
 # Each run has about 1 KB, so the table is past the size up to which indexes are built at once.
 ADD_MANY_RUNS = """
     INSERT INTO code_executions (tenant, id, status, holds_id, worker, finished_at, job, result)
@@ -67,11 +67,7 @@ def test_a_large_audit_migrates_whole_while_workers_write(deployment, sandq):
 
 @pytest.fixture(scope="module")
 def released_binary(tmp_path_factory):
-    source = tmp_path_factory.mktemp("released")
-    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASED_COMMIT])
-    subprocess.run(["tar", "-xC", source], input=archive, check=True)
-    subprocess.run(["make", "-sC", source, "BUILD=build", "SANITIZE=", "CFLAGS=-O0"], check=True)
-    return source / "build/sandq"
+    return build_release(tmp_path_factory.mktemp("released"), "CFLAGS=-O0")
 
 
 @pytest.fixture
