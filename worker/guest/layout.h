@@ -37,6 +37,7 @@ enum { REPORT_MB = 64 }; /* Its least size. */
 /* For a turn. */
 #define CODE_FILE REPORT_FOLDER "/turn.code"
 #define VALUE_FILE REPORT_FOLDER "/value.txt"
+#define DISPLAYS_FILE REPORT_FOLDER "/displays.json"
 #define FACTS_FILE REPORT_FOLDER "/facts.json"
 
 enum { PROXY_PORT = 3128 };

@@ -40,10 +40,11 @@ struct execution {
     struct capture streams[STREAM_COUNT];
     struct buf output_order;                   /* See output_order.h. */
     struct span data, exception, value, facts; /* As the guest left them, so not to be trusted. */
+    struct span displays;                      /* The same. See displays.h. */
     struct span test_report;                   /* The same, and with no secret masked. */
     struct output_file *files;
     struct file_spool *spool; /* Owned. NULL unless a file is in it. */
-    bool data_cut, files_cut, figures_cut, state_lost;
+    bool data_cut, files_cut, figures_cut, displays_cut, state_lost;
     struct arena arena;
 };
 

@@ -5,6 +5,7 @@
 #include "common/json_write.h"
 #include "common/signal_name.h"
 #include "common/utf8.h"
+#include "job/displays.h"
 #include "job/mime.h"
 #include "job/output_order.h"
 #include "job/result.h"
@@ -22,7 +23,7 @@ static const char *const stream_names[] = {"stdout", "stderr"};
 static const char *const base64_names[] = {"stdout_base64", "stderr_base64"};
 
 struct truncated_parts {
-    bool streams[STREAM_COUNT], files, figures, data, tests;
+    bool streams[STREAM_COUNT], files, figures, displays, data, tests;
 };
 
 static size_t space_left(const struct buf *out)
@@ -238,6 +239,8 @@ static void put_truncated(struct buf *out, const struct truncated_parts *truncat
         json_put_text(out, NULL, "files");
     if (truncated->figures)
         json_put_text(out, NULL, "figures");
+    if (truncated->displays)
+        json_put_text(out, NULL, "displays");
     if (truncated->data)
         json_put_text(out, NULL, "data");
     if (truncated->tests)
@@ -400,6 +403,8 @@ void result_encode(const struct result *result, const struct job *job, struct bu
         execution->data_cut || !put_data(out, execution->data, space_left(out) - for_streams);
     put_streams(out, execution, space_left(out), &truncated);
     truncated.files = !put_files(out, execution->files) || execution->files_cut;
+    /* Last, since their text is in stdout too, and their images are in `files`. */
+    truncated.displays = !displays_put(out, execution, space_left(out));
     truncated.tests = result->tests_cut;
     truncated.figures = execution->figures_cut;
     put_truncated(out, &truncated);
@@ -412,6 +417,7 @@ static size_t measure_room_for_content(const struct result *result, const struct
 {
     struct result without_files = *result;
     without_files.execution.files = NULL;
+    without_files.execution.displays = span_of("[]");
     AUTO_BUF struct buf trial = {.max = max_bytes};
     result_encode(&without_files, job, &trial);
     size_t entry_bytes = 0;

@@ -9,7 +9,7 @@
 #include "common/json_write.h"
 
 /* Shorter lines, such as "}", are common in innocent text. Each encoding slows the masking. */
-enum { MIN_LINE_BYTES = 16, MAX_LINES = 100, WHOLE_FORMS = 4, LONGEST_ESCAPE = 6 };
+enum { MIN_LINE_BYTES = 16, MAX_LINES = 100, WHOLE_FORMS = 6, LONGEST_ESCAPE = 6 };
 enum { MIN_PASSWORD_BYTES = 6, MAX_PASSWORDS = 8 };
 
 /* The parts of a value that are secrets by themselves. */
@@ -64,6 +64,19 @@ static void add_percent_encoded(struct buf *out, const char *value)
             buf_printf(out, "%%%02X", (unsigned char)*value);
 }
 
+/* A displayed table has the first three entities, and Python's html.escape all five. */
+static void add_as_html(struct buf *out, const char *value, const char *escaped)
+{
+    static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#x27;"};
+    for (; *value; value++) {
+        const char *found = strchr(escaped, *value);
+        if (found)
+            buf_add_text(out, entities[found - escaped]);
+        else
+            buf_add(out, value, 1);
+    }
+}
+
 static void add_encodings(struct strings *all, const char *value, struct arena *arena)
 {
     AUTO_BUF struct buf text = {.max = LONGEST_ESCAPE * strlen(value) + KIB};
@@ -75,6 +88,12 @@ static void add_encodings(struct strings *all, const char *value, struct arena *
     add_unique(all, buf_span(&text), arena);
     buf_truncate(&text, 0);
     add_percent_encoded(&text, value);
+    add_unique(all, buf_span(&text), arena);
+    buf_truncate(&text, 0);
+    add_as_html(&text, value, "&<>");
+    add_unique(all, buf_span(&text), arena);
+    buf_truncate(&text, 0);
+    add_as_html(&text, value, "&<>\"'");
     add_unique(all, buf_span(&text), arena);
     add_lines(all, value, arena);
 }

@@ -311,6 +311,22 @@ size_t mask_margin(struct strings secrets)
     return margin;
 }
 
+/* An image is in base64 there, and gets the stars that its copy in `files` gets. */
+static struct span mask_displayed_text(struct strings secrets, struct span text,
+                                       struct arena *arena)
+{
+    AUTO_BUF struct buf bytes = {.max = text.len};
+    AUTO_BUF struct buf again = {0};
+    if (base64_decode(&bytes, text) &&
+        mask_text(secrets, buf_span(&bytes), arena).data != bytes.data) {
+        mask_content(secrets, bytes.data, bytes.len, false);
+        again.max = base64_encoded_size(bytes.len);
+        base64_add(&again, buf_span(&bytes));
+        text = (struct span){arena_copy(arena, buf_span(&again)), again.len};
+    }
+    return mask_reported_text(secrets, text, arena);
+}
+
 void mask_reports(struct strings secrets, bool was_killed, struct execution *execution)
 {
     struct arena *arena = &execution->arena;
@@ -319,6 +335,7 @@ void mask_reports(struct strings secrets, bool was_killed, struct execution *exe
     execution->data = mask_json(secrets, execution->data, mask_text, arena);
     execution->exception = mask_json(secrets, execution->exception, mask_reported_text, arena);
     execution->value = mask_reported_text(secrets, execution->value, arena);
+    execution->displays = mask_json(secrets, execution->displays, mask_displayed_text, arena);
     for (struct output_file *file = execution->files; file; file = file->next) {
         file->path = mask_text(secrets, span_of(file->path), arena).data;
         if (file->content)

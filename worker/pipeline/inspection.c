@@ -82,7 +82,8 @@ static struct inspection_goals choose_goals(const struct attempt *attempt, _Atom
     if (policy == POLICY_WARN && !*suspect && prescan_may_break_rules(job, &attempt->config->rules))
         *suspect = true;
     return (struct inspection_goals){
-        .policy = policy >= POLICY_ENFORCE || (policy == POLICY_WARN && *suspect),
+        .policy = policy >= POLICY_ENFORCE ||
+                  (policy == POLICY_WARN && (*suspect || prescan_may_have_magics(job))),
         .packages =
             job->auto_dependencies && job->language->installer && prescan_may_need_packages(job),
     };

@@ -148,6 +148,53 @@ bool prescan_may_break_rules(const struct job *job, const struct rows *rules)
     return job->compile_args.count || prescan_has_source_files(job) || may_hide_names(job->code);
 }
 
+/* At the start of a line, or after an assignment's = that is not inside a string. */
+static bool has_escape(struct span text)
+{
+    char before = '\n';
+    size_t quotes = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        char next = text.data[i];
+        if ((next == '!' || next == '%') && (before == '\n' || (before == '=' && quotes % 2 == 0)))
+            return true;
+        if (next == '\n' || next == '\r') {
+            before = '\n';
+            quotes = 0;
+        } else if (!strchr(" \t\f", next)) {
+            before = next;
+            quotes += next == '"' || next == '\'';
+        }
+    }
+    return false;
+}
+
+/* sandq_session/notebook.py decides what is IPython, and has the same magics that need no %. */
+bool prescan_may_have_magics(const struct job *job)
+{
+    static const char *const bare[] = {"pip ", "ls ", "cd ", "cat ", "mkdir ",
+                                       "cp ",  "mv ", "rm ", "run "};
+    struct span text = job->code;
+    if (job->op != OP_TURN || job->language->inspector != INSPECTOR_PYTHON || !text.len)
+        return false;
+    const char *start = skip(text.data, " \t\r\n");
+    for (size_t i = 0; i < ARRAY_LEN(bare); i++)
+        if (starts_with(start, bare[i]))
+            return true;
+    return has_escape(text) || has_text(text, "get_ipython") || has_text(text, ">>> ") ||
+           has_text(text, "In [");
+}
+
+/* Its imports are then those of the session's files, or of an extension. */
+static bool magic_may_run_files(const struct job *job)
+{
+    static const char *const words[] = {"run",     "load_ext", "reload_ext",
+                                        "aimport", "python",   "pytest"};
+    for (size_t i = 0; prescan_may_have_magics(job) && i < ARRAY_LEN(words); i++)
+        if (find_word(job->code, job->code.data, span_of(words[i]), false))
+            return true;
+    return false;
+}
+
 /* A plain module is one that is sure to need no package. */
 static bool is_plain(const struct installer *installer, struct span name)
 {
@@ -234,5 +281,6 @@ bool prescan_may_need_packages(const struct job *job)
         }
     }
     return prescan_has_source_files(job) || names_a_companion(job->language->installer, text) ||
-           has_text(text, "__import__") || has_text(text, "import_module");
+           has_text(text, "__import__") || has_text(text, "import_module") ||
+           magic_may_run_files(job);
 }

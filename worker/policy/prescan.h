@@ -7,6 +7,8 @@
  * yes when in doubt. */
 bool prescan_may_break_rules(const struct job *job, const struct rows *rules);
 bool prescan_may_need_packages(const struct job *job);
+/* Whether it is a Python turn with IPython's syntax, which may hold commands for a shell. */
+bool prescan_may_have_magics(const struct job *job);
 
 bool prescan_is_source(const struct job *job, const struct job_file *file);
 /* Whether any file of the job, or of its cases, is source in its language. */

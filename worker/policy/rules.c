@@ -116,25 +116,6 @@ static bool fact_matches(const struct facts *fact, const struct rule *rule)
            glob_any_matches(rule_patterns(rule, fact->job->language->inspector), fact->name);
 }
 
-static void scan_facts(struct policy_scan *scan, struct span list)
-{
-    const struct rows *rules = &scan->compiled->config->rules;
-    for (struct facts fact = {.job = scan->job, .members.rest = list}; facts_next(&fact);) {
-        /* A program with a syntax error runs nothing, and its own message says more. */
-        bool is_syntax = strcmp(fact.name, "syntax") == 0;
-        bool harmless = is_syntax && scan->policy < POLICY_ENFORCE;
-        if (fact_is(&fact, "unreadable") && !harmless)
-            report_unreadable(scan, fact.location, is_syntax ? "it has a syntax error" : fact.name);
-        if (fact_is(&fact, "restricted")) {
-            scan->found_any = true;
-            report(scan, "restricted", fact.location, span_of("restricted:"), fact.name);
-        }
-        for (size_t i = 0; i < rules->count; i++)
-            if (fact_matches(&fact, rules->items[i]))
-                report_match(scan, i, fact.location, span_of(fact.name));
-    }
-}
-
 static void scan_piece(struct policy_scan *scan, struct span piece, struct source_location location)
 {
     char text[PIECE_BYTES + 1];
@@ -158,13 +139,12 @@ static void scan_piece(struct policy_scan *scan, struct span piece, struct sourc
     }
 }
 
-static void scan_bash(struct policy_scan *scan, struct span text, const char *file)
+/* `location` is that of the first line. */
+static void scan_bash(struct policy_scan *scan, struct span text, struct source_location location)
 {
-    struct source_location location = {.file = file};
     const char *end = text.data + text.len;
-    for (const char *line = text.data, *next; line < end; line = next + 1) {
+    for (const char *line = text.data, *next; line < end; line = next + 1, location.line++) {
         next = memchr(line, '\n', (size_t)(end - line)) ?: end;
-        location.line++;
         while (line < next && (*line == ' ' || *line == '\t'))
             line++;
         for (const char *at = line; at < next && *line != '#'; at += PIECE_BYTES - PIECE_OVERLAP) {
@@ -181,8 +161,9 @@ static void scan_bash(struct policy_scan *scan, struct span text, const char *fi
 
 static void scan_bash_source(struct policy_scan *scan, const struct source_iterator *source)
 {
+    struct source_location start = {.file = source->file, .line = 1};
     if (!source->text.blob) {
-        scan_bash(scan, source->text.bytes, source->file);
+        scan_bash(scan, source->text.bytes, start);
         return;
     }
     AUTO_CONTENT_READER struct content_reader reader = content_reader_create(source->text);
@@ -194,10 +175,31 @@ static void scan_bash_source(struct policy_scan *scan, const struct source_itera
            buf_add_span(&text, piece))
         ;
     if (text.len == content_size(source->text))
-        scan_bash(scan, buf_span(&text), source->file);
+        scan_bash(scan, buf_span(&text), start);
     else
         report_unreadable(scan, (struct source_location){.file = source->file},
                           err.code == ERR_NONE ? "it is too long" : err.message);
+}
+
+static void scan_facts(struct policy_scan *scan, struct span list)
+{
+    const struct rows *rules = &scan->compiled->config->rules;
+    for (struct facts fact = {.job = scan->job, .members.rest = list}; facts_next(&fact);) {
+        /* A program with a syntax error runs nothing, and its own message says more. */
+        bool is_syntax = strcmp(fact.name, "syntax") == 0;
+        bool harmless = is_syntax && scan->policy < POLICY_ENFORCE;
+        if (fact_is(&fact, "unreadable") && !harmless)
+            report_unreadable(scan, fact.location, is_syntax ? "it has a syntax error" : fact.name);
+        if (fact_is(&fact, "restricted")) {
+            scan->found_any = true;
+            report(scan, "restricted", fact.location, span_of("restricted:"), fact.name);
+        }
+        if (fact_is(&fact, "shell"))
+            scan_bash(scan, span_of(fact.name), fact.location);
+        for (size_t i = 0; i < rules->count; i++)
+            if (fact_matches(&fact, rules->items[i]))
+                report_match(scan, i, fact.location, span_of(fact.name));
+    }
 }
 
 static void scan_job(struct policy_scan *scan, struct span facts)

@@ -85,6 +85,9 @@ static bool begin_file(struct frame_reader *reader, struct frame *frame)
         return begin_report(reader, &header, &run->exception, MAX_EXCEPTION_BYTES);
     case FILE_VALUE:
         return begin_report(reader, &header, &run->value, MAX_VALUE_BYTES);
+    case FILE_DISPLAYS:
+        run->displays_cut = header.omitted;
+        return begin_report(reader, &header, &run->displays, MAX_DISPLAYS_BYTES);
     case FILE_TEST_REPORT:
         return begin_report(reader, &header, &run->test_report, MAX_TEST_REPORT_BYTES);
     case FILE_FACTS:

@@ -259,24 +259,33 @@ static bool is_sent_as_file(const struct collector *collector, int number)
     return readlink(link_path, path, MAX_FILE_PATH) > 0 && is_wanted(collector->run->fields, path);
 }
 
+/* Returns whether there is one. */
+static bool send_figure(struct collector *collector, int number, const char *ending)
+{
+    char name[64];
+    struct stat status;
+    text_format(name, sizeof name, REPORT_FOLDER "/figure-%d.%s", number, ending);
+    AUTO_FD int fd = open_report(name, &status);
+    if (fd < 0 || is_sent_as_file(collector, number))
+        return fd >= 0;
+    /* A file of the job's own keeps its name. */
+    text_format(name, sizeof name, "figure-%d.%s", number, ending);
+    for (int copy = 2; access(name, F_OK) == 0; copy++)
+        text_format(name, sizeof name, "figure-%d-%d.%s", number, copy, ending);
+    send_output(collector, fd, name, status.st_size);
+    return true;
+}
+
 static void send_figures(struct collector *collector)
 {
+    static const char *const endings[] = {"png", "jpg", "gif", "webp", "svg", "html"};
     if (faccessat(folder_fd(FOLDER_REPORTS), "figures-cut", F_OK, 0) == 0)
         collector->run->report.flags |= RUN_FIGURES_CUT;
-    for (int number = 1; number <= MAX_FIGURES; number++) {
-        char name[64];
-        struct stat status;
-        text_format(name, sizeof name, REPORT_FOLDER "/figure-%d.png", number);
-        AUTO_FD int fd = open_report(name, &status);
-        if (fd < 0)
-            return;
-        if (is_sent_as_file(collector, number))
-            continue;
-        /* A file of the job's own keeps its name. */
-        text_format(name, sizeof name, "figure-%d.png", number);
-        for (int copy = 2; access(name, F_OK) == 0; copy++)
-            text_format(name, sizeof name, "figure-%d-%d.png", number, copy);
-        send_output(collector, fd, name, status.st_size);
+    bool found = true;
+    for (int number = 1; found && number <= MAX_FIGURES; number++) {
+        found = false;
+        for (size_t i = 0; i < ARRAY_LEN(endings); i++)
+            found |= send_figure(collector, number, endings[i]);
     }
 }
 
@@ -298,6 +307,7 @@ bool output_files_send_all(struct init *init, struct run *run, const struct time
         send_feedback(&init->worker);
     if (since) {
         send_report(&init->worker, VALUE_FILE, FILE_VALUE, MAX_VALUE_BYTES);
+        send_report(&init->worker, DISPLAYS_FILE, FILE_DISPLAYS, MAX_DISPLAYS_BYTES);
         send_report(&init->worker, FACTS_FILE, FILE_FACTS, MAX_FACTS_BYTES);
     }
     struct span fields = run->fields;

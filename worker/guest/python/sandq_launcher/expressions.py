@@ -139,7 +139,9 @@ class Expressions:
         return meanings
 
     def on_Call(self, node: ast.Call) -> Meanings:
-        callees = self.resolve(node.func)
+        return self.call(node, self.resolve(node.func))
+
+    def call(self, node: ast.Call, callees: Meanings) -> Meanings:
         callee = callees[0] if callees else ""
         arguments = [self.visit(value) for value in node.args]
         keywords = [self.visit(keyword.value) for keyword in node.keywords]

@@ -15,13 +15,13 @@ class Facts:
         self.lines: dict[tuple[str, str, str], list[int]] = {}
         self.count = 0
 
-    def add(self, kind: str, name: str, line: int) -> None:
+    def add(self, kind: str, name: str, line: int, max_length: int = MAX_NAME_LENGTH) -> None:
         if self.count >= MAX_FACTS:
             return
         if self.count == MAX_FACTS - 1:
             # Otherwise a flood of harmless names would hide what follows it.
             kind, name = "unreadable", "it has too many names"
-        lines = self.lines.setdefault((kind, name[:MAX_NAME_LENGTH], self.file), [])
+        lines = self.lines.setdefault((kind, name[:max_length], self.file), [])
         if len(lines) < MAX_LINES_PER_NAME and line not in lines:
             lines.append(line)
             self.count += 1

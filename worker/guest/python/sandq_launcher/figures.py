@@ -1,6 +1,7 @@
 """Makes pyplot behave as on a desktop, and collects the figures that are shown or left open.
 
 It hooks pyplot and the classes that all backends share, so `matplotlib.use("Agg")` changes nothing.
+Other libraries' images and charts are collected too, as bundles.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import atexit
 import sys
 
-from . import reports
+from . import bundles, import_hooks, reports
 from .pictures import ImageFile, Pictures, image_file
 from .shown import ShownFigures
 
@@ -16,6 +17,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    from .bundles import Bundle
+    from .import_hooks import Hook
 
 TEST_RUNNERS = ("unittest.case", "doctest", "_pytest.runner")
 
@@ -36,8 +40,6 @@ class History:
 
 
 class Collector:
-    """Sits on sys.meta_path only to hook pyplot once that is imported."""
-
     def __init__(self) -> None:
         self.wanted = False
         self.pyplot: Any = None
@@ -45,26 +47,53 @@ class Collector:
         self.is_pausing = False
         self.shown = ShownFigures()
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "matplotlib.pyplot" or self.pyplot is not None:
+    def begin(self, *, wanted: bool) -> None:
+        self.wanted = wanted
+        self.pictures = Pictures()
+
+    def hooks(self) -> dict[str, Hook]:
+        return {
+            "matplotlib.pyplot": import_hooks.after_import(self.hook),
+            **bundles.hooks(self.show_value),
+        }
+
+    def hook_display(self, module: Any) -> None:
+        """For a job, where IPython has no shell, and so its display() only prints."""
+
+        def on_display(display: Any, *values: Any, **options: Any) -> Any:
+            for value in values if not options.get("raw") else ():
+                self.show_value(value)
+            return display(*values, **options)
+
+        wrap(module, "display", on_display)
+
+    def show_value(self, value: object) -> None:
+        if self.wanted:
+            self.pictures.add_shown(self.bundle_of(value))
+            self.finish_at_exit()
+
+    def finish_at_exit(self) -> None:
+        atexit.unregister(self.on_exit)
+        atexit.register(self.on_exit)
+
+    def bundle_of(self, value: object) -> Bundle:
+        if not isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+            return bundles.bundle_of(value)
+        png = self.png_of(value)
+        return {"image/png": png} if png else {}
+
+    def png_of(self, figure: Any) -> bytes | None:
+        """Show a figure, even if it is closed, for a caller that displays it."""
+        __import__("matplotlib.pyplot")
+        if self.pyplot is None:
             return None
-        from importlib.machinery import PathFinder, SourceFileLoader
-
-        spec: Any = PathFinder.find_spec(name, path, target)
-        if spec is None or type(spec.loader) is not SourceFileLoader:
-            return None
-        load = spec.loader.exec_module
-
-        def load_and_hook(module: Any) -> None:
-            load(module)
-            # Otherwise it is a job's own module of that name.
-            if hasattr(module, "_pylab_helpers") and self.pyplot is None:
-                self.hook(module)
-
-        vars(spec.loader)["exec_module"] = load_and_hook
-        return spec
+        self.add_picture(figure)
+        number = self.histories[figure].picture if figure in self.histories else None
+        return self.pictures.png(number) if number else None
 
     def hook(self, pyplot: Any) -> None:
+        if self.pyplot is not None:
+            return
         from weakref import WeakKeyDictionary
 
         from matplotlib.backend_bases import FigureManagerBase
@@ -82,7 +111,7 @@ class Collector:
         wrap(FigureManagerBase, "destroy", self.on_close)
         FigureManagerBase.show = lambda manager: self.show(manager.canvas.figure)
         # Registered after matplotlib's own handler, to run before that closes the figures.
-        atexit.register(self.on_exit)
+        self.finish_at_exit()
 
     def on_show(self, show: Any, *args: Any, **kwargs: Any) -> None:
         show(*args, **kwargs)
@@ -155,24 +184,30 @@ class Collector:
         return history
 
     def show(self, figure: Any) -> None:
+        self.add_picture(figure)
+
+    def add_picture(self, figure: Any) -> bytes | None:
+        """Returns the picture, if it is a new one."""
         if not self.wanted or is_blank(figure) or self.shown.was_only_for_saving(figure):
-            return
+            return None
         history = self.history_of(figure)
         history.is_animated = self.is_pausing
         if history.is_animated:
-            return
+            return None
         png = history.file and history.file.png()
         if png and history.is_shown:
-            return
+            return None
         png = png or self.draw(figure)
         figure.stale = False
         history.is_shown = True
+        is_new = png is not None and hash(png) != history.digest
         if png is None:
             history.picture = history.digest = None
-        elif hash(png) != history.digest:
+        elif is_new:
             history.picture, history.digest = self.pictures.add(png), hash(png)
         if history.file and history.picture:
             self.pictures.files[history.picture] = history.file
+        return png if is_new else None
 
     def draw(self, figure: Any) -> bytes | None:
         try:
@@ -183,11 +218,15 @@ class Collector:
 
     def finish(self) -> None:
         """Add the open figures that have been neither shown nor saved as they now are."""
-        for _, manager in sorted(self.managers.items()):
+        for _, manager in sorted(self.managers.items()) if self.pyplot else ():
             history = self.history_of(manager.canvas.figure)
-            if not history.is_shown and not history.is_saved:
-                self.show(manager.canvas.figure)
+            if not history.is_shown:
+                self.on_left_open(manager.canvas.figure, history)
         self.pictures.link_files()
+
+    def on_left_open(self, figure: Any, history: History) -> None:
+        if not history.is_saved:
+            self.show(figure)
 
     def on_exit(self) -> None:
         if reports.in_main_process():
@@ -215,3 +254,8 @@ def is_in_test() -> bool:
 
 
 collector = Collector()
+
+
+def hooks_for_job() -> import_hooks.ImportHooks:
+    display = {"IPython.core.display_functions": import_hooks.after_import(collector.hook_display)}
+    return import_hooks.ImportHooks({**collector.hooks(), **display}, lends_to_libraries=False)

@@ -15,6 +15,7 @@ from .statements import OPTIONAL, Walker
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from typing import Any
 
 # A syntax tree takes about a hundred times its source, out of the job's memory.
 MAX_FILE_BYTES = 1 << 20
@@ -27,7 +28,8 @@ PARSE_FLAGS = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 class Inspector:
     """Inspects a job, or one turn of a session after another."""
 
-    def __init__(self) -> None:
+    def __init__(self, inspection_type: type[Inspection] | None = None) -> None:
+        self.inspection_type = inspection_type or Inspection
         self.scope = self.pending_scope = Scope()
 
     def inspect_text(
@@ -44,7 +46,7 @@ class Inspector:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(RECURSION_LIMIT)
         try:
-            inspection = Inspection(options, file, os.environ if env is None else env)
+            inspection = self.inspection_type(options, file, os.environ if env is None else env)
             self.pending_scope = self.scope.copy()
             inspection.read(file, source, self.pending_scope)
             if with_files:
@@ -70,6 +72,8 @@ def read_source(file: str) -> bytes:
 
 
 class Inspection:
+    walker_type = Walker
+
     def __init__(self, options: list[str], main: str, env: Mapping[str, str]) -> None:
         self.main = main
         self.facts = Facts()
@@ -110,8 +114,10 @@ class Inspection:
             self.facts.add("unreadable", "it is over 1 MiB", 1)
             return
         try:
-            tree = compile(source, "<inspection>", "exec", PARSE_FLAGS, dont_inherit=True)
-            self.walkers[file] = Walker(self.facts, scope, reports_calls=self.reports_calls)
+            tree = self.parse(source)
+            self.walkers[file] = self.walker_type(
+                self.facts, scope, reports_calls=self.reports_calls
+            )
             self.walkers[file].walk(tree)
             if self.allowed is not None:
                 for line, message in restricted.refusals(tree, file):
@@ -121,6 +127,9 @@ class Inspection:
             self.facts.add("unreadable", why, max(getattr(error, "lineno", 1) or 1, 1))
         except (RecursionError, MemoryError):
             self.facts.add("unreadable", "it is nested too deeply", 1)
+
+    def parse(self, source: str | bytes) -> Any:
+        return compile(source, "<inspection>", "exec", PARSE_FLAGS, dont_inherit=True)
 
     def conclude(self) -> bytes:
         changes_path = any(map(may_change_path, self.walkers.values()))

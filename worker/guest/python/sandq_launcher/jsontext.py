@@ -14,7 +14,7 @@ from os import write
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 # The program may have replaced builtins by the time that this module's functions run.
@@ -64,10 +64,17 @@ def parse(text: str) -> object:
 
 
 def dump(value: object, fd: int) -> None:
-    encoder = Encoder(fd)
-    with NoLimits():
-        encoder.add_value(value)
-    encoder.flush()
+    def write_all(data: bytes) -> None:
+        while data:
+            data = data[write(fd, data) :]
+
+    Encoder(write_all).encode(value)
+
+
+def encode(value: object) -> bytes:
+    pieces: list[bytes] = []
+    Encoder(pieces.append).encode(value)
+    return b"".join(pieces)
 
 
 def size_of(text: str) -> int:
@@ -125,11 +132,16 @@ def plain_numpy(value: Any) -> object:
 class Encoder:
     """Writes JSON piece by piece: a large value must not push the job out of memory."""
 
-    def __init__(self, fd: int) -> None:
-        self.fd = fd
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self.write = write
         self.parts: list[str] = []
         self.size = 0
         self.ancestors: set[int] = set()
+
+    def encode(self, value: object) -> None:
+        with NoLimits():
+            self.add_value(value)
+        self.flush()
 
     def add(self, text: str) -> None:
         self.size += len(text)
@@ -144,9 +156,7 @@ class Encoder:
         if not text.isascii():
             # The trip through UTF-16 turns lone surrogates into U+FFFD.
             text = utf_16_decode(utf_16_encode(text, "surrogatepass")[0], "replace", True)[0]
-        data = text.encode()
-        while data:
-            data = data[write(self.fd, data) :]
+        self.write(text.encode())
         self.parts.clear()
 
     def add_value(self, value: object) -> None:

@@ -49,7 +49,7 @@ def launch() -> None:
     interpreter.leave_path()
     interpreter.forget_imports()
     interpreter.import_image_sitecustomize()
-    sys.meta_path.insert(0, figures.collector)
+    sys.meta_path.insert(0, figures.hooks_for_job())
 
     cold_options = os.environ.pop(COLD_OPTIONS, None)
     if cold_options is None:
@@ -72,7 +72,7 @@ def begin(
     if "stdin" in options:
         streams.replace_stdin(os.open(STDIN_FILE, os.O_RDONLY))
     reports.begin(main, has_input="input" in options)
-    figures.collector.wanted = "figures" in options
+    figures.collector.begin(wanted="figures" in options)
     allowed = restricted.allowed_modules(options)
     if "dependencies" in options:
         # A .pth file's code would run with no guards.

@@ -7,6 +7,7 @@ import sys
 from _frozen_importlib_external import PathFinder
 
 from . import dependencies
+from .import_hooks import LENT_FOLDER, can_lend_ipython, file_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -115,7 +116,9 @@ class Providers:
         portions = list(spec.submodule_search_locations or ()) if spec and not spec.origin else []
         for folder in set(sys.path_importer_cache) - cached:
             del sys.path_importer_cache[folder]
-        if spec or top in sys.modules:
+        # What IPython has borrowed for itself is not there for the job's other processes.
+        is_loaded = top in sys.modules and not file_of(sys.modules[top]).startswith(LENT_FOLDER)
+        if spec or is_loaded or (top == "IPython" and can_lend_ipython()):
             return portions
         # An editable install has a finder of its own. That of setuptools would import things.
         finders = [f for f in sys.meta_path if "editable" in getattr(f, "__module__", "")]

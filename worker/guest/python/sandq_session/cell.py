@@ -9,10 +9,14 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Coroutine
+from contextlib import nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from sandq_launcher import reports
+from sandq_launcher import jsontext, reports
+from sandq_launcher.import_hooks import LENT_FOLDER
+
+from . import notebook
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -31,19 +35,33 @@ def name_of(number: str) -> str:
     return f"{NAME_PREFIX}{number}>"
 
 
-def run(source: str, name: str, namespace: dict[str, Any]) -> None:
+def run_turn(source: str, name: str, namespace: dict[str, Any]) -> None:
     remember(source, name)
+    with notebook.shell.turn_events(source) if notebook.shell else nullcontext():
+        run(source, name, namespace)
+
+
+def run(source: str, name: str, namespace: dict[str, Any]) -> None:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
-    assert isinstance(tree, ast.Module)
-    # As in a notebook, a semicolon hides the value.
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr) and source.rstrip()[-1] != ";":
+    python, tree = notebook.parse(source, name, flags | ast.PyCF_ONLY_AST)
+    has_value = bool(tree.body) and not ends_in_semicolon(python, tree.body[-1])
+    if notebook.shell:
+        tree = notebook.shell.adapt_tree(tree)
+    if has_value and tree.body and isinstance(last := tree.body[-1], ast.Expr):
         tree.body[-1] = assignment(VALUE, last.value)
     if "result" in source:
         mark_result(tree)
     coroutine = eval(compile(tree, name, "exec", flags, dont_inherit=True), namespace)
     if coroutine is not None:
         run_coroutine(coroutine)
+
+
+def ends_in_semicolon(source: str, last: ast.stmt) -> bool:
+    """As in a notebook, that hides the value, even before a comment."""
+    if ";" not in source:
+        return False
+    line = source.encode().splitlines()[(last.end_lineno or 1) - 1]
+    return line[last.end_col_offset :].lstrip().startswith(b";")
 
 
 def remember(source: str, name: str) -> None:
@@ -102,14 +120,25 @@ def report_failure(error: BaseException, name: str) -> None:
     summary = traceback.TracebackException.from_exception(error)
     lines = [frame.lineno for frame in summary.stack if frame.filename == name]
     description = reports.describe(error)
-    if lines:
+    if isinstance(error, SyntaxError) and error.filename == name:
+        # Also if it is in the code inside a magic, which is compiled as the turn runs.
+        description.update(message=jsontext.text_of(error.msg), line=error.lineno)
+    elif lines:
         description["line"] = lines[-1]
     reports.write("exception.json", description)
 
     while summary.stack and not summary.stack[0].filename.startswith(NAME_PREFIX):
         del summary.stack[0]
+    print_traceback(summary)
+
+
+def print_traceback(summary: traceback.TracebackException) -> None:
     link: traceback.TracebackException | None = summary
     while link is not None:
-        link.stack[:] = [each for each in link.stack if not each.filename.startswith(KERNEL_FOLDER)]
+        link.stack[:] = [each for each in link.stack if not is_kernels(each.filename)]
         link = link.__cause__ or link.__context__
     sys.stderr.write("".join(summary.format()))
+
+
+def is_kernels(file: str) -> bool:
+    return file.startswith((KERNEL_FOLDER, LENT_FOLDER)) or "/IPython/core/" in file

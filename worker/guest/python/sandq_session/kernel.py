@@ -6,16 +6,17 @@ import builtins
 import fcntl
 import os
 import sys
-from types import ModuleType
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from sandq_launcher import jsontext, libc, providers, reports, system_exit
-from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
-from . import cell, interrupts, packages
+from . import cell, interrupts, notebook, packages
 from .interrupts import attempt
-from .plots import Plots
+
+if TYPE_CHECKING:
+    from sandq_launcher.inspection import Inspector
 
 # A turn may have replaced builtins by the time that this module's functions run.
 globals()["__builtins__"] = dict(vars(builtins))
@@ -53,19 +54,24 @@ def serve() -> None:
 class Kernel:
     def __init__(self) -> None:
         self.pid = os.getpid()
-        self.inspector = Inspector()
         self.inspected: str | None = None
-        self.plots = Plots()
-        sys.meta_path.insert(0, self.plots)
-        # A real __main__, in which pickle and multiprocessing find the session's functions.
-        main = sys.modules["__main__"] = ModuleType("__main__")
-        self.namespace: dict[str, Any] = vars(main)
-        self.namespace["__builtins__"] = builtins
+        notebook.begin()
+        # notebook.OWN_NAMES tells which of its names are not the session's variables.
+        self.namespace: dict[str, Any] = vars(notebook.main)
         sys.argv = [""]
         sys.path[0] = ""
         libc.use_usual_thread_stacks()
         begin_printing = keep_finished_lines()
         begin_printing()
+
+    @cached_property
+    def inspector(self) -> Inspector:
+        """These have no bytecode, and compiling them would be a large part of the start."""
+        from sandq_launcher.inspection import Inspector
+
+        from .magic_inspection import TurnInspection
+
+        return Inspector(TurnInspection)
 
     def inspect(self, options: list[str]) -> None:
         self.inspected = read("turn.code")
@@ -76,6 +82,7 @@ class Kernel:
     def run_turn(self, number: str) -> int:
         name, namespace = cell.name_of(number), self.namespace
         old_result = namespace.get("result", MISSING)
+        notebook.displays.begin_turn()
         error = attempt(self.execute, name)
         value = namespace.pop(cell.VALUE, None)
         if error is None and value is not None:
@@ -91,7 +98,8 @@ class Kernel:
         is_set = namespace.pop(cell.RESULT_IS_SET, False) or result is not old_result
         if is_set and result is not MISSING:
             attempt(reports.write, "result.json", result)
-        attempt(self.plots.end_turn, value)
+        attempt(notebook.displays.plots.end_turn)
+        attempt(notebook.displays.write)
         flush_streams()
         return exit_code(error)
 
@@ -103,7 +111,7 @@ class Kernel:
         # Otherwise the turn that was inspected last was rejected, and has defined nothing.
         if source == self.inspected:
             self.inspector.commit()
-        cell.run(source, name, self.namespace)
+        cell.run_turn(source, name, self.namespace)
 
     def report_value(self, value: object) -> None:
         vars(builtins)["_"] = value
@@ -111,6 +119,7 @@ class Kernel:
         if len(text) > MAX_VALUE_BYTES:
             text = text[: MAX_VALUE_BYTES - 3].decode(errors="ignore").encode() + b"..."
         write("value.txt", text)
+        notebook.add_value(value, text.decode())
 
 
 def read(name: str) -> str:

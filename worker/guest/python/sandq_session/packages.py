@@ -9,6 +9,7 @@ from types import ModuleType
 
 from sandq_launcher import dependencies
 from sandq_launcher.dependencies import SITE
+from sandq_launcher.import_hooks import file_of
 
 known_records: set[str] = set()
 
@@ -52,12 +53,6 @@ def forget_other_version(top: str) -> None:
         return
     for name in names:
         del sys.modules[name]
-
-
-def file_of(module: ModuleType | None) -> str:
-    # Not by getattr, which would wake a lazy module.
-    is_module = issubclass(type(module), ModuleType)
-    return (is_module and object.__getattribute__(module, "__dict__").get("__file__")) or ""
 
 
 def show_pyarrow_to_pandas() -> None:
