@@ -118,6 +118,9 @@ struct session_usage {
     uint64_t cpu_us; /* Of all its processes but init, since it started. */
     uint64_t held_mb;
     uint64_t stopped; /* It holds more than it may, so its processes await FRAME_ALLOW_MEMORY. */
+    /* The latest change to its files that init has found between steps: when, by the container's
+     * clock, and how long ago. */
+    uint64_t files_changed_ns, files_changed_ago_ms;
 };
 
 /* A sender reads or sends no more while this much is not acknowledged. With a chunk on top, it is

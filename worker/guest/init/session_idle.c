@@ -2,14 +2,18 @@
 
 #include <signal.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/file_changes.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 enum { SAMPLE_EVERY_MS = 100, REPORT_EVERY_MS = 500 };
 /* Taking memory takes CPU time, so a quiet session's memory need not be read. */
 enum { CPU_TO_READ_MEMORY_US = 1000 };
+/* So does changing a file. A large tree is read less often. */
+enum { CPU_TO_READ_FILES_US = 20, READ_FILES_EVERY_MS = 500, REST_PER_READ = 20 };
 
 /* Without init's own, or watching would make a quiet session seem to work. */
 static int64_t others_cpu_us(const struct init *init)
@@ -40,8 +44,14 @@ static void signal_programs(int signal)
 
 static void report(struct idle_watch *watch, uint64_t cpu_us, uint64_t memory_mb)
 {
+    int64_t ago_ms = clock_wall_ms() - (int64_t)(watch->files_changed_ns / 1000000);
     struct session_usage usage = {
-        .cpu_us = cpu_us, .held_mb = memory_mb, .stopped = watch->stopped};
+        .cpu_us = cpu_us,
+        .held_mb = memory_mb,
+        .stopped = watch->stopped,
+        .files_changed_ns = watch->files_changed_ns,
+        .files_changed_ago_ms = (uint64_t)MAX(ago_ms, 0),
+    };
     frame_stream_send(&watch->init->worker, FRAME_USAGE, SPAN_OF_STRUCT(usage), (struct span){0});
     watch->reported_ms = clock_ms();
     watch->reported_cpu_us = cpu_us;
@@ -74,11 +84,31 @@ static void sample(struct idle_watch *watch, int64_t now_ms)
     }
 }
 
+static void sample_files(struct idle_watch *watch, int64_t now_ms)
+{
+    uint64_t cpu_us = programs_cpu_us(watch);
+    uint64_t latest_ns = 0;
+    if (cpu_us && cpu_us < watch->files_read_at_cpu_us + CPU_TO_READ_FILES_US)
+        return;
+    if (!file_changes_find_latest(STDIN_FILENO, &latest_ns))
+        return;
+    watch->files_read_at_cpu_us = cpu_us;
+    watch->read_files_from_ms =
+        clock_ms() + MAX(READ_FILES_EVERY_MS, (clock_ms() - now_ms) * REST_PER_READ);
+    if (latest_ns == watch->files_changed_ns)
+        return;
+    watch->files_changed_ns = latest_ns;
+    report(watch, cpu_us, held_mb(watch));
+    frame_stream_flush(&watch->init->worker);
+}
+
 int idle_watch_sample(struct idle_watch *watch)
 {
     int64_t now_ms = clock_ms();
     if (now_ms >= watch->sample_at_ms) {
         sample(watch, now_ms);
+        if (now_ms >= watch->read_files_from_ms)
+            sample_files(watch, now_ms);
         watch->sample_at_ms = now_ms + SAMPLE_EVERY_MS;
     }
     return (int)(watch->sample_at_ms - now_ms);
@@ -103,4 +133,5 @@ void idle_watch_restart(struct idle_watch *watch)
     idle_watch_allow(watch, memory_mb + SESSION_MARGIN_MB);
     report(watch, programs_cpu_us(watch), memory_mb);
     watch->sample_at_ms = watch->reported_ms + SAMPLE_EVERY_MS;
+    watch->read_files_from_ms = watch->reported_ms + READ_FILES_EVERY_MS;
 }

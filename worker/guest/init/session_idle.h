@@ -1,5 +1,6 @@
 /* Watches a session's processes between steps. It tells the worker what CPU time and memory they
- * use, and stops them when they outgrow the memory that the worker has set aside. */
+ * use and when they change files, and stops them when they outgrow the memory that the worker has
+ * set aside. */
 #pragma once
 
 #include "guest/init/init.h"
@@ -11,6 +12,8 @@ struct idle_watch {
     bool stopped;
     int64_t sample_at_ms, reported_ms;
     uint64_t memory_read_at_cpu_us, reported_cpu_us;
+    uint64_t files_changed_ns, files_read_at_cpu_us;
+    int64_t read_files_from_ms;
 };
 
 struct idle_watch idle_watch_start(struct init *init);
