@@ -27,6 +27,10 @@ FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 
 GUEST_FILES := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o -name '*.sh') \
 	worker/guest/etc/hosts worker/guest/jvm/options $(wildcard worker/guest/lisp/*.lisp))
+# Files that a sandbox has under several names, as NAME=PATH.
+GUEST_COPIES := $(foreach name,pip pip3 npm npx,guest/bin/$(name)=worker/guest/bash/package_command.sh) \
+	$(foreach minor,10 11 12 13 14 15 16,\
+		guest/python/user/lib/python3.$(minor)/site-packages/sandq.pth=worker/guest/python/sandq.pth)
 TABLES := $(sort $(wildcard sql/*.sql config/*.cfg config/languages/*.cfg docs/*.json))
 # What `sandq images` unpacks and runs.
 IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh conda_lock.sh \
@@ -74,9 +78,9 @@ $(BUILD)/images.tar: $(IMAGE_BUILDER)
 	@tar -cf $@ --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=a=rX,u+w $(sort $^)
 
 $(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/python-launcher.so $(BUILD)/images.tar \
-		$(GUEST_FILES) $(TABLES)
+		$(GUEST_FILES) worker/guest/python/sandq.pth $(TABLES)
 	@scripts/embed guest/init=$(BUILD)/init images.tar=$(BUILD)/images.tar \
-		guest/python/launcher.so=$(BUILD)/python-launcher.so \
+		guest/python/launcher.so=$(BUILD)/python-launcher.so $(GUEST_COPIES) \
 		$(foreach f,$(GUEST_FILES) $(TABLES),$(f:worker/%=%)=$f) >$@
 
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c

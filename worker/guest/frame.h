@@ -53,6 +53,7 @@ enum frame_type {
     FRAME_SIGNAL,       /* A uint64_t: its number. All of the job's processes get it. */
     FRAME_SELECT_CALL,  /* A uint32_t. */
     FRAME_END_CALL,     /* The worker wants nothing more of it. */
+    FRAME_INSTALL,      /* See guest/install_protocol.h. */
     FRAME_FAILED,       /* A uint32_t enum error_code, then the message. */
 };
 
@@ -145,6 +146,7 @@ struct run_request {
     uint64_t kind;
     uint64_t timeout_ms;       /* Not counting waits for a CPU... */
     uint64_t wall_ms;          /* ...and counting them. */
+    uint64_t install_wait_ms;  /* So much waiting for packages is not counted either. */
     uint64_t cpu_ms;           /* 0 for no limit. */
     uint64_t max_stdout_bytes; /* The run is stopped past this, unless it is 0. */
     uint64_t forward_bytes[2]; /* Of each stream, send this much as it comes... */
@@ -176,7 +178,7 @@ enum run_flag {
 /* Sent when the demand changes, and after each further second of waiting. */
 struct run_progress {
     uint64_t demand;  /* In hundredths of a CPU. */
-    uint64_t wait_us; /* How long others have kept it from a CPU. */
+    uint64_t wait_us; /* How long others have kept it from a CPU, or from its packages. */
 };
 
 struct run_report {

@@ -8,6 +8,7 @@
 #include "deps/catalog.h"
 #include "deps/missing_import.h"
 #include "job/result_view.h"
+#include "session/installs.h"
 #include "session/packages.h"
 
 enum { MAX_OPTIONAL_NAMES_BYTES = 4 * 1024 };
@@ -39,6 +40,17 @@ static bool is_resolved(const struct cache_entry *entry, const char *package)
     return false;
 }
 
+static void describe(struct job_packages *packages, struct span resolved)
+{
+    struct buf *out = &packages->description;
+    buf_truncate(out, 0);
+    out->max = MAX_RESOLVED_BYTES + KIB;
+    json_open_object(out, NULL);
+    json_put_raw(out, "resolved", resolved);
+    json_put_text(out, "cache", packages->waited ? "miss" : "hit");
+    json_close_object(out);
+}
+
 static void note_installed(const struct cache_entry *entry, struct job_packages *packages,
                            struct findings *findings)
 {
@@ -49,14 +61,7 @@ static void note_installed(const struct cache_entry *entry, struct job_packages 
                           "it cannot be installed; name it in `dependencies` to learn why");
     packages->state = PACKAGES_READY;
     packages->asked_ms = 0;
-
-    struct buf *out = &packages->description;
-    buf_truncate(out, 0);
-    out->max = MAX_RESOLVED_BYTES + KIB;
-    json_open_object(out, NULL);
-    json_put_raw(out, "resolved", buf_span(&entry->resolved));
-    json_put_text(out, "cache", packages->waited ? "miss" : "hit");
-    json_close_object(out);
+    describe(packages, buf_span(&entry->resolved));
 }
 
 static bool wait_for_installer(const struct attempt *attempt, struct job_packages *packages,
@@ -173,6 +178,24 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
         return false;
     session_note_installed(session, &entry, &packages->wanted);
     return true;
+}
+
+void packages_report_installs(struct session *session, struct job_packages *packages,
+                              struct findings *findings)
+{
+    if (!session || !session->installs)
+        return;
+    struct install_report report = session_installs_take_report(session->installs);
+    for (size_t at = 0; at < report.failures.len; at += strlen(report.failures.data + at) + 1)
+        findings_add(findings, "missing_dependency", (struct source_location){0},
+                     "an install from inside failed: %s", report.failures.data + at);
+    buf_free(&report.failures);
+    if (!report.has_installed)
+        return;
+    AUTO_BUF struct buf resolved = {0};
+    session_copy_resolved(session, &resolved);
+    packages->waited = true;
+    describe(packages, buf_span(&resolved));
 }
 
 static void add_import(const char *module, const char *package, bool optional,

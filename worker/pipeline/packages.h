@@ -13,6 +13,11 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
                              struct findings *findings, struct session *session,
                              struct outcome *outcome);
 
+/* Puts in the step's result what the session's code has had installed, or been refused, since the
+ * last one. Accepts a session of NULL. */
+void packages_report_installs(struct session *session, struct job_packages *packages,
+                              struct findings *findings);
+
 /* Adds the packages of the missing imports among an inspector's facts, but for the optional ones
  * that were `tried` before. If any is new, the state becomes PACKAGES_WANTED. */
 void packages_add_imports(const struct attempt *attempt, struct span facts, struct strings tried,

@@ -173,6 +173,8 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
     if (!step_check_blobs_fit(attempt->job, held->session, outcome))
         return;
     step_begin(attempt, held->session, &held->spec, outcome);
+    /* Also before the step, which may end the session. */
+    packages_report_installs(held->session, &delivery->packages, &delivery->inspection.findings);
     if (job->op == OP_OPEN)
         open_session(attempt, delivery, held, outcome);
     else if (job->op == OP_TURN)
@@ -217,6 +219,8 @@ static void attempt_step(const struct attempt *attempt, struct delivery *deliver
         step_lose_session(attempt, &held.session, outcome);
     else if (outcome->state == OUTCOME_SANDBOX_FAILED)
         sandbox_failure_handle(attempt, false, &delivery->sandboxes_lost, outcome);
+    if (outcome->state == OUTCOME_RESULT && delivery->row.state != ROW_UNCLAIMED)
+        packages_report_installs(held.session, &delivery->packages, &delivery->inspection.findings);
     step_end(attempt, held.session, outcome);
     if (held.charge.mb)
         pool_lower_charge(attempt->services->pool, &held.charge, 0);

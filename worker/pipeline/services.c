@@ -46,9 +46,10 @@ void services_close(struct services *services)
     compiled_rules_free(services->rules);
     compile_cache_free(services->compile_cache);
     spares_free(services->spares);
-    package_cache_free(services->cache);
+    package_cache_stop(services->cache);
     session_watcher_stop(services->session_watcher);
     session_registry_free(services->sessions);
+    package_cache_free(services->cache);
     learner_free(services->learner);
     cpu_queue_free(services->cpu_queue);
     pool_destroy(services->pool);

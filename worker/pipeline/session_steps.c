@@ -9,6 +9,7 @@
 #include "pipeline/inspection.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
+#include "session/installs.h"
 #include "session/packages.h"
 
 /* Room in `access` for the hosts that a step reaches. */
@@ -190,6 +191,7 @@ bool step_create_session(const struct attempt *attempt, const struct sandbox_spe
         end_session(attempt, &created, SESSION_UNKNOWN);
         return outcome_sandbox_failed(outcome);
     }
+    created->installs = session_installs_start(created, services->cache, attempt->config);
     *session = created;
     return true;
 }
@@ -285,6 +287,7 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .cpu = &cpu,
         .timeout_ms = MIN(job->limits.timeout_ms, left_ms),
         .cpu_ms = job->limits.cpu_ms,
+        .install_wait_ms = attempt->config->dependencies.timeout_ms,
         .cancel_fd = delivery->cancel_fd,
         .stdin_bytes = job->stdin_bytes,
         .file_bytes = config_max_message(attempt->config),
@@ -293,7 +296,14 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .live = attempt_begin_stream(attempt, &live),
     };
     session_note_change(session);
+    struct turn_installs installs = {
+        .is_running = true,
+        .forbids = !job->auto_dependencies,
+        .index_is_down = delivery->packages.index_outage.code != ERR_NONE,
+    };
+    session_installs_set_turn(session->installs, installs);
     bool ok = session_run_turn(session, job, &options, execution, outcome->err);
+    session_installs_set_turn(session->installs, (struct turn_installs){0});
     cpu_reservation_end(&cpu);
     attempt_end_stream(options.live);
     stage_timer_end(attempt->timer, STAGE_RUN);

@@ -157,14 +157,19 @@ struct frame init_call_step(struct init_call *call, bool may_wait, int wake_fd)
     return (struct frame){0};
 }
 
+static uint64_t within_deadline_ms(const struct run_options *options, int64_t wait_ms)
+{
+    if (options->deadline_ms)
+        wait_ms = MIN(wait_ms, options->deadline_ms - clock_ms() - options->timeout_ms);
+    return (uint64_t)MAX(wait_ms, 0);
+}
+
 static uint64_t max_wait_ms(const struct run_options *options)
 {
     int64_t timeouts_ms = (int64_t)options->timeout_ms + options->peer.timeout_ms;
     int64_t max_ms = timeouts_ms * MAX_WAIT_TIMEOUTS + MAX_WAIT_EXTRA_MS +
                      (int64_t)options->peer.max_round_trips * MAX_WAIT_PER_ROUND_TRIP_MS;
-    if (options->deadline_ms)
-        max_ms = MIN(max_ms, options->deadline_ms - clock_ms() - options->timeout_ms);
-    return (uint64_t)MAX(max_ms, 0);
+    return within_deadline_ms(options, max_ms);
 }
 
 static struct run_request describe_run(enum run_kind kind, const struct run_options *options,
@@ -179,6 +184,7 @@ static struct run_request describe_run(enum run_kind kind, const struct run_opti
         .timeout_ms = options->timeout_ms,
         .cpu_ms = options->cpu_ms,
         .wall_ms = options->timeout_ms + max_wait_ms(options),
+        .install_wait_ms = within_deadline_ms(options, options->install_wait_ms),
         .max_stdout_bytes = options->max_stdout_bytes,
         .forward_bytes = {[STREAM_STDOUT] = sends_all_stdout ? UINT64_MAX : forward_bytes,
                           [STREAM_STDERR] = forward_bytes},
@@ -219,7 +225,7 @@ void init_call_begin(struct init_call *call, struct sandbox *box, enum run_kind 
                    .spool_limits = options->spool,
                    .live = options->live},
         .deadline_ms = clock_ms() + options->timeout_ms + GRACE_MS,
-        .max_wait_ms = request.wall_ms - request.timeout_ms,
+        .max_wait_ms = request.wall_ms - request.timeout_ms + request.install_wait_ms,
     };
     for (int i = 0; i < STREAM_COUNT; i++)
         call->reader.maskers[i] =

@@ -23,9 +23,10 @@ struct run_peer {
 
 struct run_options {
     uint32_t timeout_ms;
-    uint32_t cpu_ms;     /* 0 for no limit. */
-    int cancel_fd;       /* The run is killed when this becomes readable. May be -1. */
-    int64_t deadline_ms; /* Waiting for a CPU cannot put its end off past this. May be 0. */
+    uint32_t cpu_ms;          /* 0 for no limit. */
+    int cancel_fd;            /* The run is killed when this becomes readable. May be -1. */
+    int64_t deadline_ms;      /* Waiting for a CPU cannot put its end off past this. May be 0. */
+    uint32_t install_wait_ms; /* How long it may wait for packages, on top of its timeout. */
     enum stdin_source stdin_source;
     struct content stdin_bytes;
     struct run_peer peer;
@@ -62,7 +63,7 @@ struct init_call {
     struct run_options options;
     struct frame_reader reader;
     int64_t deadline_ms;
-    uint64_t wait_ms, max_wait_ms; /* For a CPU, or for its peer. */
+    uint64_t wait_ms, max_wait_ms; /* For a CPU, its peer or packages. */
     struct error failure;
 };
 

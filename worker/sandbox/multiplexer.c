@@ -34,6 +34,7 @@ struct multiplexer {
     struct buf sending;
     size_t sent;
     struct tunnel tunnel;
+    struct install_handler installs;
 };
 
 static void free_if_large_and_empty(struct buf *buf)
@@ -112,6 +113,9 @@ static void take_from_init(struct multiplexer *multiplexer, struct frame *frame)
     } else if (frame->type == FRAME_SELECT_CALL) {
         if (!frame_take_struct(frame, &multiplexer->receiving_id, sizeof(uint32_t)))
             fail(multiplexer, "the container sent a malformed frame");
+    } else if (frame->type == FRAME_INSTALL) {
+        if (multiplexer->installs.take)
+            multiplexer->installs.take(multiplexer->installs.context, frame->payload);
     } else if (frame_is_for_tunnel(frame)) {
         proxy_tunnel_take(&multiplexer->tunnel, multiplexer->proxy, frame);
     } else {
@@ -260,6 +264,12 @@ void multiplexer_set_proxy(struct multiplexer *multiplexer, struct egress_proxy 
 {
     HOLD(&multiplexer->mutex);
     multiplexer->proxy = proxy;
+}
+
+void multiplexer_on_install(struct multiplexer *multiplexer, struct install_handler handler)
+{
+    HOLD(&multiplexer->mutex);
+    multiplexer->installs = handler;
 }
 
 static void ask_to_stop(struct multiplexer *multiplexer)

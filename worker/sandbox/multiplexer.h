@@ -17,6 +17,15 @@ struct multiplexer;
 struct multiplexer *multiplexer_start(struct attachment *attachment, struct egress_proxy *proxy);
 /* For one that was started without. */
 void multiplexer_set_proxy(struct multiplexer *multiplexer, struct egress_proxy *proxy);
+
+/* Gets each FRAME_INSTALL from init. It must neither block nor call the multiplexer. */
+struct install_handler {
+    void (*take)(void *context, struct span request);
+    void *context;
+};
+/* Once it returns, the one before is not called again. */
+void multiplexer_on_install(struct multiplexer *multiplexer, struct install_handler handler);
+
 /* Accepts NULL. */
 void multiplexer_free(struct multiplexer *multiplexer);
 

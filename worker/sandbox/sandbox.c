@@ -10,7 +10,6 @@
 #include "common/thread.h"
 #include "docker/attach.h"
 #include "sandbox/container_create.h"
-#include "sandbox/multiplexer.h"
 
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 
@@ -401,6 +400,11 @@ bool sandbox_share(struct sandbox *box, struct egress_proxy *proxy, struct error
 void sandbox_set_proxy(struct sandbox *box, struct egress_proxy *proxy)
 {
     multiplexer_set_proxy(box->multiplexer, proxy);
+}
+
+void sandbox_on_install(const struct sandbox *box, struct install_handler handler)
+{
+    multiplexer_on_install(box->multiplexer, handler);
 }
 
 struct sandbox *sandbox_open_call(const struct sandbox *box)

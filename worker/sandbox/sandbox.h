@@ -5,6 +5,7 @@
 #include "egress/egress_proxy.h"
 #include "guest/tunnel.h"
 #include "sandbox/guest_volumes.h"
+#include "sandbox/multiplexer.h"
 #include "sandbox/spec.h"
 
 /* What every sandbox of a worker shares. */
@@ -33,6 +34,8 @@ bool sandbox_has_container(const char *name);
 MUST_CHECK bool sandbox_share(struct sandbox *box, struct egress_proxy *proxy, struct error *err);
 /* For one that was shared without a proxy. */
 void sandbox_set_proxy(struct sandbox *box, struct egress_proxy *proxy);
+/* For one that is shared: see multiplexer_on_install. */
+void sandbox_on_install(const struct sandbox *box, struct install_handler handler);
 /* These three are for one that is shared, and are safe from any thread. A side call is used like a
  * sandbox, for sending and receiving, and must be closed before `box` is destroyed. NULL if there
  * are too many. */

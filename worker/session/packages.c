@@ -19,6 +19,12 @@ void session_copy_resolved(struct session *session, struct buf *out)
     buf_add_span(out, buf_span(&session->resolved));
 }
 
+bool session_has_tried(struct session *session, const char *package)
+{
+    HOLD(&session->packages_mutex);
+    return strings_have(session->packages.optional, package);
+}
+
 static void forget_other_versions(struct session *session, const char *package)
 {
     if (package_set_remove_same_name(&session->packages, package))

@@ -9,6 +9,9 @@ bool session_has_packages(struct session *session);
 /* Fills `out` with a JSON array of the exact versions, or leaves it empty if there are none. */
 void session_copy_resolved(struct session *session, struct buf *out);
 
+/* Whether a turn has had it installed as optional, be it with or without success. */
+bool session_has_tried(struct session *session, const char *package);
+
 /* Whether a step that names the package needs an installer. If so, the session forgets any other
  * version now, since the install goes on even if the step is cancelled. */
 bool session_prepare_package(struct session *session, const char *package);

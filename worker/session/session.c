@@ -10,6 +10,7 @@
 #include "job/secret_mask.h"
 #include "sandbox/placeholders.h"
 #include "sandbox/pool_memory.h"
+#include "session/installs.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
@@ -169,6 +170,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
 {
     struct error err = {0};
     restore_weight(session);
+    session_installs_free(session->installs);
     sandbox_destroy(session->box);
     /* If an installer still has it, a later sweep removes it. */
     if (session->docker && session->spec.packages.path &&

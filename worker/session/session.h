@@ -39,6 +39,7 @@ struct session {
     _Atomic uint32_t packages_generation;
     struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
     int64_t resolved_us;
+    struct session_installs *installs; /* NULL until it has its container. */
 
     _Atomic bool
         needs_inspection;     /* An earlier turn may have named something that a rule is about. */

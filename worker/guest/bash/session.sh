@@ -32,10 +32,10 @@ __sandq_answer() {
     __sandq_turn=
 }
 
-# Adds a folder of the session's packages to a search path, if there is such a folder: after the
+# Adds a folder of the session's packages to a search path, if it has that volume: after the
 # session's own folders, and before the image's.
 __sandq_add_folder() {
-    [[ -d $2 && :${!1-}: != *:"$2":* ]] || return 0
+    [[ -d ${2%/*} && :${!1-}: != *:"$2":* ]] || return 0
     local own='' rest=${!1:+${!1}:}
     while [[ $rest == [!/]* || $rest == /@(sandbox|tmp|home/sandbox)[/:]* ]]; do
         own+=${rest%%:*}: rest=${rest#*:}

@@ -9,14 +9,18 @@
 #include <unistd.h>
 
 #include "guest/init/build_folder.h"
+#include "guest/init/install_client.h"
+#include "guest/init/install_port.h"
 #include "guest/init/network_leftovers.h"
 #include "guest/init/output_files.h"
+#include "guest/init/package_variables.h"
 #include "guest/init/program.h"
 #include "guest/init/reset.h"
 #include "guest/init/seccomp.h"
 #include "guest/init/session.h"
 #include "guest/init/volumes.h"
 #include "guest/init/writable_folders.h"
+#include "guest/install_protocol.h"
 #include "guest/layout.h"
 #include "guest/thread_variables.h"
 
@@ -60,6 +64,7 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
         return error_set(err, ERR_SYSTEM, "a malformed setup frame");
     init->host_cpus = count_host_cpus();
     apply_limits(init, &request);
+    package_variables_prepare(&request);
     if (!writable_folders_prepare(frame->payload, err) || !volumes_prepare(frame->payload, err))
         return false;
     if (request.proxied && !proxy_listen(&init->proxy, &init->worker, err))
@@ -68,7 +73,7 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
         !become_ready(init, err))
         return false;
     if (request.session)
-        return session_serve(init, err);
+        return install_port_listen(&init->worker, err) && session_serve(init, err);
     return true;
 }
 
@@ -192,8 +197,11 @@ static bool serve(struct init *init, struct error *err)
     return true;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], INSTALL_OPTION) == 0)
+        return install_client_run(
+            (struct strings){.items = (const char **)argv + 2, .count = (size_t)argc - 2});
     struct init init = {
         .worker = frame_stream_create(),
         .input = input_files_create(),

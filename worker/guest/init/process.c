@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/package_variables.h"
 #include "guest/init/proc.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
@@ -182,6 +183,8 @@ static _Noreturn void exec_child(const char *path, const struct process_options 
         switch_user_permanently(options->user);
     if (options->stdin_file && !freopen(options->stdin_file, "r", stdin))
         _exit(126);
+    if (options->user != BUILD_USER)
+        package_variables_set(options->control_type != 0);
     process_set_variables(options->fields);
     process_set_variables(options->more_fields);
     apply_options(options->fields);

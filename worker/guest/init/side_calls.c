@@ -1,5 +1,7 @@
 #include "guest/init/side_calls.h"
 
+#include "guest/init/install_port.h"
+
 static struct side_call *find_call(struct session_server *session, uint32_t id)
 {
     for (struct side_call *call = session->calls; call < session->calls + MAX_CALLS; call++)
@@ -46,6 +48,8 @@ static void handle_frame(void *context, uint32_t id, struct frame *frame)
         return;
     if (frame->type == FRAME_RUN)
         handle_run(session, frame);
+    else if (frame->type == FRAME_INSTALL)
+        install_port_answer(frame->payload);
     else if (frame->type == FRAME_END_CALL)
         end_call(call);
 }

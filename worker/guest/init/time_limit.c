@@ -3,15 +3,26 @@
 #include <time.h>
 
 #include "common/clock.h"
+#include "guest/init/install_port.h"
 #include "guest/init/proc.h"
 
 enum { MIN_INTERVAL_US = 8000, MAX_INTERVAL_US = 50000, PROGRESS_EVERY_US = 1000000 };
 enum { LATE_US = 2000, MIN_RUN_US = 100 };
 
+static int64_t timeout_at_us(const struct time_limit *timer)
+{
+    return run_clock_deadline_us(&timer->clock, timer->request->timeout_ms) +
+           timer->install_wait_us;
+}
+
 static int64_t deadline_us(const struct time_limit *timer)
 {
-    return MIN(run_clock_deadline_us(&timer->clock, timer->request->timeout_ms),
-               timer->clock.started_us + (int64_t)timer->request->wall_ms * 1000);
+    const struct run_request *request = timer->request;
+    /* The delivery has time for the longest wait of either kind, but perhaps not for both. */
+    uint64_t most_ms = MAX(request->wall_ms, request->timeout_ms + request->install_wait_ms);
+    int64_t wall_us =
+        MIN((int64_t)request->wall_ms * 1000 + timer->install_wait_us, (int64_t)most_ms * 1000);
+    return MIN(timeout_at_us(timer), timer->clock.started_us + wall_us);
 }
 
 /* Often at first, so that a program which only waits soon gives its CPU up. Sampling is charged to
@@ -121,19 +132,32 @@ static void count_threads(struct time_limit *timer, waits_on_streams *waits, voi
     timer->runnable_threads = 1;
 }
 
+/* What the program computes meanwhile still counts. */
+static void add_install_wait(struct time_limit *timer, uint64_t earlier_cpu_us)
+{
+    if (timer->runnable_threads || !install_port_is_awaited())
+        return;
+    int64_t cpu_us = (int64_t)timer->program_cpu_us - (int64_t)earlier_cpu_us;
+    timer->install_wait_us += MAX(clock_us() - timer->clock.sampled_us - cpu_us, 0);
+    timer->install_wait_us =
+        MIN(timer->install_wait_us, (int64_t)timer->request->install_wait_ms * 1000);
+}
+
 uint64_t time_limit_sample(struct time_limit *timer, waits_on_streams *waits, void *context)
 {
     const struct run_clock *clock = &timer->clock;
     int64_t before_us = own_cpu_us();
+    uint64_t earlier_cpu_us = timer->program_cpu_us;
     count_threads(timer, waits, context);
+    add_install_wait(timer, earlier_cpu_us);
     int64_t cost_us = own_cpu_us() - before_us;
-    report_progress(timer, time_limit_wait_us(timer));
+    report_progress(timer, time_limit_wait_us(timer) + (uint64_t)timer->install_wait_us);
     bool is_late = clock->sampled_us >= deadline_us(timer);
     if (is_thrashing(timer) || (is_late && thrashing_explains_timeout(&timer->thrashing)))
         return RUN_OUT_OF_MEMORY;
     if (is_out_of_cpu_time(timer, timer->program_cpu_us))
         return RUN_TIMED_OUT | RUN_OUT_OF_CPU_TIME;
-    if (clock->sampled_us >= run_clock_deadline_us(clock, timer->request->timeout_ms))
+    if (clock->sampled_us >= timeout_at_us(timer))
         return RUN_TIMED_OUT;
     if (is_late)
         return RUN_TIMED_OUT | RUN_STARVED;

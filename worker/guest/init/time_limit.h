@@ -13,6 +13,7 @@ struct time_limit {
     int64_t own_cpu_before_us;
     uint64_t program_cpu_us;   /* At the last sample. */
     unsigned runnable_threads; /* At the last sample. */
+    int64_t install_wait_us;   /* Spent waiting for packages, and not counted. */
     int64_t sample_at_us;
     struct run_progress reported;
     struct thrashing thrashing;

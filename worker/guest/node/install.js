@@ -8,7 +8,8 @@
 const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const { createRequire } = require("node:module");
-const { dirname, join } = require("node:path");
+const { join } = require("node:path");
+const { npmProgram, split } = require("./npm-program.js");
 
 const VOLUME = "/node_modules";
 // npm needs a writable folder above its node_modules, so the volume's top holds only links.
@@ -17,11 +18,6 @@ const INSTALLED = `${PROJECT}/node_modules`;
 const CACHE = `${VOLUME}/.cache`;
 const BACKUP = `${VOLUME}/.backup`;
 const SETTINGS = "/tmp/npmrc";
-const NPM_FOLDERS = [
-  join(dirname(process.execPath), "../lib/node_modules/npm"),
-  "/usr/share/nodejs/npm",
-  "/opt/npm/node_modules/npm",
-];
 const NPM_PREFIX = /^npm (?:ERR!|error)(?: (?:notarget|network|404)\b)?/;
 const NPM_ADVICE = /In most cases|Note that you|This is a problem|To correct|If you|A complete log/;
 const REASON_LIMIT = 500;
@@ -153,12 +149,6 @@ function installPins(pins, specs) {
   writeManifest({ dependencies });
 }
 
-/** "@scope/name@1" as its name and its range. */
-function split(spec) {
-  const at = spec.indexOf("@", 1);
-  return at < 0 ? [spec, "*"] : [spec.slice(0, at), spec.slice(at + 1)];
-}
-
 function writeManifest(fields) {
   fs.writeFileSync(`${PROJECT}/package.json`, JSON.stringify({ private: true, ...fields }));
 }
@@ -184,14 +174,6 @@ function settingsFor({ index, token, proxy, ca_file: caFile, allow_scripts: allo
   };
   const given = Object.entries(settings).filter(([, value]) => value);
   return given.map(([key, value]) => `${key}=${JSON.stringify(value)}\n`).join("");
-}
-
-function npmProgram() {
-  const program = NPM_FOLDERS.map((folder) => `${folder}/bin/npm-cli.js`).find(fs.existsSync);
-  if (program === undefined) {
-    throw new Error("the image has no npm");
-  }
-  return program;
 }
 
 function npmInstall(specs, reported = specs) {

@@ -35,9 +35,7 @@ let inspected = null;
 function handleRequest(line) {
   const [number, ...words] = line.trim().split(" ");
   const { options } = parseRequest(words.map((word) => `O${word}`).join("\0"));
-  if (options.has("dependencies")) {
-    addPackageCommands();
-  }
+  addPackageCommands();
   if (options.has("inspect")) {
     writeSync(CONTROL_FD, `${number} ${writeFacts(options) ? 0 : 1}\n`);
   } else {

@@ -10,11 +10,28 @@ from types import ModuleType
 from sandq_launcher import dependencies
 from sandq_launcher.dependencies import SITE
 from sandq_launcher.import_hooks import file_of
+from sandq_packages import finders
 
 known_records: set[str] = set()
+unannounced: set[str] = set()
+
+
+def watch() -> None:
+    """Have a turn find what it installs, and ask for what it imports and lacks."""
+    dependencies.add_to_variable("PATH", dependencies.SCRIPTS)
+    finders.watch(take_in)
 
 
 def refresh() -> None:
+    """Before a turn."""
+    take_in()
+    names = set(unannounced)
+    unannounced.clear()
+    announce(names)
+
+
+def take_in() -> None:
+    """Imports none of the new packages, since an import of one may be under way."""
     dependencies.activate()
     records = {name for name in dependencies.entries() if name.endswith(".dist-info")}
     new_names = {name for record in records - known_records for name in top_names(record)}
@@ -22,7 +39,11 @@ def refresh() -> None:
     known_records.update(records)
     for name in sorted(new_names):
         forget_other_version(name)
-    # These two look for their optional packages once, when they are imported.
+    unannounced.update(new_names)
+
+
+def announce(new_names: set[str]) -> None:
+    """pandas and Beautiful Soup look for their optional packages once, when they are imported."""
     if "pyarrow" in new_names and "pandas.compat.pyarrow" in sys.modules:
         show_pyarrow_to_pandas()
     if "bs4.builder" in sys.modules:
