@@ -86,6 +86,7 @@ static void require_masked(const struct run *run)
     require_no_secret(execution->data);
     require_no_secret(execution->exception);
     require_no_secret(execution->value);
+    require_no_secret(execution->displays);
     for (const struct output_file *file = execution->files; file; file = file->next) {
         require_no_secret(span_of(file->path));
         require_no_secret((struct span){file->content, file->content ? file->size : 0});

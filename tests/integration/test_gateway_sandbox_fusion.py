@@ -162,9 +162,15 @@ def test_compiled_test_modes(gateway, image, language, code, passed, failed):
     assert (broken["status"], broken["compile_result"]["return_code"]) == ("Failed", 1)
 
 
-def test_a_notebook_shows_figures_and_syntax_errors(gateway):
+def test_a_notebook_shows_displays_figures_and_syntax_errors(gateway):
     plot = "import matplotlib.pyplot as plt; plt.plot([1]); plt.savefig('a.png'); plt.show()"
-    answer = post(gateway, "/run_jupyter", {"cells": [plot, "1 +"], "fetch_files": ["a.png"]})
+    cells = [plot, "1 +", "!echo a\ndisplay({'text/html': 'b', 'text/plain': 'c'}, raw=True)\n2"]
+    answer = post(gateway, "/run_jupyter", {"cells": cells, "fetch_files": ["a.png"]})
+    assert answer["cells"][2]["stdout"] == "a\n"
+    assert answer["cells"][2]["display"] == [
+        {"text/html": "b", "text/plain": "c"},
+        {"text/plain": "2"},
+    ]
     [figure], [error] = answer["cells"][0]["display"], answer["cells"][1]["error"]
     for image in (figure["image/png"], answer["files"]["a.png"]):
         assert base64.b64decode(image).startswith(b"\x89PNG")

@@ -66,6 +66,19 @@ TEST(data_counts_to_the_last_digit_but_not_by_key_order)
     assert_fields_differ("{}", "{'data':0,'value':'0'}", "data;value;");
 }
 
+TEST(displays_count_but_for_what_differs_in_each_run)
+{
+    const char *bold = "{'displays':[{'text/plain':'<at 0x1>','text/html':'<b>1'}]}";
+    assert_fields_differ(bold, "{'displays':[{'text/plain':'<at 0x2>','text/html':'<b>1'}]}", "");
+    assert_fields_differ(bold, "{'displays':[{'text/plain':'','text/html':'<b>2'}]}", "displays;");
+    assert_fields_differ(bold, "{}", "displays;");
+    assert_fields_differ("{}", bold, "");
+    assert_fields_differ("{'displays':[{'text/html':'<b id=1>'}]}",
+                         "{'displays':[{'text/html':'<b id=2>'}]}", "");
+    assert_fields_differ("{'value':'1','displays':[{'text/plain':'1'}]}",
+                         "{'value':'2','displays':[{'text/plain':'2'}]}", "value;");
+}
+
 TEST(deletions_count_if_they_were_recorded)
 {
     assert_fields_differ("{'deleted':['a']}", "{}", "deleted;");
@@ -194,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(who_ran_it_and_how_fast_is_no_difference),
         cmocka_unit_test(data_counts_to_the_last_digit_but_not_by_key_order),
+        cmocka_unit_test(displays_count_but_for_what_differs_in_each_run),
         cmocka_unit_test(deletions_count_if_they_were_recorded),
         cmocka_unit_test(verdicts_count_if_they_were_recorded),
         cmocka_unit_test(files_are_matched_by_path),

@@ -25,6 +25,11 @@ TEST(python_entries)
         "a = 1 + \\\n2\n",
         "'unclosed\n",
         "format(1)\n",
+        "%%bash\necho '(\n\n",
+        "%env A=(:\n",
+        "%time a \\\n+ b\n",
+        "if a:\n  !echo [\n\n",
+        "(1\n% 2)\n",
         "match a:\n  case 1: 2\n\n",
         ")\n",
     };

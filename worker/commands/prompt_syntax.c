@@ -112,12 +112,30 @@ static bool at_line_comment(const struct prompt_lexer *lexer, const char *start)
                                  strchr(" \t\n;", lexer->at[-1]));
 }
 
+/* A magic's line, or a command's, is not Python. */
+static bool at_ipython_line(const struct prompt_lexer *lexer)
+{
+    return lexer->syntax == SYNTAX_PYTHON && lexer->last == '\n' && lexer->depth == 0 &&
+           (*lexer->at == '%' || *lexer->at == '!');
+}
+
+static bool ends_in_blank_line(const char *text)
+{
+    size_t len = strlen(text);
+    return len >= 2 && text[len - 2] == '\n';
+}
+
 bool prompt_is_complete(enum prompt_syntax syntax, const char *text)
 {
     struct prompt_lexer lexer = {.syntax = syntax, .at = text, .last = '\n'};
+    /* A cell magic's body is in any language. */
+    if (syntax == SYNTAX_PYTHON && starts_with(text, "%%"))
+        return ends_in_blank_line(text);
     while (*lexer.at) {
         if (at_line_comment(&lexer, text)) {
             lexer.at += strcspn(lexer.at, "\n");
+        } else if (at_ipython_line(&lexer)) {
+            skip_past(&lexer, "\n", true, true);
         } else if (syntax == SYNTAX_BRACES && starts_with(lexer.at, "/*")) {
             skip_past(&lexer, "*/", false, true);
         } else if (syntax == SYNTAX_SHELL && starts_with(lexer.at, "<<<")) {
@@ -133,7 +151,5 @@ bool prompt_is_complete(enum prompt_syntax syntax, const char *text)
             read_code(&lexer);
         }
     }
-    size_t len = strlen(text);
-    bool ends_blank = len >= 2 && text[len - 2] == '\n';
-    return !lexer.unfinished && lexer.depth <= 0 && (!lexer.has_block || ends_blank);
+    return !lexer.unfinished && lexer.depth <= 0 && (!lexer.has_block || ends_in_blank_line(text));
 }

@@ -106,16 +106,24 @@ void print_session_notes(struct job_sender *sender)
     buf_truncate(notes, 0);
 }
 
+static void print_on_own_lines(struct output_writer *writer, struct span text)
+{
+    if (!text.data)
+        return;
+    if (writer->in_mid_line)
+        show(writer, STREAM_STDOUT, span_of("\n"));
+    show(writer, STREAM_STDOUT, text);
+    show(writer, STREAM_STDOUT, span_of("\n"));
+}
+
 static void print_result(struct output_merger *merger, struct output_writer *writer,
                          const struct result_view *result)
 {
+    AUTO_ARENA struct arena arena = {0};
     output_merger_finish(merger, result);
-    if (result->value.data) {
-        if (writer->in_mid_line)
-            show(writer, STREAM_STDOUT, span_of("\n"));
-        show(writer, STREAM_STDOUT, result->value);
-        show(writer, STREAM_STDOUT, span_of("\n"));
-    }
+    print_on_own_lines(writer, result->value);
+    for (struct json_members it = {.rest = result->displays_json}; json_next(&it);)
+        print_on_own_lines(writer, display_view_markup(it.value, &arena));
     if (writer->write_error != EPIPE)
         print_notes(merger, result);
 }

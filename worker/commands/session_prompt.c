@@ -23,8 +23,9 @@ static const char about[] =
     "Runs each entry that you type as a turn. With no NAME it opens a session, and closes it at "
     "the\n"
     "end. A named one stays open; it is opened first if it is not there.\n"
-    "An entry that starts with ! is for bash. A blank line ends a Python block, and two end any\n"
-    "entry. Ctrl-C interrupts a turn or drops an entry, and Ctrl-D leaves.\n";
+    "An entry that starts with ! is for bash. A blank line ends a Python block or a %% magic, and "
+    "two\n"
+    "end any entry. Ctrl-C interrupts a turn or drops an entry, and Ctrl-D leaves.\n";
 
 static const struct command_help help = {
     .usage = "session prompt [NAME] [FLAGS]",

@@ -18,6 +18,7 @@ enum member {
     IMAGE_FINGERPRINT,
     VERSION,
     VALUE,
+    DISPLAYS,
     STATE_LOST,
     RESTORED,
     CHECKPOINT_SKIPPED,
@@ -55,6 +56,7 @@ static const char *const member_names[MEMBER_COUNT] = {
     [IMAGE_FINGERPRINT] = "image_fingerprint",
     [VERSION] = "version",
     [VALUE] = "value",
+    [DISPLAYS] = "displays",
     [STATE_LOST] = "state_lost",
     [RESTORED] = "restored",
     [CHECKPOINT_SKIPPED] = "checkpoint_skipped",
@@ -165,7 +167,9 @@ struct result_view result_view_decode(struct span json, struct arena *arena)
         .duplicate = span_is(member[DUPLICATE], "true"),
         .files_truncated = lists(cut, "files"),
         .figures_truncated = lists(cut, "figures"),
+        .displays_truncated = lists(cut, "displays"),
         .data_truncated = lists(cut, "data"),
+        .displays_json = member[DISPLAYS],
         .files_json = member[FILES],
         .deleted_json = member[DELETED],
         .cases_json = member[CASES],
@@ -213,7 +217,8 @@ double usage_view_own_ms(struct usage_view usage)
 bool result_view_is_truncated(const struct result_view *result)
 {
     return result->streams[STREAM_STDOUT].truncated || result->streams[STREAM_STDERR].truncated ||
-           result->files_truncated || result->figures_truncated || result->data_truncated;
+           result->files_truncated || result->figures_truncated || result->displays_truncated ||
+           result->data_truncated;
 }
 
 static bool add_decoded(struct buf *out, struct span base64_json)
@@ -260,6 +265,17 @@ struct file_view file_view_decode(struct span json, struct arena *arena)
 bool file_view_read(const struct file_view *file, struct buf *content)
 {
     return add_decoded(content, file->base64_json);
+}
+
+struct span display_view_markup(struct span json, struct arena *arena)
+{
+    static const char *const types[] = {"text/markdown", "text/latex", "text/html"};
+    if (!starts_with(text_of(json_get(json, "text/plain"), arena) ?: "<IPython.", "<IPython."))
+        return (struct span){0};
+    for (size_t i = 0; i < ARRAY_LEN(types); i++)
+        if (json_get(json, types[i]).data)
+            return json_string(json_get(json, types[i]), arena);
+    return json_get(json, "application/json");
 }
 
 struct test_view test_view_decode(struct span json, struct arena *arena)

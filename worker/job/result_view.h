@@ -36,8 +36,9 @@ struct result_view {
     double score;               /* Of a job with cases and a verdict. */
     const char *name, *message; /* Of a case. A job with tests may have a message too. */
     bool graded, passed, state_lost, duplicate;
-    bool files_truncated, figures_truncated, data_truncated;
+    bool files_truncated, figures_truncated, displays_truncated, data_truncated;
     struct span files_json, deleted_json, cases_json, tests_json, findings_json, access_json;
+    struct span displays_json;
     struct span resolved_json;  /* Its packages' exact versions. */
     const char *packages_cache; /* "hit" or "miss". */
     bool has_dependencies;
@@ -75,6 +76,10 @@ struct file_view {
 struct file_view file_view_decode(struct span json, struct arena *arena);
 /* Adds the content, raising the cap as needed. False if the result does not have it. */
 MUST_CHECK bool file_view_read(const struct file_view *file, struct buf *content);
+
+/* For each member of `displays_json`: its Markdown, LaTeX, HTML or JSON, if its plain text does no
+ * more than name it. Otherwise absent, since stdout or `value` has what there is to read. */
+struct span display_view_markup(struct span json, struct arena *arena);
 
 /* For each member of `tests_json`. No text is NULL. */
 struct test_view {

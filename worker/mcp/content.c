@@ -120,6 +120,15 @@ static void describe_files(struct buf *text, const struct result_view *result, s
         add_line(text, "file", "and %zu more", count - MAX_LISTED);
 }
 
+static void describe_displays(struct buf *text, const struct result_view *result,
+                              struct arena *arena)
+{
+    AUTO_BUF struct buf markup = {.max = 2 * result->displays_json.len};
+    for (struct json_members it = {.rest = result->displays_json}; json_next(&it);)
+        add_part(&markup, NULL, display_view_markup(it.value, arena), SIZE_MAX);
+    add_part(text, "displayed", buf_span(&markup), MCP_TEXT_BYTES);
+}
+
 static void add_images(struct buf *out, const struct result_view *result)
 {
     size_t count = 0;
@@ -139,6 +148,7 @@ void mcp_add_result(struct buf *out, const struct result_view *result)
     AUTO_BUF struct buf text = {.max = 8 * MCP_TEXT_BYTES};
     add_part(&text, NULL, result_view_text(result, STREAM_STDOUT, &arena), MCP_TEXT_BYTES);
     add_part(&text, NULL, result->value, MCP_TEXT_BYTES);
+    describe_displays(&text, result, &arena);
     add_part(&text, "stderr", result_view_text(result, STREAM_STDERR, &arena), MCP_TEXT_BYTES);
     if (result->status != STATUS_OK)
         describe_failure(&text, result, &arena);

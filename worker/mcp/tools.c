@@ -153,6 +153,7 @@ static const struct tool {
         .description =
             "Runs code in a sandbox, as a notebook runs a cell, and returns what it printed, its "
             "last expression's value, any error, and its matplotlib figures and other images. "
+            "Python has IPython's magics and ! commands. "
             "Files stay between calls, and so do the variables of Python, JavaScript, TypeScript "
             "and Bash. Common packages are installed when they are imported; name others in "
             "`dependencies`, since pip and npm do not work inside.",

@@ -11,7 +11,7 @@
 
 #define MAX_DIFFERENCES_BYTES (16 * MIB)
 
-enum { MAX_LISTED = 20, FIELD_SIZE = 512, DIGEST_DIGITS = 16 };
+enum { MAX_LISTED = 20, FIELD_SIZE = 512, DIGEST_DIGITS = 16, MAX_QUOTED_BYTES = 1024 };
 
 struct comparison {
     struct buf *out;
@@ -98,6 +98,48 @@ static void compare_runs(struct comparison *comparison, const struct result_view
         compare_members(comparison, judged, ARRAY_LEN(judged), before, after);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         compare_stream(comparison, stream, before, after);
+}
+
+/* Libraries give their elements random ids, and an image's plain text may hold its address. */
+static bool is_repeatable(struct span type, struct span data, bool is_alone)
+{
+    if (span_is(type, "\"text/plain\""))
+        return is_alone;
+    return !memmem(data.data, data.len, " id=", strlen(" id="));
+}
+
+/* A line for each form of each display. The last value's plain text is compared as `value`. */
+static void list_displays(const struct result_view *result, struct buf *out)
+{
+    struct span value = json_get(result->json, "value");
+    size_t index = 0;
+    for (struct json_members it = {.rest = result->displays_json}; json_next(&it); index++) {
+        bool is_alone = json_count(it.value) == 1;
+        for (struct json_members form = {.rest = it.value}; json_next(&form);) {
+            buf_printf(out, "%zu ", index);
+            buf_add_span(out, form.key);
+            if (!is_repeatable(form.key, form.value, is_alone) || json_equal(form.value, value)) {
+                buf_add_text(out, "\n");
+            } else if (form.value.len > MAX_QUOTED_BYTES) {
+                add_summary(out, ' ', form.value);
+            } else {
+                buf_printf(out, " %.*s\n", (int)form.value.len, form.value.data);
+            }
+        }
+    }
+}
+
+static void compare_displays(struct comparison *comparison, const struct result_view *before,
+                             const struct result_view *after)
+{
+    /* Older workers did not report them. */
+    if (!before->displays_json.data || before->displays_truncated || after->displays_truncated)
+        return;
+    AUTO_BUF struct buf was = {.max = 4 * before->displays_json.len};
+    AUTO_BUF struct buf is = {.max = 4 * after->displays_json.len};
+    list_displays(before, &was);
+    list_displays(after, &is);
+    compare_bytes(comparison, "displays", buf_span(&was), buf_span(&is));
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -248,6 +290,7 @@ static size_t list_differences(const struct record *original, const struct resul
     struct comparison comparison = {.out = out};
     json_open_array(out, NULL);
     compare_runs(&comparison, &before, after);
+    compare_displays(&comparison, &before, after);
     compare_files(&comparison, &before, after);
     /* Its absence proves nothing, since older workers did not report it. */
     if (before.deleted_json.data)

@@ -66,9 +66,7 @@ static void send_cell(struct request *request)
     const struct notebook *notebook = notebook_of(request);
     AUTO_BUF struct buf step = begin_step(request, "run");
     json_put_raw(&step, "code", current_item(request));
-    /* Figures come only with some pattern. No file has the session's name, so they come alone. */
     json_open_array(&step, "outputs");
-    json_put_text(&step, NULL, notebook->session);
     json_close_array(&step);
     json_open_object(&step, "limits");
     json_put_int(&step, "timeout_ms", MAX(llround(notebook->timeout_ms - notebook->used_ms), 1));
@@ -277,6 +275,10 @@ static bool translate_open(struct request *request, struct span body, struct buf
     json_put_text(step, "language", "python");
     json_put_raw(step, "context", json_get(body, "context"));
     json_put_int(step, "idle_timeout_s", MIN(IDLE_TIMEOUT_S, request->config->sessions.max_age_s));
+    /* A notebook keeps what is displayed out of stdout. */
+    json_open_object(step, "env");
+    json_put_text(step, "SANDQ_DISPLAY_PRINTS", "0");
+    json_close_object(step);
     json_open_object(step, "limits");
     fusion_put_size_limits(request, body, step);
     json_close_object(step);

@@ -70,27 +70,6 @@ static void put_errors(struct buf *out, const struct result_view *turn, struct s
     json_close_array(out);
 }
 
-static void put_displays(struct buf *out, const struct result_view *turn)
-{
-    AUTO_ARENA struct arena arena = {0};
-    json_open_array(out, "display");
-    if (turn->value.data) {
-        json_open_object(out, NULL);
-        json_put_span(out, "text/plain", turn->value);
-        json_close_object(out);
-    }
-    for (struct json_members each = {.rest = turn->files_json}; json_next(&each);) {
-        struct file_view figure = file_view_decode(each.value, &arena);
-        json_open_object(out, NULL);
-        json_put_text(out, "text/plain",
-                      figure.base64_json.data ? "<Figure>" : "<Figure too large>");
-        if (figure.base64_json.data)
-            json_put_raw(out, "image/png", figure.base64_json);
-        json_close_object(out);
-    }
-    json_close_array(out);
-}
-
 void fusion_put_cell(struct buf *out, const struct result_view *turn)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -100,7 +79,7 @@ void fusion_put_cell(struct buf *out, const struct result_view *turn)
     json_put_raw(out, "stdout", turn->streams[STREAM_STDOUT].text_json);
     json_put_span(out, "stderr",
                   span_take(&rest, exception.data ? find_traceback(rest) : rest.len));
-    put_displays(out, turn);
+    json_put_raw(out, "display", turn->displays_json.data ? turn->displays_json : span_of("[]"));
     put_errors(out, turn, exception, rest);
     json_close_object(out);
 }

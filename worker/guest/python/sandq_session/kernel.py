@@ -82,7 +82,6 @@ class Kernel:
     def run_turn(self, number: str) -> int:
         name, namespace = cell.name_of(number), self.namespace
         old_result = namespace.get("result", MISSING)
-        notebook.displays.begin_turn()
         error = attempt(self.execute, name)
         value = namespace.pop(cell.VALUE, None)
         if error is None and value is not None:
@@ -104,6 +103,7 @@ class Kernel:
         return exit_code(error)
 
     def execute(self, name: str) -> None:
+        notebook.displays.begin_turn()
         open_streams()
         data = jsontext.parse(read("input.json") or "null")
         self.namespace["INPUT_DATA"] = vars(builtins)["INPUT_DATA"] = data
