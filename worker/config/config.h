@@ -79,6 +79,7 @@ struct config {
     } docker;
     struct worker_config {
         uint32_t concurrency, reserved_slots, spare_slots, lookahead, max_waiting, max_attempts;
+        uint32_t max_waiting_reads;
         uint32_t lease_s, delivery_timeout_s, drain_timeout_s;
         const char *listen;
     } worker;

@@ -39,6 +39,7 @@ static const struct setting worker[] = {
     {COUNT(worker_config, spare_slots, 0, 256)},
     {COUNT(worker_config, lookahead, 0, 1024)},
     {COUNT(worker_config, max_waiting, 0, 256)},
+    {COUNT(worker_config, max_waiting_reads, 1, 1024)},
     {COUNT(worker_config, max_attempts, 1, 20)},
     {COUNT(worker_config, lease_s, 3, 3600)},
     {COUNT(worker_config, delivery_timeout_s, 1, DAY_S)},

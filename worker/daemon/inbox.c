@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "daemon/schedule.h"
+#include "daemon/waker.h"
 
 enum {
     WAIT_AGAIN_MS = 100,
@@ -22,6 +23,7 @@ struct inbox {
     pthread_mutex_t mutex;
     pthread_cond_t job_ready, control_ready, blob_request_ready;
     int wakeup;
+    struct waker *waker;
     struct inbox_state state;
     uint64_t last_tenant_hash;
     int64_t bulk_ahead_until_ms, largest_until_ms;
@@ -29,6 +31,30 @@ struct inbox {
     bool outages[OUTAGE_COUNT], draining;
     int64_t outage_began_ms;
 };
+
+static struct inbox_item *find_item(const struct inbox *inbox, int64_t serial)
+{
+    struct inbox_item *item = NULL;
+    TAILQ_FOREACH (item, &inbox->state.items, link)
+        if (item->delivery.serial == serial)
+            return item;
+    return NULL;
+}
+
+static void end_sleep(struct inbox *inbox, struct inbox_item *item)
+{
+    if (!item || !item->is_waiting_read)
+        return;
+    item->not_before_ms = 0;
+    pthread_cond_signal(&inbox->job_ready);
+}
+
+static void wake(void *context, int64_t serial)
+{
+    struct inbox *inbox = context;
+    HOLD(&inbox->mutex);
+    end_sleep(inbox, find_item(inbox, serial));
+}
 
 struct inbox *inbox_create(const struct worker_config *config)
 {
@@ -42,6 +68,7 @@ struct inbox *inbox_create(const struct worker_config *config)
         .wakeup = wakeup_create(),
     };
     TAILQ_INIT(&inbox->state.items);
+    inbox->waker = waker_start(wake, inbox);
     return inbox;
 }
 
@@ -49,6 +76,7 @@ void inbox_free(struct inbox *inbox)
 {
     if (!inbox)
         return;
+    waker_stop(inbox->waker);
     for (struct inbox_item *item = TAILQ_FIRST(&inbox->state.items), *next; item; item = next) {
         next = TAILQ_NEXT(item, link);
         inbox_item_free(item);
@@ -122,7 +150,7 @@ static void mark_overtaken(struct inbox *inbox, const struct inbox_item *newer)
     for (struct inbox_item *item = TAILQ_FIRST(&inbox->state.items); item != newer && left;
          item = TAILQ_NEXT(item, link)) {
         if (item->lane == LANE_JOBS && item->state == ITEM_QUEUED && !item->started &&
-            item->tenant_hash == newer->tenant_hash &&
+            !item->is_side_step && item->tenant_hash == newer->tenant_hash &&
             item->first_seen_ms <= newer->first_seen_ms) {
             item->overtaken = true;
             left--;
@@ -170,7 +198,9 @@ static void start_job(struct inbox *inbox, struct job_start start)
     item->started = true;
     item->started_ms = clock_ms();
     item->awaits_slot = false;
-    if (!start.spare_slot)
+    if (start.has_no_room_to_wait)
+        item->delivery.sleep.has_no_room = true;
+    if (!start.spare_slot && !item->is_side_step)
         inbox->state.turnover_ms = clock_ms();
     if (inbox_item_leads_backlog(item))
         offer_room(inbox);
@@ -282,6 +312,17 @@ void inbox_put_back(struct inbox *inbox, struct inbox_item *item, bool waits)
     put_back(inbox, item, waits, waits);
 }
 
+void inbox_put_to_sleep(struct inbox *inbox, struct inbox_item *item)
+{
+    const struct delivery *delivery = &item->delivery;
+    HOLD(&inbox->mutex);
+    put_back(inbox, item, true, true);
+    bool is_watched =
+        delivery->sleep.has_fd && waker_watch(inbox->waker, delivery->sleep.fd, delivery->serial);
+    if (is_watched && !inbox->draining && !delivery_is_cancelled(delivery))
+        item->not_before_ms = delivery->sleep.until_ms;
+}
+
 void inbox_hand_back(struct inbox *inbox, struct inbox_item *item)
 {
     HOLD(&inbox->mutex);
@@ -305,16 +346,10 @@ bool inbox_await_peer(struct inbox *inbox, struct inbox_item *item, bool waits)
         return true;
     }
     put_back(inbox, item, true, waits);
+    /* Each attempt asks the database whether the peer lives, and many such reads may be here. */
+    if (item->is_waiting_read && waits && !inbox->draining)
+        item->not_before_ms = clock_ms() + LONGEST_SLEEP_MS;
     return false;
-}
-
-static struct inbox_item *find_item(const struct inbox *inbox, int64_t serial)
-{
-    struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->state.items, link)
-        if (item->delivery.serial == serial)
-            return item;
-    return NULL;
 }
 
 static struct inbox_item *find_unanswered(const struct inbox *inbox, int64_t serial)
@@ -368,6 +403,10 @@ void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item)
     struct inbox_state *state = &inbox->state;
     int64_t now_ms = clock_ms();
     item->state = ITEM_REPLYING;
+    if (item->is_side_step) {
+        offer_job(inbox);
+        return;
+    }
     job_rate_add(&state->rate, now_ms);
     if (item->lane == LANE_JOBS)
         state->overflow[item->overflow_queue].short_until_ms =
@@ -523,9 +562,10 @@ bool inbox_holds(struct inbox *inbox, int64_t serial)
 void inbox_cancel(struct inbox *inbox, int64_t serial)
 {
     HOLD(&inbox->mutex);
-    const struct inbox_item *item = find_item(inbox, serial);
+    struct inbox_item *item = find_item(inbox, serial);
     if (item)
         wakeup_signal(item->delivery.cancel_fd);
+    end_sleep(inbox, item);
 }
 
 void inbox_cancel_running(struct inbox *inbox)
@@ -565,6 +605,9 @@ void inbox_drain(struct inbox *inbox)
 {
     HOLD(&inbox->mutex);
     inbox->draining = true;
+    struct inbox_item *item = NULL;
+    TAILQ_FOREACH (item, &inbox->state.items, link)
+        end_sleep(inbox, item);
     pthread_cond_broadcast(&inbox->blob_request_ready);
     pthread_cond_broadcast(&inbox->job_ready);
     wakeup_signal(inbox->wakeup);
@@ -590,9 +633,12 @@ struct inbox_stats inbox_stats(struct inbox *inbox)
             stats.held++;
         if (item->state == ITEM_RUNNING)
             stats.running++;
-        if (item->waits)
+        if (item->waits && !item->is_side_step)
             stats.waiting[item->lane]++;
+        else if (item->waits && !item->from_peer)
+            stats.waiting_side_steps[item->lane]++;
     }
-    stats.busy_slots = MIN(stats.running, inbox->state.config->concurrency);
+    stats.busy_slots = MIN(occupancy.running, inbox->state.config->concurrency);
+    stats.waiting_reads = occupancy.side.reads;
     return stats;
 }

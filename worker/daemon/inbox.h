@@ -37,6 +37,8 @@ struct inbox_item *inbox_take_blob_request(struct inbox *inbox);
 
 /* What becomes of an item that was taken. One that `waits` is taken again after a short delay. */
 void inbox_put_back(struct inbox *inbox, struct inbox_item *item, bool waits);
+/* It is taken again as its delivery's `sleep` says, or once it is cancelled. */
+void inbox_put_to_sleep(struct inbox *inbox, struct inbox_item *item);
 void inbox_hand_back(struct inbox *inbox, struct inbox_item *item);
 void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item);
 void inbox_finish(struct inbox *inbox, struct inbox_item *item);
@@ -85,6 +87,8 @@ void inbox_drain(struct inbox *inbox);
 
 struct inbox_stats {
     size_t held, running, busy_slots, waiting[LANE_COUNT];
+    size_t waiting_side_steps[LANE_COUNT]; /* These are not in `waiting`. */
+    size_t waiting_reads;
     size_t overflow;       /* The jobs that wait in the overflow queues. */
     uint32_t lookahead;    /* See occupancy_lookahead. */
     bool takes_bulk_ahead; /* Bulk jobs end so soon that the next should be here already. */

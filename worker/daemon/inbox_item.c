@@ -52,6 +52,17 @@ static uint64_t hash_tenant(const char *tenant)
     return number;
 }
 
+/* The decoder refuses a message that gives either field twice. */
+static void identify_side_step(struct inbox_item *item, const struct field_reader *reader,
+                               struct span object)
+{
+    const char *name = "";
+    enum op op = OP_RUN;
+    item->is_side_step = field_name(reader, json_get(object, "op"), &name) && op_parse(name, &op) &&
+                         op_is_side_step(op);
+    item->is_waiting_read = op == OP_PROCESS_READ && json_number(json_get(object, "wait_ms")) > 0;
+}
+
 /* A job that will be refused counts against the tenant under which that is audited. */
 void inbox_item_identify(struct inbox_item *item, const struct access_config *access)
 {
@@ -70,6 +81,8 @@ void inbox_item_identify(struct inbox_item *item, const struct access_config *ac
     const char *tenant = delivery->vouched_tenant;
     if (!tenant && !access_verify_tenant(access, delivery->sender, named, &tenant, &ignored))
         item->is_step = false;
+    if (item->is_step)
+        identify_side_step(item, &reader, object);
     text_format(item->tenant, sizeof item->tenant, "%s", tenant);
     item->tenant_hash = hash_tenant(item->tenant);
     if (!item->fetched)

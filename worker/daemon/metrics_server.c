@@ -48,6 +48,8 @@ static void put_metrics(const struct metrics_server *metrics, struct buf *out)
     metrics_put_gauge(out, "sandq_slots_busy", "Slots that have a job.", stats.busy_slots);
     metrics_put_gauge(out, "sandq_deliveries_held", "Jobs taken and not yet acknowledged.",
                       stats.held);
+    metrics_put_gauge(out, "sandq_reads_waiting", "Reads that wait for a process's output.",
+                      stats.waiting_reads);
     metrics_put_gauge(out, "sandq_overflow_jobs", "Jobs that wait in the overflow queues.",
                       stats.overflow);
     metrics_put_gauge(out, "sandq_consuming", "1 while the worker takes jobs.", worker->consuming);

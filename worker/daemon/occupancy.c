@@ -34,9 +34,27 @@ static void count_running(struct occupancy *occupancy, const struct inbox_item *
     occupancy->overflow[item->overflow_queue].running++;
 }
 
+static void add_side_step(struct side_use *use, const struct inbox_item *item)
+{
+    use->running += item->state == ITEM_RUNNING;
+    if (item->is_waiting_read)
+        use->reads += item->started && !item->delivery.sleep.has_no_room;
+    else
+        use->waiting += item->waits;
+}
+
+static void count_side_step(struct occupancy *occupancy, const struct inbox_item *item)
+{
+    add_side_step(&occupancy->side, item);
+    add_side_step(&find_or_add_tenant(occupancy, item)->side, item);
+    occupancy->running_suspects += item->state == ITEM_RUNNING && inbox_item_is_suspect(item);
+}
+
 static void count_job(struct occupancy *occupancy, const struct inbox_item *item)
 {
     struct tenant_use *tenant = find_or_add_tenant(occupancy, item);
+    occupancy->tenants_with_jobs += !tenant->has_jobs;
+    tenant->has_jobs = true;
     tenant->started += item->started;
     if (item->waits && item->lane == LANE_JOBS) {
         tenant->waiting++;
@@ -65,12 +83,14 @@ void occupancy_count(struct occupancy *occupancy, const struct inbox_state *stat
             occupancy->jobs_are_quick && now_ms < state->overflow[i].short_until_ms;
     const struct inbox_item *item = NULL;
     TAILQ_FOREACH (item, &state->items, link) {
-        occupancy->fetched += item->fetched;
+        occupancy->fetched += item->fetched && !(item->is_waiting_read && item->waits);
         occupancy->overflow[inbox_item_tenants_queue(item)].moving += item->state == ITEM_MOVING;
         if (item->state == ITEM_QUEUED || item->state == ITEM_MOVING)
             occupancy->queued_bytes += item->message.body.len;
         bool is_active = item->state == ITEM_QUEUED || item->state == ITEM_RUNNING;
-        if (is_active && item->lane != LANE_CONTROL)
+        if (is_active && item->is_side_step)
+            count_side_step(occupancy, item);
+        else if (is_active && item->lane != LANE_CONTROL)
             count_job(occupancy, item);
     }
 }

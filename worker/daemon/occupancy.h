@@ -35,8 +35,17 @@ struct inbox_state {
     int64_t moves_resume_ms; /* After the broker has refused a move. */
 };
 
+/* Side steps are counted here, and not among the jobs. */
+struct side_use {
+    uint32_t running;
+    uint32_t reads;   /* Those that ask to wait for a process, and have been let. */
+    uint32_t waiting; /* Others that have had to wait. */
+};
+
 struct tenant_use {
     uint64_t hash;
+    struct side_use side;
+    bool has_jobs;
     uint32_t running; /* Those that a thread has. */
     uint32_t started; /* Those, and the queued ones that a thread has had. */
     uint32_t waiting; /* Those that have had to wait for something other than a slot. */
@@ -64,7 +73,8 @@ struct occupancy {
     uint32_t waiting;
     uint32_t fetched; /* From the overflow queues, in any state. */
     struct overflow_use overflow[OVERFLOW_QUEUES];
-    size_t tenant_count;
+    struct side_use side;
+    size_t tenant_count, tenants_with_jobs;
     struct tenant_use tenants[MAX_COUNTED_TENANTS];
 };
 

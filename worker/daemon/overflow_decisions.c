@@ -1,5 +1,7 @@
 #include "daemon/overflow_decisions.h"
 
+#include "daemon/side_steps.h"
+
 /* A job keeps its place for at most this part of worker.delivery_timeout_s. */
 enum { HOLD_TIMEOUT_DIVISOR = 4 };
 
@@ -64,19 +66,33 @@ static bool has_waited_too_long(const struct inbox_state *state, const struct oc
     return held_ms >= MAX_HOLD_MS && !keeps_place;
 }
 
+static void plan_side_step(const struct inbox_state *state, const struct occupancy *occupancy,
+                           struct inbox_item *item, struct overflow_plan *plan)
+{
+    if (side_step_should_move(state->config, occupancy, item))
+        plan->moves[plan->move_count++] = item;
+    else
+        plan->holds_backlog = true;
+}
+
 void overflow_plan_moves(const struct inbox_state *state, const struct occupancy *occupancy,
                          uint64_t connection, struct overflow_plan *plan)
 {
     int64_t now_ms = occupancy->now_ms;
     if (!moves_are_on(state, now_ms) || !occupancy->tenant_count)
         return;
-    uint32_t share = MAX(state->config->concurrency / (uint32_t)occupancy->tenant_count, 1U);
+    uint32_t tenants = MAX((uint32_t)occupancy->tenants_with_jobs, 1U);
+    uint32_t share = MAX(state->config->concurrency / tenants, 1U);
     uint32_t kept[MAX_COUNTED_TENANTS] = {0};
     struct inbox_item *item = NULL;
     TAILQ_FOREACH (item, &state->items, link) {
         if (item->lane != LANE_JOBS || !is_movable(item, connection) ||
             plan->move_count == MAX_MOVES_AT_ONCE)
             continue;
+        if (item->is_side_step) {
+            plan_side_step(state, occupancy, item, plan);
+            continue;
+        }
         size_t tenant = occupancy_tenant_index(occupancy, item);
         bool past_share = occupancy->tenants[tenant].started + kept[tenant] >= share;
         bool should_move = has_waited_too_long(state, occupancy, item, past_share) ||

@@ -5,8 +5,9 @@
 
 #include "broker/topology.h"
 #include "common/clock.h"
+#include "daemon/side_steps.h"
 
-enum { MAX_EXTRAS = 256, BLOBS_PREFETCH = 8 };
+enum { MAX_EXTRAS = 2048, BLOBS_PREFETCH = 8 };
 /* A broker may limit the consumers of a channel, and Amazon MQ allows ten. With each lane's two
  * other consumers and those for cancels, peers, live input and blobs, this makes ten. */
 enum { MAX_OPEN_EXTRAS = 1 };
@@ -232,15 +233,18 @@ bool prefetch_adjust(struct prefetch *prefetch, const struct inbox_stats *inbox,
     /* Deliveries of lost connections and of ended consumers are outside any prefetch. */
     size_t max_held = (size_t)4 * config->concurrency + config->max_waiting +
                       (size_t)2 * config->lookahead + occupancy_max_fetched(config) +
-                      BLOBS_PREFETCH;
+                      (size_t)2 * side_steps_max_waiting(config) + BLOBS_PREFETCH;
     bool wanted = inbox->accepting && inbox->held <= max_held;
     size_t extras_left = config->max_waiting;
+    size_t side_extras_left = side_steps_max_waiting(config);
     for (enum lane lane = LANE_JOBS; lane < LANE_CONTROL; lane++) {
         size_t extras = wanted ? MIN(inbox->waiting[lane], extras_left) : 0;
+        size_t side_extras = wanted ? MIN(inbox->waiting_side_steps[lane], side_extras_left) : 0;
         extras_left -= extras;
+        side_extras_left -= side_extras;
         uint32_t ahead = lane == LANE_JOBS || inbox->takes_bulk_ahead ? inbox->lookahead : 0;
         if (!set_consumers(prefetch, lane, wanted, ahead, err) ||
-            !set_extras(prefetch, lane, extras, err))
+            !set_extras(prefetch, lane, extras + side_extras, err))
             return false;
     }
     prefetch->extras_changed = false;

@@ -1,5 +1,7 @@
 #include "daemon/schedule.h"
 
+#include "daemon/side_steps.h"
+
 /* Compared member by member. The lower goes first. */
 struct rank {
     enum { RANK_OVERDUE_BULK, RANK_ORDINARY, RANK_BULK } class;
@@ -25,7 +27,9 @@ static const struct tenant_use *tenant_of(const struct occupancy *occupancy,
 static struct rank rank_of(const struct occupancy *occupancy, const struct inbox_item *item)
 {
     struct rank rank = {.class = RANK_ORDINARY, .since_ms = item->first_seen_ms};
-    if (item->lane == LANE_JOBS)
+    if (item->is_side_step)
+        rank.running = tenant_of(occupancy, item)->side.running;
+    else if (item->lane == LANE_JOBS)
         rank.running = tenant_of(occupancy, item)->running;
     else if (occupancy->now_ms - item->arrived_ms > BULK_MAX_WAIT_MS)
         rank.class = RANK_OVERDUE_BULK;
@@ -92,8 +96,11 @@ static bool has_too_many_waiting(const struct worker_config *config,
 static bool is_held_back(const struct worker_config *config, const struct occupancy *occupancy,
                          const struct inbox_item *item)
 {
-    return (inbox_item_is_suspect(item) && occupancy->running_suspects) ||
-           has_too_many_waiting(config, occupancy, item);
+    if (inbox_item_is_suspect(item) && occupancy->running_suspects)
+        return true;
+    if (item->is_side_step)
+        return !side_step_may_start(config, occupancy, item);
+    return has_too_many_waiting(config, occupancy, item);
 }
 
 bool schedule_has_slot_for(const struct inbox_state *state, const struct occupancy *occupancy,
@@ -122,6 +129,8 @@ bool schedule_may_start(const struct inbox_state *state, const struct occupancy 
 {
     if (is_held_back(state->config, occupancy, item))
         return false;
+    if (item->is_side_step)
+        return true;
     uint32_t room = needs_slot_to_start(item)
                         ? room_with_slot(state, occupancy, item)
                         : occupancy_room(occupancy, state->config, item->lane);
@@ -187,6 +196,12 @@ struct job_start schedule_next_job(const struct inbox_state *state,
     }
     if (!best)
         return (struct job_start){0};
+    if (best->is_side_step)
+        return (struct job_start){
+            .item = best,
+            .has_no_room_to_wait = best->is_waiting_read && !best->started &&
+                                   !side_step_has_room_to_wait(state->config, occupancy, best),
+        };
     bool spare = !schedule_may_start(state, occupancy, best);
     return (struct job_start){
         .item = best,

@@ -19,6 +19,7 @@ struct job_start {
     struct inbox_item *item; /* NULL if no job may start. */
     bool with_slot;          /* If not, it asks for one once it is claimed. */
     bool spare_slot, spare_cpu;
+    bool has_no_room_to_wait; /* It is a read that is to be refused. */
 };
 
 /* The job for a free thread. If another may start before *wake_ms, that is lowered to its time. */

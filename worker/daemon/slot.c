@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "daemon/session_forward.h"
+#include "daemon/side_steps.h"
 
 static struct slot_decision decide_forward(const struct inbox_item *item, int64_t now_ms)
 {
@@ -31,6 +32,8 @@ struct slot_decision slot_decide(enum next_action next, const struct inbox_item 
         return (struct slot_decision){.action = SLOT_HAND_BACK};
     case NEXT_WAIT:
         return (struct slot_decision){.action = try_later, .waits = true};
+    case NEXT_SLEEP:
+        return (struct slot_decision){.action = SLOT_SLEEP, .waits = true};
     case NEXT_AWAIT_ENGINE:
         return (struct slot_decision){
             .action = try_later, .starts_outage = true, .outage = OUTAGE_ENGINE};
@@ -144,6 +147,9 @@ static void serve(const struct slot_context *slot, struct inbox_item *item)
     case SLOT_HAND_BACK:
         inbox_hand_back(slot->worker->inbox, item);
         break;
+    case SLOT_SLEEP:
+        inbox_put_to_sleep(slot->worker->inbox, item);
+        break;
     case SLOT_PUT_BACK:
         inbox_put_back(slot->worker->inbox, item, decision.waits);
         break;
@@ -153,7 +159,7 @@ static void serve(const struct slot_context *slot, struct inbox_item *item)
 size_t slot_thread_count(const struct worker_config *config)
 {
     return (size_t)config->concurrency + config->spare_slots +
-           pace_max_overlap(config->concurrency);
+           pace_max_overlap(config->concurrency) + side_steps_max_running(config);
 }
 
 void *slot_thread(void *argument)

@@ -14,7 +14,8 @@ struct slot_context {
     struct webhook *webhook; /* May be NULL. */
 };
 
-/* More than the slots, since a job needs none while it waits for the database. */
+/* More than the slots, since a job needs none while it waits for the database, and a side step
+ * needs none at all. */
 size_t slot_thread_count(const struct worker_config *config);
 /* Runs jobs until the worker drains. The argument is a struct slot_context. */
 void *slot_thread(void *argument);
@@ -25,6 +26,7 @@ enum slot_action {
     SLOT_FORWARD,     /* Send a copy to the delivery's peer, and then await it. */
     SLOT_AWAIT_PEER,  /* Reply with the peer's answer if it has come, or else put the item back. */
     SLOT_HAND_BACK,
+    SLOT_SLEEP,
     SLOT_PUT_BACK,
 };
 

@@ -2,6 +2,7 @@
  *
  *   intake    consumes and acknowledges                    consume_and_ack.c
  *   slots     run jobs, one each                           slot.c
+ *   waker     ends the sleep of reads that wait            waker.c
  *   blobs     answer requests about blobs                  blob_thread.c
  *   outbox    publishes results, live output and alerts    outbox.c
  *   webhook   posts alerts                                 webhook.c

@@ -142,17 +142,17 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct job *job,
                " stderr_preview = CASE WHEN erased_at IS NULL THEN $11 END,"
                " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
                "WHERE run = $1 AND status NOT IN ('abandoned', 'interrupted')",
-        DB_VALUES(db_int(run), db_text(status_name(result->status)),
-                  db_int(status_is_final(result->status)),
-                  db_text(*result->image ? result->image : NULL),
-                  int_or_null(execution->exit_code, execution->ran), db_text(result->error_code),
-                  int_or_null(usage_ms(usage->wall_us), execution->ran),
-                  int_or_null(usage_ms(usage->cpu_us), execution->ran),
-                  int_or_null((int64_t)usage->memory_peak_kb, execution->ran), db_text(out.data),
-                  db_text(errors.data), db_bytes(encoded),
-                  db_text(verdict_name(result_verdict(result, job))),
-                  grade_member(job, encoded, "passed", &arena),
-                  grade_member(job, encoded, "score", &arena)),
+        DB_VALUES(
+            db_int(run), db_text(status_name(result->status)),
+            db_int(status_is_final(result->status)), db_text(*result->image ? result->image : NULL),
+            int_or_null(execution->exit_code, result_has_exit_code(result)),
+            db_text(result->error_code), int_or_null(usage_ms(usage->wall_us), execution->ran),
+            int_or_null(usage_ms(usage->cpu_us), execution->ran),
+            int_or_null((int64_t)usage->memory_peak_kb, execution->ran), db_text(out.data),
+            db_text(errors.data), db_bytes(encoded),
+            db_text(verdict_name(result_verdict(result, job))),
+            grade_member(job, encoded, "passed", &arena),
+            grade_member(job, encoded, "score", &arena)),
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);

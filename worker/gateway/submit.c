@@ -96,7 +96,8 @@ static struct pending_job_options options_for(const struct request *request,
     /* A session's other steps are quick, and their effect is wanted even if the answer is not. */
     options.ends_with_client = options.mode == AWAIT_RESULT && !options.has_clients_id &&
                                !request->calls_back &&
-                               (job->op == OP_RUN || job->op == OP_TURN || handlers->owns_session);
+                               (job->op == OP_RUN || job->op == OP_TURN ||
+                                job->op == OP_PROCESS_READ || handlers->owns_session);
     if (job->live)
         options.ends_with_client = true;
     return options;

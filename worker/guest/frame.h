@@ -54,6 +54,7 @@ enum frame_type {
     FRAME_SELECT_CALL,  /* A uint32_t. */
     FRAME_END_CALL,     /* The worker wants nothing more of it. */
     FRAME_INSTALL,      /* See guest/install_protocol.h. */
+    FRAME_PROCESS,      /* See process_frames.h. */
     FRAME_FAILED,       /* A uint32_t enum error_code, then the message. */
 };
 

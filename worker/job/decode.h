@@ -44,3 +44,6 @@ decode_field decode_isolation, decode_image, decode_dependencies, decode_auto_de
     decode_policy, decode_network, decode_secrets, decode_volumes;
 /* decode_session.c: the fields of a session's steps. */
 decode_field decode_idle_timeout, decode_paths, decode_path, decode_offset, decode_length;
+/* decode_process.c: those of the steps about its processes. */
+decode_field decode_process, decode_command, decode_cwd, decode_pty, decode_eof, decode_wait,
+    decode_signal;

@@ -2,7 +2,6 @@
 #include "job/decode.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "common/timestamp.h"
 #include "config/versions.h"
@@ -34,12 +33,8 @@ bool decode_op(const struct job_decoder *decoder, struct span value)
     const char *name = "run";
     if (!field_name(&decoder->in, value, &name))
         return false;
-    for (enum op op = OP_RUN; op < OP_COUNT; op++) {
-        if (strcmp(name, op_name(op)) == 0) {
-            decoder->job->op = op;
-            return true;
-        }
-    }
+    if (op_parse(name, &decoder->job->op))
+        return true;
     error_format(decoder->in.err, ERR_INVALID, "must be run");
     for (enum op op = OP_OPEN; op < OP_COUNT; op++)
         error_append(decoder->in.err, "%s %s", op + 1 < OP_COUNT ? "," : " or", op_name(op));

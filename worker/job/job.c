@@ -1,5 +1,7 @@
 #include "job/job.h"
 
+#include <string.h>
+
 const char *op_name(enum op op)
 {
     static const char *const names[OP_COUNT] = {
@@ -10,13 +12,35 @@ const char *op_name(enum op op)
         [OP_READ] = "session.read",
         [OP_LIST] = "session.list",
         [OP_CLOSE] = "session.close",
+        [OP_PROCESS_START] = "process.start",
+        [OP_PROCESS_WRITE] = "process.write",
+        [OP_PROCESS_RESIZE] = "process.resize",
+        [OP_PROCESS_READ] = "process.read",
+        [OP_PROCESS_KILL] = "process.kill",
+        [OP_PROCESS_LIST] = "process.list",
     };
     return names[op];
 }
 
+bool op_parse(const char *name, enum op *op)
+{
+    for (enum op each = OP_RUN; each < OP_COUNT; each++) {
+        if (strcmp(name, op_name(each)) == 0) {
+            *op = each;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool op_is_process_step(enum op op)
+{
+    return op >= OP_PROCESS_START && op <= OP_PROCESS_LIST;
+}
+
 bool op_is_side_step(enum op op)
 {
-    return op == OP_READ || op == OP_LIST;
+    return op_is_process_step(op) || op == OP_READ || op == OP_LIST;
 }
 
 void job_inherit_context(struct job *job, const char *user_id, const char *agent_id)

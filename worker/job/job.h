@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "job/compare_rules.h"
 #include "job/content.h"
+#include "job/process_step.h"
 
 enum { MAX_ID_BYTES = 255, MAX_JOB_FILES = 10000, MAX_CASES = 10000 };
 enum { MAX_GRANTS = 64 }; /* Of the secrets, and of the volumes, that one job names. */
@@ -13,8 +14,25 @@ enum { MIN_STACK_KB = 128, MAX_STACK_KB = 1 << 30 };
 #define MAX_FILE_OFFSET (UINT64_C(1) << 50)
 
 /* OP_TURN is "run" with a `session`. */
-enum op { OP_RUN, OP_TURN, OP_OPEN, OP_WRITE, OP_READ, OP_LIST, OP_CLOSE, OP_COUNT };
+enum op {
+    OP_RUN,
+    OP_TURN,
+    OP_OPEN,
+    OP_WRITE,
+    OP_READ,
+    OP_LIST,
+    OP_CLOSE,
+    OP_PROCESS_START,
+    OP_PROCESS_WRITE,
+    OP_PROCESS_RESIZE,
+    OP_PROCESS_READ,
+    OP_PROCESS_KILL,
+    OP_PROCESS_LIST,
+    OP_COUNT
+};
 const char *op_name(enum op op);
+MUST_CHECK bool op_parse(const char *name, enum op *op);
+bool op_is_process_step(enum op op);
 /* Whether such a step only shares its session, and so does not wait for a running turn. */
 bool op_is_side_step(enum op op);
 
@@ -88,6 +106,7 @@ struct job {
     uint32_t idle_timeout_s;
     struct strings paths; /* To read, or the one to list. */
     uint64_t offset, length;
+    struct process_step process;
     bool has_deadline;
     int64_t deadline_wall_ms;
     int64_t replay_of; /* The run that this one says that it repeats, or 0. */

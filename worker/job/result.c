@@ -91,6 +91,7 @@ struct result result_create(const struct job *job, const char *worker, size_t ma
 void result_free(struct result *result)
 {
     execution_free(&result->execution);
+    buf_free(&result->process.list);
     buf_free(&result->cases);
     buf_free(&result->tests);
     buf_free(&result->compile);
@@ -131,6 +132,11 @@ void result_fail_input_lost(struct result *result, const char *cause)
 bool result_compiler_timed_out(const struct result *result)
 {
     return result->status == STATUS_COMPILE_ERROR && execution_timed_out(&result->execution);
+}
+
+bool result_has_exit_code(const struct result *result)
+{
+    return result->execution.ran && !result->process.running;
 }
 
 enum verdict result_verdict(const struct result *result, const struct job *job)

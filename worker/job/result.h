@@ -70,6 +70,7 @@ struct result {
     const char *image_fingerprint; /* Borrowed. May be NULL. */
     char version[VERSION_SIZE];    /* Of the toolchain in that image, or empty. */
     struct execution execution;
+    struct process_answer process;
     struct buf compile;    /* From result_encode_compile, or empty. */
     struct buf live_input; /* From input_log_encode, or empty. */
     struct buf cases;      /* Encoded as they finish, so that their output need not be kept. */
@@ -99,6 +100,8 @@ bool result_compiler_timed_out(const struct result *result);
 /* Takes the execution over, with its status and the error that goes with it. */
 void result_adopt(struct result *result, struct execution *execution, const struct job *job);
 
+/* It has none if nothing ran, or if it is about a process that still runs. */
+bool result_has_exit_code(const struct result *result);
 /* The job's verdict. There is none unless the status is the program's own doing. */
 enum verdict result_verdict(const struct result *result, const struct job *job);
 

@@ -82,9 +82,9 @@ static void put_streams(struct buf *out, const struct execution *execution, size
         put_stream(out, execution, STREAM_STDERR, space - MIN(space, out->len - start));
 }
 
-static void put_exit(struct buf *out, const struct execution *execution)
+static void put_exit(struct buf *out, const struct execution *execution, bool has_exit_code)
 {
-    if (execution->ran)
+    if (has_exit_code)
         json_put_int(out, "exit_code", execution->exit_code);
     else
         json_put_raw(out, "exit_code", (struct span){0});
@@ -307,7 +307,7 @@ void result_add_case(struct result *result, const struct job_case *test,
     json_put_text(out, "status", status_name(execution->status));
     put_verdict(out, judgement->verdict);
     json_put_bool(out, "passed", passed);
-    put_exit(out, execution);
+    put_exit(out, execution, execution->ran);
     put_usage(out, &execution->usage);
     size_t share_ends = out->len + share;
     put_case_message(out, span_of(judgement->message), share);
@@ -353,7 +353,8 @@ static void put_summary(struct buf *out, const struct result *result, const stru
 {
     json_put_text(out, "id", job->id);
     json_put_text(out, "status", status_name(result->status));
-    put_exit(out, &result->execution);
+    put_exit(out, &result->execution, result_has_exit_code(result));
+    process_answer_put(out, &result->process);
     if (result->error_code) {
         json_open_object(out, "error");
         json_put_text(out, "code", result->error_code);
@@ -405,6 +406,8 @@ void result_encode(const struct result *result, const struct job *job, struct bu
     truncated.files = !put_files(out, execution->files) || execution->files_cut;
     /* Last, since their text is in stdout too, and their images are in `files`. */
     truncated.displays = !displays_put(out, execution, space_left(out));
+    for (int i = 0; i < STREAM_COUNT; i++)
+        truncated.streams[i] = truncated.streams[i] || result->process.lost_bytes[i];
     truncated.tests = result->tests_cut;
     truncated.figures = execution->figures_cut;
     put_truncated(out, &truncated);

@@ -76,11 +76,11 @@ enum policy admission_policy(const struct job *job, const struct config *config)
     return MIN(MAX(job->policy, least), strictest);
 }
 
-/* A job that has waited for its packages or its blobs had started in time. */
+/* A job that has waited for its packages, its blobs or a process had started in time. */
 static bool has_expired(const struct delivery *delivery, int64_t now_wall_ms)
 {
     const struct job *job = &delivery->job;
-    bool waited = delivery->packages.waited || delivery->blobs.waited;
+    bool waited = delivery->packages.waited || delivery->blobs.waited || delivery->sleep.last_ms;
     return job->has_deadline && !waited && now_wall_ms > job->deadline_wall_ms;
 }
 

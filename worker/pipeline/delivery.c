@@ -58,8 +58,16 @@ void delivery_release_blobs(struct delivery *delivery)
     *blobs = (struct job_blobs){.waited = blobs->waited};
 }
 
+void delivery_end_sleep(struct delivery *delivery)
+{
+    if (delivery->sleep.has_fd)
+        fd_release(&delivery->sleep.fd);
+    delivery->sleep.has_fd = false;
+}
+
 void delivery_free(struct delivery *delivery)
 {
+    delivery_end_sleep(delivery);
     delivery_release_blobs(delivery);
     job_free(&delivery->job);
     package_set_free(&delivery->packages.wanted);

@@ -67,6 +67,16 @@ struct live_progress {
     bool has_run;
 };
 
+/* Of a read that waits for a process. Between its attempts it holds no thread. */
+struct delivery_sleep {
+    bool has_no_room; /* Set by the caller: too many wait already. */
+    int64_t last_ms;  /* When its wait is over. 0 until it has first read. */
+    /* Its next attempt is due at this time, or once the descriptor is readable. */
+    int64_t until_ms;
+    bool has_fd;
+    int fd;
+};
+
 /* A job needs its slot only between its claim and its record. Without these it always has one. */
 struct slot_calls {
     bool (*take)(void *context); /* False if none is free. */
@@ -101,6 +111,7 @@ struct delivery {
     struct job_packages packages;
     struct inspection inspection, checker_inspection;
     struct live_progress live;
+    struct delivery_sleep sleep;
     uint32_t sandboxes_lost;
     bool must_run_cold;       /* With no learned imports, since they left its result in doubt. */
     bool compiler_needs_more; /* Of memory, so that waiting for it repeats no first try. */
@@ -123,6 +134,7 @@ enum next_action {
     NEXT_DEAD_LETTER, /* Reply, and move the job to the dead queue. */
     NEXT_RETRY,       /* Try again at once. */
     NEXT_WAIT,        /* Try again soon: it waits for a duplicate, an image, its data or a turn. */
+    NEXT_SLEEP,       /* Try again as its `sleep` says, or once it is cancelled. */
     NEXT_FORWARD,     /* Pass it to the worker `peer`. Try again soon, in case that one dies. */
     NEXT_HAND_BACK,   /* It is a step that another worker must take, since this one drains. */
     NEXT_AWAIT_ENGINE,
@@ -137,4 +149,5 @@ bool delivery_is_cancelled(const struct delivery *delivery);
 /* Whether worker.delivery_timeout_s has passed. */
 bool delivery_is_overdue(const struct delivery *delivery);
 void delivery_release_blobs(struct delivery *delivery);
+void delivery_end_sleep(struct delivery *delivery);
 void delivery_free(struct delivery *delivery);

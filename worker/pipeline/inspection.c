@@ -189,3 +189,14 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
     return use_facts(attempt, goals, &parser, session->packages.optional, inspection, packages,
                      outcome);
 }
+
+bool inspect_command(const struct attempt *attempt, struct inspection *inspection,
+                     struct outcome *outcome)
+{
+    if (!inspection->done)
+        policy_check(attempt->services->rules, attempt->job,
+                     admission_policy(attempt->job, attempt->config), (struct span){0},
+                     &inspection->findings);
+    inspection->done = true;
+    return enforce_policy(attempt, &inspection->findings, outcome);
+}

@@ -11,6 +11,9 @@ bool inspect_job(const struct attempt *attempt, struct lease *lease, struct insp
 bool inspect_turn(const struct attempt *attempt, struct session *session,
                   struct inspection *inspection, struct job_packages *packages,
                   struct outcome *outcome);
+/* For process.start, whose Bash needs no parser. */
+bool inspect_command(const struct attempt *attempt, struct inspection *inspection,
+                     struct outcome *outcome);
 
 /* What a launcher or a kernel must know to run the job, or to inspect it. */
 struct strings launcher_options(const struct attempt *attempt, bool has_packages,

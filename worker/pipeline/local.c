@@ -1,5 +1,7 @@
 #include "pipeline/local.h"
 
+#include <poll.h>
+
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
@@ -40,6 +42,15 @@ static void prune_after_install(const struct pipeline *pipeline, const struct de
         log_warn("cannot prune the cache of packages: %s", err.message);
 }
 
+static void sleep_as_asked(const struct delivery *delivery)
+{
+    struct pollfd watched[] = {
+        {.fd = delivery->cancel_fd, .events = POLLIN},
+        {.fd = delivery->sleep.has_fd ? delivery->sleep.fd : -1, .events = POLLIN},
+    };
+    poll(watched, ARRAY_LEN(watched), clock_left_ms(delivery->sleep.until_ms));
+}
+
 bool local_stream(struct pipeline *pipeline, struct span job, int cancel_fd,
                   struct output_sink sink, struct input_router *input_router, struct buf *result,
                   struct error *err)
@@ -62,6 +73,8 @@ bool local_stream(struct pipeline *pipeline, struct span job, int cancel_fd,
                 return error_set(err, ERR_SYSTEM, "the result is too large");
             return true;
         }
+        if (next == NEXT_SLEEP)
+            sleep_as_asked(&delivery);
         if (next == NEXT_AWAIT_ENGINE)
             return false;
         if (next == NEXT_WAIT && fd_wait_readable(cancel_fd, WAIT_MS) && !delivery.packages.waited)

@@ -15,6 +15,7 @@
 #include "pipeline/output_blobs.h"
 #include "pipeline/packages.h"
 #include "pipeline/plan.h"
+#include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/sandbox_failure.h"
 #include "pipeline/session_routing.h"
@@ -181,6 +182,8 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
         run_turn(attempt, delivery, held->session, outcome);
     else if (job->op == OP_WRITE)
         step_write(attempt, held->session, outcome);
+    else if (op_is_process_step(job->op))
+        process_step_run(attempt, delivery, held->session, outcome);
     else if (job->op == OP_CLOSE)
         step_close(attempt, &held->session, outcome);
     else
@@ -247,6 +250,7 @@ enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *de
         stage_timer_end(&timer, STAGE_DECODE);
     }
     log_set_id(delivery->job.id);
+    delivery_end_sleep(delivery);
 
     struct outcome outcome = outcome_create(delivery, attempt.worker, err);
     if (delivery->job.session)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "db/audit_write.h"
+#include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/session_steps.h"
 #include "session/charges.h"
@@ -25,14 +26,16 @@ static bool postpone_or_refuse(const struct attempt *attempt, enum next_action n
 /* Each delivery of a turn with no id gets a new one, so the claim cannot tell if it has run. */
 static bool may_have_run(const struct delivery *delivery)
 {
-    return delivery->job.op == OP_TURN && delivery->redeliveries &&
+    enum op op = delivery->job.op;
+    bool may_repeat = op == OP_PROCESS_LIST || op == OP_PROCESS_RESIZE;
+    return (op == OP_TURN || (op_is_process_step(op) && !may_repeat)) && delivery->redeliveries &&
            !delivery_has_senders_id(delivery);
 }
 
 static bool refuse_in_doubt(struct outcome *outcome)
 {
     refusal_set(&outcome->deferred_refusal, STATUS_SYSTEM_ERROR, "turn_in_doubt",
-                "the turn was delivered twice and may have run already; give turns an `id`");
+                "the step was delivered twice and may have run already; give steps an `id`");
     return true;
 }
 
@@ -250,6 +253,8 @@ bool route_step(const struct attempt *attempt, const struct step_route *route,
                     "language: %s has no sessions; send it as a job", language->name);
         return true;
     }
+    if (!process_step_may_wait(attempt, outcome))
+        return true;
     /* The step itself may end the session, so once it has been passed on, the peer's answer counts
      * and the list of owners does not. */
     if (*route->peer) {

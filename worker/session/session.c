@@ -14,7 +14,7 @@
 
 enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
-enum { USAGE_TIMEOUT_MS = 2000 };
+enum { USAGE_TIMEOUT_MS = 2000, LENT_WEIGHT_MS = 5000, PROCESS_START_MS = 5000 };
 
 static void plan_container(struct session *session, const struct sandbox_spec *for_jobs)
 {
@@ -46,6 +46,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .idle_timeout_s = job->idle_timeout_s,
         .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
         .packages_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .processes.mutex = PTHREAD_MUTEX_INITIALIZER,
         .weight_mutex = PTHREAD_MUTEX_INITIALIZER,
         .ending = wakeup_create(),
         .opened_ms = clock_ms(),
@@ -96,7 +97,7 @@ static bool set_weight(struct session *session, enum cpu_weight weight)
 
 bool session_needs_low_weight(const struct session *session)
 {
-    return !session->has_low_weight &&
+    return !session->has_low_weight && clock_ms() >= session->keeps_weight_until_ms &&
            session->usage.cpu_us > session->counted_cpu_us + SESSION_QUIET_CPU_US;
 }
 
@@ -114,6 +115,26 @@ static void restore_weight(struct session *session)
     HOLD(&session->weight_mutex);
     if (session->has_low_weight && !sandbox_has_ended(session->box))
         session->has_low_weight = !set_weight(session, CPU_WEIGHT_NORMAL);
+}
+
+void session_lend_weight(struct session *session)
+{
+    if (session->has_low_weight)
+        session->keeps_weight_until_ms = clock_ms() + LENT_WEIGHT_MS;
+    restore_weight(session);
+}
+
+void session_note_process_start(struct session *session)
+{
+    session->process_started_ms = clock_ms();
+    session->keeps_weight_until_ms = session->process_started_ms + PROCESS_START_MS;
+    restore_weight(session);
+}
+
+bool session_has_starting_process(const struct session *session)
+{
+    return session->process_started_ms &&
+           clock_ms() < session->process_started_ms + PROCESS_START_MS;
 }
 
 /* Returns whether a report came by the deadline. */
@@ -171,6 +192,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     struct error err = {0};
     restore_weight(session);
     session_installs_free(session->installs);
+    process_record_free(&session->processes);
     sandbox_destroy(session->box);
     /* If an installer still has it, a later sweep removes it. */
     if (session->docker && session->spec.packages.path &&

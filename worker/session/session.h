@@ -11,6 +11,7 @@
 #include "deps/package_request.h"
 #include "sandbox/init_call.h"
 #include "sandbox/pool.h"
+#include "session/process_record.h"
 
 #define SESSION_CONTAINER_PREFIX "sandq-session-"
 
@@ -47,6 +48,9 @@ struct session {
     _Atomic uint64_t changes; /* Rises before anything that a checkpoint would hold may change. */
     struct buf turns;         /* Digests of the ids of its latest turns. */
 
+    struct process_record processes;
+    _Atomic int64_t process_started_ms; /* Of the latest process.start, or 0. */
+
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
     struct sandbox *box;
@@ -59,6 +63,7 @@ struct session {
     uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
     pthread_mutex_t weight_mutex;
     _Atomic bool has_low_weight;
+    _Atomic int64_t keeps_weight_until_ms;
     int ending; /* A wakeup, which tells those who share it to stop waiting. */
 
     /* These belong to the registry. */
@@ -101,6 +106,11 @@ uint64_t session_take_cpu_us(struct session *session);
 bool session_needs_low_weight(const struct session *session);
 /* Until its next step. It calls the engine. */
 void session_lower_weight(struct session *session);
+/* For a side step: gives it its normal weight back for some seconds, if it has lost that. */
+void session_lend_weight(struct session *session);
+/* The same, and for that time it gets more memory at once, should it need any. */
+void session_note_process_start(struct session *session);
+bool session_has_starting_process(const struct session *session);
 /* Lets its processes go on between steps, until they hold more than `mb`. */
 void session_allow_memory(struct session *session, uint32_t mb);
 

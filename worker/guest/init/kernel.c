@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guest/init/background.h"
 #include "guest/init/proc.h"
 #include "guest/init/supervisor.h"
-#include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
 enum { INTERRUPT_GRACE_MS = 2000 };
@@ -32,6 +32,7 @@ void kernels_reap(struct kernel *kernels, size_t count)
         pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
         if (pid <= 0)
             return;
+        background_note_exit(pid, status);
         for (struct kernel *kernel = kernels; kernel < kernels + count; kernel++) {
             if (kernel->process.pid == pid) {
                 kernel->process.pid = 0;
@@ -54,29 +55,30 @@ static long read_number(const char *path, const char *label)
     return last ? strtol(last + strlen(label), NULL, 10) : 0;
 }
 
-static void signal_as_job(pid_t pid, int signal)
+static bool descends_from_step(pid_t pid)
 {
-    switch_user_temporarily(JOB_USER);
-    kill(pid, signal);
-    switch_user_temporarily(0);
+    struct proc_status status;
+    return proc_status_read(pid, &status) && background_serial_of(&status);
 }
 
-/* What earlier turns left in the background lives on. */
+/* What earlier turns left in the background lives on, and all that comes of a process.start. */
 static void kill_this_turns_processes(const struct turn *turn)
 {
     if (!turn->last_older_pid)
         return;
     AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
     while (proc_list_next(&processes))
-        if (processes.id > turn->last_older_pid && processes.id != turn->kernel->process.pid)
-            signal_as_job(processes.id, SIGKILL);
+        if (processes.id > turn->last_older_pid && processes.id != turn->kernel->process.pid &&
+            !descends_from_step(processes.id))
+            process_signal(JOB_USER, processes.id, SIGKILL);
 }
 
 static void interrupt(struct turn *turn)
 {
     turn->kill_at_ms = turn->kill_at_ms ?: clock_ms() + INTERRUPT_GRACE_MS;
     /* The signal first, so that the kernel does not go on when the command it waits for dies. */
-    signal_as_job(turn->kernel->process.pid, clock_ms() < turn->kill_at_ms ? SIGINT : SIGKILL);
+    process_signal(JOB_USER, turn->kernel->process.pid,
+                   clock_ms() < turn->kill_at_ms ? SIGINT : SIGKILL);
     kill_this_turns_processes(turn);
 }
 
@@ -117,7 +119,7 @@ static bool start(struct kernel *kernel, struct span fields, struct error *err)
     fd_release(&process->fds[STDIN_FILENO]);
     if (launcher_await_warm(process, err))
         return true;
-    signal_as_job(process->pid, SIGKILL);
+    process_signal(JOB_USER, process->pid, SIGKILL);
     process->pid = 0;
     return false;
 }

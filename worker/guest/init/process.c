@@ -16,6 +16,7 @@
 #include "guest/init/proc.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
+#include "guest/process_frames.h"
 
 enum { END_ALL_TIMEOUT_MS = 5000 };
 
@@ -153,6 +154,14 @@ static void lower_stack_limit(uint64_t bytes)
     setrlimit(RLIMIT_STACK, &limit);
 }
 
+static void enter_folder(const char *path)
+{
+    if (chdir(path) == 0)
+        return;
+    dprintf(STDERR_FILENO, "sandq: cannot enter %s: %m\n", path);
+    _exit(126);
+}
+
 /* Those of a run's options that a launcher would otherwise apply. */
 static void apply_options(struct span fields)
 {
@@ -163,6 +172,8 @@ static void apply_options(struct span fields)
             dup2(STDOUT_FILENO, STDERR_FILENO);
         else if (starts_with(option, stack))
             lower_stack_limit(strtoull(option + strlen(stack), NULL, 10));
+        else if (starts_with(option, FOLDER_OPTION))
+            enter_folder(option + strlen(FOLDER_OPTION));
     }
 }
 
@@ -178,6 +189,8 @@ static _Noreturn void exec_child(const char *path, const struct process_options 
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     setsid();
+    if (options->in_child)
+        options->in_child(options->context);
     yield_to_init(options->user == 0);
     if (options->user != 0)
         switch_user_permanently(options->user);
@@ -226,12 +239,17 @@ bool process_start(struct process *process, const struct process_options *option
     return started;
 }
 
-void process_signal_all(uid_t user, int number)
+void process_signal(uid_t user, pid_t pid, int number)
 {
     /* As root, this would reach nobody. */
     switch_user_temporarily(user);
-    kill(-1, number);
+    kill(pid, number);
     switch_user_temporarily(0);
+}
+
+void process_signal_all(uid_t user, int number)
+{
+    process_signal(user, -1, number);
 }
 
 void process_kill_all(uid_t user)

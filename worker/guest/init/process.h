@@ -22,6 +22,9 @@ struct process_options {
     const char *stdin_file;  /* NULL for a pipe. */
     bool keeps_output_writers;
     void (*before_start)(struct process *process); /* Once it has its pipes. May be NULL. */
+    /* In the child, which leads a session by then, and is still root's. May be NULL. */
+    void (*in_child)(const void *context);
+    const void *context;
 };
 
 /* ERR_NOT_FOUND if the image lacks the program. */
@@ -43,6 +46,8 @@ void process_allow_stack(uint64_t bytes);
 /* Adds the fields' variables to this process's environment. */
 void process_set_variables(struct span fields);
 
+/* As kill(), for a process of that user. */
+void process_signal(uid_t user, pid_t pid, int number);
 /* Each reaches every process of that user. */
 void process_signal_all(uid_t user, int number);
 void process_kill_all(uid_t user);

@@ -1,15 +1,13 @@
 #include "guest/init/session_idle.h"
 
-#include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "guest/init/file_changes.h"
-#include "guest/init/switch_user.h"
-#include "guest/layout.h"
+#include "guest/init/job_control.h"
 
-enum { SAMPLE_EVERY_MS = 100, REPORT_EVERY_MS = 500 };
+enum { SAMPLE_EVERY_MS = 100, REPORT_EVERY_MS = 500, SHRINKING_TO_REPORT_MB = 4 };
 /* Taking memory takes CPU time, so a quiet session's memory need not be read. */
 enum { CPU_TO_READ_MEMORY_US = 1000 };
 /* So does changing a file. A large tree is read less often. */
@@ -35,13 +33,6 @@ static uint64_t held_mb(struct idle_watch *watch)
     return (cgroup_held_bytes(&watch->init->cgroup) + MIB - 1) / MIB;
 }
 
-static void signal_programs(int signal)
-{
-    switch_user_temporarily(JOB_USER);
-    kill(-1, signal);
-    switch_user_temporarily(0);
-}
-
 static void report(struct idle_watch *watch, uint64_t cpu_us, uint64_t memory_mb)
 {
     int64_t ago_ms = clock_wall_ms() - (int64_t)(watch->files_changed_ns / 1000000);
@@ -55,6 +46,7 @@ static void report(struct idle_watch *watch, uint64_t cpu_us, uint64_t memory_mb
     frame_stream_send(&watch->init->worker, FRAME_USAGE, SPAN_OF_STRUCT(usage), (struct span){0});
     watch->reported_ms = clock_ms();
     watch->reported_cpu_us = cpu_us;
+    watch->reported_mb = memory_mb;
 }
 
 struct idle_watch idle_watch_start(struct init *init)
@@ -74,11 +66,13 @@ static void sample(struct idle_watch *watch, int64_t now_ms)
     bool has_outgrown = memory_mb > watch->allowed_mb;
     /* Each time, since a timer that sends SIGCONT lets a process go on. */
     if (has_outgrown) {
-        signal_programs(SIGSTOP);
+        job_control_stop_all();
         watch->stopped = true;
     }
     bool has_worked = cpu_us > watch->reported_cpu_us + SESSION_QUIET_CPU_US;
-    if (has_outgrown || (has_worked && now_ms >= watch->reported_ms + REPORT_EVERY_MS)) {
+    bool has_shrunk = memory_mb + SHRINKING_TO_REPORT_MB <= watch->reported_mb;
+    if (has_outgrown || has_shrunk ||
+        (has_worked && now_ms >= watch->reported_ms + REPORT_EVERY_MS)) {
         report(watch, cpu_us, memory_mb);
         frame_stream_flush(&watch->init->worker);
     }
@@ -118,7 +112,7 @@ void idle_watch_allow(struct idle_watch *watch, uint64_t mb)
 {
     watch->allowed_mb = mb;
     if (watch->stopped)
-        signal_programs(SIGCONT);
+        job_control_continue_all();
     watch->stopped = false;
 }
 

@@ -11,7 +11,7 @@ struct idle_watch {
     uint64_t allowed_mb;
     bool stopped;
     int64_t sample_at_ms, reported_ms;
-    uint64_t memory_read_at_cpu_us, reported_cpu_us;
+    uint64_t memory_read_at_cpu_us, reported_cpu_us, reported_mb;
     uint64_t files_changed_ns, files_read_at_cpu_us;
     int64_t read_files_from_ms;
 };

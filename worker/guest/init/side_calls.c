@@ -1,5 +1,7 @@
 #include "guest/init/side_calls.h"
 
+#include "guest/init/process_requests.h"
+
 #include "guest/init/install_port.h"
 
 static struct side_call *find_call(struct session_server *session, uint32_t id)
@@ -50,12 +52,17 @@ static void handle_frame(void *context, uint32_t id, struct frame *frame)
         handle_run(session, frame);
     else if (frame->type == FRAME_INSTALL)
         install_port_answer(frame->payload);
+    else if (frame->type == FRAME_STDIN)
+        process_requests_add_stdin(frame->payload);
+    else if (frame->type == FRAME_PROCESS)
+        process_requests_answer(id, frame);
     else if (frame->type == FRAME_END_CALL)
         end_call(call);
 }
 
 void side_calls_listen(struct session_server *session)
 {
+    process_requests_set_up(session);
     session->init->worker.side_calls =
         (struct side_call_handler){.handle = handle_frame, .context = session};
 }

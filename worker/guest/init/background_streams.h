@@ -1,0 +1,36 @@
+/* The streams of a process that a step has started. None ever blocks init, and output never blocks
+ * the process. Each must stay where it is while it is open. */
+#pragma once
+
+#include "common/buf.h"
+#include "guest/init/watches.h"
+#include "guest/output_ring.h"
+
+struct background_output {
+    struct watch watch; /* Its descriptor is -1 once the stream has ended. */
+    struct output_ring ring;
+    void (*on_change)(void *context); /* More has come, or the end. */
+    void *context;
+};
+
+/* Takes the descriptor over, which may be -1. Set the ring's capacity and the callback first. */
+void background_output_open(struct background_output *output, int fd);
+/* Takes what is there now, since its writer has ended. */
+void background_output_drain(struct background_output *output);
+void background_output_free(struct background_output *output);
+
+struct background_input {
+    struct watch watch; /* Its descriptor is -1 once it is closed. */
+    struct buf backlog;
+    size_t sent; /* Of the backlog. */
+    bool is_terminal, ends_after_backlog, is_in_line;
+};
+
+/* Takes the descriptor over. */
+void background_input_open(struct background_input *input, int fd, bool is_terminal);
+/* False if nobody can read it any more. The caller bounds the backlog. */
+MUST_CHECK bool background_input_add(struct background_input *input, struct span bytes);
+/* A terminal gets Ctrl-D, and stays open. */
+void background_input_end(struct background_input *input);
+size_t background_input_backlog(const struct background_input *input);
+void background_input_close(struct background_input *input);

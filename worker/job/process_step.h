@@ -1,0 +1,27 @@
+/* What the steps about a session's processes ask and answer. docs/processes.md describes them. */
+#pragma once
+
+#include "common/buf.h"
+#include "job/capture.h"
+
+enum { MAX_PROCESS_WAIT_MS = 600000, MAX_TERMINAL_SIZE = 10000 };
+
+/* A start's command is the job's `code`. Its variables and a write's bytes are the job's too. */
+struct process_step {
+    const char *name;
+    const char *cwd;     /* Absolute. */
+    uint32_t rows, cols; /* 0 for no terminal. */
+    uint32_t wait_ms;
+    bool eof;
+    int signal;
+};
+
+struct process_answer {
+    uint32_t pid; /* 0 if the result is about no process. */
+    bool running, out_of_memory;
+    uint64_t lost_bytes[STREAM_COUNT]; /* Just before what the result has of each stream. */
+    struct buf list;                   /* JSON, or empty. */
+};
+
+/* Adds its members to an open result. */
+void process_answer_put(struct buf *out, const struct process_answer *answer);
