@@ -77,7 +77,7 @@ __import__("importlib.util").util.find_spec("first_one").origin"""
     assert result["dependencies"] == {"resolved": resolved, "cache": "miss"}
     audited = local.sql("SELECT result FROM code_executions WHERE id = 'pip'")[0].result
     assert json.loads(bytes(audited))["dependencies"]["resolved"] == resolved
-    listing = session.bash("pip3 install second six; pip freeze")
+    listing = session.bash("pip3 install second numpy; pip freeze")
     assert "Successfully installed second-1.0\n" in listing
     assert "\nfirst_one==1.0\n" in listing
 
@@ -131,14 +131,15 @@ def test_npm_installs_and_a_script_gets_its_imports(session):
     assert "--registry is not supported" in failure(session, "npm i --registry=x inner")
 
 
-def test_a_job_can_install_only_what_it_has(local):
+def test_a_job_gets_what_it_spells_out_and_can_install_no_more(local):
     code = """import os, sys
-print(os.system("pip install -q numpy 'pandas>=1'"))
+print(os.system("pip install -q numpy 'pandas>=1' moving==1.0"))
 print(os.system(f"{sys.executable} -m pip install unlisted") >> 8)"""
 
     result = local.run("python", code)
 
     assert ok(result)["stdout"] == "0\n1\n"
+    assert result["dependencies"]["resolved"] == ["moving==1.0"]
     assert "Name these in its `dependencies`: unlisted" in result["stderr"]
     assert "Use a Python session" in local.run("bash", "pip install numpy")["stderr"]
 
@@ -152,6 +153,7 @@ def test_versions_change_within_a_turn_and_stay_for_the_next(session):
     assert session.value("kept = moving; import moving; kept is moving") == "True"
     assert "moving-2.0" in session.bash("pip install --upgrade moving")
     assert session.value("import moving; moving.__version__") == "'2.0'"
+    assert session.value("!pip install moving==1.0\nimport moving\nmoving.__version__") == "'1.0'"
     assert "no such package" in failure(session, "pip install absent")
 
 
@@ -209,6 +211,6 @@ def test_a_process_installs_between_turns_and_the_next_result_says_so(session):
 @pytest.mark.slow
 def test_a_turn_that_holds_most_of_the_memory_still_gets_an_installer(deployment, registry):
     start_worker(deployment, CONFIG, **registry.settings(SANDQ_POOL_MEMORY_MB=1000))
-    session = Session(deployment.client()).open(limits={"memory_mb": 680})
+    session = Session(deployment.client()).open(limits={"memory_mb": 560})
 
     assert "fourth-1.0" in session.bash("pip install fourth")

@@ -155,8 +155,8 @@ static const struct tool {
             "last expression's value, any error, and its matplotlib figures and other images. "
             "Python has IPython's magics and ! commands. "
             "Files stay between calls, and so do the variables of Python, JavaScript, TypeScript "
-            "and Bash. Common packages are installed when they are imported; name others in "
-            "`dependencies`, since pip and npm do not work inside.",
+            "and Bash. Common packages are installed when they are imported, or by pip and npm; "
+            "name others in `dependencies`.",
         .parameters = run_code_parameters,
     },
     {

@@ -6,6 +6,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "deps/catalog.h"
+#include "deps/install_request.h"
 #include "deps/missing_import.h"
 #include "job/result_view.h"
 #include "session/installs.h"
@@ -211,12 +212,26 @@ static void add_import(const char *module, const char *package, bool optional,
     missing_import_add_name(&packages->optional_names, package_name(package));
 }
 
+/* A job cannot install while it runs, so it gets beforehand what a session's pip would. */
+static void add_pip_request(const struct attempt *attempt, struct facts *fact,
+                            struct job_packages *packages)
+{
+    if (attempt->job->session)
+        return;
+    const char *package = install_request_allow(attempt->config, attempt->job->language->installer,
+                                                fact->name, &fact->arena, &(struct error){0});
+    if (package)
+        add_import(arena_copy(&fact->arena, package_name(package)), package, true, packages);
+}
+
 void packages_add_imports(const struct attempt *attempt, struct span facts, struct strings tried,
                           struct job_packages *packages, struct findings *findings)
 {
     const struct installer *installer = attempt->job->language->installer;
     for (struct facts fact = {.job = attempt->job, .members.rest = facts}; facts_next(&fact);) {
         bool optional = fact_is(&fact, "optional");
+        if (fact_is(&fact, "pip"))
+            add_pip_request(attempt, &fact, packages);
         if (!optional && !fact_is(&fact, "missing"))
             continue;
         if (attempt->job->framework && strings_have(attempt->job->framework->modules, fact.name))

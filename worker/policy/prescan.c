@@ -282,5 +282,6 @@ bool prescan_may_need_packages(const struct job *job)
     }
     return prescan_has_source_files(job) || names_a_companion(job->language->installer, text) ||
            has_text(text, "__import__") || has_text(text, "import_module") ||
-           magic_may_run_files(job);
+           magic_may_run_files(job) ||
+           (!job->session && has_text(text, "pip") && has_text(text, "install"));
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _ast as ast
 from os.path import normpath
 
-from . import names
+from . import names, pip_calls
 from .facts import Facts
 from .names import TEXT, UNKNOWN, Meanings, Scope
 
@@ -38,6 +38,8 @@ class Expressions:
         self.words: dict[str, int] = {}
         # The same for every string.
         self.strings: dict[str, int] = {}
+        # The same for what it gives to `pip install`.
+        self.pip_specs: dict[str, int] = {}
 
     def note_import(self, module: str, line: int, members: tuple[str, ...] = ()) -> None:
         raise NotImplementedError
@@ -147,6 +149,8 @@ class Expressions:
         keywords = [self.visit(keyword.value) for keyword in node.keywords]
         self.note_strings(node, callee, [*arguments, *keywords])
         first = arguments[0] if arguments else ()
+        if node.args and callee.startswith(pip_calls.RUNNERS):
+            self.pip_specs.update(dict.fromkeys(pip_calls.specs_in(node.args[0]), node.lineno))
 
         if callee in IMPORTERS and (modules := self.import_by_call(node, callee, first)):
             return modules

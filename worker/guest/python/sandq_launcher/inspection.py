@@ -6,7 +6,7 @@ import _ast as ast
 import os
 import sys
 
-from . import providers, restricted
+from . import pip_calls, providers, restricted
 from .facts import Facts
 from .names import Scope
 from .providers import SANDBOX, Providers
@@ -135,12 +135,22 @@ class Inspection:
         changes_path = any(map(may_change_path, self.walkers.values()))
         for file, walker in self.walkers.items():
             self.facts.file = file
+            # First, so that a version that it names is not taken for a second import.
+            self.report_pip_specs(walker)
             self.report_imports(walker, changes_path=changes_path)
             for word, module in self.companions:
                 if (line := line_with(word, walker)) and self.providers.missing(module):
                     self.facts.add("optional", module, line)
         self.report_companions_of_files()
         return self.facts.to_json()
+
+    def report_pip_specs(self, walker: Walker) -> None:
+        installed = pip_calls.installed_names(
+            self.providers.search_path if walker.pip_specs else []
+        )
+        for spec, line in walker.pip_specs.items():
+            if pip_calls.name_of(spec) not in installed:
+                self.facts.add("pip", spec, line)
 
     def report_companions_of_files(self) -> None:
         self.facts.file = self.main

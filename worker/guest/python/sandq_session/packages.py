@@ -30,6 +30,12 @@ def refresh() -> None:
     announce(names)
 
 
+def refresh_after_command() -> None:
+    """It may have replaced a module that is loaded, for which an import asks no finder."""
+    if finders.volume_stamp():
+        refresh()
+
+
 def take_in() -> None:
     """Imports none of the new packages, since an import of one may be under way."""
     dependencies.activate()

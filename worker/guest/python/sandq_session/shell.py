@@ -26,7 +26,7 @@ from IPython.utils.text import LSString, SList
 from sandq_launcher import reports
 from traitlets.config import Config
 
-from . import cell, commands
+from . import cell, commands, packages
 
 if TYPE_CHECKING:
     from .displays import Displays
@@ -216,6 +216,7 @@ class Shell(InteractiveShell):
 
     def system(self, cmd: str) -> None:
         self.user_ns["_exit_code"] = commands.run_line(self.var_expand(cmd, depth=1))
+        packages.refresh_after_command()
 
     system_piped = system_raw = system
 
