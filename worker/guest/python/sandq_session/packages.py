@@ -59,8 +59,11 @@ def announce(new_names: set[str]) -> None:
 
 
 def top_names(record: str) -> set[str]:
-    with open(f"{SITE}/{record}/RECORD", encoding="utf-8") as file:
-        paths = [line.partition(",")[0] for line in file]
+    try:
+        with open(f"{SITE}/{record}/RECORD", encoding="utf-8") as file:
+            paths = [line.partition(",")[0] for line in file]
+    except OSError:
+        return set()  # An install in the background is replacing it.
     modules = [path for path in paths if path.endswith((".py", ".so"))]
     return {path.partition("/")[0].partition(".")[0] for path in modules} - {""}
 
