@@ -5,10 +5,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "session/spare_decisions.h"
+#include "session/spare_loading.h"
 
 enum {
     CHECK_EVERY_MS = 1000,
-    INSTALL_POLL_MS = 50,
     /* No other of its kind is started for so long after one has failed, or has had to make room. */
     FAILED_PAUSE_MS = 30000,
     NO_ROOM_PAUSE_MS = 5000,
@@ -72,33 +72,21 @@ bool spare_raise_weight(const struct spare *spare, struct error *err)
                                  CPU_WEIGHT_NORMAL, err);
 }
 
-static bool install_packages(const struct spare *spare, struct error *err)
+static void note_loading(struct spare *spare)
 {
-    struct session *session = spare->session;
-    struct package_set set = {.required = spare->needs.packages};
-    struct package_request request = {.installer = session->language->installer,
-                                      .spec = &session->spec,
-                                      .tenant = session->key.tenant,
-                                      .set = &set};
-    int64_t asked_ms = clock_ms();
-    int64_t deadline_ms = asked_ms + spare->spares->host->config->dependencies.timeout_ms;
-    enum cache_status status = CACHE_PENDING;
-    while (status == CACHE_PENDING) {
-        if (fd_wait_readable(spare->dropped, INSTALL_POLL_MS) || clock_left_ms(deadline_ms) == 0)
-            return error_set(err, ERR_SYSTEM, "its packages were not installed in time");
-        status = package_cache_get(spare->spares->cache, &request, asked_ms,
-                                   &session->installed_ahead, err);
-    }
-    return status == CACHE_READY;
+    HOLD(&spare->spares->mutex);
+    spare->stage = SPARE_LOADING;
 }
 
-static bool load(struct spare *spare, struct error *err)
+static bool prepare(struct spare *spare, struct error *err)
 {
-    {
-        HOLD(&spare->spares->mutex);
-        spare->stage = SPARE_LOADING;
-    }
-    return spare->needs.packages.count == 0 || install_packages(spare, err);
+    const struct spares *spares = spare->spares;
+    if (!session_start(spare->session, spares->host, err))
+        return false;
+    note_loading(spare);
+    return spare_load(spare->session, spare->needs, spares->cache, spares->host->config,
+                      spare->dropped, err) &&
+           spare_raise_weight(spare, err);
 }
 
 static void *start_thread(void *argument)
@@ -107,8 +95,7 @@ static void *start_thread(void *argument)
     struct spares *spares = spare->spares;
     struct session *session = spare->session;
     struct error err = {0};
-    bool ok = session_start(session, spares->host, &err) && load(spare, &err) &&
-              spare_raise_weight(spare, &err);
+    bool ok = prepare(spare, &err);
     if (!ok)
         log_debug("cannot start a session's container ahead of need: %s", err.message);
 

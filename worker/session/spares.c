@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "common/metrics.h"
 #include "session/spare_decisions.h"
+#include "session/spare_loading.h"
 #include "session/spare_threads.h"
 
 enum {
@@ -83,9 +84,7 @@ static bool may_have_spares(const struct session *session)
 /* It borrows from both. */
 static struct spare_model describe(const struct session *session, struct session_needs needs)
 {
-    /* A module may use the network as it loads. */
-    if (session->spec.proxied)
-        needs.modules.count = 0;
+    needs = spare_usable_needs(session, needs);
     struct spare_model model = {
         .tenant = session->has_own_variables || spare_has_needs(needs) ? session->key.tenant : "",
         .language = session->language,
