@@ -1,10 +1,15 @@
 """Session containers that are started ahead: who gets one, and that it does not show."""
 
+import json
+import uuid
+from contextlib import closing
+
 import pytest
 
 from harness import docker, wait_until
 from harness.fleet import PATIENCE, await_metric, metrics
 from harness.sessions import Session, ok, start_worker
+from harness.sites import Site
 
 FOR_OPENS = 'sandq_session_spares{for="opens"}'
 # Below what jobs' containers need to preload modules, so the worker starts few of those.
@@ -21,10 +26,10 @@ os.system("ulimit -s")
 1 / 0"""
 
 
-def start_warm_worker(deployment, **env):
+def start_warm_worker(deployment, config: str = "", **env):
     others = "".join(f"{name} = {{ optional = true; }};" for name in ("javascript", "typescript"))
     env = {"SANDQ_POOL_PREWARM": "true", "SANDQ_LIMITS_MEMORY_MB": LIMITS["memory_mb"]} | env
-    return start_worker(deployment, f"languages = {{ {others} }};", **env)
+    return start_worker(deployment, f"languages = {{ {others} }}; {config}", **env)
 
 
 def starts(worker) -> dict[str, float]:
@@ -143,3 +148,37 @@ def test_dead_spares_are_replaced_and_a_job_takes_their_memory(deployment):
     client.send(job | {"limits": {"memory_mb": 960, "timeout_ms": 600_000}})
     await_metric(worker, 'sandq_memory_charged_bytes{use="spares"}', 0)
     assert spare_containers(deployment) == []
+
+
+@pytest.mark.slow
+def test_a_spare_gets_the_allow_list_of_its_own_session(deployment):
+    with closing(Site("127.0.0.2")) as one, closing(Site("127.0.0.3")) as other:
+        hosts = json.dumps([one.host, other.host])
+        grant = f"tenants = {{ default = {{ hosts = {hosts}; }}; }};"
+        private = 'access = { private_addresses = ["127.0.0.2/31"]; };'
+        worker = start_warm_worker(deployment, grant + private)
+        code = f"for url in {one.url} {other.url}; do curl --silent $url; done"
+
+        for spares, listed, unlisted in (2, one, other), (3, other, one):
+            await_spares(worker, spares)
+            session = Session(deployment.client()).open("bash", network={"allow": [listed.host]})
+            access = session.run(code)["access"]
+            assert (access["reached"], access["refused"]) == ([listed.host], [unlisted.host])
+
+    assert starts(worker) == {"none": 1, "ready": 1}
+
+
+@pytest.mark.slow
+def test_spares_go_when_their_images_tag_moves(deployment):
+    tag = f"sandq.local/test-{uuid.uuid4().hex}"
+    worker = start_warm_worker(deployment, f'images = {{ allowed = ["{tag}"]; }};')
+    docker("tag", "sandq.local/bash", tag)
+    try:
+        Session(deployment.client()).open("bash", image=tag).close()
+        await_spares(worker, 3)
+
+        docker("tag", "sandq.local/node", tag)
+
+        await_metric(worker, FOR_OPENS, 2)
+    finally:
+        docker("rmi", tag)
