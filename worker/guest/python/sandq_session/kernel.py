@@ -6,17 +6,15 @@ import builtins
 import fcntl
 import os
 import sys
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sandq_launcher import jsontext, libc, providers, reports, system_exit
+from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
-from . import cell, interrupts, notebook, packages
+from . import cell, interrupts, notebook, packages, preload
 from .interrupts import attempt
-
-if TYPE_CHECKING:
-    from sandq_launcher.inspection import Inspector
+from .magic_inspection import TurnInspection
 
 # A turn may have replaced builtins by the time that this module's functions run.
 globals()["__builtins__"] = dict(vars(builtins))
@@ -44,7 +42,7 @@ def serve() -> None:
         else:
             if "dependencies" in options:
                 attempt(packages.refresh)
-            code = kernel.run_turn(number)
+            code = import_ahead() if "preload" in options else kernel.run_turn(number)
         interrupts.listen()
         os.write(control, f"{number} {code}\n".encode())
     # Without waiting for the session's threads.
@@ -54,6 +52,7 @@ def serve() -> None:
 class Kernel:
     def __init__(self) -> None:
         self.pid = os.getpid()
+        self.inspector = Inspector(TurnInspection)
         self.inspected: str | None = None
         notebook.begin()
         # notebook.OWN_NAMES tells which of its names are not the session's variables.
@@ -63,15 +62,6 @@ class Kernel:
         libc.use_usual_thread_stacks()
         begin_printing = keep_finished_lines()
         begin_printing()
-
-    @cached_property
-    def inspector(self) -> Inspector:
-        """These have no bytecode, and compiling them would be a large part of the start."""
-        from sandq_launcher.inspection import Inspector
-
-        from .magic_inspection import TurnInspection
-
-        return Inspector(TurnInspection)
 
     def inspect(self, options: list[str]) -> None:
         self.inspected = read("turn.code")
@@ -120,6 +110,12 @@ class Kernel:
             text = text[: MAX_VALUE_BYTES - 3].decode(errors="ignore").encode() + b"..."
         write("value.txt", text)
         notebook.add_value(value, text.decode())
+
+
+def import_ahead() -> int:
+    error = attempt(preload.load, read("turn.code"))
+    flush_streams()
+    return exit_code(error)
 
 
 def read(name: str) -> str:
