@@ -56,3 +56,8 @@ bool glob_any_matches(struct strings patterns, const char *text)
             return true;
     return false;
 }
+
+bool path_is_within(const char *path, const char *folder)
+{
+    return starts_with(path, folder) && (!path[strlen(folder)] || path[strlen(folder)] == '/');
+}

@@ -10,3 +10,6 @@ bool glob_matches_path(const char *pattern, const char *path);
 
 /* Whether any of the shell patterns matches the whole text. */
 bool glob_any_matches(struct strings patterns, const char *text);
+
+/* Whether the path is the folder, or lies in it. */
+bool path_is_within(const char *path, const char *folder);

@@ -27,7 +27,7 @@ def test_a_result_names_the_files_that_are_gone(sandq: Deployment) -> None:
     assert "deleted" not in sandq.run("bash", "", files=files)
 
 
-def test_a_write_deletes_only_files_of_the_working_folder(sandq: Deployment) -> None:
+def test_a_write_deletes_only_files_that_it_may_reach(sandq: Deployment) -> None:
     session = {"session": "deleting"}
 
     def delete(*paths: str) -> dict:
@@ -35,14 +35,14 @@ def test_a_write_deletes_only_files_of_the_working_folder(sandq: Deployment) -> 
         return sandq.call(session | {"op": "session.write", "files": files})
 
     sandq.call(session | {"op": "session.open", "language": "bash"})
-    sandq.call(session | {"code": "mkdir d; touch a d/b /tmp/c; ln -s /tmp link"})
+    sandq.call(session | {"code": "mkdir d; touch a d/b; ln -s /run/sandq link"})
 
     assert delete("a", "d/b", "d", "absent", "absent/too")["status"] == "ok"
     assert delete("link/c")["error"]["code"] == "file_refused"
 
-    after = sandq.call(session | {"code": "echo * d/* /tmp/c*"})
+    after = sandq.call(session | {"code": "echo * d/*"})
     sandq.call(session | {"op": "session.close"})
-    assert (after["stdout"], after.get("deleted")) == ("d link d/* /tmp/c\n", None)
+    assert (after["stdout"], after.get("deleted")) == ("d link d/*\n", None)
 
 
 def test_later_blocks_see_deletions_and_a_file_with_the_programs_name(sandq: Deployment) -> None:

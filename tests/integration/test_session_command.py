@@ -115,7 +115,7 @@ def test_get_leaves_a_write_protected_file(session, tmp_path):
         (["open"], 2, "name the session"),
         (["put", "a"], 2, "and a file"),
         (["put", "a", "-"], 2, "give standard input a name"),
-        (["put", "a", "."], 1, "is a folder"),
+        (["mv", "a", "b"], 2, "give the new path"),
         (["run", "a"], 2, "name a file"),
         (["run", "a", "-c", "1", "extra"], 2, "takes no arguments"),
         (["run", "never-opened", "-c", "1"], 125, "never-opened"),

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/glob.h"
 #include "common/json.h"
 #include "common/json_write.h"
 #include "guest/frame.h"
@@ -169,7 +170,8 @@ size_t carried_files_write(const struct carried_files *carried, uint64_t version
         if (count++ == 0)
             json_open_array(job, "files");
         json_open_object(job, NULL);
-        json_put_text(job, "path", file->path);
+        AUTO_ARENA struct arena arena = {0};
+        json_put_text(job, "path", path_as_literal(file->path, &arena));
         if (file->is_blob)
             json_put_span(job, "blob", buf_span(&file->content));
         else

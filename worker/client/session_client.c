@@ -4,6 +4,7 @@
 
 #include "common/json.h"
 #include "common/json_write.h"
+#include "common/percent.h"
 #include "common/temporary_file.h"
 
 struct buf session_client_begin(const struct session_client *session, const char *op,
@@ -14,6 +15,19 @@ struct buf session_client_begin(const struct session_client *session, const char
         json_put_text(&job, "op", op);
     json_put_text(&job, "session", session->name);
     return job;
+}
+
+struct buf session_client_begin_files(const struct session_client *session, const char *op)
+{
+    struct buf job = session_client_begin(session, op, NULL);
+    json_put_bool(&job, "percent_encoded", true);
+    return job;
+}
+
+void session_client_put_name(struct buf *job, const char *member, const char *name)
+{
+    AUTO_ARENA struct arena arena = {0};
+    json_put_text(job, member, percent_encode_name(name, &arena));
 }
 
 bool session_client_is_gone(const struct result_view *result)
@@ -30,6 +44,8 @@ bool session_client_call(const struct session_client *session, struct buf *job,
         return false;
     if (result->view.status == STATUS_OK)
         return true;
+    if (result_view_has_error(&result->view, "file_refused"))
+        return error_set(err, ERR_INVALID, "%s", result->view.error_message ?: "");
     return error_set(err, session_client_is_gone(&result->view) ? ERR_NOT_FOUND : ERR_SYSTEM, "%s",
                      result->view.error_message ?: "the operation failed");
 }
@@ -59,11 +75,11 @@ size_t session_client_piece_bytes(const struct config *config)
 bool session_client_write(const struct session_client *session, const struct file_piece *piece,
                           struct span content, struct error *err)
 {
-    AUTO_BUF struct buf job = session_client_begin(session, "session.write", NULL);
+    AUTO_BUF struct buf job = session_client_begin_files(session, "session.write");
     AUTO_RECEIVED_RESULT struct received_result result = {0};
     json_open_array(&job, "files");
     json_open_object(&job, NULL);
-    json_put_text(&job, "path", piece->path);
+    session_client_put_name(&job, "path", piece->path);
     json_put_base64(&job, "content_base64", content);
     json_put_bool(&job, "executable", piece->executable);
     if (piece->offset)
@@ -92,10 +108,10 @@ static bool read_from_blob(const struct session_client *session, const struct fi
 bool session_client_read(const struct session_client *session, const struct file_piece *piece,
                          struct buf *content, uint64_t *size, struct error *err)
 {
-    AUTO_BUF struct buf job = session_client_begin(session, "session.read", NULL);
+    AUTO_BUF struct buf job = session_client_begin_files(session, "session.read");
     AUTO_RECEIVED_RESULT struct received_result result = {0};
     json_open_array(&job, "paths");
-    json_put_text(&job, NULL, piece->path);
+    session_client_put_name(&job, NULL, piece->path);
     json_close_array(&job);
     json_put_int(&job, "offset", (int64_t)piece->offset);
     json_put_int(&job, "length", (int64_t)piece->length);

@@ -11,11 +11,16 @@ struct session_client {
 /* As job_sender_begin, for an operation such as "session.list", or NULL for a turn. */
 struct buf session_client_begin(const struct session_client *session, const char *op,
                                 const char *id);
+/* For a file step, whose names must be put by the next function. They may then hold any bytes, and
+ * come back percent-encoded. `member` is NULL in an array. */
+struct buf session_client_begin_files(const struct session_client *session, const char *op);
+void session_client_put_name(struct buf *job, const char *member, const char *name);
 /* Whether a result says that its session is not there. */
 bool session_client_is_gone(const struct result_view *result);
 
 /* As job_sender_send, but any status other than `ok` is a failure, with the result's message:
- * ERR_NOT_FOUND if the session is gone. So are the functions below. */
+ * ERR_NOT_FOUND if the session is gone, and ERR_INVALID if it refused a file. So are the functions
+ * below. */
 MUST_CHECK bool session_client_call(const struct session_client *session, struct buf *job,
                                     struct received_result *result, struct error *err);
 

@@ -14,8 +14,6 @@ bool session_transfer_upload(const struct session_transfer *transfer, const char
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return error_set(err, ERR_INVALID, "cannot read %s: %m", source);
-    if (S_ISDIR(status.st_mode))
-        return error_set(err, ERR_INVALID, "%s is a folder; put an archive of it", source);
 
     AUTO_BUF struct buf content = {.max = transfer->piece_bytes};
     struct file_piece piece = {.path = transfer->path,
@@ -34,9 +32,8 @@ bool session_transfer_upload(const struct session_transfer *transfer, const char
     return true;
 }
 
-static bool download(const void *context, int fd, struct error *err)
+bool session_transfer_read(const struct session_transfer *transfer, int fd, struct error *err)
 {
-    const struct session_transfer *transfer = context;
     struct file_piece piece = {.path = transfer->path, .length = transfer->piece_bytes};
     AUTO_BUF struct buf content = {0};
     uint64_t first_size = 0;
@@ -48,13 +45,18 @@ static bool download(const void *context, int fd, struct error *err)
             first_size = size;
         /* One that grows, as a log does, is copied as far as it went at first. */
         if (size < first_size || (!content.len && piece.offset < first_size))
-            return error_set(err, ERR_SYSTEM, "%s shrank while it was read; try again",
+            return error_set(err, ERR_INVALID, "%s shrank while it was read; try again",
                              transfer->path);
         if (!fd_write_all(fd, buf_span(&content)))
             return error_set(err, ERR_SYSTEM, "cannot write the copy: %m");
         piece.offset += content.len;
     } while (piece.offset < first_size);
     return true;
+}
+
+static bool download(const void *transfer, int fd, struct error *err)
+{
+    return session_transfer_read(transfer, fd, err);
 }
 
 bool session_transfer_download(const struct session_transfer *transfer, const char *target,

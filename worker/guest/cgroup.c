@@ -18,6 +18,11 @@ static const char *usage_file(bool unified)
     return unified ? "memory.current" : "memory/memory.usage_in_bytes";
 }
 
+static const char *limit_file(bool unified)
+{
+    return unified ? "memory.max" : "memory/memory.limit_in_bytes";
+}
+
 static const char *stat_file(bool unified)
 {
     return unified ? "memory.stat" : "memory/memory.stat";
@@ -81,11 +86,23 @@ static uint64_t read_number(int folder, const char *name)
     return read_counter(fd, "\n");
 }
 
+bool cgroup_has_room(const char *root, uint64_t bytes)
+{
+    AUTO_FD int folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool unified = is_unified(folder);
+    uint64_t limit = read_number(folder, limit_file(unified));
+    uint64_t needed = read_number(folder, usage_file(unified)) + bytes;
+    if (limit == 0 || needed <= limit)
+        return true;
+    AUTO_FD int stat = openat(folder, stat_file(unified), O_RDONLY | O_CLOEXEC);
+    return needed - limit <= read_cache_bytes(stat);
+}
+
 bool cgroup_read_if_full(const char *root, struct cgroup_paging *paging)
 {
     AUTO_FD int folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     bool unified = is_unified(folder);
-    uint64_t limit = read_number(folder, unified ? "memory.max" : "memory/memory.limit_in_bytes");
+    uint64_t limit = read_number(folder, limit_file(unified));
     uint64_t used = read_number(folder, usage_file(unified));
     if (limit == 0 || used + NEARLY_FULL_BYTES < limit)
         return false;

@@ -22,6 +22,9 @@ uint64_t cgroup_cpu_us(const struct cgroup *cgroup);
 /* The memory in use, less the cache of files on disks; 0 if it cannot be read. */
 uint64_t cgroup_held_bytes(struct cgroup *cgroup);
 
+/* Whether that much more fits, once the cache is dropped. True if the limit cannot be read. */
+bool cgroup_has_room(const char *root, uint64_t bytes);
+
 struct cgroup_paging {
     uint64_t cache_bytes; /* Of files on disks, which the kernel can drop. */
     uint64_t major_faults;

@@ -36,6 +36,16 @@ bool frame_take_struct(struct frame *frame, void *out, size_t size)
     return true;
 }
 
+struct span frame_split_link(struct span text, struct span *target)
+{
+    const char *end = text.len ? memchr(text.data, '\0', text.len) : NULL;
+    if (!end)
+        return text;
+    struct span path = {text.data, (size_t)(end - text.data)};
+    *target = (struct span){end + 1, text.len - path.len - 1};
+    return path;
+}
+
 void frame_field_add(struct buf *fields, enum field_tag tag, const char *text)
 {
     buf_add(fields, &(char){(char)tag}, 1);

@@ -70,6 +70,7 @@ enum field_tag {
     FIELD_VARIABLE = 'E', /* NAME=value */
     FIELD_OPTION = 'O',   /* For the launcher. */
     FIELD_OUTPUT = 'G',   /* A glob for files to send back. */
+    FIELD_UNWANTED = 'X', /* A glob for files not to send back, all the same. */
     FIELD_WRITABLE = 'W', /* Where a writable volume is mounted. */
     FIELD_KEPT = 'K',     /* Where a job may write, and the reset leaves what it wrote. */
     FIELD_EMPTIED = 'T',  /* MOUNT_FOLDER, if it is a folder that the reset empties. */
@@ -99,10 +100,14 @@ enum run_kind {
     /* In a session: */
     RUN_TURN,      /* The arguments start the kernel, if it is not running. */
     RUN_BASH_TURN, /* In a second kernel. */
-    RUN_WRITES,    /* Asks how the files that were just sent fared. */
+    RUN_WRITES,    /* Asks how the files that were just sent fared. Also in a side call. */
     /* In a side call: */
     RUN_READ, /* The arguments are the paths. */
     RUN_LIST,
+    RUN_STAT,
+    RUN_MAKE_FOLDER,
+    RUN_REMOVE,
+    RUN_MOVE,
 };
 
 /* Whether the job's files stay after a run of this kind that succeeds. */
@@ -156,6 +161,8 @@ struct run_request {
     uint64_t large_file_bytes; /* Outputs past that are sent as `large`, up to this much each... */
     uint64_t large_bytes;      /* ...and this much in all. */
     uint64_t offset, length;   /* For RUN_READ. */
+    uint64_t depth;            /* How many levels RUN_LIST and RUN_REMOVE reach. */
+    uint64_t only_in_work;     /* RUN_MOVE may put nothing outside WORK_FOLDER. */
     uint64_t streams_stdin;
     uint64_t orders_writes; /* Its two streams are sent in the order in which it wrote them. */
     uint64_t peer;          /* enum peer_role */
@@ -225,11 +232,18 @@ struct file_header {
     uint64_t placed, offset; /* To init: write it there, and keep the rest of the file. */
     uint64_t is_test;        /* To init: keep the job from changing or moving it. */
     uint64_t rest;           /* From init: the file's bytes outside this piece. */
+    /* To a session's init, where the FILE_LISTED kinds make a folder or a link. */
+    uint64_t has_mode, replaces, only_in_work;
+    uint64_t mode; /* Also in a listing, as are the rest. */
+    uint64_t modified_ms;
+    uint64_t target_kind;   /* Of what a link leads to, or 0 if a step cannot reach that. */
+    uint64_t is_incomplete; /* The folder has entries that cannot be listed. */
 };
 
 enum {
     MAX_OUTPUT_FILES = 10000,
     MAX_FILE_PATH = 1024,
+    MAX_STEP_PATH = 1000, /* Of one that a job or a step gives. */
     MAX_EXCEPTION_BYTES = 16 * 1024 * 1024,
     MAX_VALUE_BYTES = 64 * 1024,
     MAX_DISPLAYS_BYTES = 16 * 1024 * 1024,
@@ -251,6 +265,10 @@ enum frame_scan { FRAME_WHOLE, FRAME_PARTIAL, FRAME_MALFORMED };
 enum frame_scan frame_take(struct span *bytes, struct frame *frame);
 /* Takes a struct off the front of the payload. */
 MUST_CHECK bool frame_take_struct(struct frame *frame, void *out, size_t size);
+
+/* After a link's file_header come its path, a NUL and its target. Returns the path, and leaves
+ * `target` alone if there is none. */
+struct span frame_split_link(struct span text, struct span *target);
 
 void frame_field_add(struct buf *fields, enum field_tag tag, const char *text);
 void frame_field_add_all(struct buf *fields, enum field_tag tag, struct strings texts);

@@ -29,7 +29,7 @@ decode_field decode_cases, decode_compare, decode_stop_on_failure;
 decode_field decode_checker;
 /* decode_files.c: the files that go in and come back. */
 decode_field decode_files, decode_outputs;
-MUST_CHECK bool decode_file_list(const struct field_reader *in, struct span value, bool in_session,
+MUST_CHECK bool decode_file_list(const struct field_reader *in, struct span value,
                                  struct job_file **files, size_t *count);
 /* Whether each case's files go together with the job's: by their paths, number and size. */
 MUST_CHECK bool check_files_of_cases(const struct field_reader *in, const struct job *job);
@@ -43,7 +43,10 @@ decode_field decode_limits, decode_compile_timeout;
 decode_field decode_isolation, decode_image, decode_dependencies, decode_auto_dependencies,
     decode_policy, decode_network, decode_secrets, decode_volumes;
 /* decode_session.c: the fields of a session's steps. */
-decode_field decode_idle_timeout, decode_paths, decode_path, decode_offset, decode_length;
+decode_field decode_idle_timeout;
 /* decode_process.c: those of the steps about its processes. */
 decode_field decode_process, decode_command, decode_cwd, decode_pty, decode_eof, decode_wait,
     decode_signal;
+/* decode_session_files.c: those of its file steps, and the `files` of any step. */
+decode_field decode_percent_encoded, decode_session_files, decode_paths, decode_path, decode_to,
+    decode_after, decode_depth, decode_recursive, decode_offset, decode_length;

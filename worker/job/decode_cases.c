@@ -43,8 +43,7 @@ static bool decode_case(const struct field_reader *in, struct span value, struct
         return error_wrap(in->err, "weight");
     if (!field_texts(in, values[ARGS], &out->args))
         return error_wrap(in->err, "args");
-    if (values[FILES].data &&
-        !decode_file_list(in, values[FILES], false, &out->files, &out->file_count))
+    if (values[FILES].data && !decode_file_list(in, values[FILES], &out->files, &out->file_count))
         return error_wrap(in->err, "files");
     return field_content(in, names + STDIN, values + STDIN, &out->stdin_bytes) &&
            field_content(in, names + EXPECTED, values + EXPECTED, &out->expected_stdout);

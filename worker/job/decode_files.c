@@ -14,6 +14,7 @@ bool decode_outputs(const struct job_decoder *decoder, struct span value)
 {
     const struct field_reader *in = &decoder->in;
     struct strings *outputs = &decoder->job->outputs;
+    decoder->job->names_outputs = value.data;
     if (!value.data)
         value = span_of("[\"**\"]");
     size_t count = 0;
@@ -34,27 +35,17 @@ bool decode_outputs(const struct job_decoder *decoder, struct span value)
     return true;
 }
 
-static bool decode_file(const struct field_reader *in, struct span value, bool in_session,
-                        struct job_file *out)
+static bool decode_file(const struct field_reader *in, struct span value, struct job_file *out)
 {
-    enum { PATH, CONTENT, CONTENT_BASE64, BLOB, EXECUTABLE, OFFSET, DELETE, COUNT };
-    static const char *const names[] = {"path",       "content", "content_base64", "blob",
-                                        "executable", "offset",  "delete"};
+    enum { PATH, CONTENT, CONTENT_BASE64, BLOB, EXECUTABLE, COUNT };
+    static const char *const names[] = {"path", "content", "content_base64", "blob", "executable"};
     struct span values[COUNT] = {0};
     struct span path = {0};
-    if (!field_split_object(in, value, names, values, in_session ? COUNT : OFFSET))
+    if (!field_split_object(in, value, names, values, COUNT))
         return false;
-    out->has_offset = values[OFFSET].data;
-    if (!field_whole_number(in, values[OFFSET], 0, MAX_FILE_OFFSET, &out->offset))
-        return error_wrap(in->err, "offset");
     if (!field_text(in, values[PATH], &path))
         return error_wrap(in->err, "path");
-    if (!field_bool(in, values[DELETE], &out->deletes))
-        return error_wrap(in->err, "delete");
-    bool has_content = values[CONTENT].data || values[CONTENT_BASE64].data || values[BLOB].data;
-    if (out->deletes && (has_content || values[EXECUTABLE].data || out->has_offset))
-        return error_set(in->err, ERR_INVALID, "with delete, give only the path");
-    if (!path.data || !(has_content || out->deletes))
+    if (!path.data || !(values[CONTENT].data || values[CONTENT_BASE64].data || values[BLOB].data))
         return error_set(in->err, ERR_INVALID, "needs a path, and content, content_base64 or blob");
     if (path.len && path.data[path.len - 1] == '/')
         return error_set(in->err, ERR_INVALID, "path: names a folder; give a file inside it");
@@ -69,14 +60,9 @@ static bool decode_file(const struct field_reader *in, struct span value, bool i
     return true;
 }
 
-/* Sorts '/' first, so that "a" is followed at once by "a/b". */
 static int compare_paths(const void *left, const void *right)
 {
-    const unsigned char *a = *(const unsigned char *const *)left;
-    const unsigned char *b = *(const unsigned char *const *)right;
-    for (; *a && *a == *b; a++, b++)
-        ;
-    return (*a == '/' ? 1 : *a * 2) - (*b == '/' ? 1 : *b * 2);
+    return path_compare(*(const char *const *)left, *(const char *const *)right);
 }
 
 static size_t count_new_entries(const char *path, const char *previous)
@@ -221,15 +207,15 @@ bool check_files_of_cases(const struct field_reader *in, const struct job *job)
     return !of_job.paths || job_check_disk(job, in->err);
 }
 
-bool decode_file_list(const struct field_reader *in, struct span value, bool in_session,
-                      struct job_file **files, size_t *count)
+bool decode_file_list(const struct field_reader *in, struct span value, struct job_file **files,
+                      size_t *count)
 {
     if (!field_count(in, value, JSON_ARRAY, MAX_JOB_FILES, count))
         return false;
     *files = arena_alloc(in->arena, *count * sizeof **files);
     size_t i = 0;
     for (struct json_members item = {.rest = value}; json_next(&item); i++)
-        if (!decode_file(in, item.value, in_session, &(*files)[i]))
+        if (!decode_file(in, item.value, &(*files)[i]))
             return error_wrap(in->err, "entry %zu", i + 1);
     return true;
 }
@@ -239,9 +225,8 @@ bool decode_files(const struct job_decoder *decoder, struct span value)
 {
     const struct field_reader *in = &decoder->in;
     struct job *job = decoder->job;
-    if (!decode_file_list(in, value, job->session, &job->files, &job->file_count))
-        return false;
-    if (job->op == OP_WRITE && job->file_count == 0)
-        return error_set(in->err, ERR_INVALID, "is required: what to write");
-    return job->session || check_files_of_job(in, job);
+    if (job->session)
+        return decode_session_files(decoder, value);
+    return decode_file_list(in, value, &job->files, &job->file_count) &&
+           check_files_of_job(in, job);
 }

@@ -61,7 +61,7 @@ static bool add_files(const struct field_reader *in, struct span value, struct j
 {
     struct job_file *tests = NULL;
     size_t count = 0;
-    if (!decode_file_list(in, value, false, &tests, &count))
+    if (!decode_file_list(in, value, &tests, &count))
         return false;
     if (count == 0)
         return error_set(in->err, ERR_INVALID, "needs at least one file of tests");

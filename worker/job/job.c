@@ -11,6 +11,10 @@ const char *op_name(enum op op)
         [OP_WRITE] = "session.write",
         [OP_READ] = "session.read",
         [OP_LIST] = "session.list",
+        [OP_STAT] = "session.stat",
+        [OP_MKDIR] = "session.mkdir",
+        [OP_MOVE] = "session.move",
+        [OP_REMOVE] = "session.remove",
         [OP_CLOSE] = "session.close",
         [OP_PROCESS_START] = "process.start",
         [OP_PROCESS_WRITE] = "process.write",
@@ -38,9 +42,24 @@ bool op_is_process_step(enum op op)
     return op >= OP_PROCESS_START && op <= OP_PROCESS_LIST;
 }
 
+bool op_brings_files(enum op op)
+{
+    return op == OP_WRITE || op == OP_MOVE;
+}
+
+bool op_changes_files(enum op op)
+{
+    return op_brings_files(op) || op == OP_MKDIR || op == OP_REMOVE;
+}
+
+bool op_is_file_step(enum op op)
+{
+    return op_changes_files(op) || op == OP_READ || op == OP_LIST || op == OP_STAT;
+}
+
 bool op_is_side_step(enum op op)
 {
-    return op_is_process_step(op) || op == OP_READ || op == OP_LIST;
+    return op_is_process_step(op) || op_is_file_step(op);
 }
 
 void job_inherit_context(struct job *job, const char *user_id, const char *agent_id)

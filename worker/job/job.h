@@ -8,6 +8,7 @@
 #include "job/process_step.h"
 
 enum { MAX_ID_BYTES = 255, MAX_JOB_FILES = 10000, MAX_CASES = 10000 };
+enum { MAX_READ_PATHS = 200 };
 enum { MAX_GRANTS = 64 }; /* Of the secrets, and of the volumes, that one job names. */
 enum { MIN_STACK_KB = 128, MAX_STACK_KB = 1 << 30 };
 
@@ -21,6 +22,10 @@ enum op {
     OP_WRITE,
     OP_READ,
     OP_LIST,
+    OP_STAT,
+    OP_MKDIR,
+    OP_MOVE,
+    OP_REMOVE,
     OP_CLOSE,
     OP_PROCESS_START,
     OP_PROCESS_WRITE,
@@ -35,17 +40,27 @@ MUST_CHECK bool op_parse(const char *name, enum op *op);
 bool op_is_process_step(enum op op);
 /* Whether such a step only shares its session, and so does not wait for a running turn. */
 bool op_is_side_step(enum op op);
+/* Each of these holds for some of the steps that the one before holds for. The last is for those
+ * that can put code in a file. */
+bool op_is_file_step(enum op op);
+bool op_changes_files(enum op op);
+bool op_brings_files(enum op op);
 
 enum network_access { NETWORK_NONE, NETWORK_ALLOW_LIST, NETWORK_OPEN };
 
 struct job_file {
-    const char *path; /* Relative, with no "." or "..". */
+    const char *path; /* With no "." or "..". Relative, unless path_in_session gave it. */
     struct content content;
     bool executable;
     bool is_test;    /* It is from `tests`, so the program cannot change it. */
     bool deletes;    /* In session.write: the file is removed, and has no content. */
     bool has_offset; /* In a session: the content goes into the file, which keeps the rest. */
     uint64_t offset;
+    /* These are for a session too. */
+    bool is_folder, has_mode;
+    bool replaces; /* A file or a link of that name is removed first. */
+    uint64_t mode;
+    const char *link_target; /* NULL unless it is a link. */
 };
 
 struct job_case {
@@ -104,8 +119,10 @@ struct job {
     struct strings hosts, secrets, volumes;
 
     uint32_t idle_timeout_s;
-    struct strings paths; /* To read, or the one to list. */
-    uint64_t offset, length;
+    struct strings paths; /* `paths`; or `path`, and then `to` or `after`. */
+    uint64_t offset, length, depth;
+    bool recursive, percent_encoded;
+    bool names_outputs;
     struct process_step process;
     bool has_deadline;
     int64_t deadline_wall_ms;

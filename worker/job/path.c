@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/buf.h"
+#include "common/glob.h"
 #include "guest/frame.h"
 #include "guest/layout.h"
 
@@ -14,12 +15,9 @@ static bool fail_outside(const char *path, struct error *err)
         "\"%.100s\" is not inside " WORK_FOLDER "; use a relative path such as data/in.csv", path);
 }
 
-static bool resolve(struct buf *out, const char *path, struct error *err)
+/* `at` is a part of `path`, or what that stands for. */
+static bool add_parts(struct buf *out, const char *at, const char *path, struct error *err)
 {
-    bool is_absolute = starts_with(path, WORK_FOLDER "/") || strcmp(path, WORK_FOLDER) == 0;
-    const char *at = is_absolute ? path + strlen(WORK_FOLDER) : path;
-    if (at == path && *path == '/')
-        return fail_outside(path, err);
     while (*at) {
         struct span part = {at, strcspn(at, "/")};
         at += part.len + strspn(at + part.len, "/");
@@ -35,6 +33,15 @@ static bool resolve(struct buf *out, const char *path, struct error *err)
                                  out->max, NAME_MAX);
         }
     }
+    return true;
+}
+
+static bool resolve(struct buf *out, const char *path, struct error *err)
+{
+    if (*path == '/' && !path_is_within(path, WORK_FOLDER))
+        return fail_outside(path, err);
+    if (!add_parts(out, path + (*path == '/' ? strlen(WORK_FOLDER) : 0), path, err))
+        return false;
     if (out->len == 0 && *path)
         return error_set(err, ERR_INVALID,
                          "\"%.100s\" is a folder, " WORK_FOLDER
@@ -47,13 +54,47 @@ static bool resolve(struct buf *out, const char *path, struct error *err)
 
 const char *path_inside_sandbox(const char *path, struct arena *arena, struct error *err)
 {
-    AUTO_BUF struct buf out = {.max = MAX_FILE_PATH - 24};
+    AUTO_BUF struct buf out = {.max = MAX_STEP_PATH};
     return resolve(&out, path, err) ? arena_copy(arena, buf_span(&out)) : NULL;
 }
 
-bool path_is_within(const char *path, const char *folder)
+static bool resolve_from_root(struct buf *out, const char *path, struct error *err)
 {
-    return starts_with(path, folder) && (!path[strlen(folder)] || path[strlen(folder)] == '/');
+    AUTO_ARENA struct arena arena = {0};
+    bool is_home = *path == '~';
+    const char *whole = arena_printf(&arena, "%s%s", is_home ? HOME_FOLDER : "", path + is_home);
+    return add_parts(out, whole, path, err);
+}
+
+const char *path_in_session(const char *path, struct arena *arena, struct error *err)
+{
+    AUTO_BUF struct buf out = {.max = MAX_STEP_PATH};
+    if (!path_is_within(path, "~") && (*path != '/' || path_is_within(path, WORK_FOLDER))) {
+        if (!add_parts(&out, path + (*path == '/' ? strlen(WORK_FOLDER) : 0), path, err))
+            return NULL;
+        return out.len ? arena_copy(arena, buf_span(&out)) : ".";
+    }
+    out.max--; /* For the first slash. */
+    if (!resolve_from_root(&out, path, err))
+        return NULL;
+    const char *whole = arena_printf(arena, "/%s", buf_text(&out));
+    if (!path_is_within(whole, WORK_FOLDER))
+        return whole;
+    return whole[strlen(WORK_FOLDER)] ? whole + strlen(WORK_FOLDER "/") : ".";
+}
+
+const char *path_as_literal(const char *path, struct arena *arena)
+{
+    return arena_printf(arena, "%s%s", path_is_within(path, "~") ? "./" : "", path);
+}
+
+int path_compare(const char *left, const char *right)
+{
+    const unsigned char *a = (const unsigned char *)left;
+    const unsigned char *b = (const unsigned char *)right;
+    for (; *a && *a == *b; a++, b++)
+        ;
+    return (*a == '/' ? 1 : *a * 2) - (*b == '/' ? 1 : *b * 2);
 }
 
 const char *path_of_output(const char *path, struct arena *arena, struct error *err)

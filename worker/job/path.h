@@ -11,8 +11,14 @@ const char *path_inside_sandbox(const char *path, struct arena *arena, struct er
 /* The same, but a path in one of OUTPUT_FOLDERS is allowed too, and stays absolute. */
 const char *path_of_output(const char *path, struct arena *arena, struct error *err);
 
-/* Whether the path is the folder, or lies in it. */
-bool path_is_within(const char *path, const char *folder);
+/* For a session's file, where "~" is the home folder. A path in /sandbox becomes relative, and that
+ * folder itself ".". Any other is absolute, and init decides whether a step may reach it. */
+const char *path_in_session(const char *path, struct arena *arena, struct error *err);
+/* A copy of a resolved path, that does not start in the home folder if its first name is "~". */
+const char *path_as_literal(const char *path, struct arena *arena);
+
+/* As strcmp, but "a" is followed at once by "a/b". It is the order of a listing. */
+int path_compare(const char *left, const char *right);
 
 /* An image's name becomes part of a URL's path. The engine would follow "..", and so answer for
  * another image than the one permitted. */

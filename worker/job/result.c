@@ -103,6 +103,7 @@ void result_fail(struct result *result, enum status status, const char *code, co
 {
     result->status = status;
     result->error_code = code;
+    result->error_reason = NULL;
     result->passed = false;
     va_list args;
     va_start(args, format);

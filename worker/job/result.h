@@ -15,6 +15,12 @@ struct output_file {
     const char *type; /* Set in a listing, which has no content. */
     bool deleted;     /* It has only a path then. */
 
+    /* In a listing. */
+    uint32_t mode;
+    int64_t modified_ms;
+    const char *target, *target_type; /* Of a link. Each may be NULL. */
+    bool is_incomplete;
+
     bool is_spooled; /* See file_spool.h. */
     uint64_t spool_offset;
     size_t cut_secret_bytes; /* So much of its end in the spool is the start of a secret. */
@@ -63,7 +69,8 @@ uint64_t usage_own_us(struct usage usage);
 
 struct result {
     enum status status;
-    const char *error_code; /* NULL if there is no `error`. */
+    const char *error_code;   /* NULL if there is no `error`. */
+    const char *error_reason; /* May be NULL. */
     char error_message[1024];
     const char *worker;
     char image[80];                /* Empty if none was chosen. */

@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/signal_name.h"
+#include "common/timestamp.h"
 #include "common/utf8.h"
 #include "job/displays.h"
 #include "job/mime.h"
@@ -158,6 +159,21 @@ static bool put_data(struct buf *out, struct span data, size_t space)
     return keep_if_fits(out, start, space);
 }
 
+static void put_listed(struct buf *out, const struct output_file *file)
+{
+    char modified[TIMESTAMP_SIZE];
+    timestamp_format(file->modified_ms, modified);
+    json_put_text(out, "type", file->type);
+    json_put_int(out, "mode", file->mode);
+    json_put_text(out, "modified", modified);
+    if (file->target)
+        json_put_text(out, "target", file->target);
+    if (file->target_type)
+        json_put_text(out, "target_type", file->target_type);
+    if (file->is_incomplete)
+        json_put_bool(out, "incomplete", true);
+}
+
 static bool put_file(struct buf *out, const struct output_file *file, bool with_content,
                      size_t space)
 {
@@ -167,7 +183,7 @@ static bool put_file(struct buf *out, const struct output_file *file, bool with_
     json_put_text(out, "path", file->path);
     json_put_int(out, "size", (int64_t)(file->size + file->rest));
     if (file->type)
-        json_put_text(out, "type", file->type);
+        put_listed(out, file);
     if (!file->type || strcmp(file->type, "file") == 0)
         json_put_text(out, "mime", file->mime ?: mime_type(file->path, content));
     if (with_content)
@@ -358,6 +374,8 @@ static void put_summary(struct buf *out, const struct result *result, const stru
     if (result->error_code) {
         json_open_object(out, "error");
         json_put_text(out, "code", result->error_code);
+        if (result->error_reason)
+            json_put_text(out, "reason", result->error_reason);
         json_put_text(out, "message", result->error_message);
         json_close_object(out);
     }

@@ -144,6 +144,7 @@ struct result_view result_view_decode(struct span json, struct arena *arena)
         .version = text_of(member[VERSION], arena),
         .status_text = text_of(member[STATUS], arena) ?: "",
         .error_code = text_of(json_get(member[ERROR], "code"), arena),
+        .error_reason = text_of(json_get(member[ERROR], "reason"), arena),
         .error_message = text_of(json_get(member[ERROR], "message"), arena),
         .has_exit_code = json_type_of(member[EXIT_CODE]) == JSON_NUMBER,
         .exit_code = (int)whole_number_of(member[EXIT_CODE], INT_MAX),
@@ -242,14 +243,34 @@ struct span result_view_bytes(const struct result_view *result, int stream, stru
     return (struct span){.data = arena_copy(arena, buf_span(&exact)), .len = exact.len};
 }
 
+static void decode_listed(struct file_view *file, const struct json_members *it,
+                          struct arena *arena)
+{
+    if (is_quoted(it->key, "type"))
+        file->type = text_of(it->value, arena);
+    else if (is_quoted(it->key, "mode"))
+        file->mode = (unsigned)whole_number_of(it->value, INT32_MAX) & 07777;
+    else if (is_quoted(it->key, "modified"))
+        file->modified = text_of(it->value, arena);
+    else if (is_quoted(it->key, "target"))
+        file->target = text_of(it->value, arena);
+    else if (is_quoted(it->key, "target_type"))
+        file->target_type = text_of(it->value, arena);
+    else if (is_quoted(it->key, "incomplete"))
+        file->incomplete = span_is(it->value, "true");
+}
+
+bool file_view_leads_to_folder(const struct file_view *file)
+{
+    return strcmp(file->target_type ?: file->type ?: "", "folder") == 0;
+}
+
 struct file_view file_view_decode(struct span json, struct arena *arena)
 {
     struct file_view file = {.path = ""};
     for (struct json_members it = {.rest = json}; json_next(&it);) {
         if (is_quoted(it.key, "path"))
             file.path = text_of(it.value, arena) ?: "";
-        else if (is_quoted(it.key, "type"))
-            file.type = text_of(it.value, arena);
         else if (is_quoted(it.key, "blob"))
             file.blob = text_of(it.value, arena);
         else if (is_quoted(it.key, "size"))
@@ -258,6 +279,8 @@ struct file_view file_view_decode(struct span json, struct arena *arena)
             file.omitted = span_is(it.value, "true");
         else if (is_quoted(it.key, "content_base64") && json_type_of(it.value) == JSON_STRING)
             file.base64_json = it.value;
+        else
+            decode_listed(&file, &it, arena);
     }
     return file;
 }

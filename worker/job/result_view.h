@@ -24,7 +24,7 @@ struct result_view {
     const char *id, *worker, *image, *image_fingerprint, *version;
     enum status status;      /* STATUS_SYSTEM_ERROR for one that this release does not know. */
     const char *status_text; /* As it was written. Never NULL. */
-    const char *error_code, *error_message;
+    const char *error_code, *error_reason, *error_message;
     bool has_exit_code;
     int exit_code;
     const char *signal;
@@ -67,13 +67,19 @@ struct span result_view_bytes(const struct result_view *result, int stream, stru
 /* For each member of `files_json`. */
 struct file_view {
     const char *path; /* Never NULL. */
-    const char *type; /* Only in a listing. */
+    /* Only in a listing. */
+    const char *type, *modified, *target, *target_type;
+    unsigned mode;
+    bool incomplete;
+
     const char *blob; /* If the content is there, and not in the result. */
     uint64_t size;
     bool omitted;
     struct span base64_json;
 };
 struct file_view file_view_decode(struct span json, struct arena *arena);
+/* Whether it is a folder, or a link to one. */
+bool file_view_leads_to_folder(const struct file_view *file);
 /* Adds the content, raising the cap as needed. False if the result does not have it. */
 MUST_CHECK bool file_view_read(const struct file_view *file, struct buf *content);
 

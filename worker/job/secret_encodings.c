@@ -7,6 +7,7 @@
 #include "common/buf.h"
 #include "common/json.h"
 #include "common/json_write.h"
+#include "common/percent.h"
 
 /* Shorter lines, such as "}", are common in innocent text. Each encoding slows the masking. */
 enum { MIN_LINE_BYTES = 16, MAX_LINES = 100, WHOLE_FORMS = 6, LONGEST_ESCAPE = 6 };
@@ -105,20 +106,6 @@ static void add_password(struct passwords *found, struct span text)
         found->items[found->count++] = arena_copy(found->arena, text);
 }
 
-static void add_percent_decoded(struct buf *out, struct span text)
-{
-    for (size_t at = 0; at < text.len; at++) {
-        const char *next = text.data + at;
-        char byte = *next;
-        if (byte == '%' && text.len - at > 2 && isxdigit((unsigned char)next[1]) &&
-            isxdigit((unsigned char)next[2])) {
-            byte = (char)strtol((char[]){next[1], next[2], '\0'}, NULL, 16);
-            at += 2;
-        }
-        buf_add(out, &byte, 1);
-    }
-}
-
 static void find_in_url(struct passwords *found, const char *value)
 {
     const char *scheme_end = strstr(value, "://");
@@ -131,7 +118,7 @@ static void find_in_url(struct passwords *found, const char *value)
         return;
     struct span password = {colon + 1, (size_t)(end - colon - 1)};
     AUTO_BUF struct buf decoded = {.max = password.len};
-    add_percent_decoded(&decoded, password);
+    percent_add_decoded(&decoded, password);
     add_password(found, password);
     if (decoded.len < password.len)
         add_password(found, buf_span(&decoded));

@@ -338,6 +338,8 @@ void mask_reports(struct strings secrets, bool was_killed, struct execution *exe
     execution->displays = mask_json(secrets, execution->displays, mask_displayed_text, arena);
     for (struct output_file *file = execution->files; file; file = file->next) {
         file->path = mask_text(secrets, span_of(file->path), arena).data;
+        if (file->target)
+            file->target = mask_text(secrets, span_of(file->target), arena).data;
         if (file->content)
             mask_content(secrets, file->content, file->size, was_killed);
     }

@@ -118,7 +118,8 @@ static bool delete_outdated(struct mcp_sessions *sessions, struct language_sessi
     json_open_array(&job, "files");
     for (size_t i = 0; i < session->outdated_count; i++, path += strlen(path) + 1) {
         json_open_object(&job, NULL);
-        json_put_text(&job, "path", path);
+        AUTO_ARENA struct arena arena = {0};
+        json_put_text(&job, "path", path_as_literal(path, &arena));
         json_put_bool(&job, "delete", true);
         json_close_object(&job);
     }

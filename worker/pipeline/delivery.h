@@ -56,7 +56,8 @@ struct job_blobs {
 /* What reading a job's source has shown. It is read once, however many attempts there are. */
 struct inspection {
     bool done;
-    bool state_lost; /* A session's interpreter restarted while it read the turn. */
+    bool state_lost;        /* A session's interpreter restarted while it read the turn. */
+    uint64_t files_brought; /* The session's count, when the turn last had it. */
     struct findings findings;
 };
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "common/address.h"
+#include "common/glob.h"
 #include "common/json_write.h"
 #include "guest/layout.h"
-#include "job/path.h"
 
 #define MAX_ACCESS_BYTES (128 * KIB)
 

@@ -7,6 +7,7 @@
 #include "pipeline/alert.h"
 #include "pipeline/checker_stages.h"
 #include "pipeline/claim_and_record.h"
+#include "pipeline/file_steps.h"
 #include "pipeline/grants.h"
 #include "pipeline/input_blobs.h"
 #include "pipeline/inspection.h"
@@ -133,6 +134,7 @@ static void run_turn(const struct attempt *attempt, struct delivery *delivery,
         return;
     if (!step_write_files(attempt, session, outcome))
         return;
+    step_renew_inspection(attempt, session, &delivery->inspection);
     if (!inspect_turn(attempt, session, &delivery->inspection, packages, outcome))
         return;
     if (packages->state == PACKAGES_WANTED &&
@@ -180,14 +182,12 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
         open_session(attempt, delivery, held, outcome);
     else if (job->op == OP_TURN)
         run_turn(attempt, delivery, held->session, outcome);
-    else if (job->op == OP_WRITE)
-        step_write(attempt, held->session, outcome);
+    else if (op_is_file_step(job->op))
+        step_use_files(attempt, held->session, outcome);
     else if (op_is_process_step(job->op))
         process_step_run(attempt, delivery, held->session, outcome);
-    else if (job->op == OP_CLOSE)
-        step_close(attempt, &held->session, outcome);
     else
-        step_read(attempt, held->session, outcome);
+        step_close(attempt, &held->session, outcome);
 }
 
 /* The sandbox is returned before the result is recorded, so that it is reset meanwhile. */

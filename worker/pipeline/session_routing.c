@@ -7,6 +7,7 @@
 #include "pipeline/replay_check.h"
 #include "pipeline/session_steps.h"
 #include "session/charges.h"
+#include "session/file_steps.h"
 #include "session/ownership.h"
 
 /* Refusals here are deferred, so that a step that has run gets its stored result regardless. So a
@@ -188,6 +189,11 @@ static bool serve_here(const struct attempt *attempt, const struct step_route *r
     if (!is_first_session_found(route, session->run)) {
         step_release_session(attempt, session);
         return refuse_reopened(attempt->job, outcome);
+    }
+    if (!session_files_admit(attempt->services->sessions, session, attempt->job->op,
+                             attempt->delivery)) {
+        step_release_session(attempt, session);
+        return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
     }
     *route->session = session;
     job_inherit_context(route->job, session->user_id, session->agent_id);

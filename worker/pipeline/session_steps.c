@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "guest/file_errors.h"
 #include "guest/layout.h"
 #include "pipeline/admission.h"
 #include "pipeline/inspection.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
+#include "session/file_steps.h"
 #include "session/installs.h"
 #include "session/packages.h"
 
@@ -66,6 +68,7 @@ void step_end(const struct attempt *attempt, struct session *session, struct out
 
 void step_release_session(const struct attempt *attempt, struct session *session)
 {
+    session_files_leave(attempt->services->sessions, session, attempt->delivery);
     if (op_is_side_step(attempt->job->op))
         session_registry_unshare(attempt->services->sessions, session);
     else
@@ -160,16 +163,22 @@ bool step_charge_open(const struct attempt *attempt, struct memory_charge *charg
     return wait_for_memory(attempt, outcome);
 }
 
+bool step_check_room(const struct attempt *attempt, enum room room, const struct error *why,
+                     struct outcome *outcome)
+{
+    /* Only a close would help, and waiting steps could keep that from being delivered. */
+    if (room == ROOM_NONE)
+        return outcome_fail(outcome, STATUS_REJECTED, "session_memory_full",
+                            "%s. The step did not run, and the session is intact", why->message);
+    return room == ROOM_FREE || wait_for_memory(attempt, outcome);
+}
+
 bool step_charge_limit(const struct attempt *attempt, struct session *session,
                        struct outcome *outcome)
 {
     struct error why = {0};
     enum room room = session_registry_charge_limit(attempt->services->sessions, session, &why);
-    /* Only a close would help, and waiting steps could keep that from being delivered. */
-    if (room == ROOM_NONE)
-        return outcome_fail(outcome, STATUS_REJECTED, "session_memory_full",
-                            "%s. The step did not run, and the session is intact", why.message);
-    return room == ROOM_FREE || wait_for_memory(attempt, outcome);
+    return step_check_room(attempt, room, &why, outcome);
 }
 
 bool step_create_session(const struct attempt *attempt, const struct sandbox_spec *spec,
@@ -230,7 +239,8 @@ bool step_check_turn(const struct attempt *attempt, struct job *turn, const stru
 
 bool step_check_blobs_fit(const struct job *step, struct session *session, struct outcome *outcome)
 {
-    if (!step->blobs)
+    /* init checks each file of a write, since that may go to a volume, or beside a turn. */
+    if (!step->blobs || op_is_side_step(step->op))
         return true;
     uint64_t bytes = content_size(step->stdin_bytes);
     if (step->stdin_bytes.blob && bytes > REPORT_MB * MIB)
@@ -253,6 +263,36 @@ bool step_check_blobs_fit(const struct job *step, struct session *session, struc
                         howmany(bytes, MIB), free_mb);
 }
 
+bool step_enforces_files(const struct attempt *attempt, const struct session *session)
+{
+    enum inspector inspector = attempt->job->language->inspector;
+    return (inspector == INSPECTOR_PYTHON || inspector == INSPECTOR_NODE) &&
+           MAX(admission_policy(attempt->job, attempt->config), session->policy) >= POLICY_ENFORCE;
+}
+
+struct file_request step_file_request(const struct attempt *attempt, const struct session *session)
+{
+    return (struct file_request){.job = attempt->job,
+                                 .config = attempt->config,
+                                 .only_in_work = step_enforces_files(attempt, session)};
+}
+
+void step_note_files(const struct attempt *attempt, struct session *session)
+{
+    if (attempt->job->op == OP_MOVE || prescan_has_source_files(attempt->job))
+        session->needs_inspection = true;
+    session_note_change(session);
+}
+
+bool step_adopt_files(const struct attempt *attempt, struct execution *execution,
+                      struct outcome *outcome)
+{
+    if (step_adopt_execution(attempt, execution, outcome))
+        return true;
+    outcome->result.error_reason = file_error_reason(execution->exit_code);
+    return false;
+}
+
 bool step_write_files(const struct attempt *attempt, struct session *session,
                       struct outcome *outcome)
 {
@@ -260,15 +300,12 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
         return true;
     if (!step_charge_limit(attempt, session, outcome))
         return false;
-    if (prescan_has_source_files(attempt->job))
-        session->needs_inspection = true;
+    step_note_files(attempt, session);
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    session_note_change(session);
-    if (!session_write(session, attempt->job, &execution, outcome->err))
+    struct file_request request = step_file_request(attempt, session);
+    if (!session_write_files(session, &request, &execution, outcome->err))
         return outcome_sandbox_failed(outcome);
-    if (execution.status == STATUS_OK)
-        return true;
-    return step_adopt_execution(attempt, &execution, outcome);
+    return execution.status == STATUS_OK || step_adopt_files(attempt, &execution, outcome);
 }
 
 static bool run_in_kernel(const struct attempt *attempt, struct session *session,
@@ -302,7 +339,10 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .index_is_down = delivery->packages.index_outage.code != ERR_NONE,
     };
     session_installs_set_turn(session->installs, installs);
+    session->running_turn =
+        step_enforces_files(attempt, session) ? TURN_RUNNING_ENFORCED : TURN_RUNNING;
     bool ok = session_run_turn(session, job, &options, execution, outcome->err);
+    session->running_turn = TURN_NONE;
     session_installs_set_turn(session->installs, (struct turn_installs){0});
     cpu_reservation_end(&cpu);
     attempt_end_stream(options.live);
@@ -337,12 +377,6 @@ void step_run_code(const struct attempt *attempt, struct session *session, struc
         result_fail_starved(result);
 }
 
-void step_write(const struct attempt *attempt, struct session *session, struct outcome *outcome)
-{
-    if (step_write_files(attempt, session, outcome))
-        report_success(outcome);
-}
-
 struct sandbox *step_open_call(const struct attempt *attempt, const struct session *session,
                                struct outcome *outcome)
 {
@@ -353,18 +387,6 @@ struct sandbox *step_open_call(const struct attempt *attempt, const struct sessi
                     "has ended",
                     attempt->job->session, MAX_CALLS - 1);
     return call;
-}
-
-void step_read(const struct attempt *attempt, struct session *session, struct outcome *outcome)
-{
-    AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    AUTO_CALL struct sandbox *call = step_open_call(attempt, session, outcome);
-    if (!call)
-        return;
-    if (session_read(session, call, attempt->job, attempt->config, &execution, outcome->err))
-        step_adopt_execution(attempt, &execution, outcome);
-    else
-        outcome_sandbox_failed(outcome);
 }
 
 void step_close(const struct attempt *attempt, struct session **session, struct outcome *outcome)

@@ -4,6 +4,8 @@
 
 #include "pipeline/attempt.h"
 #include "secrets/secrets.h"
+#include "session/files.h"
+#include "session/room.h"
 
 /* Puts the session's image and grants in the result. If `session` is NULL, `planned` has them. */
 void step_begin(const struct attempt *attempt, const struct session *session,
@@ -38,9 +40,7 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
                       struct outcome *outcome);
 void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome);
 
-/* session.write; session.read and session.list; session.close. */
-void step_write(const struct attempt *attempt, struct session *session, struct outcome *outcome);
-void step_read(const struct attempt *attempt, struct session *session, struct outcome *outcome);
+/* session.close. */
 void step_close(const struct attempt *attempt, struct session **session, struct outcome *outcome);
 
 /* Files and stdin are held in the container's memory, and running out of it as they arrive would
@@ -55,3 +55,15 @@ struct sandbox *step_open_call(const struct attempt *attempt, const struct sessi
 /* Makes it the result. False if init refused the step. */
 bool step_adopt_execution(const struct attempt *attempt, struct execution *execution,
                           struct outcome *outcome);
+/* Has the step wait or fail, unless the answer to its charge is ROOM_FREE. */
+bool step_check_room(const struct attempt *attempt, enum room room, const struct error *why,
+                     struct outcome *outcome);
+
+/* Whether the policy has the session's source files inspected, and refuses what it finds. */
+bool step_enforces_files(const struct attempt *attempt, const struct session *session);
+struct file_request step_file_request(const struct attempt *attempt, const struct session *session);
+/* Call it before the step changes any. */
+void step_note_files(const struct attempt *attempt, struct session *session);
+/* As step_adopt_execution, for what session/files.h has done. */
+bool step_adopt_files(const struct attempt *attempt, struct execution *execution,
+                      struct outcome *outcome);

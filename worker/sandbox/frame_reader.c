@@ -1,8 +1,10 @@
 #include "sandbox/frame_reader.h"
 
 #include "job/output_order.h"
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 static char *expect_content(struct frame_reader *reader, uint64_t size)
@@ -25,16 +27,36 @@ static bool expect_large_content(struct frame_reader *reader, struct output_file
     return file_spool_begin_file(run->spool, file);
 }
 
-static bool begin_output(struct frame_reader *reader, const struct file_header *header,
-                         struct span path)
+/* NULL for a kind that no listing has. */
+static const char *listed_type(uint64_t kind)
 {
     static const char *const types[] = {"file", "folder", "link", "other"};
+    return kind - FILE_LISTED_FILE < ARRAY_LEN(types) ? types[kind - FILE_LISTED_FILE] : NULL;
+}
+
+static void add_listed(struct output_file *file, const struct file_header *header,
+                       struct span target, struct arena *arena)
+{
+    static const uint64_t end_of_9999_ms = 253402300799999;
+    file->type = listed_type(header->kind);
+    file->mode = header->mode & ALLPERMS;
+    file->modified_ms = (int64_t)MIN(header->modified_ms, end_of_9999_ms);
+    file->target = target.data ? arena_copy(arena, target) : NULL;
+    file->target_type = listed_type(header->target_kind);
+    file->is_incomplete = header->is_incomplete;
+}
+
+static bool begin_output(struct frame_reader *reader, const struct file_header *header,
+                         struct span text)
+{
+    struct span target = {0};
+    struct span path = frame_split_link(text, &target);
     struct execution *run = reader->execution;
     bool is_in_memory = !header->omitted && !header->large;
     uint64_t size = is_in_memory ? header->size : 0;
     if (reader->file_count++ >= MAX_OUTPUT_FILES || path.len > MAX_FILE_PATH ||
-        header->size > INT64_MAX || header->rest > INT64_MAX - header->size ||
-        size > reader->file_bytes - reader->output_bytes)
+        target.len > PATH_MAX || header->size > INT64_MAX ||
+        header->rest > INT64_MAX - header->size || size > reader->file_bytes - reader->output_bytes)
         return false;
     reader->output_bytes += size;
     struct output_file *file = arena_alloc(&run->arena, sizeof *file);
@@ -42,8 +64,8 @@ static bool begin_output(struct frame_reader *reader, const struct file_header *
     file->size = header->size;
     file->rest = header->rest;
     file->deleted = header->kind == FILE_DELETED;
-    if (header->kind != FILE_PLAIN && !file->deleted)
-        file->type = types[header->kind - FILE_LISTED_FILE];
+    if (listed_type(header->kind))
+        add_listed(file, header, target, &run->arena);
     file->content = is_in_memory ? expect_content(reader, size) : NULL;
     if (reader->last_file)
         reader->last_file->next = file;

@@ -57,11 +57,7 @@ void init_call_send_files(struct sandbox *box, const struct job_file *files, siz
         struct file_header header = {
             .kind = file->executable ? FILE_EXECUTABLE : FILE_PLAIN,
             .is_test = file->is_test,
-            .placed = file->has_offset,
-            .offset = file->offset,
         };
-        if (file->deletes)
-            header.kind = FILE_DELETED;
         init_call_send_file(box, header, file->path, file->content);
     }
 }
@@ -194,6 +190,8 @@ static struct run_request describe_run(enum run_kind kind, const struct run_opti
         .large_bytes = options->spool.total_bytes,
         .offset = options->offset,
         .length = options->length,
+        .depth = options->depth,
+        .only_in_work = options->only_in_work,
         .streams_stdin = options->stdin_source == STDIN_STREAMED,
         .orders_writes = options->orders_writes,
         .peer = options->peer.role,

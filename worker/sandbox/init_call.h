@@ -38,8 +38,10 @@ struct run_options {
     size_t file_bytes;         /* The limit on `data`, and on files. 0 asks for neither. */
     struct spool_limits spool; /* For the files that are past it. */
     uint64_t offset, length;   /* Of files that are read. */
-    struct strings options;    /* For the launcher or the kernel. */
-    struct strings more_args;  /* They follow the job's. */
+    uint64_t depth;            /* As in the request, as is the next. */
+    bool only_in_work;
+    struct strings options;   /* For the launcher or the kernel. */
+    struct strings more_args; /* They follow the job's. */
     struct strings secret_variables, secret_values;
     /* Each may be NULL. */
     const char *test_key; /* With which the runner of the job's tests signs its report. */

@@ -70,6 +70,26 @@ enum room session_registry_room_for(struct session_registry *registry, const str
     return room_to_open(&load, session_limit_for(job), why);
 }
 
+static void follow_files(struct session_registry *registry, struct session *session)
+{
+    session->has_unsettled_files = false;
+    session_poll(session);
+    uint32_t mb = session_allowance_mb(session);
+    if (raise_charge(registry, session, mb, &(struct error){0}) == ROOM_FREE)
+        session_allow_memory(session, mb);
+}
+
+void session_charges_settle(struct session_registry *registry, struct session *session)
+{
+    /* A write can outlast the turn beside which it began, and still needs that turn's charge. */
+    if (session->changing_files)
+        return;
+    if (session->has_unsettled_files)
+        follow_files(registry, session);
+    session_charges_note_idle(session);
+    pool_lower_charge(registry->pool, &session->charge, session->idle_mb);
+}
+
 static bool try_to_allow(struct session_registry *registry, struct session *session,
                          uint32_t held_mb)
 {
@@ -95,9 +115,12 @@ void session_charges_follow(struct session_registry *registry)
 {
     HOLD(&registry->mutex);
     struct session *session = NULL;
-    TAILQ_FOREACH (session, &registry->sessions, link)
+    TAILQ_FOREACH (session, &registry->sessions, link) {
+        if (!session->busy && session->has_unsettled_files)
+            session_charges_settle(registry, session);
         if (!session->busy && session_poll(session) && session->usage.stopped)
             try_to_continue(registry, session);
+    }
 }
 
 static uint32_t uncharged_mb(const struct session *session)

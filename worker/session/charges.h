@@ -16,5 +16,7 @@ void session_charges_follow(struct session_registry *registry);
 struct session_load session_charges_load(const struct session_registry *registry,
                                          const char *tenant, const struct session *asking);
 void session_charges_note_idle(struct session *session);
+/* Lowers the charge to what it takes between steps. Nobody else may have acquired it. */
+void session_charges_settle(struct session_registry *registry, struct session *session);
 /* A session_check, whose context is the registry. */
 enum session_state session_charges_check_excess(struct session *session, const void *context);

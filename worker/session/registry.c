@@ -52,8 +52,7 @@ struct session *session_registry_acquire(struct session_registry *registry, stru
 void session_registry_release(struct session_registry *registry, struct session *session)
 {
     HOLD(&registry->mutex);
-    session_charges_note_idle(session);
-    pool_lower_charge(registry->pool, &session->charge, session->idle_mb);
+    session_charges_settle(registry, session);
     session->busy = false;
     session->used_ms = clock_ms();
 }

@@ -7,12 +7,11 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "docker/volume.h"
-#include "job/secret_mask.h"
 #include "sandbox/placeholders.h"
 #include "sandbox/pool_memory.h"
 #include "session/installs.h"
 
-enum { FILE_STEP_TIMEOUT_MS = 30000, FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
+enum { FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
 enum { USAGE_TIMEOUT_MS = 2000, LENT_WEIGHT_MS = 5000, PROCESS_START_MS = 5000 };
 
@@ -110,7 +109,7 @@ void session_lower_weight(struct session *session)
 }
 
 /* init has the same weight, so on a busy host even a file step or the removal would crawl. */
-static void restore_weight(struct session *session)
+void session_restore_weight(struct session *session)
 {
     HOLD(&session->weight_mutex);
     if (session->has_low_weight && !sandbox_has_ended(session->box))
@@ -121,14 +120,14 @@ void session_lend_weight(struct session *session)
 {
     if (session->has_low_weight)
         session->keeps_weight_until_ms = clock_ms() + LENT_WEIGHT_MS;
-    restore_weight(session);
+    session_restore_weight(session);
 }
 
 void session_note_process_start(struct session *session)
 {
     session->process_started_ms = clock_ms();
     session->keeps_weight_until_ms = session->process_started_ms + PROCESS_START_MS;
-    restore_weight(session);
+    session_restore_weight(session);
 }
 
 bool session_has_starting_process(const struct session *session)
@@ -163,7 +162,7 @@ bool session_poll(struct session *session)
 
 void session_refresh_usage(struct session *session)
 {
-    restore_weight(session);
+    session_restore_weight(session);
     session_poll(session);
     sandbox_send(session->box, FRAME_USAGE, (struct span){0}, (struct span){0});
     sandbox_flush(session->box);
@@ -190,7 +189,7 @@ void session_allow_memory(struct session *session, uint32_t mb)
 void session_destroy(struct session *session, const struct sandbox_host *host)
 {
     struct error err = {0};
-    restore_weight(session);
+    session_restore_weight(session);
     session_installs_free(session->installs);
     process_record_free(&session->processes);
     sandbox_destroy(session->box);
@@ -229,7 +228,7 @@ bool session_has_run_turn(const struct session *session, const char *id)
     return false;
 }
 
-static uint32_t allowance_after_step(const struct session *session)
+uint32_t session_allowance_mb(const struct session *session)
 {
     uint32_t limit_mb = session_limit_mb(session);
     /* Where the runtime hides the cgroup, init can neither measure nor watch it. */
@@ -254,21 +253,32 @@ bool session_call(struct session *session, struct sandbox *call, enum run_kind k
     return true;
 }
 
-static bool call_init(struct session *session, enum run_kind kind, struct span fields,
-                      struct run_options options, struct execution *execution, struct error *err)
+bool session_call_main(struct session *session, enum run_kind kind, struct span fields,
+                       struct run_options options, struct execution *execution, struct error *err)
 {
     options.session_usage = &session->usage;
     if (!session_call(session, session->box, kind, fields, options, execution, err))
         return false;
-    session->allowed_mb = allowance_after_step(session);
+    session->allowed_mb = session_allowance_mb(session);
     return true;
+}
+
+/* Tools' own records are many, change at each use, and interest nobody who has not asked. */
+static void add_outputs(struct buf *fields, const struct job *job)
+{
+    static const char *const unwanted[] = {"**/.git/**/*", "**/.pytest_cache/**/*",
+                                           "**/.mypy_cache/**/*", "**/.ruff_cache/**/*",
+                                           "**/.hypothesis/**/*"};
+    frame_field_add_all(fields, FIELD_OUTPUT, job->outputs);
+    for (size_t i = 0; !job->names_outputs && i < ARRAY_LEN(unwanted); i++)
+        frame_field_add(fields, FIELD_UNWANTED, unwanted[i]);
 }
 
 bool session_run_turn(struct session *session, const struct job *job,
                       const struct run_options *options, struct execution *execution,
                       struct error *err)
 {
-    restore_weight(session);
+    session_restore_weight(session);
     bool in_own_language = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
@@ -278,15 +288,15 @@ bool session_run_turn(struct session *session, const struct job *job,
     if (job->language->compile.count)
         frame_field_add(&fields, FIELD_OPTION, "typescript");
     if (options->file_bytes)
-        frame_field_add_all(&fields, FIELD_OUTPUT, job->outputs);
+        add_outputs(&fields, job);
     init_call_send_code(session->box, job, FILE_TURN_CODE);
     init_call_send_input(session->box, job);
     init_call_send_file(session->box, (struct file_header){.kind = FILE_STDIN}, "stdin",
                         options->stdin_bytes);
     struct run_options turn = *options;
     turn.unfinished_secrets = session->unfinished_secrets;
-    return call_init(session, in_own_language ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields), turn,
-                     execution, err);
+    return session_call_main(session, in_own_language ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields),
+                             turn, execution, err);
 }
 
 bool session_start(struct session *session, const struct sandbox_host *host, struct error *err)
@@ -317,54 +327,9 @@ void session_take_container(struct session *session, struct session *from)
     session->box = from->box;
     session->installed_ahead = from->installed_ahead;
     session->usage = from->usage;
-    session->allowed_mb = allowance_after_step(session);
+    session->allowed_mb = session_allowance_mb(session);
     from->docker = NULL;
     from->box = NULL;
     from->installed_ahead = (struct cache_entry){0};
     sandbox_set_proxy(session->box, session->proxy);
-}
-
-bool session_write(struct session *session, const struct job *job, struct execution *execution,
-                   struct error *err)
-{
-    restore_weight(session);
-    init_call_send_files(session->box, job->files, job->file_count);
-    return call_init(session, RUN_WRITES, (struct span){0},
-                     (struct run_options){.timeout_ms = FILE_STEP_TIMEOUT_MS, .cancel_fd = -1},
-                     execution, err);
-}
-
-static void trim_to_range(struct output_file *file, uint64_t offset, uint64_t length)
-{
-    offset = MIN(offset, file->size);
-    length = MIN(length, file->size - offset);
-    if (file->content)
-        file->content += offset;
-    file->spool_offset += offset;
-    file->rest += file->size - length;
-    file->size = length;
-}
-
-/* It asks for a margin around the range, since the range's ends may fall inside a secret. */
-bool session_read(struct session *session, struct sandbox *call, const struct job *job,
-                  const struct config *config, struct execution *execution, struct error *err)
-{
-    restore_weight(session);
-    AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
-    frame_field_add_all(&fields, FIELD_ARGUMENT, job->paths);
-    uint64_t margin = mask_margin(session->secret_values);
-    uint64_t before = MIN(margin, job->offset);
-    struct run_options options = {.timeout_ms = FILE_STEP_TIMEOUT_MS,
-                                  .cancel_fd = -1,
-                                  .file_bytes = config_max_message(config),
-                                  .spool = spool_limits_for(job, config),
-                                  .offset = job->offset - before,
-                                  .length = before + job->length + margin};
-    bool reads = job->op == OP_READ;
-    if (!session_call(session, call, reads ? RUN_READ : RUN_LIST, buf_span(&fields), options,
-                      execution, err))
-        return false;
-    for (struct output_file *file = execution->files; reads && file; file = file->next)
-        trim_to_range(file, before, job->length);
-    return true;
 }

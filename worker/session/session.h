@@ -15,6 +15,9 @@
 
 #define SESSION_CONTAINER_PREFIX "sandq-session-"
 
+/* A turn is enforced if its session's source was inspected for it, under `enforce`. */
+enum running_turn { TURN_NONE, TURN_RUNNING, TURN_RUNNING_ENFORCED };
+
 struct session {
     struct session_key key;
     int64_t run;                    /* The one that opened it. */
@@ -66,10 +69,15 @@ struct session {
     _Atomic int64_t keeps_weight_until_ms;
     int ending; /* A wakeup, which tells those who share it to stop waiting. */
 
+    _Atomic enum running_turn running_turn;
+    _Atomic uint64_t files_brought; /* Counts the steps for which op_brings_files holds. */
+
     /* These belong to the registry. */
     TAILQ_ENTRY(session) link;
     bool busy, is_ending;
     uint32_t sharers;
+    const void *changing_files; /* The step that is, or NULL. See file_steps.h. */
+    bool has_unsettled_files;   /* Its charge has yet to follow such a step. */
     struct memory_charge charge;
     uint32_t idle_mb; /* What it takes between steps. Above the charge while that cannot follow. */
     int64_t opened_ms, used_ms;
@@ -106,11 +114,14 @@ uint64_t session_take_cpu_us(struct session *session);
 bool session_needs_low_weight(const struct session *session);
 /* Until its next step. It calls the engine. */
 void session_lower_weight(struct session *session);
+void session_restore_weight(struct session *session);
 /* For a side step: gives it its normal weight back for some seconds, if it has lost that. */
 void session_lend_weight(struct session *session);
 /* The same, and for that time it gets more memory at once, should it need any. */
 void session_note_process_start(struct session *session);
 bool session_has_starting_process(const struct session *session);
+/* What it may hold between steps, once one has ended and init has reported. */
+uint32_t session_allowance_mb(const struct session *session);
 /* Lets its processes go on between steps, until they hold more than `mb`. */
 void session_allow_memory(struct session *session, uint32_t mb);
 
@@ -130,14 +141,11 @@ MUST_CHECK bool session_call(struct session *session, struct sandbox *call, enum
                              struct span fields, struct run_options options,
                              struct execution *execution, struct error *err);
 
-/* A write and a turn need the session to be charged its limit.
- * A step that init refuses has the status `invalid`, with the reason in its stderr. */
-MUST_CHECK bool session_write(struct session *session, const struct job *job,
-                              struct execution *execution, struct error *err);
-/* Reads or lists, as the job's op says. */
-MUST_CHECK bool session_read(struct session *session, struct sandbox *call, const struct job *job,
-                             const struct config *config, struct execution *execution,
-                             struct error *err);
+/* The same in the main call, for a session that is charged its limit. For both, a request that init
+ * refuses has the status `invalid`, with the reason in its stderr. */
+MUST_CHECK bool session_call_main(struct session *session, enum run_kind kind, struct span fields,
+                                  struct run_options options, struct execution *execution,
+                                  struct error *err);
 /* With the option "inspect", it only gathers facts. */
 MUST_CHECK bool session_run_turn(struct session *session, const struct job *job,
                                  const struct run_options *options, struct execution *execution,

@@ -47,6 +47,23 @@ DIR *folder_list(int parent, const char *name)
     return fd < 0 ? NULL : fdopendir(fd);
 }
 
+void folder_list_close(DIR **dir)
+{
+    if (*dir)
+        closedir(*dir);
+    *dir = NULL;
+}
+
+const char *folder_next_name(DIR *dir)
+{
+    if (!dir)
+        return NULL;
+    for (const struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry->d_name;
+    return NULL;
+}
+
 const char *folder_report_name(const char *path)
 {
     return path + strlen(REPORT_FOLDER "/");

@@ -27,5 +27,9 @@ const char *folder_path(enum folder folder);
 int folder_fd(enum folder folder);
 /* As opendir(), for a name in an open folder. It follows no link. */
 DIR *folder_list(int parent, const char *name);
+void folder_list_close(DIR **dir);
+#define AUTO_DIR __attribute__((cleanup(folder_list_close)))
+/* Skips "." and "..". NULL at the end, and for a `dir` of NULL. */
+const char *folder_next_name(DIR *dir);
 /* The name, within FOLDER_REPORTS, of a path from layout.h that lies there. */
 const char *folder_report_name(const char *path);

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/glob.h"
+#include "guest/frame.h"
+
 #define MAX_BYTES (16 * MIB)
 
 struct known_file {
@@ -12,8 +15,9 @@ struct known_file {
     ino_t inode;
     off_t size;
     struct timespec modified;
+    struct timespec touched_by_step; /* Its ctime after a step had changed it. */
     bool checked;
-    struct known_file *next_gone;
+    struct known_file *next_listed;
 };
 
 static int compare_paths(const void *left, const void *right)
@@ -57,6 +61,7 @@ bool inventory_put(struct inventory *inventory, const char *path, const struct s
     file->inode = status->st_ino;
     file->size = status->st_size;
     file->modified = status->st_mtim;
+    file->touched_by_step = (struct timespec){0};
     return true;
 }
 
@@ -70,6 +75,71 @@ void inventory_forget(struct inventory *inventory, const char *path)
     free(file);
 }
 
+static bool is_same_time(struct timespec left, struct timespec right)
+{
+    return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
+}
+
+/* It is dated a nanosecond back, since the kernel's clock may be too coarse to show a change that a
+ * turn makes at once. That fails for a file that was only renamed, and need not work for one. */
+void inventory_note_step(struct inventory *inventory, const char *path, int fd)
+{
+    struct stat status;
+    if (!*path || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, status.st_mtim};
+    times[1].tv_nsec = MAX(times[1].tv_nsec - 1, 0);
+    futimens(fd, times);
+    if (fstat(fd, &status) == 0 && inventory_put(inventory, path, &status))
+        find(inventory, path)->touched_by_step = status.st_ctim;
+}
+
+bool inventory_is_from_step(const struct inventory *inventory, const char *path,
+                            const struct stat *status)
+{
+    const struct known_file *file = find(inventory, path);
+    return file && is_same_time(file->touched_by_step, status->st_ctim);
+}
+
+struct files_within {
+    const char *folder;
+    struct known_file *first;
+};
+
+static void list_if_within(const void *node, VISIT order, void *context)
+{
+    struct files_within *found = context;
+    struct known_file *file = *(struct known_file *const *)node;
+    if ((order == postorder || order == leaf) && path_is_within(file->path, found->folder)) {
+        file->next_listed = found->first;
+        found->first = file;
+    }
+}
+
+void inventory_move(struct inventory *inventory, const char *from, const char *to)
+{
+    if (!*from || !*to || strcmp(from, to) == 0)
+        return;
+    inventory_forget(inventory, to);
+    struct files_within found = {.folder = from};
+    twalk_r(inventory->tree, list_if_within, &found);
+    for (struct known_file *file = found.first, *next; file; file = next) {
+        char path[MAX_FILE_PATH + 1];
+        struct known_file old = *file;
+        bool fits = text_format(path, sizeof path, "%s%s", to, file->path + strlen(from));
+        next = file->next_listed;
+        inventory_forget(inventory, file->path);
+        struct known_file *moved = fits ? find(inventory, path) ?: add(inventory, path) : NULL;
+        if (!moved) {
+            inventory->has_gaps = true;
+            continue;
+        }
+        old.path = moved->path;
+        old.next_listed = NULL;
+        *moved = old;
+    }
+}
+
 bool inventory_check(struct inventory *inventory, const char *path, const struct stat *status)
 {
     struct known_file *file = find(inventory, path);
@@ -77,8 +147,7 @@ bool inventory_check(struct inventory *inventory, const char *path, const struct
         return false;
     file->checked = true;
     return file->inode == status->st_ino && file->size == status->st_size &&
-           file->modified.tv_sec == status->st_mtim.tv_sec &&
-           file->modified.tv_nsec == status->st_mtim.tv_nsec;
+           is_same_time(file->modified, status->st_mtim);
 }
 
 /* A file in a folder that is locked may still be there. */
@@ -96,7 +165,7 @@ static void list_if_gone(const void *node, VISIT order, void *context)
         return;
     if (!file->checked && is_gone(file->path)) {
         **end_of_list = file;
-        *end_of_list = &file->next_gone;
+        *end_of_list = &file->next_listed;
     }
     file->checked = false;
 }
@@ -108,7 +177,7 @@ void inventory_sweep(struct inventory *inventory, void (*gone)(void *context, co
     struct known_file **end_of_list = &first;
     twalk_r(inventory->tree, list_if_gone, (void *)&end_of_list);
     for (struct known_file *file = first, *next; file; file = next) {
-        next = file->next_gone;
+        next = file->next_listed;
         gone(context, file->path);
         inventory_forget(inventory, file->path);
     }

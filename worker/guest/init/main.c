@@ -16,6 +16,7 @@
 #include "guest/init/package_variables.h"
 #include "guest/init/program.h"
 #include "guest/init/reset.h"
+#include "guest/init/safe_open.h"
 #include "guest/init/seccomp.h"
 #include "guest/init/session.h"
 #include "guest/init/volumes.h"
@@ -67,6 +68,8 @@ static bool set_up(struct init *init, struct frame *frame, struct error *err)
     package_variables_prepare(&request);
     if (!writable_folders_prepare(frame->payload, err) || !volumes_prepare(frame->payload, err))
         return false;
+    if (request.session)
+        safe_open_prepare(frame->payload);
     if (request.proxied && !proxy_listen(&init->proxy, &init->worker, err))
         return false;
     if (!launcher_start(&init->launcher, (enum launch_mode)request.mode, frame->payload, err) ||

@@ -120,13 +120,18 @@ static void send_output(struct collector *collector, int fd, const char *name, o
     output_files_send_one(&collector->init->worker, header, name, fits ? fd : -1, 0);
 }
 
-static bool is_wanted(struct span fields, const char *path)
+static bool matches_any(struct span fields, enum field_tag tag, const char *path)
 {
-    for (const char *glob = frame_field_next(&fields, FIELD_OUTPUT); glob;
-         glob = frame_field_next(&fields, FIELD_OUTPUT))
+    for (const char *glob = frame_field_next(&fields, tag); glob;
+         glob = frame_field_next(&fields, tag))
         if ((*glob == '/') == (*path == '/') && glob_matches_path(glob, path))
             return true;
     return false;
+}
+
+static bool is_wanted(struct span fields, const char *path)
+{
+    return matches_any(fields, FIELD_OUTPUT, path) && !matches_any(fields, FIELD_UNWANTED, path);
 }
 
 static bool was_touched_since(const struct timespec *since, const struct stat *status)
@@ -146,8 +151,9 @@ static bool has_changed(const struct collector *collector, const char *path,
         return !is_as_before;
     if (!is_as_before && !inventory_put(files, path, status))
         collector->run->report.flags |= RUN_FILES_CUT;
-    return was_touched_since(collector->since, status) ||
-           (!is_as_before && collector->trusts_inventory);
+    if (was_touched_since(collector->since, status))
+        return !inventory_is_from_step(files, path, status);
+    return !is_as_before && collector->trusts_inventory;
 }
 
 static void visit_file(struct collector *collector, const char *path, struct stat *status)

@@ -18,23 +18,6 @@
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
-static void dir_release(DIR **dir)
-{
-    if (*dir)
-        closedir(*dir);
-}
-#define AUTO_DIR __attribute__((cleanup(dir_release)))
-
-static const char *next_name(DIR *dir)
-{
-    if (!dir)
-        return NULL;
-    for (const struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            return entry->d_name;
-    return NULL;
-}
-
 static bool remove_entry(int folder, const char *name)
 {
     return unlinkat(folder, name, 0) == 0 || unlinkat(folder, name, AT_REMOVEDIR) == 0;
@@ -59,7 +42,7 @@ static bool flatten_folder(int root, const char *name)
         return false; /* Another user's. */
     AUTO_DIR DIR *dir = folder_list(root, name);
     bool changed = false;
-    for (const char *child = next_name(dir); child; child = next_name(dir))
+    for (const char *child = folder_next_name(dir); child; child = folder_next_name(dir))
         if (remove_entry(dirfd(dir), child) || move_to_root(root, dirfd(dir), child))
             changed = true;
     return remove_entry(root, name) || changed;
@@ -74,7 +57,7 @@ static bool remove_contents(int folder)
     for (;;) {
         bool found = false;
         bool changed = false;
-        for (const char *name = next_name(dir); name; name = next_name(dir)) {
+        for (const char *name = folder_next_name(dir); name; name = folder_next_name(dir)) {
             found = true;
             if (remove_entry(dirfd(dir), name) || flatten_folder(dirfd(dir), name))
                 changed = true;
@@ -185,7 +168,7 @@ bool reset_after_job(struct error *err)
 /* Only init makes folders that are root's, so the bound on a path bounds this recursion. */
 static void remove_tests_in(DIR *dir, dev_t device)
 {
-    for (const char *name = next_name(dir); name; name = next_name(dir)) {
+    for (const char *name = folder_next_name(dir); name; name = folder_next_name(dir)) {
         struct stat status;
         if (fstatat(dirfd(dir), name, &status, AT_SYMLINK_NOFOLLOW) != 0 || status.st_uid != 0 ||
             status.st_dev != device)
@@ -214,8 +197,8 @@ void reset_reports(void)
 {
     switch_user_for_files(JOB_USER);
     AUTO_DIR DIR *dir = folder_list(folder_fd(FOLDER_REPORTS), ".");
-    const char *name = next_name(dir);
-    for (int count = 0; name && count < MAX_OUTPUT_FILES; count++, name = next_name(dir))
+    const char *name = folder_next_name(dir);
+    for (int count = 0; name && count < MAX_OUTPUT_FILES; count++, name = folder_next_name(dir))
         remove_entry(dirfd(dir), name);
     switch_user_for_files(0);
 }

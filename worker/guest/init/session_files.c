@@ -1,16 +1,14 @@
 #include "guest/init/session_files.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "guest/file_errors.h"
+#include "guest/init/file_memory.h"
 #include "guest/init/output_files.h"
-#include "guest/init/safe_open.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
 
@@ -21,108 +19,190 @@ void session_files_refuse(struct init *init, struct run *run, const struct error
     run->report.flags |= RUN_REFUSED;
 }
 
-static bool fail_on_path(struct error *err, const char *action, const char *path)
+void session_files_fail(struct init *init, struct run *run, const char *action, const char *path,
+                        int error)
 {
-    return error_set(err, ERR_INVALID, "cannot %s %.300s: %s", action, path,
-                     safe_open_explain(errno));
+    struct error why = {0};
+    error_format(&why, ERR_INVALID, "cannot %s %.300s: %s", action, path,
+                 file_error_explain(error));
+    session_files_refuse(init, run, &why);
+    run->report.wait_status = (uint64_t)W_EXITCODE(error, 0);
 }
 
-static bool open_for_user(struct upload *upload, const struct file_header *header)
+static unsigned how_to_create(const struct file_header *header)
 {
-    switch_user_for_files(JOB_USER);
-    upload->fd = safe_open_create(upload->path, header->placed ? 0 : O_TRUNC);
-    bool ok = upload->fd >= 0 && lseek(upload->fd, (off_t)header->offset, SEEK_SET) >= 0 &&
-              (header->kind != FILE_EXECUTABLE || fchmod(upload->fd, 0755) == 0);
-    if (!ok)
-        fail_on_path(&upload->failure, "write", upload->path);
-    switch_user_for_files(0);
+    return OPEN_MAKES_FOLDERS | (header->only_in_work ? OPEN_ONLY_IN_WORK : 0);
+}
+
+/* A folder stays. */
+static bool remove_if_there(const struct upload *upload, const struct checked_path *path)
+{
+    if (unlinkat(path->folder, path->name, 0) != 0)
+        return errno == ENOENT || errno == EISDIR;
+    inventory_forget(upload->files, path->in_work);
+    return true;
+}
+
+static bool delete_file(const struct upload *upload)
+{
+    AUTO_CHECKED_PATH struct checked_path path = {.folder = -1};
+    if (!safe_open_parent(upload->path, 0, &path))
+        return errno == ENOENT || errno == ENOTDIR || errno == EBUSY;
+    return remove_if_there(upload, &path);
+}
+
+/* Before anything is replaced, so that a file that cannot fit costs nothing. */
+static bool check_room(const struct checked_path *path, const struct file_header *header)
+{
+    struct stat old = {0};
+    struct statfs disk;
+    if (fstatat(path->folder, path->name, &old, 0) != 0 || !S_ISREG(old.st_mode))
+        old.st_blocks = 0;
+    uint64_t growth = header->size - MIN(header->size, (uint64_t)old.st_blocks * S_BLKSIZE);
+    if (fstatfs(path->folder, &disk) == 0 && disk.f_blocks &&
+        growth > disk.f_bavail * (uint64_t)disk.f_bsize) {
+        errno = ENOSPC;
+        return false;
+    }
+    return !path->is_in_memory || file_memory_has_room(growth + FILE_OVERHEAD_BYTES);
+}
+
+static bool prepare_name(const struct upload *upload, const struct file_header *header,
+                         struct checked_path *path)
+{
+    return safe_open_parent(upload->path, how_to_create(header), path) &&
+           check_room(path, header) && (!header->replaces || remove_if_there(upload, path));
+}
+
+static bool make_folder(const struct upload *upload, const struct file_header *header)
+{
+    AUTO_CHECKED_PATH struct checked_path path = {.folder = -1};
+    if (!prepare_name(upload, header, &path) && errno != EBUSY)
+        return false;
+    AUTO_FD int folder = safe_open_folder(upload->path, how_to_create(header));
+    return folder >= 0 && (!header->has_mode || safe_open_chmod(folder, (mode_t)header->mode));
+}
+
+static bool make_link(const struct upload *upload, const struct file_header *header,
+                      struct span target)
+{
+    char text[PATH_MAX];
+    AUTO_CHECKED_PATH struct checked_path path = {.folder = -1};
+    text_format(text, sizeof text, "%.*s", (int)target.len, target.data);
+    return prepare_name(upload, header, &path) && remove_if_there(upload, &path) &&
+           symlinkat(text, path.folder, path.name) == 0;
+}
+
+/* After each piece, since a turn may end before the file does, and must not seem to have made it.
+ */
+static void note_progress(const struct upload *upload)
+{
+    inventory_note_step(upload->files, upload->place.in_work, upload->fd);
+}
+
+static bool open_file(struct upload *upload, const struct file_header *header)
+{
+    if (prepare_name(upload, header, &upload->place))
+        upload->fd = safe_open_create(&upload->place, how_to_create(header));
+    else if (errno == EBUSY)
+        errno = EISDIR;
+    checked_path_close(&upload->place);
+    bool sets_mode = header->has_mode || header->kind == FILE_EXECUTABLE;
+    bool ok =
+        upload->fd >= 0 &&
+        (!sets_mode || fchmod(upload->fd, header->has_mode ? (mode_t)header->mode : 0755) == 0) &&
+        (header->placed ? lseek(upload->fd, (off_t)header->offset, SEEK_SET) >= 0
+                        : ftruncate(upload->fd, 0) == 0);
+    if (ok)
+        note_progress(upload);
     return ok;
 }
 
-static void delete_for_user(struct upload *upload)
-{
-    switch_user_for_files(JOB_USER);
-    if (safe_open_delete(upload->path))
-        inventory_forget(upload->files, upload->path);
-    else
-        fail_on_path(&upload->failure, "delete", upload->path);
-    switch_user_for_files(0);
-}
-
 /* These belong to root, in a sticky folder, so the session's processes cannot replace them. */
-static bool open_for_kernel(struct upload *upload, uint64_t kind)
+static bool open_for_kernel(struct upload *upload, const char *path)
 {
-    const char *path = CODE_FILE;
-    if (kind == FILE_STDIN)
-        path = STDIN_FILE;
-    else if (kind == FILE_INPUT)
-        path = INPUT_FILE;
+    switch_user_for_files(0);
     upload->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-    if (upload->fd >= 0)
-        return true;
-    return fail_on_path(&upload->failure, "write", upload->path);
+    return upload->fd >= 0;
 }
 
-/* So that the next turn does not seem to have made the file. */
-static void end_file(struct upload *upload)
+static bool begin_entry(struct upload *upload, const struct file_header *header, struct span target)
 {
-    struct stat status;
-    if (upload->fd >= 0 && upload->is_users) {
-        switch_user_for_files(JOB_USER);
-        if (lstat(upload->path, &status) == 0 && S_ISREG(status.st_mode))
-            inventory_put(upload->files, upload->path, &status);
-        switch_user_for_files(0);
+    switch (header->kind) {
+    case FILE_TURN_CODE:
+        return open_for_kernel(upload, CODE_FILE);
+    case FILE_STDIN:
+        return open_for_kernel(upload, STDIN_FILE);
+    case FILE_INPUT:
+        return open_for_kernel(upload, INPUT_FILE);
+    case FILE_DELETED:
+        return delete_file(upload);
+    case FILE_LISTED_FOLDER:
+        return make_folder(upload, header);
+    case FILE_LISTED_LINK:
+        return make_link(upload, header, target);
+    default:
+        return open_file(upload, header);
     }
+}
+
+static void fail_upload(struct upload *upload, const char *action)
+{
+    upload->failure = errno;
+    upload->failed_action = action;
     fd_release(&upload->fd);
 }
 
 void session_files_begin_file(struct upload *upload, struct frame *frame)
 {
     struct file_header header;
-    end_file(upload);
-    if (upload->failure.code != ERR_NONE || !frame_take_struct(frame, &header, sizeof header))
+    fd_release(&upload->fd);
+    if (upload->failure || !frame_take_struct(frame, &header, sizeof header))
         return;
-    text_format(upload->path, sizeof upload->path, "%.*s", (int)frame->payload.len,
-                frame->payload.data);
-    if (header.kind == FILE_DELETED) {
-        delete_for_user(upload);
-        return;
-    }
-    upload->is_users = header.kind == FILE_PLAIN || header.kind == FILE_EXECUTABLE;
-    bool opened = false;
-    if (upload->is_users)
-        opened = open_for_user(upload, &header);
-    else
-        opened = open_for_kernel(upload, header.kind);
-    if (!opened)
-        fd_release(&upload->fd);
+    struct span target = {0};
+    struct span path = frame_split_link(frame->payload, &target);
+    text_format(upload->path, sizeof upload->path, "%.*s", (int)path.len, path.data);
+    upload->place = (struct checked_path){.folder = -1};
+    switch_user_for_files(JOB_USER);
+    if (!begin_entry(upload, &header, target))
+        fail_upload(upload, header.kind == FILE_DELETED ? "delete" : "write");
+    switch_user_for_files(0);
 }
 
 void session_files_add_data(struct upload *upload, struct span bytes)
 {
-    if (upload->fd >= 0 && !fd_write_all(upload->fd, bytes)) {
-        fail_on_path(&upload->failure, "write", upload->path);
-        fd_release(&upload->fd);
+    if (upload->fd < 0)
+        return;
+    /* A running turn may have taken the room that there was. */
+    bool ok = (!upload->place.is_in_memory || file_memory_has_room(bytes.len)) &&
+              fd_write_all(upload->fd, bytes);
+    int error = errno;
+    if (*upload->place.in_work) {
+        switch_user_for_files(JOB_USER);
+        note_progress(upload);
+        switch_user_for_files(0);
     }
+    errno = error;
+    if (!ok)
+        fail_upload(upload, "write");
 }
 
 bool session_files_end_upload(struct upload *upload, struct init *init, struct run *run)
 {
-    bool ok = upload->failure.code == ERR_NONE;
-    end_file(upload);
-    if (!ok)
-        session_files_refuse(init, run, &upload->failure);
-    upload->failure.code = ERR_NONE;
-    return ok;
+    int failure = upload->failure;
+    fd_release(&upload->fd);
+    if (failure)
+        session_files_fail(init, run, upload->failed_action, upload->path, failure);
+    upload->failure = 0;
+    return !failure;
 }
 
-static bool send_piece(struct frame_stream *worker, struct run_request *request, const char *path,
-                       struct error *err)
+static bool send_piece(struct frame_stream *worker, struct run_request *request, const char *path)
 {
     struct stat status;
     AUTO_FD int fd = safe_open(path, O_RDONLY, &status);
     if (fd < 0)
-        return fail_on_path(err, "read", path);
+        return false;
     uint64_t size = (uint64_t)status.st_size;
     uint64_t len = MIN(request->length, size - MIN(size, request->offset));
     struct file_header header = {.kind = FILE_PLAIN, .size = len, .rest = size - len};
@@ -133,72 +213,12 @@ static bool send_piece(struct frame_stream *worker, struct run_request *request,
 
 void session_files_read(struct init *init, struct run *run)
 {
-    struct error err = {0};
     struct span paths = run->fields;
-    bool ok = true;
     switch_user_for_files(JOB_USER);
-    for (const char *path = frame_field_next(&paths, FIELD_ARGUMENT); path;
-         path = frame_field_next(&paths, FIELD_ARGUMENT)) {
-        ok = send_piece(&init->worker, &run->request, path, &err);
-        if (!ok)
-            break;
-    }
-    switch_user_for_files(0);
-    if (!ok)
-        session_files_refuse(init, run, &err);
-}
-
-static void send_entry(struct frame_stream *worker, const char *path, const struct stat *status)
-{
-    struct file_header header = {.kind = FILE_LISTED_OTHER};
-    if (S_ISREG(status->st_mode))
-        header = (struct file_header){.kind = FILE_LISTED_FILE, .size = (uint64_t)status->st_size};
-    else if (S_ISDIR(status->st_mode))
-        header.kind = FILE_LISTED_FOLDER;
-    else if (S_ISLNK(status->st_mode))
-        header.kind = FILE_LISTED_LINK;
-    output_files_send_one(worker, header, path, -1, 0);
-}
-
-static int is_not_dots(const struct dirent *entry)
-{
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-static void send_entries(struct frame_stream *worker, struct run *run, int folder, const char *path)
-{
-    struct dirent **entries = NULL;
-    int count = scandirat(folder, ".", &entries, is_not_dots, alphasort);
-    bool is_root = strcmp(path, ".") == 0;
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        char whole[MAX_FILE_PATH + 1];
-        struct stat status;
-        if (i >= MAX_OUTPUT_FILES || !text_format(whole, sizeof whole, "%s%s%s",
-                                                  is_root ? "" : path, is_root ? "" : "/", name))
-            run->report.flags |= RUN_FILES_CUT;
-        else if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            send_entry(worker, whole, &status);
-        free(entries[i]);
-    }
-    free(entries);
-}
-
-void session_files_list(struct init *init, struct run *run)
-{
-    struct span fields = run->fields;
-    const char *path = frame_field_next(&fields, FIELD_ARGUMENT) ?: ".";
-    struct error err = {0};
-    struct stat status = {0};
-    switch_user_for_files(JOB_USER);
-    AUTO_FD int folder = safe_open(path, O_RDONLY | O_DIRECTORY, &status);
-    if (folder >= 0) {
-        send_entries(&init->worker, run, folder, path);
-    } else if (errno == ENOTDIR && status.st_mode) {
-        send_entry(&init->worker, path, &status);
-    } else {
-        fail_on_path(&err, "list", path);
-        session_files_refuse(init, run, &err);
-    }
+    const char *path = frame_field_next(&paths, FIELD_ARGUMENT);
+    while (path && send_piece(&init->worker, &run->request, path))
+        path = frame_field_next(&paths, FIELD_ARGUMENT);
+    if (path)
+        session_files_fail(init, run, "read", path, errno);
     switch_user_for_files(0);
 }

@@ -1,8 +1,9 @@
 #include "guest/init/side_calls.h"
 
-#include "guest/init/process_requests.h"
-
+#include "guest/init/file_edits.h"
+#include "guest/init/file_listing.h"
 #include "guest/init/install_port.h"
+#include "guest/init/process_requests.h"
 
 static struct side_call *find_call(struct session_server *session, uint32_t id)
 {
@@ -38,7 +39,9 @@ static void handle_run(struct session_server *session, struct frame *frame)
     else if (run.request.kind == RUN_READ)
         session_files_read(init, &run);
     else if (run.request.kind == RUN_LIST)
-        session_files_list(init, &run);
+        file_listing_list(init, &run);
+    else if (run.request.kind == RUN_STAT)
+        file_listing_stat(init, &run);
     run_send_report(&run, &init->worker);
 }
 
@@ -46,7 +49,7 @@ static void handle_frame(void *context, uint32_t id, struct frame *frame)
 {
     struct session_server *session = context;
     struct side_call *call = find_call(session, id) ?: begin_call(session, id);
-    if (!call)
+    if (!call || file_edits_take(session, call, *frame))
         return;
     if (frame->type == FRAME_RUN)
         handle_run(session, frame);
