@@ -84,8 +84,9 @@ __import__("importlib.util").util.find_spec("first_one").origin"""
 
 def test_a_script_gets_its_own_imports_but_not_a_librarys(session):
     files = as_files(app_py="import helper", helper_py="import third; print(third.inner)")
+    script = "python -m venv /tmp/own && PYTHONPATH=. /tmp/own/bin/python app.py"
 
-    result = session.open().run("PYTHONPATH=. python app.py", language="bash", files=files)
+    result = session.open().run(script, language="bash", files=files)
 
     assert ok(result)["stdout"] == "None\n"
     assert result["dependencies"]["resolved"] == ["third==1.0"]
@@ -118,7 +119,9 @@ def test_other_installs_fail_with_the_way_out(session, registry):
 def test_npm_installs_and_a_script_gets_its_imports(session):
     manifest = {"dependencies": {"classic": "^1.0.0"}, "devDependencies": {"tool": "1"}}
     files = as_files(package_json=json.dumps(manifest))
-    code = "`${require('child_process').execSync('npm i --no-audit && tool')}`"
+    code = """const printed = require('child_process').execSync('npm i --no-audit && tool');
+const name = 'classic';
+require(name) && `${printed}`"""
 
     assert "ran" in session.open("javascript").value(code, files=files)
     script = "node app.mjs && node -e 'require(`classic`)' && npm add -D modern && cat package.json"

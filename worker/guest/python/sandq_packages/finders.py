@@ -23,9 +23,10 @@ SOUGHT_ONCE = ("pyarrow", "lxml", "html5lib")
 
 def watch(on_change: Callable[[], None], main_module: str = "") -> None:
     """`on_change` is called before the first import that follows an install."""
-    changes = ChangeFinder(on_change)
-    others = [f for f in sys.meta_path if not isinstance(f, (ChangeFinder, InstallingFinder))]
-    sys.meta_path[:] = [changes, *others, InstallingFinder(on_change, main_module)]
+    # A program that reloads `site` comes here again.
+    if not any(isinstance(finder, ChangeFinder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, ChangeFinder(on_change))
+        sys.meta_path.append(InstallingFinder(on_change, main_module))
 
 
 def watch_in_script(main_module: str) -> None:

@@ -24,21 +24,24 @@ REFUSED = 77
 WAYS_OUT = {
     "uninstall": "install another version, or open a new session",
     **dict.fromkeys(("download", "wheel", "lock"), "use `pip install`"),
-    **dict.fromkeys(("index", "search", "--outdated"), "the sandbox cannot reach the index"),
+    **dict.fromkeys(("index", "search", "list --outdated"), "the sandbox cannot reach the index"),
 }
+COMMANDS = ("install", "list", "show", "help", *WAYS_OUT)
 
 
 def main(arguments: list[str]) -> int:
     see_volume()
     has_own_pip = importlib.util.find_spec("pip") is not None
     wheels = [] if has_own_pip else glob("/.sandq-tools/python/pip-*.whl")
-    command = next((word for word in arguments if word == "install" or word in WAYS_OUT), "")
+    command = next((word for word in arguments if word in COMMANDS), "")
+    if command == "list" and {"-o", "--outdated", "-u", "--uptodate"} & set(arguments):
+        command = "list --outdated"
     try:
         if not has_own_pip and not wheels:
             raise UnsupportedError("this image has no pip; use a Python job or session")
         if command in WAYS_OUT:
             raise UnsupportedError(f"`pip {command}` is not supported here; {WAYS_OUT[command]}")
-        if command != "install" or "help" in arguments[:1]:
+        if command != "install":
             become_real_pip(arguments, wheels)
         sys.path += wheels
         refusal = install([word for word in arguments if word != "install"])
@@ -85,7 +88,7 @@ def install(arguments: list[str]) -> subprocess.CompletedProcess[str] | None:
     # The image's packages are built to work together, so only a named version replaces one.
     if options.upgrade and "SANDQ_SESSION" in os.environ:
         upgraded = [each for each in wanted if is_in_volume(each.name) and is_met(each, set())]
-        newer = [spec_of(each, f">{metadata.version(each.name)}") for each in upgraded]
+        newer = [spec_of(each, later_than(each.name)) for each in upgraded]
     if missing and (answer := ask_worker("install", missing)).returncode:
         return answer
     if newer and (answer := ask_worker("try", newer)).returncode:
@@ -126,6 +129,10 @@ def find(name: str) -> metadata.Distribution | None:
     return next(iter(metadata.distributions(name=name)), None)
 
 
+def later_than(name: str) -> str:
+    return f">{metadata.version(name).partition('+')[0]}"
+
+
 def is_in_volume(name: str) -> bool:
     found = find(name)
     return found is not None and str(found.locate_file("")) == dependencies.SITE
@@ -161,8 +168,6 @@ def report(names: list[str], *, wants_upgrade: bool) -> None:
             continue
         print(f"Requirement already satisfied: {name}" + (f" ({found.version})" if found else ""))
         if found and wants_upgrade and name.lower() != "pip":
-            print(
-                f"  The image's version stays. For a newer one, name it: '{name}>{found.version}'"
-            )
+            print(f"  The image's version stays. For a newer one, name '{name}{later_than(name)}'")
     if installed:
         print("Successfully installed", *installed)

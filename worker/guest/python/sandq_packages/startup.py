@@ -13,6 +13,9 @@ def main() -> None:
     module = words[-len(sys.argv)].removeprefix("-m") if words and sys.argv[0] == "-m" else ""
     if module == "pip":
         os.execv(sys.executable, [sys.executable, "/.sandq/python/pip_command.py", *sys.argv[1:]])
+    # It could not have a pip of its own. This way it has ours, and sees the packages.
+    if module == "venv" and not os.path.isdir(f"{os.path.dirname(os.__file__)}/ensurepip"):
+        sys.argv[1:1] = ["--without-pip", "--system-site-packages"]
     # A kernel has its own way to take in new packages.
     if "SANDQ_SESSION" in os.environ and not sys.argv[0].startswith("/.sandq/"):
         from . import finders
