@@ -12,8 +12,10 @@ from harness.sessions import Session, ok, start_worker
 from harness.sites import Site
 
 FOR_OPENS = 'sandq_session_spares{for="opens"}'
+FOR_FORKS = 'sandq_session_spares{for="forks"}'
 # Below what jobs' containers need to preload modules, so the worker starts few of those.
 LIMITS = {"memory_mb": 200}
+WARM = {"SANDQ_POOL_PREWARM": "true", "SANDQ_CONCURRENCY": 2, "SANDQ_LIMITS_MEMORY_MB": 200}
 SURROUNDINGS = """import os, resource, sys
 def limit(*names):
     paths = [f"/sys/fs/cgroup/{name}" for name in names]
@@ -28,7 +30,7 @@ os.system("ulimit -s")
 
 def start_warm_worker(deployment, config: str = "", **env):
     others = "".join(f"{name} = {{ optional = true; }};" for name in ("javascript", "typescript"))
-    env = {"SANDQ_POOL_PREWARM": "true", "SANDQ_LIMITS_MEMORY_MB": LIMITS["memory_mb"]} | env
+    env = WARM | env
     return start_worker(deployment, f"languages = {{ {others} }}; {config}", **env)
 
 

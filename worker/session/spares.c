@@ -11,7 +11,8 @@
 #include "session/spare_threads.h"
 
 enum {
-    KEPT_SPARES = 2,
+    MIN_GROUP = 2,
+    MAX_GROUP = 8,
     /* An open and its first turn end before the next spare competes for a CPU. */
     REFILL_DELAY_MS = 150,
     /* An open that waits for a spare holds its slot, which it would not do for an installer. */
@@ -128,6 +129,13 @@ static struct spare_kind *use_kind(struct spares *spares, const struct spare_mod
     return kind;
 }
 
+/* How many to have before any open has shown the need: as many as can open at once. */
+static uint32_t first_group(const struct spares *spares)
+{
+    uint32_t slots = spares->host->config->worker.concurrency;
+    return MIN(MAX(slots, (uint32_t)MIN_GROUP), (uint32_t)MAX_GROUP);
+}
+
 void spares_expect_fork(struct spares *spares, const struct session *like,
                         struct session_needs needs)
 {
@@ -136,15 +144,17 @@ void spares_expect_fork(struct spares *spares, const struct session *like,
     if (!spares->enabled || !may_have_spares(like))
         return;
     struct spare_kind *kind = use_kind(spares, &model);
-    kind->wanted = MAX(kind->wanted, 1U);
+    kind->wanted = MAX(kind->wanted, first_group(spares));
 }
 
 void spares_keep(struct spares *spares, const struct session *like)
 {
     struct spare_model model = describe(like, (struct session_needs){0});
     HOLD(&spares->mutex);
-    if (spares->enabled)
-        (spare_find_kind(&spares->state, &model) ?: use_kind(spares, &model))->kept = KEPT_SPARES;
+    if (!spares->enabled)
+        return;
+    struct spare_kind *kind = spare_find_kind(&spares->state, &model) ?: use_kind(spares, &model);
+    kind->kept = first_group(spares);
 }
 
 static void delay_refill(struct spare_kind *kind)

@@ -28,7 +28,7 @@ struct session_needs {
  * and perhaps what it needs too. It may wait for a spare that is starting. False if none suits. */
 MUST_CHECK bool spares_take(struct spares *spares, struct session *session,
                             struct session_needs needs);
-/* Starts a spare for the forks of a snapshot of this session, unless it has one. */
+/* Starts a few for the forks of a snapshot of this session, unless it has them. */
 void spares_expect_fork(struct spares *spares, const struct session *like,
                         struct session_needs needs);
 /* Keeps a few for such sessions, even while none is opened. */
