@@ -151,6 +151,20 @@ bool packages_mount(const struct attempt *attempt, struct job_packages *packages
     return true;
 }
 
+/* Returns whether the session's container was a spare that has just what the request asks for. */
+static bool take_installed_ahead(const struct attempt *attempt,
+                                 const struct package_request *request, struct session *session,
+                                 struct cache_entry *entry)
+{
+    char key[SHA256_HEX_SIZE];
+    package_request_key(request, attempt->services->host.owner.deployment, key);
+    if (strcmp(key, session->installed_ahead.key) != 0)
+        return false;
+    *entry = session->installed_ahead;
+    session->installed_ahead = (struct cache_entry){0};
+    return true;
+}
+
 bool packages_add_to_session(const struct attempt *attempt, struct job_packages *packages,
                              struct findings *findings, struct session *session,
                              struct outcome *outcome)
@@ -175,8 +189,12 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
         .generation = session->packages_generation,
     };
     AUTO_CACHE_ENTRY struct cache_entry entry = {0};
-    if (!ask_cache(attempt, &request, packages, findings, &entry, outcome))
+    if (take_installed_ahead(attempt, &request, session, &entry)) {
+        packages->waited = true; /* They were installed for this session alone, as in any other. */
+        note_installed(&entry, packages, findings);
+    } else if (!ask_cache(attempt, &request, packages, findings, &entry, outcome)) {
         return false;
+    }
     session_note_installed(session, &entry, &packages->wanted);
     return true;
 }

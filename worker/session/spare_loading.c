@@ -27,14 +27,14 @@ struct session_needs spare_usable_needs(const struct session *session, struct se
     return needs;
 }
 
-static bool install_packages(struct session *spare, struct strings packages,
+static bool install_packages(struct session *spare, const struct package_set *set,
                              struct package_cache *cache, int64_t deadline_ms, int cancel_fd,
                              struct error *err)
 {
     struct package_request request = {.installer = spare->language->installer,
                                       .spec = &spare->spec,
                                       .tenant = spare->key.tenant,
-                                      .set = &(struct package_set){.required = packages}};
+                                      .set = set};
     int64_t asked_ms = clock_ms();
     for (;;) {
         enum cache_status status =
@@ -72,8 +72,12 @@ bool spare_load(struct session *spare, struct session_needs needs, struct packag
                 const struct config *config, int cancel_fd, struct error *err)
 {
     int64_t deadline_ms = clock_ms() + config->dependencies.timeout_ms;
-    if (needs.packages.count &&
-        !install_packages(spare, needs.packages, cache, deadline_ms, cancel_fd, err))
-        return false;
-    return needs.modules.count == 0 || import_modules(spare, needs, cancel_fd, err);
+    struct package_set set = {0};
+    for (size_t i = 0; i < needs.packages.count; i++)
+        package_set_add_named(&set, needs.packages.items[i]);
+    bool has_packages = needs.packages.count == 0 ||
+                        install_packages(spare, &set, cache, deadline_ms, cancel_fd, err);
+    package_set_free(&set);
+    return has_packages &&
+           (needs.modules.count == 0 || import_modules(spare, needs, cancel_fd, err));
 }
