@@ -89,6 +89,7 @@ static void require_masked(const struct run *run)
     require_no_secret(execution->displays);
     for (const struct output_file *file = execution->files; file; file = file->next) {
         require_no_secret(span_of(file->path));
+        require_no_secret(span_of(file->target ?: ""));
         require_no_secret((struct span){file->content, file->content ? file->size : 0});
         if (file->is_spooled) {
             char content[FILE_BYTES];

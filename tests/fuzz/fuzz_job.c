@@ -18,13 +18,25 @@ static void require_path_inside(const char *path)
     REQUIRE(!strstr(text, "//") && !strstr(text, "/./") && !strstr(text, "/../"));
 }
 
+/* init decides which absolute paths a session's step may reach. */
+static void require_resolved(const char *path)
+{
+    if (strcmp(path, ".") != 0 && strcmp(path, "/") != 0)
+        require_path_inside(path + (*path == '/'));
+}
+
 static void require_safe_to_run(const struct job *job)
 {
     REQUIRE(job->op != OP_RUN || (job->language && job->code.data && !job->session));
     REQUIRE(job->op == OP_RUN || job->session);
     REQUIRE(utf8_is_text(job->code));
     for (size_t i = 0; i < job->file_count; i++)
-        require_path_inside(job->files[i].path);
+        if (job->session)
+            require_resolved(job->files[i].path);
+        else
+            require_path_inside(job->files[i].path);
+    for (size_t i = 0; i < job->paths.count - (job->op == OP_LIST); i++)
+        require_resolved(job->paths.items[i]);
     for (size_t i = 0; i < job->case_count; i++)
         for (size_t j = 0; j < job->cases[i].file_count; j++)
             require_path_inside(job->cases[i].files[j].path);

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import Deployment, Forwarder, docker, engine_address
+from harness.sessions import Session, ok
 from harness.small_images import SmallImages
 
 
@@ -85,6 +86,19 @@ def test_a_volume_lasts_across_jobs_containers_and_sessions(site):
     site.sandq.call(step | {"op": "session.close"})
     assert turn["stdout"] == "kept\n"
     assert turn["access"]["volumes"] == [{"name": "view", "writable": False}]
+
+
+def test_file_steps_reach_only_the_volumes_that_are_writable(site):
+    with closing(Session(site.sandq.client()).open("bash", volumes=["drop", "view"])) as session:
+        ok(session.write("report/a", b"1"))
+        ok(session.step("move", path="report", to="/data/report"))
+        assert session.read("/data/report/a") == b"1"
+        ok(session.step("remove", path="/data/report", recursive=True))
+        assert session.bash("ls /data /sandbox") == "/data:\nset.csv\n\n/sandbox:\n"
+        # These may all be on the writable volume's device.
+        for path in ("/view", "/.sandq/init", "/etc/hosts"):
+            assert session.step("stat", path=path)["error"]["reason"] == "denied"
+        assert session.step("remove", path="/data", recursive=True)["error"]["reason"] == "denied"
 
 
 def test_outputs_cannot_name_the_folder_of_a_volume(site):

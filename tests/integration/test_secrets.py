@@ -193,7 +193,8 @@ def test_a_session_is_masked(site):
         assert step(language="bash", code="echo $TOKEN | tee kept")["stdout"] == "***\n"
         (file,) = step(op="session.read", paths=["kept"])["files"]
         assert base64.b64decode(file["content_base64"]) == b"*" * len(TOKEN) + b"\n"
-        assert PIN not in json.dumps(step(op="session.list")["files"])
+        step(language="bash", code='ln -s "$PIN" link')
+        assert PIN not in json.dumps(step(op="session.list", percent_encoded=True)["files"])
     finally:
         step(op="session.close")
 

@@ -1,4 +1,5 @@
 #include "common/glob.h"
+#include "common/percent.h"
 #include "job/path.h"
 #include "tests/unit/support.h"
 
@@ -37,6 +38,45 @@ TEST(an_output_may_be_in_another_writable_folder_but_cannot_leave_it)
         assert_string_equal(path_of_output(rows[i][0], &arena, &err) ?: "refused",
                             rows[i][1] ?: "refused");
     }
+}
+
+TEST(a_sessions_path_is_relative_only_in_the_working_folder)
+{
+    static const char *const rows[][2] = {
+        {"a//b/", "a/b"},
+        {"/sandbox/", "."},
+        {"//sandbox/a", "a"},
+        {"/tmp/../sandbox/a", "a"},
+        {"/sandboxed", "/sandboxed"},
+        {"/", "/"},
+        {"~", "/home/sandbox"},
+        {"~/a/./b", "/home/sandbox/a/b"},
+        {"./~/a", "~/a"},
+        {"~a", "~a"},
+        {"../tmp", NULL},
+        {"/sandbox/../tmp", NULL},
+        {"/..", NULL},
+    };
+    AUTO_ARENA struct arena arena = {0};
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        struct error err = {0};
+        const char *path = path_in_session(rows[i][0], &arena, &err);
+        assert_string_equal(path ?: "refused", rows[i][1] ?: "refused");
+        if (path)
+            assert_string_equal(path_in_session(path_as_literal(path, &arena), &arena, &err), path);
+    }
+}
+
+TEST(any_name_survives_percent_encoding)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *name = "\xC3\xA9 \xE9\xF0\x9F%41\n";
+
+    const char *encoded = percent_encode_name(name, &arena);
+
+    assert_string_equal(encoded, "\xC3\xA9 %E9%F0%9F%2541\n");
+    assert_string_equal(percent_decode(encoded, &arena), name);
+    assert_string_equal(percent_decode("%00%zz%2f%4", &arena), "%00%zz/%4");
 }
 
 TEST(the_working_folder_is_called_a_folder)
