@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 LENT_FOLDER = "/.sandq-tools/python-session"
 OLDEST_PYTHON_FOR_IPYTHON = (3, 10)
+# Programs import these by name. The folder's other packages are lent for IPython's sake.
+LENT_PACKAGES = ("IPython", "matplotlib_inline")
 ModuleType = type(sys)
 
 
@@ -44,8 +46,8 @@ class ImportHooks:
         return spec
 
     def find_lent(self, name: str) -> Any:
-        if name == "IPython":
-            lends = can_lend_ipython() and (self.lends_to_libraries or is_imported_by_job())
+        if name in LENT_PACKAGES:
+            lends = can_lend(name) and (self.lends_to_libraries or is_imported_by_job())
         else:
             lends = "IPython" in sys.modules and name not in getattr(sys, "stdlib_module_names", ())
         return PathFinder.find_spec(name, [LENT_FOLDER]) if lends else None
@@ -59,13 +61,16 @@ def after_import(adapt: Callable[[Any], None]) -> Hook:
     return hook
 
 
-def can_lend_ipython() -> bool:
-    return sys.version_info >= OLDEST_PYTHON_FOR_IPYTHON and os.path.isdir(f"{LENT_FOLDER}/IPython")
+def can_lend(name: str) -> bool:
+    is_new_enough = sys.version_info >= OLDEST_PYTHON_FOR_IPYTHON
+    return name in LENT_PACKAGES and is_new_enough and os.path.isdir(f"{LENT_FOLDER}/{name}")
 
 
 def is_imported_by_job() -> bool:
+    """Whether the innermost frame that is not the importer's, ours or lent is in a job's file."""
+    ours = ("<frozen ", os.path.dirname(__file__), LENT_FOLDER)
     frame: Any = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(("sandq_", "importlib", "_fro")):
+    while frame and frame.f_code.co_filename.startswith(ours):
         frame = frame.f_back
     file = frame.f_code.co_filename if frame else ""
     return os.path.isabs(file) and is_jobs_own(file)

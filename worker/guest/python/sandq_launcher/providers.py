@@ -7,7 +7,7 @@ import sys
 from _frozen_importlib_external import PathFinder
 
 from . import dependencies
-from .import_hooks import LENT_FOLDER, can_lend_ipython, file_of
+from .import_hooks import LENT_FOLDER, can_lend, file_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Providers:
             del sys.path_importer_cache[folder]
         # What IPython has borrowed for itself is not there for the job's other processes.
         is_loaded = top in sys.modules and not file_of(sys.modules[top]).startswith(LENT_FOLDER)
-        if spec or is_loaded or (top == "IPython" and can_lend_ipython()):
+        if spec or is_loaded or can_lend(top):
             return portions
         # An editable install has a finder of its own. That of setuptools would import things.
         finders = [f for f in sys.meta_path if "editable" in getattr(f, "__module__", "")]

@@ -26,7 +26,7 @@ from IPython.utils.text import LSString, SList
 from sandq_launcher import reports
 from traitlets.config import Config
 
-from . import cell, commands, packages
+from . import cell, commands, notebook, packages
 
 if TYPE_CHECKING:
     from .displays import Displays
@@ -131,12 +131,14 @@ class Shell(InteractiveShell):
 
     def init_user_ns(self) -> None:
         """In and Out would keep every turn's code and value. %reset calls this too."""
-        names = {"_dh": self.history_manager.dir_hist}
-        self.user_ns.update(names)
-        self.user_ns_hidden.update(names)
-        for name in "get_ipython", "INPUT_DATA":
-            if name in self.user_ns:
-                self.user_ns_hidden[name] = self.user_ns[name]
+        self.user_ns["_dh"] = self.history_manager.dir_hist
+        self.last_execution_result = ExecutionResult(None)
+        self.hide_own_names()
+
+    def hide_own_names(self) -> None:
+        """From %who."""
+        own = notebook.OWN_NAMES & self.user_ns.keys()
+        self.user_ns_hidden.update({name: self.user_ns[name] for name in own})
 
     def reset(self, *args: Any, **options: Any) -> None:
         kept = {name: self.user_ns.get(name) for name in ("get_ipython", "__spec__", "__doc__")}
@@ -149,6 +151,7 @@ class Shell(InteractiveShell):
     def turn_events(self, source: str) -> Iterator[None]:
         """For extensions, such as autoreload."""
         result = ExecutionResult(ExecutionInfo(source, False, False, True, None))
+        self.hide_own_names()
         self.events.trigger("pre_execute")
         self.events.trigger("pre_run_cell", result.info)
         try:
