@@ -47,19 +47,31 @@ static char *put_hex(char *out, uint8_t byte)
     return out;
 }
 
-void sha256_end_hex(struct sha256 *hash, char hex[SHA256_HEX_SIZE])
+void sha256_to_hex(const uint8_t digest[SHA256_SIZE], char hex[SHA256_HEX_SIZE])
 {
-    uint8_t digest[SHA256_SIZE];
-    sha256_end(hash, digest);
     for (size_t i = 0; i < SHA256_SIZE; i++)
         put_hex(hex + 2 * i, digest[i]);
 }
 
-void sha256_hex(struct span bytes, char hex[SHA256_HEX_SIZE])
+void sha256_end_hex(struct sha256 *hash, char hex[SHA256_HEX_SIZE])
+{
+    uint8_t digest[SHA256_SIZE];
+    sha256_end(hash, digest);
+    sha256_to_hex(digest, hex);
+}
+
+void sha256_sum(struct span bytes, uint8_t digest[SHA256_SIZE])
 {
     struct sha256 *hash = sha256_begin();
     sha256_add(hash, bytes.data, bytes.len);
-    sha256_end_hex(hash, hex);
+    sha256_end(hash, digest);
+}
+
+void sha256_hex(struct span bytes, char hex[SHA256_HEX_SIZE])
+{
+    uint8_t digest[SHA256_SIZE];
+    sha256_sum(bytes, digest);
+    sha256_to_hex(digest, hex);
 }
 
 size_t base64_encoded_size(size_t len)

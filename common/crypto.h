@@ -13,6 +13,8 @@ void sha256_add_piece(struct sha256 *hash, struct span bytes);
 /* Both free the hash. */
 void sha256_end(struct sha256 *hash, uint8_t digest[SHA256_SIZE]);
 void sha256_end_hex(struct sha256 *hash, char hex[SHA256_HEX_SIZE]);
+void sha256_sum(struct span bytes, uint8_t digest[SHA256_SIZE]);
+void sha256_to_hex(const uint8_t digest[SHA256_SIZE], char hex[SHA256_HEX_SIZE]);
 void sha256_hex(struct span bytes, char hex[SHA256_HEX_SIZE]);
 
 size_t base64_encoded_size(size_t len);

@@ -24,6 +24,7 @@ struct blob_info {
     char hash[SHA256_HEX_SIZE];
     uint64_t size;
     bool found;
+    bool of_checkpoint; /* For the cache. The store finds no such blob, but can read it. */
 };
 
 /* Each fills `size` and `found` of every blob, in one query. A hash may be there many times. */
@@ -43,6 +44,7 @@ struct blob_range {
     const char *tenant, *hash;
     uint64_t offset;
     size_t length;
+    bool of_checkpoint;
 };
 
 /* Adds the range to `out`, which must have room. It adds less only at the blob's end. */

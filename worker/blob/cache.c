@@ -80,7 +80,7 @@ static int compare_items(const void *left, const void *right)
 {
     const struct blob_copy *a = &((const struct cache_item *)left)->copy;
     const struct blob_copy *b = &((const struct cache_item *)right)->copy;
-    return strcmp(a->blob.hash, b->blob.hash) ?: strcmp(a->tenant, b->tenant);
+    return strcmp(a->blob.hash, b->blob.hash) ?: strcmp(a->tenant, b->tenant) ?: a->blob.of_checkpoint - b->blob.of_checkpoint;
 }
 
 static struct cache_item *find_item(const struct blob_lease *lease, const struct blob_info *blob)

@@ -19,7 +19,8 @@ static bool append(const struct blob_copy *copy, int folder, struct span bytes, 
                      "blobs.cache_mb");
 }
 
-static bool verify(struct blob_copy *copy, const struct blob_store *store, struct error *err)
+static bool verify(struct blob_copy *copy, const struct blob_store *store,
+                   const struct blob_range *blob, struct error *err)
 {
     char hash[SHA256_HEX_SIZE];
     sha256_end_hex(copy->hash, hash);
@@ -27,8 +28,8 @@ static bool verify(struct blob_copy *copy, const struct blob_store *store, struc
     if (strcmp(hash, copy->blob.hash) == 0)
         return true;
     error_format(err, ERR_SYSTEM, "the store gave bytes with another SHA-256");
-    chunks_report_damage(store, copy->tenant, copy->blob.hash, err);
-    err->code = ERR_SYSTEM;
+    chunks_report_damage(store, blob, err);
+    err->code = blob->of_checkpoint ? ERR_NOT_FOUND : ERR_SYSTEM;
     return false;
 }
 
@@ -40,6 +41,7 @@ bool blob_copy_fetch_part(struct blob_copy *copy, struct blob_store *store, int 
         .hash = copy->blob.hash,
         .offset = copy->fetched,
         .length = MIN(blob_chunk_bytes(store->config), copy->blob.size - copy->fetched),
+        .of_checkpoint = copy->blob.of_checkpoint,
     };
     AUTO_BUF struct buf bytes = {.max = range.length};
     if (!blob_store_read(store, &range, &bytes, err) ||
@@ -49,7 +51,7 @@ bool blob_copy_fetch_part(struct blob_copy *copy, struct blob_store *store, int 
     sha256_add(copy->hash, bytes.data, bytes.len);
     copy->fetched += bytes.len;
     bool ended = copy->fetched == copy->blob.size || bytes.len < range.length;
-    *whole = ended && verify(copy, store, err);
+    *whole = ended && verify(copy, store, &range, err);
     return *whole || !ended;
 }
 

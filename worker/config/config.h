@@ -92,6 +92,7 @@ struct config {
     } judging;
     struct sessions_config {
         uint32_t max_sessions, max_spares, max_per_tenant, tenant_percent;
+        uint32_t checkpoint_mb, max_snapshots;
         uint32_t idle_timeout_s, max_age_s, drain_grace_s;
     } sessions;
     struct pool_config {

@@ -67,6 +67,8 @@ static const struct setting sessions[] = {
     {COUNT(sessions_config, max_spares, 0, 256)},
     {COUNT(sessions_config, max_per_tenant, 1, 1e6)},
     {COUNT(sessions_config, tenant_percent, 1, 100)},
+    {COUNT(sessions_config, checkpoint_mb, 1, 8192)},
+    {COUNT(sessions_config, max_snapshots, 0, 1e5)},
     {COUNT(sessions_config, idle_timeout_s, 1, 365 * DAY_S)},
     {COUNT(sessions_config, max_age_s, 1, 365 * DAY_S)},
     {COUNT(sessions_config, drain_grace_s, 0, DAY_S)},

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "common/arena.h"
+#include "common/buf.h"
 #include "db/session_owners.h"
-
-/* `from` names a session's automatic checkpoint by this and the run that opened the session. */
-#define AUTOMATIC_CHECKPOINT_PREFIX "checkpoint:"
+#include "job/open_request.h"
 
 /* What the worker writes, and reads back. The spans are JSON, except for the manifest. */
 struct checkpoint_content {
@@ -29,6 +28,35 @@ struct stored_checkpoint {
 MUST_CHECK bool checkpoints_find(struct db_pool *db, const char *tenant, const char *name,
                                  struct stored_checkpoint *found, struct arena *arena,
                                  struct error *err);
+MUST_CHECK bool checkpoints_exists(struct db_pool *db, int64_t id, bool *exists, struct error *err);
+
+/* One that is to be committed. */
+struct new_checkpoint {
+    struct session_key session;
+    int64_t session_run, last_run;
+    const char *worker, *language;
+    const char *user_id, *agent_id; /* Each may be NULL. */
+    const char *snapshot, *step_id; /* NULL if it is automatic. */
+    uint64_t quota, max_snapshots;
+    struct checkpoint_content content; /* Its lineage lacks its own session, and may be absent. */
+    /* SHA-256 sums: of its chunks, and of those that were stored since the last commit. */
+    struct span hashes, uploads;
+};
+
+/* How large the snapshot may be. ERR_OVER_QUOTA if the tenant may have no more. */
+MUST_CHECK bool checkpoints_find_room(struct db_pool *db, const struct new_checkpoint *snapshot,
+                                      uint64_t *bytes, struct error *err);
+/* Fails as checkpoint_take does, or with ERR_NOT_FOUND: `missing` then has the sorted sums of the
+ * chunks that the store has lost. */
+MUST_CHECK bool checkpoints_commit(struct db_pool *db, const struct new_checkpoint *checkpoint,
+                                   struct buf *missing, struct error *err);
+/* For chunks that no commit will come for. */
+MUST_CHECK bool checkpoints_release_uploads(struct db_pool *db, const char *tenant,
+                                            struct span uploads, struct error *err);
+/* Notes in the audit where the session that this run opens comes from. */
+MUST_CHECK bool checkpoints_record_fork(struct db_pool *db, int64_t run,
+                                        const struct stored_checkpoint *origin, struct error *err);
+
 /* For a session that is closed or has expired. Its snapshots stay. */
 MUST_CHECK bool checkpoints_delete_automatic(struct db_pool *db, int64_t session_run,
                                              struct error *err);

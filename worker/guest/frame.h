@@ -55,6 +55,7 @@ enum frame_type {
     FRAME_END_CALL,     /* The worker wants nothing more of it. */
     FRAME_INSTALL,      /* See guest/install_protocol.h. */
     FRAME_PROCESS,      /* See process_frames.h. */
+    FRAME_ARCHIVE,      /* See archive.h. */
     FRAME_FAILED,       /* A uint32_t enum error_code, then the message. */
 };
 

@@ -19,11 +19,12 @@ enum {
     RESIZE = 1 << OP_PROCESS_RESIZE,
     POLL = 1 << OP_PROCESS_READ,
     KILL = 1 << OP_PROCESS_KILL,
-    ANY = (1 << OP_COUNT) - 1,
+    FORK = 1 << OP_COUNT, /* An open with `from`. */
+    ANY = 2 * FORK - 1,
 };
 
 /* Decoded in this order. The first IDENTITY_FIELDS are what a refused job's audit row shows. */
-enum { IDENTITY_FIELDS = 7 };
+enum { IDENTITY_FIELDS = 8 };
 static const struct job_field {
     const char *name;
     decode_field *decode;
@@ -35,6 +36,7 @@ static const struct job_field {
     {"context", decode_context, ANY, false},
     {"op", decode_op, ANY, false},
     {"session", decode_session, ANY, true},
+    {"from", decode_from, OPEN, true},
     {"language", decode_language, RUN | TURN | OPEN, false},
     {"code", decode_code, RUN | TURN, true},
     {"version", decode_version, RUN | OPEN, true},
@@ -52,7 +54,7 @@ static const struct job_field {
     {"env", decode_env, RUN | OPEN | START, true},
     {"input", decode_input, RUN | TURN, true},
     {"outputs", decode_outputs, RUN | TURN, true},
-    {"limits", decode_limits, RUN | TURN | OPEN, false},
+    {"limits", decode_limits, RUN | TURN | OPEN | FORK, false},
     {"percent_encoded", decode_percent_encoded, WRITE | READ | ONE_PATH, true},
     {"files", decode_files, RUN | TURN | OPEN | WRITE, true},
     {"cases", decode_cases, RUN, true},
@@ -73,7 +75,8 @@ static const struct job_field {
     {"volumes", decode_volumes, RUN | OPEN, true},
     {"stream", decode_stream, ANY, false},
     {"live", decode_live, RUN, true},
-    {"idle_timeout_s", decode_idle_timeout, OPEN, true},
+    {"idle_timeout_s", decode_idle_timeout, OPEN | FORK, true},
+    {"snapshot", decode_snapshot, 1 << OP_SNAPSHOT, true},
     {"paths", decode_paths, READ, true},
     {"path", decode_path, ONE_PATH, true},
     {"to", decode_to, MOVE, true},
@@ -104,10 +107,13 @@ static bool decode_one(const struct job_decoder *decoder, const struct job_field
                        struct span value)
 {
     enum op op = decoder->job->op;
-    if (field->ops & 1U << op)
+    if (field->ops & (decoder->job->from ? FORK : 1U << op))
         return field->decode(decoder, value);
     if (!value.data)
         return true;
+    if (decoder->job->from && field->ops & OPEN)
+        return error_set(decoder->in.err, ERR_INVALID,
+                         "a session with `from` has its snapshot's; leave it out");
     if (op == OP_TURN && field->ops & OPEN)
         return error_set(decoder->in.err, ERR_INVALID,
                          "a turn cannot set it; give it to session.open");

@@ -1,6 +1,27 @@
 /* Decodes the fields that only a session's steps have. */
 #include "job/decode.h"
 
+#include "job/open_request.h"
+
+bool decode_from(const struct job_decoder *decoder, struct span value)
+{
+    return field_name(&decoder->in, value, &decoder->job->from);
+}
+
+bool decode_snapshot(const struct job_decoder *decoder, struct span value)
+{
+    const char **name = &decoder->job->snapshot;
+    if (!field_name(&decoder->in, value, name))
+        return false;
+    if (!*name)
+        return error_set(decoder->in.err, ERR_INVALID, "is required: a name for it");
+    if (starts_with(*name, AUTOMATIC_CHECKPOINT_PREFIX))
+        return error_set(decoder->in.err, ERR_INVALID,
+                         "names that begin with \"" AUTOMATIC_CHECKPOINT_PREFIX
+                         "\" are for automatic checkpoints; choose another");
+    return true;
+}
+
 bool decode_idle_timeout(const struct job_decoder *decoder, struct span value)
 {
     uint64_t seconds = decoder->config->sessions.idle_timeout_s;

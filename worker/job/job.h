@@ -26,6 +26,7 @@ enum op {
     OP_MKDIR,
     OP_MOVE,
     OP_REMOVE,
+    OP_SNAPSHOT,
     OP_CLOSE,
     OP_PROCESS_START,
     OP_PROCESS_WRITE,
@@ -119,6 +120,8 @@ struct job {
     struct strings hosts, secrets, volumes;
 
     uint32_t idle_timeout_s;
+    const char *snapshot; /* For OP_SNAPSHOT. */
+    const char *from;     /* Or NULL. An open with one gets its settings in the pipeline. */
     struct strings paths; /* `paths`; or `path`, and then `to` or `after`. */
     uint64_t offset, length, depth;
     bool recursive, percent_encoded;

@@ -86,6 +86,8 @@ struct result {
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
     struct span restored;                       /* The same. */
     const char *checkpoint_skipped;             /* Borrowed. May be NULL. */
+    struct span not_kept;                       /* The same, of a snapshot or a fork. */
+    const char *previous_image;                 /* Borrowed. Set if a restore had to use another. */
     size_t cases_left;
     size_t case_bytes_owed; /* What those need at the least. */
     /* That of the first case or test that is not accepted. See result_verdict. */

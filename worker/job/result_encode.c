@@ -393,6 +393,9 @@ static void put_summary(struct buf *out, const struct result *result, const stru
         json_put_span(out, "value", result->execution.value);
     if (result->execution.state_lost)
         json_put_bool(out, "state_lost", true);
+    put_if_any(out, "not_kept", result->not_kept);
+    if (result->previous_image)
+        json_put_text(out, "previous_image", result->previous_image);
     put_if_any(out, "restored", result->restored);
     if (result->checkpoint_skipped)
         json_put_text(out, "checkpoint_skipped", result->checkpoint_skipped);

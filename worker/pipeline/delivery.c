@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/thread.h"
+#include "pipeline/restore.h"
 
 void delivery_decode(struct delivery *delivery, const struct config *config)
 {
@@ -70,6 +71,7 @@ void delivery_free(struct delivery *delivery)
     delivery_end_sleep(delivery);
     delivery_release_blobs(delivery);
     job_free(&delivery->job);
+    restore_free(delivery->restore);
     package_set_free(&delivery->packages.wanted);
     buf_free(&delivery->packages.optional_names);
     buf_free(&delivery->packages.description);

@@ -110,6 +110,7 @@ struct delivery {
     struct audit_row row;
     struct job_blobs blobs;
     struct job_packages packages;
+    struct restore *restore; /* NULL unless it makes a session from a checkpoint. */
     struct inspection inspection, checker_inspection;
     struct live_progress live;
     struct delivery_sleep sleep;

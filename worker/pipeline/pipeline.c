@@ -19,7 +19,9 @@
 #include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/sandbox_failure.h"
+#include "pipeline/session_restore.h"
 #include "pipeline/session_routing.h"
+#include "pipeline/session_snapshot.h"
 #include "pipeline/session_steps.h"
 
 /* What a plain job holds until its attempt ends. */
@@ -103,8 +105,18 @@ static void run_job(const struct attempt *attempt, struct delivery *delivery,
 static void open_session(const struct attempt *attempt, struct delivery *delivery,
                          struct step_resources *held, struct outcome *outcome)
 {
+    struct restore *restore = delivery->restore;
     if (!step_check_open(attempt, held->session, outcome))
         return;
+    if (restore && held->session && held->session->complete) {
+        step_finish_open(attempt, true, &held->session, outcome);
+        return;
+    }
+    if (restore && !restore_fetch(attempt, restore, outcome)) {
+        if (held->session)
+            step_finish_open(attempt, false, &held->session, outcome);
+        return;
+    }
     if (!held->session) {
         if (!step_charge_open(attempt, &held->charge, outcome))
             return;
@@ -115,8 +127,10 @@ static void open_session(const struct attempt *attempt, struct delivery *deliver
                                  &held->session, outcome))
             return;
     }
-    bool ready = packages_add_to_session(attempt, &delivery->packages,
-                                         &delivery->inspection.findings, held->session, outcome);
+    bool ready =
+        restore ? restore_fill(attempt, restore, held->session, outcome)
+                : packages_add_to_session(attempt, &delivery->packages,
+                                          &delivery->inspection.findings, held->session, outcome);
     step_finish_open(attempt, ready, &held->session, outcome);
 }
 
@@ -157,11 +171,15 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
         inherit_context_from_audit(attempt, job, outcome);
         return;
     }
+    if (!restore_find_for_fork(attempt, delivery, outcome))
+        return;
     if (!route_step(attempt, &route, outcome))
         return;
     admission_check_code(job, &outcome->deferred_refusal);
     if (!held->session) {
-        if (!plan_sandbox(attempt, job, &delivery->original, &held->spec, outcome))
+        if (delivery->restore
+                ? !restore_plan(attempt, delivery->restore, &held->spec, outcome)
+                : !plan_sandbox(attempt, job, &delivery->original, &held->spec, outcome))
             return;
         if (!inherit_context_from_audit(attempt, job, outcome))
             return;
@@ -184,6 +202,8 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
         run_turn(attempt, delivery, held->session, outcome);
     else if (op_is_file_step(job->op))
         step_use_files(attempt, held->session, outcome);
+    else if (job->op == OP_SNAPSHOT)
+        step_snapshot(attempt, held->session, outcome);
     else if (op_is_process_step(job->op))
         process_step_run(attempt, delivery, held->session, outcome);
     else

@@ -125,6 +125,8 @@ static bool find_worker_with_room(const struct attempt *attempt, const struct st
     char peer[WORKER_NAME_SIZE] = "";
     struct session_registry *sessions = attempt->services->sessions;
     struct error why = {0};
+    if (!attempt->job->language) /* Its `from` names nothing usable, for which it is refused. */
+        return true;
     if (session_registry_room_for(sessions, attempt->job, &why) != ROOM_NONE)
         return check_not_refused_since(attempt, *route->session_run, outcome);
     if (attempt->db) {

@@ -8,6 +8,7 @@
 #include "guest/layout.h"
 #include "pipeline/admission.h"
 #include "pipeline/inspection.h"
+#include "pipeline/restore.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
 #include "session/file_steps.h"
@@ -41,7 +42,7 @@ bool step_adopt_execution(const struct attempt *attempt, struct execution *execu
     return true;
 }
 
-void step_begin(const struct attempt *attempt, const struct session *session,
+void step_begin(const struct attempt *attempt, struct session *session,
                 const struct sandbox_spec *planned, struct outcome *outcome)
 {
     const struct job *job = attempt->job;
@@ -51,6 +52,7 @@ void step_begin(const struct attempt *attempt, const struct session *session,
         outcome_set_version(outcome, spec->version);
     if (!session)
         return;
+    history_note_run(&session->history, attempt->delivery->row.run);
     outcome->access.max = 2 * session->access.len + HOSTS_RECORD_BYTES;
     buf_add_span(&outcome->access, session->access);
 }
@@ -135,6 +137,10 @@ static struct session *describe_session(const struct attempt *attempt,
     session->access = (struct span){.data = arena_copy(&session->arena, access), .len = access.len};
     if (job->network == NETWORK_ALLOW_LIST)
         session->proxy = egress_proxy_create(job->hosts, attempt->config->access.private_addresses);
+    if (attempt->delivery->restore)
+        restore_describe_session(attempt->delivery->restore, session);
+    else
+        open_request_keep(attempt->delivery->message, &session->history.request);
     return session;
 }
 
@@ -195,7 +201,9 @@ bool step_create_session(const struct attempt *attempt, const struct sandbox_spe
         end_session(attempt, &created, SESSION_UNKNOWN);
         return false;
     }
-    if (!spares_take(services->spares, created, (struct session_needs){0}) &&
+    const struct restore *restore = attempt->delivery->restore;
+    struct session_needs needs = restore ? restore_needs(restore) : (struct session_needs){0};
+    if (!spares_take(services->spares, created, needs) &&
         !session_start(created, &services->host, outcome->err)) {
         end_session(attempt, &created, SESSION_UNKNOWN);
         return outcome_sandbox_failed(outcome);
@@ -219,7 +227,7 @@ void step_finish_open(const struct attempt *attempt, bool has_packages, struct s
     }
 }
 
-bool step_check_turn(const struct attempt *attempt, struct job *turn, const struct session *session,
+bool step_check_turn(const struct attempt *attempt, struct job *turn, struct session *session,
                      struct outcome *outcome)
 {
     if (turn->language != session->language && turn->language->inspector != INSPECTOR_BASH)

@@ -8,7 +8,7 @@
 #include "session/room.h"
 
 /* Puts the session's image and grants in the result. If `session` is NULL, `planned` has them. */
-void step_begin(const struct attempt *attempt, const struct session *session,
+void step_begin(const struct attempt *attempt, struct session *session,
                 const struct sandbox_spec *planned, struct outcome *outcome);
 /* Completes the result, and releases the session, which may be NULL. */
 void step_end(const struct attempt *attempt, struct session *session, struct outcome *outcome);
@@ -31,7 +31,7 @@ void step_finish_open(const struct attempt *attempt, bool has_packages, struct s
                       struct outcome *outcome);
 
 /* A turn. The check normalises its `dependencies`. */
-bool step_check_turn(const struct attempt *attempt, struct job *turn, const struct session *session,
+bool step_check_turn(const struct attempt *attempt, struct job *turn, struct session *session,
                      struct outcome *outcome);
 /* Charges the session its memory limit until the step ends, or has the step wait for room. */
 bool step_charge_limit(const struct attempt *attempt, struct session *session,

@@ -88,9 +88,12 @@ static uint32_t report_folder_mb(const struct config *config, const struct sandb
 static bool plan_tmpfs(struct tmpfs_list *tmpfs, const struct config *config,
                        const struct sandbox_spec *spec, struct error *err)
 {
-    add_tmpfs(tmpfs, WORK_FOLDER, spec->disk_mb, "exec,mode=1777");
-    add_tmpfs(tmpfs, "/tmp", spec->disk_mb, "exec,mode=1777");
-    add_tmpfs(tmpfs, HOME_FOLDER, spec->disk_mb, "exec,mode=1777");
+    /* A checkpoint then need not read every file: see guest/init/file_stamps.h. */
+    const char *for_files =
+        spec->session && !tmpfs->for_podman ? "exec,strictatime,mode=1777" : "exec,mode=1777";
+    add_tmpfs(tmpfs, WORK_FOLDER, spec->disk_mb, for_files);
+    add_tmpfs(tmpfs, "/tmp", spec->disk_mb, for_files);
+    add_tmpfs(tmpfs, HOME_FOLDER, spec->disk_mb, for_files);
     add_tmpfs(tmpfs, "/dev/shm", spec->disk_mb, "mode=1777");
     add_tmpfs(tmpfs, REPORT_FOLDER, report_folder_mb(config, spec), "mode=1777");
     add_tmpfs(tmpfs, BUILD_FOLDER, BUILD_MB, "exec,mode=1775");

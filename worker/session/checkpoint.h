@@ -30,6 +30,8 @@ struct checkpoint_report {
     bool lost_variables; /* One or more of them. */
     uint64_t changes;    /* session->changes as it began. The row has it too. */
     uint64_t size, new_bytes;
+    struct strings packages, modules; /* As in struct session_needs. */
+    struct arena arena;
 };
 void checkpoint_report_free(struct checkpoint_report *report);
 #define AUTO_CHECKPOINT_REPORT __attribute__((cleanup(checkpoint_report_free)))

@@ -66,3 +66,15 @@ void session_note_installed(struct session *session, const struct cache_entry *e
     if (named)
         package_set_merge(&session->packages, named);
 }
+
+void session_copy_packages(struct session *session, struct package_set *out)
+{
+    HOLD(&session->packages_mutex);
+    package_set_merge(out, &session->packages);
+}
+
+void session_remember_packages(struct session *session, const struct package_set *named)
+{
+    HOLD(&session->packages_mutex);
+    package_set_merge(&session->packages, named);
+}

@@ -18,3 +18,7 @@ bool session_prepare_package(struct session *session, const char *package);
 /* After an installer has succeeded. `named` is what a step asked for, or NULL. */
 void session_note_installed(struct session *session, const struct cache_entry *entry,
                             const struct package_set *named);
+
+/* For a checkpoint, and its restore: adds those that its steps have asked for to the other set. */
+void session_copy_packages(struct session *session, struct package_set *out);
+void session_remember_packages(struct session *session, const struct package_set *named);

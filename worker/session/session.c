@@ -46,6 +46,8 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
         .packages_mutex = PTHREAD_MUTEX_INITIALIZER,
         .processes.mutex = PTHREAD_MUTEX_INITIALIZER,
+        .turns_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .history.mutex = PTHREAD_MUTEX_INITIALIZER,
         .weight_mutex = PTHREAD_MUTEX_INITIALIZER,
         .ending = wakeup_create(),
         .opened_ms = clock_ms(),
@@ -203,6 +205,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     buf_free(&session->resolved);
     cache_entry_free(&session->installed_ahead);
     buf_free(&session->turns);
+    history_free(&session->history);
     for (int i = 0; i < STREAM_COUNT; i++)
         buf_free(&session->unfinished_secrets[i]);
     arena_free(&session->arena);
@@ -213,15 +216,30 @@ void session_note_turn(struct session *session, const char *id)
 {
     char digest[SHA256_HEX_SIZE];
     sha256_hex(span_of(id), digest);
+    HOLD(&session->turns_mutex);
     if (session->turns.len == session->turns.max)
         buf_drop_front(&session->turns, session->turns.max / 2);
     buf_add(&session->turns, digest, TURN_DIGEST_BYTES);
 }
 
-bool session_has_run_turn(const struct session *session, const char *id)
+void session_copy_turns(struct session *session, struct buf *out)
+{
+    HOLD(&session->turns_mutex);
+    out->max = session->turns.len;
+    buf_add_span(out, buf_span(&session->turns));
+}
+
+void session_set_turns(struct session *session, struct span turns)
+{
+    HOLD(&session->turns_mutex);
+    buf_add(&session->turns, turns.data, turns.len - turns.len % TURN_DIGEST_BYTES);
+}
+
+bool session_has_run_turn(struct session *session, const char *id)
 {
     char digest[SHA256_HEX_SIZE];
     sha256_hex(span_of(id), digest);
+    HOLD(&session->turns_mutex);
     for (size_t at = 0; at < session->turns.len; at += TURN_DIGEST_BYTES)
         if (memcmp(session->turns.data + at, digest, TURN_DIGEST_BYTES) == 0)
             return true;

@@ -11,6 +11,7 @@
 #include "deps/package_request.h"
 #include "sandbox/init_call.h"
 #include "sandbox/pool.h"
+#include "session/checkpoint_history.h"
 #include "session/process_record.h"
 
 #define SESSION_CONTAINER_PREFIX "sandq-session-"
@@ -49,7 +50,9 @@ struct session {
         needs_inspection;     /* An earlier turn may have named something that a rule is about. */
     _Atomic bool complete;    /* It has the packages and the files that it was opened with. */
     _Atomic uint64_t changes; /* Rises before anything that a checkpoint would hold may change. */
-    struct buf turns;         /* Digests of the ids of its latest turns. */
+    pthread_mutex_t turns_mutex;
+    struct buf turns; /* Digests of the ids of its latest turns. */
+    struct checkpoint_history history;
 
     struct process_record processes;
     _Atomic int64_t process_started_ms; /* Of the latest process.start, or 0. */
@@ -134,7 +137,10 @@ static inline void session_note_change(struct session *session)
 
 /* A turn's claim can end with no result, and then only the session knows that it has run. */
 void session_note_turn(struct session *session, const char *id);
-bool session_has_run_turn(const struct session *session, const char *id);
+bool session_has_run_turn(struct session *session, const char *id);
+/* For a checkpoint, as text. */
+void session_copy_turns(struct session *session, struct buf *out);
+void session_set_turns(struct session *session, struct span turns);
 
 /* Makes one request in a side call from sandbox_open_call, with the session's secrets masked. */
 MUST_CHECK bool session_call(struct session *session, struct sandbox *call, enum run_kind kind,

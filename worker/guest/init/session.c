@@ -51,7 +51,10 @@ static bool run_turn(struct session_server *session, struct run *run, struct err
     if (!session_files_end_upload(&session->upload, init, run))
         return true;
     struct timespec since = await_next_tick(session);
-    if (kernel_run_turn(session->kernels, KERNELS, which, init, run, err)) {
+    session->turn_runs = true;
+    bool has_run = kernel_run_turn(session->kernels, KERNELS, which, init, run, err);
+    session->turn_runs = false;
+    if (has_run) {
         if (output_files_send_all(init, run, &since) && run->request.file_bytes)
             note_change(session);
         return true;

@@ -1,6 +1,7 @@
 /* What init keeps for a session, which its turns and its side calls share. */
 #pragma once
 
+#include "guest/init/archive_calls.h"
 #include "guest/init/kernel.h"
 #include "guest/init/session_files.h"
 #include "guest/init/session_idle.h"
@@ -10,6 +11,7 @@ enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
 struct side_call {
     uint32_t id; /* MAIN_CALL if the place is free. */
     struct upload upload;
+    struct archive_call archive;
 };
 
 struct session_server {
@@ -18,5 +20,6 @@ struct session_server {
     struct upload upload;
     struct idle_watch idle;
     int64_t last_change_ns; /* No earlier step has touched a file after this. */
+    bool turn_runs;
     struct side_call calls[MAX_CALLS];
 };

@@ -1,5 +1,6 @@
 #include "guest/init/side_calls.h"
 
+#include "common/clock.h"
 #include "guest/init/file_edits.h"
 #include "guest/init/file_listing.h"
 #include "guest/init/install_port.h"
@@ -25,6 +26,7 @@ static struct side_call *begin_call(struct session_server *session, uint32_t id)
 static void end_call(struct side_call *call)
 {
     fd_release(&call->upload.fd);
+    archive_call_end(&call->archive);
     call->id = MAIN_CALL;
 }
 
@@ -45,6 +47,13 @@ static void handle_run(struct session_server *session, struct frame *frame)
     run_send_report(&run, &init->worker);
 }
 
+static void handle_archive(struct session_server *session, struct side_call *call,
+                           struct frame *frame)
+{
+    if (archive_call_handle(&call->archive, session->init, session->turn_runs, frame))
+        session->last_change_ns = (clock_wall_ms() + 1) * 1000000;
+}
+
 static void handle_frame(void *context, uint32_t id, struct frame *frame)
 {
     struct session_server *session = context;
@@ -59,6 +68,8 @@ static void handle_frame(void *context, uint32_t id, struct frame *frame)
         process_requests_add_stdin(frame->payload);
     else if (frame->type == FRAME_PROCESS)
         process_requests_answer(id, frame);
+    else if (frame->type == FRAME_ARCHIVE)
+        handle_archive(session, call, frame);
     else if (frame->type == FRAME_END_CALL)
         end_call(call);
 }
