@@ -192,6 +192,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_path_is_resolved_or_refused),
         cmocka_unit_test(an_output_may_be_in_another_writable_folder_but_cannot_leave_it),
+        cmocka_unit_test(a_sessions_path_is_relative_only_in_the_working_folder),
+        cmocka_unit_test(any_name_survives_percent_encoding),
         cmocka_unit_test(the_working_folder_is_called_a_folder),
         cmocka_unit_test(a_resolved_path_has_only_plain_parts),
         cmocka_unit_test(a_path_resolves_to_where_its_steps_lead),
