@@ -170,6 +170,10 @@ def test_the_model_is_told_what_went_wrong(server, tool, arguments, said):
     assert said in server.text(tool, fails=True, **arguments)
 
 
+def test_the_model_reads_markup_that_has_no_plain_text(server):
+    assert server.text(code="%%html\n<b>a</b>").endswith("[displayed]\n<b>a</b>\n")
+
+
 def test_languages_share_files_and_keep_their_variables(server):
     server.text("write_file", path="n.txt", content="6")
     server.text(language="js", code="const n = +require('fs').readFileSync('n.txt', 'utf8')")

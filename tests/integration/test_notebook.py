@@ -51,6 +51,7 @@ def rules(result: dict) -> list[tuple[str, int]]:
         ("%env A=1\nos.environ['A']", "env: A=1\n", "'1'"),
         ("%cd -q /tmp\nwhere = os.getcwd()\n%cd -q /sandbox\nwhere", "", "'/tmp'"),
         ("%matplotlib inline\n%config InlineBackend.figure_format = 'retina'", "", None),
+        ("import matplotlib_inline\nx = 1\n%xdel x", "", None),
         ("pwd", "", "'/sandbox'"),
         ("'''\n!a\n>>> b\n'''", "", r"'\n!a\n>>> b\n'"),
         ("kept; # hidden", "", None),
@@ -223,6 +224,7 @@ def test_ipython_is_loaded_at_need_and_disturbs_nothing(new_session):
         ("!{input()} a", [("dynamic_evaluation", 1)]),
         ("!" + "true; " * 999 + "curl a", [("network", 1)]),
         ("ip = get_ipython()\nip.system('curl a')", [("network", 2)]),
+        ("if 0: get_ipython = len\n!curl a", [("network", 2)]),
         ("get_ipython().system(input())", [("dynamic_evaluation", 1)]),
         ("%run /tmp/not-there-yet.py", [("dynamic_evaluation", 1)]),
         ("%%writefile /etc/a\nb", [("outside_path", 1)]),
@@ -254,6 +256,15 @@ def test_a_python_that_cannot_load_ipython_has_sessions(new_session):
 
     assert (shown["value"], paths(shown)) == ("True", ["figure-1.png"])
     assert "need IPython" in magic["exception"]["message"]
+
+
+@pytest.mark.slow
+def test_listed_imports_inside_a_magic_and_in_its_script_are_installed(new_session):
+    session = new_session.open()
+    ok(session.run("%%time\nimport tabulate"))
+    ok(session.run("%%writefile app.py\nimport humanize"))
+
+    assert session.value("%run app.py\nhumanize.__name__") == "'humanize'"
 
 
 @pytest.mark.slow

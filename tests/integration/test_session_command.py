@@ -147,6 +147,11 @@ def test_list_shows_what_is_open_and_what_was_lost(deployment):
     ("flags", "typed", "printed"),
     [
         (["--local"], "def f(n):\n  return (n *\n7)\n\n1/0\n!echo a\nf(6)", "a\n42\n"),
+        (
+            [],
+            "%%bash\necho '(' #\n\n%%markdown\n*b*\n",
+            "(\n<IPython.core.display.Markdown object>\n*b*\n\n",
+        ),
         (["-l", "js"], "function f() {\n\n  return '}'\n}\nf()\nexit\n1\n", "'}'\n"),
         (["-l", "sh"], "for a in 1 2\ndo echo $a done\ndone\n", "1 done\n2 done\n"),
     ],

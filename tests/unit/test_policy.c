@@ -221,6 +221,32 @@ TEST(the_prescan_trusts_no_import_in_a_jobs_own_image)
     assert_true(prescan_may_need_packages(&job));
 }
 
+TEST(a_turns_shell_text_is_matched_as_bash_from_its_line_on)
+{
+    assert_string_equal(findings_for(job_in("python", ""), POLICY_WARN,
+                                     "[" FACT("shell", "ls\\n# curl\\ncurl a") "]"),
+                        "network:5");
+}
+
+TEST(the_prescan_tells_magics_from_pythons_own_signs)
+{
+    const struct {
+        const char *code;
+        bool has_magics, needs_packages;
+    } rows[] = {
+        {"if a:\n\t!ls", true, false}, {"d['k'] = !ls", true, false},
+        {"\nrm -r a", true, false},    {"%run a.py", true, true},
+        {"!python3 a.py", true, true}, {"run(a != b % 2, 'x=%d!' % c)", false, false},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        struct job job = job_in("python", rows[i].code);
+        assert_false(prescan_may_have_magics(&job));
+        job.op = OP_TURN;
+        assert_int_equal(prescan_may_have_magics(&job), rows[i].has_magics);
+        assert_int_equal(prescan_may_need_packages(&job), rows[i].needs_packages);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +262,8 @@ int main(void)
         cmocka_unit_test(the_prescan_says_that_rules_may_break_when_in_doubt),
         cmocka_unit_test(the_prescan_says_that_packages_may_be_needed_when_in_doubt),
         cmocka_unit_test(the_prescan_trusts_no_import_in_a_jobs_own_image),
+        cmocka_unit_test(a_turns_shell_text_is_matched_as_bash_from_its_line_on),
+        cmocka_unit_test(the_prescan_tells_magics_from_pythons_own_signs),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -38,7 +38,8 @@ MAX_WELL_COMPRESSED_PIXELS = 2 << 20
 
 def bundle_of(value: object) -> Bundle:
     """What its own methods give, without plain text. This needs no IPython, so it is quick."""
-    bundle = dict(call(value, "_repr_mimebundle_", include=None, exclude=None) or {})
+    given = call(value, "_repr_mimebundle_", include=None, exclude=None)
+    bundle = dict(given) if isinstance(given, dict) else {}
     for mime, method in METHODS.items():
         if mime not in bundle and (data := call(value, method)) is not None:
             bundle[mime] = data
@@ -46,17 +47,17 @@ def bundle_of(value: object) -> Bundle:
 
 
 def call(value: object, name: str, **options: None) -> Any:
-    # By the type, since a mock claims to have every method.
-    method = getattr(value, name, None) if hasattr(type(value), name) else None
     try:
-        data = method(**options) if method else None
+        # By the type, since a mock claims to have every method.
+        method = getattr(value, name, None) if hasattr(type(value), name) else None
+        data = method(**options) if callable(method) else None
     except NotImplementedError:
         return None
     except Exception as error:
         print(f"{name} failed: {type(error).__name__}: {error}", file=sys.stderr)
         return None
-    has_metadata = isinstance(data, tuple) and len(data) == 2
-    return data[0] if has_metadata else data
+    # The second of a pair is metadata.
+    return data[0] if isinstance(data, tuple) and len(data) == 2 else data
 
 
 def is_chart(bundle: Bundle) -> bool:

@@ -50,7 +50,7 @@ COMMAND_START = r"(^|[;&|(`\n])\s*$"
 class TurnWalker(Walker):
     def on_Name(self, node: ast.Name) -> Meanings:
         is_getter = node.id == SHELL and isinstance(node.ctx, ast.Load)
-        return super().on_Name(node) or (("IPython.get_ipython",) if is_getter else ())
+        return names.join(super().on_Name(node), ("IPython.get_ipython",) if is_getter else ())
 
     def call(self, node: ast.Call, callees: Meanings) -> Meanings:
         if any(callee.endswith(SHELL_GETTERS) for callee in callees):

@@ -164,7 +164,7 @@ class Shell(InteractiveShell):
             self.events.trigger("post_execute")
             self.events.trigger("post_run_cell", result)
 
-    def adapt_tree(self, tree: ast.Module) -> ast.Module:
+    def adapt_tree(self, tree: Any) -> Any:
         tree = self.transform_ast(tree)
         for node in tree.body[:-1] if self.ast_node_interactivity == "all" else ():
             if isinstance(node, ast.Expr):
