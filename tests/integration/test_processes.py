@@ -2,10 +2,12 @@
 
 import base64
 import uuid
+from contextlib import closing
 
 import pytest
 
-from harness.fleet import PATIENCE, await_metric
+from harness import docker
+from harness.fleet import PATIENCE, await_metric, metrics
 from harness.processes import Process
 from harness.sessions import Session, ok, refusal, start_worker
 from harness.waiting import wait_until
@@ -195,3 +197,91 @@ def test_side_steps_pass_turns_and_waiting_reads_hold_nothing_up(deployment):
     session.close()
     ends = {refusal(client.receive()) for _ in reads[1:]}
     assert ends == {("invalid", "session_not_found")}
+
+
+def test_the_commands_start_feed_follow_list_and_kill(sandq, session):
+    def cli(command: str, *args, **options):
+        return sandq.cli("session", command, session.name, *args, **options)
+
+    start = ["-c", 'echo "$A $PWD" >&2; cat; exit 4', "-e", "A=b", "--cwd", "/tmp"]
+    assert cli("start", "copy", *start).returncode == 0
+    assert cli("write", "copy", "a line").returncode == 0
+    assert cli("write", "copy", "--eof", input=b"\0\xff").returncode == 0
+    followed = cli("read", "copy", "--follow", input=b"")
+    assert (followed.returncode, followed.stdout) == (4, b"a line\n\0\xff")
+    assert followed.stderr == b"b /tmp\n"
+
+    assert cli("start", "tty", "-c", "read; stty size; read", "--pty").returncode == 0
+    assert cli("resize", "tty", "50x132").returncode == 0
+    assert cli("write", "tty", "").returncode == 0
+    wait_until(lambda: "50 132" in cli("read", "tty", "--wait-ms", "1000").stdout, PATIENCE)
+    assert cli("kill", "tty").returncode == 0
+    states = {line.split()[0]: line.split()[2] for line in cli("ps").stdout.splitlines()}
+    assert (states["copy"], states["tty"]) == ("exit", "SIGKILL")
+    assert "process.start" in cli("kill", "missing").stderr
+
+
+def test_a_kill_works_when_the_pids_are_used_up(sandq):
+    with closing(Session(sandq.client()).open("bash", limits={"pids": 8})) as session:
+        hog = Process(session, "while :; do sleep 600 & done")
+        hog.read_until("Resource temporarily unavailable")
+        assert "limits.pids" in hog.step("start", process="p", command=":")["error"]["message"]
+
+        assert ok(hog.step("kill"))["running"] is False
+
+        assert Process(session, "echo again").finish()[0] == "again\n"
+
+
+@pytest.mark.slow
+def test_a_session_has_only_so_many_processes(sandq):
+    with closing(Session(sandq.client()).open("bash")) as session:
+        first, *_ = (Process(session, "cat") for _ in range(64))
+        refused = first.step("start", process="more", command=":")
+        assert refusal(refused) == ("rejected", "too_many_processes")
+        ok(first.step("kill"))
+        ok(first.step("start", process="more", command=":"))
+
+
+@pytest.mark.slow
+def test_the_charge_follows_a_process_up_and_down_unseen_by_its_shell(deployment):
+    def charged_mb() -> float:
+        return metrics(worker)["sandq_memory_sessions_bytes"] / 2**20
+
+    worker = start_worker(deployment, SANDQ_POOL_PREWARM="false")
+    session = Session(deployment.client()).open()
+    at_first = charged_mb()
+    shell = Process(session, "bash --norc", pty=True)
+    grow = "held = [b'x' * 2**20 for _ in range(300) if sum(range(10**5))]; print(len(held))"
+
+    shell.write(f'python3 -c "{grow}; input()"; echo status $?\n'.encode())
+
+    assert "Stopped" not in shell.read_until("300\r\n")
+    wait_until(lambda: charged_mb() > at_first + 250, PATIENCE, "a higher charge")
+    shell.write(b"\n")
+    assert "Stopped" not in shell.read_until("status 0")
+    wait_until(lambda: charged_mb() < at_first + 30, PATIENCE, "a lower charge")
+
+    hog = Process(session, "python3 -c 'held = b\"x\" * 2**30'")
+    assert hog.finish()[1]["out_of_memory"] is True
+
+
+@pytest.mark.slow
+def test_a_busy_process_is_counted_and_keeps_a_low_weight_while_it_is_read(deployment):
+    def shares() -> int:
+        return int(docker("inspect", "--format={{.HostConfig.CpuShares}}", container))
+
+    start_worker(deployment, SANDQ_POOL_PREWARM="false")
+    session = Session(deployment.client()).open("bash")
+    container = session.container()
+    busy = Process(session, "while :; do :; done")
+
+    wait_until(lambda: busy.read(wait_ms=0)["running"] and shares() == 2, PATIENCE, "a low weight")
+
+    assert ok(session.step("close"))["usage"]["cpu_ms"] >= 50
+
+
+@pytest.mark.slow
+def test_a_waiting_read_keeps_its_session_open_and_ends_in_time(sandq):
+    with closing(Session(sandq.client()).open("bash", idle_timeout_s=2)) as session:
+        result = Process(session, "cat").read(wait_ms=4000)
+        assert (result["stdout"], result["running"]) == ("", True)
