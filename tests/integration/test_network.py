@@ -14,7 +14,10 @@ from urllib.parse import quote
 import jsonschema
 import pytest
 
-from harness import ROOT, Deployment, wait_until
+from harness import ROOT, Deployment, docker, wait_until
+from harness.fleet import JOB_USER, PATIENCE
+from harness.processes import Process
+from harness.sessions import Session
 from harness.sites import Authority, Site, noise
 
 CLIENTS = {
@@ -312,6 +315,35 @@ def test_a_session_keeps_its_list_and_outlives_connections(web, language, scheme
         assert (access["reached"], access["refused"]) == ([], [web.other.host])
     finally:
         web.sandq.call({"op": "session.close", "session": name})
+
+
+def test_connections_advance_between_turns_and_their_hosts_are_audited(web):
+    def audited() -> list[tuple]:
+        query = "SELECT result FROM code_executions WHERE op = 'session.hosts' AND session = %s"
+        found = [json.loads(bytes(row.result)) for row in web.sandq.sql(query, [session.name])]
+        return [(each["access"]["reached"], each["access"]["refused"]) for each in found]
+
+    def fetch_unseen(url: str) -> None:
+        """No step is under way from before the request until after its answer."""
+        after = f"curl --silent --output /dev/null {url}; touch /tmp/done"
+        wait = "until rm /tmp/go 2>/dev/null; do sleep 0.02; done"
+        Process(session, f"{wait}; {after}")
+        session.release()
+        done = "until rm /tmp/done 2>/dev/null; do sleep 0.02; done"
+        docker("exec", "--user", JOB_USER, session.container(), "sh", "-c", done)
+
+    session = Session(web.sandq.client()).open("bash", network={"allow": [web.http.host]})
+    download = Process(session, f"curl --silent {web.http.url}/noise/3000000 | sha256sum")
+    assert download.finish()[0].split()[0] == hashlib.sha256(noise(3_000_000)).hexdigest()
+    assert session.run(":")["access"]["reached"] == [web.http.host]
+
+    fetch_unseen(web.http.url)
+    wait_until(lambda: audited() == [([web.http.host], [])], PATIENCE, "a run for the host")
+
+    fetch_unseen(web.other.url)
+    docker("kill", session.container())
+    assert session.run(":")["error"]["code"] == "session_lost"
+    assert sorted(audited()) == [([], [web.other.host]), ([web.http.host], [])]
 
 
 def test_a_request_that_is_still_connecting_ends_with_its_job(deployment):

@@ -245,7 +245,7 @@ def test_a_session_has_only_so_many_processes(sandq):
 @pytest.mark.slow
 def test_the_charge_follows_a_process_up_and_down_unseen_by_its_shell(deployment):
     def charged_mb() -> float:
-        return metrics(worker)["sandq_memory_sessions_bytes"] / 2**20
+        return metrics(worker)['sandq_memory_charged_bytes{use="sessions"}'] / 2**20
 
     worker = start_worker(deployment, SANDQ_POOL_PREWARM="false")
     session = Session(deployment.client()).open()

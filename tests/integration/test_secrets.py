@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from harness import Deployment, docker
+from harness.processes import Process
+from harness.sessions import Session
 from harness.vault import Vault
 
 MARK = uuid.uuid4().hex
@@ -178,6 +180,20 @@ def assert_masked(result: dict) -> None:
 @pytest.mark.parametrize("language", LEAKS)
 def test_streams_data_and_files_are_masked(site, language):
     assert_masked(site.sandq.run(language, LEAKS[language], secrets=["AWKWARD", "PIN"]))
+
+
+def test_a_process_is_masked_across_reads_and_losses(site):
+    opening = {"secrets": ["AWKWARD", "TOKEN"], "limits": {"output_bytes": 1000}}
+    with closing(Session(site.sandq.client()).open("bash", **opening)) as session:
+        halves = Process(session, 'printf "<${TOKEN:0:20}"; read; printf "${TOKEN:20}>"')
+        assert halves.read()["stdout"] == "<"
+        halves.write(b"\n")
+        assert halves.finish()[0] == "***>"
+
+        assert Process(session, 'printf %s "$AWKWARD"', pty=True).finish()[0] == "***"
+
+        flood, _ = Process(session, 'printf %s $(yes "$TOKEN" | head -5000)').finish()
+        assert set(flood) == {"*"}
 
 
 def test_a_session_is_masked(site):

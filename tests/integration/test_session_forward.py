@@ -9,6 +9,7 @@ import pytest
 
 from harness import Deployment, wait_until
 from harness.fleet import PATIENCE, Fleet, await_metric, dropped, metrics, name_of
+from harness.processes import Process
 from harness.registry import unique
 from harness.sessions import (
     Session,
@@ -50,6 +51,19 @@ def test_a_full_worker_passes_on_the_open_and_then_each_turn(pair, session):
     assert pair.sql(query, [session.name]) == [("team", result["id"]) for result in results]
     await_metric(forwarder, "sandq_deliveries_held", 0)
     assert pair.containers(name_of(forwarder)) == []
+
+
+def test_side_steps_pass_a_turn_through_the_other_worker(pair, session):
+    process = Process(session, "read line; echo $line; read; touch /tmp/go")
+    read = process.send("read", wait_ms=600_000)
+    turns = [session.begin(), session.send(code="n")]
+
+    process.write(b"beside\n")
+
+    assert session.client.receive(read)["stdout"] == "beside\n"
+    ok(session.step("list"))
+    process.write(b"\n")
+    assert [turn["value"] for turn in session.client.collect(turns)] == ["1", "1"]
 
 
 def test_a_close_is_answered_by_the_owner_alone(pair):

@@ -42,7 +42,9 @@ TEST(no_part_of_a_secret_shows_wherever_a_loss_ends)
 
 TEST(characters_stay_whole_at_both_ends)
 {
-    struct output_window window = {.bytes = span_of("\x82\xAC" "5 \xE2\x82"), .follows_loss = true};
+    struct output_window window = {.bytes = span_of("\x82\xAC"
+                                                    "5 \xE2\x82"),
+                                   .follows_loss = true};
     struct output_taken taken = assert_gives((struct strings){0}, window, "5 ");
     assert_int_equal(taken.skipped, 2);
     assert_int_equal(taken.used, 4);

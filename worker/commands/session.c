@@ -115,9 +115,12 @@ static const struct command session_close_command = {
 };
 
 static const struct command *const subcommands[] = {
-    &session_open_command, &session_run_command, &session_prompt_command, &session_put_command,
-    &session_get_command,  &session_ls_command,  &session_stat_command,   &session_mkdir_command,
-    &session_mv_command,   &session_rm_command,  &session_close_command,  &session_list_command,
+    &session_open_command,  &session_run_command,    &session_prompt_command,
+    &session_put_command,   &session_get_command,    &session_ls_command,
+    &session_stat_command,  &session_mkdir_command,  &session_mv_command,
+    &session_rm_command,    &session_start_command,  &session_read_command,
+    &session_write_command, &session_resize_command, &session_kill_command,
+    &session_ps_command,    &session_close_command,  &session_list_command,
 };
 
 static int run(int argc, char **argv)

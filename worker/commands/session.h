@@ -10,3 +10,5 @@ extern const struct command session_stat_command, session_rm_command, session_mv
 
 /* The path in the session that `source` gets, if a user says `given`, which may be NULL. */
 const char *session_path_for_copy(const char *source, const char *given, struct arena *arena);
+extern const struct command session_start_command, session_read_command, session_write_command,
+    session_resize_command, session_kill_command, session_ps_command;

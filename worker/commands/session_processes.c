@@ -1,4 +1,5 @@
-/* `sandq session start`, `read`, `write`, `resize`, `kill` and `ps` act on a session's processes. */
+/* `sandq session start`, `read`, `write`, `resize`, `kill` and `ps` act on a session's processes.
+ */
 #include "commands/session.h"
 
 #include <signal.h>
@@ -312,8 +313,9 @@ static void add_row(struct text_table *table, struct span process)
 static void print_processes(struct span processes)
 {
     static const struct text_table_column columns[] = {
-        {.title = "PROCESS"},                {.title = "PID", .right = true}, {.title = "STATE"},
-        {.title = "UNREAD", .right = true}, {.title = "COMMAND"},
+        {.title = "PROCESS"}, {.title = "PID", .right = true},
+        {.title = "STATE"},   {.title = "UNREAD", .right = true},
+        {.title = "COMMAND"},
     };
     struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     for (struct json_members it = {.rest = processes}; json_next(&it);)

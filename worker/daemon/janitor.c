@@ -13,6 +13,7 @@
 #include "pipeline/plan.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/toolchain.h"
+#include "session/host_audit.h"
 #include "session/ownership.h"
 
 enum { TICK_MS = 1000, TICKS_PER_SWEEP = 5, TICKS_PER_REPORT = 10, TICKS_PER_PREPARE = 30 };
@@ -154,6 +155,7 @@ static void maintain_sandboxes(struct janitor *janitor, uint64_t tick, bool may_
     const struct services *services = janitor->services;
     pool_retire_idle(services->pool);
     session_registry_expire(services->sessions);
+    session_hosts_audit_idle(services->sessions);
     if (tick % TICKS_PER_PREPARE == 0)
         plan_warm_languages(services, tick == 0);
     if (tick % TICKS_PER_REPORT == 0 && may_sweep)

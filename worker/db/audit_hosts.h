@@ -1,4 +1,5 @@
-/* Audits the hosts that a session's processes have reached, when no step is there to report them. */
+/* Audits the hosts that a session's processes have reached, when no step is there to report them.
+ */
 #pragma once
 
 #include "db/db_pool.h"

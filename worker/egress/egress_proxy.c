@@ -30,6 +30,8 @@ struct egress_proxy {
     pthread_mutex_t mutex;
     struct strings secrets;            /* In lower case, as hosts are. */
     struct buf records[OUTCOME_COUNT]; /* JSON strings, with commas between them. */
+    size_t given_bytes[OUTCOME_COUNT]; /* So much of each is not new. */
+    bool has_dropped;                  /* Some that were not new have made way. */
 };
 
 struct proxy_connection {
@@ -105,21 +107,69 @@ static bool record_host(struct egress_proxy *proxy, enum host_outcome outcome,
     return !fd_wait_readable(proxy->closed_wakeup, 0);
 }
 
-void egress_proxy_take_hosts(struct egress_proxy *proxy, struct buf *out)
+static void put_hosts(struct buf *out, enum host_outcome outcome, struct span list)
 {
     static const char *const names[OUTCOME_COUNT] = {"reached", "refused", "unreachable"};
-    bool more = false;
+    if (list.len && *list.data == ',')
+        span_take(&list, 1);
+    json_open_array(out, names[outcome]);
+    buf_add_span(out, list);
+    json_close_array(out);
+}
+
+static void clear_record(struct egress_proxy *proxy, enum host_outcome outcome)
+{
+    buf_free(&proxy->records[outcome]);
+    proxy->given_bytes[outcome] = 0;
+}
+
+void egress_proxy_take_hosts(struct egress_proxy *proxy, struct buf *out)
+{
     HOLD(&proxy->mutex);
-    for (int i = 0; i < OUTCOME_COUNT; i++) {
-        if (proxy->records[i].overflowed)
-            more = true;
-        json_open_array(out, names[i]);
-        buf_add_span(out, buf_span(&proxy->records[i]));
-        json_close_array(out);
-        buf_free(&proxy->records[i]);
+    bool more = proxy->has_dropped;
+    for (enum host_outcome i = 0; i < OUTCOME_COUNT; i++) {
+        more = more || proxy->records[i].overflowed;
+        put_hosts(out, i, buf_span(&proxy->records[i]));
+        clear_record(proxy, i);
+    }
+    proxy->has_dropped = false;
+    if (more)
+        json_put_bool(out, "more_hosts", true);
+}
+
+void egress_proxy_take_new_hosts(struct egress_proxy *proxy, struct buf *out)
+{
+    HOLD(&proxy->mutex);
+    bool more = false;
+    for (enum host_outcome i = 0; i < OUTCOME_COUNT; i++) {
+        struct span list = buf_span(&proxy->records[i]);
+        span_take(&list, proxy->given_bytes[i]);
+        more = more || proxy->records[i].overflowed;
+        put_hosts(out, i, list);
+        proxy->given_bytes[i] = proxy->records[i].len;
+        /* A session may never have another turn, and its later hosts need room. */
+        if (proxy->records[i].len > RECORD_BYTES / 2) {
+            clear_record(proxy, i);
+            proxy->has_dropped = true;
+        }
     }
     if (more)
         json_put_bool(out, "more_hosts", true);
+}
+
+bool egress_proxy_has_new_hosts(struct egress_proxy *proxy)
+{
+    HOLD(&proxy->mutex);
+    for (int i = 0; i < OUTCOME_COUNT; i++)
+        if (proxy->records[i].len > proxy->given_bytes[i])
+            return true;
+    return false;
+}
+
+void egress_proxy_renew_hosts(struct egress_proxy *proxy)
+{
+    HOLD(&proxy->mutex);
+    memset(proxy->given_bytes, 0, sizeof proxy->given_bytes);
 }
 
 static struct in6_addr address_of(const struct addrinfo *found)

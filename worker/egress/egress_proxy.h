@@ -21,5 +21,12 @@ void egress_proxy_mask_secrets(struct egress_proxy *proxy, struct strings secret
 /* A socket on which it serves one client until either side closes, or -1 if it has too many. */
 int egress_proxy_connect(struct egress_proxy *proxy);
 
+/* The most that either of these adds. */
+#define EGRESS_HOSTS_BYTES (64 * KIB)
 /* Adds "reached", "refused" and "unreachable" to an open JSON object, and starts them anew. */
 void egress_proxy_take_hosts(struct egress_proxy *proxy, struct buf *out);
+/* The same, with only the hosts that neither call has given yet. The other will give them too. */
+void egress_proxy_take_new_hosts(struct egress_proxy *proxy, struct buf *out);
+bool egress_proxy_has_new_hosts(struct egress_proxy *proxy);
+/* Makes all that it has count as new again. */
+void egress_proxy_renew_hosts(struct egress_proxy *proxy);

@@ -15,9 +15,6 @@
 #include "session/installs.h"
 #include "session/packages.h"
 
-/* Room in `access` for the hosts that a step reaches. */
-#define HOSTS_RECORD_BYTES (64 * KIB)
-
 static void end_session(const struct attempt *attempt, struct session **session,
                         enum session_state how)
 {
@@ -53,8 +50,20 @@ void step_begin(const struct attempt *attempt, struct session *session,
     if (!session)
         return;
     history_note_run(&session->history, attempt->delivery->row.run);
-    outcome->access.max = 2 * session->access.len + HOSTS_RECORD_BYTES;
+    outcome->access.max = 2 * session->access.len + EGRESS_HOSTS_BYTES;
     buf_add_span(&outcome->access, session->access);
+}
+
+/* A side step must not take those of a running turn away from it. */
+static void report_hosts(const struct attempt *attempt, const struct session *session,
+                         struct outcome *outcome)
+{
+    if (!session->proxy || !outcome->access.len || outcome->state != OUTCOME_RESULT)
+        return;
+    if (op_is_side_step(attempt->job->op))
+        egress_proxy_take_new_hosts(session->proxy, &outcome->access);
+    else
+        egress_proxy_take_hosts(session->proxy, &outcome->access);
 }
 
 void step_end(const struct attempt *attempt, struct session *session, struct outcome *outcome)
@@ -63,8 +72,7 @@ void step_end(const struct attempt *attempt, struct session *session, struct out
         outcome->result.execution.state_lost = true;
     if (!session)
         return;
-    if (session->proxy && outcome->access.len)
-        egress_proxy_take_hosts(session->proxy, &outcome->access);
+    report_hosts(attempt, session, outcome);
     step_release_session(attempt, session);
 }
 

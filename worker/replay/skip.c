@@ -63,11 +63,15 @@ struct replay_skip skip_of_record(const struct record *record, bool allows_side_
                                !brought_anything(job, &result);
         return skip;
     }
+    if (span_is(fields[RECORD_OP], "session.hosts"))
+        return skip_because("not_applicable", "it only records the hosts that a session reached");
     if (!job.data || !result.json.data)
         return skip_because("erased", "its content was erased");
     if (span_is(json_get(job, "live"), "true"))
         return skip_because("live_input",
                             "its stdin and signals came while it ran, and their timing counts");
+    if (starts_with(fields[RECORD_OP].data ?: "", "process."))
+        return skip_because("live_input", "it acts on a process, and its timing counts");
     /* Sent as it stands, it would act on the user's own session. */
     if (json_type_of(json_get(job, "session")) != JSON_NULL && !fields[RECORD_SESSION_RUN].data)
         return skip_because("session_incomplete", "the audit lacks the opening of its session");

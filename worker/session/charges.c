@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "session/registry_state.h"
 
 /* Sessions may hold this fraction of the budget uncharged. By default, the host has more than that
  * outside the budget. */
 enum { BUDGET_PER_UNCHARGED = 8 };
+enum { STARTING_PROCESS_MB = 256, KEEP_ALLOWANCE_MS = 5000 };
 
 static void add_to_totals(struct session_totals *totals, const struct session *session)
 {
@@ -104,11 +106,24 @@ static bool try_to_allow(struct session_registry *registry, struct session *sess
 static void try_to_continue(struct session_registry *registry, struct session *session)
 {
     uint32_t held_mb = session_held_mb(session);
-    if (!try_to_allow(registry, session, 2 * held_mb))
+    uint32_t more_mb = session_has_starting_process(session) ? STARTING_PROCESS_MB : 0;
+    bool has_plenty = more_mb > held_mb && try_to_allow(registry, session, held_mb + more_mb);
+    if (!has_plenty && !try_to_allow(registry, session, 2 * held_mb))
         try_to_allow(registry, session, held_mb);
     session_charges_note_idle(session);
     /* Even if it must stay stopped, the budget should know what it holds. */
     raise_charge(registry, session, session->idle_mb, &(struct error){0});
+}
+
+/* A session that only runs processes has no turn at whose end its charge would fall. */
+static void take_surplus_back(struct session_registry *registry, struct session *session)
+{
+    uint32_t needed_mb = session_allowance_mb(session);
+    if (session->changing_files || session->allowed_mb <= needed_mb + session_held_mb(session) ||
+        clock_ms() < session->allowed_ms + KEEP_ALLOWANCE_MS)
+        return;
+    session_allow_memory(session, needed_mb);
+    session_charges_settle(registry, session);
 }
 
 void session_charges_follow(struct session_registry *registry)
@@ -118,8 +133,12 @@ void session_charges_follow(struct session_registry *registry)
     TAILQ_FOREACH (session, &registry->sessions, link) {
         if (!session->busy && session->has_unsettled_files)
             session_charges_settle(registry, session);
-        if (!session->busy && session_poll(session) && session->usage.stopped)
+        if (session->busy || !session_poll(session))
+            continue;
+        if (session->usage.stopped)
             try_to_continue(registry, session);
+        else
+            take_surplus_back(registry, session);
     }
 }
 

@@ -56,7 +56,7 @@ static struct run_options options_for(const struct file_request *request)
 bool session_write_files(struct session *session, const struct file_request *request,
                          struct execution *execution, struct error *err)
 {
-    session_restore_weight(session);
+    session_lend_weight(session);
     send_files(session->box, request);
     return session_call_main(session, RUN_WRITES, (struct span){0}, options_for(request), execution,
                              err);
@@ -114,7 +114,7 @@ bool session_run_file_step(struct session *session, struct sandbox *call,
     const struct job *job = request->job;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
     frame_field_add_all(&fields, FIELD_ARGUMENT, job->paths);
-    session_restore_weight(session);
+    session_lend_weight(session);
     send_files(call, request);
     bool ok = job->op == OP_READ
                   ? read_files(session, call, request, buf_span(&fields), execution, err)

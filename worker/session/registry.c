@@ -8,6 +8,7 @@
 #include "common/metrics.h"
 #include "db/audit_write.h"
 #include "session/charges.h"
+#include "session/hosts.h"
 #include "session/registry_state.h"
 
 struct session_registry *session_registry_create(const struct sandbox_host *host, struct pool *pool,
@@ -151,11 +152,19 @@ static bool record_end(struct db_pool *db, struct session *session, enum session
     return cpu_us < SESSION_QUIET_CPU_US || audit_add_cpu(db, session->run, cpu_us, err);
 }
 
+static bool audit_last_hosts(const struct session_registry *registry, struct session *session)
+{
+    if (session->proxy)
+        egress_proxy_close(session->proxy);
+    return session_audit_hosts(session, registry->db, registry->host->owner.worker);
+}
+
 void session_registry_end(struct session_registry *registry, struct session *session,
                           enum session_state how)
 {
     struct error err = {0};
     await_sharers(registry, session);
+    audit_last_hosts(registry, session);
     /* The database comes first, so that the next step learns why the session has gone. */
     if (registry->db && !record_end(registry->db, session, how, &err))
         log_warn("cannot note the end of the session \"%s\": %s", session->key.name, err.message);
@@ -216,9 +225,11 @@ void session_registry_free(struct session_registry *registry)
 {
     if (!registry)
         return;
+    bool has_database = true;
     for (struct session *session = TAILQ_FIRST(&registry->sessions), *next; session;
          session = next) {
         next = TAILQ_NEXT(session, link);
+        has_database = has_database && audit_last_hosts(registry, session);
         session_remove(registry->remover, session);
     }
     session_remover_free(registry->remover);

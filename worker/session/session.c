@@ -183,6 +183,7 @@ void session_allow_memory(struct session *session, uint32_t mb)
     /* At its limit, the kernel watches it. */
     uint64_t for_init = mb < session_limit_mb(session) ? mb - CONTAINER_OVERHEAD_MB : UINT64_MAX;
     session->allowed_mb = mb;
+    session->allowed_ms = clock_ms();
     session->usage.stopped = false;
     sandbox_send(session->box, FRAME_ALLOW_MEMORY, SPAN_OF_STRUCT(for_init), (struct span){0});
     sandbox_flush(session->box);

@@ -66,6 +66,7 @@ struct session {
 
     struct session_usage usage; /* The latest from init. */
     uint32_t allowed_mb;        /* What init lets it hold between steps. */
+    int64_t allowed_ms;         /* When the worker last set that. */
     uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
     pthread_mutex_t weight_mutex;
     _Atomic bool has_low_weight;
