@@ -10,7 +10,16 @@ from harness import docker, wait_until
 from harness.fleet import PATIENCE, await_metric, metrics
 from harness.sessions import Session
 from harness.sites import Site
-from harness.spares import FOR_OPENS, LIMITS, SURROUNDINGS, assert_alike, await_spares, observe, start_warm_worker, starts
+from harness.spares import (
+    FOR_OPENS,
+    LIMITS,
+    SURROUNDINGS,
+    assert_alike,
+    await_spares,
+    observe,
+    start_warm_worker,
+    starts,
+)
 
 
 def spare_containers(deployment) -> list[str]:

@@ -76,6 +76,7 @@ bool session_owners_open(struct db_pool *db, struct session_key key, const char 
         .sql = "SELECT open_session($1, $2, $3, $4, $5)",
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_text(worker), db_int(run),
                   db_int(max_sessions)),
+        .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
     if (!rows)

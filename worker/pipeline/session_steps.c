@@ -205,6 +205,7 @@ bool step_create_session(const struct attempt *attempt, const struct sandbox_spe
         session_destroy(created, &services->host);
         return outcome_postpone(outcome, NEXT_RETRY);
     }
+    created->confirmed_ms = clock_ms(); /* So its first turn need not ask the database again. */
     if (!record_owner(attempt, created, outcome)) {
         end_session(attempt, &created, SESSION_UNKNOWN);
         return false;
@@ -216,6 +217,8 @@ bool step_create_session(const struct attempt *attempt, const struct sandbox_spe
         end_session(attempt, &created, SESSION_UNKNOWN);
         return outcome_sandbox_failed(outcome);
     }
+    if (restore && !restore->is_wake)
+        spares_expect_fork(services->spares, created, needs);
     created->installs = session_installs_start(created, services->cache, attempt->config);
     *session = created;
     return true;

@@ -47,7 +47,17 @@ def observe(deployment: Deployment, code: str = SURROUNDINGS, **fields) -> dict:
     opened = ok(session.step("open", **fields))
     turn = session.run(code)
     session.close()
-    shown = ("status", "stdout", "stderr", "exception", "value", "files", "not_kept", "dependencies", "image")
+    shown = (
+        "status",
+        "stdout",
+        "stderr",
+        "exception",
+        "value",
+        "files",
+        "not_kept",
+        "dependencies",
+        "image",
+    )
     return {
         "fields": [sorted(opened), sorted(turn)],
         "results": [[result.get(name) for name in shown] for result in (opened, turn)],
