@@ -224,6 +224,35 @@ def test_a_file_that_breaks_a_rule_has_turns_rejected_until_it_is_replaced(sessi
 
 
 @pytest.mark.parametrize(
+    ("language", "file", "harmless", "harmful"),
+    [
+        ("python", "helper.py", b"\nlist('1')", b"\neval('1')"),
+        ("javascript", "helper.js", b"\nDate('1')", b"\neval('1')"),
+    ],
+)
+def test_each_turn_sees_a_file_as_it_is_then(session, language, file, harmless, harmful):
+    session.open(language)
+    seen = []
+
+    for source in (harmless, harmful, None, harmless):
+        if source:
+            ok(session.write(file, source))
+        seen.append([(each["file"], each["line"]) for each in session.run("1").get("findings", [])])
+
+    assert seen == [[], [(file, 2)], [(file, 2)], []]
+
+
+def test_a_turns_import_is_seen_beside_more_names_than_a_report_holds(session):
+    calls = "".join(f"os.name{number}()\n" for number in range(3000))
+    files = [{"path": f"{name}.py", "content": f"import os\n{calls}"} for name in "abc"]
+
+    result = session.open(files=files).run("import not_a_package")
+
+    assert "not_a_package is not installed" in findings(result)
+    assert "too many names" in findings(result)
+
+
+@pytest.mark.parametrize(
     ("language", "code", "check"),
     [
         ("python", "ran = 1; import os; os.system('true')", "int('ran' in dir())"),

@@ -25,16 +25,15 @@ const KEEP_IMPORTS = ['--tsconfig-raw={"compilerOptions":{"verbatimModuleSyntax"
 class Inspector {
   scope = new Scope();
   pendingScope = this.scope;
+  // A session may hold a whole repository, and this saves parsing it for each turn.
+  known = new Map();
 
   /** The facts about the source, and the job's other files, as a JSON array. */
   inspectText(source, options, { file = "main.js", withFiles = true } = {}) {
-    const inspection = new Inspection(options, file, process.env);
+    const inspection = new Inspection(options, file, process.env, this.known);
     this.pendingScope = this.scope.copy();
-    inspection.read(
-      file,
-      source.length,
-      () => parse(source, file, KEEP_IMPORTS),
-      this.pendingScope,
+    inspection.read(file, source.length, () =>
+      summarize(parse(source, file, KEEP_IMPORTS), this.pendingScope),
     );
     return inspection.conclude(withFiles);
   }
@@ -52,10 +51,23 @@ function inspectProgram({ argv: [path], options, env }) {
   if (compiled === undefined) {
     inspection.readFile(file);
   } else {
-    const parseMain = () => parseCompiled(fs.readFileSync(compiled, "utf8"));
+    const parseMain = () => summarize(parseCompiled(fs.readFileSync(compiled, "utf8")));
     inspection.read(file, fs.statSync(path).size, parseMain);
   }
   return inspection.conclude(true);
+}
+
+/** What a text says by itself, with lines in place of offsets, and without its syntax tree. */
+function summarize({ tree, lineAt }, scope = new Scope()) {
+  const walker = new Walker(scope);
+  walker.walk(tree);
+  const withLines = (items) => items.map((item) => ({ ...item, at: lineAt(item.at) }));
+  return {
+    imports: withLines(walker.imports),
+    uses: withLines(walker.uses),
+    paths: withLines(walker.paths),
+    words: new Map([...walker.words].map(([word, at]) => [word, lineAt(at)])),
+  };
 }
 
 class Inspection {
@@ -63,7 +75,8 @@ class Inspection {
   lines = new Map();
   bytesLeft = MAX_TOTAL_BYTES;
 
-  constructor(options, main, env) {
+  constructor(options, main, env, known = new Map()) {
+    this.known = known;
     this.main = main;
     this.reportsCalls = options.has("calls");
     this.companions = (options.companions ?? []).map((pair) => pair.split(":"));
@@ -81,8 +94,13 @@ class Inspection {
         this.add("unreadable", "the job has over 8 MiB of source", file, 1);
         break;
       }
-      if (file !== this.main) {
+      if (file !== this.main && this.facts.length < MAX_FACTS) {
         this.readFile(file);
+      }
+    }
+    for (const file of this.known.keys()) {
+      if (!this.files.has(file)) {
+        this.known.delete(file);
       }
     }
     return JSON.stringify(this.facts);
@@ -108,21 +126,25 @@ class Inspection {
     if (file.endsWith(".node")) {
       this.add("unreadable", "it is compiled code", file, 1);
     } else {
-      const parseFile = () => parse(fs.readFileSync(path, "utf8").replace(/^\uFEFF/, ""), file);
-      this.read(file, fs.statSync(path).size, parseFile);
+      this.read(file, fs.statSync(path).size, () => this.summaryOf(file, path));
     }
   }
 
-  read(file, size, parseFile, scope = new Scope()) {
+  summaryOf(file, path) {
+    const source = fs.readFileSync(path, "utf8").replace(/^\uFEFF/, "");
+    if (this.known.get(file)?.source !== source) {
+      this.known.set(file, { source, summary: summarize(parse(source, file)) });
+    }
+    return this.known.get(file).summary;
+  }
+
+  read(file, size, getSummary) {
     if (size > MAX_FILE_BYTES) {
       return this.add("unreadable", "it is over 1 MiB", file, 1);
     }
     this.bytesLeft -= size;
     try {
-      const { tree, lineAt } = parseFile();
-      const walker = new Walker(scope);
-      walker.walk(tree);
-      this.report(walker, file, (kind, name, at) => this.add(kind, name, file, lineAt(at)));
+      this.report(getSummary(), file, (kind, name, line) => this.add(kind, name, file, line));
     } catch (error) {
       this.add("unreadable", this.reasonFor(error, file), file, error.line ?? 1);
     }
@@ -135,19 +157,19 @@ class Inspection {
     return error instanceof RangeError ? "it is nested too deeply" : error.message;
   }
 
-  report(walker, file, add) {
-    for (const item of walker.imports) {
+  report(summary, file, add) {
+    for (const item of summary.imports) {
       this.reportImport(item, file, add);
     }
     for (const [word, name] of this.companions) {
-      if (walker.words.has(word) && !this.isProvided(name, "require", file)) {
-        add("optional", name, walker.words.get(word));
+      if (summary.words.has(word) && !this.isProvided(name, "require", file)) {
+        add("optional", name, summary.words.get(word));
       }
     }
     for (const [kind, items] of this.reportsCalls
       ? [
-          ["use", walker.uses],
-          ["path", walker.paths],
+          ["use", summary.uses],
+          ["path", summary.paths],
         ]
       : []) {
       for (const { name, at } of items) {

@@ -26,6 +26,11 @@ class Facts:
             lines.append(line)
             self.count += 1
 
+    def add_all(self, others: Facts) -> None:
+        for (kind, name, _), lines in others.lines.items():
+            for line in lines:
+                self.add(kind, name, line, len(name) + MAX_NAME_LENGTH)
+
     def has(self, kind: str, name: str) -> bool:
         return (kind, name, self.file) in self.lines
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 from . import pip_calls, providers, restricted
-from .facts import Facts
+from .facts import MAX_FACTS, Facts
 from .names import Scope
 from .providers import SANDBOX, Providers
 from .statements import OPTIONAL, Walker
@@ -25,12 +25,20 @@ RECURSION_LIMIT = 12000
 PARSE_FLAGS = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 
+class KnownFile:
+    """What a file's text says by itself, which holds until that text changes."""
+
+    def __init__(self, key: tuple[int, bool, bool], facts: Facts, walker: Walker | None) -> None:
+        self.key, self.facts, self.walker = key, facts, walker
+
+
 class Inspector:
     """Inspects a job, or one turn of a session after another."""
 
     def __init__(self, inspection_type: type[Inspection] | None = None) -> None:
         self.inspection_type = inspection_type or Inspection
         self.scope = self.pending_scope = Scope()
+        self.known: dict[str, KnownFile] = {}
 
     def inspect_text(
         self,
@@ -50,7 +58,7 @@ class Inspector:
             self.pending_scope = self.scope.copy()
             inspection.read(file, source, self.pending_scope)
             if with_files:
-                inspection.read_other_files()
+                inspection.read_other_files(self.known)
             return inspection.conclude()
         finally:
             sys.setrecursionlimit(limit)
@@ -89,9 +97,14 @@ class Inspection:
         folders = [folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder]
         self.providers = Providers(self.files, folders, has_volume="dependencies" in options)
         self.walkers: dict[str, Walker] = {}
+        self.others: dict[str, KnownFile] = {}
         self.bytes_left = MAX_TOTAL_BYTES
 
-    def read_other_files(self) -> None:
+    def read_other_files(self, known: dict[str, KnownFile]) -> None:
+        """A session may hold a whole repository, so `known` saves parsing it for each turn."""
+        for file in known.keys() - self.files:
+            del known[file]
+        count = 0
         for file in self.files:
             self.facts.file = file
             if file == self.main:
@@ -103,9 +116,29 @@ class Inspection:
                 return
             else:
                 try:
-                    self.read(file, read_source(file), Scope())
+                    known[file] = self.others[file] = self.read_other(file, known.get(file))
                 except OSError as error:
                     self.facts.add("unreadable", error.strerror or "it cannot be read", 1)
+                    continue
+                count += known[file].facts.count
+            if count >= MAX_FACTS:
+                return  # The report is full, and says so.
+
+    def read_other(self, file: str, known: KnownFile | None) -> KnownFile:
+        source = read_source(file)
+        key = (hash(source), self.reports_calls, self.allowed is None)
+        if known and known.key == key and known.walker:
+            self.bytes_left -= len(source)
+            self.walkers[file] = known.walker
+            return known
+        all_facts, self.facts = self.facts, Facts()
+        try:
+            self.read(file, source, Scope())
+            if walker := self.walkers.get(file):
+                walker.bodies.clear()  # They hold the syntax tree.
+            return KnownFile(key, self.facts, walker)
+        finally:
+            self.facts = all_facts
 
     def read(self, file: str, source: str | bytes, scope: Scope) -> None:
         self.facts.file = file
@@ -133,8 +166,13 @@ class Inspection:
 
     def conclude(self) -> bytes:
         changes_path = any(map(may_change_path, self.walkers.values()))
-        for file, walker in self.walkers.items():
+        # The program first, so that its imports are reported however many names the rest have.
+        for file in (self.main, *self.others):
             self.facts.file = file
+            if file in self.others:
+                self.facts.add_all(self.others[file].facts)
+            if (walker := self.walkers.get(file)) is None:
+                continue
             # First, so that a version that it names is not taken for a second import.
             self.report_pip_specs(walker)
             self.report_imports(walker, changes_path=changes_path)

@@ -55,6 +55,7 @@ class Providers:
     def __init__(self, files: list[str], more_folders: list[str], *, has_volume: bool) -> None:
         self.files = set(files)
         self.search_path = [*(dependencies.folders() if has_volume else ()), *sys.path]
+        self.located: dict[str, list[str] | None] = {}
         self.roots = {""}
         for folder in more_folders:
             relative = os.path.relpath(os.path.join(SANDBOX, folder), SANDBOX)
@@ -98,7 +99,9 @@ class Providers:
         top, *rest = module.split(".")
         if top in STANDARD or top in sys.builtin_module_names:
             return []
-        portions = self.locate(top)
+        if top not in self.located:
+            self.located[top] = self.locate(top)
+        portions = self.located[top]
         if portions is None and top not in NAMESPACES:
             return [top]
         if portions == []:
