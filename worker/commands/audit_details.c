@@ -116,7 +116,7 @@ static void print_live_input(struct span input)
 
 static void print_content(const struct record *record)
 {
-    static const char *const of_job[] = {"id", "language", "code", "stdin", NULL};
+    static const char *const of_job[] = {"id", "language", "code", "command", "stdin", NULL};
     static const char *const of_result[] = {"id",    "status", "exit_code", "usage",      "worker",
                                             "image", "stdout", "stderr",    "live_input", NULL};
     AUTO_ARENA struct arena arena = {0};
@@ -126,6 +126,7 @@ static void print_content(const struct record *record)
         print_block("Message", record->fields[RECORD_JOB]);
     print_members("Job", job, of_job);
     print_block("Code", json_string(json_get(job, "code"), &arena));
+    print_block("Command", json_string(json_get(job, "command"), &arena));
     print_block("Standard input", json_string(json_get(job, "stdin"), &arena));
     print_live_input(json_get(result.json, "live_input"));
     print_members("Result", result.json, of_result);

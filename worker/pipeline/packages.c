@@ -202,7 +202,8 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
 void packages_report_installs(struct session *session, struct job_packages *packages,
                               struct findings *findings)
 {
-    if (!session || !session->installs)
+    /* A side step leaves the report to the turn that runs beside it. */
+    if (!session || !session->installs || session->running_turn != TURN_NONE)
         return;
     struct install_report report = session_installs_take_report(session->installs);
     for (size_t at = 0; at < report.failures.len; at += strlen(report.failures.data + at) + 1)
