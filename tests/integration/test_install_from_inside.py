@@ -217,3 +217,15 @@ def test_a_turn_that_holds_most_of_the_memory_still_gets_an_installer(deployment
     session = Session(deployment.client()).open(limits={"memory_mb": 560})
 
     assert "fourth-1.0" in session.bash("pip install fourth")
+
+
+@pytest.mark.slow
+def test_a_fork_has_what_was_installed_from_inside(session):
+    session.open().bash("pip install moving==1.0")
+    ok(session.step("snapshot", snapshot=session.name))
+
+    with closing(Session(session.client)) as fork:
+        ok(fork.step("open", **{"from": session.name}))
+        code = "import moving; moving.__version__"
+        assert fork.value(code, auto_dependencies=False) == "'1.0'"
+        assert "fourth-1.0" in fork.bash("pip install fourth")
