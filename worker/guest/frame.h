@@ -56,7 +56,9 @@ enum frame_type {
     FRAME_INSTALL,      /* See guest/install_protocol.h. */
     FRAME_PROCESS,      /* See process_frames.h. */
     FRAME_ARCHIVE,      /* See archive.h. */
-    FRAME_FAILED,       /* A uint32_t enum error_code, then the message. */
+    FRAME_SAVE,         /* save_frames.h has these two. */
+    FRAME_KERNELS,
+    FRAME_FAILED, /* A uint32_t enum error_code, then the message. */
 };
 
 enum { MAIN_CALL = 0, MAX_CALLS = 64 };

@@ -45,28 +45,37 @@ __sandq_add_folder() {
 
 # Answers the last turn, and waits for the next.
 __sandq_next() {
-    local status=$? options=${__sandq_options:-$-} line=
+    local __sandq_last=$? __sandq_flags=${__sandq_options:-$-} __sandq_words=()
     set +evxT
-    __sandq_status=${__sandq_status:-$status}
+    # Not by a match, which under `nocasematch` would take -E for -e.
+    local __sandq_errexit=
+    [[ ${__sandq_flags#*e} == "$__sandq_flags" ]] || __sandq_errexit=on
+    __sandq_status=${__sandq_status:-$__sandq_last}
     trap - DEBUG
     trap '{ __sandq_abandon 130; } 2>/dev/null' INT
     # This runs just before `set -e` would end the shell.
     trap '{ __sandq_failed $?; } 2>/dev/null' ERR
     trap '{ __sandq_restart $?; } 2>/dev/null' EXIT
-    __sandq_answer "$status"
-    until TMOUT='' IFS=' ' builtin read -r -u 10 line _; do
-        (($? > 128)) || { trap - EXIT && builtin exit 0; }
+    __sandq_answer "$__sandq_last"
+    while __sandq_await_request && ((__sandq_words[0] == 0)); do
+        __sandq_save "${__sandq_words[@]:2}" "$__sandq_errexit" "$@"
     done
     exec </run/sandq/stdin
     __sandq_add_folder PATH /deps/bin
     __sandq_add_folder PYTHONPATH /deps/site
     __sandq_add_folder PATH /node_modules/.bin
-    __sandq_status='' __sandq_options='' __sandq_turn=$line
-    [[ $options != *e* ]] || set -e
+    __sandq_status='' __sandq_options='' __sandq_turn=${__sandq_words[0]}
+    [[ ! $__sandq_errexit ]] || set -e
+}
+
+__sandq_await_request() {
+    until TMOUT='' IFS=' ' builtin read -r -u 10 -a __sandq_words; do
+        (($? > 128)) || { trap - EXIT && builtin exit 0; }
+    done
 }
 
 __sandq_failed() {
-    [[ $- != *e* ]] || ((BASHPID != $$)) || __sandq_abandon "$1"
+    [[ ! -o errexit ]] || ((BASHPID != $$)) || __sandq_abandon "$1"
 }
 
 # Nothing stops the exit that follows ${unset?} or `set -u`, so a new shell takes the state over.
@@ -94,6 +103,9 @@ if (($#)); then
     exec 253<&-
     shift
 else
+    # shellcheck disable=SC1091
+    source "${0%/*}/save.sh"
+    __sandq_note_environment
     echo -n R >&3
 fi
 shopt -s expand_aliases
@@ -104,7 +116,7 @@ set -E
 exec 4>&1 5>&2
 {
     # Not in a function, where a turn's `declare` would make locals.
-    while { __sandq_next; } 2>/dev/null; do
+    while { __sandq_next "$@"; } 2>/dev/null; do
         # shellcheck disable=SC1091
         builtin source /run/sandq/turn.code >&11 2>&12
     done

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,7 +13,7 @@
 #include "guest/init/background.h"
 #include "guest/init/proc.h"
 #include "guest/init/supervisor.h"
-#include "guest/layout.h"
+#include "guest/save_frames.h"
 
 enum { INTERRUPT_GRACE_MS = 2000 };
 
@@ -152,6 +153,21 @@ static void complete_report(const struct turn *turn)
     kernel->lost = false;
 }
 
+int kernel_make_pipe(const char *path, int flags)
+{
+    unlink(path);
+    if (mkfifo(path, 0) != 0 || chmod(path, 0666) != 0)
+        return -1;
+    return open(path, flags | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* The supervisor closes its end when it has written all. Returns another, which keeps that. */
+static int open_streamed_stdin(struct process *process)
+{
+    process->fds[STDIN_FILENO] = kernel_make_pipe(LOAD_PIPE, O_RDWR);
+    return open(LOAD_PIPE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct init *init,
                      struct run *run, struct error *err)
 {
@@ -160,6 +176,7 @@ bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct 
     kernels_reap(kernels, count);
     if (!process->pid && !start(kernel, run->fields, err))
         return false;
+    AUTO_FD int stdin_keeper = run->request.streams_stdin ? open_streamed_stdin(process) : -1;
     uint64_t oom_kills = cgroup_oom_kills(&init->cgroup);
     struct turn turn = {
         .kernel = kernel,
@@ -178,6 +195,9 @@ bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct 
             kernels_reap(kernels, count);
     }
     buf_free(&turn.answer);
+    fd_release(&process->fds[STDIN_FILENO]);
+    if (stdin_keeper >= 0)
+        unlink(LOAD_PIPE);
     supervisor_stop_clock(&turn.supervisor);
     supervisor_end(&turn.supervisor, !process->pid);
     complete_report(&turn);

@@ -2,7 +2,8 @@
  *
  * It writes "R" to its control socket once it has started. For a turn, it gets the line
  * "NUMBER OPTION...", finds the code, stdin and input in REPORT_FOLDER, leaves its reports there,
- * and answers "NUMBER EXIT-CODE", with " compile" if a transpiler refused the code. */
+ * and answers "NUMBER EXIT-CODE", with " compile" if a transpiler refused the code.
+ * guest/save_frames.h has how it saves and loads its state. */
 #pragma once
 
 #include "guest/init/init.h"
@@ -17,6 +18,10 @@ struct kernel {
 
 /* Reaps children, and notes the end of any of the kernels. */
 void kernels_reap(struct kernel *kernels, size_t count);
+
+/* Makes a named pipe in REPORT_FOLDER that a kernel can open but not replace. Returns it, opened
+ * with `flags` and not blocking, or -1. */
+int kernel_make_pipe(const char *path, int flags);
 
 /* Runs a turn in kernels[which], which it starts first if need be; it fails only if that does. */
 MUST_CHECK bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which,

@@ -7,21 +7,30 @@
 
 #include "guest/init/folders.h"
 
+enum { STAT_BYTES = 320 };
+
 static pid_t take_number(char **text)
 {
     return (pid_t)strtol(*text, text, 10);
 }
 
-bool proc_status_read(pid_t pid, struct proc_status *status)
+/* Replaces the path in `text` with the file. Returns where the process's name ends, or NULL. */
+static char *read_stat(char text[static STAT_BYTES])
 {
-    char text[192];
-    text_format(text, sizeof text, "%d/stat", pid);
     AUTO_FD int fd = openat(folder_fd(FOLDER_PROC), text, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
+    ssize_t got = fd < 0 ? 0 : read(fd, text, STAT_BYTES - 1);
     text[MAX(got, 0)] = '\0';
     /* The state follows the name, which may itself hold a parenthesis. */
     char *rest = strrchr(text, ')');
-    if (!rest || strlen(rest) < strlen(") R "))
+    return rest && strlen(rest) >= strlen(") R ") ? rest : NULL;
+}
+
+bool proc_status_read(pid_t pid, struct proc_status *status)
+{
+    char text[STAT_BYTES];
+    text_format(text, sizeof text, "%d/stat", pid);
+    char *rest = read_stat(text);
+    if (!rest)
         return false;
     char state = rest[strlen(") ")];
     rest += strlen(") R");
@@ -33,4 +42,21 @@ bool proc_status_read(pid_t pid, struct proc_status *status)
     take_number(&rest); /* The terminal's device. */
     status->foreground_group = take_number(&rest);
     return true;
+}
+
+int64_t proc_status_cpu_us(pid_t pid)
+{
+    enum { NUMBERS_BEFORE_TIMES = 10, TIMES = 4 };
+    char text[STAT_BYTES];
+    text_format(text, sizeof text, "%d/task/%d/stat", pid, pid);
+    char *rest = read_stat(text);
+    if (!rest)
+        return 0;
+    rest += strlen(") R");
+    for (int i = 0; i < NUMBERS_BEFORE_TIMES; i++)
+        take_number(&rest);
+    int64_t ticks = 0;
+    for (int i = 0; i < TIMES; i++)
+        ticks += strtoll(rest, &rest, 10);
+    return ticks * 1000000 / sysconf(_SC_CLK_TCK);
 }

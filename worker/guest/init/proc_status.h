@@ -13,3 +13,5 @@ struct proc_status {
 
 /* False if it has gone. */
 MUST_CHECK bool proc_status_read(pid_t pid, struct proc_status *status);
+/* Of its main thread, and of the children that it has reaped. 0 if it has gone. */
+int64_t proc_status_cpu_us(pid_t pid);

@@ -97,6 +97,8 @@ static void send_usage(struct session_server *session)
 
 static bool handle_frame(struct session_server *session, struct frame *frame, struct error *err)
 {
+    if (frame->type == FRAME_FILE || frame->type == FRAME_RUN)
+        state_save_overtake(&session->save);
     if (frame->type == FRAME_FILE)
         session_files_begin_file(&session->upload, frame);
     else if (frame->type == FRAME_DATA)
@@ -107,6 +109,8 @@ static bool handle_frame(struct session_server *session, struct frame *frame, st
         allow_memory(session, frame);
     else if (frame->type == FRAME_USAGE)
         send_usage(session);
+    else if (frame->type == FRAME_KERNELS)
+        state_save_resume(&session->save, frame);
     else if (frame->type == FRAME_RESIZE)
         return session_resize(session->init, frame, err);
     else if (frame->type == FRAME_RUN)
@@ -151,6 +155,7 @@ bool session_serve(struct init *init, struct error *err)
         .upload = {.fd = -1, .files = &init->input.files},
         .idle = idle_watch_start(init),
     };
+    session.save = state_save_create(init, session.kernels, &session.idle, &session.turn_runs);
     side_calls_listen(&session);
     frame_stream_flush(&init->worker);
     while (!init->worker.closed) {

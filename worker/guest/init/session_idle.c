@@ -99,6 +99,8 @@ static void sample_files(struct idle_watch *watch, int64_t now_ms)
 int idle_watch_sample(struct idle_watch *watch)
 {
     int64_t now_ms = clock_ms();
+    if (watch->is_suspended)
+        return SAMPLE_EVERY_MS;
     if (now_ms >= watch->sample_at_ms) {
         sample(watch, now_ms);
         if (now_ms >= watch->read_files_from_ms)
@@ -114,6 +116,25 @@ void idle_watch_allow(struct idle_watch *watch, uint64_t mb)
     if (watch->stopped)
         job_control_continue_all();
     watch->stopped = false;
+}
+
+void idle_watch_suspend(struct idle_watch *watch, bool is_suspended)
+{
+    watch->is_suspended = is_suspended;
+    /* A child that was killed is still giving its memory back. */
+    watch->sample_at_ms = clock_ms() + SAMPLE_EVERY_MS;
+    /* The CPU time that is excused may have been a program's. */
+    watch->memory_read_at_cpu_us = watch->files_read_at_cpu_us = 0;
+}
+
+int64_t idle_watch_cpu_us(const struct idle_watch *watch)
+{
+    return (int64_t)programs_cpu_us(watch);
+}
+
+void idle_watch_excuse(struct idle_watch *watch, int64_t cpu_us)
+{
+    watch->cpu_before_us += cpu_us;
 }
 
 void idle_watch_report(struct idle_watch *watch)

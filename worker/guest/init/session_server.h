@@ -5,8 +5,7 @@
 #include "guest/init/kernel.h"
 #include "guest/init/session_files.h"
 #include "guest/init/session_idle.h"
-
-enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
+#include "guest/init/state_save.h"
 
 struct side_call {
     uint32_t id; /* MAIN_CALL if the place is free. */
@@ -19,6 +18,7 @@ struct session_server {
     struct kernel kernels[KERNELS];
     struct upload upload;
     struct idle_watch idle;
+    struct state_save save;
     int64_t last_change_ns; /* No earlier step has touched a file after this. */
     bool turn_runs;
     struct side_call calls[MAX_CALLS];

@@ -57,6 +57,7 @@ static void handle_archive(struct session_server *session, struct side_call *cal
 static void handle_frame(void *context, uint32_t id, struct frame *frame)
 {
     struct session_server *session = context;
+    state_save_take(&session->save, id, *frame);
     struct side_call *call = find_call(session, id) ?: begin_call(session, id);
     if (!call || file_edits_take(session, call, *frame))
         return;

@@ -4,6 +4,8 @@ const { existsSync } = require("node:fs");
 const Module = require("node:module");
 const { forgetReplacedPackages } = require("./session-packages.js");
 const { rewrite } = require("./session-rewrite.js");
+const { noteCode } = require("./state-functions.js");
+const { noteImport } = require("./state-modules.js");
 const { findOwnFile } = require("./tsconfig.js");
 const { esbuild, supportDynamicImport } = require("./typescript.js");
 
@@ -38,24 +40,58 @@ function refuseAssignment() {
   throw new TypeError("Assignment to constant variable.");
 }
 
+/** The session's variables, for a save. It calls no getter of a turn's. */
+function listVariables() {
+  const globals = Object.getOwnPropertyNames(globalThis).filter((name) => !builtIns.has(name));
+  return [...globals, ...Object.getOwnPropertyNames(shadows)].flatMap((name) => {
+    const { value, get, set, enumerable } = Object.getOwnPropertyDescriptor(scopeOf(name), name);
+    const isConstant = set === refuseAssignment;
+    const isKnown = isConstant || name === "result";
+    const isAccessor = !isKnown && Boolean(get ?? set);
+    if (name === "INPUT_DATA" || (name === "crypto" && isAccessor)) {
+      return [];
+    }
+    return [{ name, value: isKnown ? get() : value, isConstant, isAccessor, enumerable }];
+  });
+}
+
+/** Takes one of those, in a load. */
+function bind({ name, value, isConstant, enumerable }) {
+  if (name === "result") {
+    result.value = value;
+  }
+  declare(name, { value, writable: true, enumerable });
+  if (isConstant) {
+    seal([name]);
+  }
+}
+
+/** Code is compiled as a CommonJS module, for Node's own `require`, import() and source maps. */
+function moduleFor(path) {
+  const module = new Module(path);
+  Object.assign(module, { filename: path, paths: Module._nodeModulePaths("/sandbox"), shadows });
+  const meta = { url: `file://${path}`, filename: path, dirname: "/sandbox" };
+  return { module, meta };
+}
+
 /** Returns the turn's last expression, which is awaited if it is a promise. */
 async function evaluate(turn, code) {
   forgetReplacedPackages();
   const { names, hoisted, body } = rewrite(code);
-  const meta = { url: `file://${turn.path}`, filename: turn.path, dirname: "/sandbox" };
+  const { module, meta } = moduleFor(turn.path);
   const helpers = { seal, meta, import: (...args) => importInto(turn, ...args) };
-  // As a CommonJS module, for Node's own `require`, import() and source maps.
-  turn.module = new Module(turn.path);
-  Object.assign(turn.module, { filename: turn.path, paths: Module._nodeModulePaths("/sandbox") });
+  turn.module = module;
   for (const name of names) {
     declare(name);
   }
   // `with` slows the look-up of every global, so only a session that needs it gets it.
-  turn.module.shadows = shadows;
   const prefix = Object.getOwnPropertyNames(shadows).length > 0 ? "with(module.shadows)" : "";
   const [runHoisted, runBody] = [hoisted, body].map((text) =>
     turn.module._compile(`${prefix}return async $sandq=>{${text}\n}`, turn.path),
   );
+  for (const text of [hoisted, body]) {
+    noteCode(turn.path, text, prefix !== "");
+  }
   await runHoisted(helpers);
   return runBody(helpers);
 }
@@ -66,6 +102,7 @@ async function importInto(turn, specifier, wanted, load) {
   const isRequired =
     turn.isTypeScript && (/^\.|\.json$/.test(specifier) || findOwnFile(specifier, turn.path));
   const exported = isRequired ? asNamespace(turn.module.require(specifier)) : await load();
+  noteImport(specifier, exported);
   for (const [variable, name] of wanted) {
     // Node cannot list the exports of most CommonJS packages.
     const holder = name === null || name in exported ? exported : Object(exported.default);
@@ -105,4 +142,13 @@ function allowLatePackages() {
   };
 }
 
-module.exports = { allowLatePackages, declare, evaluate, result, transpile };
+module.exports = {
+  allowLatePackages,
+  bind,
+  declare,
+  evaluate,
+  listVariables,
+  moduleFor,
+  result,
+  transpile,
+};

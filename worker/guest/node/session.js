@@ -22,6 +22,8 @@ const FOLDER = "/run/sandq/";
 const MAX_VALUE_BYTES = 64 * 1024;
 const MAX_REMEMBERED = 1000;
 const INTERRUPTED = 130;
+// In place of a turn's number.
+const SAVE = "0";
 const TURN_PLACE = /(\/sandbox\/turn-\d+\.[jt]s):(\d+)/;
 const KERNEL_FRAME = /^ +at .*(?:\/\.sandq\/|node:internal\/|\(node:events:).*?( \{)?$/;
 
@@ -31,12 +33,18 @@ let current = null;
 const actingTurn = trackTimers(() => current);
 const inspector = new Inspector();
 let inspected = null;
+const forState = { inspector, turns, firstEnvironment: { ...process.env } };
 
 function handleRequest(line) {
   const [number, ...words] = line.trim().split(" ");
   const { options } = parseRequest(words.map((word) => `O${word}`).join("\0"));
   addPackageCommands();
-  if (options.has("inspect")) {
+  if (number === SAVE) {
+    require("./state.js").save(forState, words[1], Number(words[2]));
+  } else if (options.has("load")) {
+    const answer = () => writeSync(CONTROL_FD, `${number} 0\n`);
+    require("./state.js").load(forState, options.has("typescript")).then(answer, answer);
+  } else if (options.has("inspect")) {
     writeSync(CONTROL_FD, `${number} ${writeFacts(options) ? 0 : 1}\n`);
   } else {
     begin(number, options.has("typescript"));

@@ -87,28 +87,39 @@ def load_ipython(module: Any, load: Callable[[Any], None]) -> None:
     stand_ins = {"IPython.terminal.embed": module_with(embed=embed)}
     if sys.version_info < (3, 11) and not PathFinder.find_spec("exceptiongroup"):
         stand_ins["exceptiongroup"] = module_with(BaseExceptionGroup=type("Group", (), {}))
-    own_folders = [folder for folder in sys.path if is_jobs_own(folder)]
-    own_modules = {
-        name: each
-        for name, each in [*sys.modules.items()]
-        if name != "__main__" and os.path.isabs(file_of(each)) and is_jobs_own(file_of(each))
-    }
-    for name in own_modules:
-        del sys.modules[name]
-    before, path = set(sys.modules), sys.path
-    sys.path = [folder for folder in path if folder not in own_folders]
-    sys.modules.update(stand_ins)
-    try:
-        load(module)
-    except BaseException:
-        del sys.modules["IPython"]
-        raise
-    finally:
-        sys.path = path
-        for name in sorted(set(sys.modules) - before):
-            if name in stand_ins or is_in_the_way(name, own_folders):
+    with WithoutOwnModules():
+        sys.modules.update(stand_ins)
+        try:
+            load(module)
+        except BaseException:
+            del sys.modules["IPython"]
+            raise
+        finally:
+            for name in stand_ins:
+                sys.modules.pop(name, None)
+
+
+class WithoutOwnModules:
+    """What is imported meanwhile finds none of the job's files, and hides none afterwards."""
+
+    def __enter__(self) -> None:
+        self.own_folders = [folder for folder in sys.path if is_jobs_own(folder)]
+        self.own_modules = {
+            name: each
+            for name, each in [*sys.modules.items()]
+            if name != "__main__" and os.path.isabs(file_of(each)) and is_jobs_own(file_of(each))
+        }
+        for name in self.own_modules:
+            del sys.modules[name]
+        self.before, self.path = set(sys.modules), sys.path
+        sys.path = [folder for folder in self.path if folder not in self.own_folders]
+
+    def __exit__(self, *_: object) -> None:
+        sys.path = self.path
+        for name in sorted(set(sys.modules) - self.before):
+            if is_in_the_way(name, self.own_folders):
                 del sys.modules[name]
-        sys.modules.update(own_modules)
+        sys.modules.update(self.own_modules)
 
 
 def is_in_the_way(name: str, own_folders: list[str]) -> bool:

@@ -24,6 +24,8 @@ CONTROL_FD = 3
 HIDDEN_FD = 250
 MAX_VALUE_BYTES = 64 * 1024
 INTERRUPTED = 130
+# In place of a turn's number.
+SAVE = "0"
 MISSING = object()
 
 
@@ -37,12 +39,18 @@ def serve() -> None:
     os.write(control, b"R")
     for line in open(control, encoding="ascii"):  # noqa: SIM115
         number, *options = line.split()
+        if number == SAVE:
+            attempt(kernel.save, *options[1:])
+            continue
         if "inspect" in options:
             code = exit_code(attempt(kernel.inspect, options))
         else:
             if "dependencies" in options:
                 attempt(packages.refresh)
-            code = import_ahead() if "preload" in options else kernel.run_turn(number)
+            if "load" in options:
+                code = exit_code(attempt(kernel.load, options))
+            else:
+                code = import_ahead() if "preload" in options else kernel.run_turn(number)
         interrupts.listen()
         os.write(control, f"{number} {code}\n".encode())
     # Without waiting for the session's threads.
@@ -68,6 +76,17 @@ class Kernel:
         if "calls" in options:
             providers.remove_cached_bytecode()
         write("facts.json", self.inspector.inspect_text(self.inspected, options))
+
+    def save(self, path: str, spare_bytes: str) -> None:
+        from sandq_state import fork
+
+        fork.save(self, path, int(spare_bytes))
+
+    def load(self, options: list[str]) -> None:
+        from sandq_state import loading
+
+        write("facts.json", loading.load(self, is_careful="careful" in options))
+        flush_streams()
 
     def run_turn(self, number: str) -> int:
         name, namespace = cell.name_of(number), self.namespace

@@ -15,6 +15,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from sandq_launcher import import_hooks
+from sandq_state import baseline
 
 from .displays import Displays
 
@@ -40,6 +41,9 @@ def begin() -> None:
     hooks = {
         **displays.plots.hooks(),
         "IPython": load_ipython,
+        **dict.fromkeys(
+            ("random", "numpy.random"), import_hooks.after_import(baseline.watch_seeds)
+        ),
         "pandas.core.config_init": load_pandas_options,
     }
     sys.meta_path.insert(0, import_hooks.ImportHooks(hooks, lends_to_libraries=True))

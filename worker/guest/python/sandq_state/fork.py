@@ -1,0 +1,99 @@
+"""Saves in a child, so that no object's own code can change what the next turn sees."""
+
+from __future__ import annotations
+
+import builtins
+import gc
+import os
+import signal
+import stat
+import sys
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+from sandq_launcher.import_hooks import WithoutOwnModules
+
+from . import baseline, report
+
+if TYPE_CHECKING:
+    from sandq_session.kernel import Kernel
+
+OOM_SCORE = "/proc/self/oom_score_adj"
+
+
+def save(kernel: Kernel, path: str, spare_bytes: int) -> None:
+    """Returns once the child has gone, so that the next turn has its memory."""
+    with ExitStack() as stack:
+        report_fd = os.open(f"{path}.report", os.O_RDWR)
+        stack.callback(os.close, report_fd)
+        stack.callback(os.write, report_fd, b"\0\0")
+        state_fd = os.open(f"{path}.state", os.O_RDWR)
+        stack.callback(os.close, state_fd)
+        os.stat(f"{path}.state")
+        # The fork reseeds it.
+        seeds = sys.modules["random"].getstate() if "random" in baseline.seeded else None
+        try:
+            pid = os.fork()
+        except OSError:
+            os.write(report_fd, report.field("F", "the session has used up its limits.pids"))
+            return
+        if pid == 0:
+            run_child(kernel, (report_fd, state_fd), spare_bytes, seeds)
+        if await_child(pid) == signal.SIGKILL:
+            os.write(report_fd, report.NO_MEMORY)
+
+
+def await_child(pid: int) -> int:
+    """Meanwhile the child is the first to be killed for memory. Returns its wait status."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            fd = os.open(OOM_SCORE, os.O_RDWR)
+            stack.callback(os.close, fd)
+            stack.callback(os.write, fd, os.read(fd, 16))
+            os.write(fd, b"0")
+        while True:
+            # What the session's signal handlers raise has no turn to go to.
+            with suppress(BaseException):
+                try:
+                    return os.waitpid(pid, 0)[1]
+                except ChildProcessError:
+                    return 0
+
+
+def run_child(kernel: Kernel, fds: tuple[int, int], spare_bytes: int, seeds: object) -> NoReturn:
+    report_fd, state_fd = fds
+    try:
+        gc.disable()  # A finalizer might flush a file, or remove one.
+        sys.settrace(None)
+        sys.setprofile(None)
+        os.write(report_fd, report.field("P", str(os.getpid())))
+        try:
+            detach_descriptors(fds)
+            # A turn may have replaced some of them.
+            vars(builtins).update(baseline.original_builtins)
+            modules = dict(sys.modules)
+            with WithoutOwnModules():
+                from . import saving
+            fields = saving.save(kernel, state_fd, spare_bytes, modules, seeds)
+        except BaseException as error:
+            fields = report.failure(error)
+        while fields:
+            fields = fields[os.write(report_fd, fields) :]
+    finally:
+        os._exit(0)
+
+
+def detach_descriptors(kept: tuple[int, ...]) -> None:
+    """Files can still be read, from an offset of the child's own. Any other use fails."""
+    null = os.open(os.devnull, os.O_RDWR)
+    useless = os.open("/", os.O_PATH)
+    for fd in {*map(int, os.listdir("/proc/self/fd"))} - {*kept, null, useless}:
+        stand_in = null if fd <= 2 else useless
+        with suppress(OSError):
+            if fd > 2 and stat.S_ISREG(os.fstat(fd).st_mode):
+                copy = os.open(f"/proc/self/fd/{fd}", os.O_RDONLY)
+                os.lseek(copy, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(copy, fd)
+                os.close(copy)
+                continue
+        os.dup2(stand_in, fd)
