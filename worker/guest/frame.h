@@ -212,7 +212,6 @@ enum file_kind {
     FILE_RESULT,
     FILE_EXCEPTION,
     FILE_VALUE,
-    FILE_DISPLAYS,
     FILE_FACTS,
     FILE_TURN_CODE,
     FILE_TEST_LIST,
@@ -223,6 +222,7 @@ enum file_kind {
     FILE_LISTED_LINK,
     FILE_LISTED_OTHER,
     FILE_DELETED,
+    FILE_DISPLAYS,
 };
 
 /* To init: an empty DATA ends the file. */
