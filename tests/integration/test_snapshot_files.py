@@ -69,7 +69,7 @@ def test_a_fork_has_the_files_as_they_were_and_does_not_report_them(sandq):
         assert not ok(parent.run("pass", outputs=["secret", "large"]))["files"]
 
         assert ok(try_fork(child, name))["not_kept"] == taken["not_kept"]
-        first = ok(child.run("import os; os.rename('tool', 'moved')", outputs=["*", "/tmp/**/*"]))
+        first = ok(child.run("import os; os.rename('tool', 'moved')"))
         assert ([file["path"] for file in first["files"]], first["deleted"]) == (
             ["moved"],
             ["tool"],

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "blob/quota.h"
+#include "blob/snapshots.h"
 #include "common/json_write.h"
 #include "common/log.h"
 #include "job/field_reader.h"
@@ -22,6 +23,9 @@ static const struct blob_failure failures[] = {
      "the store of blobs has failed, and the server's log says why; tell the operator"},
 };
 
+static const struct blob_failure unknown_snapshot = {.status = STATUS_INVALID,
+                                                     .code = "snapshot_not_found"};
+
 const struct blob_failure *blob_failure_of(enum error_code error)
 {
     const struct blob_failure *failure = failures;
@@ -32,15 +36,32 @@ const struct blob_failure *blob_failure_of(enum error_code error)
 
 enum error_code blob_failure_parse(const char *code)
 {
+    if (code && strcmp(code, unknown_snapshot.code) == 0)
+        return ERR_NOT_FOUND;
     for (size_t i = 0; code && i < ARRAY_LEN(failures); i++)
         if (strcmp(failures[i].code, code) == 0)
             return failures[i].error;
     return ERR_INVALID;
 }
 
-enum field { OP, ID, TENANT, CONTEXT, BLOB, BLOBS, SIZE, OFFSET, LENGTH, CONTENT, FIELD_COUNT };
+enum field {
+    OP,
+    ID,
+    TENANT,
+    CONTEXT,
+    BLOB,
+    BLOBS,
+    SIZE,
+    OFFSET,
+    LENGTH,
+    CONTENT,
+    SNAPSHOT,
+    AFTER,
+    FIELD_COUNT
+};
 static const char *const field_names[FIELD_COUNT] = {
-    "op", "id", "tenant", "context", "blob", "blobs", "size", "offset", "length", "content_base64"};
+    "op",   "id",     "tenant", "context",        "blob",     "blobs",
+    "size", "offset", "length", "content_base64", "snapshot", "after"};
 
 struct blob_request {
     struct blob_store *store;
@@ -171,6 +192,27 @@ static bool answer_remove(const struct blob_request *request)
     return true;
 }
 
+static bool answer_list_snapshots(const struct blob_request *request)
+{
+    const char *after = NULL;
+    if (!field_name(&request->in, request->values[AFTER], &after))
+        return error_wrap(request->in.err, "after");
+    return snapshots_list(request->store, request->tenant, after, request->answer, request->in.err);
+}
+
+static bool answer_delete_snapshot(const struct blob_request *request)
+{
+    const char *name = NULL;
+    if (!field_name(&request->in, request->values[SNAPSHOT], &name))
+        return error_wrap(request->in.err, "snapshot");
+    if (!name)
+        return error_set(request->in.err, ERR_INVALID, "snapshot: is required: its name");
+    if (!snapshots_delete(request->store, request->tenant, name, request->in.err))
+        return false;
+    json_put_text(request->answer, "snapshot", name);
+    return true;
+}
+
 static const struct blob_operation {
     const char *name;
     unsigned fields; /* Besides those before BLOB, which each may have. */
@@ -181,12 +223,15 @@ static const struct blob_operation {
     {"blob.missing", 1 << BLOBS, answer_missing},
     {"blob.list", 0, answer_list},
     {"blob.remove", 1 << BLOB, answer_remove},
+    {"snapshot.list", 1 << AFTER, answer_list_snapshots},
+    {"snapshot.delete", 1 << SNAPSHOT, answer_delete_snapshot},
 };
 
 bool blob_request_is_one(struct span object)
 {
     AUTO_ARENA struct arena arena = {0};
-    return starts_with(json_string(json_get(object, "op"), &arena).data ?: "", "blob.");
+    const char *op = json_string(json_get(object, "op"), &arena).data ?: "";
+    return starts_with(op, "blob.") || starts_with(op, "snapshot.");
 }
 
 static const struct blob_operation *find_operation(const struct blob_request *request,
@@ -197,7 +242,8 @@ static const struct blob_operation *find_operation(const struct blob_request *re
         if (span_is(name, operations[i].name))
             return &operations[i];
     error_format(request->in.err, ERR_INVALID,
-                 "op: must be blob.put, blob.get, blob.missing, blob.list or blob.remove");
+                 "op: must be blob.put, blob.get, blob.missing, blob.list, blob.remove, "
+                 "snapshot.list or snapshot.delete; session.snapshot takes a snapshot");
     return NULL;
 }
 
@@ -267,7 +313,11 @@ struct buf blob_request_answer(struct blob_store *store, struct span message,
                                            &request.tenant, &err))
         put_failure(&answer, &wrong_tenant, &err);
     else if (!operation || !operation->answer(&request))
-        put_failure(&answer, blob_failure_of(err.code), &err);
+        put_failure(&answer,
+                    err.code == ERR_NOT_FOUND && request.values[SNAPSHOT].data
+                        ? &unknown_snapshot
+                        : blob_failure_of(err.code),
+                    &err);
     else
         json_put_text(&answer, "status", status_name(STATUS_OK));
     json_close_object(&answer);

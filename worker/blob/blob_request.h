@@ -1,5 +1,5 @@
-/* Answers the operations whose names begin with "blob.", which docs/blobs.md
- * describes. They are no jobs: none is audited, and each is safe to repeat. */
+/* Answers the operations whose names begin with "blob." or "snapshot.", which docs/blobs.md and
+ * docs/snapshots.md describe. They are no jobs: none is audited, and each is safe to repeat. */
 #pragma once
 
 #include "blob/blob_store.h"

@@ -85,7 +85,8 @@ static bool list(const struct blob_store *store, const char *tenant, struct blob
     struct db_statement statement = {
         .sql = "SELECT hash, size::text, (extract(epoch FROM counted_until) * 1000)::bigint::text,"
                " state, sum(blob_charge(size)) OVER ()::text "
-               "FROM counted_blobs WHERE tenant = $1 ORDER BY counted_blobs.size DESC LIMIT $2",
+               "FROM counted_blobs WHERE tenant = $1 "
+               "ORDER BY state = 'snapshot', counted_blobs.size DESC LIMIT $2",
         DB_VALUES(db_text(tenant), db_int(MAX_BLOBS_LISTED)),
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(store->db, &statement, err);
@@ -94,7 +95,8 @@ static bool list(const struct blob_store *store, const char *tenant, struct blob
                                    .expires_wall_ms = db_cell_int(rows, row, 2),
                                    .stored = span_is(db_cell(rows, row, 3), "stored")};
         text_format(blob.hash, sizeof blob.hash, "%s", db_cell(rows, row, 0).data ?: "");
-        blob_listing_add(listing, &blob);
+        if (!span_is(db_cell(rows, row, 3), "snapshot"))
+            blob_listing_add(listing, &blob);
         listing->used = (uint64_t)db_cell_int(rows, row, 4);
     }
     return rows != NULL;

@@ -36,7 +36,7 @@ bool blob_refuse_over_quota(uint64_t quota, uint64_t used, uint64_t size, struct
 {
     return error_set(
         err, ERR_OVER_QUOTA,
-        "the tenant's blobs take %.1f MiB of its quota of %" PRIu64
+        "the tenant's blobs and snapshots take %.1f MiB of its quota of %" PRIu64
         " MiB, so %.1f MiB more do not fit; see `sandq blob list` and `sandq blob remove`, or "
         "ask the operator to raise blobs.quota_mb",
         (double)used / MIB, quota / MIB, (double)size / MIB);

@@ -372,3 +372,18 @@ bool blob_client_remove(struct blob_client *client, const char *hash, struct err
         return blob_store_remove(client->local, local_tenant(client), hash, err);
     return call(client, begin_request(client, "blob.remove", hash), &answer, err);
 }
+
+bool blob_client_list_snapshots(struct blob_client *client, const char *after, struct span *page,
+                                struct error *err)
+{
+    struct buf request = begin_request(client, "snapshot.list", NULL);
+    json_put_text(&request, "after", after);
+    return call(client, request, page, err);
+}
+
+bool blob_client_delete_snapshot(struct blob_client *client, const char *name, struct error *err)
+{
+    struct buf request = begin_request(client, "snapshot.delete", NULL);
+    json_put_text(&request, "snapshot", name);
+    return call(client, request, &(struct span){0}, err);
+}

@@ -61,3 +61,10 @@ MUST_CHECK bool blob_client_list(struct blob_client *client, struct buf *listing
                                  struct error *err);
 /* Gives a blob's room in the quota back. */
 MUST_CHECK bool blob_client_remove(struct blob_client *client, const char *hash, struct error *err);
+
+/* These two are not for `local`. A page is as snapshots_list gives it, and lasts until the next
+ * call. `after` may be NULL. */
+MUST_CHECK bool blob_client_list_snapshots(struct blob_client *client, const char *after,
+                                           struct span *page, struct error *err);
+MUST_CHECK bool blob_client_delete_snapshot(struct blob_client *client, const char *name,
+                                            struct error *err);

@@ -5,14 +5,14 @@
 
 enum { MOST_NAMES = 20, NAME_BYTES = 80 };
 
-static void add_names(struct buf *notes, struct span names)
+static void add_names(struct buf *notes, const char *before, struct span names)
 {
     AUTO_ARENA struct arena arena = {0};
     size_t count = 0;
     for (struct json_members it = {.rest = names}; json_next(&it); count++) {
         if (count >= MOST_NAMES)
             continue;
-        buf_add_text(notes, count ? ", " : "; these variables are gone: ");
+        buf_add_text(notes, count ? ", " : before);
         buf_add_span(notes, utf8_head(json_string(it.value, &arena), NAME_BYTES));
     }
     if (count > MOST_NAMES)
@@ -27,9 +27,18 @@ void session_notes_add(struct buf *notes, const struct result_view *result)
         if (processes > 0)
             buf_printf(notes, "; %.0f background process%s ended", processes,
                        processes > 1 ? "es" : "");
-        add_names(notes, json_get(result->restored_json, "not_kept"));
+        add_names(notes,
+                  "; these variables are gone: ", json_get(result->restored_json, "not_kept"));
         buf_add_text(notes, "\n");
     }
+    if (json_count(result->not_kept_json)) {
+        add_names(notes, "not kept: ", result->not_kept_json);
+        buf_add_text(notes, "\n");
+    }
+    if (result->previous_image)
+        buf_printf(notes,
+                   "the session's image %s is gone, so it runs on a newer one of that name\n",
+                   result->previous_image);
     if (result->checkpoint_skipped)
         buf_printf(notes, "the session would not outlive its worker: %s\n",
                    result->checkpoint_skipped);

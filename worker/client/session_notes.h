@@ -3,7 +3,7 @@
 
 #include "job/result_view.h"
 
-/* Adds a line for `restored`, and one for `checkpoint_skipped`, if the result has them. */
+/* Adds a line for each of `restored`, `not_kept`, `previous_image` and `checkpoint_skipped`. */
 void session_notes_add(struct buf *notes, const struct result_view *result);
 /* Whether `state_lost` means more than that a variable was not kept. */
 bool session_notes_interpreter_restarted(const struct result_view *result);

@@ -25,7 +25,8 @@ static const struct command_help prune_help = {
 static const char erase_about[] =
     "Removes the job, the result and the previews of runs, for good, and keeps the fact that they\n"
     "ran. The same goes for their other attempts, their replays, and the steps of sessions that\n"
-    "they opened, and for the blobs that no other run names.\n"
+    "they opened, and for the blobs that no other run names. Snapshots and checkpoints\n"
+    "that hold their work are deleted, also those of forks.\n"
     "It needs --user, --id, --run, --session, --batch, --agent or --tenant.\n";
 
 static const struct command_help erase_help = {

@@ -6,6 +6,7 @@
 #include "commands/run_output.h"
 #include "commands/session_invocation.h"
 #include "commands/upload_meter.h"
+#include "common/json_write.h"
 
 static int open_main(int argc, char **argv)
 {
@@ -13,13 +14,17 @@ static int open_main(int argc, char **argv)
         .usage = "session open NAME [FLAGS]",
         .about = "Opens a session. Opening it again with the same flags does no harm.\n",
         .examples = "  sandq session open work\n"
-                    "  sandq session open web -l typescript -d zod --idle-timeout-s 600\n",
+                    "  sandq session open web -l typescript -d zod --idle-timeout-s 600\n"
+                    "  sandq session open attempt-1 --from task-1 --memory-mb 1024\n",
     };
     AUTO_SESSION_INVOCATION struct session_invocation session = {0};
-    const char *language = "python";
+    const char *language = NULL;
+    const char *from = NULL;
     struct job_flags settings = {0};
     const struct flag flags[] = {
         {"language", 'l', "NAME", "default: python", .text = &language},
+        {"from", 0, "SNAPSHOT", "start with its state and its settings, but for limits",
+         .text = &from},
         SANDBOX_FLAGS(settings),
         IDLE_FLAG(settings),
         SENDER_FLAGS(session.sending),
@@ -32,9 +37,14 @@ static int open_main(int argc, char **argv)
     AUTO_BUF struct buf fields = {0};
     if (!job_flags_encode(&settings, &fields, &err))
         return fail_usage(argv[0], "%s", err.message);
-    if (!session_client_open(&session.client, language, buf_span(&fields), &err))
-        return fail(&err);
-    return 0;
+    AUTO_BUF struct buf job = session_client_begin(&session.client, "session.open", NULL);
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    if (from)
+        json_put_text(&job, "from", from);
+    if (language || !from)
+        json_put_text(&job, "language", language ?: "python");
+    job_add_fields(&job, buf_span(&fields));
+    return session_client_call(&session.client, &job, &result, &err) ? 0 : fail(&err);
 }
 
 static const char run_about[] =
@@ -115,12 +125,27 @@ static const struct command session_close_command = {
 };
 
 static const struct command *const subcommands[] = {
-    &session_open_command,  &session_run_command,    &session_prompt_command,
-    &session_put_command,   &session_get_command,    &session_ls_command,
-    &session_stat_command,  &session_mkdir_command,  &session_mv_command,
-    &session_rm_command,    &session_start_command,  &session_read_command,
-    &session_write_command, &session_resize_command, &session_kill_command,
-    &session_ps_command,    &session_close_command,  &session_list_command,
+    &session_open_command,
+    &session_run_command,
+    &session_prompt_command,
+    &session_put_command,
+    &session_get_command,
+    &session_ls_command,
+    &session_stat_command,
+    &session_mkdir_command,
+    &session_mv_command,
+    &session_rm_command,
+    &session_start_command,
+    &session_read_command,
+    &session_write_command,
+    &session_resize_command,
+    &session_kill_command,
+    &session_ps_command,
+    &session_snapshot_command,
+    &session_snapshots_command,
+    &session_delete_snapshot_command,
+    &session_close_command,
+    &session_list_command,
 };
 
 static int run(int argc, char **argv)

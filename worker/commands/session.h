@@ -7,6 +7,8 @@ extern const struct command session_prompt_command, session_put_command, session
     session_ls_command, session_list_command;
 extern const struct command session_stat_command, session_rm_command, session_mv_command,
     session_mkdir_command;
+extern const struct command session_snapshot_command, session_snapshots_command,
+    session_delete_snapshot_command;
 
 /* The path in the session that `source` gets, if a user says `given`, which may be NULL. */
 const char *session_path_for_copy(const char *source, const char *given, struct arena *arena);

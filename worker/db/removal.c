@@ -61,7 +61,10 @@ static bool check_tenants(struct db *db, const struct audit_filter *filter, stru
 {
     if (filter->values[FILTER_TENANT].count || filter->values[FILTER_RUN].count)
         return true;
-    AUTO_QUERY struct query query = query_begin("SELECT min(tenant), max(tenant)");
+    AUTO_QUERY struct query query =
+        query_begin("WITH code_executions AS NOT MATERIALIZED (SELECT * FROM code_executions"
+                    " UNION ALL SELECT * FROM pruned_runs_of_checkpoints()) "
+                    "SELECT min(tenant), max(tenant)");
     query_add_selection(&query, filter);
     AUTO_ROWS struct db_rows *rows = query_run(db, &query, err);
     if (!rows)
@@ -75,6 +78,20 @@ static bool check_tenants(struct db *db, const struct audit_filter *filter, stru
             "one that you mean with --tenant",
             first, last);
     return true;
+}
+
+/* A checkpoint can outlast its session's runs. Those of the runs that are left go by a trigger. */
+static bool erase_checkpoints_of_pruned_runs(struct db *db, const struct audit_filter *filter,
+                                             struct error *err)
+{
+    AUTO_QUERY struct query query =
+        query_begin("WITH code_executions AS (SELECT * FROM pruned_runs_of_checkpoints()) "
+                    "DELETE FROM checkpoints USING (SELECT DISTINCT run");
+    query_add_selection(&query, filter);
+    query_add(&query, ") AS chosen "
+                      "WHERE lineage @> jsonb_build_array(jsonb_build_object('run', chosen.run))");
+    AUTO_ROWS struct db_rows *rows = query_run(db, &query, err);
+    return rows != NULL;
 }
 
 bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
@@ -91,5 +108,6 @@ bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
                                "))) AS run JOIN code_executions USING (run) "
                                "WHERE erased_at IS NULL",
                                count, err);
-    return apply_in_batches(db, filter, "SELECT erase_runs($1)::text", count, err);
+    return apply_in_batches(db, filter, "SELECT erase_runs($1)::text", count, err) &&
+           erase_checkpoints_of_pruned_runs(db, filter, err);
 }

@@ -11,7 +11,8 @@ MUST_CHECK bool audit_prune(struct db *db, const struct audit_filter *filter, bo
                             int64_t *count, struct error *err);
 
 /* Clears the content of the chosen runs, and of all that hold a copy of it: other attempts,
- * replays, and the steps of a session that one of them opened. ERR_INVALID, with nothing erased,
- * if the runs are of several tenants and the filter names neither tenants nor run numbers. */
+ * replays, and the steps of a session that one of them opened. It also deletes the checkpoints that
+ * hold their work. ERR_INVALID, with nothing erased, if the runs are of several tenants and the
+ * filter names neither tenants nor run numbers. */
 MUST_CHECK bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
                             int64_t *count, struct error *err);

@@ -42,7 +42,8 @@ struct result_view {
     struct span resolved_json;  /* Its packages' exact versions. */
     const char *packages_cache; /* "hit" or "miss". */
     bool has_dependencies;
-    struct span restored_json;
+    struct span restored_json, not_kept_json;
+    const char *previous_image;
     const char *checkpoint_skipped;
 };
 

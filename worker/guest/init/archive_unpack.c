@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "guest/init/archive_output.h"
@@ -178,9 +177,7 @@ bool archive_unpack_chunk(struct archive_unpacker *unpacker, struct error *err)
 
 bool archive_unpack_end(struct archive_unpacker *unpacker, struct error *err)
 {
-    bool ok = end_file(unpacker, err);
-    clock_gettime(CLOCK_REALTIME, &unpacker->init->input.files.restored_at);
-    return ok;
+    return end_file(unpacker, err);
 }
 
 void archive_unpack_free(struct archive_unpacker *unpacker)

@@ -9,8 +9,7 @@
 struct inventory {
     void *tree;
     size_t bytes;
-    struct timespec restored_at; /* When a checkpoint's files had been written, or zero. */
-    bool has_gaps;               /* Files may have come or changed without its being told. */
+    bool has_gaps; /* Files may have come or changed without its being told. */
 };
 
 /* Adds the file, or brings it up to date. Returns false if the inventory is full. */

@@ -153,10 +153,6 @@ static bool has_changed(const struct collector *collector, const char *path,
         collector->run->report.flags |= RUN_FILES_CUT;
     if (was_touched_since(collector->since, status))
         return !inventory_is_from_step(files, path, status);
-    /* A restore lists only those in WORK_FOLDER, since each turn would have to look for the rest.
-     */
-    if (*path == '/' && !was_touched_since(&files->restored_at, status))
-        return false;
     return !is_as_before && collector->trusts_inventory;
 }
 

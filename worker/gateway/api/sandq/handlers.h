@@ -14,6 +14,10 @@ void serve_post_blob(struct request *request, const struct gateway_services *ser
 void serve_get_blob(struct request *request, const struct gateway_services *services);
 void serve_delete_blob(struct request *request, const struct gateway_services *services);
 
+/* snapshots.c */
+void serve_list_snapshots(struct request *request, const struct gateway_services *services);
+void serve_delete_snapshot(struct request *request, const struct gateway_services *services);
+
 /* execute.c */
 void serve_execute(struct request *request, const struct gateway_services *services);
 

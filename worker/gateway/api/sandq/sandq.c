@@ -12,6 +12,8 @@ static const struct route routes[] = {
     {"POST", "/v1/blobs", AUTH_KEY, WAITS_FOR_UPLOAD, serve_post_blob},
     {"GET", "/v1/blobs/{blob}", AUTH_KEY, WAITS_FOR_DATABASE, serve_get_blob},
     {"DELETE", "/v1/blobs/{blob}", AUTH_KEY, WAITS_FOR_DATABASE, serve_delete_blob},
+    {"GET", "/v1/snapshots", AUTH_KEY, WAITS_FOR_DATABASE, serve_list_snapshots},
+    {"DELETE", "/v1/snapshots/{snapshot}", AUTH_KEY, WAITS_FOR_DATABASE, serve_delete_snapshot},
     {"POST", "/execute", AUTH_KEY, WAITS_FOR_JOB, serve_execute},
     {"GET", "/v1/languages", AUTH_KEY, WAITS_NEVER, serve_languages},
     {"GET", "/v1/tools", AUTH_KEY, WAITS_NEVER, serve_tools},
