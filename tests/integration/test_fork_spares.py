@@ -62,14 +62,16 @@ def test_a_fork_finds_its_packages_loaded_and_it_does_not_show(deployment, regis
 
 def test_a_snapshot_starts_spares_that_draw_their_own_seeds(deployment):
     worker = start_warm_worker(deployment)
-    code = "import numpy as np, pandas as pd, matplotlib.pyplot as plt; np.random.random(); t = pd.Series([1])"
-    take_snapshot(deployment, "task", code)
+    await_spares(worker, 2)
+    imports = "import numpy as np, pandas as pd, matplotlib.pyplot as plt"
+    take_snapshot(deployment, "task", f"{imports}; np.random.random(); t = pd.Series([1])")
     await_spares(worker, 2, FOR_FORKS)
     forks = [Session(deployment.client()) for _ in range(2)]
 
     for fork in forks:
         ok(fork.step("open", **{"from": "task"}))
 
+    assert starts(worker) == {"ready": 3}
     assert len({fork.value("np.random.random()") for fork in forks}) == 2
     assert len(ok(forks[0].run("t.plot();"))["files"]) == 1
 

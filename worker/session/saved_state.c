@@ -88,20 +88,6 @@ static bool add_names(struct strings *names, struct span fields, enum report_tag
     return !name;
 }
 
-/* A module's name may become code, in a container that is started ahead. */
-static void keep_plain_names(struct strings *names)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < names->count; i++) {
-        const char *end = names->items[i];
-        while (is_word_character(*end))
-            end++;
-        if (*names->items[i] && !*end)
-            names->items[kept++] = names->items[i];
-    }
-    names->count = kept;
-}
-
 void kernel_report_add_names(struct span fields, struct strings secrets,
                              struct variables_report *report)
 {
@@ -109,6 +95,4 @@ void kernel_report_add_names(struct span fields, struct strings secrets,
         report->not_kept.items[report->not_kept.count++] = MORE_NAMES;
     sort_without_repeats(&report->not_kept);
     add_names(&report->modules, fields, REPORT_MODULE, secrets, &report->arena);
-    keep_plain_names(&report->modules);
-    sort_without_repeats(&report->modules);
 }

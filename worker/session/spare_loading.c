@@ -5,7 +5,12 @@
 #include "common/clock.h"
 #include "common/thread.h"
 
-enum { MAX_MODULES = 64, MAX_MODULE_BYTES = 200, IMPORT_TIMEOUT_MS = 120000, INSTALL_POLL_MS = 50 };
+enum {
+    MAX_MODULES = 256,
+    MAX_MODULE_BYTES = 200,
+    IMPORT_TIMEOUT_MS = 120000,
+    INSTALL_POLL_MS = 50
+};
 
 static bool is_module_name(const char *name)
 {

@@ -6,10 +6,10 @@
 
 #include "session/session.h"
 
-/* Start with {0}. The names are sorted, valid UTF-8, bounded, and have secrets masked. */
+/* Start with {0}. The names are valid UTF-8, bounded, and have secrets masked. */
 struct variables_report {
-    struct strings not_kept;
-    struct strings modules; /* Of a save: the top-level packages that Python has imported. */
+    struct strings not_kept; /* Sorted. */
+    struct strings modules;  /* Of a save: the libraries that a load will import, in order. */
     /* An interpreter had died, and no result had said so. It has no names to list. After a load,
      * its next turn says `state_lost`. */
     bool state_lost;

@@ -12,7 +12,7 @@ from sandq_launcher import jsontext, libc, providers, reports, system_exit
 from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
-from . import cell, interrupts, notebook, packages, preload
+from . import cell, interrupts, notebook, packages
 from .interrupts import attempt
 from .magic_inspection import TurnInspection
 
@@ -132,9 +132,11 @@ class Kernel:
 
 
 def import_ahead() -> int:
-    error = attempt(preload.load, read("turn.code"))
+    """In a spare. What fails here fails again as the variables load, and is reported then."""
+    for name in read("turn.code").split():
+        attempt(__import__, name)
     flush_streams()
-    return exit_code(error)
+    return 0
 
 
 def read(name: str) -> str:

@@ -9,11 +9,9 @@ import sys
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from sandq_launcher.dependencies import is_jobs_own
-from sandq_launcher.import_hooks import file_of
 from sandq_session.notebook import OWN_NAMES
 
-from . import report, settings, stalls
+from . import libraries, report, settings, stalls
 from .losses import ATOMS, Losses
 from .rebuild import OPTIONAL, VARIABLE, Record
 from .reducers import Reducer
@@ -80,7 +78,17 @@ def save(
                 pickler.dump(record)
         pickler.dump(None)
     names = [each[0] for each in records if id(each) in lost and each[1] != OPTIONAL]
-    return report.names("N", names) + report.names("M", packages_in(modules)) + report.DONE
+    kept = [each[2] for each in records if id(each) not in lost and each[1] == VARIABLE]
+    kept += [modules[name] for name, _ in settings.OF_MODULES.values() if name in modules]
+    return report.names("N", names) + report.names("M", libraries_of(kept)) + report.DONE
+
+
+def libraries_of(values: list[object]) -> list[str]:
+    """They only make a fork quicker, so no odd object may fail the save over them."""
+    try:
+        return libraries.imported_by(values)
+    except Exception:
+        return []
 
 
 def limit_growth(spare_bytes: int) -> None:
@@ -138,15 +146,3 @@ def walk(records: list[Record], reducer: Reducer, live: list[object]) -> Losses:
                     losses.link(part, whole)
                     pending.append(part)
     return losses
-
-
-def packages_in(modules: dict[str, Any]) -> list[str]:
-    """Those that are installed, and so neither Python's, sandq's nor the session's own files."""
-    files = {name: file_of(each) for name, each in modules.items() if "." not in name}
-    return [
-        name
-        for name, file in files.items()
-        if ("-packages/" in file or file.startswith("/deps/"))
-        and not is_jobs_own(file)
-        and not name.startswith("_")
-    ]

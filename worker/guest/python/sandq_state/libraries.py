@@ -1,4 +1,4 @@
-"""Names the libraries that a fork of the session will import, and imports them in a spare.
+"""Names the libraries that a fork of the session will import, so that a spare can do it ahead.
 
 A spare does that before it has the session's files and variables. So that it does not show, only
 what loading the variables would import is named, and nothing if those could change an import.
@@ -15,45 +15,42 @@ from types import FunctionType, ModuleType
 from sandq_launcher.dependencies import is_jobs_own
 from sandq_launcher.import_hooks import file_of
 
+from . import baseline
+
 HOME = "/home/sandbox"
 # An install changes the first two, and scikit-learn sets the others as it loads.
-HARMLESS_VARIABLES = ("PATH", "PYTHONPATH", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK")
+HARMLESS_VARIABLES = {"PATH", "PYTHONPATH", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
 
 
-def environment() -> dict[str, str]:
-    return {name: text for name, text in os.environ.items() if name not in HARMLESS_VARIABLES}
-
-
-first_environment = environment()
-
-
-def load(names: str) -> None:
-    for name in names.split():
-        __import__(name)
-
-
-def libraries(values: Iterable[object]) -> list[str]:
-    """For the values of the variables that are kept."""
-    names = [name for name in dict.fromkeys(map(module_of, values)) if is_library(name)]
-    if not names or environment() != first_environment or has_settings() or hides_a_module():
+def imported_by(values: Iterable[object]) -> list[str]:
+    """In the order in which loading these values would import them."""
+    found = dict.fromkeys(name for value in values for name in modules_of(value))
+    names = [name for name in found if is_library(name)]
+    if not names or has_other_environment() or has_settings() or hides_a_module():
         return []
     return names
 
 
-def module_of(value: object) -> str:
+def modules_of(value: object) -> list[str]:
+    """Not to any depth, so that sessions with like variables can share their spares."""
     if issubclass(type(value), ModuleType):
         name = object.__getattribute__(value, "__dict__").get("__name__")
-        return name if type(name) is str else ""
+        inner = (each for each in sys.modules if each.rpartition(".")[0] == name)
+        return [name, *sorted(each for each in inner if "._" not in each)] if name else []
     is_definition = issubclass(type(value), (type, FunctionType))
     name = getattr(value if is_definition else type(value), "__module__", None)
-    # Less exact, so that sessions with like variables can share their spares.
-    return ".".join(name.split(".")[:2]) if type(name) is str else ""
+    return [".".join(name.split(".")[:2])] if type(name) is str else []
 
 
 def is_library(name: str) -> bool:
     path = file_of(sys.modules.get(name))
     is_installed = "-packages/" in path or path.startswith("/deps/")
     return is_installed and name.isascii() and not is_jobs_own(path)
+
+
+def has_other_environment() -> bool:
+    old, new = baseline.environment, os.environ
+    return any(old.get(name) != new.get(name) for name in {*old, *new} - HARMLESS_VARIABLES)
 
 
 def has_settings() -> bool:
