@@ -1,5 +1,6 @@
 """Spares that have a snapshot's packages and libraries before it is forked."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -20,8 +21,8 @@ from harness.spares import (
 pytestmark = pytest.mark.slow
 
 # The image has a `yaml` too.
-LIBRARY = """import colorsys, os, yaml
-mode = os.environ.get("MODE")
+LIBRARY = """import colorsys, os, time, yaml
+mode, loaded_at = os.environ.get("MODE"), time.time()
 """
 DESCRIBE = "library.yaml.__version__, library.mode, hasattr(library.colorsys, 'is_own')"
 
@@ -49,7 +50,7 @@ def test_a_fork_finds_its_packages_loaded_and_it_does_not_show(deployment, regis
     await_spares(worker, 2)
     assert_alike(observe(deployment, code, **{"from": "task"}), cold)
     await_spares(worker, 2, FOR_FORKS)
-    registry.faults["/"] = 503
+    registry.faults["/"], forked_at = 503, time.time()
 
     warm = observe(deployment, code, **{"from": "task"})
     fork = Session(deployment.client())
@@ -57,6 +58,7 @@ def test_a_fork_finds_its_packages_loaded_and_it_does_not_show(deployment, regis
 
     assert_alike(warm, cold)
     assert fork.value(DESCRIBE) == "(0, None, False)"
+    assert float(fork.value("library.loaded_at")) < forked_at
     assert starts(worker) == {"ready": 3}
 
 
