@@ -106,6 +106,27 @@ static int close_main(int argc, char **argv)
     return 0;
 }
 
+static int pause_main(int argc, char **argv)
+{
+    static const struct command_help help = {
+        .usage = "session pause NAME [FLAGS]",
+        .about = "Stores a session and frees its container. Its processes end, and its next step\n"
+                 "wakes it.\n",
+        .examples = "  sandq session pause work\n",
+    };
+    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
+    const struct flag flags[] = {SENDER_FLAGS(session.sending), {0}};
+    struct session_syntax syntax = {.help = &help, .flags = flags};
+    if (!session_invocation_begin(&session, argc, argv, &syntax, -1))
+        return session.call.exit_code;
+    struct error err = {0};
+    AUTO_BUF struct buf job = session_client_begin(&session.client, "session.pause", NULL);
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    if (!session_client_call(&session.client, &job, &result, &err))
+        return fail(&err);
+    return 0;
+}
+
 static const struct command session_open_command = {
     .name = "open",
     .summary = "start a session",
@@ -116,6 +137,12 @@ static const struct command session_run_command = {
     .name = "run",
     .summary = "run code in it",
     .run = run_main,
+};
+
+static const struct command session_pause_command = {
+    .name = "pause",
+    .summary = "store it, and free its container",
+    .run = pause_main,
 };
 
 static const struct command session_close_command = {
@@ -144,6 +171,7 @@ static const struct command *const subcommands[] = {
     &session_snapshot_command,
     &session_snapshots_command,
     &session_delete_snapshot_command,
+    &session_pause_command,
     &session_close_command,
     &session_list_command,
 };

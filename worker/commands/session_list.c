@@ -38,7 +38,8 @@ static int list_main(int argc, char **argv)
 {
     static const struct command_help help = {
         .usage = "session list [FLAGS]",
-        .about = "Lists the open sessions, the newest first. It needs the database alone.\n",
+        .about =
+            "Lists the open and paused sessions, the newest first. It needs the database alone.\n",
         .examples = "  sandq session list\n"
                     "  sandq session list --all --tenant acme --json\n",
         .no_operands = true,

@@ -12,7 +12,7 @@
 enum { NOTABLE_SILENCE_S = 5 };
 
 static const char about[] =
-    "Shows the living workers with their slots, and how many messages wait in each queue.\n"
+    "Shows the living workers with their slots, the sessions, and what waits in each queue.\n"
     "If the database or the broker does not answer, it shows the other's part and exits with 1.\n";
 
 static const struct command_help help = {
@@ -31,6 +31,7 @@ struct deployment_status {
     bool has_workers, has_queues;
     struct worker_list workers;
     int64_t slots, busy_slots;
+    struct session_states sessions;
     struct queue_depth depths[QUEUE_OVERFLOW];
     uint32_t overflow; /* The part of the jobs' depth that is in the overflow queues. */
 };
@@ -40,7 +41,9 @@ static void read_workers(struct invocation *call, struct deployment_status *stat
     struct error err = {0};
     struct db *db = db_connect(call->config.database.url, &err);
     status->has_workers =
-        db && worker_list_read(db, call->config.queue.prefix, &status->workers, &call->arena, &err);
+        db &&
+        worker_list_read(db, call->config.queue.prefix, &status->workers, &call->arena, &err) &&
+        session_states_count(db, &status->sessions, &err);
     db_close(db);
     if (!status->has_workers)
         print_note("%s", err.message);
@@ -133,6 +136,9 @@ static void print_tables(const struct config *config, const struct deployment_st
 {
     if (status->has_workers)
         print_workers(status);
+    if (status->sessions.open || status->sessions.paused)
+        printf("sessions: %" PRId64 " open, %" PRId64 " paused\n", status->sessions.open,
+               status->sessions.paused);
     if (status->has_workers && status->has_queues)
         putchar('\n');
     if (status->has_queues)
@@ -143,6 +149,10 @@ static void put_workers(struct buf *out, const struct deployment_status *status)
 {
     json_put_int(out, "slots", status->slots);
     json_put_int(out, "busy_slots", status->busy_slots);
+    json_open_object(out, "sessions");
+    json_put_int(out, "open", status->sessions.open);
+    json_put_int(out, "paused", status->sessions.paused);
+    json_close_object(out);
     json_open_array(out, "workers");
     for (size_t i = 0; i < status->workers.count; i++) {
         const struct listed_worker *worker = &status->workers.entries[i];

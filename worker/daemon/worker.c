@@ -22,6 +22,8 @@
 #include "session/ownership.h"
 
 enum { DRAIN_CHECK_MS = 20, LAST_REPLIES_MS = 5000, CLEAN_UP_MS = 60000 };
+/* For the sessions whose turns ended last. */
+enum { LAST_PAUSES_MS = 20000 };
 
 struct worker {
     struct worker_state state;
@@ -130,37 +132,53 @@ static bool await_empty_inbox(const struct worker *worker, int64_t timeout_ms)
     return true;
 }
 
-/* Turns come by the same queue as jobs, so the worker goes on serving both meanwhile. */
-static void await_sessions_closing(const struct worker *worker)
+/* Steps come by the same queue as jobs, so the worker goes on serving both meanwhile. */
+static void await_sessions_leaving(const struct worker *worker)
 {
     struct session_registry *sessions = worker->pipeline.services.sessions;
     uint32_t grace_s = worker->state.config->sessions.drain_grace_s;
     int64_t deadline_ms = clock_ms() + (int64_t)grace_s * 1000;
-    session_registry_stop_opening(sessions);
-    spares_stop(worker->pipeline.services.spares);
-    if (grace_s && session_registry_count(sessions))
-        log_info("%zu sessions have %u s to close; signal again to end them now",
-                 session_registry_count(sessions), grace_s);
+    size_t count = session_registry_count(sessions);
+    session_registry_leave(sessions);
+    if (grace_s && count)
+        log_info("%zu sessions have %u s to move or close; signal again to stop serving them",
+                 count, grace_s);
     while (session_registry_count(sessions) && clock_left_ms(deadline_ms))
         if (await_signal(worker, DRAIN_CHECK_MS))
             return;
 }
 
+static void await_last_pauses(const struct worker *worker, int64_t deadline_ms)
+{
+    struct session_registry *sessions = worker->pipeline.services.sessions;
+    while (session_registry_count_movable(sessions) && clock_left_ms(deadline_ms))
+        if (await_signal(worker, DRAIN_CHECK_MS))
+            break;
+    if (session_registry_count_movable(sessions))
+        log_warn("%zu sessions were not paused in time, and have only their earlier checkpoints",
+                 session_registry_count_movable(sessions));
+}
+
 static void drain(struct worker *worker)
 {
     struct inbox *inbox = worker->state.inbox;
-    await_sessions_closing(worker);
+    await_sessions_leaving(worker);
     inbox_drain(inbox);
     /* Or their steps would wait at other workers for as long as this one's jobs run. */
     session_registry_stop_serving(worker->pipeline.services.sessions);
     log_info("draining: %zu jobs are running; signal again to hand them back",
              inbox_stats(inbox).running);
-    if (await_empty_inbox(worker, (int64_t)worker->state.config->worker.drain_timeout_s * 1000))
+    int64_t timeout_ms = (int64_t)worker->state.config->worker.drain_timeout_s * 1000;
+    int64_t deadline_ms = clock_ms() + timeout_ms;
+    if (await_empty_inbox(worker, timeout_ms)) {
+        await_last_pauses(worker, MAX(deadline_ms, clock_ms() + LAST_PAUSES_MS));
         return;
+    }
     log_warn("handing the jobs that are still running back to the queue");
     worker->pipeline.abandoning = true;
     inbox_cancel_running(inbox);
     await_empty_inbox(worker, LAST_REPLIES_MS);
+    await_last_pauses(worker, clock_ms() + LAST_PAUSES_MS);
 }
 
 /* Serves until a signal comes, and drains. The watchdog is off for that time. */

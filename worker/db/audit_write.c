@@ -125,7 +125,7 @@ static struct db_value grade_member(const struct job *job, struct span encoded, 
     return db_text(value.data ? arena_copy(arena, value) : NULL);
 }
 
-bool audit_finish(struct db_pool *db, int64_t run, const struct job *job,
+bool audit_finish(struct db_pool *db, int64_t run, uint64_t session_changes, const struct job *job,
                   const struct result *result, struct span encoded, struct error *err)
 {
     const struct execution *execution = &result->execution;
@@ -138,6 +138,7 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct job *job,
         .sql = "UPDATE code_executions SET status = $2, holds_id = $3, finished_at = now(),"
                " image = $4, exit_code = $5, error_code = $6, wall_ms = $7, cpu_ms = $8,"
                " memory_peak_kb = $9, verdict = $13, passed = $14, score = $15,"
+               " session_changes = $16,"
                " stdout_preview = CASE WHEN erased_at IS NULL THEN $10 END,"
                " stderr_preview = CASE WHEN erased_at IS NULL THEN $11 END,"
                " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
@@ -152,7 +153,8 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct job *job,
             db_text(errors.data), db_bytes(encoded),
             db_text(verdict_name(result_verdict(result, job))),
             grade_member(job, encoded, "passed", &arena),
-            grade_member(job, encoded, "score", &arena)),
+            grade_member(job, encoded, "score", &arena),
+            int_or_null((int64_t)session_changes, session_changes)),
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
@@ -163,13 +165,13 @@ bool audit_finish(struct db_pool *db, int64_t run, const struct job *job,
     return true;
 }
 
-bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err)
+bool audit_interrupt(struct db_pool *db, int64_t run, uint64_t session_changes, struct error *err)
 {
     struct db_statement statement = {
         .sql = "UPDATE code_executions SET status = 'interrupted', holds_id = false,"
-               " finished_at = now() "
+               " finished_at = now(), session_changes = $2 "
                "WHERE run = $1 AND finished_at IS NULL",
-        DB_VALUES(db_int(run)),
+        DB_VALUES(db_int(run), int_or_null((int64_t)session_changes, session_changes)),
     };
     return db_pool_execute(db, &statement, err);
 }

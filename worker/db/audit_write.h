@@ -32,11 +32,14 @@ struct claim {
 MUST_CHECK bool audit_claim(struct db_pool *db, const struct claim_request *request,
                             struct claim *claim, struct buf *stored, struct error *err);
 
-/* Records the result of a claim. ERR_CONFLICT if another worker has taken the claim over. */
-MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, const struct job *job,
-                             const struct result *result, struct span encoded, struct error *err);
+/* Records the result of a claim. ERR_CONFLICT if another worker has taken the claim over.
+ * `session_changes` is its session's count of changes as it ended, or 0 if that is not known. */
+MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, uint64_t session_changes,
+                             const struct job *job, const struct result *result,
+                             struct span encoded, struct error *err);
 /* Gives a claim up, with no result, so that the job can be tried again. */
-MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, struct error *err);
+MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, uint64_t session_changes,
+                                struct error *err);
 /* Adds to the `cpu_ms` of a run that has ended. Its stored result stays as it was sent. */
 MUST_CHECK bool audit_add_cpu(struct db_pool *db, int64_t run, uint64_t cpu_us, struct error *err);
 /* Records a job that was answered without a claim. */

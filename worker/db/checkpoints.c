@@ -126,6 +126,22 @@ bool checkpoints_commit(struct db_pool *db, const struct new_checkpoint *checkpo
     return follow_verdict(db_cell(rows, 0, 0), err);
 }
 
+bool checkpoints_copy(struct db_pool *db, const struct new_checkpoint *snapshot,
+                      struct span *not_kept, struct arena *arena, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT verdict, not_kept FROM copy_checkpoint($1, $2, $3, $4, $5)",
+        DB_VALUES(db_int(snapshot->session_run), db_text(snapshot->snapshot),
+                  db_text(snapshot->step_id), db_int((int64_t)snapshot->quota),
+                  db_int((int64_t)snapshot->max_snapshots)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    if (!rows)
+        return false;
+    *not_kept = copy_cell(rows, 1, arena);
+    return follow_verdict(db_cell(rows, 0, 0), err);
+}
+
 bool checkpoints_release_uploads(struct db_pool *db, const char *tenant, struct span uploads,
                                  struct error *err)
 {

@@ -50,6 +50,10 @@ MUST_CHECK bool checkpoints_find_room(struct db_pool *db, const struct new_check
  * chunks that the store has lost. */
 MUST_CHECK bool checkpoints_commit(struct db_pool *db, const struct new_checkpoint *checkpoint,
                                    struct buf *missing, struct error *err);
+/* Makes a snapshot of the automatic checkpoint of `snapshot->session_run`, and gives its
+ * `not_kept`, in the arena. It needs only the name, the step's id and the two limits besides. */
+MUST_CHECK bool checkpoints_copy(struct db_pool *db, const struct new_checkpoint *snapshot,
+                                 struct span *not_kept, struct arena *arena, struct error *err);
 /* For chunks that no commit will come for. */
 MUST_CHECK bool checkpoints_release_uploads(struct db_pool *db, const char *tenant,
                                             struct span uploads, struct error *err);
@@ -57,6 +61,6 @@ MUST_CHECK bool checkpoints_release_uploads(struct db_pool *db, const char *tena
 MUST_CHECK bool checkpoints_record_fork(struct db_pool *db, int64_t run,
                                         const struct stored_checkpoint *origin, struct error *err);
 
-/* For a session that is closed or has expired. Its snapshots stay. */
+/* For a session that was lost, and is now closed. Its snapshots stay. */
 MUST_CHECK bool checkpoints_delete_automatic(struct db_pool *db, int64_t session_run,
                                              struct error *err);

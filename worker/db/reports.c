@@ -34,20 +34,32 @@ bool worker_list_read(struct db *db, const char *queue_prefix, struct worker_lis
 struct db_rows *session_list_query(struct db *db, const char *tenant, bool with_ended,
                                    struct error *err)
 {
-    /* A session whose worker died is still marked open until something tidies up. */
     struct db_statement statement = {
         .sql = "SELECT tenant, name, language, state,"
-               " to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'), worker"
-               " FROM ("
+               " to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"'),"
+               " CASE WHEN state <> 'paused' THEN worker END FROM ("
                " SELECT s.tenant, s.name, e.language, s.changed_at, s.worker,"
-               "  CASE WHEN s.state = 'open' AND NOT worker_is_alive(s.worker) THEN 'lost'"
-               "   ELSE s.state END AS state"
+               "  session_state(s) AS state"
                " FROM sessions s LEFT JOIN code_executions e ON e.run = s.opened_run"
                " WHERE $1::text IS NULL OR s.tenant = $1) known "
-               "WHERE state = 'open' OR $2::int = 1 ORDER BY changed_at DESC LIMIT $3",
+               "WHERE state IN ('open', 'paused') OR $2::int = 1 ORDER BY changed_at DESC LIMIT $3",
         DB_VALUES(db_text(tenant), db_int(with_ended), db_int(MAX_SESSIONS_LISTED)),
     };
     return db_query(db, &statement, err);
+}
+
+bool session_states_count(struct db *db, struct session_states *totals, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT count(*) FILTER (WHERE now = 'open')::text,"
+               " count(*) FILTER (WHERE now = 'paused')::text "
+               "FROM sessions AS s, session_state(s) AS now WHERE state IN ('open', 'paused')",
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    if (rows)
+        *totals = (struct session_states){.open = db_cell_int(rows, 0, 0),
+                                          .paused = db_cell_int(rows, 0, 1)};
+    return rows != NULL;
 }
 
 static const struct grouping groupings[] = {

@@ -40,6 +40,12 @@ enum { MAX_SESSIONS_LISTED = 10000 };
 MUST_CHECK struct db_rows *session_list_query(struct db *db, const char *tenant, bool with_ended,
                                               struct error *err);
 
+struct session_states {
+    int64_t open, paused;
+};
+MUST_CHECK bool session_states_count(struct db *db, struct session_states *totals,
+                                     struct error *err);
+
 /* The columns of a group of runs. All but the first are integers; any may be NULL. */
 enum total {
     TOTAL_KEY,

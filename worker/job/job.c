@@ -16,6 +16,7 @@ const char *op_name(enum op op)
         [OP_MOVE] = "session.move",
         [OP_REMOVE] = "session.remove",
         [OP_SNAPSHOT] = "session.snapshot",
+        [OP_PAUSE] = "session.pause",
         [OP_CLOSE] = "session.close",
         [OP_PROCESS_START] = "process.start",
         [OP_PROCESS_WRITE] = "process.write",

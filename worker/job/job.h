@@ -27,6 +27,7 @@ enum op {
     OP_MOVE,
     OP_REMOVE,
     OP_SNAPSHOT,
+    OP_PAUSE,
     OP_CLOSE,
     OP_PROCESS_START,
     OP_PROCESS_WRITE,

@@ -147,8 +147,8 @@ static bool write_result(const struct attempt *attempt, const struct audit_row *
     if (!attempt->db)
         return true;
     if (row->state == ROW_CLAIMED)
-        return audit_finish(attempt->db, row->run, attempt->job, result, buf_span(reply),
-                            outcome->err);
+        return audit_finish(attempt->db, row->run, row->session_changes, attempt->job, result,
+                            buf_span(reply), outcome->err);
     struct claim_request request = request_for(attempt, row);
     if (!with_content)
         request.message = (struct span){0};
@@ -180,7 +180,8 @@ static bool write_audit_failure(const struct attempt *attempt, const struct audi
         return true;
     if (outcome->err->code != ERR_INVALID)
         return false;
-    return row->state != ROW_CLAIMED || audit_interrupt(attempt->db, row->run, outcome->err);
+    return row->state != ROW_CLAIMED ||
+           audit_interrupt(attempt->db, row->run, row->session_changes, outcome->err);
 }
 
 static bool record_result(const struct attempt *attempt, const struct audit_row *row,
@@ -204,10 +205,11 @@ static bool record_result(const struct attempt *attempt, const struct audit_row 
     return true;
 }
 
-static void give_claim_up(const struct attempt *attempt, int64_t run, struct outcome *outcome)
+static void give_claim_up(const struct attempt *attempt, const struct audit_row *row,
+                          struct outcome *outcome)
 {
     struct error failure = {0};
-    if (audit_interrupt(attempt->db, run, &failure))
+    if (audit_interrupt(attempt->db, row->run, row->session_changes, &failure))
         return;
     *outcome->err = failure;
     outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
@@ -219,7 +221,8 @@ bool record_outcome(const struct attempt *attempt, struct audit_row *row, struct
     if (*attempt->abandoning && outcome->result.status == STATUS_CANCELLED)
         outcome_postpone(outcome, NEXT_RETRY);
     /* The worker that a step is passed to would wait for a claim that was kept here. */
-    if (row->state == ROW_KEPT && outcome->next == NEXT_FORWARD)
+    if (row->state == ROW_KEPT &&
+        (outcome->next == NEXT_FORWARD || outcome->next == NEXT_HAND_BACK))
         row->state = ROW_CLAIMED;
 
     bool recorded = false;
@@ -230,7 +233,7 @@ bool record_outcome(const struct attempt *attempt, struct audit_row *row, struct
     else if (row->state == ROW_CLAIMED && outcome->state == OUTCOME_SUSPENDED)
         row->state = ROW_KEPT;
     else if (row->state == ROW_CLAIMED)
-        give_claim_up(attempt, row->run, outcome);
+        give_claim_up(attempt, row, outcome);
 
     if (row->state != ROW_KEPT)
         *row = (struct audit_row){.state = ROW_UNCLAIMED};

@@ -30,8 +30,9 @@ struct audit_row {
         ROW_CLAIMED, /* By the attempt under way, which will record a result or give it up. */
         ROW_KEPT,    /* Between attempts, while the job's packages or blobs arrive. */
     } state;
-    int64_t run;         /* Its number. 0 if it is unclaimed. */
-    int64_t session_run; /* The run that opened the job's session, or 0. */
+    int64_t run;              /* Its number. 0 if it is unclaimed. */
+    int64_t session_run;      /* The run that opened the job's session, or 0. */
+    uint64_t session_changes; /* That session's count as the latest attempt left it, or 0. */
 };
 
 /* The packages that a job names or imports. */

@@ -8,7 +8,7 @@ static bool charge(const struct attempt *attempt, struct session *session, struc
 {
     struct error why = {0};
     return attempt->job->op == OP_REMOVE ||
-           step_check_room(attempt,
+           step_check_room(attempt, session,
                            session_files_charge(attempt->services->sessions, session, &why), &why,
                            outcome);
 }

@@ -30,6 +30,7 @@ struct outcome {
      * result, even if it would be refused now. */
     struct refusal deferred_refusal;
     struct error *err; /* Borrowed. */
+    int64_t notices;   /* The serial of those that the result has of its session. */
 
     /* What the result borrows. */
     struct buf access; /* An unclosed JSON object, or empty. */

@@ -195,6 +195,7 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
     } else if (!ask_cache(attempt, &request, packages, findings, &entry, outcome)) {
         return false;
     }
+    session_note_change(session);
     session_note_installed(session, &entry, &packages->wanted);
     return true;
 }

@@ -19,10 +19,14 @@
 #include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/sandbox_failure.h"
+#include "pipeline/session_open.h"
+#include "pipeline/session_pause.h"
 #include "pipeline/session_restore.h"
 #include "pipeline/session_routing.h"
 #include "pipeline/session_snapshot.h"
 #include "pipeline/session_steps.h"
+#include "pipeline/session_wake.h"
+#include "pipeline/step_end.h"
 
 /* What a plain job holds until its attempt ends. */
 struct job_resources {
@@ -36,6 +40,7 @@ struct job_resources {
 /* The same for a session's step. Only one that opens a session has the rest. */
 struct step_resources {
     struct session *session; /* Acquired, or NULL. */
+    struct session_location paused;
     struct memory_charge charge;
     struct sandbox_spec spec;
     struct secrets secrets;
@@ -157,38 +162,10 @@ static void run_turn(const struct attempt *attempt, struct delivery *delivery,
     step_run_code(attempt, session, outcome);
 }
 
-static void run_step(const struct attempt *attempt, struct delivery *delivery,
-                     struct step_resources *held, struct outcome *outcome)
+static void serve_step(const struct attempt *attempt, struct delivery *delivery,
+                       struct step_resources *held, struct outcome *outcome)
 {
-    struct job *job = &delivery->job;
-    struct step_route route = {.job = job,
-                               .original = &delivery->original,
-                               .session_run = &delivery->session_run,
-                               .peer = delivery->peer,
-                               .session = &held->session};
-
-    if (!check_request(attempt, delivery, outcome)) {
-        inherit_context_from_audit(attempt, job, outcome);
-        return;
-    }
-    if (!restore_find_for_fork(attempt, delivery, outcome))
-        return;
-    if (!route_step(attempt, &route, outcome))
-        return;
-    admission_check_code(job, &outcome->deferred_refusal);
-    if (!held->session) {
-        if (delivery->restore
-                ? !restore_plan(attempt, delivery->restore, &held->spec, outcome)
-                : !plan_sandbox(attempt, job, &delivery->original, &held->spec, outcome))
-            return;
-        if (!inherit_context_from_audit(attempt, job, outcome))
-            return;
-    }
-    int64_t session_run = held->session ? held->session->run : 0;
-    if (!claim_job(attempt, session_run, &delivery->row, &delivery->reply, outcome))
-        return;
-    if (!admission_check_start(delivery, clock_wall_ms(), outcome))
-        return;
+    const struct job *job = &delivery->job;
     if (!input_blobs_prepare(attempt, NULL, &delivery->blobs, outcome))
         return;
     if (!step_check_blobs_fit(attempt->job, held->session, outcome))
@@ -206,8 +183,59 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
         step_snapshot(attempt, held->session, outcome);
     else if (op_is_process_step(job->op))
         process_step_run(attempt, delivery, held->session, outcome);
+    else if (job->op == OP_PAUSE)
+        step_pause(attempt, &held->session, outcome);
     else
-        step_close(attempt, &held->session, outcome);
+        step_close(attempt, &held->session, SESSION_UNKNOWN, outcome);
+}
+
+static bool plan_session(const struct attempt *attempt, struct delivery *delivery,
+                         struct sandbox_spec *spec, struct outcome *outcome)
+{
+    if (delivery->restore)
+        return restore_plan(attempt, delivery->restore, spec, outcome);
+    return plan_sandbox(attempt, &delivery->job, &delivery->original, spec, outcome);
+}
+
+static void run_step(const struct attempt *attempt, struct delivery *delivery,
+                     struct step_resources *held, struct outcome *outcome)
+{
+    struct job *job = &delivery->job;
+    struct step_route route = {.job = job,
+                               .original = &delivery->original,
+                               .session_run = &delivery->session_run,
+                               .peer = delivery->peer,
+                               .session = &held->session,
+                               .paused = &held->paused};
+
+    if (!check_request(attempt, delivery, outcome)) {
+        inherit_context_from_audit(attempt, job, outcome);
+        return;
+    }
+    if (!restore_find_for_fork(attempt, delivery, outcome))
+        return;
+    if (!route_step(attempt, &route, outcome))
+        return;
+    bool is_paused = held->paused.state == SESSION_PAUSED;
+    if (is_paused && op_needs_container(job->op) &&
+        !wake_session(attempt, delivery, &held->paused, &held->session, outcome))
+        return;
+    admission_check_code(job, &outcome->deferred_refusal);
+    if (!held->session) {
+        if (!is_paused && !plan_session(attempt, delivery, &held->spec, outcome))
+            return;
+        if (!inherit_context_from_audit(attempt, job, outcome))
+            return;
+    }
+    int64_t session_run = held->session ? held->session->run : 0;
+    if (!claim_job(attempt, session_run, &delivery->row, &delivery->reply, outcome))
+        return;
+    if (!admission_check_start(delivery, clock_wall_ms(), outcome))
+        return;
+    if (is_paused)
+        step_while_paused(attempt, &held->paused, outcome);
+    else
+        serve_step(attempt, delivery, held, outcome);
 }
 
 /* The sandbox is returned before the result is recorded, so that it is reset meanwhile. */
@@ -238,13 +266,11 @@ static void attempt_step(const struct attempt *attempt, struct delivery *deliver
 {
     struct step_resources held = {0};
     run_step(attempt, delivery, &held, outcome);
-    if (outcome->state == OUTCOME_SANDBOX_FAILED && held.session)
-        step_lose_session(attempt, &held.session, outcome);
-    else if (outcome->state == OUTCOME_SANDBOX_FAILED)
+    if (outcome->state == OUTCOME_SANDBOX_FAILED && !held.session)
         sandbox_failure_handle(attempt, false, &delivery->sandboxes_lost, outcome);
     if (outcome->state == OUTCOME_RESULT && delivery->row.state != ROW_UNCLAIMED)
         packages_report_installs(held.session, &delivery->packages, &delivery->inspection.findings);
-    step_end(attempt, held.session, outcome);
+    step_end(attempt, delivery, held.session, outcome);
     if (held.charge.mb)
         pool_lower_charge(attempt->services->pool, &held.charge, 0);
 }
@@ -283,8 +309,10 @@ enum next_action pipeline_advance(struct pipeline *pipeline, struct delivery *de
         delivery_release_blobs(delivery);
     outcome_complete(&outcome, delivery);
     output_blobs_store(&attempt, &outcome);
-    if (record_outcome(&attempt, &delivery->row, &delivery->reply, &outcome))
+    if (record_outcome(&attempt, &delivery->row, &delivery->reply, &outcome)) {
+        step_note_recorded(&attempt, &outcome);
         alert_encode(&attempt, &outcome.result, delivery->alert_key, &delivery->alert);
+    }
 
     enum next_action next = outcome.next;
     outcome_free(&outcome);

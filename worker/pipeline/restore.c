@@ -69,6 +69,7 @@ void restore_describe_session(const struct restore *restore, struct session *ses
     session_set_turns(session, description->turns);
     if (!restore->is_wake)
         return;
+    session->is_waking = true;
     session->run = restore->stored.session_run;
     session->replayed_run = description->replayed_run;
     session->changes = restore->stored.content.changes;

@@ -23,14 +23,17 @@ bool services_open(struct services *services, const struct config *config, struc
         services->learner = learner_create(config, services->pool, services->cpu_queue);
     services->compile_cache = compile_cache_create(config->compile.cache_mb * MIB);
     services->cache = package_cache_create(&services->host, services->pool, db);
-    services->sessions = session_registry_create(&services->host, services->pool, db);
+    services->blobs = blob_store_create(config, db);
+    services->sessions = session_registry_create(&services->host, services->pool, db,
+                                                 is_worker ? services->blobs : NULL);
+    if (is_worker)
+        services->session_saver = session_saver_start(services->sessions);
     services->session_watcher = session_watcher_start(services->sessions);
     services->spares =
         spares_create(&services->host, services->pool, services->cache,
                       is_worker && config->pool.prewarm && config->sessions.max_spares &&
                           config->sessions.max_sessions);
     services->rules = compiled_rules_create(config);
-    services->blobs = blob_store_create(config, db);
     services->blob_cache = blob_cache_create(services->blobs);
     if (is_worker && !blobs_can_use_cache_folder(&config->blobs))
         log_warn("cannot write to %s, so large result files are omitted, and jobs that name blobs "
@@ -41,6 +44,7 @@ bool services_open(struct services *services, const struct config *config, struc
 
 void services_close(struct services *services)
 {
+    session_saver_stop(services->session_saver);
     blob_cache_free(services->blob_cache);
     blob_store_free(services->blobs);
     compiled_rules_free(services->rules);

@@ -12,6 +12,7 @@
 #include "sandbox/learner.h"
 #include "sandbox/pool.h"
 #include "session/registry.h"
+#include "session/saver.h"
 #include "session/spares.h"
 #include "session/watcher.h"
 
@@ -31,6 +32,7 @@ struct services {
     struct session_registry *sessions;
     struct spares *spares;
     struct session_watcher *session_watcher;
+    struct session_saver *session_saver; /* NULL unless it is a worker. */
     struct compiled_rules *rules;
     struct blob_store *blobs;
     struct blob_cache *blob_cache;

@@ -3,10 +3,13 @@
 #include <string.h>
 
 #include "db/audit_write.h"
+#include "db/checkpoints.h"
 #include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
-#include "pipeline/session_steps.h"
-#include "session/charges.h"
+#include "pipeline/session_pause.h"
+#include "pipeline/session_placement.h"
+#include "pipeline/session_restore.h"
+#include "pipeline/step_end.h"
 #include "session/file_steps.h"
 #include "session/ownership.h"
 
@@ -40,20 +43,27 @@ static bool refuse_in_doubt(struct outcome *outcome)
     return true;
 }
 
+static bool refuse_lost(const struct attempt *attempt, const struct session_location *found,
+                        struct outcome *outcome)
+{
+    int64_t checkpoint_run = found->checkpoint_id ? found->opened_run : 0;
+    if (checkpoint_run && attempt->job->op == OP_CLOSE) {
+        if (!checkpoints_delete_automatic(attempt->db, checkpoint_run, outcome->err))
+            return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+        checkpoint_run = 0;
+    }
+    step_refuse_lost(attempt->job, ", with its worker or its container", checkpoint_run,
+                     &outcome->deferred_refusal);
+    return true;
+}
+
 static bool refuse_gone(const struct job *job, enum session_state state, struct outcome *outcome)
 {
-    /* A session that the database has as open on this worker, which does not hold it, is lost. */
-    const char *code = "session_lost";
-    const char *why = "was lost, with its worker or its container";
-    if (state == SESSION_UNKNOWN) {
-        code = "session_not_found";
-        why = "is not open";
-    } else if (state == SESSION_EXPIRED) {
-        code = "session_expired";
-        why = "was idle or open for too long, and has been closed";
-    }
-    refusal_set(&outcome->deferred_refusal, STATUS_INVALID, code,
-                "the session \"%s\" %s; open it with session.open", job->session, why);
+    bool has_expired = state == SESSION_EXPIRED;
+    refusal_set(&outcome->deferred_refusal, STATUS_INVALID,
+                has_expired ? "session_expired" : "session_not_found",
+                "the session \"%s\" %s; open it with session.open", job->session,
+                has_expired ? "was idle or open for too long, and has been closed" : "is not open");
     return true;
 }
 
@@ -119,34 +129,54 @@ static bool is_first_session_found(const struct step_route *route, int64_t opene
     return *route->session_run == opened_run;
 }
 
-static bool find_worker_with_room(const struct attempt *attempt, const struct step_route *route,
-                                  struct outcome *outcome)
+/* *is_here says whether the session is to open or wake on this worker. */
+static bool find_room(const struct attempt *attempt, const struct step_route *route,
+                      uint32_t limit_mb, bool *is_here, struct outcome *outcome)
 {
+    struct room_need need = {.tenant = attempt->job->tenant,
+                             .limit_mb = limit_mb,
+                             .is_new = true,
+                             .wakes = attempt->job->op != OP_OPEN};
     char peer[WORKER_NAME_SIZE] = "";
-    struct session_registry *sessions = attempt->services->sessions;
-    struct error why = {0};
-    if (!attempt->job->language) /* Its `from` names nothing usable, for which it is refused. */
+    switch (place_session(attempt, &need, peer, outcome->err)) {
+    case PLACE_HERE:
+        *is_here = true;
         return true;
-    if (session_registry_room_for(sessions, attempt->job, &why) != ROOM_NONE)
-        return check_not_refused_since(attempt, *route->session_run, outcome);
-    if (attempt->db) {
-        /* The database shows only which workers are full. Others may have no room for this tenant
-         * or this size, and must not pass the open round in a circle. */
-        struct host_search search = {
-            .worker = attempt->worker,
-            .queue_prefix = attempt->config->queue.prefix,
-            .session = attempt->job->session,
-            .only_later = attempt->delivery->from_peer && !session_registry_is_full(sessions),
-        };
-        /* First, or two workers that have just begun to stop would each pass it to the other. */
-        if (!session_registry_publish_capacity(sessions, outcome->err) ||
-            !session_host_find_available(attempt->db, &search, peer, outcome->err))
-            return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
-    }
-    if (*peer)
+    case PLACE_AT_PEER:
         return forward(attempt, route, peer, outcome);
-    refusal_set(&outcome->deferred_refusal, STATUS_REJECTED, "too_many_sessions", "%s",
-                why.message);
+    case PLACE_LATER:
+        return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
+    case PLACE_UNKNOWN:
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    default:
+        refusal_set(&outcome->deferred_refusal, STATUS_REJECTED, "too_many_sessions", "%s%s",
+                    outcome->err->message,
+                    need.wakes ? ". The step did not run, and the session stays paused" : "");
+        return true;
+    }
+}
+
+static bool route_open(const struct attempt *attempt, const struct step_route *route,
+                       struct outcome *outcome)
+{
+    bool is_here = false;
+    return find_room(attempt, route, session_limit_for(attempt->job), &is_here, outcome) &&
+           (!is_here || check_not_refused_since(attempt, *route->session_run, outcome));
+}
+
+static bool route_to_paused(const struct attempt *attempt, const struct step_route *route,
+                            const struct session_location *found, struct outcome *outcome)
+{
+    if (may_have_run(attempt->delivery))
+        return refuse_in_doubt(outcome);
+    /* The settings may have changed since, and a wake that has begun has applied them. */
+    const struct job *open = restore_attempt(attempt).job;
+    uint32_t limit_mb = open == attempt->job ? found->limit_mb : session_limit_for(open);
+    bool is_here = !op_needs_container(attempt->job->op);
+    if (!is_here && !find_room(attempt, route, limit_mb, &is_here, outcome))
+        return false;
+    if (is_here)
+        *route->paused = *found;
     return true;
 }
 
@@ -156,14 +186,21 @@ static bool look_elsewhere(const struct attempt *attempt, const struct step_rout
     struct session_location found = {0};
     if (attempt->db && !session_owners_find(attempt->db, key, &found, outcome->err))
         return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
-    if (found.state == SESSION_OPEN && strcmp(found.worker, attempt->worker) != 0) {
-        if (!is_first_session_found(route, found.opened_run))
-            return refuse_reopened(attempt->job, outcome);
-        return forward(attempt, route, found.worker, outcome);
+    if (found.state != SESSION_OPEN && found.state != SESSION_PAUSED) {
+        if (attempt->job->op == OP_OPEN)
+            return route_open(attempt, route, outcome);
+        return found.state == SESSION_LOST ? refuse_lost(attempt, &found, outcome)
+                                           : refuse_gone(attempt->job, found.state, outcome);
     }
-    if (attempt->job->op == OP_OPEN)
-        return find_worker_with_room(attempt, route, outcome);
-    return refuse_gone(attempt->job, found.state, outcome);
+    if (!is_first_session_found(route, found.opened_run))
+        return refuse_reopened(attempt->job, outcome);
+    if (found.state == SESSION_PAUSED)
+        return route_to_paused(attempt, route, &found, outcome);
+    if (strcmp(found.worker, attempt->worker) != 0)
+        return forward(attempt, route, found.worker, outcome);
+    if (!session_registry_disown(attempt->services->sessions, key, found.opened_run, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    return outcome_postpone(outcome, NEXT_RETRY);
 }
 
 static void inherit_settings(struct job *job, const struct session *session)
@@ -228,6 +265,21 @@ static bool join_busy_session(const struct attempt *attempt, const struct step_r
     return serve_here(attempt, route, session, outcome);
 }
 
+/* Whichever step comes next takes a wake on, since the one that began it may have gone. */
+static bool join_wake(const struct attempt *attempt, const struct step_route *route,
+                      struct session *session, struct outcome *outcome)
+{
+    if (!op_needs_container(attempt->job->op)) {
+        session_registry_end(attempt->services->sessions, session, SESSION_PAUSED);
+        return outcome_postpone(outcome, NEXT_RETRY);
+    }
+    *route->paused = (struct session_location){.state = SESSION_PAUSED,
+                                               .opened_run = session->run,
+                                               .checkpoint_id = session->history.restored_id};
+    *route->session = session;
+    return true;
+}
+
 static bool find_session(const struct attempt *attempt, const struct step_route *route,
                          struct outcome *outcome)
 {
@@ -247,6 +299,13 @@ static bool find_session(const struct attempt *attempt, const struct step_route 
     }
     if (!session)
         return look_elsewhere(attempt, route, key, outcome);
+    if (session->is_waking)
+        return join_wake(attempt, route, session, outcome);
+    /* Or a session that always has a step waiting would never be paused. */
+    if (session_registry_is_leaving(sessions) && session_can_move(session)) {
+        session_registry_release(sessions, session);
+        return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
+    }
     if (op_is_side_step(attempt->job->op))
         session_registry_downgrade(sessions, session);
     return serve_here(attempt, route, session, outcome);

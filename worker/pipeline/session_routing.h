@@ -10,8 +10,12 @@ struct step_route {
     int64_t *session_run;
     char *peer;
     struct session **session; /* If this worker holds it: acquired, or shared for a side step. */
+    /* Set if it is paused, and this worker is to wake it or needs no container for the step. With a
+     * `session`, that is acquired and half woken. */
+    struct session_location *paused;
 };
 
-/* If it returns true with no session, the step is to open one, or has a deferred refusal. */
+/* If it returns true with no session, the step is to open one, is for one that is paused, or has a
+ * deferred refusal. */
 bool route_step(const struct attempt *attempt, const struct step_route *route,
                 struct outcome *outcome);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "blob/quota.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "db/checkpoints.h"
@@ -10,14 +11,14 @@
 
 enum { SNAPSHOT_TIMEOUT_MS = 600000 };
 
-static void report_success(struct span not_kept, struct outcome *outcome)
+void step_report_stored(struct span not_kept, struct outcome *outcome)
 {
     outcome->result.not_kept = (struct span){arena_copy(&outcome->arena, not_kept), not_kept.len};
     outcome->result.execution.ran = true;
 }
 
 /* A copy that comes late must not replace the snapshot with a later state of the session. */
-static bool check_not_taken(const struct attempt *attempt, const struct session *session,
+static bool check_not_taken(const struct attempt *attempt, int64_t session_run,
                             struct outcome *outcome)
 {
     const struct job *job = attempt->job;
@@ -34,22 +35,24 @@ static bool check_not_taken(const struct attempt *attempt, const struct session 
                             "send it again to replace that, and give steps an `id`",
                             job->snapshot);
     struct span not_kept = {0};
-    if (found.session_run != session->run || !span_is(span_of(found.step_id), job->id) ||
+    if (found.session_run != session_run || !span_is(span_of(found.step_id), job->id) ||
         !json_check(found.content.not_kept, &not_kept, outcome->err))
         return true;
-    report_success(not_kept, outcome);
+    step_report_stored(not_kept, outcome);
     return false;
 }
 
-static void report_failure(const struct attempt *attempt, const struct session *session,
-                           struct outcome *outcome)
+void step_report_not_stored(const struct attempt *attempt, const struct session *session,
+                            struct outcome *outcome)
 {
     const struct error *err = outcome->err;
     struct result *result = &outcome->result;
+    const char *what =
+        attempt->job->op == OP_PAUSE ? "nothing was paused" : "no snapshot was taken";
     bool may_pass = err->code == ERR_UNAVAILABLE || err->code == ERR_CONFLICT;
     if (delivery_is_cancelled(attempt->delivery))
         result_cancel(result);
-    else if (sandbox_has_ended(session->box))
+    else if (session && sandbox_has_ended(session->box))
         outcome_sandbox_failed(outcome);
     else if (may_pass && !delivery_is_overdue(attempt->delivery))
         outcome_suspend(outcome, NEXT_WAIT);
@@ -60,14 +63,13 @@ static void report_failure(const struct attempt *attempt, const struct session *
                     err->message);
     else if (err->code == ERR_TOO_LARGE || err->code == ERR_NO_MEMORY)
         result_fail(result, STATUS_REJECTED, "checkpoint_too_large",
-                    "no snapshot was taken, and the session is intact: %s", err->message);
+                    "%s, and the session is intact: %s", what, err->message);
     else if (err->code == ERR_INVALID)
         result_fail(result, STATUS_REJECTED, "content_erased",
                     "the session cannot be stored: %s; open a new one", err->message);
     else
         result_fail(result, STATUS_SYSTEM_ERROR, "snapshot_failed",
-                    "no snapshot was taken: %s. Send the step again, or tell the operator",
-                    err->message);
+                    "%s: %s. Send the step again, or tell the operator", what, err->message);
 }
 
 static void take(const struct attempt *attempt, struct session *session, struct outcome *outcome)
@@ -86,26 +88,64 @@ static void take(const struct attempt *attempt, struct session *session, struct 
     AUTO_CHECKPOINT_REPORT struct checkpoint_report report = {0};
     session_refresh_usage(session);
     if (!checkpoint_take(session, &request, &report, outcome->err)) {
-        report_failure(attempt, session, outcome);
+        step_report_not_stored(attempt, session, outcome);
         return;
     }
-    report_success(buf_span(&report.not_kept), outcome);
+    step_report_stored(buf_span(&report.not_kept), outcome);
     spares_expect_fork(
         attempt->services->spares, session,
         (struct session_needs){.packages = report.packages, .modules = report.modules});
 }
 
-void step_snapshot(const struct attempt *attempt, struct session *session, struct outcome *outcome)
+bool step_check_storable(const struct attempt *attempt, const struct session *session,
+                         struct outcome *outcome)
 {
     if (!attempt->db)
-        result_fail(&outcome->result, STATUS_INVALID, "invalid_job",
-                    "snapshots need the database, so there are none with --local");
-    else if (!session->complete)
-        result_fail(&outcome->result, STATUS_INVALID, "session_not_found",
-                    "the session \"%s\" is still opening; wait for that result", session->key.name);
-    else if (attempt->job->replay_of) /* It must not replace what its original stored. */
-        report_success(span_of("[]"), outcome);
-    else if (check_not_taken(attempt, session, outcome) &&
-             step_charge_limit(attempt, session, outcome))
+        return outcome_fail(
+            outcome, STATUS_INVALID, "invalid_job",
+            "snapshots and pauses need the database, so there are none with --local");
+    if (!session->complete)
+        return outcome_fail(outcome, STATUS_INVALID, "session_not_found",
+                            "the session \"%s\" is still opening; wait for that result",
+                            session->key.name);
+    return true;
+}
+
+static bool check_wanted(const struct attempt *attempt, int64_t session_run,
+                         struct outcome *outcome)
+{
+    if (!attempt->job->replay_of)
+        return check_not_taken(attempt, session_run, outcome);
+    /* A replay must not replace what its original stored. */
+    step_report_stored(span_of("[]"), outcome);
+    return false;
+}
+
+void step_snapshot(const struct attempt *attempt, struct session *session, struct outcome *outcome)
+{
+    if (step_check_storable(attempt, session, outcome) &&
+        check_wanted(attempt, session->run, outcome) &&
+        step_charge_limit(attempt, session, outcome))
         take(attempt, session, outcome);
+}
+
+void step_snapshot_paused(const struct attempt *attempt, int64_t session_run,
+                          struct outcome *outcome)
+{
+    const struct job *job = attempt->job;
+    struct new_checkpoint snapshot = {
+        .session_run = session_run,
+        .snapshot = job->snapshot,
+        .step_id = job->id,
+        .quota = blob_quota(attempt->config, job->tenant),
+        .max_snapshots = attempt->config->sessions.max_snapshots,
+    };
+    struct span not_kept = {0};
+    if (!check_wanted(attempt, session_run, outcome))
+        return;
+    if (checkpoints_copy(attempt->db, &snapshot, &not_kept, &outcome->arena, outcome->err) &&
+        json_check(not_kept, &not_kept, outcome->err))
+        step_report_stored(not_kept, outcome);
+    else
+        step_report_not_stored(attempt, NULL, outcome);
 }

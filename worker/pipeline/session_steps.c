@@ -8,25 +8,11 @@
 #include "guest/layout.h"
 #include "pipeline/admission.h"
 #include "pipeline/inspection.h"
-#include "pipeline/restore.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
-#include "session/file_steps.h"
 #include "session/installs.h"
 #include "session/packages.h"
-
-static void end_session(const struct attempt *attempt, struct session **session,
-                        enum session_state how)
-{
-    session_registry_end(attempt->services->sessions, *session, how);
-    *session = NULL;
-}
-
-/* A step that runs no program is answered as one that exited with 0. */
-static void report_success(struct outcome *outcome)
-{
-    outcome->result.execution.ran = true;
-}
+#include "session/pause.h"
 
 bool step_adopt_execution(const struct attempt *attempt, struct execution *execution,
                           struct outcome *outcome)
@@ -54,50 +40,7 @@ void step_begin(const struct attempt *attempt, struct session *session,
     buf_add_span(&outcome->access, session->access);
 }
 
-/* A side step must not take those of a running turn away from it. */
-static void report_hosts(const struct attempt *attempt, const struct session *session,
-                         struct outcome *outcome)
-{
-    if (!session->proxy || !outcome->access.len || outcome->state != OUTCOME_RESULT)
-        return;
-    if (op_is_side_step(attempt->job->op))
-        egress_proxy_take_new_hosts(session->proxy, &outcome->access);
-    else
-        egress_proxy_take_hosts(session->proxy, &outcome->access);
-}
-
-void step_end(const struct attempt *attempt, struct session *session, struct outcome *outcome)
-{
-    if (attempt->delivery->inspection.state_lost)
-        outcome->result.execution.state_lost = true;
-    if (!session)
-        return;
-    report_hosts(attempt, session, outcome);
-    step_release_session(attempt, session);
-}
-
-void step_release_session(const struct attempt *attempt, struct session *session)
-{
-    session_files_leave(attempt->services->sessions, session, attempt->delivery);
-    if (op_is_side_step(attempt->job->op))
-        session_registry_unshare(attempt->services->sessions, session);
-    else
-        session_registry_release(attempt->services->sessions, session);
-}
-
-void step_lose_session(const struct attempt *attempt, struct session **session,
-                       struct outcome *outcome)
-{
-    /* A side step cannot end it. Its container has failed, so whoever has it next does. */
-    if (!op_is_side_step(attempt->job->op))
-        end_session(attempt, session, SESSION_LOST);
-    outcome->state = OUTCOME_RESULT;
-    result_fail(&outcome->result, STATUS_INVALID, "session_lost",
-                "the session \"%s\" was lost with its container (%s); open it with session.open",
-                attempt->job->session, outcome->err->message);
-}
-
-static bool check_not_restricted(const struct attempt *attempt, struct outcome *outcome)
+bool step_check_not_restricted(const struct attempt *attempt, struct outcome *outcome)
 {
     if (admission_policy(attempt->job, attempt->config) == POLICY_RESTRICTED)
         return outcome_fail(outcome, STATUS_REJECTED, "policy_violation",
@@ -105,54 +48,7 @@ static bool check_not_restricted(const struct attempt *attempt, struct outcome *
     return true;
 }
 
-bool step_check_open(const struct attempt *attempt, const struct session *existing,
-                     struct outcome *outcome)
-{
-    if (!existing)
-        return check_not_restricted(attempt, outcome);
-    if (strcmp(existing->fingerprint, attempt->job->fingerprint) != 0)
-        return outcome_fail(outcome, STATUS_INVALID, "session_conflict",
-                            "the session \"%s\" is open with other settings; close it, or choose "
-                            "another name",
-                            attempt->job->session);
-    return true;
-}
-
-static bool record_owner(const struct attempt *attempt, const struct session *session,
-                         struct outcome *outcome)
-{
-    const struct config *config = attempt->config;
-    struct error *err = outcome->err;
-    uint32_t most = access_find_tenant(config, session->key.tenant)->max_sessions
-                        ?: config->sessions.max_per_tenant;
-    if (!attempt->db)
-        return true;
-    if (session_owners_open(attempt->db, session->key, attempt->worker, session->run, most, err))
-        return true;
-    if (err->code == ERR_TOO_LARGE)
-        return outcome_fail(outcome, STATUS_REJECTED, "too_many_sessions", "%s", err->message);
-    return outcome_postpone(outcome, err->code == ERR_CONFLICT ? NEXT_RETRY : NEXT_AWAIT_DATABASE);
-}
-
-static struct session *describe_session(const struct attempt *attempt,
-                                        const struct sandbox_spec *spec,
-                                        const struct secrets *secrets, struct span access)
-{
-    const struct job *job = attempt->job;
-    struct session *session = session_create(job, spec, secrets->variables, secrets->values);
-    session->run = attempt->delivery->row.run;
-    session->replayed_run = attempt->delivery->original.session_run;
-    session->access = (struct span){.data = arena_copy(&session->arena, access), .len = access.len};
-    if (job->network == NETWORK_ALLOW_LIST)
-        session->proxy = egress_proxy_create(job->hosts, attempt->config->access.private_addresses);
-    if (attempt->delivery->restore)
-        restore_describe_session(attempt->delivery->restore, session);
-    else
-        open_request_keep(attempt->delivery->message, &session->history.request);
-    return session;
-}
-
-static bool wait_for_memory(const struct attempt *attempt, struct outcome *outcome)
+bool step_wait_for_memory(const struct attempt *attempt, struct outcome *outcome)
 {
     if (delivery_is_overdue(attempt->delivery))
         return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "delivery_timeout",
@@ -162,29 +58,21 @@ static bool wait_for_memory(const struct attempt *attempt, struct outcome *outco
     return outcome_suspend(outcome, NEXT_WAIT);
 }
 
-bool step_charge_open(const struct attempt *attempt, struct memory_charge *charge,
-                      struct outcome *outcome)
+bool step_check_room(const struct attempt *attempt, struct session *session, enum room room,
+                     const struct error *why, struct outcome *outcome)
 {
-    const struct services *services = attempt->services;
-    enum room room = session_registry_room_for(services->sessions, attempt->job, outcome->err);
-    /* It had room when it was routed, and another worker may have some now. */
-    if (room == ROOM_NONE)
-        return outcome_suspend(outcome, NEXT_RETRY);
-    *charge = (struct memory_charge){.for_session = true};
-    if (room == ROOM_FREE &&
-        pool_try_charge(services->pool, charge, session_limit_for(attempt->job)))
-        return true;
-    return wait_for_memory(attempt, outcome);
-}
-
-bool step_check_room(const struct attempt *attempt, enum room room, const struct error *why,
-                     struct outcome *outcome)
-{
+    if (room == ROOM_NONE) {
+        struct room_need need = {.tenant = session->key.tenant,
+                                 .limit_mb = session_limit_mb(session)};
+        room = session_pause_for_room(attempt->services->sessions, &need, session);
+        if (room == ROOM_FREE)
+            return outcome_suspend(outcome, NEXT_RETRY);
+    }
     /* Only a close would help, and waiting steps could keep that from being delivered. */
     if (room == ROOM_NONE)
         return outcome_fail(outcome, STATUS_REJECTED, "session_memory_full",
                             "%s. The step did not run, and the session is intact", why->message);
-    return room == ROOM_FREE || wait_for_memory(attempt, outcome);
+    return room == ROOM_FREE || step_wait_for_memory(attempt, outcome);
 }
 
 bool step_charge_limit(const struct attempt *attempt, struct session *session,
@@ -192,50 +80,7 @@ bool step_charge_limit(const struct attempt *attempt, struct session *session,
 {
     struct error why = {0};
     enum room room = session_registry_charge_limit(attempt->services->sessions, session, &why);
-    return step_check_room(attempt, room, &why, outcome);
-}
-
-bool step_create_session(const struct attempt *attempt, const struct sandbox_spec *spec,
-                         const struct secrets *secrets, struct memory_charge *charge,
-                         struct session **session, struct outcome *outcome)
-{
-    const struct services *services = attempt->services;
-    struct session *created = describe_session(attempt, spec, secrets, buf_span(&outcome->access));
-    if (!session_registry_add(services->sessions, created, charge)) {
-        session_destroy(created, &services->host);
-        return outcome_postpone(outcome, NEXT_RETRY);
-    }
-    created->confirmed_ms = clock_ms(); /* So its first turn need not ask the database again. */
-    if (!record_owner(attempt, created, outcome)) {
-        end_session(attempt, &created, SESSION_UNKNOWN);
-        return false;
-    }
-    const struct restore *restore = attempt->delivery->restore;
-    struct session_needs needs = restore ? restore_needs(restore) : (struct session_needs){0};
-    if (!spares_take(services->spares, created, needs) &&
-        !session_start(created, &services->host, outcome->err)) {
-        end_session(attempt, &created, SESSION_UNKNOWN);
-        return outcome_sandbox_failed(outcome);
-    }
-    if (restore && !restore->is_wake)
-        spares_expect_fork(services->spares, created, needs);
-    created->installs = session_installs_start(created, services->cache, attempt->config);
-    *session = created;
-    return true;
-}
-
-void step_finish_open(const struct attempt *attempt, bool has_packages, struct session **session,
-                      struct outcome *outcome)
-{
-    bool is_new = !(*session)->complete;
-    if (has_packages && (!is_new || step_write_files(attempt, *session, outcome))) {
-        (*session)->complete = true;
-        if (is_new)
-            outcome->result.execution.usage.cpu_us = session_take_cpu_us(*session);
-        report_success(outcome);
-    } else if (is_new && outcome->state == OUTCOME_RESULT) {
-        end_session(attempt, session, SESSION_UNKNOWN);
-    }
+    return step_check_room(attempt, session, room, &why, outcome);
 }
 
 bool step_check_turn(const struct attempt *attempt, struct job *turn, struct session *session,
@@ -253,7 +98,7 @@ bool step_check_turn(const struct attempt *attempt, struct job *turn, struct ses
         return outcome_fail(outcome, STATUS_SYSTEM_ERROR, "turn_in_doubt",
                             "the turn has run, and its result is lost; look at the session's state "
                             "before you send it with a new id");
-    return check_not_restricted(attempt, outcome);
+    return step_check_not_restricted(attempt, outcome);
 }
 
 bool step_check_blobs_fit(const struct job *step, struct session *session, struct outcome *outcome)
@@ -392,6 +237,10 @@ void step_run_code(const struct attempt *attempt, struct session *session, struc
     session_note_turn(session, attempt->job->id);
     if (result->status == STATUS_TIMEOUT && delivery_is_overdue(attempt->delivery))
         report_delivery_timeout(attempt->config, result);
+    else if (result->status == STATUS_CANCELLED && *attempt->abandoning)
+        result_fail(result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
+                    "the turn was stopped since its worker had to stop, at worker.drain_timeout_s "
+                    "or a second signal; look at the session's state, and go on from there");
     else if (result->execution.starved)
         result_fail_starved(result);
 }
@@ -406,17 +255,4 @@ struct sandbox *step_open_call(const struct attempt *attempt, const struct sessi
                     "has ended",
                     attempt->job->session, MAX_CALLS - 1);
     return call;
-}
-
-void step_close(const struct attempt *attempt, struct session **session, struct outcome *outcome)
-{
-    session_refresh_usage(*session);
-    outcome->result.execution.usage.cpu_us = session_take_cpu_us(*session);
-    /* Those that its processes reached since the last step. */
-    if ((*session)->proxy && outcome->access.len) {
-        egress_proxy_close((*session)->proxy);
-        egress_proxy_take_hosts((*session)->proxy, &outcome->access);
-    }
-    end_session(attempt, session, SESSION_UNKNOWN);
-    report_success(outcome);
 }

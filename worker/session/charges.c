@@ -13,11 +13,7 @@ enum { STARTING_PROCESS_MB = 256, KEEP_ALLOWANCE_MS = 5000 };
 
 static void add_to_totals(struct session_totals *totals, const struct session *session)
 {
-    totals->count++;
-    totals->idle_mb += session->idle_mb;
-    totals->charged_mb += MAX(session->charge.mb, session->idle_mb);
-    uint32_t limit_mb = session_limit_mb(session);
-    totals->step_mb = MAX(totals->step_mb, limit_mb - MIN(session->idle_mb, limit_mb));
+    session_totals_add(totals, session->idle_mb, session->charge.mb, session_limit_mb(session));
 }
 
 struct session_load session_charges_load(const struct session_registry *registry,
@@ -59,17 +55,25 @@ enum room session_registry_charge_limit(struct session_registry *registry, struc
     return raise_charge(registry, session, session_limit_mb(session), why);
 }
 
+enum room session_charges_raise_to_save(struct session_registry *registry, struct session *session,
+                                        struct error *why)
+{
+    HOLD(&registry->mutex);
+    return raise_charge(registry, session, MIN(2 * session->idle_mb, session_limit_mb(session)),
+                        why);
+}
+
 void session_charges_note_idle(struct session *session)
 {
     session->idle_mb = MAX(session->allowed_mb, session_held_mb(session));
 }
 
-enum room session_registry_room_for(struct session_registry *registry, const struct job *job,
-                                    struct error *why)
+enum room session_registry_room_for(struct session_registry *registry, const char *tenant,
+                                    uint32_t limit_mb, struct error *why)
 {
     HOLD(&registry->mutex);
-    struct session_load load = session_charges_load(registry, job->tenant, NULL);
-    return room_to_open(&load, session_limit_for(job), why);
+    struct session_load load = session_charges_load(registry, tenant, NULL);
+    return room_to_open(&load, limit_mb, why);
 }
 
 static void follow_files(struct session_registry *registry, struct session *session)

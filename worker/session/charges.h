@@ -3,11 +3,14 @@
 
 #include "session/registry.h"
 
-/* For the session that this job would open. */
-enum room session_registry_room_for(struct session_registry *registry, const struct job *job,
-                                    struct error *why);
+/* For a session that is to open or to wake. */
+enum room session_registry_room_for(struct session_registry *registry, const char *tenant,
+                                    uint32_t limit_mb, struct error *why);
 /* Charges one that is acquired its memory limit, if the answer is ROOM_FREE. */
 enum room session_registry_charge_limit(struct session_registry *registry, struct session *session,
+                                        struct error *why);
+/* The same, for the copy of its variables that a checkpoint may make. It may be only shared. */
+enum room session_charges_raise_to_save(struct session_registry *registry, struct session *session,
                                         struct error *why);
 /* Raises the charges of those whose processes init has stopped, and lets them go on. */
 void session_charges_follow(struct session_registry *registry);

@@ -186,8 +186,6 @@ static bool commit(const struct taking *taking, struct checkpoint_report *report
         return error_set(err, ERR_TOO_LARGE, "the session has too many packages");
     if (!draft_check(draft, err))
         return false;
-    if (request->may_commit && !request->may_commit(request->context))
-        return error_set(err, ERR_CONFLICT, "a step has overtaken it");
     return checkpoints_commit(request->db, &row, missing, err);
 }
 

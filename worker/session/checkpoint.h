@@ -19,9 +19,6 @@ struct checkpoint_request {
     bool yields;             /* It is given up as soon as session->changes rises. */
     bool may_lose_variables; /* If they cannot be saved, it goes on with the rest. */
     struct span notes;       /* Any JSON, or absent. A restore gives it back. */
-    /* The last word before the commit. May be NULL. */
-    bool (*may_commit)(void *context);
-    void *context;
 };
 
 /* Start with {0}. */

@@ -20,7 +20,9 @@ static enum session_state check_health(struct session *session, const void *cont
     if (now_ms - session->used_ms >= (int64_t)session->idle_timeout_s * 1000 ||
         now_ms - session->opened_ms >= (int64_t)config->max_age_s * 1000)
         return SESSION_EXPIRED;
-    return registry->stopped || !session_poll(session) ? SESSION_LOST : SESSION_OPEN;
+    if (registry->stopped && !session_can_move(session))
+        return SESSION_LOST;
+    return session_poll(session) ? SESSION_OPEN : SESSION_LOST;
 }
 
 void session_registry_expire(struct session_registry *registry)
@@ -28,7 +30,7 @@ void session_registry_expire(struct session_registry *registry)
     registry_end_each(registry, check_health, registry);
 }
 
-/* A worker that was frozen or cut off may hold a session that clients have been told is lost. */
+/* A worker that was frozen or cut off may hold a session that has been lost, or has moved. */
 static bool is_still_listed(const struct session_registry *registry, struct session *session,
                             bool *listed, struct error *err)
 {
@@ -36,9 +38,11 @@ static bool is_still_listed(const struct session_registry *registry, struct sess
     *listed = !registry->db || now_ms - session->confirmed_ms < TRUST_DATABASE_MS;
     if (*listed)
         return true;
-    if (!session_owners_is_open(registry->db, session->key, session->run, listed, err))
+    if (!session_owners_is_open(registry->db, session->key, session->run,
+                                registry->host->owner.worker, listed, err))
         return false;
-    session->confirmed_ms = now_ms;
+    if (*listed)
+        session->confirmed_ms = now_ms;
     return true;
 }
 
@@ -94,13 +98,23 @@ static bool has_session(struct session_registry *registry, struct session_key ke
     return registry_find(registry, key);
 }
 
+bool session_registry_disown(struct session_registry *registry, struct session_key key, int64_t run,
+                             struct error *err)
+{
+    return has_session(registry, key) ||
+           session_owners_end(registry->db, key, run, registry->host->owner.worker, SESSION_LOST,
+                              err);
+}
+
 bool session_registry_reconcile(struct session_registry *registry, struct error *err)
 {
     const char *worker = registry->host->owner.worker;
     int64_t asked_ms = clock_ms();
+    uint64_t paused = 0;
     if (!session_registry_publish_capacity(registry, err) ||
-        !session_owners_prune(registry->db, worker, err))
+        !session_owners_prune(registry->db, worker, &paused, err))
         return false;
+    registry->counts.paused = paused;
     AUTO_ROWS struct db_rows *rows = session_owners_list_open(registry->db, worker, err);
     if (!rows)
         return false;
@@ -109,9 +123,7 @@ bool session_registry_reconcile(struct session_registry *registry, struct error 
     for (size_t row = 0; row < db_row_count(rows); row++) {
         struct session_key key = {.tenant = db_cell(rows, row, COLUMN_TENANT).data,
                                   .name = db_cell(rows, row, COLUMN_NAME).data};
-        if (!has_session(registry, key) &&
-            !session_owners_end(registry->db, key, db_cell_int(rows, row, COLUMN_RUN), SESSION_LOST,
-                                err))
+        if (!session_registry_disown(registry, key, db_cell_int(rows, row, COLUMN_RUN), err))
             return false;
     }
     return true;

@@ -20,6 +20,9 @@ MUST_CHECK bool session_registry_publish_capacity(struct session_registry *regis
 
 /* Ends those that have expired, or whose container has died. */
 void session_registry_expire(struct session_registry *registry);
+/* For one that the database gives as this worker's: unless it is here, it is lost or paused. */
+MUST_CHECK bool session_registry_disown(struct session_registry *registry, struct session_key key,
+                                        int64_t run, struct error *err);
 /* Brings the registry and the database's session owners into line, after outages that either has
  * missed. */
 MUST_CHECK bool session_registry_reconcile(struct session_registry *registry, struct error *err);

@@ -12,16 +12,18 @@
 #include "session/registry_state.h"
 
 struct session_registry *session_registry_create(const struct sandbox_host *host, struct pool *pool,
-                                                 struct db_pool *db)
+                                                 struct db_pool *db, struct blob_store *blobs)
 {
     struct session_registry *registry = must_alloc(sizeof *registry);
     *registry = (struct session_registry){
         .host = host,
         .pool = pool,
         .db = db,
+        .blobs = blobs,
         .remover = session_remover_create(host, pool),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .unshared = PTHREAD_COND_INITIALIZER,
+        .saver_wanted = PTHREAD_COND_INITIALIZER,
         .capacity = host->config->sessions.max_sessions,
     };
     TAILQ_INIT(&registry->sessions);
@@ -47,15 +49,49 @@ struct session *session_registry_acquire(struct session_registry *registry, stru
     if (!session || *busy)
         return NULL;
     session->busy = true;
+    session->acquired_ms = clock_ms();
     return session;
+}
+
+static void let_go(struct session_registry *registry, struct session *session)
+{
+    session_charges_settle(registry, session);
+    session->busy = false;
+    session->is_ending = false;
+    if (registry->leaving)
+        pthread_cond_broadcast(&registry->saver_wanted);
+}
+
+void registry_put_back(struct session_registry *registry, struct session *session)
+{
+    HOLD(&registry->mutex);
+    let_go(registry, session);
 }
 
 void session_registry_release(struct session_registry *registry, struct session *session)
 {
     HOLD(&registry->mutex);
-    session_charges_settle(registry, session);
-    session->busy = false;
+    let_go(registry, session);
     session->used_ms = clock_ms();
+    /* It is quiet only from the end of the step that changed it. */
+    if (session->changed_ms >= session->acquired_ms)
+        session->changed_ms = session->used_ms;
+}
+
+void session_registry_complete(struct session_registry *registry, struct session *session)
+{
+    HOLD(&registry->mutex);
+    int64_t now_ms = clock_ms();
+    if (session->is_waking) {
+        session->stored_changes = session->changes;
+        session->saves = save_history_after(session->changes, now_ms, now_ms, true, true);
+        registry->counts.wakes++;
+    } else {
+        session_note_change(session);
+    }
+    session->stays_until_ms = now_ms + SESSION_LEAST_STAY_MS;
+    session->is_waking = false;
+    session->complete = true;
 }
 
 struct session *registry_add_sharer(struct session_registry *registry, struct session_key key)
@@ -83,7 +119,7 @@ void session_registry_unshare(struct session_registry *registry, struct session 
     pthread_cond_broadcast(&registry->unshared);
 }
 
-static void await_sharers(struct session_registry *registry, struct session *session)
+void registry_stop_sharing(struct session_registry *registry, struct session *session)
 {
     HOLD(&registry->mutex);
     session->is_ending = true;
@@ -98,6 +134,24 @@ size_t session_registry_count(struct session_registry *registry)
     return registry->count;
 }
 
+static void put_checkpoint_metrics(const struct session_counts *counts, struct buf *out)
+{
+    static const char pauses[] = "sandq_session_pauses_total";
+    metrics_put_gauge(out, "sandq_sessions_paused", "Sessions that are paused, of all workers.",
+                      counts->paused);
+    metrics_describe(out, pauses, "counter", "Sessions that the worker has paused.");
+    metrics_put(out, pauses, "reason=\"request\"", (double)counts->asked_pauses);
+    metrics_put(out, pauses, "reason=\"room\"", (double)counts->room_pauses);
+    metrics_put(out, pauses, "reason=\"drain\"", (double)counts->drain_pauses);
+    metrics_put_counter(out, "sandq_session_wakes_total", "Sessions that the worker has woken.",
+                        counts->wakes);
+    metrics_put_counter(out, "sandq_checkpoints_total", "Automatic checkpoints that were taken.",
+                        counts->checkpoints);
+    metrics_put_counter(out, "sandq_checkpoints_skipped_total",
+                        "Automatic checkpoints that could not be taken.",
+                        counts->checkpoints_skipped);
+}
+
 void session_registry_put_metrics(struct session_registry *registry, struct buf *out)
 {
     HOLD(&registry->mutex);
@@ -109,6 +163,7 @@ void session_registry_put_metrics(struct session_registry *registry, struct buf 
     metrics_put_gauge(out, "sandq_sessions", "Sessions that the worker holds.", registry->count);
     metrics_put_gauge(out, "sandq_sessions_stopped",
                       "Sessions whose background processes wait for memory.", stopped);
+    put_checkpoint_metrics(&registry->counts, out);
 }
 
 bool session_registry_is_full(struct session_registry *registry)
@@ -116,9 +171,27 @@ bool session_registry_is_full(struct session_registry *registry)
     return session_registry_count(registry) >= registry->capacity;
 }
 
-void session_registry_stop_opening(struct session_registry *registry)
+void session_registry_leave(struct session_registry *registry)
 {
+    HOLD(&registry->mutex);
     registry->capacity = 0;
+    registry->leaving = true;
+    pthread_cond_broadcast(&registry->saver_wanted);
+}
+
+bool session_registry_is_leaving(const struct session_registry *registry)
+{
+    return registry->leaving;
+}
+
+size_t session_registry_count_movable(struct session_registry *registry)
+{
+    HOLD(&registry->mutex);
+    size_t count = 0;
+    const struct session *session = NULL;
+    TAILQ_FOREACH (session, &registry->sessions, link)
+        count += session_can_move(session);
+    return count;
 }
 
 void session_registry_stop_serving(struct session_registry *registry)
@@ -138,10 +211,16 @@ static void unlink_session(struct session_registry *registry, struct session *se
     registry->count--;
 }
 
-static bool record_end(struct db_pool *db, struct session *session, enum session_state how,
-                       struct error *err)
+static bool record_end(const struct session_registry *registry, struct session *session,
+                       enum session_state how, struct error *err)
 {
-    if (!session_owners_end(db, session->key, session->run, how, err))
+    struct db_pool *db = registry->db;
+    /* However a wake fails, the checkpoint still has the session. */
+    if (session->is_waking && how != SESSION_EXPIRED)
+        how = SESSION_PAUSED;
+    if (session->is_waking && !session->has_taken_row)
+        return true;
+    if (!session_owners_end(db, session->key, session->run, registry->host->owner.worker, how, err))
         return false;
     if (how == SESSION_UNKNOWN)
         return true;
@@ -163,10 +242,10 @@ void session_registry_end(struct session_registry *registry, struct session *ses
                           enum session_state how)
 {
     struct error err = {0};
-    await_sharers(registry, session);
+    registry_stop_sharing(registry, session);
     audit_last_hosts(registry, session);
     /* The database comes first, so that the next step learns why the session has gone. */
-    if (registry->db && !record_end(registry->db, session, how, &err))
+    if (registry->db && !record_end(registry, session, how, &err))
         log_warn("cannot note the end of the session \"%s\": %s", session->key.name, err.message);
     unlink_session(registry, session);
     /* A client waits for the answer to its close. */
@@ -212,6 +291,7 @@ bool session_registry_add(struct session_registry *registry, struct session *ses
         registry_find(registry, session->key))
         return false;
     session->busy = true;
+    session->acquired_ms = clock_ms();
     session->charge = *charge;
     charge->mb = 0;
     session_charges_note_idle(session);
@@ -220,7 +300,8 @@ bool session_registry_add(struct session_registry *registry, struct session *ses
     return true;
 }
 
-/* The database need not be told: a session whose worker has gone counts as lost. */
+/* The database need not be told: it knows what becomes of the sessions of a worker that has gone.
+ */
 void session_registry_free(struct session_registry *registry)
 {
     if (!registry)

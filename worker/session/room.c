@@ -2,6 +2,15 @@
 
 enum { MEMORY_PER_SPARE = 8 };
 
+void session_totals_add(struct session_totals *totals, uint32_t idle_mb, uint32_t charged_mb,
+                        uint32_t limit_mb)
+{
+    totals->count++;
+    totals->idle_mb += idle_mb;
+    totals->charged_mb += MAX(charged_mb, idle_mb);
+    totals->step_mb = MAX(totals->step_mb, limit_mb - MIN(idle_mb, limit_mb));
+}
+
 static uint32_t tenant_part(const struct session_load *load, uint32_t whole)
 {
     return MAX((uint32_t)((uint64_t)whole * load->tenant_percent / 100), 1U);

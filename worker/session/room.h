@@ -14,6 +14,9 @@ struct session_totals {
     uint32_t step_mb;    /* The most that a step adds to what one of them takes between steps. */
 };
 
+void session_totals_add(struct session_totals *totals, uint32_t idle_mb, uint32_t charged_mb,
+                        uint32_t limit_mb);
+
 /* A worker's limits, and its sessions other than the one that asks. */
 struct session_load {
     uint32_t max_count, max_mb;

@@ -159,7 +159,28 @@ bool session_poll(struct session *session)
     for (int i = 0; i < MOST_REPORTS; i++)
         if (!receive_usage(session, 0))
             break;
+    if (session->usage.files_changed_ns != session->files_changed_ns) {
+        session->files_changed_ns = session->usage.files_changed_ns;
+        session->files_changed_ms =
+            clock_ms() - (int64_t)MIN(session->usage.files_changed_ago_ms, INT32_MAX);
+    }
     return !sandbox_has_failed(session->box);
+}
+
+void session_note_change(struct session *session)
+{
+    session->changed_ms = clock_ms();
+    session->changes++;
+}
+
+bool session_has_secrets(const struct session *session)
+{
+    return session->secret_values.count > 0;
+}
+
+bool session_can_move(const struct session *session)
+{
+    return session->complete && !session_has_secrets(session) && !session->cannot_move;
 }
 
 void session_refresh_usage(struct session *session)
@@ -206,6 +227,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     buf_free(&session->resolved);
     cache_entry_free(&session->installed_ahead);
     buf_free(&session->turns);
+    buf_free(&session->notices.restored);
     history_free(&session->history);
     for (int i = 0; i < STREAM_COUNT; i++)
         buf_free(&session->unfinished_secrets[i]);

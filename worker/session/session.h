@@ -13,11 +13,24 @@
 #include "sandbox/pool.h"
 #include "session/checkpoint_history.h"
 #include "session/process_record.h"
+#include "session/save_decisions.h"
 
 #define SESSION_CONTAINER_PREFIX "sandq-session-"
 
 /* A turn is enforced if its session's source was inspected for it, under `enforce`. */
 enum running_turn { TURN_NONE, TURN_RUNNING, TURN_RUNNING_ENFORCED };
+
+/* A session is not paused to make room for this long after it has opened or woken. */
+enum { SESSION_LEAST_STAY_MS = 1000 };
+
+/* See notices.h. */
+struct session_notices {
+    int64_t serial;
+    struct buf restored; /* JSON, or empty. */
+    bool state_lost;
+    const char *previous_image; /* May be NULL. */
+    char skipped[sizeof(((struct error *)NULL)->message)];
+};
 
 struct session {
     struct session_key key;
@@ -50,6 +63,10 @@ struct session {
         needs_inspection;     /* An earlier turn may have named something that a rule is about. */
     _Atomic bool complete;    /* It has the packages and the files that it was opened with. */
     _Atomic uint64_t changes; /* Rises before anything that a checkpoint would hold may change. */
+    _Atomic uint64_t stored_changes; /* That count in its automatic checkpoint, or 0. */
+    _Atomic int64_t changed_ms;
+    /* Until it is complete: it has a checkpoint, and it may have become this worker's. */
+    bool is_waking, has_taken_row;
     pthread_mutex_t turns_mutex;
     struct buf turns; /* Digests of the ids of its latest turns. */
     struct checkpoint_history history;
@@ -65,6 +82,8 @@ struct session {
     struct arena arena;
 
     struct session_usage usage; /* The latest from init. */
+    uint64_t files_changed_ns;  /* As in `usage`, when that was last looked at. */
+    int64_t files_changed_ms;   /* The same, by this worker's clock. */
     uint32_t allowed_mb;        /* What init lets it hold between steps. */
     int64_t allowed_ms;         /* When the worker last set that. */
     uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
@@ -84,8 +103,14 @@ struct session {
     bool has_unsettled_files;   /* Its charge has yet to follow such a step. */
     struct memory_charge charge;
     uint32_t idle_mb; /* What it takes between steps. Above the charge while that cannot follow. */
-    int64_t opened_ms, used_ms;
+    int64_t opened_ms, acquired_ms, used_ms;
     _Atomic int64_t confirmed_ms;
+    struct session_notices notices;
+    struct save_history saves;
+    bool is_being_saved; /* In the background, which counts among its sharers. */
+    _Atomic int64_t stays_until_ms, passed_over_until_ms; /* See pause.c. */
+    uint32_t drain_tries;
+    _Atomic bool cannot_move; /* A drain has failed to store it. */
 };
 
 /* Copies what it needs of the job that opens it. */
@@ -131,10 +156,11 @@ void session_allow_memory(struct session *session, uint32_t mb);
 
 /* Each step that may change its variables, files or packages calls this first, even one that only
  * shares it. A checkpoint that began at a lower count does not hold that step. */
-static inline void session_note_change(struct session *session)
-{
-    session->changes++;
-}
+void session_note_change(struct session *session);
+/* A variable may hold one, so such a session is stored only on request. */
+bool session_has_secrets(const struct session *session);
+/* Whether a checkpoint that nobody has asked for can take it to another worker. */
+bool session_can_move(const struct session *session);
 
 /* A turn's claim can end with no result, and then only the session knows that it has run. */
 void session_note_turn(struct session *session, const char *id);

@@ -23,6 +23,8 @@ while not os.path.exists("/tmp/go"):
 os.remove("/tmp/go")
 n"""
 
+WHOLE = {"not_kept": [], "processes_ended": 0}
+
 
 def start_worker(deployment: Deployment, config: str | None = None, **env) -> Worker:
     """One that can be watched, and that stops without waiting for what a test has left."""
@@ -147,3 +149,22 @@ def deafened(deployment: Deployment, owner: Worker, **properties) -> Iterator[No
 def attempts(deployment: Deployment, job_id: str) -> list[str]:
     query = "SELECT status FROM code_executions WHERE id = %s ORDER BY run"
     return [row.status for row in deployment.sql(query, [job_id])]
+
+
+def state_of(deployment: Deployment, session: Session) -> str | None:
+    rows = deployment.sql("SELECT state FROM sessions WHERE name = %s", [session.name])
+    return rows[0].state if rows else None
+
+
+def checkpoints(deployment: Deployment, session: Session) -> int:
+    query = "SELECT id FROM checkpoints WHERE automatic AND session = %s"
+    return len(deployment.sql(query, [session.name]))
+
+
+def await_checkpoint(deployment: Deployment, session: Session, after="-infinity") -> None:
+    """Wait until it holds the session's last step."""
+    query = (
+        "SELECT id FROM sessions AS s JOIN checkpoints ON session_run = opened_run AND automatic"
+        " WHERE s.name = %s AND taken_at > %s AND session_is_saved(s)"
+    )
+    wait_until(lambda: deployment.sql(query, [session.name, after]), PATIENCE, "a checkpoint")

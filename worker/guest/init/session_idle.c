@@ -80,7 +80,8 @@ static void sample(struct idle_watch *watch, int64_t now_ms)
 
 static void sample_files(struct idle_watch *watch, int64_t now_ms)
 {
-    uint64_t cpu_us = programs_cpu_us(watch);
+    /* Even the time that is excused, since a process may have written during a save. */
+    uint64_t cpu_us = (uint64_t)MAX(others_cpu_us(watch->init), 0);
     uint64_t latest_ns = 0;
     if (cpu_us && cpu_us < watch->files_read_at_cpu_us + CPU_TO_READ_FILES_US)
         return;
@@ -92,7 +93,7 @@ static void sample_files(struct idle_watch *watch, int64_t now_ms)
     if (latest_ns == watch->files_changed_ns)
         return;
     watch->files_changed_ns = latest_ns;
-    report(watch, cpu_us, held_mb(watch));
+    report(watch, programs_cpu_us(watch), held_mb(watch));
     frame_stream_flush(&watch->init->worker);
 }
 
