@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness.sessions import Session, ok, refusal
+from harness import wait_until
+from harness.fleet import PATIENCE, metrics
+from harness.sessions import Session, content, ok, refusal, start_worker
 
 MIB = 1 << 20
 
@@ -167,6 +169,20 @@ with open("changed", "r+") as file:
     assert (paths(following), following["deleted"]) == ([], ["new/a", "new/b"])
 
 
+def test_steps_that_are_sent_without_waiting_keep_their_order(session):
+    def write(number):
+        files = [{"path": "/tmp/n", "content": str(number)}]
+        padding = [{"path": f"/tmp/{each}", "content": ""} for each in range(200)]
+        return session.send(op="session.write", files=padding + files)
+
+    sent = [write(1), session.send(op="session.read", paths=["/tmp/n"]), write(2)]
+    sent.append(session.send(op="session.move", path="/tmp/n", to="n"))
+    sent.append(session.send(code="open('n').read()"))
+
+    results = [ok(session.client.receive(each)) for each in sent]
+    assert (content(results[1]["files"][0]), results[-1]["value"]) == (b"1", "'2'")
+
+
 def test_tools_records_come_back_only_on_request(session):
     code = "mkdir -p r/.git r/.pytest_cache/v; touch r/{.git/index,.pytest_cache/v/a,.gitignore}"
 
@@ -218,3 +234,30 @@ helper.name"""
         assert ok(session.client.receive(held))["value"] == "'inspected'"
         ok(session.client.receive(write))
         assert refusal(session.run("1")) == ("rejected", "policy_violation")
+
+
+@pytest.mark.slow
+def test_a_sessions_charge_follows_its_file_steps(deployment):
+    worker = start_worker(deployment)
+    session = Session(deployment.client()).open("bash")
+
+    def await_charge(low_mb, high_mb):
+        def is_within():
+            charged = metrics(worker)['sandq_memory_charged_bytes{use="sessions"}']
+            return low_mb * MIB <= charged <= high_mb * MIB
+
+        wait_until(is_within, PATIENCE, f"a charge of {low_mb} to {high_mb} MB")
+
+    for number in range(5):
+        ok(session.write(f"/tmp/d/{number}", bytes(8 * MIB)))
+    await_charge(40 + 44, 40 + 64)
+    turn = session.begin("echo started; until [ -e go ]; do sleep 0.01; done")
+    for number in range(5, 10):
+        ok(session.write(f"/tmp/d/{number}", bytes(8 * MIB)))
+    await_charge(512, 600)
+    ok(session.write("go", b""))
+    ok(session.client.receive(turn))
+    await_charge(80 + 44, 80 + 64)
+    ok(session.step("remove", path="/tmp/d", recursive=True))
+    await_charge(44, 64)
+    session.close()

@@ -26,6 +26,50 @@ TEST(jobs_run_in_order_of_arrival)
     assert_ptr_equal(next_at(NOW_MS), second);
 }
 
+static struct inbox_item *add_step(enum op op, enum inbox_item_state state)
+{
+    struct inbox_item *item = add(LANE_JOBS, state);
+    item->is_step = true;
+    item->is_side_step = op_is_side_step(op);
+    item->op = op;
+    return item;
+}
+
+TEST(a_step_waits_for_an_earlier_one_on_whose_files_it_may_depend)
+{
+    static const struct {
+        enum op earlier, later;
+        bool waits;
+    } rows[] = {
+        {OP_WRITE, OP_TURN, true},  {OP_WRITE, OP_READ, true},
+        {OP_WRITE, OP_CLOSE, true}, {OP_MOVE, OP_PROCESS_START, true},
+        {OP_READ, OP_REMOVE, true}, {OP_OPEN, OP_WRITE, true},
+        {OP_READ, OP_LIST, false},  {OP_REMOVE, OP_PROCESS_KILL, false},
+        {OP_TURN, OP_WRITE, false},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        set_up(NULL);
+        add_step(rows[i].earlier, ITEM_RUNNING);
+        struct inbox_item *later = add_step(rows[i].later, ITEM_QUEUED);
+
+        assert_ptr_equal(next_at(NOW_MS), rows[i].waits ? NULL : later);
+    }
+}
+
+TEST(no_step_waits_for_another_sessions_or_for_one_that_waits_itself)
+{
+    add_step(OP_WRITE, ITEM_RUNNING)->session_hash = 1;
+    add_waiting(HEAVY)->op = OP_WRITE;
+    storage[stored - 1].is_step = true;
+    struct inbox_item *forwarded = add_step(OP_WRITE, ITEM_QUEUED);
+    forwarded->forward.sent = true;
+    forwarded->not_before_ms = LATEST_WAKE_MS;
+    add_step(OP_WRITE, ITEM_REPLYING);
+    struct inbox_item *later = add_step(OP_READ, ITEM_QUEUED);
+
+    assert_ptr_equal(next_at(NOW_MS), later);
+}
+
 TEST(only_a_queued_job_gets_a_slot)
 {
     add(LANE_CONTROL, ITEM_QUEUED);
@@ -338,6 +382,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCHEDULE_TEST(jobs_run_in_order_of_arrival),
+        SCHEDULE_TEST(a_step_waits_for_an_earlier_one_on_whose_files_it_may_depend),
+        SCHEDULE_TEST(no_step_waits_for_another_sessions_or_for_one_that_waits_itself),
         SCHEDULE_TEST(only_a_queued_job_gets_a_slot),
         SCHEDULE_TEST(an_ordinary_job_passes_a_bulk_one_but_not_for_ever),
         SCHEDULE_TEST(bulk_jobs_run_in_order_when_no_ordinary_one_is_queued),

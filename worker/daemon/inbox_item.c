@@ -40,11 +40,11 @@ void inbox_item_free(struct inbox_item *item)
 }
 
 /* Every worker must get the same number, and no sender may find a name with another's. */
-static uint64_t hash_tenant(const char *tenant)
+static uint64_t hash_name(const char *name)
 {
     uint8_t digest[SHA256_SIZE];
     struct sha256 *hash = sha256_begin();
-    sha256_add(hash, tenant, strlen(tenant));
+    sha256_add(hash, name, strlen(name));
     sha256_end(hash, digest);
     uint64_t number = 0;
     for (size_t i = 0; i < sizeof number; i++)
@@ -53,14 +53,17 @@ static uint64_t hash_tenant(const char *tenant)
 }
 
 /* The decoder refuses a message that gives either field twice. */
-static void identify_side_step(struct inbox_item *item, const struct field_reader *reader,
-                               struct span object)
+static void identify_step(struct inbox_item *item, const struct field_reader *reader,
+                          struct span object)
 {
     const char *name = "";
     enum op op = OP_RUN;
     item->is_side_step = field_name(reader, json_get(object, "op"), &name) && op_parse(name, &op) &&
                          op_is_side_step(op);
     item->is_waiting_read = op == OP_PROCESS_READ && json_number(json_get(object, "wait_ms")) > 0;
+    item->op = op;
+    item->session_hash =
+        hash_name(json_string(json_get(object, "session"), reader->arena).data ?: "");
 }
 
 /* A job that will be refused counts against the tenant under which that is audited. */
@@ -82,9 +85,9 @@ void inbox_item_identify(struct inbox_item *item, const struct access_config *ac
     if (!tenant && !access_verify_tenant(access, delivery->sender, named, &tenant, &ignored))
         item->is_step = false;
     if (item->is_step)
-        identify_side_step(item, &reader, object);
+        identify_step(item, &reader, object);
     text_format(item->tenant, sizeof item->tenant, "%s", tenant);
-    item->tenant_hash = hash_tenant(item->tenant);
+    item->tenant_hash = hash_name(item->tenant);
     if (!item->fetched)
         item->overflow_queue = inbox_item_tenants_queue(item);
 }

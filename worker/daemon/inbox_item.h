@@ -57,6 +57,8 @@ struct inbox_item {
     char tenant[MAX_ID_BYTES + 1];
     uint64_t tenant_hash;
     bool is_step, is_blob_request;
+    enum op op; /* Of a step, as is the next. */
+    uint64_t session_hash;
     bool is_side_step;         /* See side_steps.h. */
     bool is_waiting_read;      /* A side step that asks to wait for a process. */
     bool taken_ahead, fetched; /* It came beyond the slots' prefetch, or from an overflow queue. */

@@ -1,6 +1,7 @@
 #include "daemon/schedule.h"
 
 #include "daemon/side_steps.h"
+#include "daemon/step_order.h"
 
 /* Compared member by member. The lower goes first. */
 struct rank {
@@ -173,7 +174,8 @@ static bool another_tenant_has_several(const struct occupancy *occupancy,
 static int64_t earliest_start_ms(const struct inbox_state *state, const struct occupancy *occupancy,
                                  const struct inbox_item *item)
 {
-    if (item->state != ITEM_QUEUED || item->lane == LANE_CONTROL)
+    if (item->state != ITEM_QUEUED || item->lane == LANE_CONTROL ||
+        step_order_must_wait(state, item))
         return INT64_MAX;
     if (schedule_may_start(state, occupancy, item))
         return item->not_before_ms;

@@ -318,20 +318,22 @@ bool mcp_sessions_write(struct mcp_sessions *sessions, const char *path, struct 
                         struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct write_call call = {.path = path_inside_sandbox(path, &arena, err), .content = content};
+    const char *resolved = path_in_session(path, &arena, err);
+    struct write_call call = {.path = path, .content = content};
     struct language_session *session = find_session(sessions, sessions->options.language);
-    if (!call.path)
+    if (!resolved)
         return false;
     if (!run_in_session(sessions, session, write_whole, &call, err)) {
         /* It may have been written, or written in part. */
         if (call.was_tried && err->code != ERR_INVALID)
-            carried_files_forget(&sessions->carried, call.path);
+            carried_files_forget(&sessions->carried, resolved);
         return false;
     }
-    if (!carried_files_put(&sessions->carried, call.path, content, false)) {
+    /* Languages share only their working folder. */
+    if (*resolved != '/' && !carried_files_put(&sessions->carried, resolved, content, false)) {
         sessions->left_out = true;
         mark_outdated(&(struct origin_of_change){.sessions = sessions, .session = session},
-                      call.path);
+                      resolved);
     }
     session->version = sessions->carried.version;
     return true;

@@ -115,7 +115,7 @@ struct tool_parameter {
     const char *description;
 };
 
-#define ABOUT_PATH "Relative to /sandbox, the working folder."
+#define ABOUT_PATH "Relative to /sandbox, the working folder; or in /tmp or ~/."
 
 /* Each list ends with a parameter that has no name. */
 static const struct tool_parameter run_code_parameters[] = {

@@ -2,6 +2,11 @@
 
 #include "session/registry_state.h"
 
+bool op_may_use_files(enum op op)
+{
+    return !op_is_process_step(op) || op == OP_PROCESS_START;
+}
+
 /* Whoever else has acquired it may be saving its files, or about to run the source in them. */
 static bool may_change_files(const struct session *session, enum op op)
 {
@@ -13,8 +18,7 @@ static bool may_change_files(const struct session *session, enum op op)
 bool session_files_admit(struct session_registry *registry, struct session *session, enum op op,
                          const void *step)
 {
-    /* These use no file, and a kill should not wait for a long removal. */
-    if (op_is_process_step(op) && op != OP_PROCESS_START)
+    if (!op_may_use_files(op))
         return true;
     HOLD(&registry->mutex);
     if (session->changing_files)

@@ -6,6 +6,9 @@
 
 #include "session/charges.h"
 
+/* Whether such a step comes after one that is changing its session's files. */
+bool op_may_use_files(enum op op);
+
 /* For every step that has just acquired or shared its session. False if it must let go and wait. */
 MUST_CHECK bool session_files_admit(struct session_registry *registry, struct session *session,
                                     enum op op, const void *step);
