@@ -16,6 +16,7 @@ from harness import ROOT, Deployment, wait_until
 from harness.paths import sandq_binary
 from harness.process import Process
 from harness.venvs import venv
+from harness.sessions import Session, ok, outdate_checkpoints
 
 NO_SERVERS = {"SANDQ_AMQP_URL": None, "SANDQ_DATABASE_URL": None}
 META = "io.modelcontextprotocol/"
@@ -320,12 +321,17 @@ def test_a_call_whose_worker_died_is_not_repeated(deployment):
     first = deployment.start_worker()
     with Server(deployment) as own:
         own.text("write_file", path="f", content="kept")
+        session = Session(deployment.client(), own.sessions()[0])
+        ok(session.step("pause"))
+        assert "[note] the session was restored" in own.text("read_file", path="f")
+        outdate_checkpoints(deployment)
         first.kill()
         deployment.start_worker()
         result = own.call("run_code", code="print('ran')")
         assert result["isError"]
         assert "ran" not in result["content"][0]["text"].split()
         assert own.text(code="open('f').read()").startswith("'kept'\n[note] The earlier session")
+    assert deployment.sql("SELECT id FROM checkpoints") == []
 
 
 def test_a_language_without_sessions_gets_the_files_and_the_flags(sandq, tmp_path):

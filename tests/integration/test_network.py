@@ -17,7 +17,7 @@ import pytest
 from harness import ROOT, Deployment, docker, wait_until
 from harness.fleet import JOB_USER, PATIENCE
 from harness.processes import Process
-from harness.sessions import Session
+from harness.sessions import outdate_checkpoints, Session
 from harness.sites import Authority, Site, noise
 
 CLIENTS = {
@@ -341,6 +341,7 @@ def test_connections_advance_between_turns_and_their_hosts_are_audited(web):
     wait_until(lambda: audited() == [([web.http.host], [])], PATIENCE, "a run for the host")
 
     fetch_unseen(web.other.url)
+    outdate_checkpoints(web.sandq, session.name)
     docker("kill", session.container())
     assert session.run(":")["error"]["code"] == "session_lost"
     assert sorted(audited()) == [([], [web.other.host]), ([web.http.host], [])]

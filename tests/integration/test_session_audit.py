@@ -4,7 +4,7 @@ import json
 
 from audited import ids, json_lines, tables_holding, unique
 from harness import docker
-from harness.sessions import Session, ok, refusal
+from harness.sessions import outdate_checkpoints, Session, ok, refusal
 
 OVERRIDE = "\u202e"
 
@@ -32,6 +32,7 @@ def test_a_step_may_name_its_own_and_keeps_them_when_the_session_is_lost(sandq):
     agent = unique("agent")
     session = Session(sandq.client()).open("bash", context={"user_id": "ada", "agent_id": agent})
     ok(session.run(":", context={"user_id": "bob"}))
+    outdate_checkpoints(sandq, session.name)
     docker("kill", session.container())
     for _ in range(2):
         assert refusal(session.run(":")) == ("invalid", "session_lost")

@@ -11,6 +11,7 @@ import pytest
 
 from harness import wait_until
 from harness.process import Process
+from harness.sessions import outdate_checkpoints
 
 SMALL_MESSAGES = {"SANDQ_QUEUE_MAX_MESSAGE_MB": 1}
 PIECE = 256 * 1024
@@ -131,15 +132,19 @@ def test_mistakes_are_explained(sandq, args, exit_code, said):
     assert said in done.stderr
 
 
-def test_list_shows_what_is_open_and_what_was_lost(deployment):
+def test_list_shows_what_is_open_or_paused_and_what_was_lost(deployment):
     worker = deployment.start_worker()
     deployment.cli("session", "open", "mine", "-l", "sh", "--tenant", "acme")
     row = listed(deployment)["mine"]
     assert (row["tenant"], row["language"], row["state"]) == ("acme", "bash", "open")
     assert deployment.cli("session", "list").stdout.splitlines()[1].split() == list(row.values())
     assert listed(deployment, "--tenant", "other") == {}
+    deployment.cli("session", "open", "resting", "-l", "sh")
+    deployment.cli("session", "pause", "resting")
+    outdate_checkpoints(deployment, "mine")
     worker.kill()
-    wait_until(lambda: listed(deployment) == {})
+    wait_until(lambda: list(listed(deployment)) == ["resting"])
+    assert listed(deployment)["resting"]["state"] == "paused"
     assert listed(deployment, "--all")["mine"]["state"] == "lost"
 
 

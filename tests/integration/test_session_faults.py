@@ -7,7 +7,16 @@ import pytest
 
 from harness import docker, wait_until
 from harness.fleet import PATIENCE, await_metric, await_state, name_of
-from harness.sessions import Session, attempts, deafened, ok, refusal, start_owner, start_worker
+from harness.sessions import (
+    outdate_checkpoints,
+    Session,
+    attempts,
+    deafened,
+    ok,
+    refusal,
+    start_owner,
+    start_worker,
+)
 
 LOST = ("invalid", "session_lost")
 
@@ -31,7 +40,9 @@ def volumes_of(worker):
     return docker("volume", "ls", "--quiet", *named).split()
 
 
-def test_a_killed_owner_loses_the_session_and_leaves_nothing(deployment, forwarded):
+def test_an_owner_that_is_killed_in_a_turn_loses_the_session_and_leaves_nothing(
+    deployment, forwarded
+):
     session, owner, forwarder = forwarded()
     sent = session.begin(id="turn")
     assert volumes_of(owner)
@@ -62,6 +73,7 @@ def outcomes_after_waking(deployment, step_id):
 )
 def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, forwarded, step):
     session, owner, forwarder = forwarded({"SANDQ_WORKER_LEASE_S": 3})
+    outdate_checkpoints(deployment)
     owner.freeze()
     assert refusal(session.client.receive(session.send(id="step", **step))) == LOST
     assert session.open().worker == name_of(forwarder)
@@ -79,6 +91,7 @@ def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, fo
 def test_a_delivery_that_a_frozen_worker_has_yet_to_read_spares_the_next_session(deployment):
     owner = start_worker(deployment, SANDQ_AMQP_HEARTBEAT_S=2, SANDQ_WORKER_LEASE_S=3)
     session = Session(deployment.client()).open()
+    outdate_checkpoints(deployment)
     owner.freeze()
     sent = session.send(code="mine = 2", id="step")
     start_worker(deployment)
@@ -235,8 +248,7 @@ def test_after_the_grace_steps_do_not_wait_for_the_owners_jobs(deployment):
     owner.signal(signal.SIGTERM)
 
     await_state(owner, "draining")
-    # The owner may still receive it and hand it back, after which a turn with no id is in doubt.
-    assert refusal(idle.run(":", id="after-the-grace")) == LOST
+    assert ok(idle.run(":", id="after-the-grace"))["worker"] != name_of(owner)
     busy.release()
     assert ok(client.receive(sent))["value"] == "1"
     assert owner.wait() == 0

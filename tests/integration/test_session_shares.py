@@ -7,7 +7,16 @@ import pytest
 from harness import docker, wait_until
 from harness.fleet import JOB_USER, PATIENCE, await_metric, metrics, name_of
 from harness.registry import Registry
-from harness.sessions import Session, attempts, deafened, ok, refusal, start_owner, start_worker
+from harness.sessions import (
+    outdate_checkpoints,
+    Session,
+    attempts,
+    deafened,
+    ok,
+    refusal,
+    start_owner,
+    start_worker,
+)
 
 TOO_MANY = ("rejected", "too_many_sessions")
 # Sessions may have 600 MB together, and one tenant's 480 MB.
@@ -54,7 +63,7 @@ def test_a_tenant_leaves_some_sessions_for_others(deployment):
     worker = start_worker(deployment, SANDQ_SESSIONS_MAX_SESSIONS=3)
     client = deployment.client()
     for _ in range(2):
-        Session(client).open("bash")
+        Session(client).open("bash").pin()
 
     refused = Session(client).step("open", language="bash")
 
@@ -71,7 +80,7 @@ def test_an_open_past_the_share_goes_to_another_worker_but_not_round_in_a_circle
         first = start_worker(deployment, SANDQ_SESSIONS_MAX_SESSIONS=2)
         client = deployment.client()
 
-        holders = [Session(client).open("bash").worker for _ in range(2)]
+        holders = [Session(client).open("bash").pin().worker for _ in range(2)]
         # Each name puts the two workers in an order of its own.
         refused = [Session(client).step("open", language="bash") for _ in range(8)]
 
@@ -142,7 +151,7 @@ def test_idle_sessions_are_charged_what_they_hold_and_can_always_be_read_and_clo
     start_worker(deployment, **SMALL)
     client = deployment.client()
     too_large = Session(client).step("open", language="bash", limits={"memory_mb": 481})
-    one, two, three = (open_bash(client) for _ in range(3))
+    one, two, three = (open_bash(client).pin() for _ in range(3))
     three.bash("x=kept; echo saved >small")
 
     one.bash(fill(120))
@@ -217,6 +226,7 @@ def test_a_session_is_ended_if_several_hold_much_that_there_is_no_room_for(deplo
     running = Session(client, tenant="b").open("bash", limits={"memory_mb": 460})
     turn = running.begin(f"echo started; {AWAIT_GO}")
 
+    outdate_checkpoints(deployment)
     # As root, which init cannot stop, like a process that takes it all between two samples.
     for mb, session in grown.items():
         docker("exec", session.id, "sh", "-c", f"cd /sandbox; {fill(mb)}")

@@ -172,14 +172,12 @@ def test_an_interpreter_that_died_between_turns_is_reported_by_the_next(session)
     assert ok(session.run("1"))["state_lost"]
 
 
-@pytest.mark.parametrize("during_a_turn", [False, True])
-def test_a_killed_container_loses_the_session(sandq, session, during_a_turn):
-    session.open()
-    sent = session.begin(id=session.name) if during_a_turn else None
+def test_a_container_that_is_killed_in_a_turn_loses_the_session(sandq, session):
+    sent = session.open().begin(id=session.name)
 
     docker("kill", session.container())
 
-    result = session.client.receive(sent) if sent else session.run("1", id=session.name)
+    result = session.client.receive(sent)
     assert refusal(result) == refusal(session.run("1")) == ("invalid", "session_lost")
     assert attempts(sandq, session.name) == ["invalid"]
     assert session.open().value("2") == "2"
@@ -225,10 +223,10 @@ def test_a_worker_and_a_tenant_each_have_a_limit(deployment):
     config = "tenants = { default = { max_sessions = 1; }; };"
     start_worker(deployment, config, SANDQ_SESSIONS_MAX_SESSIONS=2)
     client = deployment.client()
-    first = Session(client).open("bash")
+    first = Session(client).open("bash").pin()
 
     for_tenant = Session(client).step("open", language="bash")
-    Session(client, tenant="b").open("bash")
+    Session(client, tenant="b").open("bash").pin()
     for_worker = Session(client, tenant="b").step("open", language="bash")
 
     assert refusal(for_tenant) == refusal(for_worker) == ("rejected", "too_many_sessions")
@@ -270,23 +268,26 @@ def test_a_session_expires_with_age_however_busy(deployment):
 
 
 @pytest.mark.parametrize("ending", ["close", "second signal", "time"])
-def test_a_stopping_worker_serves_its_sessions_for_the_grace(deployment, ending):
-    worker = start_worker(deployment, SANDQ_SESSIONS_DRAIN_GRACE_S=1 if ending == "time" else 600)
-    session = Session(deployment.client()).open("bash")
+def test_a_stopping_worker_serves_a_session_with_secrets_for_the_grace(deployment, ending):
+    config = """secrets = { KEY = { env = "THE_KEY"; }; };
+        tenants = { default = { secrets = ["KEY"]; }; };"""
+    grace_s = 1 if ending == "time" else 600
+    worker = start_worker(
+        deployment, config, THE_KEY="not-to-be-stored", SANDQ_SESSIONS_DRAIN_GRACE_S=grace_s
+    )
+    session = Session(deployment.client()).open("bash", secrets=["KEY"])
 
     worker.signal(signal.SIGTERM)
 
     worker.wait_for_log("1 sessions have")
     if ending != "time":
         assert session.bash("echo here") == "here\n"
-        refused = Session(session.client).step("open", language="bash")
-        assert refusal(refused) == ("rejected", "too_many_sessions")
     if ending == "close":
         ok(session.step("close"))
     elif ending == "second signal":
         worker.signal(signal.SIGTERM)
     assert worker.wait() == 0
-    assert deployment.containers() == []
+    assert deployment.containers() == deployment.sql("SELECT id FROM checkpoints") == []
 
 
 def test_a_languages_variables_have_their_sizes_filled_in_as_in_a_job(deployment):

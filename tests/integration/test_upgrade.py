@@ -9,6 +9,7 @@ from harness import Deployment, wait_until
 from harness.blobs import new_text, piece_of
 from harness.fleet import PATIENCE, Fleet
 from harness.paths import ROOT
+from harness.sessions import WHOLE, Session, await_checkpoint, ok, refusal, state_of
 from harness.release import build_release
 
 RELEASED_FORMAT = 6
@@ -138,3 +139,42 @@ def test_a_released_worker_stays_safe_beside_runs_of_the_new_format(deployment, 
         left = "SELECT (SELECT count(*) FROM code_executions), array_agg(hash) FROM blobs"
         wait_until(lambda: deployment.sql(left) == [(0, [blob])], 2 * PATIENCE, "the retention")
         deployment.workers[0].stop()
+
+
+@pytest.mark.slow
+def test_a_released_worker_passes_paused_and_saved_sessions_to_a_new_one(deployment, as_released):
+    with as_released():
+        old = deployment.start_worker(env={"SANDQ_SESSIONS_DRAIN_GRACE_S": 0})
+    client = deployment.client()
+    its_own = Session(client).open("bash")
+    settings = {"SANDQ_WORKER_LOOKAHEAD": 0}
+    first = deployment.start_worker(env=settings)
+
+    def open_on_new_worker():
+        session = Session(client).open("bash")
+        if session.worker != its_own.worker:
+            return session
+        return session.close()
+
+    paused, saved = (wait_until(open_on_new_worker, PATIENCE) for _ in range(2))
+    for session in paused, saved:
+        session.bash("n=0")
+    wait_until(lambda: paused.step("pause")["status"] == "ok", PATIENCE)
+    await_checkpoint(deployment, saved)
+
+    # Only the old worker is left to notice the death, and to take these.
+    first.kill()
+    wait_until(lambda: state_of(deployment, saved) == "paused", PATIENCE)
+    turn = saved.send(code="echo $((++n))", id="turn")
+    opening = paused.send(op="session.open", language="python", id="other-settings")
+    assert its_own.bash("echo here", id="here") == "here\n"
+    deployment.start_worker(env=settings)
+
+    result = ok(client.receive(turn))
+    assert (result["stdout"], result["restored"]) == ("1\n", WHOLE)
+    assert refusal(client.receive(opening)) == ("invalid", "session_conflict")
+    for n in range(1, 7):
+        assert paused.bash("echo $((++n))") == f"{n}\n"
+        wait_until(lambda: paused.step("pause")["status"] == "ok", PATIENCE)
+    assert deployment.sql("SELECT id FROM code_executions WHERE error_code = 'session_lost'") == []
+    old.stop()

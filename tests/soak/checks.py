@@ -51,6 +51,9 @@ def judge(
         "each result is right": traffic.wrong,
         "no job has two results": [f"{job_id} has two" for job_id in traffic.contradicted],
         "the audit has each reply, once": list(audit_breaches(deployment, traffic)),
+        "no checkpoint is left": [
+            row.name for row in deployment.sql("SELECT name FROM checkpoints")
+        ],
         "memory stays flat": growth(footprints, "memory_kb"),
         "descriptors stay flat": growth(footprints, "descriptors"),
         "no container is left": [f"{f.containers} at rest" for f in footprints if f.containers],

@@ -79,8 +79,12 @@ class Traffic:
         self.answers[job_id] = digest(result)
         step, *later = self.awaited.pop(job_id)
         self.counts[result["status"]] += 1
-        if step.job.get("op") == "session.open":
-            self._session_hosts[step.job["session"]] = result["worker"]
+        if "session" in step.job and result["status"] == "ok":
+            # Any worker may wake one that is paused.
+            paused = step.job.get("op") == "session.pause"
+            self._session_hosts[step.job["session"]] = "" if paused else result["worker"]
+        if "restored" in result:
+            self.counts["steps that woke a session"] += 1
         if self._went_with_its_worker(step, result):
             self.counts["steps of lost sessions"] += 1
         elif result["status"] != step.status or not step.holds(result):

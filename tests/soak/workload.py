@@ -69,6 +69,7 @@ def session(number: int) -> list[Step]:
         for n in range(1, TURNS + 1)
     ]
     opening = Step(name | {"op": "session.open", "language": "python"})
+    turns.insert(TURNS // 2, Step(name | {"op": "session.pause"}))
     return [opening, *turns, Step(name | {"op": "session.close"})]
 
 

@@ -114,13 +114,13 @@ void overflow_plan_moves(const struct inbox_state *state, const struct occupancy
 bool overflow_takes_back(const struct inbox_state *state, const struct inbox_item *item,
                          const struct requeue_conditions *conditions)
 {
-    if (!conditions->can_publish || conditions->consuming ||
-        !moves_are_on(state, conditions->now_ms))
+    if (!conditions->can_publish || conditions->consuming)
         return false;
     if (item->is_step)
-        return can_be_copied(item, conditions->connection);
-    return is_movable(item, conditions->connection) && item->lane == LANE_JOBS &&
-           !inbox_item_leads_backlog(item);
+        return conditions->now_ms >= state->moves_resume_ms &&
+               can_be_copied(item, conditions->connection);
+    return moves_are_on(state, conditions->now_ms) && is_movable(item, conditions->connection) &&
+           item->lane == LANE_JOBS && !inbox_item_leads_backlog(item);
 }
 
 void overflow_plan_give_back(const struct inbox_state *state,

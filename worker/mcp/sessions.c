@@ -188,6 +188,9 @@ static bool open_session(struct mcp_sessions *sessions, struct language_session 
 {
     if (session->open)
         return true;
+    /* This deletes the checkpoint of one that was lost. It fails, since the session is gone. */
+    if (session->has_ended && !session_client_close(&session->client, err))
+        *err = (struct error){0};
     const struct mcp_sessions_options *options = &sessions->options;
     struct span settings =
         session->language == options->language ? options->main_settings : options->side_settings;

@@ -82,6 +82,11 @@ class Session:
         self.language = language
         return self
 
+    def pin(self) -> "Session":
+        """Leave a process running, so that it is not paused to make room."""
+        self.bash("sleep 600 &")
+        return self
+
     def close(self) -> None:
         self.step("close")
 
@@ -168,3 +173,8 @@ def await_checkpoint(deployment: Deployment, session: Session, after="-infinity"
         " WHERE s.name = %s AND taken_at > %s AND session_is_saved(s)"
     )
     wait_until(lambda: deployment.sql(query, [session.name, after]), PATIENCE, "a checkpoint")
+
+
+def outdate_checkpoints(deployment: Deployment, name: str = "%") -> None:
+    """Have a crash lose these sessions, whether or not they have been quiet for long enough."""
+    deployment.sql("UPDATE sessions SET pruned_changes = 1e9 WHERE name LIKE %s", [name])
