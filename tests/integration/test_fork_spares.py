@@ -20,17 +20,17 @@ from harness.spares import (
 
 pytestmark = pytest.mark.slow
 
-# The image has a `yaml` too.
-LIBRARY = """import colorsys, os, time, yaml
+# The image has a `six` too.
+LIBRARY = """import colorsys, os, time, six
 mode, loaded_at = os.environ.get("MODE"), time.time()
 """
-DESCRIBE = "library.yaml.__version__, library.mode, hasattr(library.colorsys, 'is_own')"
+DESCRIBE = "library.six.__version__, library.mode, hasattr(library.colorsys, 'is_own')"
 
 
 @pytest.fixture
 def registry():
     with closing(Registry()) as loopback:
-        loopback.add_wheel("library", files={"library.py": LIBRARY, "yaml.py": "__version__ = 0"})
+        loopback.add_wheel("library", files={"library.py": LIBRARY, "six.py": "__version__ = 0"})
         yield loopback
 
 

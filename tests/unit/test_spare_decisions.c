@@ -110,6 +110,21 @@ TEST(a_fork_takes_the_spare_that_is_furthest_along)
     assert_ptr_equal(choose(with_pandas("a")), newest);
 }
 
+TEST(no_open_waits_for_a_spares_installer_and_few_run_at_once)
+{
+    struct spare_model model = with_pandas("a");
+    model.needs.packages = model.needs.modules;
+    struct spare_kind *kind = add_kind(model, 3);
+    struct spare *spare = add_spare(kind, SPARE_STARTING);
+    assert_null(choose(model));
+    assert_null(plan().kind);
+
+    spare->stage = SPARE_LOADING;
+
+    assert_ptr_equal(choose(model), spare);
+    assert_ptr_equal(plan().kind, kind);
+}
+
 TEST(only_limits_that_the_interpreter_has_not_read_are_resized)
 {
     struct spare_kind *kind = add_kind(plain(LIMIT_MB), 1);
@@ -214,6 +229,7 @@ int main(void)
         SPARE_TEST(a_tenants_modules_serve_only_its_own_forks),
         SPARE_TEST(other_variables_need_another_interpreter),
         SPARE_TEST(a_fork_takes_the_spare_that_is_furthest_along),
+        SPARE_TEST(no_open_waits_for_a_spares_installer_and_few_run_at_once),
         SPARE_TEST(only_limits_that_the_interpreter_has_not_read_are_resized),
         SPARE_TEST(the_kind_with_the_fewest_goes_first_and_few_start_at_once),
         SPARE_TEST(spares_keep_within_the_memory_that_is_left),

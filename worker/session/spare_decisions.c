@@ -118,7 +118,10 @@ static enum fit classify(const struct spare *spare, const struct spare_model *mo
     }
     if (spare->stage == SPARE_READY)
         return is_plain ? FIT_PLAIN : FIT_READY;
-    return spare->stage == SPARE_LOADING && !is_plain ? FIT_LOADING : FIT_STARTING;
+    if (spare->stage == SPARE_LOADING && !is_plain)
+        return FIT_LOADING;
+    /* An open that waits for a spare holds its slot, which it must not do for an installer. */
+    return own->needs.packages.count ? UNFIT : FIT_STARTING;
 }
 
 /* Of those that are ready it takes the newest, so that a surplus stays unused and goes. */
@@ -148,6 +151,7 @@ struct spare_totals {
     uint32_t count;
     int64_t mb;
     uint32_t starting[2]; /* By whether they have needs. */
+    uint32_t installing;
 };
 
 static struct spare_totals add_up(const struct spare_state *state)
@@ -159,6 +163,8 @@ static struct spare_totals add_up(const struct spare_state *state)
             continue;
         totals.count++;
         totals.mb += spare->charge_mb;
+        totals.installing +=
+            spare->stage == SPARE_STARTING && spare->kind->model.needs.packages.count;
         if (spare->stage != SPARE_READY)
             totals.starting[spare_has_needs(spare->kind->model.needs)]++;
     }
@@ -200,12 +206,21 @@ static bool may_replace(const struct spare_state *state, const struct spare_kind
            (count == 0 && victim->kind->used_ms < kind->used_ms);
 }
 
+/* Starts take CPU and installers from jobs. Those with needs are counted apart, since they take
+ * long. */
+static bool may_start(const struct config *config, const struct spare_totals *totals,
+                      struct session_needs needs, bool worker_is_busy)
+{
+    uint32_t most = MAX(config->worker.concurrency / (worker_is_busy ? 4 : 2), 1U);
+    return totals->starting[spare_has_needs(needs)] < most &&
+           (!needs.packages.count ||
+            totals->installing < MAX(config->dependencies.max_installs / 2, 1U));
+}
+
 struct spare_plan spare_plan_start(const struct spare_state *state, int64_t room_mb,
                                    bool worker_is_busy, int64_t now_ms)
 {
     struct spare_totals totals = add_up(state);
-    /* Starts take CPU from jobs. Those with needs are counted apart, since they take long. */
-    uint32_t most_at_once = MAX(state->config->worker.concurrency / (worker_is_busy ? 4 : 2), 1U);
     uint32_t fewest = UINT32_MAX;
     struct spare_plan plan = {0};
     struct spare_kind *kind = NULL;
@@ -215,7 +230,7 @@ struct spare_plan spare_plan_start(const struct spare_state *state, int64_t room
         bool has_room = totals.mb + 2 * (int64_t)spare_limit_mb(&kind->model) <= room_mb;
         if (count < MIN(MAX(kind->wanted, kind->kept), fewest) && has_room &&
             kind->paused_until_ms <= now_ms &&
-            totals.starting[spare_has_needs(kind->model.needs)] < most_at_once) {
+            may_start(state->config, &totals, kind->model.needs, worker_is_busy)) {
             plan.kind = kind;
             fewest = count;
         }

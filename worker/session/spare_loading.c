@@ -32,9 +32,9 @@ struct session_needs spare_usable_needs(const struct session *session, struct se
     return needs;
 }
 
-static bool install_packages(struct session *spare, const struct package_set *set,
-                             struct package_cache *cache, int64_t deadline_ms, int cancel_fd,
-                             struct error *err)
+static bool await_installer(struct session *spare, const struct package_set *set,
+                            struct package_cache *cache, int64_t deadline_ms, int cancel_fd,
+                            struct error *err)
 {
     struct package_request request = {.installer = spare->language->installer,
                                       .spec = &spare->spec,
@@ -51,9 +51,24 @@ static bool install_packages(struct session *spare, const struct package_set *se
     }
 }
 
-static bool import_modules(struct session *spare, struct session_needs needs, int cancel_fd,
-                           struct error *err)
+bool spare_install(struct session *spare, struct strings packages, struct package_cache *cache,
+                   uint32_t timeout_ms, int cancel_fd, struct error *err)
 {
+    if (packages.count == 0)
+        return true;
+    struct package_set set = {0};
+    for (size_t i = 0; i < packages.count; i++)
+        package_set_add_named(&set, packages.items[i]);
+    bool ok = await_installer(spare, &set, cache, clock_ms() + timeout_ms, cancel_fd, err);
+    package_set_free(&set);
+    return ok;
+}
+
+bool spare_import(struct session *spare, struct session_needs needs, int cancel_fd,
+                  struct error *err)
+{
+    if (needs.modules.count == 0)
+        return true;
     AUTO_BUF struct buf names = {.max = (size_t)MAX_MODULES * (MAX_MODULE_BYTES + 1)};
     for (size_t i = 0; i < needs.modules.count; i++)
         buf_printf(&names, "%s\n", needs.modules.items[i]);
@@ -71,18 +86,4 @@ static bool import_modules(struct session *spare, struct session_needs needs, in
         return error_set(err, ERR_SYSTEM, "its imports ended as `%s`",
                          status_name(execution.status));
     return true;
-}
-
-bool spare_load(struct session *spare, struct session_needs needs, struct package_cache *cache,
-                const struct config *config, int cancel_fd, struct error *err)
-{
-    int64_t deadline_ms = clock_ms() + config->dependencies.timeout_ms;
-    struct package_set set = {0};
-    for (size_t i = 0; i < needs.packages.count; i++)
-        package_set_add_named(&set, needs.packages.items[i]);
-    bool has_packages = needs.packages.count == 0 ||
-                        install_packages(spare, &set, cache, deadline_ms, cancel_fd, err);
-    package_set_free(&set);
-    return has_packages &&
-           (needs.modules.count == 0 || import_modules(spare, needs, cancel_fd, err));
 }

@@ -29,7 +29,7 @@ enum spare_stage { SPARE_STARTING, SPARE_LOADING, SPARE_READY, SPARE_FAILED, SPA
 struct spare {
     TAILQ_ENTRY(spare) link;
     struct spare_kind *kind; /* NULL once it is taken or dropped. */
-    enum spare_stage stage;  /* While it is loading, it gets its packages and its modules. */
+    enum spare_stage stage;  /* It has its packages once it is loading its modules. */
     bool is_taken;           /* An open waits for it, and will free it. */
     uint32_t charge_mb;
     uint32_t held_mb;

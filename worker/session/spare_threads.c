@@ -81,11 +81,13 @@ static void note_loading(struct spare *spare)
 static bool prepare(struct spare *spare, struct error *err)
 {
     const struct spares *spares = spare->spares;
-    if (!session_start(spare->session, spares->host, err))
+    uint32_t install_ms = spares->host->config->dependencies.timeout_ms;
+    if (!session_start(spare->session, spares->host, err) ||
+        !spare_install(spare->session, spare->needs.packages, spares->cache, install_ms,
+                       spare->dropped, err))
         return false;
     note_loading(spare);
-    return spare_load(spare->session, spare->needs, spares->cache, spares->host->config,
-                      spare->dropped, err) &&
+    return spare_import(spare->session, spare->needs, spare->dropped, err) &&
            spare_raise_weight(spare, err);
 }
 

@@ -15,8 +15,7 @@ enum {
     MAX_GROUP = 8,
     /* An open and its first turn end before the next spare competes for a CPU. */
     REFILL_DELAY_MS = 150,
-    /* An open that waits for a spare holds its slot, which it would not do for an installer. */
-    AWAIT_TIMEOUT_MS = 15000,
+    AWAIT_TIMEOUT_MS = 120000,
     AWAIT_POLL_MS = 50,
 };
 

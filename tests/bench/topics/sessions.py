@@ -136,7 +136,7 @@ def measure_forks(stage: Stage, report: Report) -> None:
     first_group = row(f"{GROUP} at once, the first time", partial(opener.group, GROUP, GROUP))
     next_group = row(f"{GROUP} at once, again", group)
     # Another library, so that no spare is there for it yet.
-    fields = take_snapshot(stage, "other", TASK + "\nimport yaml")
+    fields = take_snapshot(stage, "other", TASK + "\nimport requests")
     at_once = row(
         "a fork right after its snapshot", partial(Opener(stage, fields, CHECK_TASK, 0).group, 1)
     )
