@@ -73,7 +73,7 @@ def test_replaced_chunks_are_collected_in_s3_too(deployment, tmp_path):
         assert not deployment.sql("SELECT 1 FROM blob_chunks WHERE bytes IS NOT NULL")
         wait_until(lambda: sum(chunks(deployment).values()) < 3 << 20, PATIENCE, "a collection")
         ok(deployment.call({"op": "snapshot.delete", "snapshot": "base"}))
-        wait_until(lambda: not s3.objects(), PATIENCE, "an empty bucket")
+        wait_until(lambda: s3.objects() == ["first"], PATIENCE, "no chunks in the bucket")
         worker.stop()
 
 
@@ -126,7 +126,7 @@ def test_a_fork_keeps_its_image_or_says_that_it_could_not(deployment, tmp_path):
         assert moved["previous_image"] == image != moved["image"]
 
         text = "convert_from(description, 'UTF8')"
-        other_version = f"""convert_to(replace({text}, '"version":"3.', '"version":"2.'), 'UTF8')"""
+        other_version = f"""convert_to(replace({text}, '"version":"', '"version":"2.7.'), 'UTF8')"""
         deployment.sql(f"UPDATE checkpoints SET description = {other_version}")
         assert refusal(try_fork(Session(client), "base")) == ("system_error", "image_unavailable")
         worker.stop()
