@@ -22,7 +22,7 @@ FURTHER = {
     "spares": "node",
     **{name: name for name in ("peers", "stages", "throughput", "bash", "compiled", "policy")},
     **{name: name for name in ("sessions", "gateway", "scaling", "sizes", "memory", "audit")},
-    **{name: name for name in ("printing", "languages", "paused")},
+    **{name: name for name in ("printing", "languages", "checkpoints", "paused")},
     **dict.fromkeys(("opens", "forks"), "sessions"),
     "protocols": "gateway",
     **dict.fromkeys(("checker", "data"), "judging"),

@@ -9,6 +9,7 @@ struct blob_store {
     const struct blob_backend *backend;
     struct db_pool *db; /* NULL for the folder. */
     struct s3 *s3;      /* NULL if the settings name none. */
+    _Atomic uint64_t checkpoint_bytes;
 };
 
 /* What becomes of the blobs that are found, as for keep_blobs in sql/007_blobs.sql. */

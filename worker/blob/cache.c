@@ -281,6 +281,9 @@ void blob_cache_put_metrics(struct blob_cache *cache, struct buf *out)
                       cache->bytes);
     metrics_put_counter(out, "sandq_blob_fetched_bytes_total", "Bytes fetched from the blob store.",
                         cache->fetched_bytes);
+    metrics_put_counter(out, "sandq_checkpoint_stored_bytes_total",
+                        "Bytes that checkpoints and snapshots have sent to the blob store.",
+                        cache->store->checkpoint_bytes);
     metrics_put_counter(out, "sandq_blob_fetch_failures_total",
                         "Fetches from the blob store that failed.", cache->failures);
 }

@@ -2,7 +2,7 @@
 
 #include "blob/chunks.h"
 
-bool checkpoint_chunk_put(const struct blob_store *store, const char *tenant, const char *hash,
+bool checkpoint_chunk_put(struct blob_store *store, const char *tenant, const char *hash,
                           struct span bytes, struct error *err)
 {
     struct chunk_place place;
@@ -13,8 +13,10 @@ bool checkpoint_chunk_put(const struct blob_store *store, const char *tenant, co
         DB_VALUES(db_text(tenant), db_text(hash), db_int((int64_t)bytes.len), db_bytes(place.bytes),
                   db_text(*place.object ? place.object : NULL)),
     };
-    if (db_pool_execute(store->db, &statement, err))
+    if (db_pool_execute(store->db, &statement, err)) {
+        store->checkpoint_bytes += bytes.len;
         return true;
+    }
     if (err->code == ERR_INVALID)
         err->code = ERR_SYSTEM;
     return false;

@@ -70,7 +70,7 @@ static bool save_variables(struct taking *taking, struct error *err)
     case SAVE_OVERTAKEN:
         return error_set(err, ERR_CONFLICT, "a step has overtaken it, or it was cancelled");
     case SAVE_SKIPPED:
-        if (err->code != ERR_NO_MEMORY)
+        if (err->code != ERR_NO_MEMORY && err->code != ERR_UNAVAILABLE)
             err->code = ERR_TOO_LARGE;
         return false;
     default:
@@ -173,13 +173,12 @@ static bool commit(const struct taking *taking, struct checkpoint_report *report
     list_chunks(taking, &manifest, &hashes);
     not_kept_encode(&taking->not_kept, &report->not_kept);
     report->lost_variables = taking->lost_variables;
-    report->size = draft->size + description.len + manifest.len + report->not_kept.len;
 
     struct new_checkpoint row = begin_row(draft->session, request);
     row.content.description = buf_span(&description);
     row.content.manifest = buf_span(&manifest);
     row.content.not_kept = buf_span(&report->not_kept);
-    row.content.size = report->size;
+    row.content.size = draft->size + description.len + manifest.len + report->not_kept.len;
     row.content.changes = draft->changes;
     row.hashes = buf_span(&hashes);
     if (description.overflowed)
@@ -222,7 +221,6 @@ static bool try_once(const struct checkpoint_draft *empty, struct checkpoint_rep
     history_learn(history, buf_span(&taking.draft.learned));
     if (missing.len)
         history_forget(history, buf_span(&missing));
-    report->new_bytes += taking.draft.new_bytes;
     draft_free(&taking.draft);
     buf_free(&taking.cutter.chunk);
     variables_report_free(&taking.variables);

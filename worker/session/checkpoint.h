@@ -26,7 +26,6 @@ struct checkpoint_report {
     struct buf not_kept; /* A JSON array of the variables, and the paths, that it does not hold. */
     bool lost_variables; /* One or more of them. */
     uint64_t changes;    /* session->changes as it began. The row has it too. */
-    uint64_t size, new_bytes;
     struct strings packages, modules; /* As in struct session_needs. */
     struct arena arena;
 };

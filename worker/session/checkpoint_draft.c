@@ -96,7 +96,6 @@ bool draft_add_bytes(struct checkpoint_draft *draft, struct digest stamp, struct
     history->uploaded_bytes += bytes.len;
     if (!checkpoint_chunk_put(draft->request->blobs, draft->session->key.tenant, name, bytes, err))
         return false;
-    draft->new_bytes += bytes.len;
     add(draft, stamp, chunk);
     return true;
 }

@@ -14,7 +14,7 @@ struct checkpoint_draft {
 
     struct buf chunks;  /* Of struct manifest_chunk. */
     struct buf learned; /* Of struct known_chunk: each chunk, under each of its keys. */
-    uint64_t size, new_bytes;
+    uint64_t size;
 };
 
 /* How far it has come. */

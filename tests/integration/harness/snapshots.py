@@ -30,12 +30,16 @@ def chunks(deployment) -> dict[str, int]:
     return {row.hash: row.size for row in deployment.sql(query)}
 
 
-def bytes_added(deployment, session: Session, name: str) -> int:
-    """Take a snapshot, and return the size of its chunks that the last one of that name lacked."""
+def chunks_in(deployment, name: str) -> set:
     query = (
         "SELECT hash, blobs.size FROM checkpoints JOIN blobs ON blobs.id = ANY (chunks)"
         " WHERE name = %s"
     )
-    before = set(deployment.sql(query, [name]))
+    return set(deployment.sql(query, [name]))
+
+
+def bytes_added(deployment, session: Session, name: str) -> int:
+    """Take a snapshot, and return the size of its chunks that the last one of that name lacked."""
+    before = chunks_in(deployment, name)
     snapshot(session, name)
-    return sum(row.size for row in set(deployment.sql(query, [name])) - before)
+    return sum(row.size for row in chunks_in(deployment, name) - before)
