@@ -285,3 +285,27 @@ def test_a_waiting_read_keeps_its_session_open_and_ends_in_time(sandq):
     with closing(Session(sandq.client()).open("bash", idle_timeout_s=2)) as session:
         result = Process(session, "cat").read(wait_ms=4000)
         assert (result["stdout"], result["running"]) == ("", True)
+
+
+@pytest.mark.slow
+def test_a_pause_counts_what_it_ends_and_room_is_not_made_of_unread_output(deployment):
+    worker = start_worker(deployment, SANDQ_SESSIONS_MAX_SESSIONS=1)
+    client = deployment.client()
+    session = Session(client).open("bash")
+    family = Process(session, "sleep 600 | cat & (setsid sleep 600 &); echo ready; wait")
+    family.read_until("ready")
+    session.bash("sleep 600 &")
+    read = family.send("read", wait_ms=600_000)
+    await_metric(worker, "sandq_reads_waiting", 1)
+
+    ok(session.step("pause"))
+
+    ended = client.receive(read)
+    assert refusal(ended) == ("invalid", "process_not_found")
+    assert ended["restored"]["processes_ended"] == 2
+
+    done = Process(session, "echo kept")
+    wait_until(lambda: not done.listed()["running"], PATIENCE, "its end")
+    crowding = Session(client).step("open", language="bash")
+    assert refusal(crowding) == ("rejected", "too_many_sessions")
+    assert done.finish()[0] == "kept\n"

@@ -204,7 +204,7 @@ static bool signal_once(struct session *session, const struct job *step, uint64_
 {
     HOLD(&session->processes.mutex);
     struct done_step done = {0};
-    const struct process_entry *entry =
+    struct process_entry *entry =
         *serial ? process_table_find(&session->processes.table, step->process.name)
                 : processes_find(session, step, &done, result);
     if (!entry || (*serial && entry->serial != *serial)) {
@@ -222,6 +222,8 @@ static bool signal_once(struct session *session, const struct job *step, uint64_
     if (!*serial)
         note_done(session, step, entry);
     processes_answer(&reply.report.state, result);
+    if (!reply.report.state.running)
+        entry->end_was_read = true;
     bool some_live = reply.report.count || reply.report.state.running;
     *serial = some_live && step->process.signal == SIGKILL ? entry->serial : 0;
     return true;
@@ -245,14 +247,19 @@ bool session_process_kill(struct session *session, const struct job *step, struc
     }
 }
 
+static uint64_t count_unread(const struct process_entry *entry, const struct process_state *state)
+{
+    uint64_t unread = 0;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        unread += state->written[i] - MIN(entry->read_to[i], state->written[i]);
+    return unread;
+}
+
 static void put_entry(struct buf *out, const struct process_entry *entry,
                       const struct process_state *state)
 {
     struct result described = {0};
-    uint64_t unread = 0;
     processes_answer(state, &described);
-    for (int i = 0; i < STREAM_COUNT; i++)
-        unread += state->written[i] - MIN(entry->read_to[i], state->written[i]);
     json_open_object(out, NULL);
     json_put_text(out, "process", entry->name);
     json_put_text(out, "command", entry->command);
@@ -262,7 +269,7 @@ static void put_entry(struct buf *out, const struct process_entry *entry,
         json_put_int(out, "exit_code", described.execution.exit_code);
     if (described.execution.signal)
         json_put_text(out, "signal", signal_name(described.execution.signal).text);
-    json_put_int(out, "unread_bytes", (int64_t)unread);
+    json_put_int(out, "unread_bytes", (int64_t)count_unread(entry, state));
     json_close_object(out);
 }
 
@@ -303,5 +310,22 @@ bool session_count_processes(struct session *session, uint32_t *count, struct er
     if (!processes_call(session, NULL, call, &reply, err))
         return false;
     *count = (uint32_t)reply.report.count;
+    return true;
+}
+
+bool session_has_unread_processes(struct session *session, bool *has_unread, struct error *err)
+{
+    HOLD(&session->processes.mutex);
+    const struct process_entry *entries = session->processes.table.entries;
+    struct process_state states[PROCESS_PLACES];
+    *has_unread = false;
+    if (!session->processes.table.last_serial)
+        return true;
+    if (!list_states(session, states, err))
+        return false;
+    for (size_t place = 0; place < PROCESS_PLACES; place++)
+        if (entries[place].serial &&
+            (!entries[place].end_was_read || count_unread(&entries[place], &states[place])))
+            *has_unread = true;
     return true;
 }

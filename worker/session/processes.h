@@ -24,3 +24,6 @@ MUST_CHECK bool session_process_list(struct session *session, struct result *res
  * it, and each that a turn left running, with its children. It asks init, which is quick. */
 MUST_CHECK bool session_count_processes(struct session *session, uint32_t *count,
                                         struct error *err);
+/* Whether the output or the end of one that a step started has yet to be read. */
+MUST_CHECK bool session_has_unread_processes(struct session *session, bool *has_unread,
+                                             struct error *err);

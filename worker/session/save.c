@@ -29,8 +29,11 @@ static bool take(struct session_registry *registry, struct session *session,
     uint32_t processes = 0;
     if (!session_count_processes(session, &processes, err))
         return false;
-    if (processes && purpose == PURPOSE_WHOLE_PAUSE)
-        return error_set(err, ERR_CONFLICT, "it has processes that run");
+    bool has_unread = false;
+    if (purpose == PURPOSE_WHOLE_PAUSE && !session_has_unread_processes(session, &has_unread, err))
+        return false;
+    if ((processes || has_unread) && purpose == PURPOSE_WHOLE_PAUSE)
+        return error_set(err, ERR_CONFLICT, "it has processes that run, or that were not read");
     AUTO_BUF struct buf notes = {0};
     session_notices_encode(registry, session, processes, &notes);
     struct checkpoint_request request = {

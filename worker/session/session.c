@@ -111,7 +111,7 @@ void session_lower_weight(struct session *session)
 }
 
 /* init has the same weight, so on a busy host even a file step or the removal would crawl. */
-void session_restore_weight(struct session *session)
+static void restore_weight(struct session *session)
 {
     HOLD(&session->weight_mutex);
     if (session->has_low_weight && !sandbox_has_ended(session->box))
@@ -122,14 +122,14 @@ void session_lend_weight(struct session *session)
 {
     if (session->has_low_weight)
         session->keeps_weight_until_ms = clock_ms() + LENT_WEIGHT_MS;
-    session_restore_weight(session);
+    restore_weight(session);
 }
 
 void session_note_process_start(struct session *session)
 {
     session->process_started_ms = clock_ms();
     session->keeps_weight_until_ms = session->process_started_ms + PROCESS_START_MS;
-    session_restore_weight(session);
+    restore_weight(session);
 }
 
 bool session_has_starting_process(const struct session *session)
@@ -185,7 +185,7 @@ bool session_can_move(const struct session *session)
 
 void session_refresh_usage(struct session *session)
 {
-    session_restore_weight(session);
+    restore_weight(session);
     session_poll(session);
     sandbox_send(session->box, FRAME_USAGE, (struct span){0}, (struct span){0});
     sandbox_flush(session->box);
@@ -213,7 +213,7 @@ void session_allow_memory(struct session *session, uint32_t mb)
 void session_destroy(struct session *session, const struct sandbox_host *host)
 {
     struct error err = {0};
-    session_restore_weight(session);
+    restore_weight(session);
     session_installs_free(session->installs);
     process_record_free(&session->processes);
     sandbox_destroy(session->box);
@@ -319,7 +319,7 @@ bool session_run_turn(struct session *session, const struct job *job,
                       const struct run_options *options, struct execution *execution,
                       struct error *err)
 {
-    session_restore_weight(session);
+    restore_weight(session);
     bool in_own_language = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,

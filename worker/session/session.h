@@ -143,7 +143,6 @@ uint64_t session_take_cpu_us(struct session *session);
 bool session_needs_low_weight(const struct session *session);
 /* Until its next step. It calls the engine. */
 void session_lower_weight(struct session *session);
-void session_restore_weight(struct session *session);
 /* For a side step: gives it its normal weight back for some seconds, if it has lost that. */
 void session_lend_weight(struct session *session);
 /* The same, and for that time it gets more memory at once, should it need any. */
