@@ -84,15 +84,24 @@ def test_a_fork_gets_the_same_versions_and_the_grants_of_today(deployment):
         worker = start_worker(deployment, granted, **registry.settings())
         client = deployment.client()
         with closing(Session(client).open()) as session:
-            ok(session.run("import moving", dependencies=["moving"]))
+            ok(session.run("import moving; kept = 7", dependencies=["moving"]))
             snapshot(session, "packages")
         with closing(Session(client).open("bash", network={"allow": ["example.org"]})) as session:
             snapshot(session, "network")
         worker.stop()
         registry.add_wheel("moving", "2.0")
-        start_worker(deployment, 'policy = { floor = "enforce"; };', **registry.settings())
+        worker = start_worker(deployment, 'policy = { floor = "enforce"; };', **registry.settings())
 
-        child = fork(client, "packages")
+        child, installing = Session(client), registry.hold("moving")
+        opening = child.send(op="session.open", **{"from": "packages"})
+        wait_until(lambda: deployment.sql("SELECT 1 FROM sessions"), PATIENCE, "the fork's start")
+        early = child.send(code="kept")
+        await_metric(worker, "sandq_deliveries_held", 2)
+        installing.set()
+        assert [ok(result).get("value") for result in client.collect([opening, early])] == [
+            None,
+            "7",
+        ]
         code = "import importlib.metadata as m; m.version('moving')"
         assert child.value(code, dependencies=["moving"]) == "'1.0'"
         assert refusal(child.run("import os; os.system('id')")) == ("rejected", "policy_violation")

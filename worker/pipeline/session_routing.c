@@ -280,6 +280,13 @@ static bool join_wake(const struct attempt *attempt, const struct step_route *ro
     return true;
 }
 
+/* While its packages are installed, a fork has neither its files nor its variables. */
+static bool would_overtake_fork(const struct job *step, const struct session *session)
+{
+    return !session->complete && session->history.restored_id && step->op != OP_OPEN &&
+           step->op != OP_CLOSE;
+}
+
 static bool find_session(const struct attempt *attempt, const struct step_route *route,
                          struct outcome *outcome)
 {
@@ -301,8 +308,9 @@ static bool find_session(const struct attempt *attempt, const struct step_route 
         return look_elsewhere(attempt, route, key, outcome);
     if (session->is_waking)
         return join_wake(attempt, route, session, outcome);
-    /* Or a session that always has a step waiting would never be paused. */
-    if (session_registry_is_leaving(sessions) && session_can_move(session)) {
+    /* The second, or a session that always has a step waiting would never be paused. */
+    if (would_overtake_fork(attempt->job, session) ||
+        (session_registry_is_leaving(sessions) && session_can_move(session))) {
         session_registry_release(sessions, session);
         return postpone_or_refuse(attempt, NEXT_WAIT, outcome);
     }
