@@ -162,6 +162,7 @@ static void await_last_pauses(const struct worker *worker, int64_t deadline_ms)
 static void drain(struct worker *worker)
 {
     struct inbox *inbox = worker->state.inbox;
+    spares_stop(worker->pipeline.services.spares);
     await_sessions_leaving(worker);
     inbox_drain(inbox);
     /* Or their steps would wait at other workers for as long as this one's jobs run. */
