@@ -15,8 +15,8 @@ import pytest
 from harness import ROOT, Deployment, wait_until
 from harness.paths import sandq_binary
 from harness.process import Process
-from harness.venvs import venv
 from harness.sessions import Session, ok, outdate_checkpoints
+from harness.venvs import venv
 
 NO_SERVERS = {"SANDQ_AMQP_URL": None, "SANDQ_DATABASE_URL": None}
 META = "io.modelcontextprotocol/"

@@ -17,7 +17,7 @@ import pytest
 from harness import ROOT, Deployment, docker, wait_until
 from harness.fleet import JOB_USER, PATIENCE
 from harness.processes import Process
-from harness.sessions import outdate_checkpoints, Session
+from harness.sessions import Session, outdate_checkpoints
 from harness.sites import Authority, Site, noise
 
 CLIENTS = {

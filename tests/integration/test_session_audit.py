@@ -4,7 +4,7 @@ import json
 
 from audited import ids, json_lines, tables_holding, unique
 from harness import docker
-from harness.sessions import outdate_checkpoints, Session, ok, refusal
+from harness.sessions import Session, ok, outdate_checkpoints, refusal
 
 OVERRIDE = "\u202e"
 

@@ -8,11 +8,11 @@ import pytest
 from harness import docker, wait_until
 from harness.fleet import PATIENCE, await_metric, await_state, name_of
 from harness.sessions import (
-    outdate_checkpoints,
     Session,
     attempts,
     deafened,
     ok,
+    outdate_checkpoints,
     refusal,
     start_owner,
     start_worker,

@@ -8,11 +8,11 @@ from harness import docker, wait_until
 from harness.fleet import JOB_USER, PATIENCE, await_metric, metrics, name_of
 from harness.registry import Registry
 from harness.sessions import (
-    outdate_checkpoints,
     Session,
     attempts,
     deafened,
     ok,
+    outdate_checkpoints,
     refusal,
     start_owner,
     start_worker,

@@ -9,8 +9,8 @@ from harness import Deployment, wait_until
 from harness.blobs import new_text, piece_of
 from harness.fleet import PATIENCE, Fleet
 from harness.paths import ROOT
-from harness.sessions import WHOLE, Session, await_checkpoint, ok, refusal, state_of
 from harness.release import build_release
+from harness.sessions import WHOLE, Session, await_checkpoint, ok, refusal, state_of
 
 RELEASED_FORMAT = 6
 # Each run has about 1 KB, so the table is past the size up to which indexes are built at once.
