@@ -7,9 +7,55 @@ from pathlib import Path
 
 import pytest
 
-from harness.sessions import Session, ok
+from harness import wait_until
+from harness.fleet import PATIENCE
+from harness.sessions import Session, ok, refusal
 
 PROGRAMS = Path(__file__).parent / "states"
+PATIENT = {"timeout_ms": 60_000}
+DEFINITIONS = {
+    "python": "import enum\nclass A(enum.Enum): B = {'x', 'y'}\nf = lambda: A",
+    "javascript": "class A {}; const f = () => A, small = Buffer.from('x'); 0",
+}
+
+HANGS = """
+import threading, time
+lock = threading.Lock(); lock.acquire()
+class Held:
+    def __reduce__(self): globals()["hidden"].lock.acquire()
+class Spins:
+    def __reduce__(self):
+        while True: pass
+class Sleeps:
+    def __reduce__(self): return time.sleep, (1000,)
+held, spins, spins_too, sleeps = Held(), Spins(), Spins(), Sleeps()
+hidden = time; hidden.lock = lock
+big = [[n] for n in range(300_000)]; inner = [lock]
+globals().update({f"v{n}": [big, inner] for n in range(900)}); good = [big]; del lock, inner
+"""
+
+USE_UP_PIDS = """
+import threading
+stop, threads = threading.Event(), []
+try:
+    while True:
+        each = threading.Thread(target=stop.wait); each.start(); threads.append(each)
+except RuntimeError: pass
+"""
+
+WRITES_GARBAGE = """
+import os, sys, types
+def save(kernel, fd, *_):
+    os.write(fd, {})
+    return b"N\\x1b\\xff\\0D\\0"
+sys.modules["sandq_state.saving"] = types.SimpleNamespace(save=save)
+"""
+
+
+@pytest.fixture
+def session(sandq):
+    with closing(Session(sandq.client())) as fresh:
+        yield fresh
 
 
 def snapshot(session: Session) -> tuple[str, dict]:
@@ -47,19 +93,172 @@ def slow(*values):
     ("language", "version", "file"),
     [
         ("python", None, "python.txt"),
-        ("python", None, "python-data.txt"),
         ("javascript", None, "javascript.txt"),
         ("bash", None, "bash.txt"),
+        slow("python", None, "python-data.txt"),
         slow("typescript", None, "typescript.txt"),
         slow("python", "3.11", "python.txt"),
     ],
 )
-def test_state_survives_two_forks_and_the_rest_is_named(sandq, language, version, file):
+def test_state_survives_two_forks_and_the_rest_is_named(session, language, version, file):
     set_up, not_kept, checks = parts(file)
     fields = {"version": version} if version else {}
-    with closing(Session(sandq.client()).open(language, policy="off", **fields)) as session:
-        ok(session.run(set_up, limits={"timeout_ms": 30000}))
-        with forked(session, not_kept) as child, forked(child, []) as grandchild:
-            # The original too, since the checks are of no use if it fails them.
-            for each in session, grandchild:
-                assert ok(each.run(checks))["stdout"] == "checked\n"
+    session.open(language, policy="off", **fields)
+    ok(session.run(set_up, limits=PATIENT))
+    with forked(session, not_kept) as child, forked(child, []) as grandchild:
+        # The original too, since the checks are of no use if it fails them.
+        for each in session, grandchild:
+            assert ok(each.run(checks, limits=PATIENT))["stdout"] == "checked\n"
+
+
+FAILS_TO_LOAD = """
+import os, random
+class Breaks:
+    def __init__(self): self.n = 1
+    def __setstate__(self, state): raise SystemExit
+class Removes:
+    def __del__(self): os.remove("precious")
+open("precious", "w").close(); open("gone.py", "w").write("class Thing: pass")
+import gone
+data = bytearray(200_000); bad = [Removes(), Breaks(), data, shared := [1]]; holder = {"bad": bad}
+def with_default(x=gone.Thing()): pass
+later = (shared, data); os.remove("gone.py")
+"""
+
+
+def test_a_variable_that_fails_to_load_costs_only_what_holds_it(session):
+    session.open()
+    session.value(FAILS_TO_LOAD)
+    session.bash("cd /tmp; x=1; exec 7>log")
+    name, taken = snapshot(session)
+
+    with opened_from(session, name) as (fork, opened), opened_from(session, name) as (other, _):
+        lost = ["bad", "descriptor 7", "gone", "holder", "with_default"]
+        assert (taken["not_kept"], sorted(opened["restored"]["not_kept"])) == (
+            ["descriptor 7"],
+            lost,
+        )
+        checks = "later[0] is shared, later[1] is data, 'bad' in dir(), os.path.exists('precious')"
+        assert fork.value(checks) == "(True, True, False, True)"
+        assert fork.bash("echo $x $PWD") == "1 /tmp\n"
+        # A generator that nobody has seeded.
+        assert fork.value("random.random()") != other.value("random.random()")
+        assert '"<turn 5>"' in fork.run("1 / 0")["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("language", "alias", "use"),
+    [
+        ("python", "import os as o", "o.system('true')"),
+        slow("javascript", "const p = process", "p.binding('fs')"),
+    ],
+)
+def test_a_fork_is_no_way_round_the_policy(session, language, alias, use):
+    session.open(language, policy="warn")
+    ok(session.run(alias))
+    expected = session.run(use, policy="enforce")
+
+    with forked(session, []) as fork:
+        assert fork.run(use)["findings"]
+        assert refusal(fork.run(use, policy="enforce")) == refusal(expected)
+        assert refusal(expected) == ("rejected", "policy_violation")
+
+
+def test_a_dead_interpreter_is_not_hidden(session):
+    session.open()
+    pid = session.value("import os; kept = 1; os.getpid()")
+    session.bash(f"x=1; kill -KILL {pid}; while [[ -e /proc/{pid} ]]; do sleep 0.01; done")
+
+    with forked(session, []) as fork:
+        assert fork.run("'kept' in dir()").items() >= {"value": "False", "state_lost": True}.items()
+        assert fork.bash("echo $x") == "1\n"
+    assert session.run("1")["state_lost"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "fill", "size"),
+    [
+        ("python", "xs = [[n] for n in range(1_500_000)]", "len(xs)"),
+        (
+            "python",
+            "class B:\n def __reduce__(s): return bytes, (b'x' * (1 << 30),)\nxs = [B()]",
+            "1",
+        ),
+        ("javascript", "const xs = Array.from({length: 2e6}, (_, n) => ({ n })); 0", "xs.length"),
+        ("bash", "printf -v xs '%60000000s' ''", "echo ${#xs}"),
+    ],
+    ids=["python-objects", "python-block", "javascript", "bash"],
+)
+def test_a_save_that_does_not_fit_kills_nothing(session, language, fill, size):
+    session.open(language, limits={"memory_mb": 256})
+    ok(session.run(fill, limits=PATIENT))
+    session.bash("sleep 600 & echo $! >pid")
+
+    result = snapshot(session)[1]
+
+    assert refusal(result) == ("rejected", "checkpoint_too_large")
+    assert "does not fit" in result["error"]["message"]
+    assert "state_lost" not in ok(session.run(size))
+    session.bash("kill -0 $(<pid)")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "fill", "last"),
+    [
+        ("python", "import numpy; xs = numpy.arange(20e6); half = xs[::2]", "int(xs[-1])"),
+        ("javascript", "const xs = new Float64Array(20e6).map((_, n) => n); 0", "xs.at(-1)"),
+    ],
+    ids=["python", "javascript"],
+)
+def test_an_array_of_most_of_the_memory_is_saved_alike_each_time(
+    sandq, session, language, fill, last
+):
+    session.open(language, limits={"memory_mb": 256})
+    ok(session.run(f"{fill}\n{DEFINITIONS[language]}", limits=PATIENT))
+    names = [snapshot(session)[0] for _ in range(2)]
+
+    with opened_from(session, names[1]) as (fork, _):
+        assert fork.value(last) == "19999999"
+    first, second = sandq.sql("SELECT chunks FROM checkpoints WHERE name = ANY(%s)", [names])
+    assert first == second
+
+
+@pytest.mark.slow
+def test_code_that_hangs_and_many_bad_variables_cost_a_bounded_time(session):
+    session.open()
+    session.value(HANGS, limits=PATIENT)
+    name, taken = snapshot(session)
+
+    assert set(taken["not_kept"]) == {"held", "spins", "spins_too", *(f"v{n}" for n in range(900))}
+    # What the save took is not the session's.
+    assert ok(session.run("1"))["usage"]["cpu_ms"] < 3000
+    with opened_from(session, name) as (fork, opened):
+        assert set(opened["restored"]["not_kept"]) - set(taken["not_kept"]) == {"sleeps"}
+        assert fork.value("len(big), good[0] is big") == "(300000, True)"
+
+
+@pytest.mark.slow
+def test_a_save_fails_cleanly_with_no_process_to_spare(session):
+    session.open(limits={"pids": 8})
+    session.value(USE_UP_PIDS)
+
+    assert "limits.pids" in snapshot(session)[1]["error"]["message"]
+    session.value("stop.set(); [each.join() for each in threads]; del threads, each, stop")
+    assert wait_until(lambda: snapshot(session)[1]["status"] == "ok", PATIENCE, "a snapshot")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "garbage", ["b''", "b'N.]q'", "bytes(10**6)"], ids=["empty", "cut", "zeros"]
+)
+def test_a_damaged_state_gives_an_error_and_no_session(session, garbage):
+    session.open(policy="off")
+    session.value(WRITES_GARBAGE.format(garbage))
+    name, taken = snapshot(session)
+
+    assert taken["not_kept"] == ["\\x1b\ufffd"]
+    with opened_from(session, name) as (fork, opened):
+        assert refusal(opened) == ("system_error", "checkpoint_damaged")
+        assert fork.run("1")["status"] == "invalid"
