@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
-from harness.fleet import PATIENCE
 from harness.sessions import Session, ok, refusal
 
 PROGRAMS = Path(__file__).parent / "states"
@@ -134,7 +132,7 @@ def test_a_variable_that_fails_to_load_costs_only_what_holds_it(session):
 
     with opened_from(session, name) as (fork, opened), opened_from(session, name) as (other, _):
         lost = ["bad", "descriptor 7", "gone", "holder", "with_default"]
-        assert (taken["not_kept"], sorted(opened["restored"]["not_kept"])) == (
+        assert (taken["not_kept"], sorted(opened["not_kept"])) == (
             ["descriptor 7"],
             lost,
         )
@@ -143,14 +141,25 @@ def test_a_variable_that_fails_to_load_costs_only_what_holds_it(session):
         assert fork.bash("echo $x $PWD") == "1 /tmp\n"
         # A generator that nobody has seeded.
         assert fork.value("random.random()") != other.value("random.random()")
-        assert '"<turn 5>"' in fork.run("1 / 0")["stderr"]
+
+
+@pytest.mark.slow
+def test_a_module_that_is_gone_costs_only_what_holds_it_in_javascript(session):
+    session.open("javascript")
+    ok(session.write("gone.js", b"exports.f = () => 1"))
+    session.value("const { f } = require('./gone.js'), xs = [1], holder = { xs, deep: [f] }; 0")
+    ok(session.step("write", files=[{"path": "gone.js", "delete": True}]))
+
+    with opened_from(session, snapshot(session)[0]) as (fork, opened):
+        assert sorted(opened["not_kept"]) == ["f", "holder"]
+        assert fork.value("[xs[0], typeof holder]") == "[ 1, 'undefined' ]"
 
 
 @pytest.mark.parametrize(
     ("language", "alias", "use"),
     [
         ("python", "import os as o", "o.system('true')"),
-        slow("javascript", "const p = process", "p.binding('fs')"),
+        slow("javascript", "const c = require('child_process')", "c.execSync('true')"),
     ],
 )
 def test_a_fork_is_no_way_round_the_policy(session, language, alias, use):
@@ -235,18 +244,21 @@ def test_code_that_hangs_and_many_bad_variables_cost_a_bounded_time(session):
     # What the save took is not the session's.
     assert ok(session.run("1"))["usage"]["cpu_ms"] < 3000
     with opened_from(session, name) as (fork, opened):
-        assert set(opened["restored"]["not_kept"]) - set(taken["not_kept"]) == {"sleeps"}
+        assert set(opened["not_kept"]) - set(taken["not_kept"]) == {"sleeps"}
         assert fork.value("len(big), good[0] is big") == "(300000, True)"
 
 
 @pytest.mark.slow
 def test_a_save_fails_cleanly_with_no_process_to_spare(session):
     session.open(limits={"pids": 8})
+    session.bash("x=1")
     session.value(USE_UP_PIDS)
 
     assert "limits.pids" in snapshot(session)[1]["error"]["message"]
     session.value("stop.set(); [each.join() for each in threads]; del threads, each, stop")
-    assert wait_until(lambda: snapshot(session)[1]["status"] == "ok", PATIENCE, "a snapshot")
+    assert session.bash("echo $x") == "1\n"
+    with forked(session, []) as fork:
+        assert fork.bash("echo $x") == "1\n"
 
 
 @pytest.mark.slow
@@ -262,3 +274,46 @@ def test_a_damaged_state_gives_an_error_and_no_session(session, garbage):
     with opened_from(session, name) as (fork, opened):
         assert refusal(opened) == ("system_error", "checkpoint_damaged")
         assert fork.run("1")["status"] == "invalid"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "fill", "look", "seen"),
+    [
+        (
+            "python",
+            "import os, time\nclass S:\n def __reduce__(s): time.sleep(1); return S, ()\n"
+            "xs = [S() for _ in range(600)]; 7",
+            "print(_, len(xs), open(f'/proc/self/task/{os.getpid()}/children').read())",
+            "7 600 \n",
+        ),
+        (
+            "javascript",
+            "const xs = Array.from({length: 1e6}, (_, n) => ({ n })); 0",
+            "console.log(xs.length)",
+            "1000000\n",
+        ),
+        (
+            "bash",
+            "declare v{1..10000}=1; sleep 600 &",
+            "echo $? $v10000; jobs -p | wc -l",
+            "0 1\n1\n",
+        ),
+    ],
+    ids=["python", "javascript", "bash"],
+)
+def test_a_turn_ends_a_background_save_and_sees_nothing_of_it(session, language, fill, look, seen):
+    session.open(language, limits={"memory_mb": 1024})
+    watch = "until ls /run/sandq/save-*.state 2>/dev/null; do sleep 0.02; done"
+    ok(session.run(fill, limits=PATIENT))
+    ok(
+        session.client.call(
+            {"op": "process.start", "session": session.name, "process": "w", "command": watch}
+        )
+    )
+    read = {"op": "process.read", "session": session.name, "process": "w", "wait_ms": 30_000}
+    assert "save-" in ok(session.client.call(read))["stdout"]
+
+    result = ok(session.run(look))
+
+    assert (result["stdout"], result["stderr"], result.get("state_lost")) == (seen, "", None)

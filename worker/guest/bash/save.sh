@@ -1,8 +1,7 @@
 # shellcheck shell=bash disable=SC2016 # It writes a script.
 # Writes the shell's state as a script that restores it. guest/save_frames.h has the protocol.
 #
-# It never forks: short of processes, Bash would wait and then give up. It changes no variable but
-# its own, and compares with `test` where a turn's `nocasematch` would matter.
+# It changes no variable but its own, and compares with `test` where `nocasematch` would matter.
 
 # What the shell started with. A new one gets its own, with fresh secrets.
 declare -A __sandq_environment
@@ -15,15 +14,18 @@ __sandq_note_environment() {
 
 # The path of the pipes, the memory to spare, whether `set -e` is on, and the arguments.
 __sandq_save() {
-    local __sandq_path=$1 __sandq_spare=$2 __sandq_errexit=$3 __sandq_lines=() __sandq_open=()
+    local __sandq_path=$1 __sandq_spare=$2 __sandq_errexit=$3 __sandq_lines=() __sandq_not_kept=()
     shift 3
     [[ -p $__sandq_path.state ]] || return 0
     __sandq_find_descriptors
     {
         if ! __sandq_has_room; then
             builtin printf 'B\0' >&9
-        elif __sandq_write_state "$@"; then
-            builtin printf '%s\0' ${__sandq_open[@]+"${__sandq_open[@]}"} D >&9
+        elif __sandq_can_fork; then
+            # init can end this at once, however long one builtin takes.
+            (builtin printf 'P%s\0' "$BASHPID" >&9 && __sandq_write_state "$@")
+        else
+            __sandq_write_state "$@"
         fi
         builtin printf '\0\0' >&9
     } 9<>"$__sandq_path.report" 1<>"$__sandq_path.state"
@@ -36,7 +38,7 @@ __sandq_find_descriptors() {
     for __sandq_fd in {3..63}; do
         [[ -e /proc/$$/fdinfo/$__sandq_fd ]] || continue
         builtin mapfile -t -n 2 __sandq_info <"/proc/$$/fdinfo/$__sandq_fd"
-        ((${__sandq_info[1]##*[!0-9]} & 02000000)) || __sandq_open+=("Ndescriptor $__sandq_fd")
+        ((${__sandq_info[1]##*[!0-9]} & 02000000)) || __sandq_not_kept+=("Ndescriptor $__sandq_fd")
     done
 }
 
@@ -45,6 +47,15 @@ __sandq_has_room() {
     local __sandq_pages
     IFS=' ' builtin read -r -a __sandq_pages </proc/$$/statm
     ((__sandq_pages[5] * 4096 * 3 < __sandq_spare))
+}
+
+# Short of processes, Bash would wait for many seconds and then exit.
+__sandq_can_fork() {
+    local __sandq_group=/sys/fs/cgroup __sandq_now __sandq_most
+    [[ -e $__sandq_group/pids.max ]] || __sandq_group+=/pids
+    builtin mapfile -t __sandq_now <"$__sandq_group/pids.current" &&
+        builtin mapfile -t __sandq_most <"$__sandq_group/pids.max" &&
+        [[ ${__sandq_most[0]} != max ]] && ((__sandq_now[0] + 8 <= __sandq_most[0]))
 }
 
 # Puts what the builtin prints into __sandq_lines. Fails once the save has been ended.
@@ -65,6 +76,7 @@ __sandq_write_state() {
     builtin printf '\\builtin set --'
     (($# == 0)) || builtin printf ' %q' "$@"
     builtin printf '\n'
+    builtin printf '%s\0' ${__sandq_not_kept[@]+"${__sandq_not_kept[@]}"} D >&9
 }
 
 __sandq_write_folders() {
@@ -73,7 +85,7 @@ __sandq_write_folders() {
     if [[ $__sandq_folder ]]; then
         builtin printf 'cd -- %q || printf "NPWD\\0" >>/run/sandq/facts.json\n' "$__sandq_folder"
     else
-        __sandq_open+=(NPWD)
+        __sandq_not_kept+=(NPWD)
     fi
     for ((__sandq_at = ${#DIRSTACK[@]} - 1; __sandq_at > 0; __sandq_at--)); do
         builtin printf 'pushd -n -- %q\n' "${DIRSTACK[__sandq_at]}"
@@ -133,7 +145,7 @@ __sandq_write_options() {
     done
     __sandq_capture shopt -p || return
     builtin printf '\\builtin %s\n' "${__sandq_lines[@]}"
-    for __sandq_name in allexport noclobber noglob nounset physical pipefail posix monitor; do
+    for __sandq_name in allexport noclobber noglob nounset physical pipefail posix; do
         [[ ! -o $__sandq_name ]] || builtin printf '\\builtin set -o %s\n' "$__sandq_name"
     done
     [[ ! $__sandq_errexit ]] || builtin printf '\\builtin set -e\n'

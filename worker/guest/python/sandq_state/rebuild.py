@@ -55,6 +55,22 @@ def function(code: Any, scope: dict[str, Any], closure: Any) -> object:
     return FunctionType(code, scope, None, None, closure)
 
 
+def fill_function(target: FunctionType, state: tuple[dict[str, object], dict[str, object]]) -> None:
+    set_attributes(target, state[0])
+    target.__globals__.update(state[1])
+
+
+def exception(kind: Any, args: tuple[object, ...]) -> object:
+    base = next(
+        each
+        for each in kind.__mro__
+        if issubclass(each, BaseException) and each.__module__ == "builtins"
+    )
+    error = base.__new__(kind, *args)
+    base.__init__(error, *args)
+    return error
+
+
 def cached_function(wrapped: Any, parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(wrapped)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import copyreg
+import dis
 import enum
 import functools
 import gc
@@ -16,7 +17,7 @@ import sys
 import types
 import typing
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import methodcaller
 from typing import Any
@@ -53,6 +54,11 @@ PLAIN_METACLASSES = (object, type, abc.ABCMeta, enum.EnumMeta)
 class Reducer:
     def __init__(self, modules: dict[str, Any]) -> None:
         self.modules = modules
+        # By the id of a function's globals: the dictionary that is saved for them.
+        self.scopes = {
+            id(each): each for each in vars(notebook.main).values() if type(each) is dict
+        }
+        self.scopes[id(vars(notebook.main))] = vars(notebook.main)
         self.table: dict[Any, Reduce] = {
             **(lent.Pickler.dispatch_table if lent else copyreg.dispatch_table),  # type: ignore[attr-defined]
             **BY_TYPE,
@@ -113,6 +119,8 @@ class Reducer:
             return reduce_enum_member
         if hasattr(kind, "fileno") and not issubclass(kind, (io.StringIO, io.BytesIO)):
             return reduce_file
+        if issubclass(kind, BaseException) and would_run_init(kind):
+            return lambda error: (rebuild.exception, (kind, error.args), vars(error))
         if kind is type(notebook.shell):
             return lambda _: (notebook.get_ipython, ())
         return self.keeping_singletons(kind, self.arrays.choose(kind) or as_usual)
@@ -168,14 +176,23 @@ class Reducer:
         """cloudpickle would give it a copy of its globals, and cells that nothing shares."""
         if self.has_name(function):
             return NotImplemented
+        scope, needed = self.scope_of(function)
+        names = [name for name in FUNCTION_ATTRIBUTES if hasattr(function, name)]
+        state = {name: getattr(function, name) for name in names}, needed
+        args = function.__code__, scope, function.__closure__
+        return rebuild.function, args, state, None, None, rebuild.fill_function
+
+    def scope_of(self, function: Any) -> tuple[object, dict[str, object]]:
+        """What stands for its globals, and what must be added to that."""
         scope = function.__globals__
         module = self.modules.get(scope.get("__name__"))
-        if getattr(module, "__dict__", None) is scope and module is not notebook.main:
-            scope = Call(vars, module)
-        names = [name for name in FUNCTION_ATTRIBUTES if hasattr(function, name)]
-        state = {name: getattr(function, name) for name in names}
-        args = function.__code__, scope, function.__closure__
-        return rebuild.function, args, state, None, None, rebuild.set_attributes
+        if self.scopes.get(id(scope)) is scope:
+            return scope, {}
+        if getattr(module, "__dict__", None) is scope:
+            return Call(vars, module), {}
+        # Libraries make functions with `exec`, in a copy of some large namespace.
+        needed = {name: scope[name] for name in global_names(function.__code__) if name in scope}
+        return self.scopes.setdefault(id(scope), {}), needed
 
     def reduce_cached_function(self, cached: Any) -> Any:
         if self.has_name(cached):
@@ -210,6 +227,14 @@ def refuse(value: object) -> Any:
     raise pickle.PicklingError(f"cannot keep a {type(value).__name__}")
 
 
+def global_names(code: types.CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname.endswith(("_GLOBAL", "_GLOBALS", "_NAME")):
+            yield instruction.argval
+        elif type(instruction.argval) is types.CodeType:
+            yield from global_names(instruction.argval)
+
+
 def is_implicit(cls: type, name: str) -> bool:
     member = vars(cls)[name]
     descriptors = types.MemberDescriptorType, types.GetSetDescriptorType
@@ -218,6 +243,15 @@ def is_implicit(cls: type, name: str) -> bool:
 
 def is_method(member: object) -> bool:
     return type(member) in (types.FunctionType, staticmethod, classmethod)
+
+
+def would_run_init(error_type: Any) -> bool:
+    """pickle would give it the arguments that it passed on, and not those that it got."""
+    return (
+        error_type.__reduce__ is BaseException.__reduce__
+        and error_type.__reduce_ex__ is object.__reduce_ex__
+        and is_method(error_type.__init__)
+    )
 
 
 def reduce_builtin_type(cls: type) -> Any:
