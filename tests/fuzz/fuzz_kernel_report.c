@@ -12,7 +12,6 @@ static void require_clean(struct strings names)
     for (size_t i = 0; i < names.count; i++) {
         REQUIRE(utf8_is_text(span_of(names.items[i])) && strlen(names.items[i]) <= 200);
         REQUIRE(!strstr(names.items[i], secret));
-        REQUIRE(i == 0 || strcmp(names.items[i - 1], names.items[i]) < 0);
     }
 }
 

@@ -127,7 +127,7 @@ later = (shared, data); os.remove("gone.py")
 def test_a_variable_that_fails_to_load_costs_only_what_holds_it(session):
     session.open()
     session.value(FAILS_TO_LOAD)
-    session.bash("cd /tmp; x=1; exec 7>log")
+    session.run("cd /tmp; x=1; exec 7>log; ${a_new_shell_takes_over?}", language="bash")
     name, taken = snapshot(session)
 
     with opened_from(session, name) as (fork, opened), opened_from(session, name) as (other, _):
@@ -147,12 +147,14 @@ def test_a_variable_that_fails_to_load_costs_only_what_holds_it(session):
 def test_a_module_that_is_gone_costs_only_what_holds_it_in_javascript(session):
     session.open("javascript")
     ok(session.write("gone.js", b"exports.f = () => 1"))
+    ok(session.write("stays.mjs", b"export const two = () => 2"))
+    session.value("import { two } from './stays.mjs'")
     session.value("const { f } = require('./gone.js'), xs = [1], holder = { xs, deep: [f] }; 0")
     ok(session.step("write", files=[{"path": "gone.js", "delete": True}]))
 
     with opened_from(session, snapshot(session)[0]) as (fork, opened):
         assert sorted(opened["not_kept"]) == ["f", "holder"]
-        assert fork.value("[xs[0], typeof holder]") == "[ 1, 'undefined' ]"
+        assert fork.value("[xs[0], two(), typeof holder]") == "[ 1, 2, 'undefined' ]"
 
 
 @pytest.mark.parametrize(

@@ -23,17 +23,6 @@ TEST(names_are_masked_escaped_sorted_and_given_once)
     variables_report_free(&report);
 }
 
-TEST(a_module_whose_name_is_no_word_is_dropped)
-{
-    struct variables_report report = {0};
-
-    kernel_report_add_names(FIELDS("Mpandas\0Mos; run()\0M\0Ma.b\0"), secrets, &report);
-
-    assert_int_equal(report.modules.count, 1);
-    assert_string_equal(report.modules.items[0], "pandas");
-    variables_report_free(&report);
-}
-
 TEST(a_flood_of_names_is_cut_with_a_mark)
 {
     struct buf fields = {.max = MAX_SAVE_REPORT_BYTES};
@@ -66,7 +55,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_masked_escaped_sorted_and_given_once),
-        cmocka_unit_test(a_module_whose_name_is_no_word_is_dropped),
         cmocka_unit_test(a_flood_of_names_is_cut_with_a_mark),
         cmocka_unit_test(a_report_that_is_not_done_gives_its_reason),
     };

@@ -16,7 +16,7 @@ struct load {
 
 static bool fail_as_damaged(struct error *err, const char *why)
 {
-    return error_set(err, ERR_INVALID, "the saved variables are damaged: %s", why);
+    return error_set(err, ERR_INVALID, "its variables cannot be loaded: %s", why);
 }
 
 static bool fill(struct load *load)
@@ -72,9 +72,7 @@ static struct run_options turn_options(const struct load *load)
 
 static bool fail_for_memory(const struct load *load)
 {
-    return error_set(load->err, ERR_NO_MEMORY,
-                     "the saved variables do not fit in the session's memory (%u MB); give a "
-                     "higher limits.memory_mb",
+    return error_set(load->err, ERR_NO_MEMORY, "its variables need more than limits.memory_mb (%u)",
                      load->session->limits.memory_mb);
 }
 
@@ -89,7 +87,7 @@ static bool take_result(struct load *load, const struct execution *turn)
     if (turn->status == STATUS_MEMORY_LIMIT || kernel_report_find(turn->facts, REPORT_NO_MEMORY))
         return fail_for_memory(load);
     if (!kernel_report_check(turn->facts, secrets, load->err))
-        return error_wrap(load->err, "the saved variables are damaged, or cannot be loaded");
+        return error_wrap(load->err, "its variables cannot be loaded");
     kernel_report_add_names(turn->facts, secrets, load->report);
     return true;
 }

@@ -28,7 +28,8 @@ __sandq_save() {
             __sandq_write_state "$@"
         fi
         builtin printf '\0\0' >&9
-    } 9<>"$__sandq_path.report" 1<>"$__sandq_path.state"
+        # Not `1<>`, which `declare -f` prints as `<>`, so that a new shell would get it wrong.
+    } 9<>"$__sandq_path.report" 8<>"$__sandq_path.state" >&8
     builtin printf '' >|"$__sandq_path.text"
 }
 

@@ -17,7 +17,6 @@ const OPAQUE = [
   ...["Proxy", "Promise", "WeakMap", "WeakSet", "GeneratorObject", "MapIterator", "SetIterator"],
   ...["ModuleNamespaceObject", "SharedArrayBuffer", "External", "ArgumentsObject"],
 ].map((name) => types[`is${name}`]);
-const usualStackFormat = Error.prepareStackTrace;
 
 /** By the built-in getter, whatever the object's class has put in its place. */
 const read = (prototype, key, value) => getOwnPropertyDescriptor(prototype, key).get.call(value);
@@ -77,8 +76,9 @@ function hasPlainStack(error) {
       return false;
     }
   }
-  const get = getOwnPropertyDescriptor(Error, "prepareStackTrace")?.get;
-  return !get && Error.prepareStackTrace === usualStackFormat && hasBuiltInStack(error);
+  const { get, value } = getOwnPropertyDescriptor(Error, "prepareStackTrace") ?? {};
+  const isNodes = isFunction(value) && ownValue(value, "name") === "ErrorPrepareStackTrace";
+  return !get && (value === undefined || isNodes) && hasBuiltInStack(error);
 }
 
 function hasBuiltInStack(error) {

@@ -9,13 +9,16 @@
 //   "end"
 // A value is itself, [id], or [type, text].
 
-const { closeSync, openSync, writeFileSync, writeSync } = require("node:fs");
+const { closeSync, existsSync, openSync, writeFileSync, writeSync } = require("node:fs");
 const scope = require("./session-scope.js");
 const { Loader } = require("./state-load.js");
 const { NoMemory, Reader, Writer } = require("./state-pipes.js");
 const { Saver } = require("./state-save.js");
 const { supportTypeScript } = require("./typescript.js");
 
+const { memoryUsage } = process;
+
+const MAX_GARBAGE_BYTES = 16 << 20;
 const FOLDER = "/run/sandq/";
 const MAX_NAME_LENGTH = 200;
 const MAX_LENGTH_OF_NAMES = 100_000;
@@ -41,6 +44,7 @@ const reportFailure = (error) => (error instanceof NoMemory ? "B\0" : field("F",
 /** `kernel` has the `inspector`, the `turns` and the `firstEnvironment`. */
 function save(kernel, path, spareBytes) {
   const fds = [];
+  const bytesBefore = memoryUsage.rss();
   let fields = "";
   try {
     fds.push(openSync(`${path}.report`, "r+"));
@@ -49,10 +53,24 @@ function save(kernel, path, spareBytes) {
   } catch (error) {
     fields = reportFailure(error);
   }
+  // A turn that waits pays for this only if the garbage could get in its way.
+  const leftBytes = existsSync(`${path}.state`) ? MAX_GARBAGE_BYTES : spareBytes / 4;
+  if (memoryUsage.rss() - bytesBefore > leftBytes) {
+    collectGarbage();
+  }
   if (fds.length > 0) {
     writeSync(fds[0], `${fields}\0`);
   }
   fds.forEach((fd) => closeSync(fd));
+}
+
+/** V8 does not know the container's limit, so it might keep this garbage until that is met. */
+function collectGarbage() {
+  const { setFlagsFromString } = require("node:v8");
+  setFlagsFromString("--expose-gc");
+  const gc = require("node:vm").runInNewContext("gc");
+  setFlagsFromString("--no-expose-gc");
+  gc({ type: "major", execution: "sync", flavor: "last-resort" });
 }
 
 /** Returns the names that are not kept. */
@@ -107,6 +125,7 @@ async function load(kernel, isTypeScript) {
     supportTypeScript({ source: "" });
   }
   let fields;
+  const bytesBefore = memoryUsage.rss();
   // As a writer too at first, or it would wait for one, and init may have written all and gone.
   const writerFd = openSync(`${FOLDER}load`, "r+");
   const fd = openSync(`${FOLDER}load`, "r");
@@ -117,6 +136,9 @@ async function load(kernel, isTypeScript) {
     fields = reportFailure(error);
   }
   closeSync(fd);
+  if (memoryUsage.rss() - bytesBefore > 4 * MAX_GARBAGE_BYTES) {
+    collectGarbage();
+  }
   writeFileSync(`${FOLDER}facts.json`, fields);
 }
 

@@ -39,6 +39,8 @@ def save(kernel: Kernel, path: str, spare_bytes: int) -> None:
             return
         if pid == 0:
             run_child(kernel, (report_fd, state_fd), spare_bytes, seeds)
+        # The child says so too, unless a hook of the session's keeps it from starting.
+        os.write(report_fd, report.field("P", str(pid)))
         if await_child(pid) == signal.SIGKILL:
             os.write(report_fd, report.NO_MEMORY)
 
