@@ -141,15 +141,12 @@ def test_after_a_kill_only_the_sessions_whose_last_step_was_saved_go_on(deployme
 
     owner.kill()
 
+    # So that the test need not wait the three seconds in which it could take its lock again.
+    deployment.sql("UPDATE session_hosts SET missed_at = now() - interval '3 seconds'")
     start_worker(deployment)
-    results = [
-        session.send(code=code, id=session.name)
-        for session, code in [(opened, ":"), (quiet, "echo $x"), (writing, "cat f"), (stuck, "x")]
-    ]
-    *woken, lost = (
-        session.client.receive(sent)
-        for session, sent in zip([opened, quiet, writing, stuck], results, strict=True)
-    )
+    turns = [(opened, ":"), (quiet, "echo $x"), (writing, "cat f"), (stuck, "x")]
+    sent = [(each.client, each.send(code=code, id=each.name)) for each, code in turns]
+    *woken, lost = (client.receive(turn) for client, turn in sent)
     assert [ok(result)["stdout"] for result in woken] == ["", "kept\n", "late\n"]
     assert [result["restored"]["not_kept"] for result in woken] == [[]] * 3
     ok(stuck.step("open", **{"from": named_checkpoint(lost)}))

@@ -149,5 +149,5 @@ def test_the_commands_say_what_a_session_has_lost(sandq):
 
             said = sandq.cli("session", *command).stderr
 
-            assert "1 background process ended; these variables are gone: lazy" in said
+            assert "1 background process ended; these are gone: lazy" in said
             assert "restarted" not in said

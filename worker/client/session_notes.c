@@ -27,8 +27,7 @@ void session_notes_add(struct buf *notes, const struct result_view *result)
         if (processes > 0)
             buf_printf(notes, "; %.0f background process%s ended", processes,
                        processes > 1 ? "es" : "");
-        add_names(notes,
-                  "; these variables are gone: ", json_get(result->restored_json, "not_kept"));
+        add_names(notes, "; these are gone: ", json_get(result->restored_json, "not_kept"));
         buf_add_text(notes, "\n");
     }
     if (json_count(result->not_kept_json)) {

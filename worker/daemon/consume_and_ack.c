@@ -15,7 +15,7 @@
 #define PEER_CONSUMER "peers"
 #define INPUT_CONSUMER "input"
 enum { CONTROL_PREFETCH = 64 };
-enum { STEPS_QUIET_MS = 500, LONGEST_WIND_DOWN_MS = 5000, WIND_DOWN_CHECK_MS = 20 };
+enum { STEPS_QUIET_MS = 500, LONGEST_WIND_DOWN_MS = 20000, WIND_DOWN_CHECK_MS = 20 };
 
 struct intake {
     struct worker_state *worker;
@@ -211,8 +211,9 @@ static bool is_winding_down(struct intake *intake, const struct inbox_stats *sta
     if (!stats->draining || !intake->worker->consuming)
         return false;
     int64_t now_ms = clock_ms();
+    int64_t timeout_ms = (int64_t)intake->worker->config->worker.drain_timeout_s * 1000;
     if (!intake->wind_down_until_ms)
-        intake->wind_down_until_ms = now_ms + LONGEST_WIND_DOWN_MS;
+        intake->wind_down_until_ms = now_ms + MIN(timeout_ms / 2, LONGEST_WIND_DOWN_MS);
     return now_ms < MIN(intake->last_step_ms + STEPS_QUIET_MS, intake->wind_down_until_ms);
 }
 
