@@ -22,14 +22,14 @@ static int open_parent(int top, const char *path, const char **name)
     int folder = fcntl(top, F_DUPFD_CLOEXEC, 0);
     while (folder >= 0) {
         struct span part = {path, strcspn(path, "/")};
-        AUTO_FD int parent = folder;
-        if (!is_plain_name(part))
-            return -1;
-        if (!path[part.len]) {
+        bool is_plain = is_plain_name(part);
+        if (is_plain && !path[part.len]) {
             *name = path;
-            parent = -1;
             return folder;
         }
+        AUTO_FD int parent = folder;
+        if (!is_plain)
+            return -1;
         char text[NAME_MAX + 1];
         text_format(text, sizeof text, "%.*s", (int)part.len, part.data);
         folder = openat(parent, text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -121,9 +121,10 @@ static int open_checked(int folder, const char *path, int flags, unsigned how, s
                         struct location *location)
 {
     int handle = openat(folder, path, flags | O_PATH | O_CLOEXEC);
-    if (handle >= 0 && (fstat(handle, status) != 0 || !locate(handle, status, how, location)))
-        fd_release(&handle);
-    return handle;
+    if (handle >= 0 && fstat(handle, status) == 0 && locate(handle, status, how, location))
+        return handle;
+    fd_release(&handle);
+    return -1;
 }
 
 int safe_open_handle(int folder, const char *path, int flags, struct stat *status)
