@@ -159,6 +159,8 @@ static bool find_room(const struct attempt *attempt, const struct step_route *ro
 static bool route_open(const struct attempt *attempt, const struct step_route *route,
                        struct outcome *outcome)
 {
+    if (!attempt->job->language) /* Its `from` names nothing usable, for which it is refused. */
+        return true;
     bool is_here = false;
     return find_room(attempt, route, session_limit_for(attempt->job), &is_here, outcome) &&
            (!is_here || check_not_refused_since(attempt, *route->session_run, outcome));
