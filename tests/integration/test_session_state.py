@@ -319,3 +319,17 @@ def test_a_turn_ends_a_background_save_and_sees_nothing_of_it(session, language,
     result = ok(session.run(look))
 
     assert (result["stdout"], result["stderr"], result.get("state_lost")) == (seen, "", None)
+
+
+@pytest.mark.slow
+def test_the_lent_cloudpickle_is_neither_needed_nor_in_the_way(session):
+    session.open(policy="off", files=[{"path": "cloudpickle.py", "content": "mine = True"}])
+    session.value(
+        "import cloudpickle\nclass A:\n p = property(lambda _: 1)\nclass B: pass\nb = B()"
+    )
+
+    with forked(session, []) as fork:
+        assert fork.value("A().p, cloudpickle.mine") == "(1, True)"
+    session.value("import sandq_launcher.import_hooks as h; h.LENT_FOLDER = '/none'; del h")
+    with forked(session, ["A"]) as fork:
+        assert fork.value("type(b) is B") == "True"

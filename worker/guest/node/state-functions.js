@@ -112,7 +112,8 @@ function forClass(recipe, node) {
   let { text } = recipe;
   for (const [{ start, end }, other] of edits.sort(([a], [b]) => b.start - a.start)) {
     const [from, to] = [start - node.start, end - node.start];
-    text = text.slice(0, from) + other + text.slice(from, to).replace(/[^\n]/g, "") + text.slice(to);
+    const lineBreaks = text.slice(from, to).replace(/[^\n]/g, "");
+    text = text.slice(0, from) + other + lineBreaks + text.slice(to);
   }
   return { ...recipe, text, isClass: true, hasPrivateMembers: members.some(isPrivate) };
 }

@@ -6,7 +6,8 @@ const { types } = require("node:util");
 const { sourceOf } = require("./state-functions.js");
 
 // As compilers write for a module's exports. Any other getter might change something.
-const PLAIN_GETTER = /^(?:\(\) ?=> ?[\w$.]+|(?:function ?\w*|get)\(\) ?\{\s*return [\w$.]+;?\s*\})$/;
+const PLAIN_GETTER =
+  /^(?:\(\) ?=> ?[\w$.]+|(?:function ?\w*|get)\(\) ?\{\s*return [\w$.]+;?\s*\})$/;
 const DATA_PROTOTYPES = [Object, Array, Map, Set, Date].map((kind) => kind.prototype);
 // Not all of them, since Node loads many when they are first looked at.
 const GLOBALS = `globalThis Object Function Array Number Boolean String Symbol BigInt Date RegExp

@@ -61,7 +61,9 @@ function save(kernel, path, spareBytes) {
   if (fds.length > 0) {
     writeSync(fds[0], `${fields}\0`);
   }
-  fds.forEach((fd) => closeSync(fd));
+  for (const fd of fds) {
+    closeSync(fd);
+  }
 }
 
 /** V8 does not know the container's limit, so it might keep this garbage until that is met. */
@@ -157,7 +159,8 @@ async function readState(kernel, reader) {
       if (Array.isArray(item) && lost.has(item[0])) {
         notKept.push(loader.decode(name));
       } else {
-        scope.bind({ name: loader.decode(name), value: loader.decode(item), isConstant, enumerable });
+        const value = loader.decode(item);
+        scope.bind({ name: loader.decode(name), value, isConstant, enumerable });
       }
     } else if (kind === "end") {
       return notKept;

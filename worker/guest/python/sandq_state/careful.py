@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from .losses import Losses
 from .stalls import Progress, Stalled
@@ -95,7 +95,7 @@ class CarefulUnpickler(pickle._Unpickler):
             raise EOFError("they end too soon")
         self.append(space)
 
-    dispatch = {  # noqa: RUF012
+    dispatch: ClassVar[Any] = {
         **USUAL,
         **{opcode[0]: guarded(opcode, count) for opcode, count in {**MAKE, **CHANGE}.items()},
         pickle.POP[0]: load_pop,

@@ -94,7 +94,7 @@ def empty_class(meta: type, name: str, bases: tuple[type, ...], first: dict[str,
 
 def set_members(cls: type, members: dict[str, object]) -> type:
     for name, value in members.items():
-        type.__setattr__(cls, name, value)  # type: ignore[call-arg, arg-type]
+        type.__setattr__(cls, name, value)
     return cls
 
 

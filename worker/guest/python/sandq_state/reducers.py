@@ -60,7 +60,7 @@ class Reducer:
         }
         self.scopes[id(vars(notebook.main))] = vars(notebook.main)
         self.table: dict[Any, Reduce] = {
-            **(lent.Pickler.dispatch_table if lent else copyreg.dispatch_table),  # type: ignore[attr-defined]
+            **(lent.Pickler.dispatch_table if lent else copyreg.dispatch_table),
             **BY_TYPE,
         }
         self.for_type: dict[int, tuple[type, Reduce]] = {}
@@ -295,6 +295,12 @@ def reduce_match(match: re.Match[Any]) -> Any:
     return refuse(match)
 
 
+def reduce_type_alias(alias: Any) -> Any:
+    kind: Any = type(alias)
+    make = functools.partial(kind, type_params=alias.__type_params__)
+    return make, (alias.__name__, alias.__value__)
+
+
 def view_of(method: str) -> Reduce:
     """It stays a view of the same dictionary."""
     return lambda view: (methodcaller(method), (gc.get_referents(view)[0],))
@@ -314,8 +320,5 @@ BY_TYPE: dict[Any, Reduce] = {
     weakref.WeakKeyDictionary: lambda each: (type(each), (dict(each),)),
     weakref.WeakValueDictionary: lambda each: (type(each), (dict(each),)),
     typing.NewType: lambda each: (object.__new__, (type(each),), vars(each)),
-    getattr(typing, "TypeAliasType", None): lambda each: (
-        functools.partial(type(each), type_params=each.__type_params__),
-        (each.__name__, each.__value__),
-    ),
+    getattr(typing, "TypeAliasType", None): reduce_type_alias,
 }
