@@ -167,12 +167,6 @@ bool session_poll(struct session *session)
     return !sandbox_has_failed(session->box);
 }
 
-void session_note_change(struct session *session)
-{
-    session->changed_ms = clock_ms();
-    session->changes++;
-}
-
 bool session_has_secrets(const struct session *session)
 {
     return session->secret_values.count > 0;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "common/clock.h"
 #include "db/session_owners.h"
 #include "deps/cache_entry.h"
 #include "deps/package_request.h"
@@ -155,7 +156,12 @@ void session_allow_memory(struct session *session, uint32_t mb);
 
 /* Each step that may change its variables, files or packages calls this first, even one that only
  * shares it. A checkpoint that began at a lower count does not hold that step. */
-void session_note_change(struct session *session);
+static inline void session_note_change(struct session *session)
+{
+    session->changed_ms = clock_ms();
+    session->changes++;
+}
+
 /* A variable may hold one, so such a session is stored only on request. */
 bool session_has_secrets(const struct session *session);
 /* Whether a checkpoint that nobody has asked for can take it to another worker. */
