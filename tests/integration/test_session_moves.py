@@ -16,8 +16,10 @@ from harness.sessions import (
     attempts,
     await_checkpoint,
     checkpoints,
+    deafened,
     ok,
     refusal,
+    start_owner,
     start_worker,
     state_of,
 )
@@ -240,3 +242,40 @@ def test_a_checkpoint_that_cannot_fit_is_skipped_and_the_next_result_says_so(dep
     assert session.step("pause")["status"] != "ok"
     assert "checkpoint_skipped" not in ok(session.run("rm large"))
     await_checkpoint(deployment, session)
+
+
+@pytest.mark.slow
+def test_a_worker_that_stops_waits_for_the_turn_that_it_has_passed_on(deployment):
+    owner = start_owner(deployment)
+    session = Session(deployment.client()).open()
+    with deafened(deployment, owner):
+        forwarder = start_worker(deployment, SANDQ_WORKER_DRAIN_TIMEOUT_S=600)
+        running = session.begin()
+        waiting = session.send(code="n += 1; n")
+        await_metric(forwarder, "sandq_deliveries_held", 2)
+
+        forwarder.signal(signal.SIGTERM)
+
+        await_state(forwarder, "draining")
+        session.release()
+        results = [ok(result) for result in session.client.collect([running, waiting])]
+        assert [(each["value"], "duplicate" in each) for each in results] == [
+            ("1", False),
+            ("2", False),
+        ]
+        assert forwarder.wait() == 0
+
+
+@pytest.mark.slow
+def test_the_database_refuses_the_claim_of_a_worker_that_has_lost_the_session(deployment):
+    start_worker(deployment)
+    session = Session(deployment.client()).open("bash")
+    session.bash("n=1")
+    await_checkpoint(deployment, session)
+    # For a second after this, the worker takes the session for its own without asking.
+    ok(session.step("list"))
+    deployment.sql("UPDATE sessions SET state = 'lost'")
+
+    result = ok(session.run("echo $((++n))"))
+
+    assert (result["stdout"], result["restored"], session.bash("echo $n")) == ("2\n", WHOLE, "2\n")

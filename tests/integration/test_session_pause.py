@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from harness import wait_until
-from harness.fleet import PATIENCE, metrics, name_of
+from harness.fleet import PATIENCE, await_metric, metrics, name_of
+from harness.registry import Registry
 from harness.sessions import (
     WHOLE,
     Session,
@@ -151,3 +152,31 @@ def test_the_commands_say_what_a_session_has_lost(sandq):
 
             assert "1 background process ended; these are gone: lazy" in said
             assert "restarted" not in said
+
+
+@pytest.mark.slow
+def test_a_wake_waits_for_its_packages_and_one_that_fails_leaves_the_session_paused(deployment):
+    with closing(Registry()) as registry:
+        registry.add_wheel("tiny", "1.0")
+        worker = start_worker(deployment, **registry.settings())
+        session = Session(deployment.client()).open(dependencies=["tiny"])
+        session.value("import tiny; n = 0")
+        ok(session.step("pause"))
+        download = registry.hold("tiny")
+        sent = [session.send(code="n += 1; tiny.__name__") for _ in range(2)]
+        await_metric(worker, "sandq_sessions", 1)
+
+        ok(session.step("snapshot", snapshot="early"))
+        download.set()
+
+        assert [ok(each)["value"] for each in session.client.collect(sent)] == ["'tiny'"] * 2
+        fork = Session(session.client)
+        ok(fork.step("open", **{"from": "early"}))
+        assert (session.value("n", id="count"), fork.value("n")) == ("2", "0")
+
+    ok(session.step("pause"))
+    deployment.sql("UPDATE checkpoints SET manifest = 'torn'")
+    assert refusal(session.run("n")) == ("system_error", "checkpoint_damaged")
+    assert (session.value("n", id="count"), state_of(deployment, session)) == ("2", "paused")
+    assert deployment.cli("audit", "erase", "--id", "count").returncode == 0
+    assert refusal(session.run("n")) == ("invalid", "session_lost")
