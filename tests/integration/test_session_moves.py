@@ -279,3 +279,18 @@ def test_the_database_refuses_the_claim_of_a_worker_that_has_lost_the_session(de
     result = ok(session.run("echo $((++n))"))
 
     assert (result["stdout"], result["restored"], session.bash("echo $n")) == ("2\n", WHOLE, "2\n")
+
+
+@pytest.mark.slow
+def test_a_drain_moves_the_files_of_a_session_whose_variables_do_not_fit(deployment):
+    worker = start_worker(deployment, SANDQ_SESSIONS_CHECKPOINT_MB=1)
+    few_files, many_files = (Session(deployment.client()).open() for _ in range(2))
+    few_files.value("import os; large = os.urandom(3 << 20); open('f', 'w').write('kept')")
+    many_files.bash("head -c 3M /dev/urandom >large")
+
+    worker.stop()
+
+    start_worker(deployment)
+    result = ok(few_files.run("open('f').read(), 'large' in globals()"))
+    assert (result["value"], result["state_lost"]) == ("('kept', False)", True)
+    assert refusal(many_files.run("1")) == LOST
