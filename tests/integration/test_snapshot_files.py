@@ -152,3 +152,27 @@ def test_a_file_that_is_being_written_is_kept_whole_or_named(sandq):
             with closing(fork(session.client, name)) as child:
                 versions = child.value("len(set(memoryview(open('busy', 'rb').read()).cast('Q')))")
                 assert versions == "1" or "/sandbox/busy" in not_kept
+
+
+EXTREMES = """
+import os
+os.mkdir("/tmp/wide")
+for n in range(15_000):
+    os.close(os.open(f"/tmp/wide/{n}", os.O_CREAT))
+os.chdir("/tmp")
+for _ in range(2100):
+    os.mkdir("d"), os.chdir("d")
+os.chdir("/sandbox")
+"""
+
+
+@pytest.mark.slow
+def test_a_wide_folder_is_kept_and_a_path_that_is_too_long_is_named(sandq):
+    with closing(Session(sandq.client()).open()) as session:
+        ok(session.run(EXTREMES))
+        name = uuid.uuid4().hex
+        [lost] = ok(session.step("snapshot", snapshot=name))["not_kept"]
+        assert lost.startswith("/tmp" + "/d" * 2048)
+        with closing(fork(session.client, name)) as child:
+            code = "len(os.listdir('/tmp/wide')), os.path.isdir('/tmp' + '/d' * 2040)"
+            assert child.value(code) == "(15000, True)"

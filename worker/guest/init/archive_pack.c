@@ -135,15 +135,15 @@ static void note_first_name(struct archive_packer *packer)
 static bool open_large_file(struct archive_packer *packer)
 {
     struct archive_walk *walk = &packer->walk;
-    AUTO_FD int fd = archive_open(walk->root, walk->path, &walk->status);
+    int fd = archive_open(walk->root, walk->path, &walk->status);
     if (fd < 0 || !S_ISREG(walk->status.st_mode)) {
         if (fd >= 0 || errno != ENOENT)
             leave_out(packer);
+        fd_release(&fd);
         return false;
     }
     packer->large = (struct large_file){.fd = fd, .root = walk->root, .status = walk->status};
     memcpy(packer->large.path, walk->path, sizeof walk->path);
-    fd = -1;
     return true;
 }
 

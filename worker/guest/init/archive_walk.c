@@ -85,13 +85,14 @@ static enum walk_event explain_failure(void)
 static enum walk_event begin_listing(struct archive_walk *walk, struct walk_level *level)
 {
     struct stat status;
-    AUTO_FD int fd = archive_open(walk->root, walk->path, &status);
+    int fd = archive_open(walk->root, walk->path, &status);
     level->folder = fd < 0 ? NULL : fdopendir(fd);
     level->state = level->folder ? LEVEL_LISTING : LEVEL_LISTED;
-    if (!level->folder)
-        return explain_failure();
-    fd = -1;
-    return list_some(walk, level);
+    if (level->folder)
+        return list_some(walk, level);
+    enum walk_event event = explain_failure();
+    fd_release(&fd);
+    return event;
 }
 
 static enum walk_event visit(struct archive_walk *walk, size_t len, const char *name)

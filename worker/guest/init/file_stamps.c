@@ -71,13 +71,13 @@ static void add_mappings(struct stamp_survey *survey, pid_t pid)
 {
     char path[32];
     text_format(path, sizeof path, "%d/maps", pid);
-    AUTO_FD int fd = openat(folder_fd(FOLDER_PROC), path, O_RDONLY | O_CLOEXEC);
+    int fd = openat(folder_fd(FOLDER_PROC), path, O_RDONLY | O_CLOEXEC);
     FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
     if (!maps) {
         survey->has_gaps |= errno != ENOENT && errno != ESRCH;
+        fd_release(&fd);
         return;
     }
-    fd = -1;
     AUTO_FREE char *line = NULL;
     size_t size = 0;
     while (getline(&line, &size, maps) > 0)
