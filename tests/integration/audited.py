@@ -74,6 +74,10 @@ def replay_one(deployment, id: str, *flags, exit_code: int = 0) -> dict:
     return replay(deployment, "--id", id, *flags, exit_code=exit_code)[id]
 
 
+def outcomes(lines: dict) -> list[str]:
+    return [line.get("reason", line["verdict"]) for line in lines.values()]
+
+
 def diffs(line: dict) -> dict[str, str]:
     assert line["verdict"] == "different", line
     return {each["field"]: each["diff"] for each in line["differences"]}

@@ -7,6 +7,7 @@ import pytest
 from audited import json_lines, replay, replay_one, tables_holding, unique
 from harness import Deployment
 from harness.sessions import Session, ok, refusal
+from harness.snapshots import snapshot, try_fork
 
 REFUSED = ("invalid", "invalid_replay")
 JOB = {
@@ -106,9 +107,28 @@ def test_a_replayed_session_takes_only_the_steps_of_its_original(retired):
         assert refusal(session.run("echo new")) == REFUSED
         assert refusal(session.run("echo new", **turn)) == REFUSED
         assert refusal(session.write("a", b"new")) == REFUSED
+        assert refusal(session.step("pause")) == REFUSED
+        ok(session.step("pause", replay_of=as_replay(retired, "open")["replay_of"]))
+        assert refusal(session.step("snapshot", snapshot="taken")) == REFUSED
+        [(name,)] = retired.sql("SELECT name FROM checkpoints WHERE session = %s", [session.name])
+        stranger = try_fork(Session(retired.client()), name)
+        assert refusal(stranger) == ("rejected", "image_not_permitted")
         assert ok(session.run("echo old", **turn))["stdout"] == "old\n"
     with closing(Session(retired.client()).open("bash")) as session:
         assert refusal(session.run("echo old", **turn)) == REFUSED
+
+
+def test_a_replayed_fork_starts_only_from_its_originals_checkpoint(sandq):
+    parent, child, again = (Session(sandq.client()) for _ in range(3))
+    with closing(parent.open("bash")), closing(child):
+        name = snapshot(parent)
+        run = run_of(sandq, ok(try_fork(child, name)))
+        ok(child.step("pause"))
+
+        assert refusal(child.step("close", replay_of=run)) == REFUSED
+        assert refusal(again.step("open", language="bash", replay_of=run)) == REFUSED
+        assert refusal(try_fork(again, snapshot(parent, name), replay_of=run)) == REFUSED
+    ok(sandq.call({"op": "snapshot.delete", "snapshot": name}))
 
 
 def test_erasing_spares_a_job_that_only_claims_to_be_a_replay(sandq):

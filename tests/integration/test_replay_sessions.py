@@ -2,7 +2,7 @@
 
 import signal
 
-from audited import diffs, json_lines, replay, rewrite, started, tables_holding, unique
+from audited import diffs, json_lines, outcomes, replay, rewrite, started, tables_holding, unique
 from harness import wait_until
 
 
@@ -24,10 +24,6 @@ class Session:
 
     def close(self) -> None:
         assert self.send(op="session.close")["status"] == "ok"
-
-
-def outcomes(lines: dict) -> list[str]:
-    return [line.get("reason", line["verdict"]) for line in lines.values()]
 
 
 def replayed_steps(deployment, opening_run: int) -> list:

@@ -1,4 +1,4 @@
-#include "replay/compare.h"
+#include "replay/report.h"
 
 #include "common/json.h"
 #include "support.h"
@@ -20,7 +20,7 @@ static struct span compare(const char *before, const char *after, struct arena *
     struct result_view result = result_view_decode(json_of(after, arena), arena);
     AUTO_BUF struct buf text = {0};
     enum replay_outcome outcome =
-        replay_compare(&original, &(struct replay_skip){0}, &result, &text);
+        report_comparison(&(struct replayed_run){.original = &original, .result = &result}, &text);
     struct span line = span_of(arena_copy(arena, buf_span(&text)));
     assert_int_equal(outcome, json_get(line, "differences").data ? REPLAY_DIFFERENT : REPLAY_SAME);
     return line;
@@ -117,7 +117,7 @@ TEST(every_part_of_how_a_run_ended_counts)
     assert_fields_differ("{'status':'ok','exit_code':0,'passed':true}",
                          "{'status':'error','exit_code':137,'signal':'SIGKILL','passed':false,"
                          "'exception':{'type':'E'},'state_lost':true,'stderr':'e'}",
-                         "status;exit_code;signal;passed;exception;state_lost;stderr;");
+                         "status;exit_code;signal;passed;exception;stderr;state_lost;");
 }
 
 TEST(a_missing_member_equals_null_and_a_missing_stream_an_empty_one)
@@ -182,6 +182,23 @@ TEST(the_line_names_the_original_and_its_replay)
     assert_json_is(json_get(compare("{}", "{'value':'1'}", &arena), "verdict"), "'different'");
 }
 
+TEST(what_a_wake_lost_is_no_difference)
+{
+    assert_fields_differ("{'restored':{'not_kept':['a']},'state_lost':true}", "{}", "");
+    assert_fields_differ("{}", "{'restored':{'not_kept':['a']},'state_lost':true}", "");
+}
+
+TEST(an_entry_counts_by_its_type_mode_and_target_but_not_its_time)
+{
+#define ENTRY(members) "{'files':[{'path':'a','size':0," members "}]}"
+    const char *link = ENTRY("'type':'link','mode':511,'modified':'1','target':'b'");
+    assert_fields_differ(link, ENTRY("'type':'link','mode':511,'modified':'2','target':'b'"), "");
+    assert_fields_differ(link, ENTRY("'type':'link','mode':511,'target':'c'"), "files/a;");
+    assert_fields_differ(link, ENTRY("'type':'link','mode':420,'target':'b'"), "files/a;");
+    assert_fields_differ(link, ENTRY("'type':'file','mode':511,'target':'b'"), "files/a;");
+    assert_fields_differ(ENTRY("'type':'file'"), ENTRY("'type':'file','mode':420"), "");
+}
+
 TEST(a_skipped_run_is_reported_with_its_reason_and_is_not_compared)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -192,8 +209,8 @@ TEST(a_skipped_run_is_reported_with_its_reason_and_is_not_compared)
     AUTO_BUF struct buf unsent = {0};
     AUTO_BUF struct buf sent = {0};
 
-    assert_int_equal(replay_compare(&original, &skip, NULL, &unsent), REPLAY_SKIPPED);
-    assert_int_equal(replay_compare(&original, &skip, &result, &sent), REPLAY_SKIPPED);
+    report_skip(&original, &skip, NULL, &unsent);
+    report_skip(&original, &skip, &result, &sent);
 
     assert_json_is(buf_span(&unsent),
                    "{'id':'totals','verdict':'skipped','run':41,'tenant':'acme','session':'work',"
@@ -219,6 +236,8 @@ int main(void)
         cmocka_unit_test(a_file_counts_by_its_content_or_else_by_its_size),
         cmocka_unit_test(twenty_differences_are_listed_and_all_are_counted),
         cmocka_unit_test(the_line_names_the_original_and_its_replay),
+        cmocka_unit_test(what_a_wake_lost_is_no_difference),
+        cmocka_unit_test(an_entry_counts_by_its_type_mode_and_target_but_not_its_time),
         cmocka_unit_test(a_skipped_run_is_reported_with_its_reason_and_is_not_compared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -102,6 +102,17 @@ TEST(a_refused_step_changed_nothing_unless_it_ran_or_brought_files_or_packages)
     assert_false(skip_of_record(&stopped, false).changed_nothing);
 }
 
+TEST(a_step_that_only_reads_or_stores_changed_nothing_however_it_ended)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct record step = record_of("abandoned", "{}", NULL, &arena);
+    const char *const ops[] = {"session.stat", "session.snapshot", "process.read", "session.move"};
+    for (size_t i = 0; i < ARRAY_LEN(ops); i++) {
+        step.fields[RECORD_OP] = span_of(ops[i]);
+        assert_int_equal(skip_of_record(&step, false).changed_nothing, i < 3);
+    }
+}
+
 TEST(a_replay_that_ran_or_was_refused_a_file_is_compared)
 {
     assert_null(skip_after("{'status':'timeout'}").reason);
@@ -128,6 +139,7 @@ int main(void)
         cmocka_unit_test(a_run_that_could_reach_outside_is_repeated_only_on_request),
         cmocka_unit_test(a_closed_network_and_a_read_only_volume_are_no_side_effects),
         cmocka_unit_test(a_refused_step_changed_nothing_unless_it_ran_or_brought_files_or_packages),
+        cmocka_unit_test(a_step_that_only_reads_or_stores_changed_nothing_however_it_ended),
         cmocka_unit_test(a_replay_that_ran_or_was_refused_a_file_is_compared),
         cmocka_unit_test(a_replay_that_could_not_run_says_why),
     };

@@ -54,6 +54,29 @@ static const struct text_table_column columns[] = {
     {.title = "CODE", .max_width = 40},
 };
 
+/* Adds the last column: what the run did. */
+static void add_summary(struct text_table *table, const struct record *record)
+{
+    const struct span *fields = record->fields;
+    AUTO_BUF struct buf text = {.max = 4 * KIB};
+    enum op op = record_op(record);
+    if (fields[RECORD_WOKE_FROM].data)
+        buf_add_text(&text, span_is(fields[RECORD_WOKE_FROM], fields[RECORD_WORKER].data)
+                                ? "(woke) "
+                                : "(moved) ");
+    if (record_opens_fork(record))
+        buf_printf(&text, "(fork of run %s) ", fields[RECORD_FROM_SESSION_RUN].data);
+    if (fields[RECORD_ERASED_AT].data)
+        buf_add_text(&text, "(erased)");
+    else if (op == OP_PROCESS_START && fields[RECORD_CODE_PREVIEW].len)
+        buf_printf(&text, "(%s) %s", op_name(op), fields[RECORD_CODE_PREVIEW].data);
+    else if (op != OP_RUN && op != OP_TURN)
+        buf_printf(&text, "(%s %s)", fields[RECORD_OP].data, fields[RECORD_SESSION].data ?: "");
+    else
+        buf_add_span(&text, fields[RECORD_CODE_PREVIEW]);
+    text_table_add_span(table, text.len ? buf_span(&text) : fields[RECORD_CODE_PREVIEW]);
+}
+
 static void add_row(struct text_table *table, const struct record *record)
 {
     static const enum record_field plain[] = {RECORD_ID,      RECORD_LANGUAGE,  RECORD_STATUS,
@@ -65,13 +88,7 @@ static void add_row(struct text_table *table, const struct record *record)
     text_table_add_format(table, "%.10s %.8s", started, started + 11);
     for (size_t i = 0; i < ARRAY_LEN(plain); i++)
         text_table_add_span(table, fields[plain[i]]);
-    if (fields[RECORD_ERASED_AT].data)
-        text_table_add_text(table, "(erased)");
-    else if (fields[RECORD_OP].data && !span_is(fields[RECORD_OP], "run"))
-        text_table_add_format(table, "(%s %s)", fields[RECORD_OP].data,
-                              fields[RECORD_SESSION].data ?: "");
-    else
-        text_table_add_span(table, fields[RECORD_CODE_PREVIEW]);
+    add_summary(table, record);
 }
 
 static void print_json(const struct record *record, bool with_content)

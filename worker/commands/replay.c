@@ -82,6 +82,8 @@ static void print_for_people(enum replay_outcome outcome, struct span line)
         print_string(": ", json_get(line, "message"), "");
     putchar('\n');
     print_differences(line);
+    if (json_get(line, "note").data)
+        print_string("  note: ", json_get(line, "note"), "\n");
 }
 
 static void add_change(struct replay_tally *tally, struct span line)

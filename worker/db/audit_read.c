@@ -35,6 +35,11 @@ static const struct {
     [RECORD_OP] = {"op", AS_TEXT},
     [RECORD_SESSION] = {"session", AS_TEXT},
     [RECORD_SESSION_RUN] = {"session_run", AS_JSON},
+    [RECORD_FROM_CHECKPOINT] = {"from_checkpoint", AS_JSON},
+    [RECORD_FROM_SESSION_RUN] = {"from_session_run", AS_JSON},
+    [RECORD_FROM_LAST_RUN] = {"from_last_run", AS_JSON},
+    [RECORD_WOKE_FROM] = {"woke_from", AS_TEXT},
+    [RECORD_RESTORED] = {"restored", AS_JSON},
     [RECORD_REPLAY_OF] = {"replay_of", AS_JSON},
     [RECORD_REJUDGED] = {"rejudged", AS_JSON},
     [RECORD_ERASED_AT] = {"erased_at", AS_TIME},
@@ -55,6 +60,20 @@ const char *record_field_name(enum record_field field)
 int64_t record_int(const struct record *record, enum record_field field)
 {
     return strtoll(record->fields[field].data ?: "0", NULL, 10);
+}
+
+enum op record_op(const struct record *record)
+{
+    enum op op = OP_RUN;
+    const char *name = record->fields[RECORD_OP].data;
+    if (name && !op_parse(name, &op))
+        return OP_COUNT;
+    return name && op == OP_RUN ? OP_TURN : op;
+}
+
+bool record_opens_fork(const struct record *record)
+{
+    return record->fields[RECORD_FROM_SESSION_RUN].data;
 }
 
 struct span record_object(const struct record *record, enum record_field field)
@@ -149,15 +168,4 @@ bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **row
     *rows = db_pool_query(db, &statement, err);
     *record = record_if_any(*rows);
     return *rows != NULL;
-}
-
-/* Steps that were sent together may be claimed in one order and run in another. */
-struct db_rows *record_list_session(struct db *db, int64_t session_run, struct error *err)
-{
-    struct db_statement statement = {
-        .sql = "SELECT run::text FROM code_executions AS e WHERE session_run = $1 "
-               "ORDER BY run <> $1, finished_at, e.run",
-        DB_VALUES(db_int(session_run)),
-    };
-    return db_query(db, &statement, err);
 }

@@ -3,6 +3,7 @@
 
 #include "db/db_pool.h"
 #include "db/filter.h"
+#include "job/job.h"
 
 enum record_field {
     RECORD_RUN,
@@ -31,6 +32,11 @@ enum record_field {
     RECORD_OP,
     RECORD_SESSION,
     RECORD_SESSION_RUN,
+    RECORD_FROM_CHECKPOINT,
+    RECORD_FROM_SESSION_RUN,
+    RECORD_FROM_LAST_RUN,
+    RECORD_WOKE_FROM,
+    RECORD_RESTORED,
     RECORD_REPLAY_OF,
     RECORD_REJUDGED,
     RECORD_ERASED_AT,
@@ -54,6 +60,10 @@ struct record {
 const char *record_field_name(enum record_field field);
 /* 0 if it is absent. */
 int64_t record_int(const struct record *record, enum record_field field);
+/* OP_COUNT if it is no job's, as for session.hosts. */
+enum op record_op(const struct record *record);
+/* Whether it opened a session from a checkpoint. */
+bool record_opens_fork(const struct record *record);
 /* The job or the result, checked; absent unless it is a JSON object. */
 struct span record_object(const struct record *record, enum record_field field);
 /* Adds one JSON object, with no line break in it. */
@@ -70,7 +80,3 @@ MUST_CHECK bool record_read(struct db *db, int64_t run, struct db_rows **rows,
                             struct record *record, struct error *err);
 MUST_CHECK bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **rows,
                                       struct record *record, struct error *err);
-
-/* The numbers of a session's runs, a row each, in the order in which they took effect. */
-MUST_CHECK struct db_rows *record_list_session(struct db *db, int64_t session_run,
-                                               struct error *err);

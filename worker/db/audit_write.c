@@ -138,7 +138,7 @@ bool audit_finish(struct db_pool *db, int64_t run, uint64_t session_changes, con
         .sql = "UPDATE code_executions SET status = $2, holds_id = $3, finished_at = now(),"
                " image = $4, exit_code = $5, error_code = $6, wall_ms = $7, cpu_ms = $8,"
                " memory_peak_kb = $9, verdict = $13, passed = $14, score = $15,"
-               " session_changes = $16,"
+               " session_changes = $16, restored = $17, woke_from = $18,"
                " stdout_preview = CASE WHEN erased_at IS NULL THEN $10 END,"
                " stderr_preview = CASE WHEN erased_at IS NULL THEN $11 END,"
                " result = CASE WHEN erased_at IS NULL THEN $12::bytea END "
@@ -154,7 +154,9 @@ bool audit_finish(struct db_pool *db, int64_t run, uint64_t session_changes, con
             db_text(verdict_name(result_verdict(result, job))),
             grade_member(job, encoded, "passed", &arena),
             grade_member(job, encoded, "score", &arena),
-            int_or_null((int64_t)session_changes, session_changes)),
+            int_or_null((int64_t)session_changes, session_changes),
+            db_text(result->restored.len ? arena_copy(&arena, result->restored) : NULL),
+            db_text(result->woke_from)),
         .prepared = true,
     };
     AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);

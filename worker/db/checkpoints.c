@@ -39,6 +39,16 @@ bool checkpoints_find(struct db_pool *db, const char *tenant, const char *name,
     return true;
 }
 
+bool checkpoints_describe(struct db_pool *db, int64_t id, struct span *description,
+                          struct arena *arena, struct error *err)
+{
+    struct db_statement statement = {.sql = "SELECT description FROM checkpoints WHERE id = $1",
+                                     DB_VALUES(db_int(id))};
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    *description = rows && db_row_count(rows) ? copy_cell(rows, 0, arena) : (struct span){0};
+    return rows != NULL;
+}
+
 bool checkpoints_exists(struct db_pool *db, int64_t id, bool *exists, struct error *err)
 {
     struct db_statement statement = {
@@ -154,11 +164,11 @@ bool checkpoints_record_fork(struct db_pool *db, int64_t run,
                              const struct stored_checkpoint *origin, struct error *err)
 {
     struct db_statement statement = {
-        .sql =
-            "UPDATE code_executions"
-            " SET from_checkpoint = $2, from_session_run = $3, from_last_run = $4 WHERE run = $1",
+        .sql = "UPDATE code_executions"
+               " SET from_checkpoint = $2, from_session_run = $3, from_last_run = $4,"
+               " from_changes = $5 WHERE run = $1",
         DB_VALUES(db_int(run), db_int(origin->id), db_int(origin->session_run),
-                  db_int(origin->last_run)),
+                  db_int(origin->last_run), db_int((int64_t)origin->content.changes)),
     };
     return db_pool_execute(db, &statement, err);
 }

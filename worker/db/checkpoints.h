@@ -28,6 +28,9 @@ struct stored_checkpoint {
 MUST_CHECK bool checkpoints_find(struct db_pool *db, const char *tenant, const char *name,
                                  struct stored_checkpoint *found, struct arena *arena,
                                  struct error *err);
+/* Reads only its description, which is absent if it is gone. */
+MUST_CHECK bool checkpoints_describe(struct db_pool *db, int64_t id, struct span *description,
+                                     struct arena *arena, struct error *err);
 MUST_CHECK bool checkpoints_exists(struct db_pool *db, int64_t id, bool *exists, struct error *err);
 
 /* One that is to be committed. */

@@ -242,7 +242,7 @@ static bool may_differ_in_replay(const char *name)
 {
     static const char *names[] = {"id",     "tenant",  "context",   "session",  "replay_of",
                                   "limits", "image",   "isolation", "deadline", "idle_timeout_s",
-                                  "stream", "compare", "checker",   "version"};
+                                  "stream", "compare", "checker",   "version",  "wait_ms"};
     return strings_have((struct strings){.items = names, .count = ARRAY_LEN(names)}, name);
 }
 
@@ -265,7 +265,10 @@ const char *job_find_replay_difference(struct span replay, struct span original,
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
         bool is_pinned = fields[i].decode == decode_dependencies && resolved.data &&
                          json_equal(replay_values[i], resolved);
-        if (!is_pinned && !may_differ_in_replay(fields[i].name) &&
+        /* Whichever name it has, the checkpoint itself is checked. */
+        bool both_fork =
+            fields[i].decode == decode_from && replay_values[i].data && original_values[i].data;
+        if (!is_pinned && !both_fork && !may_differ_in_replay(fields[i].name) &&
             !json_equal(replay_values[i], original_values[i]))
             return fields[i].name;
     }

@@ -6,6 +6,9 @@
 #include "job/job.h"
 #include "job/verdict.h"
 
+/* How the message of such a timeout begins. A replay must tell it from one of the turn's own. */
+#define TURN_STOPPED_WITH_WORKER "the turn was stopped since its worker had to stop"
+
 struct output_file {
     struct output_file *next;
     const char *path;
@@ -85,9 +88,10 @@ struct result {
     const char *message;   /* Why tests did not pass, if no test says. May be NULL. */
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
     struct span restored;                       /* The same. */
-    const char *checkpoint_skipped;             /* Borrowed. May be NULL. */
-    struct span not_kept;                       /* The same, of a snapshot or a fork. */
-    const char *previous_image;                 /* Borrowed. Set if a restore had to use another. */
+    const char *woke_from;          /* Borrowed, or NULL. A worker, for the audit alone. */
+    const char *checkpoint_skipped; /* Borrowed. May be NULL. */
+    struct span not_kept;           /* The same, of a snapshot or a fork. */
+    const char *previous_image;     /* Borrowed. Set if a restore had to use another. */
     size_t cases_left;
     size_t case_bytes_owed; /* What those need at the least. */
     /* That of the first case or test that is not accepted. See result_verdict. */

@@ -17,6 +17,7 @@ struct original_run {
     int64_t session_run;                                   /* The one that opened its session. */
     const char *image_id, *image_name, *image_fingerprint; /* Each may be NULL. */
     const char *version;                                   /* So may this. */
+    int64_t from_checkpoint, from_session_run;             /* If it opened a fork. */
     bool is_rejudged; /* The job has other limits, another checker or another `compare`. */
     /* Its interactive checker differs. That writes the program's stdin, which may be run as code,
      * so the job may not use an image that is no longer permitted. */

@@ -18,6 +18,7 @@
 #include "pipeline/plan.h"
 #include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
+#include "pipeline/replay_pins.h"
 #include "pipeline/sandbox_failure.h"
 #include "pipeline/session_open.h"
 #include "pipeline/session_pause.h"
@@ -170,6 +171,8 @@ static void serve_step(const struct attempt *attempt, struct delivery *delivery,
         return;
     if (!step_check_blobs_fit(attempt->job, held->session, outcome))
         return;
+    if (!replay_pin_installs(attempt, held->session, outcome))
+        return;
     step_begin(attempt, held->session, &held->spec, outcome);
     /* Also before the step, which may end the session. */
     packages_report_installs(held->session, &delivery->packages, &delivery->inspection.findings);
@@ -219,6 +222,10 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
     bool is_paused = held->paused.state == SESSION_PAUSED;
     if (is_paused && op_needs_container(job->op) &&
         !wake_session(attempt, delivery, &held->paused, &held->session, outcome))
+        return;
+    if (is_paused && !op_needs_container(job->op) &&
+        !replay_check_paused_step(attempt, held->paused.checkpoint_id, &delivery->original,
+                                  outcome))
         return;
     admission_check_code(job, &outcome->deferred_refusal);
     if (!held->session) {

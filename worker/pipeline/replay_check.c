@@ -4,6 +4,7 @@
 
 #include "common/json.h"
 #include "db/audit_read.h"
+#include "db/checkpoints.h"
 #include "job/result_view.h"
 
 static bool is_field(const struct record *record, enum record_field field, const char *text)
@@ -12,10 +13,10 @@ static bool is_field(const struct record *record, enum record_field field, const
 }
 
 /* `sandq replay` closes its session as a replay of the session.open, if the original was left
- * open. */
-static bool closes_session_of(const struct job *job, const struct record *record)
+ * open. It pauses it in the same way. */
+static bool is_own_step_of_replay(const struct job *job, const struct record *record)
 {
-    return job->op == OP_CLOSE && is_field(record, RECORD_OP, op_name(OP_OPEN));
+    return (job->op == OP_CLOSE || job->op == OP_PAUSE) && record_op(record) == OP_OPEN;
 }
 
 /* An erased run has only the hash of its code left. Its replay is cancelled, and never runs. */
@@ -24,7 +25,7 @@ static const char *find_difference(const struct delivery *delivery, const struct
 {
     const struct job *job = &delivery->job;
     const char *op = job->session ? op_name(job->op) : NULL; /* As the audit stores it. */
-    if (closes_session_of(job, record))
+    if (is_own_step_of_replay(job, record))
         return NULL;
     if (!is_field(record, RECORD_OP, op))
         return op && record->fields[RECORD_OP].data ? "op" : "session";
@@ -47,6 +48,8 @@ static struct original_run original_of(int64_t run, const struct record *record,
     return (struct original_run){
         .run = run,
         .session_run = record_int(record, RECORD_SESSION_RUN) ?: run,
+        .from_checkpoint = record_int(record, RECORD_FROM_CHECKPOINT),
+        .from_session_run = record_int(record, RECORD_FROM_SESSION_RUN),
         .image_id = copy_if_any(arena, record->fields[RECORD_IMAGE]),
         .image_name = json_string(json_get(record_object(record, RECORD_JOB), "image"), arena).data,
         .image_fingerprint = copy_if_any(arena, span_of(result->image_fingerprint)),
@@ -136,4 +139,29 @@ void replay_check_step(const struct job *step, int64_t replayed_run, struct orig
         refusal_set(refusal, STATUS_INVALID, "invalid_replay",
                     "replay_of: the session \"%s\" is no replay; leave the field out",
                     step->session);
+}
+
+bool replay_check_paused_step(const struct attempt *attempt, int64_t checkpoint_id,
+                              struct original_run *original, struct outcome *outcome)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct span text = {0};
+    struct checkpoint_description description = {0};
+    if (!checkpoints_describe(attempt->db, checkpoint_id, &text, &arena, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    /* It has just woken or ended, so the step is routed again. */
+    if (!text.data)
+        return outcome_postpone(outcome, NEXT_RETRY);
+    /* One that is damaged can never run again, and must still be closed. */
+    if (description_decode(text, &description, &arena, &(struct error){0}))
+        replay_check_step(attempt->job, description.replayed_run, original,
+                          &outcome->deferred_refusal);
+    return true;
+}
+
+bool replay_may_fork(const struct original_run *original, int64_t checkpoint_id,
+                     const struct checkpoint_description *description)
+{
+    return !original->run || checkpoint_id == original->from_checkpoint ||
+           (description->replayed_run && description->replayed_run == original->from_session_run);
 }

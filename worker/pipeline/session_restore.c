@@ -7,7 +7,9 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "pipeline/admission.h"
 #include "pipeline/plan.h"
+#include "pipeline/replay_check.h"
 #include "pipeline/restore.h"
 
 /* Most checkpoints come sooner than a step that has been put back is tried again. */
@@ -68,6 +70,12 @@ static void examine(const struct attempt *attempt, struct restore *restore)
         refuse_unknown(restore, &restore->refusal);
     else if (!decode_stored(restore, &err))
         restore_refuse(restore, &err, &restore->refusal);
+    else if (!restore->is_wake && !replay_may_fork(&restore->delivery->original, restore->stored.id,
+                                                   &restore->description))
+        refusal_set(&restore->refusal, STATUS_INVALID, "invalid_replay",
+                    "replay_of: %s is not what run %" PRId64
+                    " was opened from; leave `replay_of` out, or use `sandq replay`",
+                    restore->subject, restore->delivery->original.run);
     else if (!decode_open(attempt->config, restore, &err))
         refusal_set(&restore->refusal, STATUS_INVALID, "invalid_job",
                     "the settings of %s are no longer valid: %s", restore->subject, err.message);
@@ -126,6 +134,24 @@ static struct original_run pin_image(const struct checkpoint_description *descri
                                  .version = *description->version ? description->version : NULL};
 }
 
+/* A replay keeps its right to a retired image as it wakes. A fork of one has that right only if it
+ * is a replay too, of a fork that ran on this image. */
+static struct original_run inherit_right_to_image(const struct config *config,
+                                                  struct restore *restore)
+{
+    const struct checkpoint_description *description = &restore->description;
+    const char *of_original = restore->delivery->original.image_fingerprint;
+    if (!description->replayed_run ||
+        !(restore->is_wake || span_is(span_of(of_original), description->image_fingerprint)))
+        return (struct original_run){0};
+    /* Its open may have had the id that the image has in Docker's other store. */
+    if (!admission_permits_image(restore->job, config))
+        restore->job->image = description->image_id;
+    struct original_run pinned = pin_image(description);
+    pinned.image_fingerprint = description->image_fingerprint;
+    return pinned;
+}
+
 static bool plan_on_stored_image(const struct attempt *attempt, const struct restore *restore,
                                  struct sandbox_spec *spec, struct outcome *outcome)
 {
@@ -169,9 +195,7 @@ bool restore_plan(const struct attempt *attempt, struct restore *restore, struct
     if (refusal->code)
         return true;
     struct attempt open = restore_attempt(attempt);
-    struct original_run original = {0};
-    if (restore->is_wake && description->replayed_run)
-        original = pin_image(description);
+    struct original_run original = inherit_right_to_image(attempt->config, restore);
     restore->has_other_image = false;
     if (!plan_sandbox(&open, restore->job, &original, spec, outcome))
         return false;

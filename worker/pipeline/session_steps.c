@@ -239,7 +239,8 @@ void step_run_code(const struct attempt *attempt, struct session *session, struc
         report_delivery_timeout(attempt->config, result);
     else if (result->status == STATUS_CANCELLED && *attempt->abandoning)
         result_fail(result, STATUS_TIMEOUT, status_name(STATUS_TIMEOUT),
-                    "the turn was stopped since its worker had to stop, at worker.drain_timeout_s "
+                    TURN_STOPPED_WITH_WORKER
+                    ", at worker.drain_timeout_s "
                     "or a second signal; look at the session's state, and go on from there");
     else if (result->execution.starved)
         result_fail_starved(result);

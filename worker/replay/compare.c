@@ -9,9 +9,9 @@
 #include "common/utf8.h"
 #include "replay/diff.h"
 
-#define MAX_DIFFERENCES_BYTES (16 * MIB)
-
 enum { MAX_LISTED = 20, FIELD_SIZE = 512, DIGEST_DIGITS = 16, MAX_QUOTED_BYTES = 1024 };
+
+static const char *const stream_names[STREAM_COUNT] = {"stdout", "stderr"};
 
 struct comparison {
     struct buf *out;
@@ -66,14 +66,18 @@ static void compare_values(struct comparison *comparison, const char *name, stru
         add_difference(comparison, name, before, after);
 }
 
+static struct span text_of(struct span bytes)
+{
+    return bytes.data ? bytes : span_of("");
+}
+
 static void compare_stream(struct comparison *comparison, int stream,
                            const struct result_view *before, const struct result_view *after)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span was = result_view_bytes(before, stream, &arena);
     struct span is = result_view_bytes(after, stream, &arena);
-    compare_bytes(comparison, stream == STREAM_STDOUT ? "stdout" : "stderr",
-                  was.data ? was : span_of(""), is.data ? is : span_of(""));
+    compare_bytes(comparison, stream_names[stream], text_of(was), text_of(is));
 }
 
 /* A diff shows them as JSON. */
@@ -90,7 +94,7 @@ static void compare_runs(struct comparison *comparison, const struct result_view
                          const struct result_view *after)
 {
     static const char *const members[] = {"status",    "exit_code", "signal", "passed",
-                                          "exception", "data",      "value",  "state_lost"};
+                                          "exception", "data",      "value"};
     static const char *const judged[] = {"verdict", "score", "message"};
     compare_members(comparison, members, ARRAY_LEN(members), before, after);
     /* Older workers gave none of these. */
@@ -193,6 +197,28 @@ static bool compare_hashes(struct comparison *comparison, const char *name,
     return was.data && is.data;
 }
 
+static void describe_entry(const struct file_view *entry, struct buf *out)
+{
+    out->max = strlen(entry->type) + strlen(entry->target ?: "") + KIB;
+    buf_printf(out, "%s of %" PRIu64 " bytes, mode %o", entry->type, entry->size, entry->mode);
+    if (entry->target)
+        buf_printf(out, ", to %s (%.16s)", entry->target, entry->target_type ?: "nothing");
+}
+
+/* Returns false unless both are entries of a listing, with the modes that older workers lacked. */
+static bool compare_entries(struct comparison *comparison, const char *name,
+                            const struct file_view *before, const struct file_view *after)
+{
+    if (!before || !after || !before->type || !after->type || !before->modified)
+        return false;
+    AUTO_BUF struct buf was = {0};
+    AUTO_BUF struct buf is = {0};
+    describe_entry(before, &was);
+    describe_entry(after, &is);
+    compare_bytes(comparison, name, buf_span(&was), buf_span(&is));
+    return true;
+}
+
 /* A file that is missing on one side (NULL), or was too large to come back, has only its size. */
 static void compare_file(struct comparison *comparison, const char *path,
                          const struct file_view *before, const struct file_view *after)
@@ -201,6 +227,8 @@ static void compare_file(struct comparison *comparison, const char *path,
     AUTO_BUF struct buf was = {0};
     AUTO_BUF struct buf is = {0};
     buf_printf(&name, "files/%s", path);
+    if (compare_entries(comparison, buf_text(&name), before, after))
+        return;
     if (before && after && file_view_read(before, &was) && file_view_read(after, &is)) {
         compare_bytes(comparison, buf_text(&name), buf_span(&was), buf_span(&is));
     } else if (!compare_hashes(comparison, buf_text(&name), before, after)) {
@@ -280,119 +308,51 @@ static void compare_tests(struct comparison *comparison, const struct result_vie
     compare_bytes(comparison, "tests", buf_span(&was), buf_span(&is));
 }
 
-/* Adds an array of {"field","diff"} with the first few differences, and returns how many there are
- * in all. */
-static size_t list_differences(const struct record *original, const struct result_view *after,
-                               struct buf *out)
+/* A terminal's echo, and the output before a signal, fall wherever their timing puts them. */
+static void compare_ending(struct comparison *comparison, const struct followed_process *process,
+                           const struct result_view *before, const struct result_view *after)
+{
+    static const char *const members[] = {"running", "exit_code", "signal"};
+    compare_members(comparison, members, ARRAY_LEN(members), before, after);
+    if (process->has_terminal || before->signal || !process->replay.has_ended ||
+        process->original.has_gap || process->replay.has_gap)
+        return;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        compare_bytes(comparison, stream_names[i], text_of(buf_span(&process->original.streams[i])),
+                      text_of(buf_span(&process->replay.streams[i])));
+}
+
+static void compare_results(struct comparison *comparison, const struct result_view *before,
+                            const struct result_view *after)
+{
+    compare_runs(comparison, before, after);
+    /* What a wake has lost is no work of the step's. */
+    if (!before->restored_json.data && !after->restored_json.data)
+        compare_values(comparison, "state_lost", json_get(before->json, "state_lost"),
+                       json_get(after->json, "state_lost"));
+    if (before->error_reason && after->error_reason)
+        compare_bytes(comparison, "error.reason", span_of(before->error_reason),
+                      span_of(after->error_reason));
+    compare_displays(comparison, before, after);
+    compare_files(comparison, before, after);
+    /* Its absence proves nothing, since older workers did not report it. */
+    if (before->deleted_json.data)
+        compare_values(comparison, "deleted", before->deleted_json, after->deleted_json);
+    compare_tests(comparison, before, after);
+    compare_cases(comparison, before, after);
+}
+
+size_t list_differences(const struct replayed_run *run, struct buf *out)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct result_view before = result_view_decode(record_object(original, RECORD_RESULT), &arena);
+    struct result_view before =
+        result_view_decode(record_object(run->original, RECORD_RESULT), &arena);
     struct comparison comparison = {.out = out};
     json_open_array(out, NULL);
-    compare_runs(&comparison, &before, after);
-    compare_displays(&comparison, &before, after);
-    compare_files(&comparison, &before, after);
-    /* Its absence proves nothing, since older workers did not report it. */
-    if (before.deleted_json.data)
-        compare_values(&comparison, "deleted", before.deleted_json, after->deleted_json);
-    compare_tests(&comparison, &before, after);
-    compare_cases(&comparison, &before, after);
+    if (!op_is_process_step(record_op(run->original)))
+        compare_results(&comparison, &before, run->result);
+    else if (run->process)
+        compare_ending(&comparison, run->process, &before, run->result);
     json_close_array(out);
     return comparison.count;
-}
-
-/* Opens the line, and adds the fields that every outcome has. */
-static void begin_line(struct buf *line, enum replay_outcome outcome, const struct record *original,
-                       const struct result_view *result)
-{
-    static const char *const names[REPLAY_OUTCOME_COUNT] = {
-        [REPLAY_SAME] = "same",
-        [REPLAY_DIFFERENT] = "different",
-        [REPLAY_SKIPPED] = "skipped",
-    };
-    line->max = MAX_DIFFERENCES_BYTES + MIB;
-    json_open_object(line, NULL);
-    json_put_span(line, "id", original->fields[RECORD_ID]);
-    json_put_text(line, "verdict", names[outcome]);
-    json_put_raw(line, "run", original->fields[RECORD_RUN]);
-    json_put_span(line, "tenant", original->fields[RECORD_TENANT]);
-    if (original->fields[RECORD_SESSION].data)
-        json_put_span(line, "session", original->fields[RECORD_SESSION]);
-    if (result) {
-        json_put_text(line, "replay_id", result->id);
-        json_put_text(line, "image", result->image);
-    }
-}
-
-enum replay_outcome replay_compare(const struct record *original, const struct replay_skip *skip,
-                                   const struct result_view *result, struct buf *line)
-{
-    if (skip->reason) {
-        begin_line(line, REPLAY_SKIPPED, original, result);
-        json_put_text(line, "reason", skip->reason);
-        json_put_text(line, "message", skip->message);
-        json_close_object(line);
-        return REPLAY_SKIPPED;
-    }
-    AUTO_BUF struct buf differences = {.max = MAX_DIFFERENCES_BYTES};
-    size_t count = list_differences(original, result, &differences);
-    enum replay_outcome outcome = count ? REPLAY_DIFFERENT : REPLAY_SAME;
-    begin_line(line, outcome, original, result);
-    if (count) {
-        json_put_int(line, "difference_count", (int64_t)count);
-        json_put_raw(line, "differences", buf_span(&differences));
-    }
-    json_close_object(line);
-    return outcome;
-}
-
-/* The last two are JSON. Any but the first may be absent. */
-struct grade {
-    struct span status, verdict, passed, score;
-};
-
-static bool grades_differ(const struct grade *before, const struct grade *after)
-{
-    if (!before->verdict.data || !after->verdict.data)
-        return !span_is(before->status, after->status.data);
-    return !span_is(before->verdict, after->verdict.data) ||
-           json_number(before->score) != json_number(after->score);
-}
-
-static void put_grade(struct buf *line, const char *name, const struct grade *grade)
-{
-    json_open_object(line, name);
-    json_put_span(line, "status", grade->status);
-    json_put_span(line, "verdict", grade->verdict);
-    json_put_raw(line, "passed", grade->passed);
-    json_put_raw(line, "score", grade->score);
-    json_close_object(line);
-}
-
-/* The old grade comes from the columns, since these have one for a result that predates verdicts.
- */
-enum replay_outcome replay_compare_verdicts(const struct record *original,
-                                            const struct result_view *result, struct buf *line)
-{
-    const struct span *fields = original->fields;
-    struct grade before = {
-        .status = fields[RECORD_STATUS],
-        .verdict = fields[RECORD_VERDICT],
-        .passed = fields[RECORD_PASSED],
-        .score = fields[RECORD_SCORE],
-    };
-    struct grade after = {
-        .status = span_of(result->status_text),
-        .verdict = span_of(verdict_name(result->verdict)),
-        .passed = json_get(result->json, "passed"),
-        .score = json_get(result->json, "score"),
-    };
-    enum replay_outcome outcome = grades_differ(&before, &after) ? REPLAY_DIFFERENT : REPLAY_SAME;
-    begin_line(line, outcome, original, result);
-    json_put_span(line, "user_id", fields[RECORD_USER_ID]);
-    json_put_span(line, "task", fields[RECORD_TASK]);
-    put_grade(line, "before", &before);
-    put_grade(line, "after", &after);
-    json_close_object(line);
-    return outcome;
 }

@@ -1,16 +1,15 @@
-/* Compares a replay's result with the recorded one, and writes the line of JSON that reports it.
- * docs/replay.md lists what counts, and the line's fields. */
+/* Compares a replay's result with the recorded one. docs/replay.md lists what counts. */
 #pragma once
 
-#include "replay/skip.h"
+#include "replay/processes.h"
 
-enum replay_outcome { REPLAY_SAME, REPLAY_DIFFERENT, REPLAY_SKIPPED, REPLAY_OUTCOME_COUNT };
+struct replayed_run {
+    const struct record *original;
+    const struct result_view *result;
+    const struct followed_process *process; /* If this read found its end. Or NULL. */
+    const char *note;                       /* What may explain a difference. Or NULL. */
+};
 
-/* `result` is the replay's, and is compared unless `skip` has a reason; only then may it be NULL,
- * for a run that was not sent. Sets line->max. */
-enum replay_outcome replay_compare(const struct record *original, const struct replay_skip *skip,
-                                   const struct result_view *result, struct buf *line);
-/* The same, for a job that was judged again: only its verdict and its score count, or its status
- * if it has no verdict. */
-enum replay_outcome replay_compare_verdicts(const struct record *original,
-                                            const struct result_view *result, struct buf *line);
+/* Adds an array of {"field","diff"} with the first few differences, and returns how many there are
+ * in all. */
+size_t list_differences(const struct replayed_run *run, struct buf *out);

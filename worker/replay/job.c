@@ -42,27 +42,40 @@ static void put_way_of_judging(struct buf *out, struct span job,
         json_put_raw(out, "checker", changes->checker);
 }
 
-/* Adds what the run had in place of what the job asked for. The other steps of a session take
- * their image and limits from its opening. */
-static void put_pins(struct buf *out, const struct record *record,
-                     const struct replay_target *target)
+static void put_image(struct buf *out, const struct record *record, const char *version,
+                      const struct replay_target *target)
 {
-    AUTO_ARENA struct arena arena = {0};
-    struct result_view result = result_view_decode(record_object(record, RECORD_RESULT), &arena);
-    bool opens = span_is(record->fields[RECORD_OP], "session.open");
-    bool runs = span_is(record->fields[RECORD_OP], "run") || !record->fields[RECORD_OP].data;
-    if (json_count(result.resolved_json) && (opens || runs))
-        json_put_raw(out, "dependencies", result.resolved_json);
-    if (target->session && !opens)
-        return;
     const char *image = target->image ?: record->fields[RECORD_IMAGE].data;
     if (image)
         json_put_text(out, "image", image);
     /* Another image is there to try another version, so the job's own is set to null. */
     if (target->image && json_get(record_object(record, RECORD_JOB), "version").data)
         json_put_text(out, "version", NULL);
-    else if (!target->image && result.version)
-        json_put_text(out, "version", result.version);
+    else if (!target->image && version)
+        json_put_text(out, "version", version);
+}
+
+/* Adds what the run had in place of what the job asked for. The other steps of a session take
+ * their image and limits from its opening, and a fork its image and packages from its checkpoint.
+ */
+static void put_pins(struct buf *out, const struct record *record,
+                     const struct replay_target *target)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view result = result_view_decode(record_object(record, RECORD_RESULT), &arena);
+    enum op op = record_op(record);
+    bool forks = record_opens_fork(record);
+    if (json_count(result.resolved_json) && !forks &&
+        (op == OP_OPEN || op == OP_RUN || op == OP_TURN))
+        json_put_raw(out, "dependencies", result.resolved_json);
+    if (op == OP_PROCESS_READ)
+        json_put_int(out, "wait_ms", target->wait_ms);
+    if (target->session && op != OP_OPEN)
+        return;
+    if (!forks)
+        put_image(out, record, result.version, target);
+    else if (target->from)
+        json_put_text(out, "from", target->from);
     if (record->fields[RECORD_LIMITS].data || target->changes.limits.data)
         put_changed(out, "limits", record->fields[RECORD_LIMITS], target->changes.limits);
 }
@@ -89,10 +102,11 @@ void replay_job_build(const struct record *record, const struct replay_target *t
     json_close_object(out);
 }
 
-void replay_job_close(const char *tenant, const struct replay_target *target, struct buf *out)
+void replay_job_own_step(enum op op, const char *tenant, const struct replay_target *target,
+                         struct buf *out)
 {
     json_open_object(out, NULL);
-    json_put_text(out, "op", "session.close");
+    json_put_text(out, "op", op_name(op));
     put_identity(out, tenant, target);
     json_close_object(out);
 }

@@ -9,6 +9,7 @@
 #include "common/number_set.h"
 #include "common/thread.h"
 #include "db/cursor.h"
+#include "replay/send.h"
 #include "replay/slot.h"
 
 enum {
@@ -34,16 +35,23 @@ static struct replay_load load_of(const struct replay_scheduler *scheduler)
     struct replay_load load = {0};
     for (const struct replay_slot *slot = scheduler->slots;
          slot < scheduler->slots + scheduler->slot_count; slot++) {
-        if (slot->tag)
+        if (slot->task != TASK_NONE)
             load.jobs++;
-        if (slot->steps)
+        if (slot->lineage)
             load.sessions++;
         load.bytes += slot->job_bytes;
     }
     return load;
 }
 
-/* Tag 0 finds a free one. */
+static struct replay_slot *find_free_slot(const struct replay_scheduler *scheduler)
+{
+    struct replay_slot *slot = scheduler->slots;
+    while (slot->task != TASK_NONE)
+        slot++;
+    return slot;
+}
+
 static struct replay_slot *find_slot(const struct replay_scheduler *scheduler, uint64_t tag)
 {
     for (size_t i = 0; i < scheduler->slot_count; i++)
@@ -57,12 +65,27 @@ static bool is_interrupted(const struct replay_scheduler *scheduler)
     return fd_wait_readable(scheduler->replay.options->interrupt_fd, 0);
 }
 
+/* Lowers the timeout to the end of the next wait. */
+static bool resume_due_slots(struct replay_scheduler *scheduler, int *timeout_ms, struct error *err)
+{
+    for (size_t i = 0; i < scheduler->slot_count; i++) {
+        struct replay_slot *slot = &scheduler->slots[i];
+        if (slot->task == TASK_WAIT && !clock_left_ms(slot->due_ms) &&
+            !replay_slot_resume(&scheduler->replay, slot, err))
+            return false;
+        if (slot->task == TASK_WAIT)
+            *timeout_ms = (int)MIN(*timeout_ms, clock_left_ms(slot->due_ms));
+    }
+    return true;
+}
+
 /* Sends what is due, and handles one result if it comes in time. */
 static bool send_and_receive(struct replay_scheduler *scheduler, int timeout_ms, int interrupt_fd,
                              struct error *err)
 {
     struct client_result answer = {0};
-    if (!client_await(scheduler->replay.client, timeout_ms, interrupt_fd, &answer, err))
+    if (!resume_due_slots(scheduler, &timeout_ms, err) ||
+        !client_await(scheduler->replay.client, timeout_ms, interrupt_fd, &answer, err))
         return false;
     AUTO_BUF struct buf text = answer.result;
     struct replay_slot *slot = answer.arrived ? find_slot(scheduler, answer.tag) : NULL;
@@ -116,7 +139,7 @@ static bool replay_all(struct replay_scheduler *scheduler, struct error *err)
             return false;
         if (is_interrupted(scheduler))
             return true;
-        if (!replay_slot_start(&scheduler->replay, find_slot(scheduler, 0), &record, err))
+        if (!replay_slot_start(&scheduler->replay, find_free_slot(scheduler), &record, err))
             return false;
     }
 }
@@ -130,7 +153,7 @@ static void cancel_slots(const struct replay_scheduler *scheduler, const struct 
     for (size_t i = 0; i < scheduler->slot_count; i++) {
         const struct replay_slot *slot = &scheduler->slots[i];
         struct replay_name id = replay_name(&scheduler->replay, slot->tag);
-        if (slot->tag && slot->original)
+        if (slot->task == TASK_REPEAT)
             cancellations[count++].request = (struct cancel_request){
                 .tenant = slot->tenant,
                 .id = arena_copy(&arena, span_of(id.text)),

@@ -3,7 +3,7 @@
 
 #include "config/config.h"
 #include "replay/changes.h"
-#include "replay/compare.h"
+#include "replay/report.h"
 
 struct image_choice {
     const char *language; /* NULL for every language that has no choice of its own. */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/json.h"
+#include "job/result.h"
 
 struct replay_skip skip_because(const char *reason, const char *format, ...)
 {
@@ -47,20 +48,51 @@ static bool brought_anything(struct span job, const struct result_view *result)
     return json_count(json_get(job, "files")) || result->has_dependencies;
 }
 
-struct replay_skip skip_of_record(const struct record *record, bool allows_side_effects)
+static bool may_change_session(enum op op)
 {
-    const struct span *fields = record->fields;
-    const char *name = fields[RECORD_STATUS].data;
+    if (op_is_file_step(op))
+        return op_changes_files(op);
+    return op != OP_SNAPSHOT && op != OP_PAUSE && op != OP_PROCESS_READ && op != OP_PROCESS_LIST;
+}
+
+/* What a session says of its files is an answer like any other, and may follow part of a change. */
+static bool is_answer_about_file(const struct record *record, const struct result_view *result)
+{
+    enum op op = record_op(record);
+    return result_view_has_error(result, "file_refused") && (op == OP_TURN || op_is_file_step(op));
+}
+
+static struct replay_skip skip_unless_ended(const struct record *record,
+                                            const struct result_view *result)
+{
+    const char *name = record->fields[RECORD_STATUS].data;
     enum status status = STATUS_OK;
     if (!status_parse(name, &status))
         return skip_because("no_result", "this attempt has no result: it is %s", name);
+    if (starts_with(result->error_message ?: "", TURN_STOPPED_WITH_WORKER))
+        return skip_because("no_result", "it was cut short, since its worker had to stop");
+    if (ran_to_its_end(status) || is_answer_about_file(record, result))
+        return (struct replay_skip){0};
+    struct replay_skip skip = skip_because("no_result", "it did not run to its end: %s", name);
+    skip.changed_nothing = !record->fields[RECORD_EXIT_CODE].data &&
+                           status != STATUS_SYSTEM_ERROR &&
+                           !brought_anything(record_object(record, RECORD_JOB), result);
+    return skip;
+}
+
+struct replay_skip skip_of_record(const struct record *record, bool allows_side_effects)
+{
+    const struct span *fields = record->fields;
     AUTO_ARENA struct arena arena = {0};
     struct span job = record_object(record, RECORD_JOB);
     struct result_view result = result_view_decode(record_object(record, RECORD_RESULT), &arena);
-    if (!ran_to_its_end(status)) {
-        struct replay_skip skip = skip_because("no_result", "it did not run to its end: %s", name);
-        skip.changed_nothing = !fields[RECORD_EXIT_CODE].data && status != STATUS_SYSTEM_ERROR &&
-                               !brought_anything(job, &result);
+    struct replay_skip skip = skip_unless_ended(record, &result);
+    if (skip.reason) {
+        enum op op = record_op(record);
+        bool opens_again = op == OP_OPEN &&
+                           record_int(record, RECORD_RUN) != record_int(record, RECORD_SESSION_RUN);
+        if (opens_again || !may_change_session(op))
+            skip.changed_nothing = true;
         return skip;
     }
     if (span_is(fields[RECORD_OP], "session.hosts"))
@@ -70,8 +102,6 @@ struct replay_skip skip_of_record(const struct record *record, bool allows_side_
     if (span_is(json_get(job, "live"), "true"))
         return skip_because("live_input",
                             "its stdin and signals came while it ran, and their timing counts");
-    if (starts_with(fields[RECORD_OP].data ?: "", "process."))
-        return skip_because("live_input", "it acts on a process, and its timing counts");
     /* Sent as it stands, it would act on the user's own session. */
     if (json_type_of(json_get(job, "session")) != JSON_NULL && !fields[RECORD_SESSION_RUN].data)
         return skip_because("session_incomplete", "the audit lacks the opening of its session");

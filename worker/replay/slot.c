@@ -1,197 +1,217 @@
 #include "replay/slot.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-#include "replay/job.h"
+#include "replay/send.h"
+#include "replay/step.h"
 
-struct replay_name replay_name(const struct replay *replay, uint64_t number)
+static struct replay_skip skip_for_pruned(int64_t run)
 {
-    struct replay_name name;
-    text_format(name.text, sizeof name.text, "replay-%s-%" PRIu64, replay->name, number);
-    return name;
+    return skip_because("session_incomplete", "run %" PRId64 " of its session was deleted", run);
 }
 
-static const char *image_for(const struct replay_options *options, struct span language)
+static bool begin_part(struct replay *replay, struct replay_slot *slot, struct error *err)
 {
-    const char *image = NULL;
-    for (size_t i = 0; i < options->image_count; i++) {
-        const struct image_choice *choice = &options->images[i];
-        if (!choice->language)
-            image = choice->image;
-        else if (span_is(language, choice->language))
-            return choice->image;
-    }
-    return image;
+    slot->part = session_part_in_row(slot->lineage, slot->next_part++);
+    slot->previous = slot->session;
+    slot->session = (struct replay_session){.name = replay_name(replay, ++replay->last_tag),
+                                            .original = slot->part.session_run};
+    slot->losses = (struct replay_losses){.doubt = slot->losses.doubt};
+    processes_forget(&slot->processes);
+    slot->next_step = 0;
+    db_rows_release(&slot->steps);
+    slot->steps = audit_list_steps(replay->db, &slot->part, err);
+    if (!slot->steps)
+        return false;
+    bool has_opening = db_row_count(slot->steps) &&
+                       listed_step_in_row(slot->steps, 0).run == slot->part.session_run;
+    if (!slot->halt.reason && !has_opening)
+        slot->halt = skip_because("session_incomplete", "the opening of its session was deleted");
+    if (!slot->halt.reason && slot_runs_ancestor(slot) && slot->part.first_pruned_run)
+        slot->halt = skip_for_pruned(slot->part.first_pruned_run);
+    return true;
 }
 
-static bool report(const struct replay *replay, const struct record *record,
-                   const struct replay_skip *skip, const struct result_view *result,
-                   struct error *err)
+static bool begin_lineage(struct replay *replay, struct replay_slot *slot, bool uses_checkpoints,
+                          struct error *err)
 {
-    AUTO_BUF struct buf line = {0};
-    enum replay_outcome outcome = !skip->reason && replay_changes_any(&replay->options->changes)
-                                      ? replay_compare_verdicts(record, result, &line)
-                                      : replay_compare(record, skip, result, &line);
-    return replay->options->report(replay->options->context, outcome, buf_span(&line), err);
+    struct db_rows *lineage =
+        audit_list_lineage(replay->db, slot->chosen_run, uses_checkpoints, err);
+    if (!lineage)
+        return false;
+    db_rows_release(&slot->lineage);
+    slot->lineage = lineage;
+    slot->uses_checkpoints = uses_checkpoints;
+    slot->next_part = 0;
+    return begin_part(replay, slot, err);
 }
 
-/* Sends `source`, to be compared with `original`; with no source, it closes the session. */
-static struct replay_skip send_job(struct replay *replay, struct replay_slot *slot,
-                                   const struct record *source, int64_t original)
+static bool leave_ancestor(struct replay *replay, struct replay_slot *slot, struct error *err)
 {
-    uint64_t tag = ++replay->last_tag;
-    struct replay_name id = replay_name(replay, tag);
-    struct replay_name session = replay_name(replay, (uint64_t)slot->session_run);
-    int64_t repeated = source ? record_int(source, RECORD_RUN) : slot->session_run;
-    struct replay_target target = {
-        .id = id.text,
-        .original = repeated,
-        .session = slot->steps ? session.text : NULL,
-        .changes = replay->options->changes,
-    };
-    AUTO_BUF struct buf job = {.max = MIB};
-    if (source) {
-        job.max += source->fields[RECORD_JOB].len + source->fields[RECORD_RESULT].len +
-                   target.changes.compare.len + target.changes.checker.len;
-        target.image = image_for(replay->options, source->fields[RECORD_LANGUAGE]);
-        replay_job_build(source, &target, &job);
+    if (slot->halt.reason) {
+        slot->halt =
+            skip_because(slot->halt.reason,
+                         "it is a fork that cannot start from its checkpoint, nor from the "
+                         "steps of the session that run %" PRId64 " opened, since %s",
+                         slot->part.session_run, slot->halt.message);
+        slot->next_part = db_row_count(slot->lineage) - 1;
+    } else if (!slot->session.is_paused) {
+        slot->halt = send_pause(replay, slot);
+        return true;
     } else {
-        replay_job_close(slot->tenant, &target, &job);
-    }
-    struct error err = {0};
-    if (!client_submit(replay->client, buf_span(&job), tag, &err))
-        return skip_because("replay_failed", "%s", err.message);
-    slot->tag = tag;
-    slot->job_bytes = job.len;
-    slot->original = original;
-    return (struct replay_skip){0};
-}
-
-/* Without this step the session's state is unknown, and a difference would mean nothing. */
-static void halt_session(struct replay_slot *slot, const struct replay_skip *cause, int64_t run)
-{
-    if (slot->steps && !slot->halt.reason && cause->reason && !cause->changed_nothing)
-        slot->halt = skip_because(cause->reason, "its session cannot go past run %" PRId64 ": %s",
-                                  run, cause->message);
-}
-
-static bool send_or_skip(struct replay *replay, struct replay_slot *slot,
-                         const struct record *record, struct error *err)
-{
-    int64_t run = record_int(record, RECORD_RUN);
-    struct replay_skip skip = slot->halt;
-    if (!skip.reason)
-        skip = skip_of_record(record, replay->options->side_effects);
-    if (!skip.reason)
-        skip = skip_of_changes(record, &replay->options->changes);
-    /* Opening a session again needs the very same job, so the first opening is repeated. */
-    AUTO_ROWS struct db_rows *rows = NULL;
-    struct record source = *record;
-    bool opens = span_is(record->fields[RECORD_OP], "session.open");
-    if (!skip.reason && opens && run != slot->session_run) {
-        if (!record_read(replay->db, slot->session_run, &rows, &source, err))
+        int64_t run = 0;
+        if (!audit_find_opening(replay->db, slot->tenant, slot->session.name.text, &run, err))
             return false;
-        if (!source.fields[RECORD_JOB].data)
-            skip = skip_because("erased", "the opening of its session was erased");
+        automatic_checkpoint_name(run, slot->from);
     }
-    if (!skip.reason)
-        skip = send_job(replay, slot, &source, run);
-    if (opens && !skip.reason)
-        slot->is_open = true;
-    halt_session(slot, &skip, run);
-    if (skip.reason)
-        return report(replay, record, &skip, NULL, err);
+    return begin_part(replay, slot, err);
+}
+
+static bool begin_step(struct replay *replay, struct replay_slot *slot, struct error *err)
+{
+    int64_t run = listed_step_in_row(slot->steps, slot->next_step).run;
+    int64_t gap = slot->part.first_pruned_run;
+    if (!slot->halt.reason && gap && run > gap)
+        slot->halt = skip_for_pruned(gap);
+    AUTO_ROWS struct db_rows *rows = NULL;
+    struct record record;
+    if (!record_read(replay->db, run, &rows, &record, err))
+        return false;
+    if (record.fields[RECORD_RUN].data)
+        return repeat_begin(replay, slot, &record, err);
+    slot->halt = skip_for_pruned(run);
+    slot->next_step++;
     return true;
 }
 
-static void end_session(struct replay *replay, struct replay_slot *slot)
+static void close_sessions(struct replay *replay, struct replay_slot *slot)
 {
-    if (slot->is_open)
-        send_job(replay, slot, NULL, 0);
-    else
+    if (slot->previous.is_open)
+        send_close(replay, slot, &slot->previous);
+    if (slot->task == TASK_NONE && slot->session.is_open)
+        send_close(replay, slot, &slot->session);
+    if (slot->task == TASK_NONE)
         replay_slot_free(slot);
-    slot->is_open = false;
 }
 
-static bool continue_session(struct replay *replay, struct replay_slot *slot, struct error *err)
+/* Goes on until the slot is busy again, or free. */
+static bool advance(struct replay *replay, struct replay_slot *slot, struct error *err)
 {
-    AUTO_ROWS struct db_rows *rows = NULL;
-    while (!slot->tag && slot->next_step < db_row_count(slot->steps)) {
-        int64_t run = db_cell_int(slot->steps, slot->next_step++, 0);
-        struct record record;
-        if (!record_read(replay->db, run, &rows, &record, err))
-            return false;
-        if (!record.fields[RECORD_RUN].data)
-            slot->halt = skip_because("session_incomplete", "part of its session was deleted");
-        else if (!send_or_skip(replay, slot, &record, err))
-            return false;
+    bool ok = true;
+    while (ok && slot->task == TASK_NONE && slot->lineage && !slot->is_abandoned) {
+        bool has_steps = slot->next_step < db_row_count(slot->steps);
+        if (slot->previous.is_open && (slot->next_step || slot->halt.reason))
+            send_close(replay, slot, &slot->previous);
+        else if (slot_runs_ancestor(slot) && (slot->halt.reason || !has_steps))
+            ok = leave_ancestor(replay, slot, err);
+        else if (has_steps)
+            ok = begin_step(replay, slot, err);
+        else
+            break;
     }
-    if (!slot->tag)
-        end_session(replay, slot);
-    return true;
+    if (ok && slot->task == TASK_NONE)
+        close_sessions(replay, slot);
+    return ok;
 }
 
 bool replay_slot_start(struct replay *replay, struct replay_slot *slot, const struct record *record,
                        struct error *err)
 {
     text_format(slot->tenant, sizeof slot->tenant, "%s", record->fields[RECORD_TENANT].data);
-    slot->session_run = record_int(record, RECORD_SESSION_RUN);
-    if (!slot->session_run)
-        return send_or_skip(replay, slot, record, err);
-    slot->steps = record_list_session(replay->db, slot->session_run, err);
-    if (!slot->steps)
+    slot->chosen_run = record_int(record, RECORD_SESSION_RUN);
+    if (!slot->chosen_run)
+        return repeat_begin(replay, slot, record, err) && advance(replay, slot, err);
+    /* A checkpoint keeps its image, so only its ancestors' steps can bring a fork to another. */
+    AUTO_ROWS struct db_rows *rows = NULL;
+    struct record opening = {0};
+    if (replay->options->image_count &&
+        !record_read(replay->db, slot->chosen_run, &rows, &opening, err))
         return false;
-    if (!db_row_count(slot->steps) || db_cell_int(slot->steps, 0, 0) != slot->session_run)
-        slot->halt = skip_because("session_incomplete", "the opening of its session was deleted");
-    return continue_session(replay, slot, err);
+    return begin_lineage(replay, slot, !replay_image_for(replay->options, &opening), err) &&
+           advance(replay, slot, err);
+}
+
+/* It may have just been replaced, or be damaged, or have an image that this worker lacks. */
+static bool has_checkpoint_failed(const struct replay_slot *slot, const struct record *record,
+                                  const struct result_view *result)
+{
+    if (!slot->uses_checkpoints || *slot->from || !record_opens_fork(record) ||
+        result->status == STATUS_CANCELLED)
+        return false;
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view before = result_view_decode(record_object(record, RECORD_RESULT), &arena);
+    return result->status != STATUS_OK ||
+           strcmp(before.image_fingerprint ?: "", result->image_fingerprint ?: "") != 0;
 }
 
 /* The original is read again, so that it need not be held, and so that an erasure since counts. */
-static bool compare_and_report(struct replay *replay, struct replay_slot *slot,
-                               const struct result_view *result, struct error *err)
+static bool take_repeat(struct replay *replay, struct replay_slot *slot,
+                        const struct result_view *result, struct error *err)
 {
     AUTO_ROWS struct db_rows *rows = NULL;
     struct record record;
     if (!record_read(replay->db, slot->original, &rows, &record, err))
         return false;
-    struct replay_skip skip = record.fields[RECORD_RESULT].data
-                                  ? skip_of_result(result)
-                                  : skip_because("erased", "its content was erased");
-    halt_session(slot, &skip, slot->original);
-    bool closed = span_is(record.fields[RECORD_OP], "session.close") && !skip.reason;
-    bool never_opened = slot->original == slot->session_run && skip_of_result(result).reason;
-    if (closed || never_opened)
-        slot->is_open = false;
-    if (!record.fields[RECORD_RUN].data)
-        return true;
-    return report(replay, &record, &skip, result, err);
+    if (!has_checkpoint_failed(slot, &record, result))
+        return repeat_end(replay, slot, &record, result, err);
+    slot->session.is_open = result->status == STATUS_OK;
+    return begin_lineage(replay, slot, false, err);
+}
+
+static void take_pause(struct replay_slot *slot, const struct result_view *result)
+{
+    slot->session.is_paused = result->status == STATUS_OK;
+    if (slot->session.is_paused)
+        processes_forget(&slot->processes);
+    else if (slot->next_step < db_row_count(slot->steps))
+        losses_note_not_paused(&slot->losses, result);
+    else
+        slot->halt = skip_because("replay_failed", "their replay could not be stored: %s",
+                                  result->error_message ?: result->status_text);
+}
+
+static enum slot_task end_task(struct replay_slot *slot)
+{
+    enum slot_task task = slot->task;
+    slot->task = TASK_NONE;
+    slot->tag = 0;
+    slot->job_bytes = 0;
+    return task;
 }
 
 bool replay_slot_take_result(struct replay *replay, struct replay_slot *slot,
                              const struct result_view *result, struct error *err)
 {
-    slot->tag = 0;
-    slot->job_bytes = 0;
-    if (slot->original && !compare_and_report(replay, slot, result, err))
+    enum slot_task task = end_task(slot);
+    if (task == TASK_REPEAT && !take_repeat(replay, slot, result, err))
         return false;
-    if (slot->steps && slot->original)
-        return continue_session(replay, slot, err);
-    replay_slot_free(slot);
-    return true;
+    if (task == TASK_PAUSE)
+        take_pause(slot, result);
+    return advance(replay, slot, err);
+}
+
+bool replay_slot_resume(struct replay *replay, struct replay_slot *slot, struct error *err)
+{
+    end_task(slot);
+    return advance(replay, slot, err);
 }
 
 void replay_slot_abandon(struct replay *replay, struct replay_slot *slot)
 {
-    if (slot->tag && !slot->original)
+    slot->is_abandoned = true;
+    if (slot->task == TASK_CLOSE)
         return;
     if (slot->tag)
         client_forget(replay->client, slot->tag);
-    slot->tag = 0;
-    end_session(replay, slot);
+    end_task(slot);
+    close_sessions(replay, slot);
 }
 
 void replay_slot_free(struct replay_slot *slot)
 {
+    db_rows_release(&slot->lineage);
     db_rows_release(&slot->steps);
+    processes_forget(&slot->processes);
     *slot = (struct replay_slot){0};
 }

@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/thread.h"
 #include "common/utf8.h"
+#include "deps/catalog.h"
 #include "deps/install_request.h"
 #include "guest/install_protocol.h"
 #include "job/secret_mask.h"
@@ -30,6 +32,8 @@ struct session_installs {
     size_t threads;
     struct turn_installs turn;
     struct install_report report;
+    struct package_set pins;
+    int64_t pinned_until;
 
     /* These belong to the thread that is serving a request. */
     _Atomic bool is_serving;
@@ -58,6 +62,36 @@ static void note_failure(struct session_installs *installs, const struct error *
     buf_add(&installs->report.failures, buf_text(&line), line.len + 1);
 }
 
+static bool names_all(struct strings pins, struct strings packages)
+{
+    for (size_t i = 0; i < packages.count; i++)
+        if (!packages_have_name(pins, package_name(packages.items[i])))
+            return false;
+    return true;
+}
+
+/* A turn has its pins before it runs. What it still asks for is an upgrade, which it must not get,
+ * or another version, which it names. */
+static void apply_pins(struct session_installs *installs, struct package_set *set)
+{
+    AUTO_BUF struct buf resolved = {0};
+    session_copy_resolved(installs->session, &resolved);
+    HOLD(&installs->mutex);
+    struct strings pins = installs->pins.required;
+    if (!package_set_size(set) || !names_all(pins, set->required) ||
+        !names_all(pins, set->optional))
+        return;
+    AUTO_ARENA struct arena arena = {0};
+    struct package_set missing = {0};
+    for (size_t i = 0; i < pins.count; i++)
+        if (!strstr(buf_text(&resolved), arena_printf(&arena, "\"%s\"", pins.items[i])))
+            package_set_add_named(&missing, pins.items[i]);
+    if (set->required.count && !missing.required.count)
+        return;
+    package_set_free(set);
+    *set = missing;
+}
+
 static bool choose(struct session_installs *installs, const struct install_request *request,
                    struct package_set *set, struct error *err)
 {
@@ -73,6 +107,7 @@ static bool choose(struct session_installs *installs, const struct install_reque
     if (request->verb == VERB_IMPORT && set->required.count &&
         (turn.index_is_down || session_has_tried(session, set->required.items[0])))
         return error_set(err, ERR_INVALID, "it has been tried");
+    apply_pins(installs, set);
     return true;
 }
 
@@ -119,8 +154,12 @@ static enum install_exit_code serve(struct session_installs *installs, struct er
     struct package_set set = {0};
     enum install_exit_code code = INSTALL_REFUSED;
     if (install_request_parse(words, &request, &arena, err) &&
-        choose(installs, &request, &set, err) && package_set_size(&set))
-        code = add_to_volume(installs, &set, err) ? INSTALL_DONE : INSTALL_FAILED;
+        choose(installs, &request, &set, err)) {
+        if (package_set_size(&set))
+            code = add_to_volume(installs, &set, err) ? INSTALL_DONE : INSTALL_FAILED;
+        else if (request.verb == VERB_TRY)
+            code = INSTALL_DONE;
+    }
     package_set_free(&set);
     /* An import that gets nothing fails as usual, and the program may well expect that. */
     if (code == INSTALL_DONE || (code == INSTALL_REFUSED && request.verb == VERB_IMPORT))
@@ -203,6 +242,7 @@ void session_installs_free(struct session_installs *installs)
     installs->stopping = true;
     await_threads(installs);
     buf_free(&installs->report.failures);
+    package_set_free(&installs->pins);
     free(installs);
 }
 
@@ -210,6 +250,28 @@ void session_installs_set_turn(struct session_installs *installs, struct turn_in
 {
     HOLD(&installs->mutex);
     installs->turn = turn;
+}
+
+void session_installs_pin(struct session_installs *installs, struct span resolved, int64_t run)
+{
+    const struct installer *installer = installs->session->language->installer;
+    AUTO_ARENA struct arena arena = {0};
+    HOLD(&installs->mutex);
+    package_set_free(&installs->pins);
+    installs->pins = (struct package_set){0};
+    installs->pinned_until = run;
+    for (struct json_members item = {.rest = resolved}; installer && json_next(&item);) {
+        const char *text = json_string(item.value, &arena).data ?: "";
+        const char *pin = package_normalise(installer->syntax, text, &arena, &(struct error){0});
+        if (pin && !catalog_denies(installer, pin))
+            package_set_add_named(&installs->pins, pin);
+    }
+}
+
+int64_t session_installs_pinned_until(struct session_installs *installs)
+{
+    HOLD(&installs->mutex);
+    return installs->pinned_until;
 }
 
 struct install_report session_installs_take_report(struct session_installs *installs)

@@ -16,6 +16,7 @@ void session_notices_encode(struct session_registry *registry, const struct sess
     const struct session_notices *notices = &session->notices;
     notes->max = notices->restored.len + KIB;
     json_open_object(notes, NULL);
+    json_put_text(notes, "worker", registry->host->owner.worker);
     json_put_int(notes, "processes", processes);
     if (notices->restored.len)
         json_put_raw(notes, "untold", buf_span(&notices->restored));
@@ -61,6 +62,7 @@ void session_notices_set_restored(struct session_registry *registry, struct sess
 
     HOLD(&registry->mutex);
     session->notices.restored = restored;
+    session->notices.woke_from = json_string(json_get(notes, "worker"), &session->arena).data;
     session->notices.state_lost =
         losses->lost_variables || span_is(json_get(notes, "state_lost"), "true");
     if (losses->previous_image)
@@ -85,6 +87,8 @@ int64_t session_notices_put(struct session_registry *registry, const struct sess
     const struct session_notices *notices = &session->notices;
     if (notices->restored.len)
         result->restored = span_of(arena_copy(arena, buf_span(&notices->restored)));
+    if (notices->woke_from)
+        result->woke_from = arena_copy(arena, span_of(notices->woke_from));
     if (notices->previous_image)
         result->previous_image = arena_copy(arena, span_of(notices->previous_image));
     if (notices->state_lost)

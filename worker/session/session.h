@@ -29,7 +29,7 @@ struct session_notices {
     int64_t serial;
     struct buf restored; /* JSON, or empty. */
     bool state_lost;
-    const char *previous_image; /* May be NULL. */
+    const char *previous_image, *woke_from; /* Each may be NULL. */
     char skipped[sizeof(((struct error *)NULL)->message)];
 };
 

@@ -1,0 +1,27 @@
+#include "pipeline/replay_pins.h"
+
+#include "db/audit_read.h"
+#include "db/audit_sessions.h"
+#include "job/result_view.h"
+#include "session/installs.h"
+
+/* What a process installs is in the result of some later step, so this looks ahead. */
+bool replay_pin_installs(const struct attempt *attempt, struct session *session,
+                         struct outcome *outcome)
+{
+    const struct original_run *original = &attempt->delivery->original;
+    if (!session || !session->installs || !original->run ||
+        original->run <= session_installs_pinned_until(session->installs))
+        return true;
+    int64_t run = 0;
+    AUTO_ROWS struct db_rows *rows = NULL;
+    struct record record = {0};
+    if (!audit_find_next_install(attempt->db, original->session_run, original->run, &run,
+                                 outcome->err) ||
+        (run && !record_read_from_pool(attempt->db, run, &rows, &record, outcome->err)))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view result = result_view_decode(record_object(&record, RECORD_RESULT), &arena);
+    session_installs_pin(session->installs, result.resolved_json, run ?: INT64_MAX);
+    return true;
+}
