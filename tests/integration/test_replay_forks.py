@@ -8,6 +8,7 @@ import pytest
 from audited import diffs, json_lines, outcomes, replay, rewrite, started, tables_holding, unique
 from harness import wait_until
 from harness.fleet import PATIENCE
+from harness.registry import Registry
 from harness.sessions import Session, attempts, await_checkpoint, ok, refusal, start_worker
 from harness.snapshots import fork, snapshot
 
@@ -202,3 +203,25 @@ def test_ctrl_c_during_an_ancestors_step_leaves_nothing(sandq):
         assert process.wait(60) == 130
 
     wait_until(lambda: stored(sandq) == before, PATIENCE, "the close")
+
+
+@pytest.mark.slow
+def test_a_turn_that_waited_for_packages_across_a_drain_replays(deployment):
+    with closing(Registry()) as registry:
+        name = registry.add_wheel("held")
+        release = registry.hold(name)
+        owner = start_worker(deployment, SANDQ_WORKER_DRAIN_TIMEOUT_S=1, **registry.settings())
+        session = Session(deployment.client()).open()
+        session.value("x = 1")
+        sent = session.send(code="import held; x += 1", dependencies=[name], id="turn")
+        wait_until(lambda: registry.downloads[name], PATIENCE, "the download")
+        owner.stop()
+        release.set()
+        start_worker(deployment, **registry.settings())
+        ok(session.client.receive(sent))
+        assert session.value("x") == "2"
+        assert attempts(deployment, "turn") == ["interrupted", "ok"]
+
+        lines = json_lines(deployment, "replay", "--session", session.name)
+
+    assert [line["verdict"] for line in lines] == ["same", "same", "skipped", "same", "same"]
