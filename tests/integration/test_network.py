@@ -14,6 +14,7 @@ from urllib.parse import quote
 import jsonschema
 import pytest
 
+from audited import outcomes, replay
 from harness import ROOT, Deployment, docker, wait_until
 from harness.fleet import JOB_USER, PATIENCE
 from harness.processes import Process
@@ -345,6 +346,8 @@ def test_connections_advance_between_turns_and_their_hosts_are_audited(web):
     docker("kill", session.container())
     assert session.run(":")["error"]["code"] == "session_lost"
     assert sorted(audited()) == [([], [web.other.host]), ([web.http.host], [])]
+    lines = replay(web.sandq, "--session", session.name, exit_code=2)
+    assert set(outcomes(lines)) == {"side_effects", "not_applicable"}
 
 
 def test_a_request_that_is_still_connecting_ends_with_its_job(deployment):
