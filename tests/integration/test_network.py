@@ -347,7 +347,7 @@ def test_connections_advance_between_turns_and_their_hosts_are_audited(web):
     assert session.run(":")["error"]["code"] == "session_lost"
     assert sorted(audited()) == [([], [web.other.host]), ([web.http.host], [])]
     lines = replay(web.sandq, "--session", session.name, exit_code=2)
-    assert set(outcomes(lines)) == {"side_effects", "not_applicable"}
+    assert outcomes(lines).count("not_applicable") == 2
 
 
 def test_a_request_that_is_still_connecting_ends_with_its_job(deployment):
