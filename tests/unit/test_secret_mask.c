@@ -164,6 +164,7 @@ TEST(usual_encodings_and_long_lines_are_masked)
 {
     assert_printed("a\"'\\\n\x1B", "\"a\\\"'\\\\\\n\\u001b\"", "\"***\"");
     assert_printed("a\"'\\\n\x1B", "'a\"\\'\\\\\\n\\x1b'", "'***'");
+    assert_printed("a/<&>\"", "a\\u002f\\u003c&\\u003e\\\"", "***");
     assert_printed("a'\x01", "\"a'\\x01\"", "\"***\"");
     assert_printed("{\r\n  0123456789abcdef\r\n}\n", "{ '0123456789abcdef\\n' }", "{ '***\\n' }");
 }

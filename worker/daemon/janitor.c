@@ -106,6 +106,7 @@ static void sweep(struct janitor *janitor)
         return;
     if (!presence_remove_dead(janitor->db, janitor->worker->name, &err) ||
         !session_registry_reconcile(janitor->services->sessions, &err) ||
+        !spares_drop_erased(janitor->services->spares, janitor->db, &err) ||
         !docker_list(janitor->services->host.docker, janitor->services->host.owner.deployment,
                      sweep_container, janitor, &err))
         log_debug("cannot clean up now: %s", err.message);

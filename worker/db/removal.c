@@ -111,3 +111,13 @@ bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
     return apply_in_batches(db, filter, "SELECT erase_runs($1)::text", count, err) &&
            erase_checkpoints_of_pruned_runs(db, filter, err);
 }
+
+bool audit_keeps_open(struct db_pool *db, int64_t run, bool *is_kept, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT EXISTS (SELECT FROM code_executions AS own"
+               " LEFT JOIN code_executions AS origin ON origin.run = own.from_session_run"
+               " WHERE own.run = $1 AND own.erased_at IS NULL AND origin.erased_at IS NULL)::text",
+        DB_VALUES(db_int(run))};
+    return db_pool_query_bool(db, &statement, is_kept, err);
+}

@@ -39,7 +39,7 @@ bool archive_take(struct span *chunk, struct archive_record *record)
         return false;
     memcpy(head, span_take(chunk, sizeof *head).data, sizeof *head);
     if (head->kind >= RECORD_KINDS || head->root >= ARCHIVE_ROOTS ||
-        head->position > INT64_MAX - MAX_CHUNK_BYTES ||
+        head->position > MAX_RECORD_POSITION ||
         (uint64_t)head->path_len + head->data_len > chunk->len)
         return false;
     struct span path = span_take(chunk, head->path_len);

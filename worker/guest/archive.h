@@ -1,4 +1,4 @@
-/* A session's files as a checkpoint holds them, and how they travel. Only init reads an archive.
+/* A session's files as a checkpoint holds them, and how they travel. Only init unpacks one.
  *
  * It is a row of records in the order of their paths, cut into chunks between records. A cut
  * depends only on the files near it, so a change to one file leaves the other chunks as they were.
@@ -21,6 +21,7 @@
 #include "guest/frame.h"
 
 #define MAX_CHUNK_BYTES MIB
+#define MAX_RECORD_POSITION (INT64_MAX - MAX_CHUNK_BYTES)
 enum { MAX_CHUNKS = 65536, MAX_KNOWN_KEYS = 4 * MAX_CHUNKS };
 
 enum archive_op {

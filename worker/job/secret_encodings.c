@@ -10,7 +10,7 @@
 #include "common/percent.h"
 
 /* Shorter lines, such as "}", are common in innocent text. Each encoding slows the masking. */
-enum { MIN_LINE_BYTES = 16, MAX_LINES = 100, WHOLE_FORMS = 6, LONGEST_ESCAPE = 6 };
+enum { MIN_LINE_BYTES = 16, MAX_LINES = 100, WHOLE_FORMS = 7, LONGEST_ESCAPE = 6 };
 enum { MIN_PASSWORD_BYTES = 6, MAX_PASSWORDS = 8 };
 
 /* The parts of a value that are secrets by themselves. */
@@ -78,12 +78,26 @@ static void add_as_html(struct buf *out, const char *value, const char *escaped)
     }
 }
 
+/* Plotly escapes these too in a chart's page, so that no text can end its script. */
+static void add_as_script(struct buf *out, struct span json)
+{
+    for (size_t i = 0; i < json.len; i++)
+        if (strchr("<>/", json.data[i]))
+            buf_printf(out, "\\u%04x", json.data[i]);
+        else
+            buf_add(out, json.data + i, 1);
+}
+
 static void add_encodings(struct strings *all, const char *value, struct arena *arena)
 {
     AUTO_BUF struct buf text = {.max = LONGEST_ESCAPE * strlen(value) + KIB};
     add_unique(all, span_of(value), arena);
     json_put_text(&text, NULL, value);
-    add_unique(all, (struct span){text.data + 1, text.len - 2}, arena);
+    struct span json = {text.data + 1, text.len - 2};
+    add_unique(all, json, arena);
+    AUTO_BUF struct buf script = {.max = text.max};
+    add_as_script(&script, json);
+    add_unique(all, buf_span(&script), arena);
     buf_truncate(&text, 0);
     add_as_repr(&text, value);
     add_unique(all, buf_span(&text), arena);

@@ -190,6 +190,33 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
                      outcome);
 }
 
+bool inspect_restored_files(const struct attempt *attempt, const struct job *open,
+                            struct session *session, bool *are_refused, struct error *err)
+{
+    enum policy policy = admission_policy(open, attempt->config);
+    *are_refused = false;
+    if (policy < POLICY_ENFORCE || !has_parser(open->language))
+        return true;
+    struct job turn = {
+        .op = OP_TURN, .tenant = open->tenant, .language = open->language, .code = span_of("")};
+    struct attempt of_turn = *attempt;
+    of_turn.job = &turn;
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_EXECUTION struct execution parser = execution_create(KIB);
+    struct run_options options =
+        parser_options(&of_turn, "inspect", (struct inspection_goals){.policy = true},
+                       session_has_packages(session), &arena);
+    if (!session_run_turn(session, &turn, &options, &parser, err))
+        return false;
+    if (parser.status == STATUS_CANCELLED || parser.starved)
+        return error_set(err, ERR_SYSTEM, "the inspection of its files was cut short");
+    struct findings findings = {0};
+    policy_check(attempt->services->rules, &turn, policy, checked_facts(&parser), &findings);
+    *are_refused = findings.violation;
+    findings_free(&findings);
+    return true;
+}
+
 bool inspect_command(const struct attempt *attempt, struct inspection *inspection,
                      struct outcome *outcome)
 {

@@ -15,6 +15,12 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
 bool inspect_command(const struct attempt *attempt, struct inspection *inspection,
                      struct outcome *outcome);
 
+/* For a restored session that has its files, and not yet its variables, whose loading runs the
+ * modules that they come from. Sets whether the policy would refuse a turn for those files. */
+MUST_CHECK bool inspect_restored_files(const struct attempt *attempt, const struct job *open,
+                                       struct session *session, bool *are_refused,
+                                       struct error *err);
+
 /* What a launcher or a kernel must know to run the job, or to inspect it. */
 struct strings launcher_options(const struct attempt *attempt, bool has_packages,
                                 struct arena *arena);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/json.h"
+#include "session/held_secrets.h"
 
 void restore_free(struct restore *restore)
 {
@@ -65,6 +66,7 @@ void restore_describe_session(const struct restore *restore, struct session *ses
     inherit_lineage(restore, &history->ancestors);
     history->restored_id = restore->stored.id;
     history_learn_manifest(history, &restore->manifest);
+    held_secrets_mask_too(description->held_secrets, &session->secret_values, &session->arena);
     session->needs_inspection = description->needs_inspection;
     session_set_turns(session, description->turns);
     if (!restore->is_wake)

@@ -1,5 +1,6 @@
 /* The stage of a restore that gives a new session what its checkpoint holds. */
 #include "common/json.h"
+#include "pipeline/inspection.h"
 #include "pipeline/packages.h"
 #include "pipeline/restore.h"
 #include "pipeline/session_restore.h"
@@ -61,7 +62,7 @@ static bool load_files(const struct restore *restore, struct session *session,
     return ok;
 }
 
-static bool load_variables(const struct config *config, struct restore *restore,
+static bool load_variables(const struct attempt *attempt, struct restore *restore,
                            struct session *session, struct not_kept *not_kept, struct error *err)
 {
     struct chunk_reader reader = {.restore = restore, .end = restore->manifest.variable_count};
@@ -70,7 +71,10 @@ static bool load_variables(const struct config *config, struct restore *restore,
                                       .timeout_ms = LOAD_TIMEOUT_MS,
                                       .cancel_fd = restore->delivery->cancel_fd};
     AUTO_VARIABLES_REPORT struct variables_report report = {0};
-    bool ok = reader.end == 0 || session_load_variables(session, config, &source, &report, err);
+    bool ok =
+        reader.end == 0 ||
+        (inspect_restored_files(attempt, restore->job, session, &source.refuses_own_modules, err) &&
+         session_load_variables(session, attempt->config, &source, &report, err));
     buf_free(&reader.chunk);
     not_kept_add_all(not_kept, report.not_kept);
     restore->lost_variables =
@@ -93,7 +97,7 @@ static bool load(const struct attempt *attempt, struct restore *restore, struct 
     add_stored_names(restore->stored.content.not_kept, &not_kept);
     session_allow_memory(session, session_limit_mb(session));
     if (load_files(restore, session, &not_kept, outcome->err) &&
-        load_variables(attempt->config, restore, session, &not_kept, outcome->err)) {
+        load_variables(attempt, restore, session, &not_kept, outcome->err)) {
         not_kept_encode(&not_kept, &restore->not_kept);
         session_refresh_usage(session);
         session_allow_memory(session, session_allowance_mb(session));

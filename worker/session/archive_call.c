@@ -90,6 +90,7 @@ static void send_known_keys(const struct archive_call *call, struct span known)
 
 static bool take_chunk(struct walk *walk, const struct archive_message *message, struct error *err)
 {
+    held_secrets_scan_files(&walk->draft->secrets, buf_span(&walk->chunk));
     bool ok = walk->chunk.len ? draft_add_bytes(walk->draft, message->stamp, message->digest,
                                                 buf_span(&walk->chunk), err)
                               : draft_add_known(walk->draft, message->stamp, message->digest, err);
@@ -128,7 +129,9 @@ static bool walk_once(struct walk *walk, struct error *err)
                  (struct archive_message){.op = ARCHIVE_PACK,
                                           .number = checkpoint_max_bytes(request->config)},
                  (struct span){0});
-    send_known_keys(&call, buf_span(&walk->draft->session->history.known));
+    /* Otherwise every chunk must come, to be searched. Still only the new ones are stored. */
+    if (!session_has_secrets(walk->draft->session))
+        send_known_keys(&call, buf_span(&walk->draft->session->history.known));
     for (int i = 0; i < PAGES_AHEAD; i++)
         send_op(&call, ARCHIVE_NEXT);
     while (call.message.op != ARCHIVE_DONE) {

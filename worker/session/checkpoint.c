@@ -45,6 +45,7 @@ static bool add_cut_chunk(struct taking *taking, struct error *err)
 static bool take_variable_bytes(void *context, struct span bytes, struct error *err)
 {
     struct taking *taking = context;
+    held_secrets_scan(&taking->draft.secrets, bytes);
     while (bytes.len)
         if (chunk_cutter_take(&taking->cutter, &bytes) && !add_cut_chunk(taking, err))
             return false;
@@ -100,6 +101,7 @@ static void describe(const struct taking *taking, struct buf *out)
     const struct checkpoint_request *request = taking->draft.request;
     AUTO_BUF struct buf resolved = {0};
     AUTO_BUF struct buf turns = {0};
+    AUTO_ARENA struct arena arena = {0};
     struct package_set packages = {0};
     session_copy_resolved(session, &resolved);
     session_copy_packages(session, &packages);
@@ -112,6 +114,7 @@ static void describe(const struct taking *taking, struct buf *out)
         .named_packages = packages.required,
         .optional_packages = packages.optional,
         .modules = taking->variables.modules,
+        .held_secrets = held_secrets_list(&taking->draft.secrets, &arena),
         .image_id = session->spec.image.id,
         .image_fingerprint = session->spec.image.fingerprint,
         .version = session->spec.version,
@@ -182,7 +185,7 @@ static bool commit(const struct taking *taking, struct checkpoint_report *report
     row.content.changes = draft->changes;
     row.hashes = buf_span(&hashes);
     if (description.overflowed)
-        return error_set(err, ERR_TOO_LARGE, "the session has too many packages");
+        return error_set(err, ERR_TOO_LARGE, "the session has too many packages or secrets");
     if (!draft_check(draft, err))
         return false;
     return checkpoints_commit(request->db, &row, missing, err);
@@ -210,6 +213,7 @@ static bool try_once(const struct checkpoint_draft *empty, struct checkpoint_rep
 {
     struct checkpoint_history *history = &empty->session->history;
     struct taking taking = {.draft = *empty};
+    taking.draft.secrets = held_secrets_watch(empty->session->secret_values);
     AUTO_BUF struct buf missing = {0};
     bool ok = add_variables(&taking, err) && archive_save(&taking.draft, &taking.not_kept, err) &&
               commit(&taking, report, &missing, err);

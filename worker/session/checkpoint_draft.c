@@ -118,4 +118,5 @@ void draft_free(struct checkpoint_draft *draft)
 {
     buf_free(&draft->chunks);
     buf_free(&draft->learned);
+    held_secrets_free(&draft->secrets);
 }

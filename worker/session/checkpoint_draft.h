@@ -3,6 +3,7 @@
 #pragma once
 
 #include "session/checkpoint.h"
+#include "session/held_secrets.h"
 #include "session/not_kept.h"
 
 /* Set the first four members, and zero the rest. */
@@ -15,6 +16,7 @@ struct checkpoint_draft {
     struct buf chunks;  /* Of struct manifest_chunk. */
     struct buf learned; /* Of struct known_chunk: each chunk, under each of its keys. */
     uint64_t size;
+    struct held_secrets secrets;
 };
 
 /* How far it has come. */

@@ -11,7 +11,9 @@ struct spare_model {
     struct sandbox_spec spec; /* A session's, without the name of its volume. */
     struct strings variables;
     struct session_needs needs;
-    const char *image_name; /* No part of what makes two alike. */
+    /* These are no part of what makes two alike. */
+    const char *image_name;
+    int64_t run; /* The one that opened the latest such session. */
 };
 
 struct spare_kind {

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/metrics.h"
+#include "db/removal.h"
 #include "session/spare_decisions.h"
 #include "session/spare_loading.h"
 #include "session/spare_threads.h"
@@ -92,6 +93,7 @@ static struct spare_model describe(const struct session *session, struct session
         .variables = session->variables,
         .needs = needs,
         .image_name = session->image_name ?: session->language->image,
+        .run = session->run,
     };
     *model.spec.packages.volume = '\0';
     return model;
@@ -124,6 +126,7 @@ static struct spare_kind *use_kind(struct spares *spares, const struct spare_mod
         kind = add_kind(spares, model);
     TAILQ_INSERT_HEAD(&spares->state.kinds, kind, link);
     kind->used_ms = clock_ms();
+    kind->model.run = model->run;
     wakeup_signal(spares->wakeup);
     return kind;
 }
@@ -297,6 +300,41 @@ void spares_drop_outdated(struct spares *spares, struct images *images)
         if (found ? strcmp(now.id, list[i].id) != 0 : err.code != ERR_UNAVAILABLE)
             drop_image(spares, list[i]);
     }
+}
+
+static size_t list_tenants_runs(struct spares *spares, int64_t runs[MAX_SPARE_KINDS])
+{
+    HOLD(&spares->mutex);
+    size_t count = 0;
+    const struct spare_kind *kind = NULL;
+    TAILQ_FOREACH (kind, &spares->state.kinds, link)
+        if (count < MAX_SPARE_KINDS && *kind->model.tenant)
+            runs[count++] = kind->model.run;
+    return count;
+}
+
+static void drop_run(struct spares *spares, int64_t run)
+{
+    HOLD(&spares->mutex);
+    for (struct spare_kind *kind = TAILQ_FIRST(&spares->state.kinds), *next; kind; kind = next) {
+        next = TAILQ_NEXT(kind, link);
+        if (*kind->model.tenant && kind->model.run == run)
+            spare_forget_kind(spares, kind);
+    }
+}
+
+bool spares_drop_erased(struct spares *spares, struct db_pool *db, struct error *err)
+{
+    int64_t runs[MAX_SPARE_KINDS];
+    size_t count = list_tenants_runs(spares, runs);
+    for (size_t i = 0; i < count; i++) {
+        bool is_kept = false;
+        if (!audit_keeps_open(db, runs[i], &is_kept, err))
+            return false;
+        if (!is_kept)
+            drop_run(spares, runs[i]);
+    }
+    return true;
 }
 
 void spares_put_metrics(struct spares *spares, struct buf *out)

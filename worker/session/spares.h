@@ -35,5 +35,8 @@ void spares_expect_fork(struct spares *spares, const struct session *like,
 void spares_keep(struct spares *spares, const struct session *like);
 /* Removes those whose image no longer has the name by which an open would ask for it. */
 void spares_drop_outdated(struct spares *spares, struct images *images);
+/* Forgets the variables and packages of sessions that have been erased or pruned from the audit,
+ * and removes the spares that have them. */
+MUST_CHECK bool spares_drop_erased(struct spares *spares, struct db_pool *db, struct error *err);
 
 void spares_put_metrics(struct spares *spares, struct buf *out);

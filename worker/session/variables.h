@@ -48,7 +48,8 @@ struct variables_source {
     bool (*read)(void *context, uint64_t offset, struct span *piece, struct error *err);
     void *context;
     uint32_t timeout_ms;
-    int cancel_fd; /* May be -1. */
+    int cancel_fd;            /* May be -1. */
+    bool refuses_own_modules; /* None in /sandbox is run, so what needs one is not kept. */
 };
 
 /* For a new session that is acquired and charged its limit, once it has its packages and files.

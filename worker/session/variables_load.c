@@ -136,6 +136,8 @@ static bool stream_to_kernel(struct load *load, bool is_careful, struct executio
     frame_field_add(&fields, FIELD_OPTION, "load");
     if (is_careful)
         frame_field_add(&fields, FIELD_OPTION, "careful");
+    if (load->source->refuses_own_modules)
+        frame_field_add(&fields, FIELD_OPTION, "no-own-modules");
     if (session->language->compile.count)
         frame_field_add(&fields, FIELD_OPTION, "typescript");
     if (session_has_packages(session))

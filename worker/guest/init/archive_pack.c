@@ -136,7 +136,8 @@ static bool open_large_file(struct archive_packer *packer)
 {
     struct archive_walk *walk = &packer->walk;
     int fd = archive_open(walk->root, walk->path, &walk->status);
-    if (fd < 0 || !S_ISREG(walk->status.st_mode)) {
+    if (fd < 0 || !S_ISREG(walk->status.st_mode) ||
+        (uint64_t)walk->status.st_size > MAX_RECORD_POSITION) {
         if (fd >= 0 || errno != ENOENT)
             leave_out(packer);
         fd_release(&fd);

@@ -228,7 +228,8 @@ function listSources(folder, device = fs.statSync(SANDBOX).dev) {
       if (entry.isDirectory()) {
         return listSources(file, device);
       }
-      return entry.isFile() && SOURCE.test(file) ? [file] : [];
+      const leadsToFile = entry.isSymbolicLink() ? isFile(join(SANDBOX, file)) : entry.isFile();
+      return leadsToFile && SOURCE.test(file) ? [file] : [];
     });
   } catch {
     return []; // An earlier turn took away the right to read it.

@@ -43,7 +43,7 @@ function handleRequest(line) {
     require("./state.js").save(forState, words[1], Number(words[2]));
   } else if (options.has("load")) {
     const answer = () => writeSync(CONTROL_FD, `${number} 0\n`);
-    require("./state.js").load(forState, options.has("typescript")).then(answer, answer);
+    require("./state.js").load(forState, options).then(answer, answer);
   } else if (options.has("inspect")) {
     writeSync(CONTROL_FD, `${number} ${writeFacts(options) ? 0 : 1}\n`);
   } else {

@@ -15,8 +15,9 @@ class Loader {
   holder = 0;
   lastId = 0;
 
-  constructor(scope) {
+  constructor(scope, refusesOwnModules) {
     this.scope = scope;
+    this.refusesOwnModules = refusesOwnModules;
   }
 
   decode = (item) => {
@@ -52,7 +53,7 @@ class Loader {
         if (kind === "fill") {
           this.fill(id, how, parts[0]);
         } else if (how === "origin") {
-          this.values.set(id, (await fetchOrigin(parts, this.scope)).value);
+          this.values.set(id, (await fetchOrigin(parts, this.scope, this.refusesOwnModules)).value);
         } else {
           this.values.set(id, this.make(how, parts.map(this.decode)));
         }

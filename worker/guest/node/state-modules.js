@@ -114,8 +114,12 @@ function originOfNamespace(value, origins) {
 }
 
 /** `scope` is as for makeFunction. */
-async function fetchOrigin([how, name, ...keys], scope) {
+async function fetchOrigin([how, name, ...keys], scope, refusesOwnModules) {
   const { module } = scope.moduleFor("/sandbox/turn-0.js");
+  const { resolve } = Module.createRequire(module.filename);
+  if (refusesOwnModules && how !== "global" && resolve(name).startsWith("/sandbox/")) {
+    throw new Error("the policy refuses the session's files");
+  }
   let value;
   if (how === "import") {
     value = await module._compile("return name => import(name)", module.filename)(name);

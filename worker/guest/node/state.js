@@ -122,8 +122,8 @@ function workingFolder() {
   }
 }
 
-async function load(kernel, isTypeScript) {
-  if (isTypeScript) {
+async function load(kernel, options) {
+  if (options.has("typescript")) {
     supportTypeScript({ source: "" });
   }
   let fields;
@@ -133,7 +133,8 @@ async function load(kernel, isTypeScript) {
   const fd = openSync(`${FOLDER}load`, "r");
   closeSync(writerFd);
   try {
-    fields = reportDone(await readState(kernel, new Reader(fd)));
+    const loader = new Loader(scope, options.has("no-own-modules"));
+    fields = reportDone(await readState(kernel, loader, new Reader(fd)));
   } catch (error) {
     fields = reportFailure(error);
   }
@@ -145,8 +146,7 @@ async function load(kernel, isTypeScript) {
 }
 
 /** Returns the names that do not load. */
-async function readState(kernel, reader) {
-  const loader = new Loader(scope);
+async function readState(kernel, loader, reader) {
   const notKept = [];
   let lost;
   for (;;) {

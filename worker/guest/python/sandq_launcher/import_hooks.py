@@ -103,7 +103,7 @@ class WithoutOwnModules:
     """What is imported meanwhile finds none of the job's files, and hides none afterwards."""
 
     def __enter__(self) -> None:
-        self.own_folders = [folder for folder in sys.path if is_jobs_own(folder)]
+        self.own_folders = own_folders()
         self.own_modules = {
             name: each
             for name, each in [*sys.modules.items()]
@@ -122,12 +122,16 @@ class WithoutOwnModules:
         sys.modules.update(self.own_modules)
 
 
-def is_in_the_way(name: str, own_folders: list[str]) -> bool:
+def own_folders() -> list[str]:
+    return [folder for folder in sys.path if is_jobs_own(str(folder))]
+
+
+def is_in_the_way(name: str, folders: list[str]) -> bool:
     """Whether it would hide a file of the job's, or is left from a package whose import failed."""
     parent = name.rpartition(".")[0]
     if parent:
         return parent not in sys.modules
-    spec = PathFinder.find_spec(name, own_folders)
+    spec = PathFinder.find_spec(name, folders)
     return bool(spec and spec.origin)
 
 

@@ -6,9 +6,11 @@ import builtins
 import fcntl
 import os
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 from sandq_launcher import jsontext, libc, providers, reports, system_exit
+from sandq_launcher.import_hooks import WithoutOwnModules
 from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
@@ -83,9 +85,11 @@ class Kernel:
         fork.save(self, path, int(spare_bytes))
 
     def load(self, options: list[str]) -> None:
-        from sandq_state import loading
+        with WithoutOwnModules():
+            from sandq_state import loading
 
-        write("facts.json", loading.load(self, is_careful="careful" in options))
+        with loading.refusing_own_modules() if "no-own-modules" in options else nullcontext():
+            write("facts.json", loading.load(self, is_careful="careful" in options))
         flush_streams()
 
     def run_turn(self, number: str) -> int:

@@ -69,6 +69,11 @@ def load_pandas_options(module: ModuleType, load: Callable[[Any], None]) -> None
 
 def get_ipython() -> Any:
     """The session's IPython shell, or None if its image can have none."""
+    # An inspection calls this, and must run none of the session's files.
+    if "IPython" not in sys.modules and import_hooks.is_in_the_way(
+        "IPython", import_hooks.own_folders()
+    ):
+        return None
     try:
         importlib.import_module("IPython")
     except ImportError:

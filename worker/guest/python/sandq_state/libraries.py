@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 
 from sandq_launcher.dependencies import is_jobs_own
-from sandq_launcher.import_hooks import file_of
+from sandq_launcher.import_hooks import file_of, own_folders
 
 from . import baseline
 
@@ -63,7 +63,7 @@ def has_settings() -> bool:
 
 
 def hides_a_module() -> bool:
-    own = [folder for folder in sys.path if is_jobs_own(str(folder))]
+    own = own_folders()
     others = [folder for folder in sys.path if folder not in own]
     names = {entry.partition(".")[0] for folder in own for entry in entries(folder)}
     return any(

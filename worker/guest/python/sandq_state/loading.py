@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import io
 import os
+import sys
+from _frozen_importlib_external import PathFinder
 from _pickle import Unpickler
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sandq_launcher import reports
 from sandq_launcher.import_hooks import WithoutOwnModules
+from sandq_launcher.providers import SANDBOX
 
 from . import report, stalls
 from .rebuild import INSPECTOR, OPTIONAL, VARIABLE, Record
@@ -33,6 +37,25 @@ class Pipe(io.RawIOBase):
     def readinto(self, space: Any) -> int:
         with stalls.waiting():
             return os.readv(self.fd, [space])
+
+
+class OwnModulesRefused:
+    """For sys.meta_path."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+        spec = None if name in sys.builtin_module_names else PathFinder.find_spec(name, path)
+        if spec and spec.origin and os.path.realpath(spec.origin).startswith(SANDBOX + "/"):
+            raise ImportError("the policy refuses the session's files", name=name)
+
+
+@contextmanager
+def refusing_own_modules() -> Iterator[None]:
+    sys.meta_path.insert(0, OwnModulesRefused)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(OwnModulesRefused)
 
 
 def load(kernel: Kernel, *, is_careful: bool) -> bytes:
