@@ -231,7 +231,9 @@ BEGIN
          manifest, not_kept, chunks)
         = (excluded.id, excluded.session, excluded.session_run, excluded.last_run, excluded.changes,
            excluded.step_id, excluded.lineage, excluded.size, excluded.taken_at,
-           excluded.description, excluded.manifest, excluded.not_kept, excluded.chunks);
+           excluded.description, excluded.manifest, excluded.not_kept, excluded.chunks)
+    -- A commit that its worker gave up for lost can still arrive, after a later one.
+    WHERE NOT excluded.automatic OR excluded.changes >= checkpoints.changes;
     PERFORM release_checkpoint_uploads(the_tenant, uploads);
     verdict := 'committed';
 END

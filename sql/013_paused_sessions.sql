@@ -15,6 +15,7 @@ CREATE INDEX sessions_expiry ON sessions (expires_at) WHERE state = 'paused';
 ALTER TABLE session_hosts ADD wakes boolean NOT NULL DEFAULT false;
 
 -- The session's count of changes as the step ended. NULL if that is not known, as while it runs.
+-- 0 while it waits, as for memory, and has yet to do what could not be done again.
 ALTER TABLE code_executions ADD session_changes bigint;
 
 CREATE FUNCTION op_may_change_session(op text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
@@ -69,10 +70,13 @@ BEGIN
         END IF;
     END IF;
     NEW.state := 'paused';
-    NEW.expires_at := least(OLD.ends_at, OLD.idle_timeout_s * interval '1 second' + coalesce(
-        (SELECT finished_at FROM code_executions WHERE session_run = OLD.opened_run
-         ORDER BY run DESC LIMIT 1),
-        now()));
+    -- A wake that has failed leaves no run, and must not bring the expiry forward.
+    NEW.expires_at := least(OLD.ends_at, greatest(
+        OLD.expires_at,
+        OLD.idle_timeout_s * interval '1 second' + coalesce(
+            (SELECT finished_at FROM code_executions WHERE session_run = OLD.opened_run
+             ORDER BY run DESC LIMIT 1),
+            now())));
     RETURN NEW;
 END
 $$;
@@ -160,6 +164,19 @@ $$;
 CREATE TRIGGER check_step_claim BEFORE INSERT ON code_executions FOR EACH ROW
 WHEN (NEW.session IS NOT NULL AND NEW.delivery IS NOT NULL) EXECUTE FUNCTION check_step_claim();
 
+-- For a claim that has waited, and is about to change its session. It is checked as a new one is.
+CREATE FUNCTION resume_step_claim(the_run bigint, the_session_run bigint) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(5, session_lock_key(the_session_run));
+    UPDATE code_executions AS step SET session_changes = NULL
+    WHERE run = the_run AND finished_at IS NULL AND EXISTS (
+        SELECT FROM sessions AS s WHERE s.tenant = step.tenant AND s.name = step.session
+        AND s.opened_run = the_session_run AND s.state = 'open' AND s.worker = step.worker);
+    RETURN FOUND;
+END
+$$;
+
 -- Returns opened, taken (one of that name is paused, or on another worker) or full (the tenant's
 -- limit). An older worker gives only the first five arguments.
 DROP FUNCTION open_session;
@@ -190,7 +207,7 @@ BEGIN
     ON CONFLICT (tenant, name) DO UPDATE
     SET worker = the_worker, state = 'open', opened_run = the_run, changed_at = now(),
         fingerprint = the_fingerprint, limit_mb = the_limit_mb, idle_timeout_s = the_idle_timeout_s,
-        ends_at = excluded.ends_at, pruned_changes = 0;
+        ends_at = excluded.ends_at, expires_at = NULL, pruned_changes = 0;
     UPDATE code_executions SET session_run = the_run WHERE run = the_run;
     RETURN 'opened';
 END

@@ -30,7 +30,7 @@ static void check_description(struct span text)
     struct error err = {0};
     if (!description_decode(text, &description, &arena, &err))
         return;
-    struct stored_open stored = {.request = description.request, .packages = description.resolved};
+    struct stored_open stored = {.request = description.request};
     open_request_compose(&stored, &(struct job){.tenant = "own", .session = "own"}, &message);
     struct job job;
     if (job_decode(&job, buf_span(&message), "id", default_config(), &err))

@@ -40,7 +40,7 @@ struct session_part session_part_in_row(const struct db_rows *rows, size_t row)
     "  WHEN other.run < e.run"                                                                     \
     "  THEN other.finished_at <= e.started_at AND other.session_changes >= e.session_changes"      \
     "  ELSE other.run > e.run AND e.status = 'interrupted' AND other.fingerprint = e.fingerprint"  \
-    " END) ELSE false END"
+    " END) ELSE session_changes IS NOT DISTINCT FROM 0 END"
 
 #define IS_SIDE_STEP                                                                               \
     "op NOT IN ('run', 'session.open', 'session.close', 'session.pause', 'session.snapshot')"

@@ -178,6 +178,25 @@ bool audit_interrupt(struct db_pool *db, int64_t run, uint64_t session_changes, 
     return db_pool_execute(db, &statement, err);
 }
 
+bool audit_suspend_step(struct db_pool *db, int64_t run, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "UPDATE code_executions SET session_changes = 0 "
+               "WHERE run = $1 AND finished_at IS NULL",
+        DB_VALUES(db_int(run)),
+    };
+    return db_pool_execute(db, &statement, err);
+}
+
+bool audit_resume_step(struct db_pool *db, int64_t run, int64_t session_run, struct error *err)
+{
+    struct db_statement statement = {.sql = "SELECT resume_step_claim($1, $2)::text",
+                                     DB_VALUES(db_int(run), db_int(session_run))};
+    bool is_own = false;
+    return db_pool_query_bool(db, &statement, &is_own, err) &&
+           (is_own || error_set(err, ERR_CONFLICT, "another worker has taken the session over"));
+}
+
 bool audit_add_cpu(struct db_pool *db, int64_t run, uint64_t cpu_us, struct error *err)
 {
     struct db_statement statement = {

@@ -40,6 +40,11 @@ MUST_CHECK bool audit_finish(struct db_pool *db, int64_t run, uint64_t session_c
 /* Gives a claim up, with no result, so that the job can be tried again. */
 MUST_CHECK bool audit_interrupt(struct db_pool *db, int64_t run, uint64_t session_changes,
                                 struct error *err);
+/* Notes that a step has yet to run, so that its worker's death does not cost its session. */
+MUST_CHECK bool audit_suspend_step(struct db_pool *db, int64_t run, struct error *err);
+/* Takes that back. ERR_CONFLICT if the claim or the session is no longer this worker's. */
+MUST_CHECK bool audit_resume_step(struct db_pool *db, int64_t run, int64_t session_run,
+                                  struct error *err);
 /* Adds to the `cpu_ms` of a run that has ended. Its stored result stays as it was sent. */
 MUST_CHECK bool audit_add_cpu(struct db_pool *db, int64_t run, uint64_t cpu_us, struct error *err);
 /* Records a job that was answered without a claim. */

@@ -26,6 +26,21 @@ bool paused_session_wake(struct db_pool *db, struct session_key key, int64_t run
     return true;
 }
 
+/* A step that waits comes here ten times a second, so most calls write nothing. */
+bool paused_session_keep(struct db_pool *db, struct session_key key, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "UPDATE sessions"
+               " SET expires_at = least(ends_at, now() + idle_timeout_s * interval '1 second') "
+               "WHERE tenant = $1 AND name = $2 AND state = 'paused' AND expires_at > now()"
+               " AND expires_at < now() + (idle_timeout_s - 1) * interval '1 second'"
+               " AND expires_at < ends_at",
+        DB_VALUES(db_text(key.tenant), db_text(key.name)),
+        .prepared = true,
+    };
+    return db_pool_execute(db, &statement, err);
+}
+
 bool paused_session_use(struct db_pool *db, struct session_key key, int64_t run, int64_t step_run,
                         bool closes, struct error *err)
 {

@@ -10,6 +10,8 @@
 MUST_CHECK bool paused_session_wake(struct db_pool *db, struct session_key key, int64_t run,
                                     int64_t checkpoint_id, const char *worker, int64_t *left_ms,
                                     struct error *err);
+/* Starts the idle time again, for a step that may fail to wake it. It never gives ERR_CONFLICT. */
+MUST_CHECK bool paused_session_keep(struct db_pool *db, struct session_key key, struct error *err);
 /* For a step that needs no container: starts the idle time again, or closes the session, and notes
  * in the audit that the claim `step_run` is of this session. */
 MUST_CHECK bool paused_session_use(struct db_pool *db, struct session_key key, int64_t run,

@@ -47,13 +47,11 @@ void open_request_compose(const struct stored_open *stored, const struct job *st
 {
     AUTO_ARENA struct arena arena = {0};
     struct span fork = object_of(stored->fork);
-    out->max = stored->request.len + stored->packages.len + stored->fork.len + 8 * KIB;
+    out->max = stored->request.len + stored->fork.len + 8 * KIB;
     json_open_object(out, NULL);
     json_put_text(out, "op", op_name(OP_OPEN));
     json_put_text(out, "tenant", step->tenant);
     json_put_text(out, "session", step->session);
-    if (json_count(stored->packages))
-        json_put_raw(out, "dependencies", stored->packages);
     put_newest(out, "idle_timeout_s", fork, stored->request);
     json_open_object(out, "limits");
     for (const struct setting *limit = limit_settings; limit->name; limit++)

@@ -13,9 +13,8 @@ void automatic_checkpoint_name(int64_t session_run, char name[AUTOMATIC_NAME_SIZ
 void open_request_keep(struct span message, struct buf *out);
 
 struct stored_open {
-    struct span request;  /* From open_request_keep. */
-    struct span packages; /* An array of exact versions, or absent. */
-    struct span fork; /* The message of an open with `from`, which may change some. Or absent. */
+    struct span request; /* From open_request_keep. */
+    struct span fork;    /* The message of an open with `from`, which may change some. Or absent. */
 };
 
 /* Fills `out` with the message of an open that has those settings, for the step's tenant and

@@ -127,6 +127,16 @@ bool claim_job(const struct attempt *attempt, int64_t session_run, struct audit_
     return follow_claim(attempt, claim.outcome, reply, outcome);
 }
 
+bool claim_begin_change(const struct attempt *attempt, struct outcome *outcome)
+{
+    const struct audit_row *row = &attempt->delivery->row;
+    if (!row->is_suspended ||
+        audit_resume_step(attempt->db, row->run, row->session_run, outcome->err))
+        return true;
+    return outcome_postpone(outcome,
+                            outcome->err->code == ERR_CONFLICT ? NEXT_WAIT : NEXT_AWAIT_DATABASE);
+}
+
 bool inherit_context_from_audit(const struct attempt *attempt, struct job *step,
                                 struct outcome *outcome)
 {
@@ -215,6 +225,19 @@ static void give_claim_up(const struct attempt *attempt, const struct audit_row 
     outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
 }
 
+/* If the note fails, a crash loses the session, as it does while a step runs. */
+static void keep_claim(const struct attempt *attempt, struct audit_row *row)
+{
+    enum op op = attempt->job->op;
+    struct error err = {0};
+    row->state = ROW_KEPT;
+    if (row->is_suspended || !row->session_run || (op != OP_TURN && !op_changes_files(op)))
+        return;
+    row->is_suspended = true;
+    if (!audit_suspend_step(attempt->db, row->run, &err))
+        log_debug("cannot note that the step waits: %s", err.message);
+}
+
 bool record_outcome(const struct attempt *attempt, struct audit_row *row, struct buf *reply,
                     struct outcome *outcome)
 {
@@ -231,7 +254,7 @@ bool record_outcome(const struct attempt *attempt, struct audit_row *row, struct
     else if (outcome->state == OUTCOME_STORED)
         attempt->stats->duplicates++;
     else if (row->state == ROW_CLAIMED && outcome->state == OUTCOME_SUSPENDED)
-        row->state = ROW_KEPT;
+        keep_claim(attempt, row);
     else if (row->state == ROW_CLAIMED)
         give_claim_up(attempt, row, outcome);
 

@@ -8,6 +8,10 @@
 bool claim_job(const struct attempt *attempt, int64_t session_run, struct audit_row *row,
                struct buf *reply, struct outcome *outcome);
 
+/* For a turn, or a step that changes files, just before it does what must not be done twice. It may
+ * not wait after that. */
+bool claim_begin_change(const struct attempt *attempt, struct outcome *outcome);
+
 /* For a step that has not reached its session: gives it the user and the agent that the audit has
  * for that session, so that its row can be found by them. */
 bool inherit_context_from_audit(const struct attempt *attempt, struct job *step,

@@ -34,6 +34,7 @@ struct audit_row {
     int64_t run;              /* Its number. 0 if it is unclaimed. */
     int64_t session_run;      /* The run that opened the job's session, or 0. */
     uint64_t session_changes; /* That session's count as the latest attempt left it, or 0. */
+    bool is_suspended;        /* The audit may say that this step has yet to run. */
 };
 
 /* The packages that a job names or imports. */

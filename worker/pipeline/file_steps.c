@@ -1,5 +1,6 @@
 #include "pipeline/file_steps.h"
 
+#include "pipeline/claim_and_record.h"
 #include "pipeline/session_steps.h"
 #include "session/file_steps.h"
 
@@ -18,7 +19,8 @@ void step_use_files(const struct attempt *attempt, struct session *session, stru
     bool changes = op_changes_files(attempt->job->op);
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     AUTO_CALL struct sandbox *call = step_open_call(attempt, session, outcome);
-    if (!call || (changes && !charge(attempt, session, outcome)))
+    if (!call ||
+        (changes && !(charge(attempt, session, outcome) && claim_begin_change(attempt, outcome))))
         return;
     if (changes)
         step_note_files(attempt, session);

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "job/field_reader.h"
 #include "pipeline/admission.h"
 #include "pipeline/plan.h"
 #include "pipeline/replay_check.h"
@@ -38,16 +39,25 @@ static bool decode_stored(struct restore *restore, struct error *err)
     return true;
 }
 
+/* With all that they need, they can be more than an open may name. */
+static bool add_packages(struct job *open, struct span resolved, struct error *err)
+{
+    struct field_reader in = {.arena = &open->arena, .err = err};
+    return json_count(resolved) == 0 ||
+           (field_texts(&in, resolved, &open->dependencies) &&
+            packages_normalise(open->language->installer, open->dependencies, &open->arena, err));
+}
+
 /* Decoding it again applies the settings of today: its ceilings, and its languages. */
 static bool decode_open(const struct config *config, struct restore *restore, struct error *err)
 {
     struct delivery *delivery = restore->delivery;
     const struct checkpoint_description *description = &restore->description;
     struct stored_open stored = {.request = description->request,
-                                 .packages = description->resolved,
                                  .fork = restore->is_wake ? (struct span){0} : delivery->message};
     open_request_compose(&stored, &delivery->job, &restore->message);
-    if (!job_decode(&restore->open, buf_span(&restore->message), delivery->job.id, config, err))
+    if (!job_decode(&restore->open, buf_span(&restore->message), delivery->job.id, config, err) ||
+        !add_packages(&restore->open, description->resolved, err))
         return false;
     if (restore->is_wake) {
         restore->job = &restore->open;

@@ -4,6 +4,7 @@
 
 #include "db/audit_write.h"
 #include "db/checkpoints.h"
+#include "db/paused_sessions.h"
 #include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/session_pause.h"
@@ -166,11 +167,26 @@ static bool route_open(const struct attempt *attempt, const struct step_route *r
            (!is_here || check_not_refused_since(attempt, *route->session_run, outcome));
 }
 
+/* A wake would undo the pause, only to find that the process has gone. */
+static bool refuse_waiting_read(const struct job *read, struct outcome *outcome)
+{
+    refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "process_not_found",
+                "the process \"%s\" ended as its session was paused; start it with process.start",
+                read->process.name);
+    return true;
+}
+
 static bool route_to_paused(const struct attempt *attempt, const struct step_route *route,
                             const struct session_location *found, struct outcome *outcome)
 {
     if (may_have_run(attempt->delivery))
         return refuse_in_doubt(outcome);
+    if (attempt->delivery->sleep.last_ms)
+        return refuse_waiting_read(attempt->job, outcome);
+    struct session_key key = {.tenant = attempt->job->tenant, .name = attempt->job->session};
+    if (op_needs_container(attempt->job->op) &&
+        !paused_session_keep(attempt->db, key, outcome->err))
+        return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     /* The settings may have changed since, and a wake that has begun has applied them. */
     const struct job *open = restore_attempt(attempt).job;
     uint32_t limit_mb = open == attempt->job ? found->limit_mb : session_limit_for(open);

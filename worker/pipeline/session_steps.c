@@ -7,6 +7,7 @@
 #include "guest/file_errors.h"
 #include "guest/layout.h"
 #include "pipeline/admission.h"
+#include "pipeline/claim_and_record.h"
 #include "pipeline/inspection.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
@@ -225,6 +226,8 @@ static void report_delivery_timeout(const struct config *config, struct result *
 
 void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome)
 {
+    if (!claim_begin_change(attempt, outcome))
+        return;
     struct result *result = &outcome->result;
     AUTO_EXECUTION struct execution execution = execution_create(attempt->job->limits.output_bytes);
     if (!run_in_kernel(attempt, session, &execution, outcome)) {

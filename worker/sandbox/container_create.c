@@ -122,7 +122,7 @@ static bool plan_tmpfs(struct tmpfs_list *tmpfs, const struct config *config,
 }
 
 struct mount_list {
-    struct volume_mount items[4 + MAX_GRANTS];
+    struct volume_mount items[5 + MAX_GRANTS];
     size_t count;
     char guest[CONTAINER_NAME_SIZE], tools[CONTAINER_NAME_SIZE];
     char hosts_file[PATH_MAX];
@@ -157,6 +157,12 @@ static bool plan_mounts(struct mount_list *mounts, const struct sandbox_host *ho
             .path = packages->path,
             .writable = packages->writable,
             .kind = spec->session ? SESSION_VOLUME : PACKAGE_VOLUME,
+        };
+    if (spec->copied_packages.path)
+        mounts->items[mounts->count++] = (struct volume_mount){
+            .volume = spec->copied_packages.volume,
+            .path = spec->copied_packages.path,
+            .kind = PACKAGE_VOLUME,
         };
     add_granted_volumes(mounts, spec);
     if (!guest_volumes_for_init(host->volumes, spec->image.id, mounts->guest, err))
@@ -291,6 +297,8 @@ void container_add_setup(struct buf *fields, const struct sandbox_spec *spec)
     if (spec->packages.path && !spec->session)
         frame_field_add(fields, spec->packages.writable ? FIELD_WRITABLE : FIELD_FILLED,
                         spec->packages.path);
+    if (spec->copied_packages.path)
+        frame_field_add(fields, FIELD_FILLED, spec->copied_packages.path);
     if (spec->packages.path && spec->packages.writable)
         frame_field_add(fields, FIELD_KEPT, spec->packages.path);
     for (size_t i = 0; i < spec->volume_count; i++) {

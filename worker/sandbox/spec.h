@@ -40,6 +40,7 @@ struct sandbox_spec {
     const struct shared_volume *volumes[MAX_GRANTS]; /* Rows of the settings, in their order. */
     size_t volume_count;
     struct package_mount packages;
+    struct package_mount copied_packages; /* Read-only, in a container that copies them. */
 };
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,

@@ -52,8 +52,11 @@ void session_pause_for_drain(struct session_registry *registry, struct session *
         session_registry_end(registry, session, SESSION_PAUSED);
         return;
     }
-    bool may_pass = err.code == ERR_UNAVAILABLE || err.code == ERR_CONFLICT;
-    if (!may_pass || ++session->drain_tries == DRAIN_TRIES) {
+    /* The database or the store may be back before the drain's time is up. */
+    session->drain_tries++;
+    bool may_pass = err.code == ERR_UNAVAILABLE ||
+                    (err.code == ERR_CONFLICT && session->drain_tries < DRAIN_TRIES);
+    if (!may_pass) {
         log_warn(
             "the session \"%s\" of the tenant %s cannot be moved, and ends with this worker: %s",
             session->key.name, session->key.tenant, err.message);

@@ -118,17 +118,26 @@ static void kill_child(struct state_save *save)
     save->child_pid = 0;
 }
 
+/* A kernel whose child has crashed starts another. */
+static void note_child(struct state_save *save, struct span fields)
+{
+    enum field_tag tag = (enum field_tag)REPORT_PID;
+    for (const char *pid = frame_field_next(&fields, tag); pid;
+         pid = frame_field_next(&fields, tag))
+        save->child_pid = (pid_t)strtol(pid, NULL, 10);
+}
+
 /* Returns whether the kernel is done with the pipes. */
 static bool read_report(struct state_save *save)
 {
     char bytes[FRAME_CHUNK];
     ssize_t got = read(save->report.fd, bytes, sizeof bytes);
-    bool had_first_field = memchr(buf_text(&save->fields), '\0', save->fields.len);
+    const char *last_end = memrchr(buf_text(&save->fields), '\0', save->fields.len);
+    size_t seen = last_end ? (size_t)(last_end + 1 - buf_text(&save->fields)) : 0;
     if (got > 0)
         buf_add(&save->fields, bytes, (size_t)got);
     struct span fields = buf_span(&save->fields);
-    if (!had_first_field && *fields.data == REPORT_PID && memchr(fields.data, '\0', fields.len))
-        save->child_pid = (pid_t)strtol(fields.data + 1, NULL, 10);
+    note_child(save, (struct span){fields.data + seen, fields.len - seen});
     return got == 0 || save->fields.overflowed ||
            (fields.len >= 2 && memcmp(fields.data + fields.len - 2, "\0\0", 2) == 0);
 }

@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from .crashes import LoadCrashes
 from .losses import Losses
 from .stalls import Progress, Stalled
 
@@ -24,6 +25,8 @@ CHANGE = {
     **{pickle.BUILD: 1, pickle.APPEND: 1, pickle.SETITEM: 2},
     **{pickle.APPENDS: None, pickle.SETITEMS: None, pickle.ADDITEMS: None},
 }
+# These run the code of an object, or of a module.
+CALLS = (pickle.REDUCE, pickle.BUILD, pickle.NEWOBJ, pickle.NEWOBJ_EX, pickle.STACK_GLOBAL)
 USUAL: Any = pickle._Unpickler.dispatch
 
 
@@ -40,11 +43,14 @@ class CarefulUnpickler(pickle._Unpickler):
         self.file = file
         self.losses = Losses()
         self.last_arguments: Any = ()
-        # The ids of the classes and functions that have stalled.
+        self.crashes = LoadCrashes()
+        self.steps = 0
+        # The ids of the classes and functions that have stalled, or crashed an earlier try.
         self.stalling: set[int] = set()
 
     def step(self, opcode: bytes, count: int | None) -> None:
         Progress.idle_s = 0
+        self.steps += 1
         stack = self.metastack[-1] if count is None else self.stack
         height = len(stack) - (count or 0)
         depth = len(self.metastack) - (count is None)
@@ -68,6 +74,11 @@ class CarefulUnpickler(pickle._Unpickler):
         actor = id(type(subject) if opcode == pickle.BUILD else subject)
         if opcode in (pickle.BUILD, pickle.REDUCE) and actor in self.stalling:
             return False
+        if opcode in CALLS:
+            if self.steps in self.crashes.places or self.crashes.gives_up_on(self.steps):
+                self.stalling.add(actor)
+                return False
+            self.crashes.mark(self.steps)
         try:
             USUAL[opcode[0]](self)
         except (KeyboardInterrupt, MemoryError):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from sandq_launcher.import_hooks import WithoutOwnModules
 
 from . import baseline, report
+from .crashes import SaveCrashes
 
 if TYPE_CHECKING:
     from sandq_session.kernel import Kernel
@@ -29,20 +30,34 @@ def save(kernel: Kernel, path: str, spare_bytes: int) -> None:
         stack.callback(os.write, report_fd, b"\0\0")
         state_fd = os.open(f"{path}.state", os.O_RDWR)
         stack.callback(os.close, state_fd)
-        os.stat(f"{path}.state")
-        # The fork reseeds it.
-        seeds = sys.modules["random"].getstate() if "random" in baseline.seeded else None
-        try:
-            pid = os.fork()
-        except OSError:
-            os.write(report_fd, report.field("F", "the session has used up its limits.pids"))
-            return
-        if pid == 0:
-            run_child(kernel, (report_fd, state_fd), spare_bytes, seeds)
-        # The child says so too, unless a hook of the session's keeps it from starting.
-        os.write(report_fd, report.field("P", str(pid)))
-        if await_child(pid) == signal.SIGKILL:
-            os.write(report_fd, report.NO_MEMORY)
+        crashes = SaveCrashes()
+        stack.callback(os.close, crashes.fd)
+        while True:
+            os.stat(f"{path}.state")
+            if not save_in_child(kernel, (report_fd, state_fd), spare_bytes, crashes):
+                return
+
+
+def save_in_child(
+    kernel: Kernel, fds: tuple[int, int], spare_bytes: int, crashes: SaveCrashes
+) -> bool:
+    """Returns whether it should be tried again."""
+    report_fd = fds[0]
+    # The fork reseeds it.
+    seeds = sys.modules["random"].getstate() if "random" in baseline.seeded else None
+    try:
+        pid = os.fork()
+    except OSError:
+        os.write(report_fd, report.field("F", "the session has used up its limits.pids"))
+        return False
+    if pid == 0:
+        run_child(kernel, fds, spare_bytes, seeds, crashes)
+    # The child says so too, unless a hook of the session's keeps it from starting.
+    os.write(report_fd, report.field("P", str(pid)))
+    if await_child(pid) == signal.SIGKILL:
+        os.write(report_fd, report.NO_MEMORY)
+        return False
+    return crashes.note_end_of_child()
 
 
 def await_child(pid: int) -> int:
@@ -62,7 +77,9 @@ def await_child(pid: int) -> int:
                     return 0
 
 
-def run_child(kernel: Kernel, fds: tuple[int, int], spare_bytes: int, seeds: object) -> NoReturn:
+def run_child(
+    kernel: Kernel, fds: tuple[int, int], spare_bytes: int, seeds: object, crashes: SaveCrashes
+) -> NoReturn:
     report_fd, state_fd = fds
     try:
         gc.disable()  # A finalizer might flush a file, or remove one.
@@ -70,14 +87,15 @@ def run_child(kernel: Kernel, fds: tuple[int, int], spare_bytes: int, seeds: obj
         sys.setprofile(None)
         os.write(report_fd, report.field("P", str(os.getpid())))
         try:
-            detach_descriptors(fds)
+            detach_descriptors((*fds, crashes.fd))
             # A turn may have replaced some of them.
             vars(builtins).update(baseline.original_builtins)
             modules = dict(sys.modules)
             with WithoutOwnModules():
                 from . import saving
-            fields = saving.save(kernel, state_fd, spare_bytes, modules, seeds)
+            fields = saving.save(kernel, state_fd, spare_bytes, modules, seeds, crashes)
         except BaseException as error:
+            crashes.mark(0)
             fields = report.failure(error)
         while fields:
             fields = fields[os.write(report_fd, fields) :]

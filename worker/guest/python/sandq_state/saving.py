@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sandq_session.notebook import OWN_NAMES
 
 from . import libraries, report, settings, stalls
+from .crashes import SaveCrashes
 from .losses import ATOMS, Losses
 from .rebuild import OPTIONAL, VARIABLE, Record
 from .reducers import Reducer
@@ -56,7 +57,12 @@ class Pickler(pickle.Pickler):
 
 
 def save(
-    kernel: Kernel, fd: int, spare_bytes: int, modules: dict[str, Any], seeds: object
+    kernel: Kernel,
+    fd: int,
+    spare_bytes: int,
+    modules: dict[str, Any],
+    seeds: object,
+    crashes: SaveCrashes,
 ) -> bytes:
     """`modules` are those that the session had imported. Returns the report."""
     limit_growth(spare_bytes)
@@ -71,7 +77,9 @@ def save(
         # So that nothing is saved as a mere name in __main__, which would not load.
         sys.modules["__main__"] = ModuleType("__main__")
         reducer = Reducer(modules)
-        lost = find_lost(records, reducer, live)
+        lost = find_lost(records, reducer, live, crashes)
+        # What has been written cannot be taken back for another try.
+        crashes.mark(0)
         pickler = Pickler(Pipe(fd), reducer, live)
         for record in records:
             if id(record) not in lost:
@@ -112,17 +120,26 @@ def variables_of(namespace: dict[str, Any]) -> list[Record]:
     return sorted([(name, VARIABLE, namespace[name]) for name in names], key=rank)
 
 
-def find_lost(records: list[Record], reducer: Reducer, live: list[object]) -> set[int]:
-    lost: set[int] = set()
+def find_lost(
+    records: list[Record], reducer: Reducer, live: list[object], crashes: SaveCrashes
+) -> set[int]:
+    lost = {
+        id(record)
+        for place, record in enumerate(records, 1)
+        if place in crashes.places
+        or (crashes.gives_up_on(place) and record[1] in (VARIABLE, OPTIONAL))
+    }
     pickler = Pickler(Pipe(None), reducer, live)
     for index, record in enumerate(records):
+        crashes.mark(index + 1)
         if id(record) in lost or reducer.succeeds(pickler.dump, record):
             continue
         lost.add(id(record))
         # Its memo now has objects that were only begun.
         pickler = Pickler(Pipe(None), reducer, live)
         if len(lost) == MAX_PASSES:
-            losses = walk(records[index + 1 :], reducer, live)
+            rest = [each for each in records[index + 1 :] if id(each) not in lost]
+            losses = walk(rest, reducer, live)
             lost.update(id(each) for each in records if each in losses)
     return lost
 
