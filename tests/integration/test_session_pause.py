@@ -162,6 +162,7 @@ def test_a_wake_waits_for_its_packages_and_one_that_fails_leaves_the_session_pau
         session = Session(deployment.client()).open(dependencies=["tiny"])
         session.value("import tiny; n = 0")
         ok(session.step("pause"))
+        assert deployment.cli("cache", "prune", "--all").returncode == 0
         download = registry.hold("tiny")
         sent = [session.send(code="n += 1; tiny.__name__") for _ in range(2)]
         await_metric(worker, "sandq_sessions", 1)

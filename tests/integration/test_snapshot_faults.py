@@ -90,6 +90,7 @@ def test_a_fork_gets_the_same_versions_and_the_grants_of_today(deployment):
             snapshot(session, "network")
         worker.stop()
         registry.add_wheel("moving", "2.0")
+        assert deployment.cli("cache", "prune", "--all").returncode == 0
         worker = start_worker(deployment, 'policy = { floor = "enforce"; };', **registry.settings())
 
         child, installing = Session(client), registry.hold("moving")

@@ -82,6 +82,8 @@ static void take(const struct attempt *attempt, struct session *session, struct 
         .worker = attempt->worker,
         .snapshot = attempt->job->snapshot,
         .step_id = attempt->job->id,
+        .changes = session->changes,
+        .memory_mb = session_limit_mb(session),
         .cancel_fd = delivery->cancel_fd,
         .deadline_ms = MIN(delivery->deadline_ms, clock_ms() + SNAPSHOT_TIMEOUT_MS),
     };

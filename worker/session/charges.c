@@ -56,11 +56,12 @@ enum room session_registry_charge_limit(struct session_registry *registry, struc
 }
 
 enum room session_charges_raise_to_save(struct session_registry *registry, struct session *session,
-                                        struct error *why)
+                                        uint32_t *mb, struct error *why)
 {
     HOLD(&registry->mutex);
-    return raise_charge(registry, session, MIN(2 * session->idle_mb, session_limit_mb(session)),
-                        why);
+    uint32_t limit_mb = session_limit_mb(session);
+    *mb = session->saves_at_limit ? limit_mb : MIN(2 * session->idle_mb, limit_mb);
+    return raise_charge(registry, session, *mb, why);
 }
 
 void session_charges_note_idle(struct session *session)
@@ -93,7 +94,8 @@ void session_charges_settle(struct session_registry *registry, struct session *s
     if (session->has_unsettled_files)
         follow_files(registry, session);
     session_charges_note_idle(session);
-    pool_lower_charge(registry->pool, &session->charge, session->idle_mb);
+    if (!session->is_being_saved)
+        pool_lower_charge(registry->pool, &session->charge, session->idle_mb);
 }
 
 static bool try_to_allow(struct session_registry *registry, struct session *session,

@@ -9,9 +9,10 @@ enum room session_registry_room_for(struct session_registry *registry, const cha
 /* Charges one that is acquired its memory limit, if the answer is ROOM_FREE. */
 enum room session_registry_charge_limit(struct session_registry *registry, struct session *session,
                                         struct error *why);
-/* The same, for the copy of its variables that a checkpoint may make. It may be only shared. */
+/* The same, for the copy of its variables that a checkpoint may make. It may be only shared. *mb
+ * is what it asked for, whatever the answer. */
 enum room session_charges_raise_to_save(struct session_registry *registry, struct session *session,
-                                        struct error *why);
+                                        uint32_t *mb, struct error *why);
 /* Raises the charges of those whose processes init has stopped, and lets them go on. */
 void session_charges_follow(struct session_registry *registry);
 

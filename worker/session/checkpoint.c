@@ -59,6 +59,7 @@ static bool save_variables(struct taking *taking, struct error *err)
         .write = take_variable_bytes,
         .context = taking,
         .max_bytes = checkpoint_max_bytes(request->config),
+        .memory_mb = request->memory_mb,
         /* What is left is for the files, even if the variables are given up. */
         .timeout_ms = (uint32_t)MAX(clock_left_ms(request->deadline_ms) / 2, 1),
         .cancel_fd = request->cancel_fd,
@@ -275,9 +276,8 @@ bool checkpoint_take(struct session *session, const struct checkpoint_request *r
 {
     struct checkpoint_draft draft = {.session = session,
                                      .request = request,
-                                     .changes = session->changes,
+                                     .changes = request->changes,
                                      .quota_room = UINT64_MAX};
-    report->changes = draft.changes;
     while (pthread_mutex_trylock(&session->history.mutex) != 0) {
         if (!draft_check(&draft, err))
             return false;

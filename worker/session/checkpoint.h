@@ -14,7 +14,11 @@ struct checkpoint_request {
      * no quota, and is committed only while `sessions` has the session as this worker's. */
     const char *snapshot, *step_id;
 
-    int cancel_fd; /* May be -1. */
+    /* session->changes, from a moment when no step was changing it. A step raises the count before
+     * it acts, so a later reading could count one that the checkpoint does not hold. */
+    uint64_t changes;
+    uint32_t memory_mb; /* What the session may take meanwhile, as its charge counts that. */
+    int cancel_fd;      /* May be -1. */
     int64_t deadline_ms;
     bool yields;             /* It is given up as soon as session->changes rises. */
     bool may_lose_variables; /* If they cannot be saved, it goes on with the rest. */
@@ -25,7 +29,6 @@ struct checkpoint_request {
 struct checkpoint_report {
     struct buf not_kept; /* A JSON array of the variables, and the paths, that it does not hold. */
     bool lost_variables; /* One or more of them. */
-    uint64_t changes;    /* session->changes as it began. The row has it too. */
     struct strings packages, modules; /* As in struct session_needs. */
     struct arena arena;
 };

@@ -19,7 +19,7 @@ static bool save_alone(struct session_registry *registry, struct session *sessio
     registry_stop_sharing(registry, session);
     wakeup_clear(session->ending);
     session_refresh_usage(session);
-    return session_save(registry, session, purpose, report, err);
+    return session_save(registry, session, purpose, session->changes, report, err);
 }
 
 bool session_prepare_pause(struct session_registry *registry, struct session *session,

@@ -23,6 +23,7 @@ struct session_registry {
     size_t count;
     _Atomic uint32_t capacity;
     _Atomic bool leaving, stopped;
+    _Atomic bool has_uncharged_save;
     struct session_counts counts;
 };
 

@@ -1,5 +1,7 @@
 #include "session/save.h"
 
+#include <stdatomic.h>
+
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/log.h"
@@ -8,24 +10,48 @@
 #include "session/processes.h"
 #include "session/registry_state.h"
 
-enum { SAVE_TIMEOUT_MS = 120000 };
+enum { SAVE_TIMEOUT_MS = 120000, CHARGE_RETRY_MS = 20 };
 
-/* A pause frees more than it takes, so it goes ahead even if the budget has no room for it. */
-static bool charge(struct session_registry *registry, struct session *session,
-                   enum save_purpose purpose, struct error *err)
+struct saving {
+    struct session_registry *registry;
+    struct session *session;
+    enum save_purpose purpose;
+    uint64_t changes;
+    int64_t began_ms;
+    uint32_t memory_mb;
+    bool is_uncharged;
+};
+
+/* A pause frees more than it takes, so one at a time goes ahead though the budget has no room. */
+static bool charge(struct saving *saving, struct error *err)
 {
-    enum room room = session_charges_raise_to_save(registry, session, err);
-    if (room == ROOM_FREE || purpose != PURPOSE_BACKGROUND)
-        return true;
-    if (room == ROOM_SOON)
-        return error_set(err, ERR_CONFLICT, "other steps have the memory for now");
-    err->code = ERR_UNAVAILABLE;
-    return false;
+    struct session_registry *registry = saving->registry;
+    struct session *session = saving->session;
+    for (;;) {
+        enum room room = session_charges_raise_to_save(registry, session, &saving->memory_mb, err);
+        if (room == ROOM_FREE)
+            return true;
+        if (saving->purpose == PURPOSE_BACKGROUND && room == ROOM_NONE) {
+            err->code = ERR_UNAVAILABLE;
+            return false;
+        }
+        if (saving->purpose == PURPOSE_BACKGROUND)
+            break;
+        saving->is_uncharged = !atomic_exchange(&registry->has_uncharged_save, true);
+        if (saving->is_uncharged)
+            return true;
+        if (fd_wait_readable(session->ending, CHARGE_RETRY_MS) ||
+            clock_ms() > saving->began_ms + SAVE_TIMEOUT_MS)
+            break;
+    }
+    return error_set(err, ERR_CONFLICT, "other steps have the memory for now");
 }
 
-static bool take(struct session_registry *registry, struct session *session,
-                 enum save_purpose purpose, struct checkpoint_report *report, struct error *err)
+static bool take(const struct saving *saving, struct checkpoint_report *report, struct error *err)
 {
+    struct session_registry *registry = saving->registry;
+    struct session *session = saving->session;
+    enum save_purpose purpose = saving->purpose;
     uint32_t processes = 0;
     if (!session_count_processes(session, &processes, err))
         return false;
@@ -41,6 +67,8 @@ static bool take(struct session_registry *registry, struct session *session,
         .db = registry->db,
         .blobs = registry->blobs,
         .worker = registry->host->owner.worker,
+        .changes = saving->changes,
+        .memory_mb = saving->memory_mb,
         .cancel_fd = session->ending,
         .deadline_ms = clock_ms() + SAVE_TIMEOUT_MS,
         .yields = purpose == PURPOSE_BACKGROUND,
@@ -48,6 +76,28 @@ static bool take(struct session_registry *registry, struct session *session,
         .notes = buf_span(&notes),
     };
     return checkpoint_take(session, &request, report, err);
+}
+
+static bool charge_and_take(struct saving *saving, struct checkpoint_report *report,
+                            struct error *err)
+{
+    bool ok = charge(saving, err) && take(saving, report, err);
+    if (saving->is_uncharged)
+        saving->registry->has_uncharged_save = false;
+    saving->is_uncharged = false;
+    return ok;
+}
+
+/* Most saves need little, and would have to wait for room if each were charged the limit. */
+static bool take_with_least_memory(struct saving *saving, struct checkpoint_report *report,
+                                   struct error *err)
+{
+    if (charge_and_take(saving, report, err))
+        return true;
+    if (err->code != ERR_NO_MEMORY || saving->memory_mb == session_limit_mb(saving->session))
+        return false;
+    saving->session->saves_at_limit = true;
+    return charge_and_take(saving, report, err);
 }
 
 static void note_failure(struct session_registry *registry, struct session *session,
@@ -64,21 +114,26 @@ static void note_failure(struct session_registry *registry, struct session *sess
 }
 
 static void note_success(struct session_registry *registry, struct session *session,
-                         int64_t began_ms, const struct checkpoint_report *report)
+                         uint64_t changes, int64_t began_ms, const struct checkpoint_report *report)
 {
     bool is_whole = !report->lost_variables && json_count(buf_span(&report->not_kept)) == 0;
     HOLD(&registry->mutex);
-    session->saves = save_history_after(report->changes, began_ms, clock_ms(), true, is_whole);
-    session->stored_changes = report->changes;
+    session->saves = save_history_after(changes, began_ms, clock_ms(), true, is_whole);
+    session->stored_changes = changes;
 }
 
 bool session_save(struct session_registry *registry, struct session *session,
-                  enum save_purpose purpose, struct checkpoint_report *report, struct error *err)
+                  enum save_purpose purpose, uint64_t changes, struct checkpoint_report *report,
+                  struct error *err)
 {
-    uint64_t changes = session->changes;
     int64_t began_ms = clock_ms();
-    if (charge(registry, session, purpose, err) && take(registry, session, purpose, report, err)) {
-        note_success(registry, session, began_ms, report);
+    struct saving saving = {.registry = registry,
+                            .session = session,
+                            .purpose = purpose,
+                            .changes = changes,
+                            .began_ms = began_ms};
+    if (take_with_least_memory(&saving, report, err)) {
+        note_success(registry, session, changes, began_ms, report);
         session_notices_set_skipped(registry, session, NULL);
         registry->counts.checkpoints++;
         return true;

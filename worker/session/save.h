@@ -11,7 +11,8 @@ enum save_purpose {
     PURPOSE_FORCED_PAUSE, /* The same as a pause, but without the variables if need be. */
 };
 
-/* For one that the caller shares or has acquired. Fails as checkpoint_take does. */
+/* For one that the caller shares or has acquired. `changes` is as in struct checkpoint_request.
+ * Fails as checkpoint_take does. */
 MUST_CHECK bool session_save(struct session_registry *registry, struct session *session,
-                             enum save_purpose purpose, struct checkpoint_report *report,
-                             struct error *err);
+                             enum save_purpose purpose, uint64_t changes,
+                             struct checkpoint_report *report, struct error *err);

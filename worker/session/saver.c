@@ -18,6 +18,7 @@ struct save_task {
     struct session_saver *saver;
     struct session *session; /* Acquired if it is to be paused, and otherwise shared. */
     bool pauses;
+    uint64_t changes; /* The session's count, when no step had it. */
     int64_t began_ms;
 };
 
@@ -29,17 +30,18 @@ struct session_saver {
     bool stopping;
 };
 
-static void save_in_background(struct session_registry *registry, struct session *session)
+static void save_in_background(struct session_registry *registry, struct session *session,
+                               uint64_t changes)
 {
     AUTO_CHECKPOINT_REPORT struct checkpoint_report report = {0};
     struct error err = {0};
-    if (!session_save(registry, session, PURPOSE_BACKGROUND, &report, &err) &&
+    if (!session_save(registry, session, PURPOSE_BACKGROUND, changes, &report, &err) &&
         err.code != ERR_CONFLICT)
         session_notices_set_skipped(registry, session, err.message);
     HOLD(&registry->mutex);
+    session->is_being_saved = false;
     if (!session->busy)
         session_charges_settle(registry, session);
-    session->is_being_saved = false;
     session->sharers--;
     pthread_cond_broadcast(&registry->unshared);
 }
@@ -51,7 +53,7 @@ static void *task_thread(void *argument)
     if (task->pauses)
         session_pause_for_drain(registry, task->session);
     else
-        save_in_background(registry, task->session);
+        save_in_background(registry, task->session, task->changes);
     HOLD(&registry->mutex);
     LIST_REMOVE(task, link);
     free(task);
@@ -106,6 +108,7 @@ static void start_task(struct session_saver *saver, struct session *session, int
     if (task->pauses) {
         session->busy = true;
     } else {
+        task->changes = session->changes;
         session->is_being_saved = true;
         session->sharers++;
     }

@@ -108,7 +108,8 @@ struct session {
     _Atomic int64_t confirmed_ms;
     struct session_notices notices;
     struct save_history saves;
-    bool is_being_saved; /* In the background, which counts among its sharers. */
+    bool is_being_saved;         /* In the background, which counts among its sharers. */
+    _Atomic bool saves_at_limit; /* A save has not fitted in twice what it takes between steps. */
     _Atomic int64_t stays_until_ms, passed_over_until_ms; /* See pause.c. */
     uint32_t drain_tries;
     _Atomic bool cannot_move; /* A drain has failed to store it. */

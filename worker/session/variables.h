@@ -24,6 +24,7 @@ struct variables_sink {
     bool (*write)(void *context, struct span bytes, struct error *err);
     void *context;
     uint64_t max_bytes;
+    uint32_t memory_mb; /* The most that the session may take meanwhile, as its charge counts. */
     uint32_t timeout_ms;
     int cancel_fd; /* May be -1. */
 };
@@ -36,7 +37,7 @@ enum save_outcome {
 };
 
 /* For a session that is shared or acquired. It waits for a save that is under way. Unless it is
- * done, drop what the sink got. Meanwhile the session may take memory up to its limit. */
+ * done, drop what the sink got. */
 MUST_CHECK enum save_outcome session_save_variables(struct session *session,
                                                     const struct variables_sink *sink,
                                                     struct variables_report *report,
@@ -44,7 +45,7 @@ MUST_CHECK enum save_outcome session_save_variables(struct session *session,
 
 struct variables_source {
     /* Gives the next bytes, valid until the next call, and none at the end. `offset` is where the
-     * last piece ended, or 0: a load starts again once if a variable fails. */
+     * last piece ended, or 0: a load starts again if a variable fails. */
     bool (*read)(void *context, uint64_t offset, struct span *piece, struct error *err);
     void *context;
     uint32_t timeout_ms;

@@ -4,6 +4,9 @@
 #include "session/packages.h"
 #include "session/saved_state.h"
 
+/* A quick one, a careful one, and one more for each object that crashes that. */
+enum { MOST_TRIES = 6 };
+
 struct load {
     struct session *session;
     const struct variables_source *source;
@@ -168,6 +171,14 @@ static bool rewind_source(struct load *load)
     return read_header(load, &header) && read_script(load, &script);
 }
 
+static bool restart_kernel(struct load *load)
+{
+    struct job turn = {.language = load->session->language, .code = span_of("")};
+    struct run_options options = turn_options(load);
+    AUTO_EXECUTION struct execution execution = execution_create(KIB);
+    return session_run_turn(load->session, &turn, &options, &execution, load->err);
+}
+
 static bool load_own_kernel(struct load *load)
 {
     if (load->session->language->inspector == INSPECTOR_BASH) {
@@ -175,14 +186,19 @@ static bool load_own_kernel(struct load *load)
         return read_script(load, &script) &&
                load_shell(load, load->session->language, buf_span(&script));
     }
-    AUTO_EXECUTION struct execution quick = execution_create(KIB);
-    if (!stream_to_kernel(load, false, &quick))
-        return false;
-    if (quick.status != STATUS_OK || !kernel_report_find(quick.facts, REPORT_AGAIN))
-        return take_result(load, &quick);
-    AUTO_EXECUTION struct execution careful = execution_create(KIB);
-    return rewind_source(load) && stream_to_kernel(load, true, &careful) &&
-           take_result(load, &careful);
+    for (int tries = 1;; tries++) {
+        AUTO_EXECUTION struct execution turn = execution_create(KIB);
+        if (!stream_to_kernel(load, tries > 1, &turn))
+            return false;
+        bool has_crashed =
+            turn.state_lost && (turn.status == STATUS_OK || turn.status == STATUS_ERROR);
+        bool wants_care =
+            tries == 1 && turn.status == STATUS_OK && kernel_report_find(turn.facts, REPORT_AGAIN);
+        if (tries == MOST_TRIES || !(has_crashed || wants_care))
+            return take_result(load, &turn);
+        if ((has_crashed && !restart_kernel(load)) || !rewind_source(load))
+            return false;
+    }
 }
 
 static bool load_bash_kernel(struct load *load, const struct config *config, bool has_state)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "sandbox/pool_memory.h"
 #include "session/saved_state.h"
 
 enum { BUSY_PAUSE_MS = 20 };
@@ -62,7 +63,7 @@ static void ask(struct save *save)
 {
     const struct session *session = save->session;
     struct save_request request = {
-        .limit_bytes = (uint64_t)(session->spec.memory_mb + session->spec.own_memory_mb) * MIB,
+        .limit_bytes = (uint64_t)(save->sink->memory_mb - CONTAINER_OVERHEAD_MB) * MIB,
         .saves_own_kernel = is_built_in(session->language->kernel),
     };
     sandbox_send(save->call, FRAME_SAVE, SPAN_OF_STRUCT(request), (struct span){0});

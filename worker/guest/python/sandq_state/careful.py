@@ -48,6 +48,13 @@ class CarefulUnpickler(pickle._Unpickler):
         # The ids of the classes and functions that have stalled, or crashed an earlier try.
         self.stalling: set[int] = set()
 
+    def load(self) -> Any:
+        record = super().load()
+        # The same stands before the first record.
+        if record is None and self.steps:
+            self.crashes.close()
+        return record
+
     def step(self, opcode: bytes, count: int | None) -> None:
         Progress.idle_s = 0
         self.steps += 1
