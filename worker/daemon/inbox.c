@@ -6,33 +6,18 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "daemon/inbox_parts.h"
 #include "daemon/schedule.h"
-#include "daemon/waker.h"
 
 enum {
     WAIT_AGAIN_MS = 100,
-    LONGEST_SLEEP_MS = 1000,
     SHARED_FOR_MS = 600000,
-    MOVES_PAUSE_MS = 5000,
     BULK_AHEAD_FOR_MS = 2000,
     SHORT_JOB_MS = 1000,
     LARGEST_FOR_MS = 60000,
 };
 
-struct inbox {
-    pthread_mutex_t mutex;
-    pthread_cond_t job_ready, control_ready, blob_request_ready;
-    int wakeup;
-    struct waker *waker;
-    struct inbox_state state;
-    uint64_t last_tenant_hash;
-    int64_t bulk_ahead_until_ms, largest_until_ms;
-    bool can_publish; /* As the intake last said. */
-    bool outages[OUTAGE_COUNT], draining;
-    int64_t outage_began_ms;
-};
-
-static struct inbox_item *find_item(const struct inbox *inbox, int64_t serial)
+struct inbox_item *inbox_find(const struct inbox *inbox, int64_t serial)
 {
     struct inbox_item *item = NULL;
     TAILQ_FOREACH (item, &inbox->state.items, link)
@@ -53,7 +38,7 @@ static void wake(void *context, int64_t serial)
 {
     struct inbox *inbox = context;
     HOLD(&inbox->mutex);
-    end_sleep(inbox, find_item(inbox, serial));
+    end_sleep(inbox, inbox_find(inbox, serial));
 }
 
 struct inbox *inbox_create(const struct worker_config *config)
@@ -90,7 +75,7 @@ int inbox_wakeup_fd(const struct inbox *inbox)
     return inbox->wakeup;
 }
 
-static bool in_outage(const struct inbox *inbox)
+bool inbox_in_outage(const struct inbox *inbox)
 {
     return inbox->outages[OUTAGE_ENGINE] || inbox->outages[OUTAGE_DATABASE] ||
            inbox->outages[OUTAGE_AUDIT];
@@ -98,7 +83,7 @@ static bool in_outage(const struct inbox *inbox)
 
 static struct job_start choose_job(const struct inbox *inbox, int64_t *wake_ms)
 {
-    if (in_outage(inbox))
+    if (inbox_in_outage(inbox))
         return (struct job_start){0};
     struct occupancy occupancy;
     occupancy_count(&occupancy, &inbox->state, clock_ms());
@@ -106,7 +91,7 @@ static struct job_start choose_job(const struct inbox *inbox, int64_t *wake_ms)
 }
 
 /* Wakes one thread if a job may start, now or at a known time. Each passes that on. */
-static void offer_job(struct inbox *inbox)
+void inbox_offer_job(struct inbox *inbox)
 {
     int64_t wake_ms = INT64_MAX;
     if (choose_job(inbox, &wake_ms).item || wake_ms != INT64_MAX)
@@ -144,7 +129,7 @@ static void note_size(struct inbox *inbox, const struct inbox_item *item)
 
 /* `newer` is on its way to an overflow queue, or has come from one. No more jobs are marked than
  * there are slots, or they could fill the lookahead and hide other tenants' jobs. */
-static void mark_overtaken(struct inbox *inbox, const struct inbox_item *newer)
+void inbox_mark_overtaken(struct inbox *inbox, const struct inbox_item *newer)
 {
     uint32_t left = inbox->state.config->concurrency;
     for (struct inbox_item *item = TAILQ_FIRST(&inbox->state.items); item != newer && left;
@@ -158,7 +143,7 @@ static void mark_overtaken(struct inbox *inbox, const struct inbox_item *newer)
     }
 }
 
-static void add(struct inbox *inbox, struct inbox_item *item)
+void inbox_insert(struct inbox *inbox, struct inbox_item *item)
 {
     item->state = ITEM_QUEUED;
     item->arrived_ms = clock_ms();
@@ -177,15 +162,15 @@ static void add(struct inbox *inbox, struct inbox_item *item)
     if (item->lane == LANE_JOBS)
         note_tenant(inbox, item);
     if (item->fetched)
-        mark_overtaken(inbox, item);
+        inbox_mark_overtaken(inbox, item);
     note_size(inbox, item);
-    offer_job(inbox);
+    inbox_offer_job(inbox);
 }
 
 void inbox_add(struct inbox *inbox, struct inbox_item *item)
 {
     HOLD(&inbox->mutex);
-    add(inbox, item);
+    inbox_insert(inbox, item);
 }
 
 static void start_job(struct inbox *inbox, struct job_start start)
@@ -218,7 +203,7 @@ static struct inbox_item *await_open_step(struct inbox *inbox)
                 first = item;
         if (!first)
             return NULL;
-        if (first->not_before_ms <= clock_ms() && !in_outage(inbox)) {
+        if (first->not_before_ms <= clock_ms() && !inbox_in_outage(inbox)) {
             start_job(inbox, (struct job_start){.item = first, .with_slot = true});
             return first;
         }
@@ -234,7 +219,7 @@ struct inbox_item *inbox_take_job(struct inbox *inbox)
         struct job_start start = choose_job(inbox, &wake_ms);
         if (start.item) {
             start_job(inbox, start);
-            offer_job(inbox);
+            inbox_offer_job(inbox);
             return start.item;
         }
         condition_wait_until(&inbox->job_ready, &inbox->mutex, wake_ms);
@@ -260,7 +245,7 @@ void inbox_leave_slot(struct inbox *inbox, struct inbox_item *item)
 {
     HOLD(&inbox->mutex);
     item->has_slot = false;
-    offer_job(inbox);
+    inbox_offer_job(inbox);
 }
 
 struct inbox_item *inbox_take_control(struct inbox *inbox, int64_t deadline_ms)
@@ -295,7 +280,7 @@ struct inbox_item *inbox_take_blob_request(struct inbox *inbox)
     return NULL;
 }
 
-static void put_back(struct inbox *inbox, struct inbox_item *item, bool delayed, bool waits)
+void inbox_requeue(struct inbox *inbox, struct inbox_item *item, bool delayed, bool waits)
 {
     item->state = ITEM_QUEUED;
     item->has_slot = false;
@@ -309,14 +294,14 @@ static void put_back(struct inbox *inbox, struct inbox_item *item, bool delayed,
 void inbox_put_back(struct inbox *inbox, struct inbox_item *item, bool waits)
 {
     HOLD(&inbox->mutex);
-    put_back(inbox, item, waits, waits);
+    inbox_requeue(inbox, item, waits, waits);
 }
 
 void inbox_put_to_sleep(struct inbox *inbox, struct inbox_item *item)
 {
     const struct delivery *delivery = &item->delivery;
     HOLD(&inbox->mutex);
-    put_back(inbox, item, true, true);
+    inbox_requeue(inbox, item, true, true);
     bool is_watched =
         delivery->sleep.has_fd && waker_watch(inbox->waker, delivery->sleep.fd, delivery->serial);
     if (is_watched && !inbox->draining && !delivery_is_cancelled(delivery))
@@ -327,74 +312,7 @@ void inbox_hand_back(struct inbox *inbox, struct inbox_item *item)
 {
     HOLD(&inbox->mutex);
     item->handed_back = true;
-    put_back(inbox, item, false, false);
-}
-
-static void adopt_answer(struct inbox_item *item)
-{
-    buf_free(&item->delivery.reply);
-    item->delivery.reply = item->forward.answer;
-    item->forward.answer = (struct buf){0};
-    item->state = ITEM_REPLYING;
-}
-
-bool inbox_await_peer(struct inbox *inbox, struct inbox_item *item, bool waits)
-{
-    HOLD(&inbox->mutex);
-    if (item->forward.answer.len) {
-        adopt_answer(item);
-        return true;
-    }
-    put_back(inbox, item, true, waits);
-    /* Each attempt asks the database whether the peer lives, and many such reads may be here. */
-    if (item->is_waiting_read && waits && !inbox->draining)
-        item->not_before_ms = clock_ms() + LONGEST_SLEEP_MS;
-    return false;
-}
-
-static struct inbox_item *find_unanswered(const struct inbox *inbox, int64_t serial)
-{
-    struct inbox_item *item = find_item(inbox, serial);
-    if (!item || !item->forward.sent)
-        return NULL;
-    return item->state == ITEM_QUEUED || item->state == ITEM_RUNNING ? item : NULL;
-}
-
-struct inbox_item *inbox_accept_peer_answer(struct inbox *inbox, int64_t serial, struct buf *answer)
-{
-    HOLD(&inbox->mutex);
-    struct inbox_item *item = find_unanswered(inbox, serial);
-    if (!item || item->forward.answer.len || answer->len == 0)
-        return NULL;
-    item->forward.answer = *answer;
-    *answer = (struct buf){0};
-    if (item->state == ITEM_RUNNING)
-        return NULL; /* Its slot finds the answer in inbox_await_peer. */
-    adopt_answer(item);
-    return item;
-}
-
-bool inbox_has_copy(struct inbox *inbox, const struct broker_message *message)
-{
-    const struct correlation_id *wanted = &message->correlation_id;
-    HOLD(&inbox->mutex);
-    const struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->state.items, link) {
-        const struct correlation_id *own = &item->message.correlation_id;
-        if (item->from_peer && strcmp(item->message.reply_to, message->reply_to) == 0 &&
-            own->len == wanted->len && memcmp(own->bytes, wanted->bytes, own->len) == 0)
-            return true;
-    }
-    return false;
-}
-
-void inbox_visit_forwarded(struct inbox *inbox, int64_t serial,
-                           void (*visit)(struct inbox_item *item, void *context), void *context)
-{
-    HOLD(&inbox->mutex);
-    struct inbox_item *item = find_unanswered(inbox, serial);
-    if (item)
-        visit(item, context);
+    inbox_requeue(inbox, item, false, false);
 }
 
 void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item)
@@ -404,7 +322,7 @@ void inbox_begin_reply(struct inbox *inbox, struct inbox_item *item)
     int64_t now_ms = clock_ms();
     item->state = ITEM_REPLYING;
     if (item->is_side_step) {
-        offer_job(inbox);
+        inbox_offer_job(inbox);
         return;
     }
     job_rate_add(&state->rate, now_ms);
@@ -427,142 +345,21 @@ void inbox_finish(struct inbox *inbox, struct inbox_item *item)
     wakeup_signal(inbox->wakeup);
 }
 
-static bool is_accepting(const struct inbox *inbox)
+bool inbox_is_accepting(const struct inbox *inbox)
 {
-    return !inbox->draining && !in_outage(inbox);
-}
-
-static struct requeue_conditions conditions_now(const struct inbox *inbox, uint64_t connection,
-                                                bool consuming)
-{
-    return (struct requeue_conditions){
-        .connection = connection,
-        .consuming = consuming,
-        .draining = inbox->draining,
-        .can_publish = inbox->can_publish,
-        .outage_ms = in_outage(inbox) ? clock_ms() - inbox->outage_began_ms : 0,
-        .now_ms = clock_ms(),
-    };
-}
-
-static struct overflow_plan make_plan(const struct inbox *inbox, uint64_t connection)
-{
-    struct overflow_plan plan = {0};
-    if (!is_accepting(inbox)) {
-        struct requeue_conditions conditions = conditions_now(inbox, connection, false);
-        overflow_plan_give_back(&inbox->state, &conditions, &plan);
-        return plan;
-    }
-    struct occupancy occupancy;
-    occupancy_count(&occupancy, &inbox->state, clock_ms());
-    if (inbox->can_publish)
-        overflow_plan_moves(&inbox->state, &occupancy, connection, &plan);
-    overflow_plan_fetch(&inbox->state, &occupancy, &plan);
-    return plan;
-}
-
-struct overflow_plan inbox_plan_overflow(struct inbox *inbox, uint64_t connection, bool can_publish)
-{
-    HOLD(&inbox->mutex);
-    struct inbox_state *state = &inbox->state;
-    inbox->can_publish = can_publish;
-    struct overflow_plan plan = make_plan(inbox, connection);
-    for (size_t i = 0; i < plan.move_count; i++) {
-        struct inbox_item *item = plan.moves[i];
-        item->state = ITEM_MOVING;
-        if (item->is_step)
-            inbox_item_keep_id(item);
-        mark_overtaken(inbox, item);
-        state->overflow[inbox_item_tenants_queue(item)].tenant_hash = item->tenant_hash;
-    }
-    if (plan.fetches)
-        state->overflow[plan.fetch_from].requested++;
-    /* A claimed job that leaves makes room for another. */
-    if (plan.move_count)
-        offer_job(inbox);
-    return plan;
-}
-
-void inbox_end_move(struct inbox *inbox, struct inbox_item *item, const char *problem)
-{
-    HOLD(&inbox->mutex);
-    struct inbox_state *state = &inbox->state;
-    if (!problem) {
-        state->overflow[inbox_item_tenants_queue(item)].depth++;
-        item->state = ITEM_MOVED;
-        wakeup_signal(inbox->wakeup);
-        return;
-    }
-    if (clock_ms() >= state->moves_resume_ms)
-        log_warn("cannot move a job to an overflow queue, so other tenants' jobs may wait behind "
-                 "it: %s",
-                 problem);
-    state->moves_resume_ms = clock_ms() + MOVES_PAUSE_MS;
-    put_back(inbox, item, false, false);
-}
-
-void inbox_end_fetch(struct inbox *inbox, size_t queue, struct inbox_item *item, uint32_t depth)
-{
-    HOLD(&inbox->mutex);
-    struct overflow_queue *overflow = &inbox->state.overflow[queue];
-    overflow->requested--;
-    overflow->depth = depth;
-    if (item) {
-        overflow->served_ms = clock_ms();
-        overflow->tenant_hash = item->tenant_hash;
-        add(inbox, item);
-    } else {
-        offer_job(inbox);
-    }
-}
-
-void inbox_set_depth(struct inbox *inbox, enum destination queue, uint32_t depth)
-{
-    HOLD(&inbox->mutex);
-    if (queue == QUEUE_JOBS) {
-        inbox->state.jobs_depth = depth;
-        return;
-    }
-    struct overflow_queue *overflow = &inbox->state.overflow[queue - QUEUE_OVERFLOW];
-    bool has_emptied = overflow->depth && !depth;
-    overflow->depth = depth;
-    if (has_emptied)
-        offer_job(inbox);
-}
-
-void inbox_forget_queues(struct inbox *inbox)
-{
-    HOLD(&inbox->mutex);
-    memset(inbox->state.overflow, 0, sizeof inbox->state.overflow);
-    inbox->state.jobs_depth = 0;
-}
-
-struct inbox_item *inbox_take_to_settle(struct inbox *inbox, uint64_t connection, bool consuming)
-{
-    HOLD(&inbox->mutex);
-    struct requeue_conditions conditions = conditions_now(inbox, connection, consuming);
-    struct inbox_item *item = NULL;
-    TAILQ_FOREACH (item, &inbox->state.items, link) {
-        bool is_requeued = schedule_should_give_back(item, &conditions) &&
-                           !overflow_takes_back(&inbox->state, item, &conditions);
-        if (inbox_item_is_done(item) || is_requeued) {
-            TAILQ_REMOVE(&inbox->state.items, item, link);
-            return item;
-        }
-    }
-    return NULL;
+    return !inbox->draining && !inbox_in_outage(inbox);
 }
 
 bool inbox_holds(struct inbox *inbox, int64_t serial)
 {
     HOLD(&inbox->mutex);
-    return find_item(inbox, serial) != NULL;
+    return inbox_find(inbox, serial) != NULL;
 }
 
 void inbox_cancel(struct inbox *inbox, int64_t serial)
 {
     HOLD(&inbox->mutex);
-    struct inbox_item *item = find_item(inbox, serial);
+    struct inbox_item *item = inbox_find(inbox, serial);
     if (item)
         wakeup_signal(item->delivery.cancel_fd);
     end_sleep(inbox, item);
@@ -594,7 +391,7 @@ void inbox_set_outage(struct inbox *inbox, enum outage outage, const struct erro
         log_warn("jobs wait in the queue: %s", cause->message);
     else
         log_info("%s is back", names[outage]);
-    if (!in_outage(inbox))
+    if (!inbox_in_outage(inbox))
         inbox->outage_began_ms = clock_ms();
     inbox->outages[outage] = cause != NULL;
     pthread_cond_broadcast(&inbox->job_ready);
@@ -621,7 +418,7 @@ struct inbox_stats inbox_stats(struct inbox *inbox)
     struct inbox_stats stats = {
         .lookahead = occupancy_lookahead(&occupancy, &inbox->state),
         .draining = inbox->draining,
-        .accepting = is_accepting(inbox),
+        .accepting = inbox_is_accepting(inbox),
         .takes_bulk_ahead = clock_ms() < inbox->bulk_ahead_until_ms,
     };
     for (size_t i = 0; i < OVERFLOW_QUEUES; i++)

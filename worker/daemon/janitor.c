@@ -11,6 +11,7 @@
 #include "db/toolchains.h"
 #include "docker/volume.h"
 #include "pipeline/plan.h"
+#include "sandbox/live_names.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/toolchain.h"
 #include "session/host_audit.h"
@@ -36,7 +37,7 @@ static bool is_leftover(const struct janitor *janitor, const char *container, co
     if (strcmp(owner, janitor->worker->name) != 0)
         return owner_is_gone(janitor, container, owner);
     /* One of this worker's own, which it could not remove while the engine was away. */
-    return !sandbox_has_container(container) &&
+    return !live_names_have(container) &&
            !guest_volumes_is_filling(janitor->services->host.volumes);
 }
 
@@ -71,7 +72,7 @@ static void sweep_volume(void *context, const struct volume *volume)
     if (strcmp(volume->kind, SESSION_VOLUME) != 0)
         return;
     if (strcmp(volume->worker, janitor->worker->name) == 0)
-        is_stale = !sandbox_has_container(volume->name); /* They have one name. */
+        is_stale = !live_names_have(volume->name); /* They have one name. */
     else if (!presence_is_gone(janitor->db, volume->worker, &is_stale, &err))
         return;
     if (is_stale && !docker_remove_volume(services->host.docker, volume->name, &err))

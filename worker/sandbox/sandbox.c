@@ -1,15 +1,14 @@
 #include "sandbox/sandbox.h"
 
 #include <poll.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/thread.h"
 #include "docker/attach.h"
 #include "sandbox/container_create.h"
+#include "sandbox/live_names.h"
 
 enum { READY_TIMEOUT_MS = 130000, SEND_TIMEOUT_MS = 60000, KEPT_BUFFER_BYTES = 16384 };
 
@@ -27,41 +26,6 @@ struct sandbox {
     struct error failure;
     struct tunnel tunnel;
 };
-
-/* A search tree of the names of all of this process's sandboxes. */
-static void *live_names;
-static pthread_mutex_t live_names_mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(left, right);
-}
-
-/* A name that is a lock may be in the tree twice: for its holder, and for one who tries to take it.
- * Their addresses tell the two apart. */
-static int compare_names_and_addresses(const void *left, const void *right)
-{
-    return compare_names(left, right)
-               ?: ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
-}
-
-static void add_live_name(const char *name)
-{
-    HOLD(&live_names_mutex);
-    tsearch(name, &live_names, compare_names_and_addresses);
-}
-
-static void remove_live_name(const char *name)
-{
-    HOLD(&live_names_mutex);
-    tdelete(name, &live_names, compare_names_and_addresses);
-}
-
-bool sandbox_has_container(const char *name)
-{
-    HOLD(&live_names_mutex);
-    return tfind(name, &live_names, compare_names);
-}
 
 bool sandbox_has_failed(const struct sandbox *box)
 {
@@ -366,7 +330,7 @@ struct sandbox *sandbox_start(const struct sandbox_host *host, const char *name,
 {
     struct sandbox *box = create(host, name, -1);
     box->size = container_size_for(spec, spec->memory_mb, spec->pids);
-    add_live_name(box->name);
+    live_names_add(box->name);
     if (start_container_or_retry(box, spec, err)) {
         send_setup(box, FRAME_SETUP, spec);
         if (sandbox_await_ready(box, err))
@@ -386,7 +350,7 @@ void sandbox_destroy(struct sandbox *box)
         log_debug("the container %s is of no more use: %s", box->name, box->failure.message);
     tunnel_close_all(&box->tunnel);
     remove_container(box);
-    remove_live_name(box->name);
+    live_names_remove(box->name);
     release(box);
 }
 

@@ -25,9 +25,6 @@ MUST_CHECK struct sandbox *sandbox_start(const struct sandbox_host *host, const 
                                          const struct sandbox_spec *spec, struct error *err);
 /* Removes the container. If the engine is away, a later sweep does. Accepts NULL. */
 void sandbox_destroy(struct sandbox *box);
-/* Whether a sandbox of this process has the container, so that a sweep can tell it from one that
- * could not be removed. Safe from any thread. */
-bool sandbox_has_container(const char *name);
 
 /* For a session's sandbox that is ready: from now on it takes side calls, and its tunnel is served
  * all the time. Borrows `proxy`, which may be NULL. */
