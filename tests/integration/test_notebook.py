@@ -50,7 +50,7 @@ def rules(result: dict) -> list[tuple[str, int]]:
         ("%%capture seen\nprint(1)\n!echo 2\ndisplay(3)", "", None),
         ("%env A=1\nos.environ['A']", "env: A=1\n", "'1'"),
         ("%cd -q /tmp\nwhere = os.getcwd()\n%cd -q /sandbox\nwhere", "", "'/tmp'"),
-        ("%matplotlib inline\n%config InlineBackend.figure_format = 'retina'", "", None),
+        ("%matplotlib inline\n%config InlineBackend.figure_format = 'png'", "", None),
         ("import matplotlib_inline\nx = 1\n%xdel x", "", None),
         ("pwd", "", "'/sandbox'"),
         ("'''\n!a\n>>> b\n'''", "", r"'\n!a\n>>> b\n'"),
@@ -76,6 +76,77 @@ def test_magics_share_the_turns_variables_and_result(session):
     assert session.run("%time result = 42")["data"] == 42
     assert "per loop" in ok(session.run("%timeit -n1 -r1 kept"))["stdout"]
     assert session.value("seen.stdout, len(long.split())") == r"('1\n2\n', 1000)"
+
+
+def test_timed_code_may_await(session):
+    timed = (
+        "%%time\nimport asyncio\nlater = await asyncio.sleep(0, 8)\nawait asyncio.sleep(0, later)"
+    )
+
+    assert session.value(timed) == "8"
+    assert session.run(timed + "\n1 / 0")["exception"]["line"] == 5
+
+
+def test_earlier_turns_are_numbered_and_their_small_values_kept(new_session):
+    session = new_session.open()
+    for code in ("1 + 1", "x = eval('0')", "[3]", "[bytes(1 << 20)]", "5"):
+        ok(session.run(code))
+
+    assert (
+        session.value("_, ___, _1, [*Out], In[2]") == """(5, [3], 2, [1, 3, 5], "x = eval('0')")"""
+    )
+    assert '"<turn 7>"' in session.run("1 / 0")["stderr"]
+
+
+def test_a_figure_has_a_notebooks_formats_and_edges(session):
+    def width(code: str) -> int:
+        return int.from_bytes(content(ok(session.run(code))["files"][0])[16:20], "big")
+
+    inline = "import matplotlib\nmatplotlib.use('module://matplotlib_inline.backend_inline')\n"
+    plain = PYPLOT + "plt.axis('off');"
+    config = "%config InlineBackend.figure_format = "
+
+    assert width(f"{inline}{config}'retina'\n{plain}") == 200
+    assert types(ok(session.run(f"{config}'svg'\n{plain}"))) == [
+        ["image/png", "image/svg+xml", "text/plain"]
+    ]
+    assert width(f"{config}'png'\n{plain}") == 100
+    assert width(plain + "fig.text(1, 0.5, 'outside');") > 140
+
+
+@pytest.mark.slow
+def test_a_fork_has_the_shells_settings_and_the_history(sandq, new_session):
+    session = new_session.open(files=[{"path": "mine.py", "content": "def f(): return 1"}])
+    setup = """%load_ext autoreload
+%autoreload 2
+%alias hi echo hi
+import logging
+from mine import f
+from IPython.core.magic import register_line_magic
+register_line_magic("twice")(lambda line: line * 2)
+logging.basicConfig(level="INFO", format="%(message)s!")
+get_ipython().ast_node_interactivity = "all"
+71"""
+    ok(session.run(setup))
+    assert ok(session.step("snapshot", snapshot=session.name))["not_kept"] == []
+
+    with closing(Session(sandq.client())) as fork:
+        ok(fork.step("open", **{"from": session.name}))
+        ok(fork.write("mine.py", b"def f(): return 22"))
+        result = ok(fork.run("%hi\n%twice a\nlogging.info('i')\nf(), Out[1], len(In)"))
+
+    assert (result["stdout"], result["stderr"]) == ("hi\n'aa'\n", "i!\n")
+    assert result["value"] == "(22, 71, 3)"
+
+
+@pytest.mark.slow
+def test_a_notebooks_progress_bar_is_text_and_a_script_gets_its_companions(new_session):
+    bar = ok(new_session.open().run("from tqdm.notebook import tqdm\n[*tqdm([1])]"))
+    write = "import pandas as p; p.DataFrame([71]).to_excel('a.xlsx')"
+    script = write + "; print(p.read_excel('a.xlsx')[0][0])"
+
+    assert "1/1" in bar["stderr"]
+    assert new_session.bash(f'python -c "{script}"') == "71\n"
 
 
 def test_a_written_file_is_run_and_reloaded(session):

@@ -226,20 +226,33 @@ def test_a_file_that_breaks_a_rule_has_turns_rejected_until_it_is_replaced(sessi
 @pytest.mark.parametrize(
     ("language", "file", "harmless", "harmful"),
     [
-        ("python", "helper.py", b"\nlist('1')", b"\neval('1')"),
-        ("javascript", "helper.js", b"\nDate('1')", b"\neval('1')"),
+        ("python", "helper.py", b"\nlist()", b"\neval('1')"),
+        ("javascript", "helper.js", b"\nDate()", b"\neval('1')"),
     ],
 )
-def test_each_turn_sees_a_file_as_it_is_then(session, language, file, harmless, harmful):
+def test_a_file_is_warned_of_once_for_each_change(session, language, file, harmless, harmful):
     session.open(language)
     seen = []
 
-    for source in (harmless, harmful, None, harmless):
-        if source:
+    for source in (harmless, harmful, None, "touch other", f"sed -i '1G' {file}", harmless):
+        if isinstance(source, bytes):
             ok(session.write(file, source))
+        elif source:
+            session.bash(source)
         seen.append([(each["file"], each["line"]) for each in session.run("1").get("findings", [])])
 
-    assert seen == [[], [(file, 2)], [(file, 2)], []]
+    assert seen == [[], [(file, 2)], [], [], [(file, 3)], []]
+    ok(session.write(file, harmful))
+    ok(session.run("1"))
+    assert refusal(session.run("1", policy="enforce")) == ("rejected", "policy_violation")
+
+
+def test_a_file_that_was_warned_of_still_gets_its_packages(session):
+    ok(session.open().write("helper.py", b"import not_a_package"))
+
+    seen = [findings(session.run(code)) for code in ("1", "import helper", "import helper")]
+
+    assert ["not_a_package is not installed" in each for each in seen] == [False, True, False]
 
 
 def test_a_turns_import_is_seen_beside_more_names_than_a_report_holds(session):

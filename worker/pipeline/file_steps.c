@@ -31,9 +31,9 @@ void step_use_files(const struct attempt *attempt, struct session *session, stru
         step_adopt_files(attempt, &execution, outcome);
     else
         outcome_sandbox_failed(outcome);
-    /* Again, since a checkpoint that began meanwhile may hold only a part of it. */
+    /* Again, since a checkpoint or an inspection that began meanwhile may have only a part. */
     if (changes)
-        session_note_change(session);
+        step_note_files(attempt, session);
 }
 
 void step_renew_inspection(const struct attempt *attempt, const struct session *session,

@@ -1,5 +1,6 @@
 #include "pipeline/inspection.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "common/json.h"
@@ -169,6 +170,21 @@ bool inspect_job(const struct attempt *attempt, struct lease *lease, struct insp
     return use_facts(attempt, goals, &parser, (struct strings){0}, inspection, packages, outcome);
 }
 
+/* A warning need not be repeated, nor a package sought again, for a file that is unchanged. Under
+ * `enforce` each is read anyway, since code can change a file and keep its size and time. */
+static void choose_files(const struct attempt *attempt, struct session *session,
+                         struct inspection_goals goals, struct strings *options,
+                         struct arena *arena)
+{
+    if (admission_policy(attempt->job, attempt->config) >= POLICY_ENFORCE)
+        return;
+    bool were_inspected = goals.policy && atomic_exchange(&session->files_are_inspected, true);
+    /* To judge an import, it must know the session's own modules as they are now. */
+    arena_append_copy(arena, options, were_inspected && !goals.packages ? "no_files" : "changed");
+    if (goals.packages)
+        arena_append_copy(arena, options, "packages");
+}
+
 bool inspect_turn(const struct attempt *attempt, struct session *session,
                   struct inspection *inspection, struct job_packages *packages,
                   struct outcome *outcome)
@@ -181,6 +197,7 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
         /* A kernel takes a turn whose first option is this as one to read, and not to run. */
         struct run_options options = parser_options(attempt, "inspect", goals,
                                                     session_has_packages(session), &outcome->arena);
+        choose_files(attempt, session, goals, &options.options, &outcome->arena);
         if (!session_run_turn(session, attempt->job, &options, &parser, outcome->err))
             return outcome_sandbox_failed(outcome);
         if (parser.state_lost)

@@ -146,6 +146,7 @@ void step_note_files(const struct attempt *attempt, struct session *session)
 {
     if (attempt->job->op == OP_MOVE || prescan_has_source_files(attempt->job))
         session->needs_inspection = true;
+    session->files_are_inspected = false;
     session_note_change(session);
 }
 
@@ -208,6 +209,8 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         step_enforces_files(attempt, session) ? TURN_RUNNING_ENFORCED : TURN_RUNNING;
     bool ok = session_run_turn(session, job, &options, execution, outcome->err);
     session->running_turn = TURN_NONE;
+    if (execution->files || execution->files_cut || job->names_outputs)
+        session->files_are_inspected = false;
     session_installs_set_turn(session->installs, (struct turn_installs){0});
     cpu_reservation_end(&cpu);
     attempt_end_stream(options.live);

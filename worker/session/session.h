@@ -61,7 +61,9 @@ struct session {
     struct session_installs *installs; /* NULL until it has its container. */
 
     _Atomic bool
-        needs_inspection;     /* An earlier turn may have named something that a rule is about. */
+        needs_inspection; /* An earlier turn may have named something that a rule is about. */
+    /* A turn's inspection has seen its files, and no step or turn has changed one since. */
+    _Atomic bool files_are_inspected;
     _Atomic bool complete;    /* It has the packages and the files that it was opened with. */
     _Atomic uint64_t changes; /* Rises before anything that a checkpoint would hold may change. */
     _Atomic uint64_t stored_changes; /* That count in its automatic checkpoint, or 0. */

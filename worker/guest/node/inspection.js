@@ -12,6 +12,7 @@ const { findOwnFile } = require("./tsconfig.js");
 const SANDBOX = "/sandbox";
 const SOURCE = /\.(?:[cm]?[jt]s|[jt]sx|node)$/;
 const PACKAGE = /^(?:@\w[\w.-]*\/)?\w[\w.-]*(?=$|\/)/;
+const PACKAGE_KINDS = ["missing", "optional"];
 const MAX_FACTS = 5000;
 const MAX_LINES_PER_NAME = 10;
 const MAX_NAME_LENGTH = 300;
@@ -27,20 +28,29 @@ class Inspector {
   pendingScope = this.scope;
   // A session may hold a whole repository, and this saves parsing it for each turn.
   known = new Map();
+  // By file: its size and time, and the goals for which it has been reported.
+  reported = new Map();
+  pendingReported = this.reported;
 
   /** The facts about the source, and the job's other files, as a JSON array. */
   inspectText(source, options, { file = "main.js", withFiles = true } = {}) {
+    const skipsFiles = options.has("no_files");
     const inspection = new Inspection(options, file, process.env, this.known);
     this.pendingScope = this.scope.copy();
+    this.pendingReported = skipsFiles ? this.reported : inspection.reported;
+    if (options.has("changed")) {
+      inspection.reportedBefore = this.reported;
+    }
     inspection.read(file, source.length, () =>
       summarize(parse(source, file, KEEP_IMPORTS), this.pendingScope),
     );
-    return inspection.conclude(withFiles);
+    return skipsFiles ? JSON.stringify(inspection.facts) : inspection.conclude(withFiles);
   }
 
-  /** The last text runs, so later ones see its names. */
+  /** The last text runs, so later ones see its names, and its report has been heeded. */
   commit() {
     this.scope = this.pendingScope;
+    this.reported = this.pendingReported;
   }
 }
 
@@ -74,11 +84,17 @@ class Inspection {
   facts = [];
   lines = new Map();
   bytesLeft = MAX_TOTAL_BYTES;
+  reported = new Map();
+  // If this is set, a file is reported once for each goal, until it changes.
+  reportedBefore = null;
+  // The goals that a file's earlier report has met.
+  met = new Map();
 
   constructor(options, main, env, known = new Map()) {
     this.known = known;
     this.main = main;
     this.reportsCalls = options.has("calls");
+    this.goals = ["calls", "packages"].filter((goal) => options.has(goal));
     this.companions = (options.companions ?? []).map((pair) => pair.split(":"));
     this.globalFolders = [...Module.globalPaths, ...(env.NODE_PATH?.split(":") ?? [])];
     this.files = new Set([main]);
@@ -89,12 +105,15 @@ class Inspection {
       this.files.add(file);
     }
     // The set grows, as `require` takes a file of any name for JavaScript.
+    let isOverLimit = false;
     for (const file of this.files) {
-      if (this.bytesLeft < 0) {
-        this.add("unreadable", "the job has over 8 MiB of source", file, 1);
-        break;
+      if (file === this.main || !this.isToBeReported(file) || isOverLimit) {
+        continue;
       }
-      if (file !== this.main && this.facts.length < MAX_FACTS) {
+      isOverLimit = this.bytesLeft < 0;
+      if (isOverLimit) {
+        this.add("unreadable", "the job has over 8 MiB of source", file, 1);
+      } else if (this.facts.length < MAX_FACTS) {
         this.readFile(file);
       }
     }
@@ -106,7 +125,24 @@ class Inspection {
     return JSON.stringify(this.facts);
   }
 
+  isToBeReported(file) {
+    if (this.reportedBefore === null) {
+      return true;
+    }
+    const status = fs.statSync(`${SANDBOX}/${file}`, { throwIfNoEntry: false });
+    const version = `${status?.size} ${status?.mtimeMs}`;
+    const old = this.reportedBefore.get(file);
+    const met = old?.version === version ? old.goals : [];
+    const unmet = this.goals.filter((goal) => !met.includes(goal));
+    this.met.set(file, met);
+    this.reported.set(file, { version, goals: [...met, ...unmet] });
+    return status !== undefined && unmet.length > 0;
+  }
+
   add(kind, name, file, line) {
+    if (this.met.get(file)?.includes(PACKAGE_KINDS.includes(kind) ? "packages" : "calls")) {
+      return;
+    }
     const key = `${kind} ${file} ${name}`;
     const lines = this.lines.get(key) ?? new Set();
     if (this.facts.length >= MAX_FACTS || lines.size >= MAX_LINES_PER_NAME || lines.has(line)) {
@@ -224,7 +260,7 @@ function listSources(folder, device = fs.statSync(SANDBOX).dev) {
     const entries =
       fs.statSync(path).dev === device ? fs.readdirSync(path, { withFileTypes: true }) : [];
     return entries.flatMap((entry) => {
-      const file = join(folder, entry.name);
+      const file = folder ? `${folder}/${entry.name}` : entry.name;
       if (entry.isDirectory()) {
         return listSources(file, device);
       }

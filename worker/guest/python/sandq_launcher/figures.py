@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import sys
+from io import BytesIO
 
 from . import bundles, import_hooks, reports
 from .pictures import ImageFile, Pictures, image_file
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from .import_hooks import Hook
 
 TEST_RUNNERS = ("unittest.case", "doctest", "_pytest.runner")
+# They need Jupyter. Figures come back whatever the backend.
+NOTEBOOK_BACKENDS = ("inline", "notebook", "nbagg", "widget", "ipympl")
 
 
 class History:
@@ -53,6 +56,7 @@ class Collector:
 
     def hooks(self) -> dict[str, Hook]:
         return {
+            "matplotlib": import_hooks.after_import(lambda module: wrap(module, "use", on_use)),
             "matplotlib.pyplot": import_hooks.after_import(self.hook),
             **bundles.hooks(self.show_value),
         }
@@ -211,10 +215,15 @@ class Collector:
 
     def draw(self, figure: Any) -> bytes | None:
         try:
-            return self.pictures.draw(figure, self.savefig)
+            return self.pictures.draw(figure, self.render)
         except Exception as error:
             print(f"A figure cannot be drawn: {type(error).__name__}: {error}", file=sys.stderr)
             return None
+
+    def render(self, figure: Any) -> bytes:
+        png = BytesIO()
+        self.savefig(figure, png, format="png")
+        return png.getvalue()
 
     def finish(self) -> None:
         """Add the open figures that have been neither shown nor saved as they now are."""
@@ -239,6 +248,10 @@ def wrap(owner: Any, name: str, handler: Callable[..., Any]) -> None:
 
     original = getattr(owner, name)
     setattr(owner, name, wraps(original)(lambda *args, **kw: handler(original, *args, **kw)))
+
+
+def on_use(use: Any, backend: Any, *args: Any, **kwargs: Any) -> None:
+    use("agg" if str(backend).lower().endswith(NOTEBOOK_BACKENDS) else backend, *args, **kwargs)
 
 
 def is_blank(figure: Any) -> bool:

@@ -23,6 +23,12 @@ MAX_TOTAL_BYTES = 8 << 20
 # The walk takes several frames for each level of the tree.
 RECURSION_LIMIT = 12000
 PARSE_FLAGS = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+# What a file is inspected for, as the options name it.
+GOALS = ("calls", "packages")
+
+if TYPE_CHECKING:
+    # By file: its size and time, the goals for which it has been reported, and may_change_path.
+    Reported = dict[str, tuple[tuple[int, int], tuple[str, ...], bool]]
 
 
 class KnownFile:
@@ -39,6 +45,8 @@ class Inspector:
         self.inspection_type = inspection_type or Inspection
         self.scope = self.pending_scope = Scope()
         self.known: dict[str, KnownFile] = {}
+        self.reported: Reported = {}
+        self.pending_reported: Reported = {}
 
     def inspect_text(
         self,
@@ -57,16 +65,19 @@ class Inspector:
             inspection = self.inspection_type(options, file, os.environ if env is None else env)
             self.pending_scope = self.scope.copy()
             inspection.read(file, source, self.pending_scope)
-            if with_files:
+            if "changed" in options:
+                inspection.leave_out(self.reported)
+            if with_files and "no_files" not in options:
                 inspection.read_other_files(self.known)
+            self.pending_reported = self.reported if "no_files" in options else inspection.reported
             return inspection.conclude()
         finally:
             sys.setrecursionlimit(limit)
             sys.stderr = stderr
 
     def commit(self) -> None:
-        """The last text runs, so later ones see its names."""
-        self.scope = self.pending_scope
+        """The last text runs, so later ones see its names, and its report has been heeded."""
+        self.scope, self.reported = self.pending_scope, self.pending_reported
 
 
 def inspect_program(path: str, options: list[str], env: dict[str, str]) -> bytes:
@@ -92,20 +103,44 @@ class Inspection:
             for option in options
             if option.startswith("companion=")
         ]
-        self.all_files = providers.list_files()
+        self.all_files = [] if "no_files" in options else providers.list_files()
         self.files = [file for file in self.all_files if file.endswith(providers.MODULE_SUFFIXES)]
         folders = [folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder]
         self.providers = Providers(self.files, folders, has_volume="dependencies" in options)
         self.walkers: dict[str, Walker] = {}
         self.others: dict[str, KnownFile] = {}
         self.bytes_left = MAX_TOTAL_BYTES
+        self.goals = tuple(goal for goal in GOALS if goal in options)
+        self.to_read = self.files
+        self.reported: Reported = {}
+        # The goals that a file's earlier report has met.
+        self.met: dict[str, tuple[str, ...]] = {}
+
+    def leave_out(self, before: Reported) -> None:
+        """Report a file once for each goal, until it changes. Its status is all that is read."""
+        self.to_read = []
+        for file in self.files:
+            if providers.is_cached_bytecode(file):
+                continue
+            try:
+                status = os.stat(f"{SANDBOX}/{file}")
+            except OSError:
+                continue
+            version = status.st_size, status.st_mtime_ns
+            old = before.get(file)
+            entry = old if old and old[0] == version else (version, (), False)
+            if entry[1] not in (self.goals, GOALS) and self.goals:
+                self.to_read.append(file)
+                self.met[file] = entry[1]
+                entry = version, GOALS if entry[1] else self.goals, entry[2]
+            self.reported[file] = entry
 
     def read_other_files(self, known: dict[str, KnownFile]) -> None:
         """A session may hold a whole repository, so `known` saves parsing it for each turn."""
         for file in known.keys() - self.files:
             del known[file]
         count = 0
-        for file in self.files:
+        for file in self.to_read:
             self.facts.file = file
             if file == self.main:
                 continue
@@ -165,22 +200,36 @@ class Inspection:
         return compile(source, "<inspection>", "exec", PARSE_FLAGS, dont_inherit=True)
 
     def conclude(self) -> bytes:
-        changes_path = any(map(may_change_path, self.walkers.values()))
+        changers = [file for file, walker in self.walkers.items() if may_change_path(walker)]
+        for file in self.reported.keys() & changers:
+            self.reported[file] = *self.reported[file][:2], True
+        changes_path = bool(changers) or any(entry[2] for entry in self.reported.values())
         # The program first, so that its imports are reported however many names the rest have.
         for file in (self.main, *self.others):
             self.facts.file = file
-            if file in self.others:
+            met, walker = self.met.get(file, ()), self.walkers.get(file)
+            if file in self.others and "calls" not in met:
                 self.facts.add_all(self.others[file].facts)
-            if (walker := self.walkers.get(file)) is None:
-                continue
-            # First, so that a version that it names is not taken for a second import.
-            self.report_pip_specs(walker)
-            self.report_imports(walker, changes_path=changes_path)
-            for word, module in self.companions:
-                if (line := line_with(word, walker)) and self.providers.missing(module):
-                    self.facts.add("optional", module, line)
+            if walker and "calls" not in met:
+                self.report_imports(walker)
+            if walker and "packages" not in met:
+                self.report_packages(walker, changes_path=changes_path)
         self.report_companions_of_files()
         return self.facts.to_json()
+
+    def report_packages(self, walker: Walker, *, changes_path: bool) -> None:
+        # First, so that a version that it names is not taken for a second import.
+        self.report_pip_specs(walker)
+        for item in walker.imports:
+            top = item.module.partition(".")[0]
+            if self.providers.is_own(top, self.facts.file, changes_path=changes_path):
+                continue
+            is_optional = item.need == OPTIONAL or self.providers.may_be_own(top)
+            for name in self.providers.missing(item.module, item.members):
+                self.facts.add("optional" if is_optional else "missing", name, item.line)
+        for word, module in self.companions:
+            if (line := line_with(word, walker)) and self.providers.missing(module):
+                self.facts.add("optional", module, line)
 
     def report_pip_specs(self, walker: Walker) -> None:
         installed = pip_calls.installed_names(
@@ -192,23 +241,18 @@ class Inspection:
 
     def report_companions_of_files(self) -> None:
         self.facts.file = self.main
+        names = "\0".join((*self.all_files, ""))
         for word, module in self.companions:
-            is_used = word.startswith("*") and any(matches(word, file) for file in self.all_files)
+            is_used = word.startswith("*") and f"{word[1:]}\0" in names
             if is_used and self.providers.missing(module):
                 self.facts.add("optional", module, 1)
 
-    def report_imports(self, walker: Walker, *, changes_path: bool) -> None:
+    def report_imports(self, walker: Walker) -> None:
         for item in walker.imports:
             if self.reports_calls:
                 self.facts.add("import", item.module, item.line)
             if self.allowed is not None and not restricted.may_import(item.module, self.allowed):
                 self.facts.add("restricted", restricted.refusal_of(item.module), item.line)
-            top = item.module.partition(".")[0]
-            if self.providers.is_own(top, self.facts.file, changes_path=changes_path):
-                continue
-            is_optional = item.need == OPTIONAL or self.providers.may_be_own(top)
-            for name in self.providers.missing(item.module, item.members):
-                self.facts.add("optional" if is_optional else "missing", name, item.line)
 
 
 def line_with(word: str, walker: Walker) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from io import BytesIO, FileIO
+from io import FileIO
 from itertools import islice
 from os import fsdecode, stat, symlink, unlink, walk
 from os.path import join, lexists, realpath
@@ -13,6 +13,7 @@ from .reports import FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # Drawing takes the job's time. A copy of the job's own PNG does not, so only init bounds those.
@@ -79,7 +80,7 @@ class Pictures:
         # Those that may be copies of a file, though no savefig() has said so.
         self.maybe_saved: dict[tuple[int, int], int] = {}
 
-    def draw(self, figure: Any, savefig: Any) -> bytes | None:
+    def draw(self, figure: Any, render: Callable[[Any], bytes]) -> bytes | None:
         """The figure as PNG. The program did not ask for it, so warnings are silenced."""
         import logging
         import warnings
@@ -88,16 +89,14 @@ class Pictures:
             report_loss()
             return None
         self.drawn += 1
-        png = BytesIO()
         level = logging.root.manager.disable
         logging.disable()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                savefig(figure, png, format="png")
+                return render(figure)
         finally:
             logging.disable(level)
-        return png.getvalue()
 
     def add(self, content: bytes, ending: str = "png") -> int | None:
         self.digests.add(digest_of(content))

@@ -23,17 +23,19 @@ NAMESPACES = frozenset((
 ))  # fmt: skip
 
 
-def list_files(folder: str = "") -> list[str]:
-    """The job's files, relative to /sandbox."""
+def list_files(folder: str = "", device: int | None = None) -> list[str]:
+    """The job's files, relative to /sandbox. Mounted volumes are left out."""
     found = []
     try:
+        own_device = os.stat(f"{SANDBOX}/{folder}").st_dev
+        if device not in (None, own_device):
+            return []
         entries = sorted(os.scandir(f"{SANDBOX}/{folder}"), key=lambda entry: entry.name)
     except OSError:
         return []
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
-            if not os.path.ismount(entry.path):
-                found += list_files(f"{folder}{entry.name}/")
+            found += list_files(f"{folder}{entry.name}/", own_device)
         elif entry.is_file():
             found.append(folder + entry.name)
     return found
@@ -41,14 +43,18 @@ def list_files(folder: str = "") -> list[str]:
 
 def remove_cached_bytecode() -> None:
     """An inspection cannot vouch for it, and Python makes it anew from source, for which it can."""
-    for file in list_files():
-        folder, name = os.path.split(file)
-        is_bytecode = name.endswith(".pyc") and f".{sys.implementation.cache_tag}" in name
-        if is_bytecode and os.path.basename(folder) == "__pycache__":
-            try:
-                os.unlink(f"{SANDBOX}/{file}")
-            except OSError:
-                continue  # The inspection reports what stays.
+    for file in filter(is_cached_bytecode, list_files()):
+        try:
+            os.unlink(f"{SANDBOX}/{file}")
+        except OSError:
+            continue  # The inspection reports what stays.
+
+
+def is_cached_bytecode(file: str) -> bool:
+    if not file.endswith(".pyc"):
+        return False
+    folder, name = os.path.split(file)
+    return f".{sys.implementation.cache_tag}" in name and os.path.basename(folder) == "__pycache__"
 
 
 class Providers:
@@ -63,16 +69,21 @@ class Providers:
                 self.search_path.append(folder)
             else:
                 self.roots.add(relative + "/")
-        # Each module or package of the job's, and the folders that have one of that name.
-        self.homes: dict[str, set[str]] = {}
-        for file in files:
-            folder = ""
-            for part in file.split("/"):
-                self.homes.setdefault(part.partition(".")[0], set()).add(folder)
-                folder += part + "/"
+        self.known_homes: dict[str, set[str]] | None = None
+
+    def homes_of(self, top: str) -> set[str]:
+        """The folders in which the job has a module or a package of that name."""
+        if self.known_homes is None:
+            self.known_homes = {}
+            for file in self.files:
+                folder = ""
+                for part in file.split("/"):
+                    self.known_homes.setdefault(part.partition(".")[0], set()).add(folder)
+                    folder += part + "/"
+        return self.known_homes.get(top, set())
 
     def is_own(self, top: str, importer: str, *, changes_path: bool) -> bool:
-        homes = self.homes.get(top)
+        homes = self.homes_of(top)
         if not homes:
             return False
         folder = importer[: importer.rfind("/") + 1]
@@ -92,7 +103,7 @@ class Providers:
 
     def may_be_own(self, top: str) -> bool:
         """Whether some search path, which only the run will show, leads to a file of the job's."""
-        return any(home + "__init__.py" not in self.files for home in self.homes.get(top, ()))
+        return any(home + "__init__.py" not in self.files for home in self.homes_of(top))
 
     def missing(self, module: str, members: Iterable[str] = ()) -> list[str]:
         """The names to report for `from module import members`, the job's files aside."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 IMPORT_MACHINERY = ("_frozen_importlib", "importlib._bootstrap", "importlib")
 # Other packages look for these only once, as they are imported.
 SOUGHT_ONCE = ("pyarrow", "lxml", "html5lib")
+# What these import is a companion: the call that the program has made fails without it.
+NEEDY_MODULES = ("pandas.io.excel.", "pydantic.networks", "starlette.testclient")
 
 
 def watch(on_change: Callable[[], None], main_module: str = "") -> None:
@@ -57,7 +59,7 @@ class ChangeFinder:
 
 
 class InstallingFinder:
-    """Comes last. A library's imports ask for nothing, since most that fail are optional."""
+    """Comes last. Few of a library's imports ask, since most that fail are optional."""
 
     def __init__(self, on_change: Callable[[], None], main_module: str) -> None:
         self.on_change = on_change
@@ -68,7 +70,7 @@ class InstallingFinder:
         if isinstance(path, list):
             return None
         is_main = name == self.main_module and sys.argv[:1] == ["-m"]
-        wanted = name if is_main else own_import(sys._getframe(1))
+        wanted = name if is_main else needed_import(sys._getframe(1))
         if not wanted or self.others_find(name, path, target) or not ask_worker(wanted):
             return None
         self.on_change()
@@ -85,8 +87,8 @@ class InstallingFinder:
         return any(hasattr(each, "find_spec") and each.find_spec(*request) for each in later)
 
 
-def own_import(frame: FrameType | None) -> str:
-    """The whole name that the session's own code is importing, or "" if other code is."""
+def needed_import(frame: FrameType | None) -> str:
+    """The whole name that is being imported, or "" if a library may well do without it."""
     name = ""
     while frame and frame.f_globals.get("__name__") in IMPORT_MACHINERY:
         if frame.f_code.co_name == "_find_and_load":
@@ -94,10 +96,19 @@ def own_import(frame: FrameType | None) -> str:
         frame = frame.f_back
     if frame is None:
         return ""
+    if needs_companion(frame):
+        return name
     file = str(frame.f_globals.get("__file__") or "")
     if not file:
         return name if frame.f_globals.get("__name__") == "__main__" else ""
     return name if dependencies.is_jobs_own(file) and "/site-packages/" not in file else ""
+
+
+def needs_companion(frame: FrameType) -> bool:
+    importer = str(frame.f_globals.get("__name__"))
+    if importer == "pandas.compat._optional":
+        return frame.f_locals.get("errors") == "raise"
+    return importer.startswith(NEEDY_MODULES)
 
 
 def ask_worker(module: str) -> bool:

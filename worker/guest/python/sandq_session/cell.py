@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import os
 import sys
 import traceback
-from collections import deque
 from collections.abc import Coroutine
 from contextlib import nullcontext
 from functools import cache
@@ -16,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from sandq_launcher import jsontext, reports
 from sandq_launcher.import_hooks import LENT_FOLDER
 
-from . import notebook
+from . import history, notebook
+from .history import NAME_PREFIX
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -25,18 +24,12 @@ if TYPE_CHECKING:
 VALUE = "__sandq_value__"
 RESULT_IS_SET = "__sandq_result_is_set__"
 KERNEL_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-NAME_PREFIX = "<turn "
-MAX_REMEMBERED = 1000
-
-remembered: deque[str] = deque()
-
-
-def name_of(number: str) -> str:
-    return f"{NAME_PREFIX}{number}>"
 
 
 def run_turn(source: str, name: str, namespace: dict[str, Any]) -> None:
-    remember(source, name)
+    # Nor does Jupyter count an empty one, such as that with which a session opens.
+    if source:
+        history.add_input(source)
     with notebook.shell.turn_events(source) if notebook.shell else nullcontext():
         run(source, name, namespace)
 
@@ -62,14 +55,6 @@ def ends_in_semicolon(source: str, last: ast.stmt) -> bool:
         return False
     line = source.encode().splitlines()[(last.end_lineno or 1) - 1]
     return line[last.end_col_offset :].lstrip().startswith(b";")
-
-
-def remember(source: str, name: str) -> None:
-    """Let tracebacks and `inspect` show the lines, in later turns too."""
-    linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
-    remembered.append(name)
-    if len(remembered) > MAX_REMEMBERED:
-        linecache.cache.pop(remembered.popleft(), None)
 
 
 def assignment(name: str, value: ast.expr) -> ast.stmt:
@@ -102,14 +87,14 @@ def event_loop() -> AbstractEventLoop:
     return asyncio.new_event_loop()
 
 
-def run_coroutine(coroutine: Coroutine[Any, Any, object]) -> None:
+def run_coroutine(coroutine: Coroutine[Any, Any, object]) -> object:
     import asyncio
 
     loop = event_loop()
     asyncio.set_event_loop(loop)
     task = loop.create_task(coroutine)
     try:
-        loop.run_until_complete(task)
+        return loop.run_until_complete(task)
     finally:
         # Interrupted while it waited. Left alone, it would carry on during a later turn.
         if task.cancel():

@@ -14,7 +14,7 @@ from sandq_launcher.import_hooks import WithoutOwnModules
 from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
-from . import cell, interrupts, notebook, packages
+from . import cell, history, interrupts, notebook, packages
 from .interrupts import attempt
 from .magic_inspection import TurnInspection
 
@@ -52,7 +52,7 @@ def serve() -> None:
             if "load" in options:
                 code = exit_code(attempt(kernel.load, options))
             else:
-                code = import_ahead() if "preload" in options else kernel.run_turn(number)
+                code = import_ahead() if "preload" in options else kernel.run_turn()
         interrupts.listen()
         os.write(control, f"{number} {code}\n".encode())
     # Without waiting for the session's threads.
@@ -65,6 +65,7 @@ class Kernel:
         self.inspector = Inspector(TurnInspection)
         self.inspected: str | None = None
         notebook.begin()
+        history.begin()
         # notebook.OWN_NAMES tells which of its names are not the session's variables.
         self.namespace: dict[str, Any] = vars(notebook.main)
         sys.argv = [""]
@@ -75,7 +76,7 @@ class Kernel:
 
     def inspect(self, options: list[str]) -> None:
         self.inspected = read("turn.code")
-        if "calls" in options:
+        if "calls" in options and "changed" not in options and "no_files" not in options:
             providers.remove_cached_bytecode()
         write("facts.json", self.inspector.inspect_text(self.inspected, options))
 
@@ -92,8 +93,8 @@ class Kernel:
             write("facts.json", loading.load(self, is_careful="careful" in options))
         flush_streams()
 
-    def run_turn(self, number: str) -> int:
-        name, namespace = cell.name_of(number), self.namespace
+    def run_turn(self) -> int:
+        name, namespace = history.next_name(), self.namespace
         old_result = namespace.get("result", MISSING)
         error = attempt(self.execute, name)
         value = namespace.pop(cell.VALUE, None)
@@ -127,7 +128,7 @@ class Kernel:
         cell.run_turn(source, name, self.namespace)
 
     def report_value(self, value: object) -> None:
-        vars(builtins)["_"] = value
+        history.add_output(value)
         text = repr(value)[: MAX_VALUE_BYTES + 1].encode(errors="replace")
         if len(text) > MAX_VALUE_BYTES:
             text = text[: MAX_VALUE_BYTES - 3].decode(errors="ignore").encode() + b"..."

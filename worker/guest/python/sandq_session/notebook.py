@@ -20,7 +20,7 @@ from sandq_state import baseline
 from .displays import Displays
 
 # The names in a session's namespace that are the kernel's, beside those that start with "__".
-# `display`, `_` and a copy of INPUT_DATA are builtins.
+# `display`, the history and a copy of INPUT_DATA are builtins.
 OWN_NAMES = frozenset(("INPUT_DATA", "get_ipython", "_dh", "_exit_code"))
 
 # These two are compiled at their first use. policy/prescan.c looks for the same things.
@@ -45,6 +45,7 @@ def begin() -> None:
             ("random", "numpy.random"), import_hooks.after_import(baseline.watch_seeds)
         ),
         "pandas.core.config_init": load_pandas_options,
+        "tqdm.notebook": import_hooks.after_import(use_text_bars),
     }
     sys.meta_path.insert(0, import_hooks.ImportHooks(hooks, lends_to_libraries=True))
 
@@ -65,6 +66,13 @@ def load_pandas_options(module: ModuleType, load: Callable[[Any], None]) -> None
     """It asks IPython whether this is a notebook, to choose how wide its tables are."""
     vars(module)["get_ipython"] = lambda: SimpleNamespace(kernel=None)
     load(module)
+
+
+def use_text_bars(module: Any) -> None:
+    """tqdm's bars for a notebook are widgets, and raise an error where there are none."""
+    plain = sys.modules["tqdm.std"]
+    module.tqdm = module.tqdm_notebook = plain.tqdm
+    module.trange = module.tnrange = plain.trange
 
 
 def get_ipython() -> Any:

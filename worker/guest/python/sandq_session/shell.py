@@ -1,4 +1,4 @@
-"""IPython's shell, fitted to a session: no terminal, no files, no history and no colours.
+"""IPython's shell, fitted to a session: no terminal, no files and no colours.
 
 The kernel runs the turns, so that they behave alike before and after this is loaded. The shell has
 the magics, the formatters and the events.
@@ -7,7 +7,7 @@ the magics, the formatters and the events.
 from __future__ import annotations
 
 import ast
-import builtins
+import inspect
 import linecache
 import sys
 import traceback
@@ -24,15 +24,20 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.display import display
 from IPython.utils.text import LSString, SList
 from sandq_launcher import reports
-from traitlets.config import Config
+from traitlets import Any as AnyTrait
+from traitlets import validate
+from traitlets.config import Config, Configurable
 
-from . import cell, commands, notebook, packages
+from . import cell, commands, history, notebook, packages, shell_settings
 
 if TYPE_CHECKING:
     from .displays import Displays
 
 # IPython's names for the code inside %time and %timeit.
-TIMED_NAMES = ("<timed exec>", "<timed eval>", "<magic-timeit>")
+TIME_NAMES = ("<timed exec>", "<timed eval>")
+TIMED_NAMES = (*TIME_NAMES, "<magic-timeit>")
+# In place of code that awaits, which %time would only turn into a coroutine.
+RUN_AWAITING = compile("get_ipython().compile.run_awaiting()", __file__, "eval")
 # These print an exception of the code that they run, and go on as if all were well.
 SWALLOWING_MODULES = ("IPython.core.magics.", "IPython.core.interactiveshell")
 
@@ -86,6 +91,7 @@ class Compiler(CachingCompiler):
 
     # Set as that code is translated: its turn, if it was found there.
     turn: str | None = None
+    awaiting: Any = None
 
     def ast_parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> Any:
         return super().ast_parse(source, self.turn or filename, symbol)
@@ -94,7 +100,35 @@ class Compiler(CachingCompiler):
         if filename == "<timed exec>" and isinstance(source, ast.Module):
             cell.mark_result(source)
         name = self.turn if self.turn and filename in TIMED_NAMES else filename
-        return super().__call__(source, name, symbol, **options)
+        if filename not in TIME_NAMES:
+            return super().__call__(source, name, symbol, **options)
+        flags = self.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        code = compile(source, name, symbol, flags, dont_inherit=True)
+        if not code.co_flags & inspect.CO_COROUTINE:
+            return code
+        self.awaiting = code
+        return RUN_AWAITING
+
+    def run_awaiting(self) -> object:
+        caller = sys._getframe(1)
+        return cell.run_coroutine(eval(self.awaiting, caller.f_globals, caller.f_locals))
+
+
+class InlineBackend(Configurable):
+    """%config finds it by this name."""
+
+    figure_format = AnyTrait().tag(config=True)
+    figure_formats = AnyTrait().tag(config=True)
+
+    @validate("figure_format", "figure_formats")  # type: ignore[untyped-decorator]
+    def choose_formats(self, proposal: Any) -> object:
+        notebook.displays.plots.choose_formats(proposal["value"] or ())
+        return proposal["value"]
+
+    def _load_config(self, config: Any, **options: Any) -> None:
+        """Its other settings are for windows and widgets, and would each get a warning."""
+        known = {name: each for name, each in config.InlineBackend.items() if self.has_trait(name)}
+        super()._load_config(Config({"InlineBackend": known}), **options)
 
 
 class Publisher(DisplayPublisher):
@@ -113,9 +147,10 @@ class Shell(InteractiveShell):
     def connect(self, displays: Displays) -> None:
         self.display_pub.displays = displays
         formatters = self.display_formatter.formatters
-        formatters["image/png"].for_type_by_name(
-            "matplotlib.figure", "Figure", displays.plots.png_of
-        )
+        plots = displays.plots
+        for mime, draw in ("image/png", plots.png_of), ("image/svg+xml", plots.svg_of):
+            formatters[mime].for_type_by_name("matplotlib.figure", "Figure", draw)
+        self.configurables.append(InlineBackend())
         self.input_transformer_manager = Translator()
         self.db: dict[str, object] = {}
         self.set_hook("show_in_pager", print_page)
@@ -123,6 +158,9 @@ class Shell(InteractiveShell):
         for name, command in self.alias_manager.aliases:
             self.alias_manager.define_alias(name, command.replace(" --color", ""))
         commands.register_magics(self)
+        self.register_magic_function(print_history, magic_name="history")
+        self.register_magics = self.register_watched_magics
+        shell_settings.watch(self)
 
     def do_without(self) -> None:
         """Stands for the parts that only a terminal needs."""
@@ -130,7 +168,7 @@ class Shell(InteractiveShell):
     init_completer = init_prompts = init_virtualenv = do_without
 
     def init_user_ns(self) -> None:
-        """In and Out would keep every turn's code and value. %reset calls this too."""
+        """The kernel keeps the history. %reset calls this too."""
         self.user_ns["_dh"] = self.history_manager.dir_hist
         self.last_execution_result = ExecutionResult(None)
         self.hide_own_names()
@@ -145,12 +183,22 @@ class Shell(InteractiveShell):
         super().reset(*args, **options)
         self.user_ns.update(kept)
         self.init_user_ns()
-        vars(builtins).pop("_", None)
+        history.clear_outputs()
+
+    def register_watched_magics(self, *magics: object) -> None:
+        """Extensions call this."""
+        self.magics_manager.register(*magics)
+        shell_settings.watch(self)
+
+    def set_next_input(self, text: str, replace: bool = False) -> None:
+        """There is no next cell for %load to fill."""
+        print(text)
 
     @contextmanager
     def turn_events(self, source: str) -> Iterator[None]:
         """For extensions, such as autoreload."""
         result = ExecutionResult(ExecutionInfo(source, False, False, True, None))
+        self.execution_count = len(history.inputs) - 1
         self.hide_own_names()
         self.events.trigger("pre_execute")
         self.events.trigger("pre_run_cell", result.info)
@@ -160,7 +208,6 @@ class Shell(InteractiveShell):
             result.error_in_exec = error
             raise
         finally:
-            self.execution_count += 1
             self.events.trigger("post_execute")
             self.events.trigger("post_run_cell", result)
 
@@ -187,7 +234,7 @@ class Shell(InteractiveShell):
     def in_its_place(self, source: str) -> str:
         """Code from inside a magic, moved down to the line that it has in the turn."""
         frame: Any = sys._getframe()
-        while frame and not frame.f_code.co_filename.startswith(cell.NAME_PREFIX):
+        while frame and not frame.f_code.co_filename.startswith(history.NAME_PREFIX):
             frame = frame.f_back
         name, skipped = (frame.f_code.co_filename, frame.f_lineno - 1) if frame else ("", 0)
         rest = "".join(linecache.getlines(name)[skipped:])
@@ -236,6 +283,11 @@ class Shell(InteractiveShell):
 
     def refuse(self, message: str) -> None:
         raise UsageError(message)
+
+
+def print_history(_: str) -> None:
+    """Print the code of the session's Python turns."""
+    print(*filter(None, history.inputs), sep="\n")
 
 
 def print_page(_: Shell, data: dict[str, str] | str, *__: object, **___: object) -> None:

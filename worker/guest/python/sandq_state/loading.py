@@ -108,7 +108,7 @@ def read_records(kernel: Kernel, unpickler: Any, read: list[Record], lost: Conta
         read.append(record)
         if kind == INSPECTOR:
             scope = kernel.inspector.scope
-            scope.names, scope.star_modules = value
+            scope.names, scope.star_modules, kernel.inspector.reported = value
         elif kind == VARIABLE and record not in lost:
             kernel.namespace[name] = value
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import functools
-import linecache
 import os
 import sys
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from importlib import import_module
 from types import FunctionType
 from typing import Any
 
-from sandq_session import cell
+from sandq_session import notebook
 
 # The kinds of record. Only a variable's value is bound. The loss of an optional one is not named.
 VARIABLE, SETTING, OPTIONAL, INSPECTOR = range(4)
@@ -151,9 +150,5 @@ def warning_filters(saved: list[Any]) -> None:
             warnings.filters.append((action, message, category, place, line))
 
 
-def sources(texts: dict[str, str]) -> None:
-    for name in cell.remembered:
-        linecache.cache.pop(name, None)
-    cell.remembered.clear()
-    for name, text in texts.items():
-        cell.remember(text, name)
+def figure_formats(formats: list[str]) -> None:
+    notebook.displays.plots.choose_formats(formats)

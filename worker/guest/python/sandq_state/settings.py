@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import builtins
-import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from sandq_session import cell
+from sandq_session import history, notebook, shell_settings
 
-from . import baseline, rebuild
+from . import baseline, logs, rebuild
 from .rebuild import INSPECTOR, OPTIONAL, SETTING, Call, Record
 
 if TYPE_CHECKING:
@@ -43,18 +41,27 @@ def before_variables() -> Iterator[Record]:
 
 def after_variables(kernel: Kernel, modules: dict[str, Any], seeds: object) -> Iterator[Record]:
     """Imports may change these."""
-    if "_" in vars(builtins):
-        yield "_", OPTIONAL, Call(setattr, builtins, "_", vars(builtins)["_"])
+    yield (
+        "In",
+        OPTIONAL,
+        Call(
+            history.restore_inputs, len(history.inputs), history.inputs[1:][-history.MAX_INPUTS :]
+        ),
+    )
+    yield "Out", OPTIONAL, Call(history.restore_numbers, history.numbers)
+    for number, value in history.outputs.items():
+        yield "Out", OPTIONAL, Call(history.set_output, number, value)
+    if notebook.shell and (changes := shell_settings.read(notebook.shell)):
+        yield "get_ipython()", SETTING, Call(shell_settings.apply, *changes)
+    yield "InlineBackend", SETTING, Call(rebuild.figure_formats, notebook.displays.plots.formats)
     if seeds:
         yield "random", SETTING, Call(rebuild.call_in, "random", "setstate", (seeds,))
     for name, (module_name, read) in OF_MODULES.items():
         if module_name in modules:
             yield name, SETTING, Later(lambda read=read, key=module_name: read(modules[key]))  # type: ignore[misc]
     yield "sys.getrecursionlimit()", SETTING, Call(sys.setrecursionlimit, sys.getrecursionlimit())
-    texts = {name: "".join(linecache.getlines(name))[:-1] for name in cell.remembered}
-    yield "sources", OPTIONAL, Call(rebuild.sources, texts)
-    scope = kernel.inspector.scope
-    yield "", INSPECTOR, (scope.names, scope.star_modules)
+    inspector = kernel.inspector
+    yield "", INSPECTOR, (inspector.scope.names, inspector.scope.star_modules, inspector.reported)
 
 
 def numpy_seeds(random: Any) -> Call:
@@ -101,5 +108,6 @@ OF_MODULES: dict[str, tuple[str, Callable[[Any], Call]]] = {
     "pandas.options": ("pandas._config.config", pandas_options),
     "matplotlib.rcParams": ("matplotlib", plot_options),
     "decimal.getcontext()": ("decimal", decimal_context),
+    "logging": ("logging", lambda logging: Call(logs.apply, logs.read(logging))),
     "warnings.filters": ("warnings", warning_filters),
 }
