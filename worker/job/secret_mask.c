@@ -317,7 +317,7 @@ static struct span mask_displayed_text(struct strings secrets, struct span text,
 {
     AUTO_BUF struct buf bytes = {.max = text.len};
     AUTO_BUF struct buf again = {0};
-    if (base64_decode(&bytes, text) &&
+    if (base64_decode(&bytes, text) && bytes.len &&
         mask_text(secrets, buf_span(&bytes), arena).data != bytes.data) {
         mask_content(secrets, bytes.data, bytes.len, false);
         again.max = base64_encoded_size(bytes.len);
