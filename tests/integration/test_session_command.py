@@ -113,6 +113,8 @@ def test_get_leaves_a_write_protected_file(session, tmp_path):
     ("args", "exit_code", "said"),
     [
         (["opn"], 2, 'did you mean "open"'),
+        (["fork"], 2, 'unknown command "fork"\n'),
+        (["start", "a", "web", "sleep", "5"], 2, "give the command with -c"),
         (["open"], 2, "name the session"),
         (["put", "a"], 2, "and a file"),
         (["put", "a", "-"], 2, "give standard input a name"),

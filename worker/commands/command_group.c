@@ -5,9 +5,13 @@
 
 static void print_help(const struct command_group *group, FILE *out)
 {
+    size_t width = 0;
+    for (size_t i = 0; i < group->count; i++)
+        width = MAX(width, strlen(group->members[i]->name));
     fprintf(out, "%s\nCommands:\n", group->before);
     for (size_t i = 0; i < group->count; i++)
-        fprintf(out, "  %-7s %s\n", group->members[i]->name, group->members[i]->summary);
+        fprintf(out, "  %-*s  %s\n", (int)width, group->members[i]->name,
+                group->members[i]->summary);
     fprintf(out, "\n%s", group->after);
 }
 
@@ -29,6 +33,9 @@ int command_group_run(const struct command_group *group, int argc, char **argv)
     if (argv[1][0] == '-')
         return fail_usage(argv[0], "name a command first, such as `sandq %s %s`", argv[0],
                           group->members[0]->name);
+    /* A word that shares next to nothing with a command, as fork with rm, is not a slip. */
+    if (suggestion.distance > howmany(strlen(argv[1]), 2))
+        return fail_usage(argv[0], "unknown command \"%s\"", argv[1]);
     return fail_usage(argv[0], "unknown command \"%s\"; did you mean \"%s\"?", argv[1],
                       suggestion.name);
 }

@@ -88,14 +88,14 @@ static int start_main(int argc, char **argv)
         SENDER_FLAGS(session.sending),
         {0},
     };
-    struct session_syntax syntax = {.help = &help, .flags = flags, .max_operands = 1};
+    struct session_syntax syntax = {.help = &help, .flags = flags, .max_operands = (size_t)argc};
     if (!begin(&session, argc, argv, &syntax, -1))
         return session.call.exit_code;
     struct error err = {0};
     AUTO_BUF struct buf fields = {0};
     AUTO_BUF struct buf job = begin_step(&session, "process.start");
-    if (!command)
-        return fail_usage(argv[0], "give the command with -c");
+    if (!command || session.call.operands.count > 1)
+        return fail_usage(argv[0], "give the command with -c, in quotes");
     if (!job_flags_encode(&settings, &fields, &err))
         return fail_usage(argv[0], "%s", err.message);
     if (size && !put_size(&job, size))

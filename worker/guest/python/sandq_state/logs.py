@@ -20,6 +20,7 @@ def read(logging: Any) -> list[Any]:
 def describe(handler: Any) -> tuple[Any, ...] | None:
     logging = sys.modules["logging"]
     streams = [name for name in ("stdout", "stderr") if handler_writes_to(handler, name)]
+    place: tuple[str | None, ...]
     if type(handler) is logging.FileHandler:
         place = None, handler.baseFilename, handler.encoding
     elif type(handler) is logging.StreamHandler and streams:
