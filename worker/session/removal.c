@@ -77,6 +77,6 @@ void session_remove_soon(struct session_remover *remover, struct session *sessio
 {
     const struct sandbox_spec *spec = &session->spec;
     bool reaches_out = spec->volume_count || spec->network || spec->proxied || spec->gpus;
-    if (reaches_out || !start_removal(remover, session))
+    if ((reaches_out && !session->is_waking) || !start_removal(remover, session))
         session_remove(remover, session);
 }

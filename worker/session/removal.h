@@ -13,5 +13,5 @@ void session_remover_free(struct session_remover *remover);
 
 void session_remove(struct session_remover *remover, struct session *session);
 /* Returns before the container has gone, unless its processes could still reach anything outside
- * it, or many are being removed. */
+ * it, or many are being removed. One that was waking has no such process. */
 void session_remove_soon(struct session_remover *remover, struct session *session);
