@@ -6,8 +6,10 @@ import pytest
 
 from harness.sessions import Session, content, ok
 
-# Small figures are quick to draw.
-PYPLOT = "import os, matplotlib.pyplot as plt\nplt.rc('figure', figsize=(1, 1))\n"
+# Small figures are quick to draw. The margins hold the labels, or a turn's picture would grow.
+PYPLOT = """import os, matplotlib.pyplot as plt
+plt.rc('figure', figsize=(1, 1)); plt.rc('figure.subplot', left=0.5, bottom=0.3, right=0.8, top=0.8)
+"""
 ONE = ["figure-1.png"]
 TWO = ["figure-1.png", "figure-2.png"]
 
