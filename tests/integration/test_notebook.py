@@ -314,6 +314,9 @@ def test_harmless_magics_pass_and_warn_reads_shell_text_too(new_session):
     ok(session.run("!echo 'eval(\"1\")' >/tmp/far.py"))
 
     assert rules(ok(session.run("%run /tmp/far.py"))) == [("dynamic_evaluation", 1)]
+    assert ("dynamic_evaluation", 2) in rules(ok(session.run("%cd /tmp\n%run far.py\n%cd -")))
+    ok(session.run("!ln -s /tmp linked"))
+    assert rules(ok(session.run("%run linked/far.py"))) == [("dynamic_evaluation", 1)]
     harmless = "import sys\n%time x = 1\n!{sys.executable} -V | awk '{print $1}'\n!echo {x} $HOME"
     ok(session.run(harmless, policy="enforce"))
 

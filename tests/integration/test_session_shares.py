@@ -129,6 +129,9 @@ def test_only_a_session_that_works_between_turns_gets_the_lowest_weight(sandq):
     def shares(session):
         return int(docker("inspect", "--format={{.HostConfig.CpuShares}}", session.id))
 
+    def checkpoints(session):
+        return sandq.sql("SELECT id FROM checkpoints WHERE session = %s", [session.name])
+
     read_cgroup = (
         "cd /sys/fs/cgroup; cat cpu.weight pids.max memory.max cpu.max 2>/dev/null ||"
         " cat cpu/cpu.shares pids/pids.max memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us"
@@ -137,8 +140,12 @@ def test_only_a_session_that_works_between_turns_gets_the_lowest_weight(sandq):
     with closing(open_bash(client)) as quiet, closing(open_bash(client)) as spinning:
         quiet.bash("for ((i = 0; i < 100000; i++)); do :; done")
         of_a_job = sandq.run("bash", read_cgroup)["stdout"].split()[0]
-        at_first = spinning.bash(f"({read_cgroup}); while :; do :; done &")
+        at_first = spinning.bash(f"({read_cgroup}); while :; do echo $RANDOM >file; done &")
 
+        # The turn's checkpoint may borrow the weight. Those of the changing file may not.
+        for _ in range(2):
+            seen = checkpoints(spinning)
+            wait_until(lambda seen=seen: checkpoints(spinning) != seen, PATIENCE, "a checkpoint")
         wait_until(lambda: shares(spinning) == 2, PATIENCE, "the lowest weight")
 
         assert int(docker("exec", spinning.id, "sh", "-c", read_cgroup).split()[0]) <= 2

@@ -283,6 +283,10 @@ bool checkpoint_take(struct session *session, const struct checkpoint_request *r
             return false;
         clock_sleep_ms(LOCK_PAUSE_MS);
     }
+    /* Once for each step, or a process that kept changing a file would never lose its weight. */
+    if (!request->yields || request->changes != session->weight_lent_at_changes)
+        session_lend_weight(session);
+    session->weight_lent_at_changes = request->changes;
     bool ok = take_with_lock(&draft, report, err);
     pthread_mutex_unlock(&session->history.mutex);
     return ok;

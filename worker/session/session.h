@@ -92,6 +92,7 @@ struct session {
     uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
     pthread_mutex_t weight_mutex;
     _Atomic bool has_low_weight;
+    uint64_t weight_lent_at_changes; /* To a checkpoint. The mutex of `history` guards it. */
     _Atomic int64_t keeps_weight_until_ms;
     int ending; /* A wakeup, which tells those who share it to stop waiting. */
 

@@ -220,7 +220,6 @@ enum save_outcome session_save_variables(struct session *session, const struct v
         error_format(err, ERR_UNAVAILABLE, "the session has too many steps under way");
         return SAVE_SKIPPED;
     }
-    session_lend_weight(session);
     ask(&save);
     while (step(&save))
         ;

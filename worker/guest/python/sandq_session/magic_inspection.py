@@ -47,7 +47,15 @@ OPTIONS = {
 COMMAND_START = r"(^|[;&|(`\n])\s*$"
 
 
+def is_in_sandbox(folder: str) -> bool:
+    """False for whatever is more than a plain path, such as an option or the home folder."""
+    is_plain = re.fullmatch(r"[\w./][\w./-]*", folder.strip())
+    return bool(is_plain) and (os.path.realpath(folder.strip()) + "/").startswith(SANDBOX + "/")
+
+
 class TurnWalker(Walker):
+    has_moved = False  # A magic of this turn may have left /sandbox.
+
     def on_Name(self, node: ast.Name) -> Meanings:
         is_getter = node.id == SHELL and isinstance(node.ctx, ast.Load)
         return names.join(super().on_Name(node), ("IPython.get_ipython",) if is_getter else ())
@@ -103,6 +111,8 @@ class TurnWalker(Walker):
             self.note_modules(rest, line)
         if name in PATH_MAGICS:
             self.note_paths(rest, line)
+        if name in ("cd", "pushd", "popd"):
+            self.has_moved = self.has_moved or not is_in_sandbox(rest)
         return self.follow_run(rest, line) if name == "run" else name not in OPAQUE_MAGICS
 
     def follow_cell(self, name: str, rest: str, cell: str, line: int) -> None:
@@ -127,8 +137,12 @@ class TurnWalker(Walker):
         if word.startswith("-m"):
             self.note_modules(word[2:] or "".join(others[:1]), line)
             return True
-        path = os.path.abspath(os.path.expanduser(word.strip("\"'")))
-        path = path if os.path.isfile(path) or path.endswith(".py") else path + ".py"
+        path = os.path.expanduser(word.strip("\"'"))
+        if self.has_moved and not os.path.isabs(path):
+            return False
+        path = os.path.realpath(
+            path if os.path.isfile(path) or path.endswith(".py") else path + ".py"
+        )
         if path.startswith(SANDBOX + "/") and path.endswith(".py"):
             return True
         if not os.path.isfile(path) or os.path.getsize(path) > MAX_FILE_BYTES:
