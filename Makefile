@@ -38,7 +38,7 @@ IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh c
 	$(shell find config/images -name __pycache__ -prune -o ! -type d -print)
 
 .PHONY: all install uninstall deb sanitized unit-tests lint-objects print-cflags clean
-.PHONY: test test-unit test-languages demo bench lint check-packages soak fuzz
+.PHONY: test test-all test-unit test-languages demo bench lint check-packages soak fuzz
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -124,6 +124,9 @@ sanitized:
 
 test test-unit test-languages demo bench lint check-packages soak fuzz:
 	@scripts/$@
+
+test-all:
+	@scripts/test --slow
 
 print-cflags:
 	@echo $(SOURCE_FLAGS) $(LIBRARY_FLAGS)

@@ -161,6 +161,7 @@ def test_other_imports_fail_as_usual(local, language, code, fields):
         assert [f["line"] for f in result["findings"] if "dependencies" in f["message"]] == [2]
 
 
+@pytest.mark.slow
 def test_namespace_packages_are_told_apart(local):
     code = (
         "import shared.left\nprint(shared.left.SIDE)\nfrom shared import right\nprint(right.SIDE)"

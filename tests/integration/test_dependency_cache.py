@@ -59,6 +59,7 @@ def test_twenty_jobs_on_two_workers_cause_one_install(deployment, registry):
     assert registry.downloads["tiny"] == 1
 
 
+@pytest.mark.slow
 def test_a_slow_install_holds_up_neither_jobs_nor_heartbeats(deployment, registry):
     release = registry.hold("tiny")
     start_worker(deployment, registry, SANDQ_CONCURRENCY="1", SANDQ_AMQP_HEARTBEAT_S="2")
@@ -102,6 +103,7 @@ import tiny
 print(tiny.__version__)"""
 
 
+@pytest.mark.slow
 def test_an_expired_entry_stays_under_a_running_job_and_is_then_renewed(deployment, registry):
     life = "cache_life_s = 1;"
     worker = start_worker(deployment, registry, life)
@@ -133,6 +135,7 @@ def test_an_expired_entry_stays_under_a_running_job_and_is_then_renewed(deployme
     assert in_use and not in_use & volumes(deployment)
 
 
+@pytest.mark.slow
 def test_recorded_versions_outlast_a_restart_a_lost_cache_and_a_new_release(deployment, registry):
     registry.add_npm("leaf", "1.0.0")
     registry.add_npm("leaf", "2.0.0")

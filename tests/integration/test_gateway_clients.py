@@ -118,6 +118,7 @@ def empty_registry():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_fault(deployment, empty_registry):
     env = {f"SANDQ_INSTALLERS_{name}_INDEX": empty_registry for name in ("PIP", "NPM")}
     env |= {"SANDQ_DEPENDENCIES_NETWORK": "host", "SANDQ_DEPENDENCIES_PROXY": None}

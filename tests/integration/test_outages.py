@@ -99,6 +99,7 @@ def test_jobs_wait_while_the_engine_is_unreachable(fleet, deployment):
     assert fleet.attempts("queued-0") == ["ok"]
 
 
+@pytest.mark.slow
 def test_jobs_wait_while_the_engine_answers_pings_but_hangs(fleet, deployment):
     engine = deployment.forward(engine_address())
     worker = fleet.start(DOCKER_HOST=engine.url)
@@ -180,6 +181,7 @@ def test_workers_leave_a_broker_that_has_gone_silent(fleet, deployment):
     assert [fleet.attempts(job_id) for job_id in fleet.jobs] == [["ok"], ["ok"]]
 
 
+@pytest.mark.slow
 def test_a_worker_pauses_while_the_database_is_silent(fleet, deployment):
     silent = deployment.forward(deployment.database_url)
     fleet.start_busy()

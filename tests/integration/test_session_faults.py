@@ -68,6 +68,7 @@ def outcomes_after_waking(deployment, step_id):
     return wait_until(outcomes, PATIENCE, f"a second attempt at {step_id}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", [{"code": "mine = 2"}, {"op": "session.close"}], ids=["a turn", "a close"]
 )
@@ -88,6 +89,7 @@ def test_a_step_that_a_frozen_owner_holds_spares_the_next_session(deployment, fo
     ok(session.client.receive(session.send(id="step", **step)))
 
 
+@pytest.mark.slow
 def test_a_delivery_that_a_frozen_worker_has_yet_to_read_spares_the_next_session(deployment):
     owner = start_worker(deployment, SANDQ_AMQP_HEARTBEAT_S=2, SANDQ_WORKER_LEASE_S=3)
     session = Session(deployment.client()).open()
@@ -125,6 +127,7 @@ def test_a_step_that_reaches_the_owner_late_spares_the_next_session(deployment):
     assert session.value("mine") == "1"
 
 
+@pytest.mark.slow
 def test_a_late_copy_of_a_refused_opening_opens_nothing(deployment):
     host = start_owner(deployment, SANDQ_WORKER_LEASE_S=3)
     opening = {"id": "open", "op": "session.open", "session": "s", "language": "bash"}

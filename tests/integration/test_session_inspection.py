@@ -73,6 +73,7 @@ def test_a_node_package_arrives_midway(session, registry):
     assert value == "[ 1, '1.0.0' ]"
 
 
+@pytest.mark.slow
 def test_a_turn_gets_the_version_that_it_names(session, registry):
     name = unique("moving")
     session.open()

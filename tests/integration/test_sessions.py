@@ -200,6 +200,7 @@ def test_steps_on_the_bulk_lane_run_in_the_order_of_the_batch(sandq):
     assert [result["value"] for result in results[-4:-2]] == [str([*range(10)])] * 2
 
 
+@pytest.mark.slow
 def test_fifty_sessions_keep_their_own_state_and_hold_no_slot(deployment):
     worker = start_worker(deployment, SANDQ_CONCURRENCY=4)
     client = deployment.client()

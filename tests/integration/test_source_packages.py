@@ -66,6 +66,7 @@ def failure(result):
     return result["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_dependency_without_a_wheel_does_not_bring_an_old_version(local, registry):
     top, needed = unique("top"), registry.add_source_package(unique("needed"))
     registry.add_wheel(top, "1.0")
@@ -182,6 +183,7 @@ def test_npm_does_not_leave_out_an_optional_dependency_for_an_outage(local, regi
     ok(local.run("javascript", f"require('{part}')", dependencies=[top], auto_dependencies=False))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "pin", "code"),
     [
