@@ -293,4 +293,5 @@ def test_a_drain_moves_the_files_of_a_session_whose_variables_do_not_fit(deploym
     start_worker(deployment)
     result = ok(few_files.run("open('f').read(), 'large' in globals()"))
     assert (result["value"], result["state_lost"]) == ("('kept', False)", True)
+    assert result["restored"]["not_kept"] == ["large", "os"]
     assert refusal(many_files.run("1")) == LOST

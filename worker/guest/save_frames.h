@@ -9,7 +9,9 @@
  * A kernel gets the line "0 save PATH BYTES", and sends no answer. BYTES is the memory that it may
  * take. It opens the pipes PATH.report and then PATH.state, both for reading and writing so that
  * neither blocks, and gives up whenever PATH.state is gone. Its report is fields, and two NULs end
- * it. A turn with the option "load" reads the state from LOAD_PIPE, and reports to FACTS_FILE. */
+ * it. A turn with the option "load" reads the state from LOAD_PIPE, and reports to FACTS_FILE.
+ *
+ * With the word "names" for BYTES, a kernel writes no state, and reports all as not kept. */
 #pragma once
 
 #include "guest/frame.h"
@@ -26,6 +28,7 @@ enum report_tag {
     REPORT_PID = 'P', /* First, from a child that does the work. init may kill it. */
     REPORT_NOT_KEPT = 'N',
     REPORT_MODULE = 'M',
+    REPORT_WORK = 'W', /* How many threads, tasks, timers and servers are at work in the kernel. */
     REPORT_NO_MEMORY = 'B',
     REPORT_FAILURE = 'F',
     REPORT_AGAIN = 'A', /* The load wants to start again, with the option "careful". */
@@ -35,6 +38,7 @@ enum report_tag {
 struct save_request {
     uint64_t limit_bytes;      /* The container's, on memory. */
     uint64_t saves_own_kernel; /* If not, its state counts as lost. */
+    uint64_t names_only;       /* That takes next to no memory, so it needs none to spare. */
 };
 
 struct kernel_status {

@@ -228,7 +228,7 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
                                   outcome))
         return;
     admission_check_code(job, &outcome->deferred_refusal);
-    if (!held->session) {
+    if (!held->session || is_paused) {
         if (!is_paused && !plan_session(attempt, delivery, &held->spec, outcome))
             return;
         if (!inherit_context_from_audit(attempt, job, outcome))
@@ -239,7 +239,9 @@ static void run_step(const struct attempt *attempt, struct delivery *delivery,
         return;
     if (!admission_check_start(delivery, clock_wall_ms(), outcome))
         return;
-    if (is_paused)
+    if (is_paused && held->session)
+        step_while_waking(attempt, &held->session, outcome);
+    else if (is_paused)
         step_while_paused(attempt, &held->paused, outcome);
     else
         serve_step(attempt, delivery, held, outcome);

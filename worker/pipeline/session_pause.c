@@ -39,3 +39,24 @@ void step_while_paused(const struct attempt *attempt, const struct session_locat
     else
         outcome->result.execution.ran = true;
 }
+
+/* It has run no step yet, so its checkpoint still has all of it. */
+void step_while_waking(const struct attempt *attempt, struct session **session,
+                       struct outcome *outcome)
+{
+    switch (attempt->job->op) {
+    case OP_SNAPSHOT:
+        step_snapshot_paused(attempt, (*session)->run, outcome);
+        break;
+    case OP_PAUSE:
+        step_close(attempt, session, SESSION_PAUSED, outcome);
+        break;
+    case OP_CLOSE:
+        (*session)->is_waking = false; /* Or its end would leave it paused. */
+        step_close(attempt, session, SESSION_UNKNOWN, outcome);
+        break;
+    default:
+        if (step_check_same_settings(attempt->job, (*session)->fingerprint, outcome))
+            outcome->result.execution.ran = true;
+    }
+}

@@ -283,13 +283,15 @@ static bool join_busy_session(const struct attempt *attempt, const struct step_r
     return serve_here(attempt, route, session, outcome);
 }
 
-/* Whichever step comes next takes a wake on, since the one that began it may have gone. */
+/* Whichever step comes next takes a wake on, since the one that began it may have gone. One that
+ * needs no container holds it until it is served. If it broke the wake off and was routed again,
+ * the steps that wait could always have begun another by then. */
 static bool join_wake(const struct attempt *attempt, const struct step_route *route,
                       struct session *session, struct outcome *outcome)
 {
-    if (!op_needs_container(attempt->job->op)) {
-        session_registry_end(attempt->services->sessions, session, SESSION_PAUSED);
-        return outcome_postpone(outcome, NEXT_RETRY);
+    if (!is_first_session_found(route, session->run)) {
+        session_registry_release(attempt->services->sessions, session);
+        return refuse_reopened(attempt->job, outcome);
     }
     *route->paused = (struct session_location){.state = SESSION_PAUSED,
                                                .opened_run = session->run,

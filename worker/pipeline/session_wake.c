@@ -43,6 +43,7 @@ static void finish(struct session_registry *sessions, const struct restore *rest
     struct restore_report report = restore_report(restore);
     struct restore_losses losses = {.notes = report.notes,
                                     .not_kept = report.not_kept,
+                                    .inner_work = restore->description.inner_work,
                                     .lost_variables = report.lost_variables,
                                     .previous_image = report.previous_image};
     session_notices_set_restored(sessions, session, &losses);

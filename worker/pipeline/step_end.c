@@ -77,6 +77,11 @@ void step_end(const struct attempt *attempt, struct delivery *delivery, struct s
         outcome->result.execution.state_lost = true;
     if (!session)
         return;
+    /* The step was served from the checkpoint, and what the wake has counted is no change. */
+    if (session->is_waking) {
+        session_registry_release(sessions, session);
+        return;
+    }
     delivery->row.session_changes = session->changes;
     report_hosts(attempt, session, outcome);
     if (tells_notices(attempt, outcome))

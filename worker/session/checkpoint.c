@@ -14,7 +14,7 @@
 #include "session/packages.h"
 #include "session/variables.h"
 
-enum { MAX_ANCESTORS = 10000, MOST_TRIES = 3, LOCK_PAUSE_MS = 2 };
+enum { MAX_ANCESTORS = 10000, MOST_TRIES = 3, LOCK_PAUSE_MS = 2, NAMES_TIMEOUT_MS = 3000 };
 
 /* One try at a checkpoint. */
 struct taking {
@@ -82,6 +82,32 @@ static bool save_variables(struct taking *taking, struct error *err)
     }
 }
 
+static bool drop_bytes(void *context, struct span bytes, struct error *err)
+{
+    (void)context;
+    (void)bytes;
+    (void)err;
+    return true;
+}
+
+/* An interpreter that does not answer must not cost the session its files. */
+static void name_all_variables(struct taking *taking)
+{
+    const struct checkpoint_request *request = taking->draft.request;
+    struct variables_sink sink = {.write = drop_bytes,
+                                  .max_bytes = KIB,
+                                  .memory_mb = request->memory_mb,
+                                  .timeout_ms = NAMES_TIMEOUT_MS,
+                                  .cancel_fd = request->cancel_fd,
+                                  .names_only = true};
+    struct error ignored = {0};
+    variables_report_free(&taking->variables);
+    if (session_save_variables(taking->draft.session, &sink, &taking->variables, &ignored) !=
+        SAVE_DONE)
+        not_kept_add(&taking->not_kept, (struct strings){0}, span_of("(all variables)"));
+    not_kept_add_all(&taking->not_kept, taking->variables.not_kept);
+}
+
 static bool add_variables(struct taking *taking, struct error *err)
 {
     if (save_variables(taking, err)) {
@@ -92,6 +118,8 @@ static bool add_variables(struct taking *taking, struct error *err)
         (err->code != ERR_TOO_LARGE && err->code != ERR_NO_MEMORY))
         return false;
     draft_rewind(&taking->draft, (struct draft_mark){0});
+    not_kept_free(&taking->not_kept);
+    name_all_variables(taking);
     taking->lost_variables = true;
     return true;
 }
@@ -124,6 +152,7 @@ static void describe(const struct taking *taking, struct buf *out)
         .agent_id = session->agent_id,
         .turns = buf_span(&turns),
         .replayed_run = session->replayed_run,
+        .inner_work = taking->variables.inner_work,
         .needs_inspection = session->needs_inspection,
         .lost_variables = taking->lost_variables,
     };
@@ -177,6 +206,7 @@ static bool commit(const struct taking *taking, struct checkpoint_report *report
     list_chunks(taking, &manifest, &hashes);
     not_kept_encode(&taking->not_kept, &report->not_kept);
     report->lost_variables = taking->lost_variables;
+    report->inner_work = taking->variables.inner_work;
 
     struct new_checkpoint row = begin_row(draft->session, request);
     row.content.description = buf_span(&description);

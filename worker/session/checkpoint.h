@@ -29,6 +29,7 @@ struct checkpoint_request {
 struct checkpoint_report {
     struct buf not_kept; /* A JSON array of the variables, and the paths, that it does not hold. */
     bool lost_variables; /* One or more of them. */
+    uint32_t inner_work; /* As in struct variables_report. */
     struct strings packages, modules; /* As in struct session_needs. */
     struct arena arena;
 };

@@ -23,6 +23,7 @@ void description_encode(const struct checkpoint_description *description, struct
     json_put_text(out, "agent_id", description->agent_id);
     json_put_span(out, "turns", description->turns);
     json_put_int(out, "replayed_run", description->replayed_run);
+    json_put_int(out, "inner_work", description->inner_work);
     json_put_bool(out, "needs_inspection", description->needs_inspection);
     json_put_bool(out, "lost_variables", description->lost_variables);
     json_close_object(out);
@@ -44,6 +45,7 @@ bool description_decode(struct span text, struct checkpoint_description *descrip
     struct field_reader in = {.arena = arena, .err = err};
     struct span object = {0};
     uint64_t replayed_run = 0;
+    uint64_t inner_work = 0;
     if (!json_check(text, &object, err) || json_type_of(object) != JSON_OBJECT)
         return error_set(err, ERR_INVALID, "its description is no JSON object");
     *description = (struct checkpoint_description){
@@ -63,9 +65,11 @@ bool description_decode(struct span text, struct checkpoint_description *descrip
     if (json_type_of(description->request) != JSON_OBJECT || !description->image_id ||
         !description->image_fingerprint || !description->version || !description->fingerprint ||
         !read_lists(&in, object, description) ||
+        !field_whole_number(&in, json_get(object, "inner_work"), 0, UINT32_MAX, &inner_work) ||
         !field_whole_number(&in, json_get(object, "replayed_run"), 0, MAX_FILE_OFFSET,
                             &replayed_run))
         return error_set(err, ERR_INVALID, "its description lacks a part");
     description->replayed_run = (int64_t)replayed_run;
+    description->inner_work = (uint32_t)inner_work;
     return true;
 }

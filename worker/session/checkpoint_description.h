@@ -15,6 +15,7 @@ struct checkpoint_description {
     const char *user_id, *agent_id; /* Each may be NULL. */
     struct span turns;              /* As in struct session. */
     int64_t replayed_run;
+    uint32_t inner_work; /* As in struct variables_report. */
     bool needs_inspection, lost_variables;
 };
 

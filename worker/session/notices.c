@@ -56,7 +56,7 @@ void session_notices_set_restored(struct session_registry *registry, struct sess
     put_names(&restored, losses->not_kept, (struct span){0});
     json_close_array(&restored);
     json_put_int(&restored, "processes_ended",
-                 count_of(json_get(notes, "processes")) +
+                 count_of(json_get(notes, "processes")) + losses->inner_work +
                      count_of(json_get(untold, "processes_ended")));
     json_close_object(&restored);
 

@@ -12,6 +12,7 @@ void session_notices_encode(struct session_registry *registry, const struct sess
 
 struct restore_losses {
     struct span notes, not_kept; /* Such notes, and a JSON array. */
+    uint32_t inner_work;         /* It counts among the processes that ended. */
     bool lost_variables;
     const char *previous_image; /* May be NULL. */
 };

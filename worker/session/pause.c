@@ -8,7 +8,7 @@
 #include "session/registry_state.h"
 #include "session/save.h"
 
-/* How long a session that could not be paused is left alone. Its processes may end meanwhile. */
+/* How long a session that could not be paused is left alone. Its work may end meanwhile. */
 enum { PASS_OVER_MS = 2000 };
 enum { DRAIN_TRIES = 5, LONG_STEP_MS = 5000 };
 
@@ -116,7 +116,7 @@ static bool pause_if_whole(struct session_registry *registry, struct session *se
     AUTO_CHECKPOINT_REPORT struct checkpoint_report report = {0};
     struct error err = {0};
     if (save_alone(registry, session, PURPOSE_WHOLE_PAUSE, &report, &err) &&
-        session->saves.is_whole) {
+        session->saves.is_whole && report.inner_work == 0) {
         registry->counts.room_pauses++;
         session_registry_end(registry, session, SESSION_PAUSED);
         return true;

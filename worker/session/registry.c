@@ -248,8 +248,7 @@ void session_registry_end(struct session_registry *registry, struct session *ses
     if (registry->db && !record_end(registry, session, how, &err))
         log_warn("cannot note the end of the session \"%s\": %s", session->key.name, err.message);
     unlink_session(registry, session);
-    /* A client waits for the answer to its close. And a step that has broken a wake off must find
-     * the session paused before the steps that wait for it begin another. */
+    /* A client waits for the answer to its close, or to the step that has ended a wake. */
     if (how == SESSION_UNKNOWN || session->is_waking)
         session_remove_soon(registry->remover, session);
     else

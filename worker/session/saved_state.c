@@ -6,7 +6,7 @@
 #include "common/utf8.h"
 #include "job/secret_mask.h"
 
-enum { MAX_NAME_BYTES = 200, MAX_REASON_BYTES = 300, MAX_NAMES = 5000 };
+enum { MAX_NAME_BYTES = 200, MAX_REASON_BYTES = 300, MAX_NAMES = 5000, MAX_WORK = 1000000 };
 /* A result has to hold them. */
 #define MAX_BYTES_OF_NAMES (64 * KIB)
 /* Stands for those past the bounds. The kernels use it too. */
@@ -95,4 +95,6 @@ void kernel_report_add_names(struct span fields, struct strings secrets,
         report->not_kept.items[report->not_kept.count++] = MORE_NAMES;
     sort_without_repeats(&report->not_kept);
     add_names(&report->modules, fields, REPORT_MODULE, secrets, &report->arena);
+    unsigned long work = strtoul(kernel_report_find(fields, REPORT_WORK) ?: "0", NULL, 10);
+    report->inner_work += (uint32_t)MIN(work, MAX_WORK);
 }

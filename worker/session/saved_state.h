@@ -20,6 +20,6 @@ struct saved_header {
 const char *kernel_report_find(struct span fields, enum report_tag tag);
 /* Fails with ERR_NO_MEMORY or ERR_INVALID, and the kernel's reason, unless it is done. */
 MUST_CHECK bool kernel_report_check(struct span fields, struct strings secrets, struct error *err);
-/* Adds its names to those that `report` has. */
+/* Adds its names, and its count of work, to those that `report` has. */
 void kernel_report_add_names(struct span fields, struct strings secrets,
                              struct variables_report *report);

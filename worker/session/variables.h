@@ -13,6 +13,7 @@ struct variables_report {
     /* An interpreter had died, and no result had said so. It has no names to list. After a load,
      * its next turn says `state_lost`. */
     bool state_lost;
+    uint32_t inner_work; /* Of a save: the threads, tasks, timers and servers in the kernels. */
     struct arena arena;
 };
 
@@ -26,7 +27,8 @@ struct variables_sink {
     uint64_t max_bytes;
     uint32_t memory_mb; /* The most that the session may take meanwhile, as its charge counts. */
     uint32_t timeout_ms;
-    int cancel_fd; /* May be -1. */
+    int cancel_fd;   /* May be -1. */
+    bool names_only; /* No variable is saved, and `not_kept` has them all. */
 };
 
 enum save_outcome {

@@ -65,6 +65,7 @@ static void ask(struct save *save)
     struct save_request request = {
         .limit_bytes = (uint64_t)(save->sink->memory_mb - CONTAINER_OVERHEAD_MB) * MIB,
         .saves_own_kernel = is_built_in(session->language->kernel),
+        .names_only = save->sink->names_only,
     };
     sandbox_send(save->call, FRAME_SAVE, SPAN_OF_STRUCT(request), (struct span){0});
     sandbox_flush(save->call);

@@ -12,14 +12,16 @@ __sandq_note_environment() {
     done </proc/$$/environ
 }
 
-# The path of the pipes, the memory to spare, whether `set -e` is on, and the arguments.
+# The path of the pipes, the memory to spare or `names`, whether `set -e` is on, and the arguments.
 __sandq_save() {
     local __sandq_path=$1 __sandq_spare=$2 __sandq_errexit=$3 __sandq_lines=() __sandq_not_kept=()
     shift 3
     [[ -p $__sandq_path.state ]] || return 0
     __sandq_find_descriptors
     {
-        if ! __sandq_has_room; then
+        if [[ $__sandq_spare == names ]]; then
+            __sandq_write_names
+        elif ! __sandq_has_room; then
             builtin printf 'B\0' >&9
         elif __sandq_can_fork; then
             # init can end this at once, however long one builtin takes.
@@ -93,16 +95,41 @@ __sandq_write_folders() {
     done
 }
 
-# Only `declare -p` lists a variable that has attributes and no value yet.
-__sandq_write_variables() {
-    local __sandq_line __sandq_name
-    local -A __sandq_seen=()
+# Marks them in the caller's __sandq_seen.
+__sandq_skip_own_variables() {
+    local __sandq_name
     for __sandq_name in BASH{,OPTS,PID} BASH_{ALIASES,ARGC,ARGV,ARGV0,CMDS,COMMAND,LINENO} \
         BASH_{MONOSECONDS,SOURCE,SUBSHELL,VERSINFO,VERSION} DIRSTACK EPOCH{REALTIME,SECONDS} EUID \
         FUNCNAME GROUPS HISTCMD HOSTNAME LINENO PIPESTATUS PPID PWD {,S}RANDOM SECONDS SHELLOPTS \
         SHLVL UID _; do
         __sandq_seen[$__sandq_name]=1
     done
+}
+
+# It copies no value. Besides Bash's own, it leaves out those that every new shell has.
+__sandq_write_names() {
+    local __sandq_name
+    local -A __sandq_seen=()
+    __sandq_skip_own_variables
+    for __sandq_name in BASH_{EXECUTION_STRING,LOADABLES_PATH,REMATCH} COMP_WORDBREAKS IFS PATH \
+        {HOST,MACH,OS}TYPE OLDPWD OPT{ERR,IND} PS4 SHELL TERM exit; do
+        __sandq_seen[$__sandq_name]=1
+    done
+    __sandq_capture compgen -v -A function || return
+    for __sandq_name in "${__sandq_lines[@]}"; do
+        [[ $__sandq_name != __sandq_* && ! ${__sandq_seen[$__sandq_name]-} ]] || continue
+        [[ ! ${__sandq_environment[$__sandq_name]+set} ]] ||
+            builtin test "${!__sandq_name-}" != "${__sandq_environment[$__sandq_name]}" || continue
+        __sandq_not_kept+=("N$__sandq_name")
+    done
+    builtin printf '%s\0' ${__sandq_not_kept[@]+"${__sandq_not_kept[@]:0:5001}"} D >&9
+}
+
+# Only `declare -p` lists a variable that has attributes and no value yet.
+__sandq_write_variables() {
+    local __sandq_line __sandq_name
+    local -A __sandq_seen=()
+    __sandq_skip_own_variables
     __sandq_capture declare -p || return
     for __sandq_line in "${__sandq_lines[@]}"; do
         [[ -p $__sandq_path.state ]] || return

@@ -64,6 +64,11 @@ static uint64_t spare_bytes(const struct state_save *save)
     return limit - MIN(limit, taken);
 }
 
+static bool lacks_memory(const struct state_save *save)
+{
+    return !save->request.names_only && spare_bytes(save) == 0;
+}
+
 static const char *pipe_path(const struct state_save *save, const char *ending,
                              char path[PIPE_PATH_SIZE])
 {
@@ -234,7 +239,7 @@ static void on_tick(void *context)
         abandon(save, SAVE_END_BROKEN);
     } else if (save->has_reported) {
         pass_state_on(save);
-    } else if (spare_bytes(save) == 0) {
+    } else if (lacks_memory(save)) {
         abandon(save, SAVE_END_NO_MEMORY);
     }
 }
@@ -270,8 +275,10 @@ static bool ask_kernel(struct state_save *save, struct kernel *kernel)
                                  .context = save};
     char path[PIPE_PATH_SIZE];
     char line[2 * PIPE_PATH_SIZE];
-    text_format(line, sizeof line, "0 save %s %llu\n", pipe_path(save, "", path),
-                (unsigned long long)spare_bytes(save));
+    char bytes[24] = "names";
+    if (!save->request.names_only)
+        text_format(bytes, sizeof bytes, "%llu", (unsigned long long)spare_bytes(save));
+    text_format(line, sizeof line, "0 save %s %s\n", pipe_path(save, "", path), bytes);
     let_kernel_run(save);
     return set_ticks(save, TICK_MS) && watch_set(&save->timer, EPOLLIN) &&
            watch_pipe(save, &save->report, ".report", on_report) &&
@@ -299,7 +306,7 @@ static void ask_next_kernel(struct state_save *save, const struct kernel *last)
     }
     if (is_over || !save->statuses.of[next].has_state) {
         end_call(save, SAVE_END_WHOLE);
-    } else if (spare_bytes(save) == 0) {
+    } else if (lacks_memory(save)) {
         end_call(save, SAVE_END_NO_MEMORY);
     } else if (!save->kernels[next].process.pid || !ask_kernel(save, &save->kernels[next])) {
         release_kernel(save);

@@ -40,7 +40,7 @@ function handleRequest(line) {
   const { options } = parseRequest(words.map((word) => `O${word}`).join("\0"));
   addPackageCommands();
   if (number === SAVE) {
-    require("./state.js").save(forState, words[1], Number(words[2]));
+    require("./state.js").save(forState, words[1], words[2] === "names" ? null : Number(words[2]));
   } else if (options.has("load")) {
     const answer = () => writeSync(CONTROL_FD, `${number} 0\n`);
     require("./state.js").load(forState, options).then(answer, answer);
@@ -214,6 +214,7 @@ async function serve() {
     // Deferred, so that a late SIGINT for the last turn is handled before this one begins.
     .on("line", (line) => setImmediate(handleRequest, line))
     .on("close", () => process.reallyExit(0));
+  forState.firstResources = process.getActiveResourcesInfo();
   writeSync(CONTROL_FD, "R");
 }
 

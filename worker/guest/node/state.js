@@ -14,6 +14,7 @@ const scope = require("./session-scope.js");
 const { Loader } = require("./state-load.js");
 const { NoMemory, Reader, Writer } = require("./state-pipes.js");
 const { Saver } = require("./state-save.js");
+const { countWork } = require("./state-work.js");
 const { supportTypeScript } = require("./typescript.js");
 
 const { memoryUsage } = process;
@@ -41,7 +42,10 @@ function reportDone(notKept) {
 
 const reportFailure = (error) => (error instanceof NoMemory ? "B\0" : field("F", `${error}`));
 
-/** `kernel` has the `inspector`, the `turns` and the `firstEnvironment`. */
+/**
+ * `kernel` has the `inspector`, the `turns`, the `firstEnvironment` and the `firstResources`.
+ * If `spareBytes` is null, the variables are only named.
+ */
 function save(kernel, path, spareBytes) {
   const fds = [];
   const bytesBefore = memoryUsage.rss();
@@ -49,7 +53,11 @@ function save(kernel, path, spareBytes) {
   try {
     fds.push(openSync(`${path}.report`, "r+"));
     fds.push(openSync(`${path}.state`, "r+"));
-    fields = reportDone(writeState(kernel, new Writer(fds[1], `${path}.state`, spareBytes)));
+    const notKept =
+      spareBytes === null
+        ? nameVariables()
+        : writeState(kernel, new Writer(fds[1], `${path}.state`, spareBytes));
+    fields = field("W", `${countWork(kernel.firstResources)}`) + reportDone(notKept);
   } catch (error) {
     fields = reportFailure(error);
   }
@@ -64,6 +72,14 @@ function save(kernel, path, spareBytes) {
   for (const fd of fds) {
     closeSync(fd);
   }
+}
+
+function nameVariables() {
+  const isSet = ({ name, value }) => name !== "result" || value !== undefined;
+  return scope
+    .listVariables()
+    .filter(isSet)
+    .map(({ name }) => name);
 }
 
 /** V8 does not know the container's limit, so it might keep this garbage until that is met. */

@@ -83,7 +83,7 @@ class Kernel:
     def save(self, path: str, spare_bytes: str) -> None:
         from sandq_state import fork
 
-        fork.save(self, path, int(spare_bytes))
+        fork.save(self, path, None if spare_bytes == "names" else int(spare_bytes))
 
     def load(self, options: list[str]) -> None:
         with WithoutOwnModules():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from sandq_launcher.import_hooks import WithoutOwnModules
 
-from . import baseline, report
+from . import baseline, inventory, report
 from .crashes import SaveCrashes
 
 if TYPE_CHECKING:
@@ -22,14 +22,24 @@ if TYPE_CHECKING:
 OOM_SCORE = "/proc/self/oom_score_adj"
 
 
-def save(kernel: Kernel, path: str, spare_bytes: int) -> None:
-    """Returns once the child has gone, so that the next turn has its memory."""
+def save(kernel: Kernel, path: str, spare_bytes: int | None) -> None:
+    """Returns once the child has gone, so that the next turn has its memory.
+
+    Without `spare_bytes` it only names the variables, and needs no child.
+    """
     with ExitStack() as stack:
         report_fd = os.open(f"{path}.report", os.O_RDWR)
         stack.callback(os.close, report_fd)
         stack.callback(os.write, report_fd, b"\0\0")
         state_fd = os.open(f"{path}.state", os.O_RDWR)
         stack.callback(os.close, state_fd)
+        # Here, since the child has no threads.
+        with suppress(Exception):
+            os.write(report_fd, report.field("W", str(inventory.count_work())))
+        if spare_bytes is None:
+            names = inventory.variable_names(kernel.namespace)
+            write_all(report_fd, report.names("N", names) + report.DONE)
+            return
         crashes = SaveCrashes()
         stack.callback(os.close, crashes.fd)
         while True:
@@ -97,10 +107,14 @@ def run_child(
         except BaseException as error:
             crashes.mark(0)
             fields = report.failure(error)
-        while fields:
-            fields = fields[os.write(report_fd, fields) :]
+        write_all(report_fd, fields)
     finally:
         os._exit(0)
+
+
+def write_all(fd: int, fields: bytes) -> None:
+    while fields:
+        fields = fields[os.write(fd, fields) :]
 
 
 def detach_descriptors(kept: tuple[int, ...]) -> None:

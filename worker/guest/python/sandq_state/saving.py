@@ -9,10 +9,9 @@ import sys
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from sandq_session.notebook import OWN_NAMES
-
 from . import libraries, report, settings, stalls
 from .crashes import SaveCrashes
+from .inventory import variable_names
 from .losses import ATOMS, Losses
 from .rebuild import OPTIONAL, VARIABLE, Record
 from .reducers import Reducer
@@ -24,8 +23,6 @@ PROTOCOL = 5
 RECURSION_LIMIT = 20000
 # Each failure costs a new pass over what is shared. After so many, one slower pass finds the rest.
 MAX_PASSES = 16
-MODULE_NAMES = ("name", "package", "loader", "spec", "builtins", "warningregistry")
-SKIPPED = OWN_NAMES | {f"__{name}__" for name in MODULE_NAMES}
 # Containers that are not copied: after a load, what held one holds the new interpreter's.
 LIVE = (("__main__", "__dict__"), ("builtins", "__dict__"), ("sys", "path"), ("sys", "modules"))
 
@@ -116,7 +113,7 @@ def variables_of(namespace: dict[str, Any]) -> list[Record]:
         is_first = kind in ATOMS or issubclass(kind, ModuleType)
         return [is_first, kind is FunctionType, issubclass(kind, type), True].index(True)
 
-    names = [name for name in namespace if type(name) is str and name not in SKIPPED]
+    names = variable_names(namespace)
     return sorted([(name, VARIABLE, namespace[name]) for name in names], key=rank)
 
 
