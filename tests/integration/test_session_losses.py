@@ -30,7 +30,9 @@ setInterval(() => {}, 1000);
 new (require("worker_threads").Worker)("setInterval(() => {}, 1000)", { eval: true });
 await require("timers/promises").setTimeout(100)"""
 
-NODE_IDLE = """setInterval(() => {}, 1000).unref(); console.log(1); console.error(2);
+NODE_IDLE = """
+new (require("worker_threads").Worker)("setInterval(Date, 999)", { eval: true }).unref();
+setInterval(() => {}, 1000).unref(); console.log(1); console.error(2);
 await require("timers/promises").setTimeout(1)"""
 
 
@@ -95,9 +97,10 @@ def test_steps_that_meet_a_wake_do_not_start_it_again(deployment):
         def meet_held_wake():
             ok(session.step("pause"))
             assert deployment.cli("cache", "prune", "--all").returncode == 0
-            download, before = registry.hold("tiny"), len(registry.downloads)
+            download, before = registry.hold("tiny"), registry.downloads["tiny"]
+            download.clear()
             turns = [session.send(code="n += 1; n") for _ in range(4)]
-            wait_until(lambda: len(registry.downloads) > before, PATIENCE, "the installer")
+            wait_until(lambda: registry.downloads["tiny"] > before, PATIENCE, "the installer")
             return download, turns
 
         download, turns = meet_held_wake()

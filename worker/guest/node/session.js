@@ -15,6 +15,7 @@ const { addPackageCommands, parseRequest } = require("./request.js");
 const { halt, listenForInterrupts } = require("./session-interrupts.js");
 const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
 const { trackTimers } = require("./session-timers.js");
+const { watchWorkers } = require("./state-work.js");
 const { supportTypeScript } = require("./typescript.js");
 
 const CONTROL_FD = 3;
@@ -214,7 +215,7 @@ async function serve() {
     // Deferred, so that a late SIGINT for the last turn is handled before this one begins.
     .on("line", (line) => setImmediate(handleRequest, line))
     .on("close", () => process.reallyExit(0));
-  forState.firstResources = process.getActiveResourcesInfo();
+  watchWorkers();
   writeSync(CONTROL_FD, "R");
 }
 

@@ -5,17 +5,31 @@ const { Server } = require("node:net");
 
 const { _getActiveHandles, getActiveResourcesInfo } = process;
 
-// A worker thread shows as its MessagePort.
-const WORK = new Set(["Timeout", "UDPWrap", "FSEventWrap", "StatWatcher", "MessagePort"]);
+const WORK = new Set(["Timeout", "UDPWrap", "FSEventWrap", "StatWatcher"]);
+const workers = new Set();
 
-/** `own` are the resources that the kernel had before any turn. */
-function countWork(own) {
-  const resources = getActiveResourcesInfo();
-  const count = (kinds) => kinds.filter((kind) => WORK.has(kind)).length;
-  const servers = _getActiveHandles().filter((handle) => handle instanceof Server).length;
-  const work = servers + Math.max(count(resources) - count(own), 0);
-  // Connections mostly belong to one of those, so they count only if there is none.
-  return work || resources.filter((kind) => kind === "TCPSocketWrap").length;
+/** Node does not list worker threads among its resources. */
+function watchWorkers() {
+  process.on("worker", (worker) => {
+    workers.add(worker);
+    worker.once("exit", () => workers.delete(worker));
+  });
 }
 
-module.exports = { countWork };
+function isReferenced(worker) {
+  const handle = Object.getOwnPropertySymbols(worker).find((key) => key.description === "kHandle");
+  return worker[handle]?.hasRef?.() ?? true;
+}
+
+function countWork() {
+  const resources = getActiveResourcesInfo();
+  const work = [
+    ...resources.filter((kind) => WORK.has(kind)),
+    ..._getActiveHandles().filter((handle) => handle instanceof Server),
+    ...[...workers].filter(isReferenced),
+  ];
+  // Connections mostly belong to one of those, so they count only if there is none.
+  return work.length || resources.filter((kind) => kind === "TCPSocketWrap").length;
+}
+
+module.exports = { countWork, watchWorkers };

@@ -43,7 +43,7 @@ function reportDone(notKept) {
 const reportFailure = (error) => (error instanceof NoMemory ? "B\0" : field("F", `${error}`));
 
 /**
- * `kernel` has the `inspector`, the `turns`, the `firstEnvironment` and the `firstResources`.
+ * `kernel` has the `inspector`, the `turns` and the `firstEnvironment`.
  * If `spareBytes` is null, the variables are only named.
  */
 function save(kernel, path, spareBytes) {
@@ -57,7 +57,7 @@ function save(kernel, path, spareBytes) {
       spareBytes === null
         ? nameVariables()
         : writeState(kernel, new Writer(fds[1], `${path}.state`, spareBytes));
-    fields = field("W", `${countWork(kernel.firstResources)}`) + reportDone(notKept);
+    fields = field("W", `${countWork()}`) + reportDone(notKept);
   } catch (error) {
     fields = reportFailure(error);
   }
