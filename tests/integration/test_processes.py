@@ -302,7 +302,7 @@ def test_a_pause_counts_what_it_ends_and_room_is_not_made_of_unread_output(deplo
 
     ended = client.receive(read)
     assert refusal(ended) == ("invalid", "process_not_found")
-    assert ended["restored"]["processes_ended"] == 2
+    assert ok(session.run(":"))["restored"]["processes_ended"] == 2
 
     done = Process(session, "echo kept")
     wait_until(lambda: not done.listed()["running"], PATIENCE, "its end")

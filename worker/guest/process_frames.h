@@ -61,4 +61,5 @@ struct process_report {
     uint64_t count;    /* For PROCESS_COUNT; and of a signal, the living processes that got it. */
     /* Rises when a process ends, and when one writes for the first time since it was read. */
     uint64_t news;
+    uint64_t is_saving; /* So the count may include a kernel's child that saves its state. */
 };

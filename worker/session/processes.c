@@ -302,15 +302,29 @@ bool session_process_list(struct session *session, struct result *result, struct
     return true;
 }
 
-bool session_count_processes(struct session *session, uint32_t *count, struct error *err)
+static bool count_once(struct session *session, struct process_report *report, struct error *err)
 {
     HOLD(&session->processes.mutex);
     AUTO_PROCESS_REPLY struct process_reply reply = {0};
     struct process_call call = {.request.action = PROCESS_COUNT};
     if (!processes_call(session, NULL, call, &reply, err))
         return false;
-    *count = (uint32_t)reply.report.count;
+    *report = reply.report;
     return true;
+}
+
+/* The child of a save that was given up may take a moment to go, and is none of the user's. */
+bool session_count_processes(struct session *session, uint32_t *count, struct error *err)
+{
+    enum { SAVE_END_TIMEOUT_MS = 5000, SAVE_END_PAUSE_MS = 10 };
+    int64_t deadline_ms = clock_ms() + SAVE_END_TIMEOUT_MS;
+    for (struct process_report report; count_once(session, &report, err);) {
+        *count = (uint32_t)report.count;
+        if (!report.count || !report.is_saving || clock_ms() >= deadline_ms)
+            return true;
+        clock_sleep_ms(SAVE_END_PAUSE_MS);
+    }
+    return false;
 }
 
 bool session_has_unread_processes(struct session *session, bool *has_unread, struct error *err)

@@ -115,6 +115,13 @@ static uint64_t count_running(void)
     return count;
 }
 
+static void send_count(void)
+{
+    struct process_report report = {.count = count_running(),
+                                    .is_saving = server.session->save.kernel != NULL};
+    send_report(report, (struct span){0});
+}
+
 static enum process_refusal write_stdin(struct background *process,
                                         const struct process_request *request)
 {
@@ -178,7 +185,7 @@ void process_requests_answer(uint32_t call, struct frame *frame)
     else if (request.action == PROCESS_LIST)
         send_list();
     else if (request.action == PROCESS_COUNT)
-        send_report((struct process_report){.count = count_running()}, (struct span){0});
+        send_count();
     else
         act_on(background_at(request.place), &request, frame->payload);
 }
