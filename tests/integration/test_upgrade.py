@@ -150,11 +150,10 @@ def test_a_released_worker_passes_paused_and_saved_sessions_to_a_new_one(deploym
     settings = {"SANDQ_WORKER_LOOKAHEAD": 0}
     first = deployment.start_worker(env=settings)
 
+    # The workers take turns, so a close after each miss could give the old one every open.
     def open_on_new_worker():
         session = Session(client).open("bash")
-        if session.worker != its_own.worker:
-            return session
-        return session.close()
+        return session if session.worker != its_own.worker else None
 
     paused, saved = (wait_until(open_on_new_worker, PATIENCE) for _ in range(2))
     for session in paused, saved:
