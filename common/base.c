@@ -99,3 +99,8 @@ bool fd_write_all(int fd, struct span bytes)
     }
     return true;
 }
+
+int strings_compare_items(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}

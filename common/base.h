@@ -40,6 +40,8 @@ struct strings {
 };
 
 bool strings_have(struct strings texts, const char *text);
+/* For qsort, on an array of strings. */
+int strings_compare_items(const void *left, const void *right);
 /* Neither NULL nor empty. */
 static inline bool is_set(const char *text)
 {

@@ -52,14 +52,9 @@ bool kernel_report_check(struct span fields, struct strings secrets, struct erro
                          : "the interpreter stopped in the middle");
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static void sort_without_repeats(struct strings *names)
 {
-    qsort(names->items, names->count, sizeof *names->items, compare_names);
+    qsort(names->items, names->count, sizeof *names->items, strings_compare_items);
     size_t kept = 0;
     for (size_t i = 0; i < names->count; i++)
         if (kept == 0 || strcmp(names->items[kept - 1], names->items[i]) != 0)

@@ -41,11 +41,6 @@ static void leave(struct archive_walk *walk)
     free(level);
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static void end_listing(struct walk_level *level)
 {
     closedir(level->folder);
@@ -55,7 +50,7 @@ static void end_listing(struct walk_level *level)
     const char *name = level->names.data;
     for (size_t i = 0; i < level->count; i++, name += strlen(name) + 1)
         level->sorted[i] = name;
-    qsort((void *)level->sorted, level->count, sizeof *level->sorted, compare_names);
+    qsort((void *)level->sorted, level->count, sizeof *level->sorted, strings_compare_items);
 }
 
 static enum walk_event list_some(struct archive_walk *walk, struct walk_level *level)

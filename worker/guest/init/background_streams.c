@@ -9,13 +9,6 @@
 /* More than a pipe or a terminal holds. */
 enum { MOST_READS_TO_DRAIN = 64 };
 
-static void close_watch(struct watch *watch)
-{
-    if (watch->fd >= 0)
-        watch_remove(watch);
-    fd_release(&watch->fd);
-}
-
 /* Returns whether there may be more. A terminal ends with EIO. */
 static bool read_once(struct background_output *output)
 {
@@ -26,7 +19,7 @@ static bool read_once(struct background_output *output)
     if (got > 0)
         output_ring_add(&output->ring, (struct span){bytes, (size_t)got});
     else
-        close_watch(&output->watch);
+        watch_close(&output->watch);
     output->on_change(output->context);
     return got > 0;
 }
@@ -40,7 +33,7 @@ void background_output_open(struct background_output *output, int fd)
 {
     output->watch = (struct watch){.fd = fd, .on_ready = on_readable, .context = output};
     if (fd >= 0 && !watch_set(&output->watch, EPOLLIN))
-        close_watch(&output->watch);
+        watch_close(&output->watch);
 }
 
 void background_output_drain(struct background_output *output)
@@ -52,7 +45,7 @@ void background_output_drain(struct background_output *output)
 
 void background_output_free(struct background_output *output)
 {
-    close_watch(&output->watch);
+    watch_close(&output->watch);
     output_ring_free(&output->ring);
 }
 
@@ -69,7 +62,7 @@ static void drop_backlog(struct background_input *input)
 
 void background_input_close(struct background_input *input)
 {
-    close_watch(&input->watch);
+    watch_close(&input->watch);
     drop_backlog(input);
 }
 

@@ -90,15 +90,10 @@ void file_listing_stat(struct init *init, struct run *run)
     switch_user_for_files(0);
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
 static void keep_first(struct names *names, size_t count)
 {
     if (names->count)
-        qsort((void *)names->items, names->count, sizeof *names->items, compare_names);
+        qsort((void *)names->items, names->count, sizeof *names->items, strings_compare_items);
     while (names->count > count)
         free(names->items[--names->count]);
 }

@@ -83,19 +83,12 @@ static void remove_pipes(const struct state_save *save)
     unlink(pipe_path(save, ".report", path));
 }
 
-static void close_watch(struct watch *watch)
-{
-    if (watch->fd >= 0)
-        watch_remove(watch);
-    fd_release(&watch->fd);
-}
-
 static void release_kernel(struct state_save *save)
 {
     remove_pipes(save);
-    close_watch(&save->state);
-    close_watch(&save->report);
-    close_watch(&save->timer);
+    watch_close(&save->state);
+    watch_close(&save->report);
+    watch_close(&save->timer);
     buf_free(&save->fields);
     save->kernel = NULL;
 }

@@ -18,6 +18,13 @@ void watch_remove(const struct watch *watch)
     epoll_ctl(epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
+void watch_close(struct watch *watch)
+{
+    if (watch->fd >= 0)
+        watch_remove(watch);
+    fd_release(&watch->fd);
+}
+
 int watches_fd(void)
 {
     return epoll_fd;

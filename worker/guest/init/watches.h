@@ -14,6 +14,8 @@ struct watch {
 MUST_CHECK bool watch_set(struct watch *watch, uint32_t events);
 /* Call it before the descriptor is closed. */
 void watch_remove(const struct watch *watch);
+/* Removes it and closes its descriptor, unless that is -1. */
+void watch_close(struct watch *watch);
 
 /* Readable when watches_serve has work, or -1 if nothing has been watched. */
 int watches_fd(void);
