@@ -38,13 +38,12 @@ static int open_main(int argc, char **argv)
     if (!job_flags_encode(&settings, &fields, &err))
         return fail_usage(argv[0], "%s", err.message);
     AUTO_BUF struct buf job = session_client_begin(&session.client, "session.open", NULL);
-    AUTO_RECEIVED_RESULT struct received_result result = {0};
     if (from)
         json_put_text(&job, "from", from);
     if (language || !from)
         json_put_text(&job, "language", language ?: "python");
     job_add_fields(&job, buf_span(&fields));
-    return session_client_call(&session.client, &job, &result, &err) ? 0 : fail(&err);
+    return session_invocation_send(&session, &job);
 }
 
 static const char run_about[] =
@@ -119,12 +118,8 @@ static int pause_main(int argc, char **argv)
     struct session_syntax syntax = {.help = &help, .flags = flags};
     if (!session_invocation_begin(&session, argc, argv, &syntax, -1))
         return session.call.exit_code;
-    struct error err = {0};
     AUTO_BUF struct buf job = session_client_begin(&session.client, "session.pause", NULL);
-    AUTO_RECEIVED_RESULT struct received_result result = {0};
-    if (!session_client_call(&session.client, &job, &result, &err))
-        return fail(&err);
-    return 0;
+    return session_invocation_send(&session, &job);
 }
 
 static const struct command session_open_command = {

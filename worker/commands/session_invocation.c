@@ -33,3 +33,10 @@ bool session_invocation_begin(struct session_invocation *session, int argc, char
     call->operands = (struct strings){.items = given.items + 1, .count = given.count - 1};
     return true;
 }
+
+int session_invocation_send(const struct session_invocation *session, struct buf *job)
+{
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    struct error err = {0};
+    return session_client_call(&session->client, job, &result, &err) ? 0 : fail(&err);
+}

@@ -23,3 +23,5 @@ struct session_syntax {
 /* As invocation_begin, and then makes `client`, whose jobs `cancel_fd` (or -1) cancels. */
 MUST_CHECK bool session_invocation_begin(struct session_invocation *session, int argc, char **argv,
                                          const struct session_syntax *syntax, int cancel_fd);
+/* Sends a step whose result has nothing to print, and returns the exit code. */
+int session_invocation_send(const struct session_invocation *session, struct buf *job);

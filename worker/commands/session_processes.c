@@ -39,13 +39,6 @@ static struct buf begin_step(const struct session_invocation *session, const cha
     return job;
 }
 
-static int send_step(const struct session_invocation *session, struct buf *job)
-{
-    AUTO_RECEIVED_RESULT struct received_result result = {0};
-    struct error err = {0};
-    return session_client_call(&session->client, job, &result, &err) ? 0 : fail(&err);
-}
-
 static bool put_size(struct buf *job, const char *text)
 {
     char *end = NULL;
@@ -106,7 +99,7 @@ static int start_main(int argc, char **argv)
     if (cwd)
         json_put_text(&job, "cwd", cwd);
     job_add_fields(&job, buf_span(&fields));
-    return send_step(&session, &job);
+    return session_invocation_send(&session, &job);
 }
 
 static void print_output(const struct result_view *result)
@@ -264,7 +257,7 @@ static int resize_main(int argc, char **argv)
     AUTO_BUF struct buf job = begin_step(&session, "process.resize");
     if (session.call.operands.count < 2 || !put_size(&job, session.call.operands.items[1]))
         return fail_size(argv[0]);
-    return send_step(&session, &job);
+    return session_invocation_send(&session, &job);
 }
 
 static int kill_main(int argc, char **argv)
@@ -291,7 +284,7 @@ static int kill_main(int argc, char **argv)
         json_put_int(&job, "signal", number);
     else
         json_put_text(&job, "signal", name);
-    return send_step(&session, &job);
+    return session_invocation_send(&session, &job);
 }
 
 static void add_row(struct text_table *table, struct span process)

@@ -29,10 +29,8 @@ static int snapshot_main(int argc, char **argv)
     if (session.call.operands.count == 0)
         return fail_usage(argv[0], "name the session and the snapshot");
     AUTO_BUF struct buf job = session_client_begin(&session.client, "session.snapshot", NULL);
-    AUTO_RECEIVED_RESULT struct received_result result = {0};
-    struct error err = {0};
     json_put_text(&job, "snapshot", session.call.operands.items[0]);
-    return session_client_call(&session.client, &job, &result, &err) ? EXIT_SUCCESS : fail(&err);
+    return session_invocation_send(&session, &job);
 }
 
 static const char *const column_fields[] = {"snapshot", "session", "language", "size", "taken_at"};
