@@ -140,9 +140,9 @@ bool restore_fill(const struct attempt *attempt, struct restore *restore, struct
         return false;
     blob_lease_end(restore->lease);
     restore->lease = NULL;
-    struct restore_report report = restore_report(restore);
-    outcome->result.previous_image = report.previous_image;
+    struct restore_losses losses = restore_list_losses(restore);
+    outcome->result.previous_image = losses.previous_image;
     if (!restore->is_wake)
-        outcome->result.not_kept = report.not_kept;
+        outcome->result.not_kept = losses.not_kept;
     return true;
 }

@@ -328,10 +328,11 @@ bool restore_fetch(const struct attempt *attempt, struct restore *restore, struc
     return true;
 }
 
-struct restore_report restore_report(const struct restore *restore)
+struct restore_losses restore_list_losses(const struct restore *restore)
 {
-    return (struct restore_report){
+    return (struct restore_losses){
         .not_kept = buf_span(&restore->not_kept),
+        .inner_work = restore->description.inner_work,
         .lost_variables = restore->lost_variables,
         .previous_image = restore->has_other_image ? restore->description.image_id : NULL,
         .notes = restore->description.notes,

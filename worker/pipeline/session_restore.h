@@ -8,6 +8,7 @@
 #pragma once
 
 #include "pipeline/attempt.h"
+#include "session/notices.h"
 
 struct restore;
 
@@ -34,10 +35,4 @@ bool restore_fill(const struct attempt *attempt, struct restore *restore, struct
                   struct outcome *outcome);
 
 /* Valid for the restore's life, once it is filled. */
-struct restore_report {
-    struct span not_kept; /* A JSON array: what the checkpoint, or the restore, could not keep. */
-    bool lost_variables;
-    const char *previous_image; /* The id that was gone, if it runs on another. Else NULL. */
-    struct span notes;          /* As in the checkpoint's request. */
-};
-struct restore_report restore_report(const struct restore *restore);
+struct restore_losses restore_list_losses(const struct restore *restore);

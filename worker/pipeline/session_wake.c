@@ -40,12 +40,7 @@ static bool restore(const struct attempt *attempt, struct delivery *delivery, in
 static void finish(struct session_registry *sessions, const struct restore *restore,
                    struct session *session)
 {
-    struct restore_report report = restore_report(restore);
-    struct restore_losses losses = {.notes = report.notes,
-                                    .not_kept = report.not_kept,
-                                    .inner_work = restore->description.inner_work,
-                                    .lost_variables = report.lost_variables,
-                                    .previous_image = report.previous_image};
+    struct restore_losses losses = restore_list_losses(restore);
     session_notices_set_restored(sessions, session, &losses);
     /* Filling it is no step's work, and no change. */
     session_take_cpu_us(session);

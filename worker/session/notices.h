@@ -14,7 +14,7 @@ struct restore_losses {
     struct span notes, not_kept; /* Such notes, and a JSON array. */
     uint32_t inner_work;         /* It counts among the processes that ended. */
     bool lost_variables;
-    const char *previous_image; /* May be NULL. */
+    const char *previous_image; /* The id that was gone, if it runs on another. Else NULL. */
 };
 /* For one that has just woken. */
 void session_notices_set_restored(struct session_registry *registry, struct session *session,
