@@ -56,8 +56,8 @@ static void the_digest_of_nothing_is_no_key(void **state)
     struct auth *auth = auth_create(&config, "key", &err);
     assert_non_null(auth);
 
-    assert_null(auth_tenant_of_key(auth, span_of("")));
-    assert_string_equal(auth_tenant_of_key(auth, span_of("key")), "default");
+    assert_null(auth_find_key(auth, span_of("")));
+    assert_string_equal(auth_find_key(auth, span_of("key"))->tenant, "default");
     auth_free(auth);
 }
 

@@ -3,22 +3,23 @@
 #include "gateway/api/protocols.h"
 #include "gateway/routes.h"
 
-enum { POST_JOB, GET_JOB, DELETE_JOB };
+enum { POST_JOB, GET_JOB, DELETE_JOB, PAUSE_JOB };
 
 static const struct route first_routes[] = {
     [POST_JOB] = {.method = "POST", .path = "/jobs"},
     [GET_JOB] = {.method = "GET", .path = "/jobs/{id}"},
     [DELETE_JOB] = {.method = "DELETE", .path = "/jobs/{id}"},
+    [PAUSE_JOB] = {.method = "POST", .path = "/jobs/{id}/pause"},
 };
 static const struct route second_routes[] = {{.method = "POST", .path = "/submissions"}};
-static const struct protocol first = {.routes = first_routes, .route_count = 3};
+static const struct protocol first = {.routes = first_routes, .route_count = 4};
 static const struct protocol second = {.routes = second_routes, .route_count = 1};
 static const struct config all_on = {.judge0.at_root = true};
 
 static struct route_match find(const char *method, const char *path)
 {
     static const struct protocol *const protocols[] = {&first, &second, NULL};
-    return route_find(protocols, &all_on, method, path);
+    return route_find(protocols, (struct route_query){&all_on, method, path, false});
 }
 
 TEST(a_route_is_found_with_its_protocol)
@@ -38,8 +39,27 @@ TEST(head_finds_the_route_for_get)
 
 TEST(an_id_is_all_the_rest_of_the_path)
 {
-    assert_string_equal(find("GET", "/jobs/a/b {id}").path_id, "a/b {id}");
-    assert_string_equal(find("POST", "/jobs").path_id, "");
+    assert_true(span_is(find("GET", "/jobs/a/b {id}").path_id, "a/b {id}"));
+    assert_int_equal(find("POST", "/jobs").path_id.len, 0);
+}
+
+TEST(an_id_may_be_in_the_middle_of_a_path)
+{
+    assert_true(span_is(find("POST", "/jobs/a/pause").path_id, "a"));
+    assert_null(find("POST", "/jobs//pause").route);
+    assert_null(find("POST", "/jobs/a/paused").route);
+}
+
+TEST(the_sandbox_header_chooses_between_protocols_that_share_a_path)
+{
+    static const struct protocol inside = {
+        .routes = first_routes, .route_count = 1, .needs_sandbox_header = true};
+    static const struct protocol *const protocols[] = {&inside, &first, NULL};
+    struct route_query query = {.config = &all_on, .method = "POST", .path = "/jobs"};
+
+    assert_ptr_equal(route_find(protocols, query).protocol, &first);
+    query.has_sandbox_header = true;
+    assert_ptr_equal(route_find(protocols, query).protocol, &inside);
 }
 
 TEST(an_empty_id_or_a_longer_path_is_no_route)
@@ -73,12 +93,19 @@ TEST(an_unknown_path_gets_the_nearest_of_any_protocol_from_the_first)
 }
 
 /* A path with {id} in it is an example of itself. */
-static size_t count_protocols_with_path(const struct route *route)
+static struct route_query query_for(const struct protocol *protocol, const struct route *route)
+{
+    return (struct route_query){&all_on, route->method, route->path,
+                                protocol->needs_sandbox_header};
+}
+
+static size_t count_protocols_with_path(struct route_query query)
 {
     size_t count = 0;
     for (size_t i = 0; gateway_protocols[i]; i++) {
         const struct protocol *const alone[] = {gateway_protocols[i], NULL};
-        if (!route_find(alone, &all_on, route->method, route->path).nearest_path)
+        if (alone[0]->needs_sandbox_header == query.has_sandbox_header &&
+            !route_find(alone, query).nearest_path)
             count++;
     }
     return count;
@@ -90,10 +117,9 @@ TEST(no_served_route_is_hidden_by_another_or_shares_its_path_with_another_protoc
         const struct protocol *protocol = gateway_protocols[i];
         for (size_t k = 0; k < protocol->route_count; k++) {
             const struct route *route = &protocol->routes[k];
-            struct route_match match =
-                route_find(gateway_protocols, &all_on, route->method, route->path);
-            assert_ptr_equal(match.route, route);
-            assert_int_equal(count_protocols_with_path(route), 1);
+            struct route_query query = query_for(protocol, route);
+            assert_ptr_equal(route_find(gateway_protocols, query).route, route);
+            assert_int_equal(count_protocols_with_path(query), 1);
         }
     }
 }
@@ -106,6 +132,7 @@ TEST(every_served_protocol_is_complete_and_asks_for_a_key_before_any_work)
         for (size_t i = 0; i < (*protocol)->route_count; i++) {
             const struct route *route = &(*protocol)->routes[i];
             assert_non_null(route->handle);
+            assert_true(route->auth != AUTH_BY_LOOK_UP || (*protocol)->look_up);
             assert_true(route->waits == WAITS_NEVER || route->auth != AUTH_OPEN);
         }
     }
@@ -117,6 +144,8 @@ int main(void)
         cmocka_unit_test(a_route_is_found_with_its_protocol),
         cmocka_unit_test(head_finds_the_route_for_get),
         cmocka_unit_test(an_id_is_all_the_rest_of_the_path),
+        cmocka_unit_test(an_id_may_be_in_the_middle_of_a_path),
+        cmocka_unit_test(the_sandbox_header_chooses_between_protocols_that_share_a_path),
         cmocka_unit_test(an_empty_id_or_a_longer_path_is_no_route),
         cmocka_unit_test(a_wrong_method_gets_the_right_ones_from_the_protocol_that_has_the_path),
         cmocka_unit_test(an_unknown_path_gets_the_nearest_of_any_protocol_from_the_first),

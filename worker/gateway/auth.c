@@ -10,13 +10,8 @@
 #include "gateway/cors.h"
 #include "job/job.h"
 
-struct key_digest {
-    char digest[SHA256_HEX_SIZE];
-    const char *tenant;
-};
-
 struct auth {
-    struct name_map keys; /* Of struct key_digest, by the digest. */
+    struct name_map keys; /* Of struct known_key, by the digest. */
     struct address_range *networks;
     size_t network_count;
     struct arena arena;
@@ -63,16 +58,17 @@ static bool digest_of_row(const struct api_key *row, char digest[SHA256_HEX_SIZE
 
 static bool add_key(struct auth *auth, const struct api_key *row, struct error *err)
 {
-    struct key_digest *key = arena_alloc(&auth->arena, sizeof *key);
+    struct known_key *key = arena_alloc(&auth->arena, sizeof *key);
     if (!row->tenant || !row->key == !row->sha256)
         return error_set(err, ERR_INVALID, "needs `tenant`, and either `key` or `sha256`");
     if (!check_tenant(row->tenant, err) || !digest_of_row(row, key->digest, err))
         return false;
-    const struct key_digest *other = name_map_find(&auth->keys, key->digest);
+    const struct known_key *other = name_map_find(&auth->keys, key->digest);
     if (other && strcmp(other->tenant, row->tenant) != 0)
         return error_set(err, ERR_INVALID,
                          "the tenant \"%s\" has the same key; give each tenant its own",
                          other->tenant);
+    key->name = row->name ?: "";
     key->tenant = row->tenant;
     name_map_add(&auth->keys, key->digest, key, &auth->arena);
     return true;
@@ -138,7 +134,7 @@ void auth_free(struct auth *auth)
     free(auth);
 }
 
-const char *auth_tenant_of_key(const struct auth *auth, struct span key)
+const struct known_key *auth_find_key(const struct auth *auth, struct span key)
 {
     /* The digest of an unset shell variable must not become a key. */
     if (key.len == 0)
@@ -146,8 +142,7 @@ const char *auth_tenant_of_key(const struct auth *auth, struct span key)
     /* Only digests are compared, and a key that is nearly right has no similar digest. */
     char digest[SHA256_HEX_SIZE];
     sha256_hex(key, digest);
-    const struct key_digest *found = name_map_find(&auth->keys, digest);
-    return found ? found->tenant : NULL;
+    return name_map_find(&auth->keys, digest);
 }
 
 bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address)

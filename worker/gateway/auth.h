@@ -3,9 +3,16 @@
 
 #include <sys/socket.h>
 
+#include "common/crypto.h"
 #include "config/gateway.h"
 
 struct auth;
+
+struct known_key {
+    const char *name; /* Of its row in gateway.keys, or empty for SANDQ_API_KEY. */
+    const char *tenant;
+    char digest[SHA256_HEX_SIZE];
+};
 
 /* Borrows the settings. `default_key` may be NULL. Fails if a setting is wrong, or if nobody at
  * all would be let in. No message shows a key. */
@@ -14,6 +21,6 @@ MUST_CHECK struct auth *auth_create(const struct gateway_config *config, const c
 void auth_free(struct auth *auth);
 
 /* NULL for a wrong key. The time taken does not depend on how near it is to a right one. */
-const char *auth_tenant_of_key(const struct auth *auth, struct span key);
+const struct known_key *auth_find_key(const struct auth *auth, struct span key);
 /* Whether the address is among gateway.keyless_addresses. */
 bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address);

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "gateway/blob_transfers.h"
 #include "gateway/buffer_limit.h"
+#include "gateway/database_call.h"
 #include "gateway/metrics.h"
 #include "gateway/pending_jobs.h"
 #include "gateway/request_checks.h"
@@ -79,6 +80,17 @@ static enum MHD_Result suspend_unless_dropped(struct request *request)
     return MHD_YES;
 }
 
+static enum MHD_Result begin_body(struct request *request)
+{
+    request->is_looking_up = false;
+    if (!request->status && request->route->waits == WAITS_FOR_UPLOAD)
+        request->route->handle(request, request->services);
+    if (!request->take_body)
+        return take_or_refuse_body(request);
+    request->body_is_held = true;
+    return suspend_unless_dropped(request);
+}
+
 static enum MHD_Result on_headers(const struct gateway_services *services,
                                   struct MHD_Connection *mhd_connection, const char *method,
                                   const char *path, void **request_pointer)
@@ -87,14 +99,14 @@ static enum MHD_Result on_headers(const struct gateway_services *services,
         MHD_get_connection_info(mhd_connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     struct request *request =
         request_create(services->config, services->state, mhd_connection, connection);
+    request->services = services;
     *request_pointer = request;
     connection_set_timeout(connection, services->config->gateway.transfer_timeout_s);
-    if (request_check_headers(request, services, method, path) &&
-        request->route->waits == WAITS_FOR_UPLOAD)
-        request->route->handle(request, services);
-    if (!request->take_body)
-        return take_or_refuse_body(request);
-    request->body_is_held = true;
+    if (request_check_headers(request, services, method, path) && request->protocol->look_up)
+        request->protocol->look_up(request);
+    if (!request->database_call)
+        return begin_body(request);
+    request->is_looking_up = true;
     return suspend_unless_dropped(request);
 }
 
@@ -138,6 +150,8 @@ static enum MHD_Result on_request(void *services, struct MHD_Connection *mhd_con
         return on_headers(services, mhd_connection, method, path, request_pointer);
     if (request->dropped)
         return MHD_NO;
+    if (request->is_looking_up)
+        return begin_body(request);
     if (request->body_is_held)
         return take_or_refuse_body(request);
     if (*upload_size) {
@@ -164,6 +178,7 @@ static void on_completion(void *context, struct MHD_Connection *mhd_connection,
     if (!request)
         return;
     pending_job_abandon(request);
+    database_call_abandon(request);
     blob_transfer_end(request->transfer);
     websocket_free(request->websocket);
     gateway_metrics_count(services->metrics, request);

@@ -341,7 +341,7 @@ void pending_jobs_add(struct pending_jobs *jobs, struct request *request, const 
     request->pending_job = job;
 
     bool has_database = is_set(jobs->config->database.url);
-    if (options.mode == AWAIT_EVENTS && has_database)
+    if (options.mode == AWAIT_EVENTS && !options.ends_with_client && has_database)
         queued_row_require(&job->queued_row);
     /* The row comes first, so that it is older than any result, a 202 is true everywhere, and of
      * two jobs with one id only the first is queued. */
@@ -399,7 +399,7 @@ static void mark_accepted(struct pending_job *job)
         return;
     if (job->options.mode == AWAIT_QUEUEING)
         job->options.handlers->on_queued(detach(job), job->id);
-    else if (job->options.mode == AWAIT_EVENTS && !job->request->sends_events)
+    else if (job->options.mode == AWAIT_EVENTS && !job->request->is_streaming)
         job->options.handlers->on_stream_start(job->request, job->id);
 }
 
@@ -441,7 +441,8 @@ static void answer_with_result(struct pending_job *job, const struct result_view
     struct request *request = detach(job);
     if (!buffer_limit_check_result(request, job->id, json->len))
         return;
-    bool takes_invalid = request->sends_events || (job->owned_session && !job->opens_session);
+    bool takes_invalid = request->is_streaming || job->options.handlers->takes_invalid ||
+                         (job->owned_session && !job->opens_session);
     struct error err = {0};
     if (job->options.mode == AWAIT_LIVE && !input_feeder_check_result(&job->feeder, result, &err))
         request_fail(request, NULL, 503, "input_lost", "%s; send the job again", err.message);
@@ -479,7 +480,7 @@ static void on_job_event(struct pending_job *job, struct queue_item *event)
         on_live_output(job, buf_span(&event->body));
         return;
     }
-    if (event->kind == BROKER_THREAD_OUTPUT && job->request && job->request->sends_events)
+    if (event->kind == BROKER_THREAD_OUTPUT && job->request && job->request->is_streaming)
         job->options.handlers->on_output(job->request, buf_span(&event->body));
     close_if_settled(job);
 }

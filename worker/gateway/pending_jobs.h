@@ -11,13 +11,13 @@
 #include "job/job.h"
 
 /* How a route answers as its job goes on. Failures go to the protocol's answer_error, and so does
- * an `invalid` result, unless events have begun. */
+ * an `invalid` result, unless a stream has begun or the route takes those. */
 struct job_handlers {
     /* Answers, or ends the events. It may take over `json`, into which `result` points. */
     void (*on_result)(struct request *request, const struct result_view *result, struct buf *json);
     /* Only for a request that does not wait for the result: the broker has the job. Answers. */
     void (*on_queued)(struct request *request, const char *job_id);
-    /* Only for a route that lets a job ask for `stream`. The first calls request_begin_events. */
+    /* Only for a route that lets a job ask for `stream`. The first begins a stream. */
     void (*on_stream_start)(struct request *request, const char *job_id);
     /* For those, and for a live job, whose events come here too. None of a live job's is missing.
      */
@@ -26,6 +26,10 @@ struct job_handlers {
      * session is then closed, unless on_result submits the next step. After the open, on_result is
      * given `invalid` results too. */
     bool owns_session;
+    bool takes_invalid;
+    /* Its client cannot fetch the result later, so even a streamed job is cancelled if it leaves.
+     */
+    bool ends_with_client;
 };
 
 struct pending_job_options {

@@ -3,14 +3,17 @@
 
 #include "gateway/http_error.h"
 
+#define SANDBOX_HEADER "E2b-Sandbox-Id"
+
 struct config;
 struct gateway_services;
 struct request;
 
 struct route {
     const char *method;
-    const char *path; /* May end in {id}, which stands for all that follows. */
-    enum { AUTH_OPEN, AUTH_KEY, AUTH_KEY_OR_ADDRESS } auth;
+    const char *path; /* May have one {id}, which stands for any text, slashes too. */
+    /* With the last, the protocol's look_up decides who may call, and sets the tenant. */
+    enum { AUTH_OPEN, AUTH_KEY, AUTH_KEY_OR_ADDRESS, AUTH_BY_LOOK_UP } auth;
     /* Decides which limits apply. A route that waits for a job is given the whole body. One that
      * waits for an upload is called before the body, and sets the request's `take_body`. */
     enum { WAITS_NEVER, WAITS_FOR_JOB, WAITS_FOR_DATABASE, WAITS_FOR_UPLOAD } waits;
@@ -25,6 +28,11 @@ struct protocol {
     struct span (*find_key)(const struct request *request);
     /* Answers the request with the error, in the protocol's own form. */
     void (*answer_error)(struct request *request, const struct http_error *error);
+    /* May be NULL. Comes after the checks of the headers, and before the body is read. It may
+     * answer. If it starts a database call, that ends by answering or by request_resume. */
+    void (*look_up)(struct request *request);
+    /* Its routes are only for requests that have SANDBOX_HEADER, and hide others of their paths. */
+    bool needs_sandbox_header;
     /* Its clients answer a failure with a new job, and never ask by an id that the gateway chose.
      */
     bool retries_as_new_job;

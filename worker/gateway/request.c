@@ -14,7 +14,7 @@
 #define STREAM_BLOCK_BYTES (4 * KIB)
 #define PIECE_BLOCK_BYTES (32 * KIB)
 
-enum { COMMENT_EVERY_MS = 15000, PAD_EVERY_MS = 3000 };
+enum { KEEP_ALIVE_EVERY_MS = 15000, PAD_EVERY_MS = 3000 };
 
 struct request *request_create(const struct config *config, struct gateway_state *state,
                                struct MHD_Connection *mhd_connection, struct connection *connection)
@@ -44,6 +44,7 @@ void request_free(struct request *request)
         request->free_route_context(request->route_context);
     buf_free(&request->route_state);
     buf_free(&request->stream);
+    arena_free(&request->arena);
     free(request);
 }
 
@@ -201,6 +202,11 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t c
 {
     (void)position;
     struct request *request = context;
+    if (request->on_sent && request->stream_sent == request->stream.len && !request->dropped) {
+        void (*on_sent)(struct request * request) = request->on_sent;
+        request->on_sent = NULL;
+        on_sent(request);
+    }
     size_t len = MIN(capacity, request->stream.len - request->stream_sent);
     if (request->dropped)
         return MHD_CONTENT_READER_END_WITH_ERROR;
@@ -259,11 +265,11 @@ static void pad(struct request *request)
     request_resume(request);
 }
 
-static void send_comment(struct request *request, int64_t now_ms)
+static void send_keep_alive(struct request *request, int64_t now_ms)
 {
     if (request->stream.len == 0)
-        buf_add_text(&request->stream, ":\n\n");
-    request->commented_ms = now_ms;
+        buf_add_span(&request->stream, request->keep_alive);
+    request->kept_alive_ms = now_ms;
     request_resume(request);
 }
 
@@ -274,19 +280,46 @@ bool request_is_due_for_padding(const struct request *request, int64_t now_ms)
 
 void request_keep_alive(struct request *request, int64_t now_ms)
 {
-    if (request->sends_events && now_ms - request->commented_ms >= COMMENT_EVERY_MS) {
-        send_comment(request, now_ms);
+    if (request->is_streaming && now_ms - request->kept_alive_ms >= KEEP_ALIVE_EVERY_MS) {
+        send_keep_alive(request, now_ms);
     } else if (request_is_due_for_padding(request, now_ms)) {
         pad(request);
         request->pad_at_ms = now_ms + PAD_EVERY_MS;
     }
 }
 
+void request_begin_stream(struct request *request, const char *type, struct span keep_alive)
+{
+    request->is_streaming = true;
+    request->keep_alive = keep_alive;
+    request->kept_alive_ms = clock_ms();
+    begin_stream(request, type);
+}
+
+void request_send_bytes(struct request *request, struct span bytes)
+{
+    buf_add_span(&request->stream, bytes);
+    request->dropped |= request->stream.overflowed;
+    request_recount(request);
+    request_resume(request);
+}
+
+void request_await_sent(struct request *request, void (*on_sent)(struct request *request))
+{
+    request->on_sent = on_sent;
+    request_resume(request);
+}
+
+void request_end_stream(struct request *request)
+{
+    request->stream_ended = true;
+    request_resume(request);
+}
+
 void request_begin_events(struct request *request)
 {
-    request->sends_events = true;
-    begin_stream(request, "text/event-stream");
-    send_comment(request, clock_ms());
+    request_begin_stream(request, "text/event-stream", span_of(":\n\n"));
+    send_keep_alive(request, clock_ms());
 }
 
 static void add_event(struct request *request, const char *name, struct span json)

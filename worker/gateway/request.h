@@ -11,17 +11,22 @@
 struct request {
     const struct config *config;
     struct gateway_state *state;
+    const struct gateway_services *services; /* For its route. */
     struct MHD_Connection *mhd_connection;
     struct connection *connection;
     int64_t began_us;
 
     /* Set by request_checks. */
     const struct protocol *protocol;
-    const struct route *route; /* NULL if there is none. */
-    const char *path_id;       /* What {id} in the route's path stands for. */
-    const char *tenant;        /* Lasts as long as the settings. NULL on an open route. */
+    const struct route *route;   /* NULL if there is none. */
+    const char *path_id;         /* What {id} in the route's path stands for. */
+    const char *tenant;          /* Lasts as long as the settings. NULL on an open route. */
+    const struct known_key *key; /* NULL if it came without one. */
     bool is_head;
     struct buf body;
+    struct arena arena; /* For small things that last as long as it does. */
+    void *looked_up;    /* What the protocol's look_up found, in the arena. */
+    bool is_looking_up;
 
     /* Is given each piece of an upload, and then an empty one. If it returns false the request is
      * suspended, and a piece that was not empty comes again. */
@@ -38,9 +43,10 @@ struct request {
     int64_t pad_at_ms;      /* When request_keep_alive is next to pad the answer; 0 for never. */
     struct blob_transfers *blob_transfers; /* If its answer may hold blobs. */
 
-    struct pending_job *pending_job; /* While it waits for one. */
-    struct blob_transfer *transfer;  /* May be NULL. */
-    struct websocket *websocket;     /* May be NULL. */
+    struct pending_job *pending_job;     /* While it waits for one. */
+    struct database_call *database_call; /* While it waits for one. */
+    struct blob_transfer *transfer;      /* May be NULL. */
+    struct websocket *websocket;         /* May be NULL. */
     /* In place of the protocol's, once it is a WebSocket. Until then NULL. */
     void (*answer_error)(struct request *request, const struct http_error *error);
 
@@ -49,12 +55,14 @@ struct request {
     bool handled, suspended, dropped;
     size_t answer_bytes, counted_bytes;
 
-    /* An answer that is sent in pieces is of server-sent events, padded, or made as it is read. */
+    /* An answer that is sent in pieces is a stream, padded, or made as it is read. */
     void (*ask_for_piece)(struct request *request);
-    bool sends_events, padded, stream_ended;
-    struct buf stream; /* From `stream_sent` on, it is yet to be sent. */
+    void (*on_sent)(struct request *request);
+    bool is_streaming, padded, stream_ended;
+    struct span keep_alive; /* Of a stream. */
+    struct buf stream;      /* From `stream_sent` on, it is yet to be sent. */
     size_t stream_sent;
-    int64_t commented_ms;
+    int64_t kept_alive_ms;
 };
 
 struct request *request_create(const struct config *config, struct gateway_state *state,
@@ -98,7 +106,16 @@ void request_answer_in_pieces(struct request *request, const char *type, uint64_
 /* Takes the piece over. */
 void request_send_piece(struct request *request, struct buf piece, bool is_last);
 
-/* Answers with server-sent events. */
+/* Answers 200 with a stream of any length. `keep_alive` is a constant that means nothing to the
+ * client, and is sent now and then while the request has a pending job. */
+void request_begin_stream(struct request *request, const char *type, struct span keep_alive);
+/* Nothing is left out: a client that falls too far behind is disconnected. */
+void request_send_bytes(struct request *request, struct span bytes);
+/* Calls back once the client has taken all of the stream so far, unless the client leaves. */
+void request_await_sent(struct request *request, void (*on_sent)(struct request *request));
+void request_end_stream(struct request *request);
+
+/* A stream of server-sent events. */
 void request_begin_events(struct request *request);
 /* `json` must have passed json_check. Dropped if the client is far behind. */
 void request_send_event(struct request *request, const char *name, struct span json);
@@ -106,7 +123,7 @@ void request_send_event(struct request *request, const char *name, struct span j
 void request_end_events(struct request *request, const char *name, struct span json);
 
 /* Keeps the client of a waiting request, and any proxy, from timing out. When one is due, it sends
- * a comment between events, or pads the answer with a space. The first space begins the answer, as
+ * a stream's `keep_alive`, or pads the answer with a space. The first space begins the answer, as
  * 200 and JSON, so any status that is given afterwards is lost. */
 void request_keep_alive(struct request *request, int64_t now_ms);
 bool request_is_due_for_padding(const struct request *request, int64_t now_ms);

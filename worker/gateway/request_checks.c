@@ -36,10 +36,16 @@ static void answer_preflight(struct request *request, const char *allowed_method
 
 static bool check_route(struct request *request, const char *method, const char *path)
 {
-    struct route_match match = route_find(gateway_protocols, request->config, method, path);
+    struct route_query query = {
+        .config = request->config,
+        .method = method,
+        .path = path,
+        .has_sandbox_header = request_header(request, SANDBOX_HEADER) != NULL,
+    };
+    struct route_match match = route_find(gateway_protocols, query);
     request->protocol = match.protocol;
     request->route = match.route;
-    request->path_id = match.path_id;
+    request->path_id = match.path_id.len ? arena_copy(&request->arena, match.path_id) : "";
     request->is_head = span_is(span_of(method), "HEAD");
     if (match.route)
         return true;
@@ -73,12 +79,13 @@ static bool may_go_without_key(const struct request *request, const struct auth 
 
 static bool check_key(struct request *request, const struct auth *auth)
 {
-    if (request->route->auth == AUTH_OPEN)
+    if (request->route->auth == AUTH_OPEN || request->route->auth == AUTH_BY_LOOK_UP)
         return true;
     struct span key = request->protocol->find_key(request);
-    if (key.data)
-        request->tenant = auth_tenant_of_key(auth, key);
-    else if (may_go_without_key(request, auth))
+    request->key = auth_find_key(auth, key);
+    if (request->key)
+        request->tenant = request->key->tenant;
+    else if (!key.data && may_go_without_key(request, auth))
         request->tenant = request->config->gateway.keyless_tenant;
     if (request->tenant)
         return true;

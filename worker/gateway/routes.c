@@ -4,22 +4,30 @@
 
 #include "common/suggest.h"
 
-/* Returns the path's id, "" if the route has none, or NULL if the path is not this route's. */
-static const char *match_path(const struct protocol *protocol, const struct route *route,
+/* Returns the path's id, which is empty if the route has none, and absent if the path is not this
+ * route's. */
+static struct span match_path(const struct protocol *protocol, const struct route *route,
                               const char *path)
 {
     size_t fixed_len = strcspn(route->path, "{");
     if (strncmp(route->path, path, fixed_len) != 0)
-        return NULL;
-    bool wants_id = route->path[fixed_len] != '\0';
-    if (protocol->ignores_last_slash && strcmp(path + fixed_len, "/") == 0)
-        fixed_len++;
-    bool has_id = path[fixed_len] != '\0';
-    return wants_id == has_id ? path + fixed_len : NULL;
+        return (struct span){0};
+    struct span rest = span_of(path + fixed_len);
+    if (protocol->ignores_last_slash && span_is(rest, "/"))
+        rest.len = 0;
+    if (!route->path[fixed_len])
+        return rest.len ? (struct span){0} : rest;
+    const char *ending = strchr(route->path, '}') + 1;
+    if (rest.len <= strlen(ending))
+        return (struct span){0};
+    rest.len -= strlen(ending);
+    return strcmp(rest.data + rest.len, ending) == 0 ? rest : (struct span){0};
 }
 
 static void add_allowed_method(struct route_match *match, const char *method)
 {
+    if (strstr(match->allowed_methods, method))
+        return;
     size_t len = strlen(match->allowed_methods);
     text_format(match->allowed_methods + len, sizeof match->allowed_methods - len, "%s%s",
                 len ? ", " : "", method);
@@ -32,8 +40,8 @@ static bool match_protocol(const struct protocol *protocol, const char *method, 
     *match = (struct route_match){.protocol = protocol};
     for (size_t i = 0; i < protocol->route_count; i++) {
         const struct route *route = &protocol->routes[i];
-        const char *id = match_path(protocol, route, path);
-        if (!id)
+        struct span id = match_path(protocol, route, path);
+        if (!id.data)
             continue;
         if (strcmp(route->method, method) == 0) {
             *match = (struct route_match){.protocol = protocol, .route = route, .path_id = id};
@@ -44,33 +52,36 @@ static bool match_protocol(const struct protocol *protocol, const char *method, 
     return is_set(match->allowed_methods);
 }
 
-static bool is_served(const struct protocol *protocol, const struct config *config)
+static bool is_served(const struct protocol *protocol, struct route_query query)
 {
-    return !protocol->is_served || protocol->is_served(config);
+    if (protocol->needs_sandbox_header && !query.has_sandbox_header)
+        return false;
+    return !protocol->is_served || protocol->is_served(query.config);
 }
 
-static const char *find_nearest_path(const struct protocol *const *protocols,
-                                     const struct config *config, const char *path)
+static struct route_match match_nothing(const struct protocol *const *protocols,
+                                        struct route_query query)
 {
-    struct suggestion suggestion = {.given = path};
-    for (size_t i = 0; protocols[i]; i++)
-        for (size_t k = 0; is_served(protocols[i], config) && k < protocols[i]->route_count; k++)
+    const struct protocol *first = NULL;
+    struct suggestion suggestion = {.given = query.path};
+    for (size_t i = 0; protocols[i]; i++) {
+        if (!is_served(protocols[i], query))
+            continue;
+        first = first ?: protocols[i];
+        for (size_t k = 0; k < protocols[i]->route_count; k++)
             suggestion_offer(&suggestion, protocols[i]->routes[k].path);
-    return suggestion.name;
+    }
+    return (struct route_match){.protocol = first, .nearest_path = suggestion.name};
 }
 
-struct route_match route_find(const struct protocol *const *protocols, const struct config *config,
-                              const char *method, const char *path)
+struct route_match route_find(const struct protocol *const *protocols, struct route_query query)
 {
     /* The library leaves the body out by itself. */
-    if (strcmp(method, "HEAD") == 0)
-        method = "GET";
+    const char *method = strcmp(query.method, "HEAD") == 0 ? "GET" : query.method;
     struct route_match match;
     for (size_t i = 0; protocols[i]; i++)
-        if (is_served(protocols[i], config) && match_protocol(protocols[i], method, path, &match))
+        if (is_served(protocols[i], query) &&
+            match_protocol(protocols[i], method, query.path, &match))
             return match;
-    return (struct route_match){
-        .protocol = protocols[0],
-        .nearest_path = find_nearest_path(protocols, config, path),
-    };
+    return match_nothing(protocols, query);
 }

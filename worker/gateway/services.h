@@ -1,5 +1,5 @@
-/* The parts of the gateway that serve a request. They are given to the checks and to a route's
- * handler. No part is given this struct, so none can call the code above it. */
+/* The parts of the gateway that serve a request. They are for the checks and the routes. No part
+ * uses this struct, so none can call the code above it. */
 #pragma once
 
 #include "config/config.h"

@@ -98,7 +98,7 @@ static struct pending_job_options options_for(const struct request *request,
                                !request->calls_back &&
                                (job->op == OP_RUN || job->op == OP_TURN ||
                                 job->op == OP_PROCESS_READ || handlers->owns_session);
-    if (job->live)
+    if (job->live || handlers->ends_with_client)
         options.ends_with_client = true;
     return options;
 }

@@ -6,7 +6,8 @@
 #include "gateway/api/sandq/sandq.h"
 
 /* To add a protocol, define a struct protocol in a file or folder beside this file, and list it
- * here. No two may have the same path. The first also answers for paths that none has. */
+ * here. No two may have the same path, unless the earlier needs the sandbox's header. The first
+ * that is served also answers for paths that none has. */
 const struct protocol *const gateway_protocols[] = {
     &sandq_protocol,  &sandbox_fusion_protocol, &piston_protocol,
     &judge0_protocol, &judge0_root_protocol,    NULL,

@@ -7,9 +7,9 @@
 #include "gateway/api/sandbox_fusion/from_result.h"
 #include "gateway/api/sandbox_fusion/jupyter_cell.h"
 #include "gateway/api/sandbox_fusion/to_job.h"
+#include "gateway/api/steps.h"
 #include "gateway/api/translate.h"
 #include "gateway/services.h"
-#include "gateway/submit.h"
 #include "job/field_reader.h"
 #include "job/path.h"
 
@@ -20,7 +20,6 @@ enum { IDLE_TIMEOUT_S = 600 };
 /* The request's route_state: this, then the cells and the names to fetch as JSON strings with a NUL
  * after each, and then the answer so far. */
 struct notebook {
-    struct pending_jobs *jobs;
     char session[MAX_ID_BYTES + 1];
     size_t cell_count, item_count; /* The items are the cells, and then the names. */
     size_t items_sent, item_at, next_item_at, answer_at;
@@ -42,46 +41,27 @@ static struct span current_item(const struct request *request)
     return span_of(request->route_state.data + notebook_of(request)->item_at);
 }
 
-static struct buf begin_step(const struct request *request, const char *op)
-{
-    struct buf step = {.max = config_max_message(request->config)};
-    json_open_object(&step, NULL);
-    json_put_text(&step, "op", op);
-    json_put_text(&step, "session", notebook_of(request)->session);
-    return step;
-}
-
-static void send_step(struct request *request, struct buf *step)
-{
-    json_close_object(step);
-    if (step->overflowed)
-        request_fail(request, NULL, 413, "too_large", "as a step it is over %zu MiB; send less",
-                     step->max / MIB);
-    else
-        submit_job(notebook_of(request)->jobs, request, buf_span(step), true, &handlers);
-}
-
 static void send_cell(struct request *request)
 {
     const struct notebook *notebook = notebook_of(request);
-    AUTO_BUF struct buf step = begin_step(request, "run");
+    struct buf step = route_step_begin(request, OP_TURN, notebook->session);
     json_put_raw(&step, "code", current_item(request));
     json_open_array(&step, "outputs");
     json_close_array(&step);
     json_open_object(&step, "limits");
     json_put_int(&step, "timeout_ms", MAX(llround(notebook->timeout_ms - notebook->used_ms), 1));
     json_close_object(&step);
-    send_step(request, &step);
+    route_step_submit(request, &step, &handlers);
 }
 
 /* One at a time, since a missing file fails its whole step. */
 static void send_read(struct request *request)
 {
-    AUTO_BUF struct buf step = begin_step(request, "session.read");
+    struct buf step = route_step_begin(request, OP_READ, notebook_of(request)->session);
     json_open_array(&step, "paths");
     json_put_raw(&step, NULL, current_item(request));
     json_close_array(&step);
-    send_step(request, &step);
+    route_step_submit(request, &step, &handlers);
 }
 
 static void answer(struct request *request, const struct result_view *last, bool has_failed)
@@ -287,7 +267,7 @@ static bool translate_open(struct request *request, struct span body, struct buf
 
 void fusion_serve_jupyter(struct request *request, const struct gateway_services *services)
 {
-    struct notebook notebook = {.jobs = services->pending_jobs, .next_item_at = sizeof notebook};
+    struct notebook notebook = {.next_item_at = sizeof notebook};
     char uuid[UUID_SIZE];
     uuid_generate(uuid);
     text_format(notebook.session, sizeof notebook.session, "jupyter-%s", uuid);

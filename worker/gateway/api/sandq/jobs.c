@@ -54,7 +54,7 @@ static void on_output(struct request *request, struct span json)
 
 static void on_result(struct request *request, const struct result_view *result, struct buf *json)
 {
-    if (request->sends_events) {
+    if (request->is_streaming) {
         request_end_events(request, "result", result->json);
         return;
     }

@@ -71,7 +71,7 @@ static struct buf error_body(const struct http_error *error)
 void sandq_answer_error(struct request *request, const struct http_error *error)
 {
     struct buf body = error_body(error);
-    if (request->sends_events) {
+    if (request->is_streaming) {
         request_end_events(request, "error", buf_span(&body));
         buf_free(&body);
     } else {
