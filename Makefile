@@ -33,8 +33,8 @@ GUEST_COPIES := $(foreach name,pip pip3 npm npx,guest/bin/$(name)=worker/guest/b
 		guest/python/user/lib/python3.$(minor)/site-packages/sandq.pth=worker/guest/python/sandq.pth)
 TABLES := $(sort $(wildcard sql/*.sql config/*.cfg config/languages/*.cfg docs/*.json))
 # What `sandq images` unpacks and runs.
-IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install common.sh conda_lock.sh \
-	image_list.sh images.sh packages.sh progress.sh) \
+IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install combined_images.sh common.sh \
+	conda_lock.sh image_list.sh images.sh packages.sh progress.sh) \
 	$(shell find config/images -name __pycache__ -prune -o ! -type d -print)
 
 .PHONY: all install uninstall deb sanitized unit-tests lint-objects print-cflags clean

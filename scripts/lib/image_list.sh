@@ -21,7 +21,7 @@ describe_image() {
         echo "$version - not built"
         return
     fi
-    version=$(docker image inspect --format "{{index .Config.Labels \"$VERSION_LABEL\"}}" "$latest")
+    version=$(image_label "$latest" "$VERSION_LABEL")
     if [[ ${IMAGE_IDS[$latest]} == "${IMAGE_IDS[$tag]:-}" ]]; then
         echo "${version:--} ${IMAGE_SIZES[$latest]} ready"
     else

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Builds recipes, those of config/images or a user's own, into the Docker engine.
 
+source "$ROOT/scripts/lib/combined_images.sh"
 source "$ROOT/scripts/lib/conda_lock.sh"
 source "$ROOT/scripts/lib/progress.sh"
 
-DEFAULT_IMAGES=(node bash python)
+DEFAULT_IMAGES=(node bash python workspace)
 DEBIAN_MIRROR=${SANDQ_DEBIAN_MIRROR:-http://deb.debian.org/debian}
 DEBIAN_SECURITY_MIRROR=${SANDQ_DEBIAN_SECURITY_MIRROR:-http://deb.debian.org/debian-security}
 KEYRING_PACKAGE=pool/main/d/debian-archive-keyring/debian-archive-keyring_2025.1_all.deb
@@ -14,9 +15,9 @@ VERSION_LABEL=sandq.version
 
 # Without comments, so that rewording one does not rebuild the image.
 # A BOM and CRLF make no difference either.
-recipe_lines() {
-    sed -s '1s/^\xef\xbb\xbf//; s/\r$//' "$RECIPES/base.inc" "$1" | grep -vE '^\s*(#|$)'
-}
+own_recipe_lines() { sed -sE '1s/^\xef\xbb\xbf//; s/\r$//; /^\s*(#|$)/d' "$@"; }
+
+recipe_lines() { own_recipe_lines "$RECIPES/base.inc" "$1"; }
 
 recipe_values() { recipe_lines "$1" | sed -n "s/^$2: *//p"; }
 
@@ -26,12 +27,13 @@ recipe_files() {
 }
 
 recipe_hash() {
-    local lock
+    local lock part
     lock=$(conda_lock_path "$1")
     {
         recipe_lines "$1"
         recipe_files "$1" | xargs -rd '\n' cat
         [[ ! -f $lock ]] || cat "$lock"
+        for part in $(recipe_parts "$1"); do part_tag "$part"; done
     } | sha256sum | cut -c1-12
 }
 
@@ -56,17 +58,22 @@ find_recipe() {
 }
 
 validate_recipe() {
-    local name unknown file
+    local name unknown file part
     local keys='suite|packages|conda|wheels|download|files|env|exclude|keep|prepare|check|version'
     name=$(image_name "$1")
     [[ $name =~ ^[a-z0-9]+([._-][a-z0-9]+)*$ ]] ||
         die "'$name' cannot name an image; use small letters and digits, joined by . _ or -"
-    if unknown=$(recipe_lines "$1" | grep -vE "^($keys): "); then
+    [[ -z $(recipe_values "$1" from) ]] || keys='from|copy|env|check'
+    if unknown=$(own_recipe_lines "$1" | grep -vE "^($keys): "); then
         die "the recipe of '$name' has an unknown line: $unknown"
     fi
     while IFS= read -r file; do
         [[ -f $file ]] || die "the recipe of '$name' names a file that is missing: $file"
     done < <(recipe_files "$1")
+    (($(recipe_values "$1" from | wc -w) <= 1)) || die "the recipe of '$name' has several \`from\`"
+    for part in $(recipe_parts "$1"); do
+        [[ -f $RECIPES/$part.recipe ]] || die "the recipe of '$name' names no built-in image: $part"
+    done
 }
 
 # Prints the path of a keyring that verifies SUITE. Ubuntu's is too old, or absent, and then
@@ -192,20 +199,32 @@ import_root() {
     docker import "${changes[@]}" --change='CMD ["/bin/bash"]' "$scratch/root.tar" >"$scratch/id"
 }
 
+# build_from_packages RECIPE SCRATCH LOG
+build_from_packages() {
+    { have mmdebstrap && have curl; } || install_groups images
+    # apt reads the keyring as its own user.
+    chmod 711 "$2"
+    begin_steps 4 "$3"
+    step "Downloading" gather_for_image "$1" "$2"
+    step "Installing and preparing" bootstrap_root "$1" "$2"
+    step "Loading it into Docker" import_root "$1" "$2"
+}
+
 # The tag comes last, so that an interrupted build is never taken for a finished one.
 build_image() (
-    local recipe=$1 tag=$2 scratch
-    { have mmdebstrap && have curl; } || install_groups images
-    say "Building $tag (a few minutes, once)"
+    local recipe=$1 tag=$2 scratch log
+    log=$CACHE/image-$(image_name "$recipe").log
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    # apt reads the keyring as its own user.
-    chmod 711 "$scratch"
     SECONDS=0
-    begin_steps 4 "$CACHE/image-$(image_name "$recipe").log"
-    step "Downloading" gather_for_image "$recipe" "$scratch"
-    step "Installing and preparing" bootstrap_root "$recipe" "$scratch"
-    step "Loading it into Docker" import_root "$recipe" "$scratch"
+    if [[ -n $(recipe_parts "$recipe") ]]; then
+        say "Building $tag"
+        begin_steps 2 "$log"
+        step "Combining $(recipe_parts "$recipe" | xargs)" combine_parts "$recipe" "$scratch"
+    else
+        say "Building $tag (a few minutes, once)"
+        build_from_packages "$recipe" "$scratch" "$log"
+    fi
     step "Checking" check_image "$recipe" "$(<"$scratch/id")"
     docker tag "$(<"$scratch/id")" "$tag"
 ) >&2
@@ -214,7 +233,9 @@ build_image() (
 ensure_image() {
     local recipe=$1 rebuild=$2 tag
     tag=$(image_tag "$recipe")
-    if $rebuild || ! image_id "$tag" >/dev/null; then build_image "$recipe" "$tag"; fi
+    if $rebuild || ! image_id "$tag" >/dev/null || ! has_current_parts "$recipe" "$tag"; then
+        build_image "$recipe" "$tag"
+    fi
     docker tag "$tag" "${tag%:*}:latest"
     say "Image $tag is ready"
 }
@@ -236,6 +257,8 @@ ensure_images() {
     # Two names may share a recipe, which --rebuild must not build twice.
     mapfile -t recipes < <(printf '%s\n' "${recipes[@]}" | awk '!seen[$0]++')
     for recipe in "${recipes[@]}"; do
+        mapfile -t names < <(recipe_parts "$recipe")
+        ((${#names[@]} == 0)) || ensure_images "${names[@]}"
         locked "image-$(image_name "$recipe")" ensure_image "$recipe" "$rebuild"
     done
 }

@@ -11,7 +11,7 @@
 static const char about[] =
     "Lists the sandq.local images with their versions, or builds them from Debian's and\n"
     "conda-forge's packages. With no NAME it builds those for Python, JavaScript, TypeScript and\n"
-    "Bash. One that is current is left alone.\n"
+    "Bash, and `workspace`, which has them all. One that is current is left alone.\n"
     "A build needs root or sudo, and installs mmdebstrap with apt if that is missing.\n"
     "SANDQ_DEBIAN_MIRROR and SANDQ_DEBIAN_SECURITY_MIRROR say where the packages come from.\n";
 

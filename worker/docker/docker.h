@@ -41,6 +41,7 @@ struct image {
     char volumes[512];
     char version_label[VERSION_SIZE]; /* What its recipe found, or empty. */
     char version_variables[256];      /* Its NAME_VERSION=VALUE entries, listed like the volumes. */
+    bool has_own_tools;               /* Those of several languages, which one's would hide. */
 };
 
 /* ERR_NOT_FOUND if the engine does not have it. */

@@ -26,7 +26,9 @@ static void take_fingerprint(const cJSON *found, struct image *image)
 static void take_versions(const cJSON *found, struct image *image)
 {
     const cJSON *settings = cJSON_GetObjectItem(found, "Config");
-    const char *label = member_text(cJSON_GetObjectItem(settings, "Labels"), "sandq.version");
+    const cJSON *labels = cJSON_GetObjectItem(settings, "Labels");
+    image->has_own_tools = strcmp(member_text(labels, "sandq.tools"), "own") == 0;
+    const char *label = member_text(labels, "sandq.version");
     if (version_is_valid(label))
         text_format(image->version_label, sizeof image->version_label, "%s", label);
     size_t used = 0;

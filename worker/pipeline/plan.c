@@ -22,7 +22,7 @@ static bool add_tool(const struct services *services, const struct language *lan
                      struct sandbox_spec *spec, struct error *err)
 {
     struct image tools;
-    if (!is_set(language->tools))
+    if (!is_set(language->tools) || spec->image.has_own_tools)
         return true;
     if (!images_find(services->images, language->tools, &tools, err))
         return err->code == ERR_NOT_FOUND;
