@@ -12,6 +12,7 @@
 
 struct auth {
     struct name_map keys; /* Of struct known_key, by the digest. */
+    struct name_map keys_by_name;
     struct address_range *networks;
     size_t network_count;
     struct arena arena;
@@ -71,6 +72,7 @@ static bool add_key(struct auth *auth, const struct api_key *row, struct error *
     key->name = row->name ?: "";
     key->tenant = row->tenant;
     name_map_add(&auth->keys, key->digest, key, &auth->arena);
+    name_map_add(&auth->keys_by_name, key->name, key, &auth->arena);
     return true;
 }
 
@@ -143,6 +145,11 @@ const struct known_key *auth_find_key(const struct auth *auth, struct span key)
     char digest[SHA256_HEX_SIZE];
     sha256_hex(key, digest);
     return name_map_find(&auth->keys, digest);
+}
+
+const struct known_key *auth_find_key_by_name(const struct auth *auth, const char *name)
+{
+    return name_map_find(&auth->keys_by_name, name);
 }
 
 bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address)

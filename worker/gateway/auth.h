@@ -22,5 +22,6 @@ void auth_free(struct auth *auth);
 
 /* NULL for a wrong key. The time taken does not depend on how near it is to a right one. */
 const struct known_key *auth_find_key(const struct auth *auth, struct span key);
+const struct known_key *auth_find_key_by_name(const struct auth *auth, const char *name);
 /* Whether the address is among gateway.keyless_addresses. */
 bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address);

@@ -40,7 +40,7 @@ void request_free(struct request *request)
     if (request->response)
         MHD_destroy_response(request->response);
     buf_free(&request->body);
-    if (request->route_context)
+    if (request->route_context && request->free_route_context)
         request->free_route_context(request->route_context);
     buf_free(&request->route_state);
     buf_free(&request->stream);

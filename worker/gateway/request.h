@@ -38,9 +38,9 @@ struct request {
     bool calls_back;     /* With that: the job goes on without its client, and gets a callback. */
     int64_t max_stored;  /* With that: it is refused if its tenant has this many waiting. */
     void *route_context; /* The route's own. May be NULL. */
-    void (*free_route_context)(void *context);
-    struct buf route_state; /* What it will need in order to write its answer. */
-    int64_t pad_at_ms;      /* When request_keep_alive is next to pad the answer; 0 for never. */
+    void (*free_route_context)(void *context); /* May be NULL. */
+    struct buf route_state;                    /* What it will need in order to write its answer. */
+    int64_t pad_at_ms; /* When request_keep_alive is next to pad the answer; 0 for never. */
     struct blob_transfers *blob_transfers; /* If its answer may hold blobs. */
 
     struct pending_job *pending_job;     /* While it waits for one. */

@@ -29,12 +29,12 @@ def venv(*requirements: str) -> Path:
     return folder / "bin"
 
 
-def run_client(script: str, requirements: tuple[str, ...], *args: str, input: str = ""):
+def run_client(script: str, requirements: tuple[str, ...], *args: str, input: str = "", env=None):
     """Run a script of clients/ with these packages and no proxy, and return the JSON it prints."""
     done = subprocess.run(
         [venv(*requirements) / "python", Path(__file__).parents[1] / "clients" / script, *args],
         input=input,
-        env=os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"},
+        env=os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | (env or {}),
         capture_output=True,
         text=True,
         timeout=300,

@@ -1,0 +1,30 @@
+/* What the routes that act inside a sandbox need: which one a request is for, and E2B's errors. */
+#pragma once
+
+#include "gateway/request.h"
+
+#define E2B_HOME "/home/user"
+#define E2B_USER "user"
+
+struct e2b_sandbox {
+    const char *session;
+    struct span context; /* For a step's `context`. May be absent. */
+};
+
+/* Each is a protocol's look_up, for routes with AUTH_BY_LOOK_UP. It sets the request's tenant, and
+ * resumes a sandbox that resumes by itself. Or else it fails the request: with 502 for a sandbox
+ * that is dead or paused, and 401 for a wrong token. */
+void e2b_look_up_with_token(struct request *request);
+void e2b_look_up_by_id(struct request *request);
+
+/* After one of those. It lasts as long as the request. */
+const struct e2b_sandbox *e2b_sandbox_of(const struct request *request);
+
+/* Whether the error is a step's, and says that its session has ended. */
+bool e2b_error_is_of_dead_sandbox(const struct http_error *error);
+/* As {code, message}. One of a dead sandbox becomes 502, which is what the SDK takes for that. */
+void e2b_answer_error(struct request *request, const struct http_error *error);
+
+/* For the user that a request names, in its query or by Basic authentication. Fails the request
+ * unless that is E2B_USER or nobody. */
+MUST_CHECK bool e2b_check_user(struct request *request);
