@@ -375,3 +375,30 @@ def test_the_sessions_own_ipython_is_used_even_if_it_comes_late(new_session):
     assert own.startswith("'/deps/")
     assert (timed["displays"][0]["text/html"], timed["stderr"]) == ("b", "")
     assert "\x1b" not in timed["stdout"]
+
+
+FRONT_END = {"SANDQ_TRACEBACK_PRINTS": "0", "SANDQ_DISPLAY_DATA": "1"}
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "import sys; print('own', file=sys.stderr); raise KeyError('a' + 'b')"),
+        ("javascript", "console.error('own'); throw new Error('a' + 'b')"),
+    ],
+)
+def test_a_traceback_can_be_kept_apart_from_stderr(new_session, language, code):
+    result = new_session.open(language, env=FRONT_END).run(code)
+
+    assert result["stderr"] == "own\n"
+    assert code in result["exception"]["traceback"]
+
+
+def test_displays_can_have_data_and_a_mark_on_the_value(new_session, session):
+    code = "display([1]); display([len]); display([0] * 200_001); {'n': 1}"
+
+    shown = new_session.open(env=FRONT_END).run(code)["displays"]
+
+    assert [each.get("application/json") for each in shown] == [[1], None, None, {"n": 1}]
+    assert ["application/vnd.sandq.value+json" in each for each in shown] == [0, 0, 0, 1]
+    assert types(session.run("{'n': 1}")) == [["text/plain"]]

@@ -156,10 +156,9 @@ static const char *cell_of(const char *turn)
 
 TEST(a_cell_has_its_whole_traceback_apart_from_what_it_printed)
 {
-    const char *cell = cell_of(
-        "{'status':'error','exit_code':1,'exception':{'type':'B','message':'b'},'stderr':'own\\n"
-        "Traceback (most recent call last):\\nA\\n\\nanother exception occurred:\\n\\n"
-        "Traceback (most recent call last):\\nB: b\\n'}");
+    const char *cell =
+        cell_of("{'status':'error','exit_code':1,'exception':{'type':'B','message':'b','traceback':"
+                "'Traceback (most recent call last):\\nA\\nB: b\\n'},'stderr':'own\\n'}");
 
     assert_has(cell, "'stderr':'own\\n'");
     assert_has(cell,

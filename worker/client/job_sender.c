@@ -99,18 +99,23 @@ void job_add_fields(struct buf *job, struct span fields)
         json_put_member(job, field.key, field.value);
 }
 
+struct output_piece output_piece_decode(struct span message, struct arena *arena)
+{
+    double seq = json_number(json_get(message, "seq"));
+    return (struct output_piece){
+        .seq = seq >= 0 && seq <= INT32_MAX ? (int64_t)seq : -1,
+        .stream =
+            span_is(json_get(message, "stream"), "\"stderr\"") ? STREAM_STDERR : STREAM_STDOUT,
+        .text = json_string(json_get(message, "text"), arena),
+        .json = message,
+    };
+}
+
 static bool report_output(void *context, struct span message)
 {
     const struct job_sender *sender = context;
     AUTO_ARENA struct arena arena = {0};
-    double seq = json_number(json_get(message, "seq"));
-    struct output_piece piece = {
-        .seq = seq >= 0 && seq <= INT32_MAX ? (int64_t)seq : -1,
-        .stream =
-            span_is(json_get(message, "stream"), "\"stderr\"") ? STREAM_STDERR : STREAM_STDOUT,
-        .text = json_string(json_get(message, "text"), &arena),
-        .json = message,
-    };
+    struct output_piece piece = output_piece_decode(message, &arena);
     if (sender->listener)
         sender->listener->on_piece(sender->listener->context, &piece);
     return true;

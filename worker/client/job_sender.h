@@ -28,6 +28,8 @@ struct output_piece {
     struct span text; /* Absent in a live job's event. */
     struct span json; /* The whole message. */
 };
+/* `message` must have passed json_check. */
+struct output_piece output_piece_decode(struct span message, struct arena *arena);
 
 /* `on_piece` may block, and may be called on another thread, but only during job_sender_send. */
 struct output_listener {

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/output_merger.h"
 #include "client/session_notes.h"
 #include "commands/command.h"
-#include "commands/output_merger.h"
 #include "commands/run_cases.h"
 #include "commands/run_save_files.h"
 #include "commands/run_tests.h"

@@ -83,8 +83,8 @@ struct limits request_ceilings(const struct request *request)
 void request_recount(struct request *request)
 {
     request->state->buffered_bytes -= request->counted_bytes;
-    request->counted_bytes =
-        request->body.len + request->route_state.len + request->stream.len + request->answer_bytes;
+    request->counted_bytes = request->body.len + request->route_state.len + request->route_bytes +
+                             request->stream.len + request->answer_bytes;
     request->state->buffered_bytes += request->counted_bytes;
 }
 
@@ -265,8 +265,15 @@ static void pad(struct request *request)
     request_resume(request);
 }
 
+static void begin_planned_stream(struct request *request)
+{
+    if (!request->status)
+        begin_stream(request, request->stream_type);
+}
+
 static void send_keep_alive(struct request *request, int64_t now_ms)
 {
+    begin_planned_stream(request);
     if (request->stream.len == 0)
         buf_add_span(&request->stream, request->keep_alive);
     request->kept_alive_ms = now_ms;
@@ -288,16 +295,23 @@ void request_keep_alive(struct request *request, int64_t now_ms)
     }
 }
 
-void request_begin_stream(struct request *request, const char *type, struct span keep_alive)
+void request_plan_stream(struct request *request, const char *type, struct span keep_alive)
 {
     request->is_streaming = true;
+    request->stream_type = type;
     request->keep_alive = keep_alive;
     request->kept_alive_ms = clock_ms();
-    begin_stream(request, type);
+}
+
+void request_begin_stream(struct request *request, const char *type, struct span keep_alive)
+{
+    request_plan_stream(request, type, keep_alive);
+    begin_planned_stream(request);
 }
 
 void request_send_bytes(struct request *request, struct span bytes)
 {
+    begin_planned_stream(request);
     buf_add_span(&request->stream, bytes);
     request->dropped |= request->stream.overflowed;
     request_recount(request);

@@ -40,6 +40,7 @@ struct request {
     void *route_context; /* The route's own. May be NULL. */
     void (*free_route_context)(void *context); /* May be NULL. */
     struct buf route_state;                    /* What it will need in order to write its answer. */
+    size_t route_bytes;                        /* What its context holds, for request_recount. */
     int64_t pad_at_ms; /* When request_keep_alive is next to pad the answer; 0 for never. */
     struct blob_transfers *blob_transfers; /* If its answer may hold blobs. */
 
@@ -59,6 +60,7 @@ struct request {
     void (*ask_for_piece)(struct request *request);
     void (*on_sent)(struct request *request);
     bool is_streaming, padded, stream_ended;
+    const char *stream_type;
     struct span keep_alive; /* Of a stream. */
     struct buf stream;      /* From `stream_sent` on, it is yet to be sent. */
     size_t stream_sent;
@@ -109,6 +111,9 @@ void request_send_piece(struct request *request, struct buf piece, bool is_last)
 /* Answers 200 with a stream of any length. `keep_alive` is a constant that means nothing to the
  * client, and is sent now and then while the request has a pending job. */
 void request_begin_stream(struct request *request, const char *type, struct span keep_alive);
+/* The same, but the answer begins only with the first bytes or keep-alive. Until then its `status`
+ * is 0, and it may be given any other answer. */
+void request_plan_stream(struct request *request, const char *type, struct span keep_alive);
 /* Nothing is left out: a client that falls too far behind is disconnected. */
 void request_send_bytes(struct request *request, struct span bytes);
 /* Calls back once the client has taken all of the stream so far, unless the client leaves. */

@@ -104,12 +104,13 @@ static void put_usage(struct buf *out, const struct usage *usage)
 }
 
 /* One that is too long is cut as a stream is, and shrinks until it fits. */
-static void put_message(struct buf *out, struct span json, size_t limit, size_t space)
+static void put_reported_text(struct buf *out, const char *name, struct span json, size_t limit,
+                              size_t space)
 {
     AUTO_ARENA struct arena arena = {0};
     struct span message = json_string(json, &arena);
     if (message.len <= limit && json.len <= space) {
-        json_put_raw(out, "message", json);
+        json_put_raw(out, name, json);
         return;
     }
     __attribute__((cleanup(capture_free))) struct capture capture = capture_create(limit);
@@ -118,7 +119,7 @@ static void put_message(struct buf *out, struct span json, size_t limit, size_t 
     for (size_t max = MIN(message.len, space);; max = max / 4 * 3) {
         AUTO_BUF struct buf text = {.max = max + 64};
         capture_render(&capture, max, &text);
-        json_put_span(out, "message", buf_span(&text));
+        json_put_span(out, name, buf_span(&text));
         if (max == 0 || keep_if_fits(out, start, space))
             return;
     }
@@ -134,11 +135,16 @@ static void put_exception(struct buf *out, const struct execution *execution, si
         return;
     struct span type = json_string(json_get(report, "type"), &arena);
     struct span message = json_get(report, "message");
+    struct span traceback = json_get(report, "traceback");
+    size_t limit = execution->streams[STREAM_STDERR].limit;
     double line = json_number(json_get(report, "line"));
     json_open_object(out, "exception");
     json_put_span(out, "type", utf8_head(type, MAX_TYPE_BYTES));
-    put_message(out, json_type_of(message) == JSON_STRING ? message : span_of("\"\""),
-                execution->streams[STREAM_STDERR].limit, space);
+    put_reported_text(out, "message",
+                      json_type_of(message) == JSON_STRING ? message : span_of("\"\""), limit,
+                      space);
+    if (json_type_of(traceback) == JSON_STRING)
+        put_reported_text(out, "traceback", traceback, limit, space_left(out) / 2);
     if (line >= 1 && line <= INT32_MAX)
         json_put_int(out, "line", (int64_t)line);
     else

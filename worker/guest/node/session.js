@@ -158,8 +158,13 @@ function fail(turn, thrown) {
     return;
   }
   const error = thrown?.raisedAt === undefined ? thrown : asSyntaxError(turn, thrown);
-  report("exception.json", () => describe(error, { path: turn.path, isCompiled: true }));
-  printError(error);
+  const text = formatError(error);
+  const traceback = process.env.SANDQ_TRACEBACK_PRINTS === "0" ? shorten(text) : undefined;
+  const program = { path: turn.path, isCompiled: true };
+  report("exception.json", () => ({ ...describe(error, program), traceback }));
+  if (traceback === undefined) {
+    process.stderr.write(text);
+  }
   finish(turn, 1);
 }
 
@@ -170,7 +175,7 @@ function asSyntaxError(turn, { message, loc }) {
   return error;
 }
 
-function printError(error) {
+function formatError(error) {
   try {
     const text = inspect(error, { maxStringLength: null })
       .split("\n")
@@ -179,9 +184,9 @@ function printError(error) {
       .replace(/\n( \{)?\0/g, "$1");
     const [place, path, line] = TURN_PLACE.exec(text) ?? [];
     const code = turns.get(path)?.source.split("\n")[line - 1];
-    process.stderr.write(code ? `${place}\n${code}\n\n${text}\n` : `Uncaught ${text}\n`);
+    return code ? `${place}\n${code}\n\n${text}\n` : `Uncaught ${text}\n`;
   } catch {
-    process.stderr.write("Uncaught exception that cannot be shown\n");
+    return "Uncaught exception that cannot be shown\n";
   }
 }
 
@@ -193,7 +198,7 @@ function onUncaught(error) {
   const stack = typeof error?.stack === "string" ? error.stack : "";
   const hasOldStack = TURN_PLACE.test(stack) && !stack.includes(`${current?.path}:`);
   if (current === null || actingTurn() !== current || hasOldStack) {
-    printError(error);
+    process.stderr.write(formatError(error));
   } else {
     fail(current, error);
   }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/json_write.h"
+#include "gateway/api/cells.h"
 #include "gateway/api/sandbox_fusion/from_result.h"
 #include "gateway/api/sandbox_fusion/jupyter_cell.h"
 #include "gateway/api/sandbox_fusion/to_job.h"
@@ -255,9 +256,8 @@ static bool translate_open(struct request *request, struct span body, struct buf
     json_put_text(step, "language", "python");
     json_put_raw(step, "context", json_get(body, "context"));
     json_put_int(step, "idle_timeout_s", MIN(IDLE_TIMEOUT_S, request->config->sessions.max_age_s));
-    /* A notebook keeps what is displayed out of stdout. */
     json_open_object(step, "env");
-    json_put_text(step, "SANDQ_DISPLAY_PRINTS", "0");
+    cell_put_variables(step);
     json_close_object(step);
     json_open_object(step, "limits");
     fusion_put_size_limits(request, body, step);

@@ -2,40 +2,8 @@
 
 #include <string.h>
 
-#include "common/json.h"
 #include "common/json_write.h"
-
-/* Returns where the last `part` before `end` starts, or `end`. */
-static size_t find_last(struct span text, size_t end, const char *part)
-{
-    size_t len = strlen(part);
-    for (size_t at = end; at >= len; at--)
-        if (memcmp(text.data + at - len, part, len) == 0)
-            return at - len;
-    return end;
-}
-
-static bool follows(struct span text, size_t at, const char *part)
-{
-    return at >= strlen(part) && starts_with(text.data + at - strlen(part), part);
-}
-
-/* A notebook keeps it out of stderr, which it ends. Returns where it starts. */
-static size_t find_traceback(struct span text)
-{
-    static const char heading[] = "Traceback (most recent call last):\n";
-    size_t start = find_last(text, text.len, heading);
-    if (start == text.len)
-        return find_last(text, text.len, "  File \""); /* A syntax error has no heading. */
-    while (follows(text, start, "another exception occurred:\n\n") ||
-           follows(text, start, "the following exception:\n\n")) {
-        size_t earlier = find_last(text, start, heading);
-        if (earlier == start)
-            break;
-        start = earlier;
-    }
-    return start;
-}
+#include "gateway/api/cells.h"
 
 static void put_lines(struct buf *out, const char *name, struct span text)
 {
@@ -49,22 +17,16 @@ static void put_lines(struct buf *out, const char *name, struct span text)
     json_close_array(out);
 }
 
-static void put_errors(struct buf *out, const struct result_view *turn, struct span exception,
-                       struct span traceback)
+static void put_errors(struct buf *out, const struct result_view *turn)
 {
-    char code[16];
-    text_format(code, sizeof code, "%d", turn->exit_code);
+    AUTO_ARENA struct arena arena = {0};
     json_open_array(out, "error");
     if (turn->status != STATUS_OK) {
+        struct cell_error error = cell_error_of(turn, &arena);
         json_open_object(out, NULL);
-        if (exception.data) {
-            json_put_raw(out, "ename", json_get(exception, "type"));
-            json_put_raw(out, "evalue", json_get(exception, "message"));
-        } else {
-            json_put_text(out, "ename", "SystemExit");
-            json_put_text(out, "evalue", code);
-        }
-        put_lines(out, "traceback", traceback);
+        json_put_span(out, "ename", error.name);
+        json_put_span(out, "evalue", error.value);
+        put_lines(out, "traceback", error.traceback);
         json_close_object(out);
     }
     json_close_array(out);
@@ -72,14 +34,10 @@ static void put_errors(struct buf *out, const struct result_view *turn, struct s
 
 void fusion_put_cell(struct buf *out, const struct result_view *turn)
 {
-    AUTO_ARENA struct arena arena = {0};
-    struct span exception = json_get_non_null(turn->json, "exception");
-    struct span rest = result_view_text(turn, STREAM_STDERR, &arena);
     json_open_object(out, NULL);
     json_put_raw(out, "stdout", turn->streams[STREAM_STDOUT].text_json);
-    json_put_span(out, "stderr",
-                  span_take(&rest, exception.data ? find_traceback(rest) : rest.len));
+    json_put_raw(out, "stderr", turn->streams[STREAM_STDERR].text_json);
     json_put_raw(out, "display", turn->displays_json.data ? turn->displays_json : span_of("[]"));
-    put_errors(out, turn, exception, rest);
+    put_errors(out, turn);
     json_close_object(out);
 }

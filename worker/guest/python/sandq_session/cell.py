@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 VALUE = "__sandq_value__"
 RESULT_IS_SET = "__sandq_result_is_set__"
 KERNEL_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+KERNEL_PID = os.getpid()
+MAX_TRACEBACK_LENGTH = 256 * 1024
 
 
 def run_turn(source: str, name: str, namespace: dict[str, Any]) -> None:
@@ -110,19 +112,30 @@ def report_failure(error: BaseException, name: str) -> None:
         description.update(message=jsontext.text_of(error.msg), line=error.lineno)
     elif lines:
         description["line"] = lines[-1]
-    reports.write("exception.json", description)
 
     while summary.stack and not summary.stack[0].filename.startswith(NAME_PREFIX):
         del summary.stack[0]
-    print_traceback(summary)
+    text = format_traceback(summary)
+    if is_traceback_reported(error):
+        is_long = len(text) > MAX_TRACEBACK_LENGTH
+        description["traceback"] = text[:MAX_TRACEBACK_LENGTH] + "..." * is_long
+    reports.write("exception.json", description)
+    if "traceback" not in description:
+        sys.stderr.write(text)
 
 
-def print_traceback(summary: traceback.TracebackException) -> None:
+def is_traceback_reported(error: BaseException) -> bool:
+    """The result has no exception for an interrupted turn, or for a fork's failure."""
+    is_turns = os.getpid() == KERNEL_PID and not isinstance(error, KeyboardInterrupt)
+    return is_turns and os.environ.get("SANDQ_TRACEBACK_PRINTS") == "0"
+
+
+def format_traceback(summary: traceback.TracebackException) -> str:
     link: traceback.TracebackException | None = summary
     while link is not None:
         link.stack[:] = [each for each in link.stack if not is_kernels(each.filename)]
         link = link.__cause__ or link.__context__
-    sys.stderr.write("".join(summary.format()))
+    return "".join(summary.format())
 
 
 def is_kernels(file: str) -> bool:

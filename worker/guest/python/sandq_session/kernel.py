@@ -14,7 +14,7 @@ from sandq_launcher.import_hooks import WithoutOwnModules
 from sandq_launcher.inspection import Inspector
 from sandq_launcher.streams import keep_finished_lines
 
-from . import cell, history, interrupts, notebook, packages
+from . import cell, data_forms, history, interrupts, notebook, packages
 from .interrupts import attempt
 from .magic_inspection import TurnInspection
 
@@ -129,11 +129,12 @@ class Kernel:
 
     def report_value(self, value: object) -> None:
         history.add_output(value)
-        text = repr(value)[: MAX_VALUE_BYTES + 1].encode(errors="replace")
+        whole = repr(value)
+        text = whole[: MAX_VALUE_BYTES + 1].encode(errors="replace")
         if len(text) > MAX_VALUE_BYTES:
             text = text[: MAX_VALUE_BYTES - 3].decode(errors="ignore").encode() + b"..."
         write("value.txt", text)
-        notebook.add_value(value, text.decode())
+        notebook.add_value(value, whole if data_forms.has_room_for(whole) else text.decode())
 
 
 def import_ahead() -> int:

@@ -17,6 +17,7 @@ from typing import Any
 from sandq_launcher import import_hooks
 from sandq_state import baseline
 
+from . import data_forms
 from .displays import Displays
 
 # The names in a session's namespace that are the kernel's, beside those that start with "__".
@@ -94,9 +95,12 @@ def display(*values: object, **options: Any) -> Any:
     if get_ipython():
         return importlib.import_module("IPython.display").display(*values, **options)
     for value in values:
-        bundle = {"text/plain": repr(value), **displays.plots.bundle_of(value)}
-        displays.publish(bundle, None, is_update=False)
+        displays.publish({"text/plain": repr(value), **bundle_of(value)}, None, is_update=False)
     return None
+
+
+def bundle_of(value: object) -> dict[str, Any]:
+    return {**data_forms.forms_of(value), **displays.plots.bundle_of(value)}
 
 
 def add_value(value: object, text: str) -> None:
@@ -104,12 +108,12 @@ def add_value(value: object, text: str) -> None:
     if hasattr(type(value), "_ipython_display_"):
         get_ipython()
     if shell is None:
-        bundle = displays.plots.bundle_of(value)
+        bundle = bundle_of(value)
     elif shell.display_formatter.ipython_display_formatter(value):
         return
     else:
         bundle = shell.display_formatter.format(value, exclude=["text/plain"])[0]
-    displays.add({"text/plain": text, **bundle})
+    displays.add({"text/plain": text, **bundle, **data_forms.mark_of_value()})
 
 
 def with_percent_sign(source: str) -> str:

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.error import UsageError
+from IPython.core.formatters import DisplayFormatter
 from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from IPython.display import display
@@ -28,7 +29,7 @@ from traitlets import Any as AnyTrait
 from traitlets import validate
 from traitlets.config import Config, Configurable
 
-from . import cell, commands, history, notebook, packages, shell_settings
+from . import cell, commands, data_forms, history, notebook, packages, shell_settings
 
 if TYPE_CHECKING:
     from .displays import Displays
@@ -143,7 +144,17 @@ class Publisher(DisplayPublisher):
         self.displays.clear()
 
 
+class Formatter(DisplayFormatter):
+    def format(self, obj: object, *args: Any, **options: Any) -> Any:
+        bundle, metadata = super().format(obj, *args, **options)
+        return {**data_forms.forms_of(obj), **bundle}, metadata
+
+
 class Shell(InteractiveShell):
+    def init_display_formatter(self) -> None:
+        self.display_formatter = Formatter(parent=self)
+        self.configurables.append(self.display_formatter)
+
     def connect(self, displays: Displays) -> None:
         self.display_pub.displays = displays
         formatters = self.display_formatter.formatters
@@ -262,7 +273,9 @@ class Shell(InteractiveShell):
         elif is_swallowed or isinstance(error, KeyboardInterrupt):
             raise error
         else:
-            cell.print_traceback(traceback.TracebackException.from_exception(error))
+            sys.stderr.write(
+                cell.format_traceback(traceback.TracebackException.from_exception(error))
+            )
 
     def system(self, cmd: str) -> None:
         self.user_ns["_exit_code"] = commands.run_line(self.var_expand(cmd, depth=1))

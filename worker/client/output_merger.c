@@ -1,4 +1,4 @@
-#include "commands/output_merger.h"
+#include "client/output_merger.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
