@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/base.h"
-#include "guest/layout.h"
 
 #define DISK_IS_FULL                                                                               \
     "the session's disk is full, or has too many files; delete some, or open one with more "       \
@@ -31,10 +30,10 @@ static const struct file_error {
     {EROFS, "denied", NULL},
     {EBUSY, "denied", "it is or holds one of the sandbox's own folders, or a volume"},
     {FILE_IS_OUTSIDE, "denied",
-     "it, or a link on that path, does not lead to something in " WORK_FOLDER ", /tmp, " HOME_FOLDER
-     ", /dev/shm or a writable volume"},
+     "it, or a link on that path, does not lead to something in the working folder, /tmp, the home "
+     "folder, /dev/shm or a writable volume"},
     {FILE_IS_NOT_INSPECTED, "denied",
-     "the policy `enforce` inspects only " WORK_FOLDER ", so steps put files nowhere else"},
+     "the policy `enforce` inspects only the working folder, so steps put files nowhere else"},
     {FILE_IS_TOO_DEEP, "other", "its folders are nested too deeply; use a turn"},
     {FILE_HAS_TOO_MANY_NAMES, "other", "a folder has too many entries; use a turn"},
     {ETIMEDOUT, "other", "it took too long, and may be done in part; send it again, or use a turn"},

@@ -10,6 +10,8 @@ enum { JOB_USER = 65534, BUILD_USER = 65533, SERVER_USER = 65532 };
 #define COMPLETE_MARK ".sandq-complete"
 #define WORK_FOLDER "/sandbox"
 #define HOME_FOLDER "/home/sandbox"
+/* Set in a session with a `home`, which is then mounted in place of WORK_FOLDER. */
+#define WORK_FOLDER_VARIABLE "SANDQ_WORK_FOLDER"
 /* Writable only for a job whose `outputs` name it, since operators mount their volumes there. */
 #define MOUNT_FOLDER "/mnt"
 /* Where `outputs` may name files, beside WORK_FOLDER. */

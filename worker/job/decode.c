@@ -76,6 +76,7 @@ static const struct job_field {
     {"stream", decode_stream, ANY, false},
     {"live", decode_live, RUN, true},
     {"idle_timeout_s", decode_idle_timeout, OPEN | FORK, true},
+    {"home", decode_home, OPEN, true},
     {"snapshot", decode_snapshot, 1 << OP_SNAPSHOT, true},
     {"paths", decode_paths, READ, true},
     {"path", decode_path, ONE_PATH, true},

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "guest/layout.h"
 #include "job/code_file.h"
 
 enum { MAX_VARIABLES = 1000 };
@@ -127,7 +128,8 @@ static bool check_variable_name(const struct field_reader *in, struct span name,
 {
     if (name.len == 0 || strchr(name.data, '='))
         return error_set(in->err, ERR_INVALID, "a name may not be empty or hold '='");
-    if (span_is(name, "SANDQ_INPUT") || span_is(name, "SANDQ_RESULT"))
+    if (span_is(name, "SANDQ_INPUT") || span_is(name, "SANDQ_RESULT") ||
+        span_is(name, WORK_FOLDER_VARIABLE))
         return error_set(in->err, ERR_INVALID, "sandq sets this variable; choose another name");
     for (size_t i = 0; i < earlier.count; i++)
         if (starts_with(earlier.items[i], name.data) && earlier.items[i][name.len] == '=')

@@ -1,11 +1,23 @@
 /* Decodes the fields that only a session's steps have. */
 #include "job/decode.h"
 
+#include "job/home.h"
 #include "job/open_request.h"
 
 bool decode_from(const struct job_decoder *decoder, struct span value)
 {
     return field_name(&decoder->in, value, &decoder->job->from);
+}
+
+/* It comes after `files`. */
+bool decode_home(const struct job_decoder *decoder, struct span value)
+{
+    struct span path = {0};
+    if (!field_text(&decoder->in, value, &path) ||
+        (path.data && !home_check(path.data, decoder->in.err)))
+        return false;
+    home_apply(decoder->job, path.data);
+    return true;
 }
 
 bool decode_snapshot(const struct job_decoder *decoder, struct span value)

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/glob.h"
 #include "common/percent.h"
 #include "job/path.h"
 
@@ -72,8 +71,7 @@ bool decode_to(const struct job_decoder *decoder, struct span value)
     return add_path(decoder, value);
 }
 
-/* It is a path as a listing gives it, and so is not resolved. One from another folder starts the
- * listing at its first entry. */
+/* It is a path as a listing gives it, and so is not resolved. */
 bool decode_after(const struct job_decoder *decoder, struct span value)
 {
     struct span text = span_of("");
@@ -83,9 +81,8 @@ bool decode_after(const struct job_decoder *decoder, struct span value)
     const char *folder = decoder->job->paths.items[0];
     if (strlen(after) > PATH_MAX)
         return error_set(decoder->in.err, ERR_INVALID, "is longer than any path");
-    if (strcmp(folder, ".") != 0)
-        after = path_is_within(after, folder) ? after + strlen(folder) : "";
-    arena_append_copy(decoder->in.arena, &decoder->job->paths, after + strspn(after, "/"));
+    decoder->job->after = after;
+    arena_append_copy(decoder->in.arena, &decoder->job->paths, path_in_listing(after, folder));
     return true;
 }
 

@@ -121,9 +121,11 @@ struct job {
     struct strings hosts, secrets, volumes;
 
     uint32_t idle_timeout_s;
+    const char *home;     /* Or NULL. Later steps get it from their session: see job/home.h. */
     const char *snapshot; /* For OP_SNAPSHOT. */
     const char *from;     /* Or NULL. An open with one gets its settings in the pipeline. */
     struct strings paths; /* `paths`; or `path`, and then `to` or `after`. */
+    const char *after;    /* As it was sent. In `paths` it is relative to the listed folder. */
     uint64_t offset, length, depth;
     bool recursive, percent_encoded;
     bool names_outputs;

@@ -88,6 +88,13 @@ const char *path_as_literal(const char *path, struct arena *arena)
     return arena_printf(arena, "%s%s", path_is_within(path, "~") ? "./" : "", path);
 }
 
+const char *path_in_listing(const char *path, const char *folder)
+{
+    if (strcmp(folder, ".") != 0)
+        path = path_is_within(path, folder) ? path + strlen(folder) : "";
+    return path + strspn(path, "/");
+}
+
 int path_compare(const char *left, const char *right)
 {
     const unsigned char *a = (const unsigned char *)left;

@@ -17,6 +17,9 @@ const char *path_in_session(const char *path, struct arena *arena, struct error 
 /* A copy of a resolved path, that does not start in the home folder if its first name is "~". */
 const char *path_as_literal(const char *path, struct arena *arena);
 
+/* The part of an entry's path below the listed folder. Empty for one from another folder. */
+const char *path_in_listing(const char *path, const char *folder);
+
 /* As strcmp, but "a" is followed at once by "a/b". It is the order of a listing. */
 int path_compare(const char *left, const char *right);
 

@@ -215,7 +215,12 @@ bool inspect_restored_files(const struct attempt *attempt, const struct job *ope
     if (policy < POLICY_ENFORCE || !has_parser(open->language))
         return true;
     struct job turn = {
-        .op = OP_TURN, .tenant = open->tenant, .language = open->language, .code = span_of("")};
+        .op = OP_TURN,
+        .tenant = open->tenant,
+        .language = open->language,
+        .home = open->home,
+        .code = span_of(""),
+    };
     struct attempt of_turn = *attempt;
     of_turn.job = &turn;
     AUTO_ARENA struct arena arena = {0};

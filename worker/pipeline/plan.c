@@ -40,6 +40,7 @@ static bool plan_spec(const struct services *services, const struct job *job,
         return false;
     *spec = spec_create(&image, job->language, &job->limits);
     spec->preload = preloads_choose(job);
+    text_format(spec->home, sizeof spec->home, "%s", job->home ?: "");
     return add_tool(services, job->language, spec, err);
 }
 

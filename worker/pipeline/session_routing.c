@@ -228,6 +228,7 @@ static void inherit_settings(struct job *job, const struct session *session)
     if (!job->language || job->language == session->language->default_version)
         job->language = session->language;
     job->limits = session->limits;
+    home_apply(job, session->spec.home);
     if (job->op != OP_TURN)
         return;
     job->limits.timeout_ms = own.timeout_ms ?: session->limits.timeout_ms;

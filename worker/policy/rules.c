@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/glob.h"
+#include "guest/layout.h"
 #include "policy/prescan.h"
 
 /* Matching can take time in the square of a line's length, so long ones go in pieces. */
@@ -107,11 +108,26 @@ static void report_unreadable(struct policy_scan *scan, struct source_location l
     report(scan, "unreadable", location, span_of("the code cannot be inspected:"), why);
 }
 
+static bool path_matches(const char *path, const struct rule *rule)
+{
+    return glob_any_matches(rule->paths, path) && !glob_any_matches(rule->except_paths, path);
+}
+
+/* A session's `home` is judged as each of the two folders that it stands for. */
+static bool named_path_matches(const char *path, const char *home, const struct rule *rule)
+{
+    if (!home || !path_is_within(path, home))
+        return path_matches(path, rule);
+    AUTO_ARENA struct arena arena = {0};
+    const char *rest = path + strlen(home);
+    return path_matches(arena_printf(&arena, WORK_FOLDER "%s", rest), rule) ||
+           path_matches(arena_printf(&arena, HOME_FOLDER "%s", rest), rule);
+}
+
 static bool fact_matches(const struct facts *fact, const struct rule *rule)
 {
     if (fact_is(fact, "path"))
-        return !rule->disabled && glob_any_matches(rule->paths, fact->name) &&
-               !glob_any_matches(rule->except_paths, fact->name);
+        return !rule->disabled && named_path_matches(fact->name, fact->job->home, rule);
     return (fact_is(fact, "use") || fact_is(fact, "import")) &&
            glob_any_matches(rule_patterns(rule, fact->job->language->inspector), fact->name);
 }

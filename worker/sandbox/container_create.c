@@ -85,13 +85,18 @@ static uint32_t report_folder_mb(const struct config *config, const struct sandb
     return REPORT_MB + content_mb;
 }
 
+static const char *work_folder(const struct sandbox_spec *spec)
+{
+    return *spec->home ? spec->home : WORK_FOLDER;
+}
+
 static bool plan_tmpfs(struct tmpfs_list *tmpfs, const struct config *config,
                        const struct sandbox_spec *spec, struct error *err)
 {
     /* A checkpoint then need not read every file: see guest/init/file_stamps.h. */
     const char *for_files =
         spec->session && !tmpfs->for_podman ? "exec,strictatime,mode=1777" : "exec,mode=1777";
-    add_tmpfs(tmpfs, WORK_FOLDER, spec->disk_mb, for_files);
+    add_tmpfs(tmpfs, work_folder(spec), spec->disk_mb, for_files);
     add_tmpfs(tmpfs, "/tmp", spec->disk_mb, for_files);
     add_tmpfs(tmpfs, HOME_FOLDER, spec->disk_mb, for_files);
     add_tmpfs(tmpfs, "/dev/shm", spec->disk_mb, "mode=1777");
@@ -193,9 +198,9 @@ static bool plan_loopback(enum offline_mode *mode, struct mount_list *mounts, st
 }
 
 struct container_env {
-    const char *items[24];
+    const char *items[32];
     size_t count;
-    char threads[ARRAY_LEN(thread_variables)][48];
+    struct arena *arena;
 };
 
 static void add_variables(struct container_env *env, const char *const *variables, size_t count)
@@ -204,17 +209,33 @@ static void add_variables(struct container_env *env, const char *const *variable
     env->count += count;
 }
 
+static void add_variable(struct container_env *env, const char *name, const char *value)
+{
+    env->items[env->count++] = arena_printf(env->arena, "%s=%s", name, value);
+}
+
+static void add_folder_variables(struct container_env *env, const struct sandbox_spec *spec)
+{
+    add_variable(env, "HOME", *spec->home ? spec->home : HOME_FOLDER);
+    if (!*spec->home)
+        return;
+    add_variable(env, WORK_FOLDER_VARIABLE, spec->home);
+    /* Or what libraries cache would be among a turn's files. */
+    add_variable(env, "XDG_CACHE_HOME", HOME_FOLDER "/.cache");
+}
+
 static void plan_environment(struct container_env *env, const struct sandbox_spec *spec)
 {
     static const char *const usual[] = {
-        ("HOME=" HOME_FOLDER),         "USER=nobody", "LANG=C.UTF-8", ("SANDQ_INPUT=" INPUT_FILE),
+        "USER=nobody",
+        "LANG=C.UTF-8",
+        ("SANDQ_INPUT=" INPUT_FILE),
         ("SANDQ_RESULT=" RESULT_FILE),
     };
     /* Git refuses a repository in a folder that root owns, and a commit with no address. */
     static const char *const for_git[] = {
         "GIT_CONFIG_COUNT=1",
         "GIT_CONFIG_KEY_0=safe.directory",
-        ("GIT_CONFIG_VALUE_0=" WORK_FOLDER),
         "EMAIL=nobody@sandbox.invalid",
     };
     static const char *const for_proxy[] = {
@@ -226,15 +247,15 @@ static void plan_environment(struct container_env *env, const struct sandbox_spe
         "no_proxy=localhost,127.0.0.1,::1",
         ("NODE_OPTIONS=--require " GUEST_FOLDER "/node/proxy.js"),
     };
+    add_folder_variables(env, spec);
     add_variables(env, usual, ARRAY_LEN(usual));
     add_variables(env, for_git, ARRAY_LEN(for_git));
+    add_variable(env, "GIT_CONFIG_VALUE_0", work_folder(spec));
     if (spec->proxied)
         add_variables(env, for_proxy, ARRAY_LEN(for_proxy));
-    for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++) {
-        text_format(env->threads[i], sizeof env->threads[i], "%s=%.0f", thread_variables[i],
-                    ceil(spec->cpus));
-        env->items[env->count++] = env->threads[i];
-    }
+    const char *threads = arena_printf(env->arena, "%.0f", ceil(spec->cpus));
+    for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++)
+        add_variable(env, thread_variables[i], threads);
 }
 
 struct container_size container_size_for(const struct sandbox_spec *spec, uint32_t memory_mb,
@@ -252,7 +273,8 @@ bool container_create(const struct sandbox_host *host, const char *name,
 {
     struct tmpfs_list tmpfs = {.for_podman = docker_is_podman(host->docker)};
     struct mount_list mounts = {0};
-    struct container_env env = {0};
+    AUTO_ARENA struct arena arena = {0};
+    struct container_env env = {.arena = &arena};
     enum offline_mode offline_mode = OFFLINE_UNKNOWN;
     if (!plan_tmpfs(&tmpfs, host->config, spec, err) || !plan_mounts(&mounts, host, spec, err))
         return false;

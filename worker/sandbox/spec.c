@@ -45,7 +45,7 @@ bool spec_same_kind(const struct sandbox_spec *left, const struct sandbox_spec *
            have_same_volumes(left, right) &&
            strcmp(left->packages.volume, right->packages.volume) == 0 &&
            left->disk_mb == right->disk_mb && keeps_preload(left, right) &&
-           strcmp(left->image.id, right->image.id) == 0 &&
+           strcmp(left->home, right->home) == 0 && strcmp(left->image.id, right->image.id) == 0 &&
            strcmp(left->tools_image_id, right->tools_image_id) == 0;
 }
 

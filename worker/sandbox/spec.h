@@ -3,7 +3,7 @@
 #pragma once
 
 #include "docker/container.h"
-#include "job/job.h"
+#include "job/home.h"
 
 /* The kinds of volume that hold packages. */
 #define PACKAGE_VOLUME "packages"
@@ -29,6 +29,7 @@ struct sandbox_spec {
     const struct launcher *launcher; /* May be NULL. */
     struct preload preload;
     char tools_image_id[IMAGE_ID_SIZE]; /* Another image whose tools it gets, or empty. */
+    char home[HOME_SIZE];               /* A session's `home`, or empty. */
     uint32_t memory_mb, pids, disk_mb, gpus;
     uint32_t own_memory_mb, threads; /* The runtime's, on top of the job's memory and pids. */
     double cpus;

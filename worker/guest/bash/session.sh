@@ -37,7 +37,7 @@ __sandq_answer() {
 __sandq_add_folder() {
     [[ -d ${2%/*} && :${!1-}: != *:"$2":* ]] || return 0
     local own='' rest=${!1:+${!1}:}
-    while [[ $rest == [!/]* || $rest == /@(sandbox|tmp|home/sandbox)[/:]* ]]; do
+    while [[ $rest == [!/]* || $rest == /@(sandbox|tmp|home)[/:]* ]]; do
         own+=${rest%%:*}: rest=${rest#*:}
     done
     builtin export "$1=$own$2${rest:+:${rest%:}}"

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "guest/layout.h"
@@ -17,6 +18,11 @@ static const char *paths[FOLDER_COUNT] = {
     [FOLDER_DEVICES] = "/dev",
     [FOLDER_PROC] = "/proc",
 };
+
+void folder_find_work(void)
+{
+    paths[FOLDER_WORK] = getenv(WORK_FOLDER_VARIABLE) ?: WORK_FOLDER;
+}
 
 void folder_add_mount(void)
 {

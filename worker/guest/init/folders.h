@@ -21,6 +21,8 @@ enum folder {
     FOLDER_COUNT,
 };
 
+/* Before any other call. */
+void folder_find_work(void);
 void folder_add_mount(void);
 const char *folder_path(enum folder folder);
 /* For openat() and the like; do not close it. -1 and errno if the folder cannot be opened. */

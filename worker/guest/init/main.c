@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "guest/init/build_folder.h"
+#include "guest/init/folders.h"
 #include "guest/init/install_client.h"
 #include "guest/init/install_port.h"
 #include "guest/init/network_leftovers.h"
@@ -22,7 +23,6 @@
 #include "guest/init/volumes.h"
 #include "guest/init/writable_folders.h"
 #include "guest/install_protocol.h"
-#include "guest/layout.h"
 #include "guest/thread_variables.h"
 
 static bool become_ready(struct init *init, struct error *err)
@@ -189,7 +189,8 @@ static bool serve(struct init *init, struct error *err)
     signal(SIGPIPE, SIG_IGN);
     umask(022);
     init->child_exits = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (init->child_exits < 0 || chdir(WORK_FOLDER) != 0)
+    folder_find_work();
+    if (init->child_exits < 0 || chdir(folder_path(FOLDER_WORK)) != 0)
         return error_set(err, ERR_SYSTEM, "cannot start: %m");
     if (!seccomp_install(err))
         return false;

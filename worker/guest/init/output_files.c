@@ -301,7 +301,7 @@ bool output_files_send_all(struct init *init, struct run *run, const struct time
     struct collector collector = {.init = init,
                                   .run = run,
                                   .since = since,
-                                  .top = WORK_FOLDER,
+                                  .top = folder_path(FOLDER_WORK),
                                   .room = run->request,
                                   .files_left = MAX_OUTPUT_FILES};
     switch_user_for_files(JOB_USER);

@@ -6,10 +6,10 @@ const Module = require("node:module");
 const { dirname, join, relative, resolve } = require("node:path");
 const { Scope } = require("./names.js");
 const { parse, parseCompiled } = require("./parser.js");
+const { WORK_FOLDER } = require("./request.js");
 const { Walker } = require("./statements.js");
 const { findOwnFile } = require("./tsconfig.js");
 
-const SANDBOX = "/sandbox";
 const SOURCE = /\.(?:[cm]?[jt]s|[jt]sx|node)$/;
 const PACKAGE = /^(?:@\w[\w.-]*\/)?\w[\w.-]*(?=$|\/)/;
 const PACKAGE_KINDS = ["missing", "optional"];
@@ -55,7 +55,7 @@ class Inspector {
 }
 
 function inspectProgram({ argv: [path], options, env }) {
-  const file = relative(SANDBOX, path);
+  const file = relative(WORK_FOLDER, path);
   const inspection = new Inspection(options, file, env);
   const compiled = options.get("compiled");
   if (compiled === undefined) {
@@ -129,7 +129,7 @@ class Inspection {
     if (this.reportedBefore === null) {
       return true;
     }
-    const status = fs.statSync(`${SANDBOX}/${file}`, { throwIfNoEntry: false });
+    const status = fs.statSync(`${WORK_FOLDER}/${file}`, { throwIfNoEntry: false });
     const version = `${status?.size} ${status?.mtimeMs}`;
     const old = this.reportedBefore.get(file);
     const met = old?.version === version ? old.goals : [];
@@ -158,7 +158,7 @@ class Inspection {
   }
 
   readFile(file) {
-    const path = join(SANDBOX, file);
+    const path = join(WORK_FOLDER, file);
     if (file.endsWith(".node")) {
       this.add("unreadable", "it is compiled code", file, 1);
     } else {
@@ -216,13 +216,13 @@ class Inspection {
 
   reportImport({ specifier, how, isOptional, at }, file, add) {
     if (/^[./]/.test(specifier)) {
-      return this.follow(resolve(SANDBOX, dirname(file), specifier));
+      return this.follow(resolve(WORK_FOLDER, dirname(file), specifier));
     }
     if (this.reportsCalls) {
       add("import", specifier.replace(/^node:/, ""), at);
     }
     const isTypeScript = [this.main, file].some((each) => /\.m?tsx?$/.test(each));
-    const aliased = isTypeScript && findOwnFile(specifier, join(SANDBOX, file));
+    const aliased = isTypeScript && findOwnFile(specifier, join(WORK_FOLDER, file));
     if (aliased) {
       return this.follow(aliased);
     }
@@ -235,15 +235,15 @@ class Inspection {
   }
 
   follow(path) {
-    if (path.startsWith(`${SANDBOX}/`) && !path.endsWith(".json") && isFile(path)) {
-      this.files.add(relative(SANDBOX, path));
+    if (path.startsWith(`${WORK_FOLDER}/`) && !path.endsWith(".json") && isFile(path)) {
+      this.files.add(relative(WORK_FOLDER, path));
     }
   }
 
   isProvided(name, how, file) {
     // Only `require` looks in the global folders.
     const folders = how === "require" ? [...this.globalFolders] : [];
-    for (let folder = join(SANDBOX, file); folder !== "/"; ) {
+    for (let folder = join(WORK_FOLDER, file); folder !== "/"; ) {
       folder = dirname(folder);
       folders.push(join(folder, "node_modules"));
     }
@@ -254,9 +254,9 @@ class Inspection {
 }
 
 /** The job's source files under a folder, relative to /sandbox. Mounted volumes are left out. */
-function listSources(folder, device = fs.statSync(SANDBOX).dev) {
+function listSources(folder, device = fs.statSync(WORK_FOLDER).dev) {
   try {
-    const path = join(SANDBOX, folder);
+    const path = join(WORK_FOLDER, folder);
     const entries =
       fs.statSync(path).dev === device ? fs.readdirSync(path, { withFileTypes: true }) : [];
     return entries.flatMap((entry) => {
@@ -264,7 +264,7 @@ function listSources(folder, device = fs.statSync(SANDBOX).dev) {
       if (entry.isDirectory()) {
         return listSources(file, device);
       }
-      const leadsToFile = entry.isSymbolicLink() ? isFile(join(SANDBOX, file)) : entry.isFile();
+      const leadsToFile = entry.isSymbolicLink() ? isFile(join(WORK_FOLDER, file)) : entry.isFile();
       return leadsToFile && SOURCE.test(file) ? [file] : [];
     });
   } catch {
@@ -279,7 +279,7 @@ function isFile(path) {
 /** A package with `exports` may import itself by name. */
 function ownPackageName() {
   try {
-    const { name, exports } = JSON.parse(fs.readFileSync(`${SANDBOX}/package.json`, "utf8"));
+    const { name, exports } = JSON.parse(fs.readFileSync(`${WORK_FOLDER}/package.json`, "utf8"));
     return exports && name;
   } catch {
     return undefined;

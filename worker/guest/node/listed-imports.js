@@ -7,7 +7,7 @@ const { dirname } = require("node:path");
 const { fileURLToPath } = require("node:url");
 
 const PACKAGE_NAME = /^(?:@[\w.-]+\/)?\w[\w.-]*(?=\/|$)/;
-const OWN_FILE = /^file:\/\/\/(?:sandbox|tmp|home\/sandbox)\/(?!(?:.*\/)?node_modules\/)/;
+const OWN_FILE = /^file:\/\/\/(?:sandbox|tmp|home)\/(?!(?:.*\/)?node_modules\/)/;
 
 // Before Node looks, since it never forgets that a package.json was missing.
 function resolve(specifier, context, next) {

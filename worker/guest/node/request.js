@@ -2,6 +2,8 @@
 
 const fs = require("node:fs");
 
+// A session's `home` takes the place of /sandbox.
+const WORK_FOLDER = process.env.SANDQ_WORK_FOLDER ?? "/sandbox";
 const CONTROL_FD = 3;
 const PACKAGE_COMMANDS = "/node_modules/.bin";
 const LENGTH_SIZE = 4;
@@ -118,6 +120,7 @@ function leaveSignalsToProgram() {
 }
 
 module.exports = {
+  WORK_FOLDER,
   addPackageCommands,
   parseRequest,
   receiveRequest,

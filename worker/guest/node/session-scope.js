@@ -2,6 +2,7 @@
 
 const { existsSync } = require("node:fs");
 const Module = require("node:module");
+const { WORK_FOLDER } = require("./request.js");
 const { forgetReplacedPackages } = require("./session-packages.js");
 const { rewrite } = require("./session-rewrite.js");
 const { noteCode } = require("./state-functions.js");
@@ -69,8 +70,8 @@ function bind({ name, value, isConstant, enumerable }) {
 /** Code is compiled as a CommonJS module, for Node's own `require`, import() and source maps. */
 function moduleFor(path) {
   const module = new Module(path);
-  Object.assign(module, { filename: path, paths: Module._nodeModulePaths("/sandbox"), shadows });
-  const meta = { url: `file://${path}`, filename: path, dirname: "/sandbox" };
+  Object.assign(module, { filename: path, paths: Module._nodeModulePaths(WORK_FOLDER), shadows });
+  const meta = { url: `file://${path}`, filename: path, dirname: WORK_FOLDER };
   return { module, meta };
 }
 

@@ -11,7 +11,7 @@ const { inspect } = require("node:util");
 const { Inspector } = require("./inspection.js");
 const { parseJson } = require("./json.js");
 const { describe, report } = require("./reports.js");
-const { addPackageCommands, parseRequest } = require("./request.js");
+const { WORK_FOLDER, addPackageCommands, parseRequest } = require("./request.js");
 const { halt, listenForInterrupts } = require("./session-interrupts.js");
 const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
 const { trackTimers } = require("./session-timers.js");
@@ -25,7 +25,7 @@ const MAX_REMEMBERED = 1000;
 const INTERRUPTED = 130;
 // In place of a turn's number.
 const SAVE = "0";
-const TURN_PLACE = /(\/sandbox\/turn-\d+\.[jt]s):(\d+)/;
+const TURN_PLACE = /((?:\/sandbox|\/home\/[\w-]+)\/turn-\d+\.[jt]s):(\d+)/;
 const KERNEL_FRAME = /^ +at .*(?:\/\.sandq\/|node:internal\/|\(node:events:).*?( \{)?$/;
 
 // Recent turns by path, for their source lines. That keeps their source maps alive too.
@@ -68,7 +68,7 @@ function writeFacts(options) {
 }
 
 function begin(number, isTypeScript) {
-  const path = `/sandbox/turn-${number}.${isTypeScript ? "ts" : "js"}`;
+  const path = `${WORK_FOLDER}/turn-${number}.${isTypeScript ? "ts" : "js"}`;
   const turn = { number, path, isTypeScript };
   current = turn;
   turns.set(path, turn);

@@ -3,6 +3,7 @@
 const { Buffer } = require("node:buffer");
 const Module = require("node:module");
 const { types } = require("node:util");
+const { WORK_FOLDER } = require("./request.js");
 const { sourceOf } = require("./state-functions.js");
 
 // As compilers write for a module's exports. Any other getter might change something.
@@ -115,9 +116,9 @@ function originOfNamespace(value, origins) {
 
 /** `scope` is as for makeFunction. */
 async function fetchOrigin([how, name, ...keys], scope, refusesOwnModules) {
-  const { module } = scope.moduleFor("/sandbox/turn-0.js");
+  const { module } = scope.moduleFor(`${WORK_FOLDER}/turn-0.js`);
   const { resolve } = Module.createRequire(module.filename);
-  if (refusesOwnModules && how !== "global" && resolve(name).startsWith("/sandbox/")) {
+  if (refusesOwnModules && how !== "global" && resolve(name).startsWith(`${WORK_FOLDER}/`)) {
     throw new Error("the policy refuses the session's files");
   }
   let value;

@@ -3,6 +3,7 @@
 const fs = require("node:fs");
 const Module = require("node:module");
 const { basename, dirname } = require("node:path");
+const { WORK_FOLDER } = require("./request.js");
 const { findConfig, findOwnFile } = require("./tsconfig.js");
 
 const TYPESCRIPT_ENDINGS = [".ts", ".mts", ".tsx"];
@@ -21,7 +22,7 @@ function supportTypeScript(program) {
   program.importsTypeScript =
     FILE_IMPORT.test(program.source) ||
     DYNAMIC_IMPORT.test(program.source) ||
-    findConfig(dirname(program.path ?? "/sandbox/main.ts")) !== undefined;
+    findConfig(program.path ? dirname(program.path) : WORK_FOLDER) !== undefined;
   for (const ending of TYPESCRIPT_ENDINGS) {
     Module._extensions[ending] = (loading, path) => {
       const source = path === program.path ? program.source : compile(path, "cjs");

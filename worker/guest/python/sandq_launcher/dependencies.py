@@ -6,11 +6,13 @@ import os
 import site
 import sys
 
+from .interpreter import WORK_FOLDER
+
 SITE = "/deps/site"
 SCRIPTS = "/deps/bin"
 # Finds the packages by itself, and so also in a child that is given another environment.
 INTERPRETER = "/deps/bin/python"
-WRITABLE_FOLDERS = ("/sandbox/", "/tmp/", "/home/sandbox/")
+WRITABLE_FOLDERS = (f"{WORK_FOLDER}/", "/tmp/", "/home/sandbox/")
 
 read_path_files: set[str] = set()
 

@@ -8,8 +8,9 @@ import sys
 
 from . import pip_calls, providers, restricted
 from .facts import MAX_FACTS, Facts
+from .interpreter import WORK_FOLDER
 from .names import Scope
-from .providers import SANDBOX, Providers
+from .providers import Providers
 from .statements import OPTIONAL, Walker
 
 TYPE_CHECKING = False
@@ -81,12 +82,12 @@ class Inspector:
 
 
 def inspect_program(path: str, options: list[str], env: dict[str, str]) -> bytes:
-    file = path.removeprefix(SANDBOX + "/")
+    file = path.removeprefix(WORK_FOLDER + "/")
     return Inspector().inspect_text(read_source(file), options, file, env=env)
 
 
 def read_source(file: str) -> bytes:
-    with open(f"{SANDBOX}/{file}", "rb", buffering=0) as source:
+    with open(f"{WORK_FOLDER}/{file}", "rb", buffering=0) as source:
         return source.read(min(os.fstat(source.fileno()).st_size, MAX_FILE_BYTES + 1))
 
 
@@ -123,7 +124,7 @@ class Inspection:
             if providers.is_cached_bytecode(file):
                 continue
             try:
-                status = os.stat(f"{SANDBOX}/{file}")
+                status = os.stat(f"{WORK_FOLDER}/{file}")
             except OSError:
                 continue
             version = status.st_size, status.st_mtime_ns

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # A job with a `code_file` gets an interpreter of its own.
 PROGRAM = sys.argv[0]
+# A session's `home` takes the place of /sandbox.
+WORK_FOLDER = os.environ.get("SANDQ_WORK_FOLDER", "/sandbox")
 TOOLS_FOLDER = "/.sandq-tools/python"
 LAUNCHER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 

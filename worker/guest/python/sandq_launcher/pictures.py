@@ -9,6 +9,7 @@ from os.path import join, lexists, realpath
 from time import time_ns
 
 from .bundles import is_chart
+from .interpreter import WORK_FOLDER
 from .reports import FOLDER
 
 TYPE_CHECKING = False
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 # Drawing takes the job's time. A copy of the job's own PNG does not, so only init bounds those.
 MAX_DRAWN = 20
 MAX_PICTURES = 100
-WORK_FOLDER = "/sandbox/"
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 # The best first. init/output_files.c has the same endings.
 ENDINGS = {
@@ -65,7 +65,7 @@ def image_file(target: Any, file_format: str | None) -> ImageFile | None:
         path += ".png"
     is_image = path.lower().endswith(IMAGE_SUFFIXES)
     is_image = is_image and (file_format is None or f".{file_format.lower()}" in IMAGE_SUFFIXES)
-    return ImageFile(path) if is_image and path.startswith(WORK_FOLDER) else None
+    return ImageFile(path) if is_image and path.startswith(f"{WORK_FOLDER}/") else None
 
 
 class Pictures:
@@ -147,7 +147,7 @@ class Pictures:
         for number, file in self.files.items():
             if file.is_intact():
                 try:
-                    symlink(file.path[len(WORK_FOLDER) :], f"{FOLDER}figure-{number}.saved")
+                    symlink(file.path[len(WORK_FOLDER) + 1 :], f"{FOLDER}figure-{number}.saved")
                 except OSError:
                     return
 

@@ -8,12 +8,12 @@ from _frozen_importlib_external import PathFinder
 
 from . import dependencies
 from .import_hooks import LENT_FOLDER, can_lend, file_of
+from .interpreter import WORK_FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-SANDBOX = "/sandbox"
 MODULE_SUFFIXES = (".py", ".pyc", ".so")
 STANDARD = frozenset((*getattr(sys, "stdlib_module_names", ()), "__main__"))
 # Names that many packages share, so that only the parts after them tell which one is meant.
@@ -27,10 +27,10 @@ def list_files(folder: str = "", device: int | None = None) -> list[str]:
     """The job's files, relative to /sandbox. Mounted volumes are left out."""
     found = []
     try:
-        own_device = os.stat(f"{SANDBOX}/{folder}").st_dev
+        own_device = os.stat(f"{WORK_FOLDER}/{folder}").st_dev
         if device not in (None, own_device):
             return []
-        entries = sorted(os.scandir(f"{SANDBOX}/{folder}"), key=lambda entry: entry.name)
+        entries = sorted(os.scandir(f"{WORK_FOLDER}/{folder}"), key=lambda entry: entry.name)
     except OSError:
         return []
     for entry in entries:
@@ -45,7 +45,7 @@ def remove_cached_bytecode() -> None:
     """An inspection cannot vouch for it, and Python makes it anew from source, for which it can."""
     for file in filter(is_cached_bytecode, list_files()):
         try:
-            os.unlink(f"{SANDBOX}/{file}")
+            os.unlink(f"{WORK_FOLDER}/{file}")
         except OSError:
             continue  # The inspection reports what stays.
 
@@ -64,7 +64,7 @@ class Providers:
         self.located: dict[str, list[str] | None] = {}
         self.roots = {""}
         for folder in more_folders:
-            relative = os.path.relpath(os.path.join(SANDBOX, folder), SANDBOX)
+            relative = os.path.relpath(os.path.join(WORK_FOLDER, folder), WORK_FOLDER)
             if relative.startswith(".."):
                 self.search_path.append(folder)
             else:
@@ -125,7 +125,7 @@ class Providers:
         """None if absent; a namespace package's folders; or [] for any other module."""
         cached = set(sys.path_importer_cache)
         # A folder of data in /sandbox, where that is on the path, would pass for a namespace.
-        path = [folder for folder in self.search_path if folder not in ("", SANDBOX)]
+        path = [folder for folder in self.search_path if folder not in ("", WORK_FOLDER)]
         spec = PathFinder.find_spec(top, path)
         portions = list(spec.submodule_search_locations or ()) if spec and not spec.origin else []
         for folder in set(sys.path_importer_cache) - cached:

@@ -13,8 +13,8 @@ from typing import Any
 
 from sandq_launcher import names
 from sandq_launcher.inspection import MAX_FILE_BYTES, PARSE_FLAGS, Inspection
+from sandq_launcher.interpreter import WORK_FOLDER
 from sandq_launcher.names import Meanings, Scope
-from sandq_launcher.providers import SANDBOX
 from sandq_launcher.statements import Walker
 
 from . import notebook
@@ -50,7 +50,7 @@ COMMAND_START = r"(^|[;&|(`\n])\s*$"
 def is_in_sandbox(folder: str) -> bool:
     """False for whatever is more than a plain path, such as an option or the home folder."""
     is_plain = re.fullmatch(r"[\w./][\w./-]*", folder.strip())
-    return bool(is_plain) and (os.path.realpath(folder.strip()) + "/").startswith(SANDBOX + "/")
+    return bool(is_plain) and (os.path.realpath(folder.strip()) + "/").startswith(WORK_FOLDER + "/")
 
 
 class TurnWalker(Walker):
@@ -143,7 +143,7 @@ class TurnWalker(Walker):
         path = os.path.realpath(
             path if os.path.isfile(path) or path.endswith(".py") else path + ".py"
         )
-        if path.startswith(SANDBOX + "/") and path.endswith(".py"):
+        if path.startswith(WORK_FOLDER + "/") and path.endswith(".py"):
             return True
         if not os.path.isfile(path) or os.path.getsize(path) > MAX_FILE_BYTES:
             return False

@@ -14,10 +14,11 @@ from types import FunctionType, ModuleType
 
 from sandq_launcher.dependencies import is_jobs_own
 from sandq_launcher.import_hooks import file_of, own_folders
+from sandq_launcher.interpreter import WORK_FOLDER
 
 from . import baseline
 
-HOME = "/home/sandbox"
+HOME = os.environ.get("SANDQ_WORK_FOLDER", "/home/sandbox")
 # An install changes the first two, and scikit-learn sets the others as it loads.
 HARMLESS_VARIABLES = {"PATH", "PYTHONPATH", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
 
@@ -55,7 +56,10 @@ def has_other_environment() -> bool:
 
 def has_settings() -> bool:
     """Whether a library may find a file of settings."""
-    for _, folders, files in os.walk(HOME):
+    for folder, folders, files in os.walk(HOME):
+        if folder == WORK_FOLDER:
+            folders[:] = [name for name in folders if name.startswith(".")]
+            files[:] = [name for name in files if name.startswith(".")]
         if files:
             return True
         folders[:] = [name for name in folders if name not in (".cache", ".ipython", ".npm")]

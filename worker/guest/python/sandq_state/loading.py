@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from sandq_launcher import reports
 from sandq_launcher.import_hooks import WithoutOwnModules
-from sandq_launcher.providers import SANDBOX
+from sandq_launcher.interpreter import WORK_FOLDER
 
 from . import report, stalls
 from .rebuild import INSPECTOR, OPTIONAL, VARIABLE, Record
@@ -45,7 +45,7 @@ class OwnModulesRefused:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> None:
         spec = None if name in sys.builtin_module_names else PathFinder.find_spec(name, path)
-        if spec and spec.origin and os.path.realpath(spec.origin).startswith(SANDBOX + "/"):
+        if spec and spec.origin and os.path.realpath(spec.origin).startswith(WORK_FOLDER + "/"):
             raise ImportError("the policy refuses the session's files", name=name)
 
 
