@@ -58,6 +58,8 @@ def test_a_process_is_fed_and_read_and_listed(session):
     assert process.listed() == {
         "process": process.name,
         "command": command,
+        "cwd": "/tmp",
+        "env": {"OWN": "step"},
         "pty": False,
         "pid": process.pid,
         "running": False,

@@ -10,6 +10,8 @@
 #include "guest/frame.h"
 
 enum { PROCESS_PLACES = 64 };
+/* Of one process. Reader 0 has no name, and never holds it up. Any other does, for that long. */
+enum { PROCESS_READERS = 17, PROCESS_HOLD_MS = 10000 };
 
 /* A start's one option. The folder to start in follows it. */
 #define FOLDER_OPTION "folder="
@@ -19,6 +21,8 @@ enum process_action {
     PROCESS_WRITE, /* The STDIN frames before it, all or none. */
     PROCESS_RESIZE,
     PROCESS_READ, /* It removes nothing, so it can be repeated. */
+    PROCESS_HOLD, /* Its reader is done with all before `from`. */
+    PROCESS_STATE,
     PROCESS_SIGNAL,
     PROCESS_LIST,  /* A struct process_state for each place follows the report. */
     PROCESS_COUNT, /* What runs beside the kernels, whoever started it. */
@@ -34,14 +38,16 @@ struct process_request {
     uint64_t kept_bytes; /* To start: how much of the end of each stream init keeps. */
     struct terminal_size terminal;
     uint64_t max_stdin_bytes; /* To write: what all processes together may leave unread. */
-    uint64_t ends_stdin;
-    uint64_t from[2], to[2]; /* To read: offsets in each stream. */
+    uint64_t ends_stdin;      /* To write, or to start. */
+    uint64_t kill_after_ms;   /* To start. 0 for never. */
+    uint64_t reader;          /* To start, read or hold. */
+    uint64_t from[2], to[2];  /* To read: offsets in each stream. */
     uint64_t signal;
     uint64_t news;
 };
 
 struct process_state {
-    uint64_t pid, running, wait_status, out_of_memory;
+    uint64_t pid, running, wait_status, out_of_memory, timed_out;
     uint64_t written[2]; /* All that it has written to each stream. */
     uint64_t is_open[2]; /* More may come, if only from what it has left behind. */
 };

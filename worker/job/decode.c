@@ -86,12 +86,17 @@ static const struct job_field {
     {"recursive", decode_recursive, REMOVE, true},
     {"offset", decode_offset, READ, true},
     {"length", decode_length, READ, true},
+    {"pid", decode_pid, FEED | RESIZE | POLL | KILL, true},
     {"process", decode_process, START | FEED | RESIZE | POLL | KILL, true},
     {"command", decode_command, START, true},
     {"cwd", decode_cwd, START, true},
     {"pty", decode_pty, START | RESIZE, true},
-    {"eof", decode_eof, FEED, true},
-    {"wait_ms", decode_wait, POLL, true},
+    {"eof", decode_eof, START | FEED, true},
+    {"login", decode_login, START, true},
+    {"kill_after_ms", decode_kill_after, START, true},
+    {"reader", decode_reader, START | POLL, true},
+    {"attach", decode_attach, POLL, true},
+    {"wait_ms", decode_wait, START | POLL, true},
     {"signal", decode_signal, KILL, true},
 };
 
@@ -247,13 +252,12 @@ static bool may_differ_in_replay(const char *name)
     return strings_have((struct strings){.items = names, .count = ARRAY_LEN(names)}, name);
 }
 
-static bool split_message(struct span message, struct span *values)
+static bool split_message(struct span message, struct span *object, struct span *values)
 {
     AUTO_ARENA struct arena arena = {0};
     struct error ignored = {0};
-    struct span object = {0};
-    return message.len && json_check(message, &object, &ignored) &&
-           split_fields(&(struct field_reader){.arena = &arena, .err = &ignored}, object, values);
+    return message.len && json_check(message, object, &ignored) &&
+           split_fields(&(struct field_reader){.arena = &arena, .err = &ignored}, *object, values);
 }
 
 const char *job_find_replay_difference(struct span replay, struct span original,
@@ -261,7 +265,8 @@ const char *job_find_replay_difference(struct span replay, struct span original,
 {
     struct span replay_values[ARRAY_LEN(fields)] = {0};
     struct span original_values[ARRAY_LEN(fields)] = {0};
-    if (!split_message(replay, replay_values) || !split_message(original, original_values))
+    if (!split_message(replay, &replay, replay_values) ||
+        !split_message(original, &original, original_values))
         return "code";
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
         bool is_pinned = fields[i].decode == decode_dependencies && resolved.data &&
@@ -269,7 +274,11 @@ const char *job_find_replay_difference(struct span replay, struct span original,
         /* Whichever name it has, the checkpoint itself is checked. */
         bool both_fork =
             fields[i].decode == decode_from && replay_values[i].data && original_values[i].data;
-        if (!is_pinned && !both_fork && !may_differ_in_replay(fields[i].name) &&
+        /* The replay's process has another number, so it goes by its name. */
+        bool stands_for_pid =
+            (fields[i].decode == decode_pid || fields[i].decode == decode_process) &&
+            json_get_non_null(original, "pid").data;
+        if (!is_pinned && !both_fork && !stands_for_pid && !may_differ_in_replay(fields[i].name) &&
             !json_equal(replay_values[i], original_values[i]))
             return fields[i].name;
     }

@@ -11,9 +11,19 @@ enum { USUAL_ROWS = 24, USUAL_COLS = 80 };
 /* The kernel refuses a longer argument. */
 enum { MAX_COMMAND_BYTES = 128 * 1024 - 1 };
 
+bool decode_pid(const struct job_decoder *decoder, struct span value)
+{
+    uint64_t pid = 0;
+    bool ok = field_whole_number(&decoder->in, value, 1, UINT32_MAX, &pid);
+    decoder->job->process.pid = (uint32_t)pid;
+    return ok;
+}
+
 bool decode_process(const struct job_decoder *decoder, struct span value)
 {
-    if (!value.data)
+    if (value.data && decoder->job->process.pid)
+        return error_set(decoder->in.err, ERR_INVALID, "give this or pid, not both");
+    if (!value.data && !decoder->job->process.pid)
         return error_set(decoder->in.err, ERR_INVALID, "is required: the process's name");
     return field_name(&decoder->in, value, &decoder->job->process.name);
 }
@@ -80,13 +90,45 @@ bool decode_pty(const struct job_decoder *decoder, struct span value)
 
 bool decode_eof(const struct job_decoder *decoder, struct span value)
 {
-    return field_bool(&decoder->in, value, &decoder->job->process.eof);
+    struct process_step *step = &decoder->job->process;
+    if (!field_bool(&decoder->in, value, &step->eof))
+        return false;
+    if (step->eof && step->rows)
+        return error_set(decoder->in.err, ERR_INVALID, "a terminal always has input; leave it out");
+    return true;
+}
+
+bool decode_login(const struct job_decoder *decoder, struct span value)
+{
+    return field_bool(&decoder->in, value, &decoder->job->process.login);
+}
+
+bool decode_kill_after(const struct job_decoder *decoder, struct span value)
+{
+    return field_whole_number(&decoder->in, value, 1, MAX_KILL_AFTER_MS,
+                              &decoder->job->process.kill_after_ms);
+}
+
+bool decode_reader(const struct job_decoder *decoder, struct span value)
+{
+    return field_name(&decoder->in, value, &decoder->job->process.reader);
+}
+
+bool decode_attach(const struct job_decoder *decoder, struct span value)
+{
+    struct process_step *step = &decoder->job->process;
+    if (!field_bool(&decoder->in, value, &step->attaches))
+        return false;
+    if (step->attaches && !step->reader)
+        return error_set(decoder->in.err, ERR_INVALID, "needs `reader`: the new reader's name");
+    return true;
 }
 
 bool decode_wait(const struct job_decoder *decoder, struct span value)
 {
     uint64_t wait_ms = 0;
-    bool ok = field_whole_number(&decoder->in, value, 0, MAX_PROCESS_WAIT_MS, &wait_ms);
+    uint64_t most = decoder->job->op == OP_PROCESS_START ? MAX_START_WAIT_MS : MAX_PROCESS_WAIT_MS;
+    bool ok = field_whole_number(&decoder->in, value, 0, most, &wait_ms);
     decoder->job->process.wait_ms = (uint32_t)wait_ms;
     return ok;
 }

@@ -27,29 +27,55 @@ static bool start_process(const struct attempt *attempt, struct delivery *delive
         step->policy = session->policy;
     if (!inspect_command(attempt, &delivery->inspection, outcome))
         return true;
-    return session_process_start(session, step, config_max_message(attempt->config),
-                                 &outcome->result, outcome->err);
+    struct result *result = &outcome->result;
+    if (!session_process_start(session, step, config_max_message(attempt->config), result,
+                               outcome->err))
+        return false;
+    if (result->error_code || !step->process.wait_ms)
+        return true;
+    return session_process_await_end(session, step, outcome->err) &&
+           session_process_read(session, step, NULL, result, outcome->err);
 }
 
-static bool read_process(struct delivery *delivery, struct session *session,
-                         struct outcome *outcome)
+/* Somebody waits for the process as for a turn, so for as long as a turn may last it runs like one.
+ */
+static void favour_awaited(const struct attempt *attempt, struct session *session,
+                           int64_t started_ms, int64_t awaited_until_ms)
+{
+    const struct config *config = attempt->config;
+    struct limits ceilings =
+        access_ceilings(config, access_find_tenant(config, attempt->job->tenant));
+    session_favour_processes(
+        session, MIN(awaited_until_ms + PROCESS_FAVOUR_MS, started_ms + ceilings.timeout_ms));
+}
+
+static void plan_sleep(struct delivery_sleep *sleep, const struct session *session,
+                       const struct process_wait *wait)
+{
+    sleep->has_fd = wait->news_fd >= 0;
+    sleep->fd = wait->news_fd;
+    /* It comes back before the session would count as idle. */
+    int64_t longest_ms = sleep->has_fd ? (int64_t)session->idle_timeout_s * 1000 / 2 : POLL_MS;
+    sleep->until_ms = MIN(sleep->last_ms, wait->retry_ms ?: clock_ms() + longest_ms);
+}
+
+static bool read_process(const struct attempt *attempt, struct delivery *delivery,
+                         struct session *session, struct outcome *outcome)
 {
     struct delivery_sleep *sleep = &delivery->sleep;
     int64_t now_ms = clock_ms();
     if (!sleep->last_ms)
         sleep->last_ms = MIN(now_ms + delivery->job.process.wait_ms, delivery->deadline_ms);
-    struct process_wait wait = {0};
+    struct process_wait wait = {.news_fd = -1};
     if (!session_process_read(session, &delivery->job, now_ms < sleep->last_ms ? &wait : NULL,
                               &outcome->result, outcome->err))
         return false;
-    if (!wait.waits)
-        return true;
-    sleep->has_fd = wait.news_fd >= 0;
-    sleep->fd = wait.news_fd;
-    /* It comes back before the session would count as idle. */
-    int64_t longest_ms = sleep->has_fd ? (int64_t)session->idle_timeout_s * 1000 / 2 : POLL_MS;
-    sleep->until_ms = MIN(sleep->last_ms, now_ms + longest_ms);
-    outcome_suspend(outcome, NEXT_SLEEP);
+    if (wait.waits) {
+        plan_sleep(sleep, session, &wait);
+        outcome_suspend(outcome, NEXT_SLEEP);
+    }
+    if (delivery->job.process.reader && wait.process_started_ms)
+        favour_awaited(attempt, session, wait.process_started_ms, MAX(sleep->until_ms, now_ms));
     return true;
 }
 
@@ -57,12 +83,20 @@ static bool read_process(struct delivery *delivery, struct session *session,
 static bool dispatch(const struct attempt *attempt, struct delivery *delivery,
                      struct session *session, struct outcome *outcome)
 {
-    const struct job *step = attempt->job;
+    struct job *step = &delivery->job;
+    if (step->process.pid) {
+        if (!step->process.name &&
+            !session_process_find_name(session, step, &outcome->result, outcome->err))
+            return false;
+        if (!step->process.name)
+            return true;
+        outcome->result.process.name = step->process.name;
+    }
     switch (step->op) {
     case OP_PROCESS_START:
         return start_process(attempt, delivery, session, outcome);
     case OP_PROCESS_READ:
-        return read_process(delivery, session, outcome);
+        return read_process(attempt, delivery, session, outcome);
     case OP_PROCESS_WRITE:
         return session_process_write(session, step, &outcome->result, outcome->err);
     case OP_PROCESS_RESIZE:

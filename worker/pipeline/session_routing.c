@@ -168,11 +168,17 @@ static bool route_open(const struct attempt *attempt, const struct step_route *r
 }
 
 /* A wake would undo the pause, only to find that the process has gone. */
-static bool refuse_waiting_read(const struct job *read, struct outcome *outcome)
+static bool needs_earlier_process(const struct delivery *delivery)
+{
+    const struct job *step = &delivery->job;
+    return delivery->sleep.last_ms || step->process.pid ||
+           (step->op == OP_PROCESS_READ && step->process.reader);
+}
+
+static bool refuse_ended_process(struct outcome *outcome)
 {
     refusal_set(&outcome->deferred_refusal, STATUS_INVALID, "process_not_found",
-                "the process \"%s\" ended as its session was paused; start it with process.start",
-                read->process.name);
+                "the process ended as its session was paused; start it with process.start");
     return true;
 }
 
@@ -181,8 +187,8 @@ static bool route_to_paused(const struct attempt *attempt, const struct step_rou
 {
     if (may_have_run(attempt->delivery))
         return refuse_in_doubt(outcome);
-    if (attempt->delivery->sleep.last_ms)
-        return refuse_waiting_read(attempt->job, outcome);
+    if (needs_earlier_process(attempt->delivery))
+        return refuse_ended_process(outcome);
     struct session_key key = {.tenant = attempt->job->tenant, .name = attempt->job->session};
     if (op_needs_container(attempt->job->op) &&
         !paused_session_keep(attempt->db, key, outcome->err))

@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "job/result_view.h"
+#include "replay/processes.h"
 
 static void put_identity(struct buf *out, const char *tenant, const struct replay_target *target)
 {
@@ -70,6 +71,13 @@ static void put_pins(struct buf *out, const struct record *record,
         json_put_raw(out, "dependencies", result.resolved_json);
     if (op == OP_PROCESS_READ)
         json_put_int(out, "wait_ms", target->wait_ms);
+    if (op == OP_PROCESS_START && processes_start_wait_ms(record))
+        json_put_int(out, "wait_ms", processes_start_wait_ms(record));
+    /* Only a step that gave `pid` has that, and numbers differ from run to run. */
+    if (json_get(result.json, "process").data) {
+        json_put_raw(out, "process", json_get(result.json, "process"));
+        json_put_text(out, "pid", NULL);
+    }
     if (target->session && op != OP_OPEN)
         return;
     if (!forks)

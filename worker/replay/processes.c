@@ -17,9 +17,13 @@ static int64_t time_of(const struct record *step, enum record_field field)
     return timestamp_parse(step->fields[field].data ?: "", &wall_ms) ? wall_ms : 0;
 }
 
+/* For a step that gave `pid`, the result has it. */
 static struct span name_in(const struct record *step, struct arena *arena)
 {
-    return json_string(json_get(record_object(step, RECORD_JOB), "process"), arena);
+    struct span name = json_get_non_null(record_object(step, RECORD_JOB), "process");
+    if (!name.data)
+        name = json_get(record_object(step, RECORD_RESULT), "process");
+    return json_string(name, arena);
 }
 
 static struct followed_process *find(const struct replay_processes *processes,
@@ -72,7 +76,20 @@ static struct followed_process *follow(struct replay_processes *processes,
 
 static bool shows_end(struct span result)
 {
-    return span_is(json_get(result, "running"), "false");
+    return span_is(json_get(result, "running"), "false") && !json_get(result, "output_open").data;
+}
+
+static bool is_start_that_reads(const struct record *step)
+{
+    return record_op(step) == OP_PROCESS_START &&
+           json_number(json_get(record_object(step, RECORD_JOB), "wait_ms")) > 0;
+}
+
+int64_t processes_start_wait_ms(const struct record *start)
+{
+    if (is_start_that_reads(start) && shows_end(record_object(start, RECORD_RESULT)))
+        return MAX_START_WAIT_MS;
+    return (int64_t)json_number(json_get(record_object(start, RECORD_JOB), "wait_ms"));
 }
 
 static void add_read(struct process_transcript *transcript, const struct result_view *read)
@@ -91,6 +108,16 @@ static void add_read(struct process_transcript *transcript, const struct result_
             transcript->has_gap = true;
     }
     transcript->has_ended = shows_end(read->json);
+}
+
+static void add_original(struct followed_process *process, const struct record *read)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct result_view result = result_view_decode(record_object(read, RECORD_RESULT), &arena);
+    add_read(&process->original, &result);
+    /* What two readers have read is no single stream. */
+    if (span_is(json_get(record_object(read, RECORD_JOB), "attach"), "true"))
+        process->original.has_gap = true;
 }
 
 /* Lines count, since their lengths vary with the times and numbers in them. */
@@ -127,9 +154,7 @@ int64_t processes_begin_read(struct replay_processes *processes, const struct re
     if (!process)
         return 0;
     if (processes->read_run != record_int(read, RECORD_RUN)) {
-        AUTO_ARENA struct arena arena = {0};
-        struct result_view result = result_view_decode(record_object(read, RECORD_RESULT), &arena);
-        add_read(&process->original, &result);
+        add_original(process, read);
         processes->read_run = record_int(read, RECORD_RUN);
         /* What it found may be the work of that turn, which the replay has yet to run. */
         processes->read_until_ms = is_beside_turn ? now_ms : choose_deadline(process, read, now_ms);
@@ -160,6 +185,10 @@ bool processes_take_result(struct replay_processes *processes, const struct reco
         return true;
     if (op == OP_PROCESS_READ)
         return take_read(processes, process, result, now_ms);
+    if (is_start_that_reads(step)) {
+        add_original(process, step);
+        add_read(&process->replay, result);
+    }
     if (op == OP_PROCESS_KILL)
         process->was_signalled = true;
     process->prompted =
@@ -172,7 +201,8 @@ const struct followed_process *processes_find_ended(const struct replay_processe
                                                     const struct record *step)
 {
     const struct followed_process *process = find(processes, step);
-    bool has_ended = process && record_op(step) == OP_PROCESS_READ && process->original.has_ended;
+    bool reads = record_op(step) == OP_PROCESS_READ || is_start_that_reads(step);
+    bool has_ended = process && reads && process->original.has_ended;
     return has_ended && !process->was_signalled ? process : NULL;
 }
 

@@ -37,6 +37,8 @@ struct replay_processes {
 
 /* When the step may be sent. A client gives a server time to start, so a replay must too. */
 int64_t processes_due_ms(const struct replay_processes *processes, const struct record *step);
+/* The `wait_ms` with which to repeat a process.start. */
+int64_t processes_start_wait_ms(const struct record *start);
 /* For a process.read that is about to be sent: its `wait_ms`. */
 int64_t processes_begin_read(struct replay_processes *processes, const struct record *read,
                              bool is_beside_turn, int64_t now_ms);

@@ -112,7 +112,7 @@ static bool try_to_allow(struct session_registry *registry, struct session *sess
 static void try_to_continue(struct session_registry *registry, struct session *session)
 {
     uint32_t held_mb = session_held_mb(session);
-    uint32_t more_mb = session_has_starting_process(session) ? STARTING_PROCESS_MB : 0;
+    uint32_t more_mb = session_is_favoured(session) ? STARTING_PROCESS_MB : 0;
     bool has_plenty = more_mb > held_mb && try_to_allow(registry, session, held_mb + more_mb);
     if (!has_plenty && !try_to_allow(registry, session, 2 * held_mb))
         try_to_allow(registry, session, held_mb);

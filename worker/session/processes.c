@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/json_write.h"
-#include "common/signal_name.h"
 #include "common/thread.h"
+#include "guest/layout.h"
 #include "job/process_output.h"
 #include "session/processes_state.h"
 
@@ -15,25 +14,12 @@ enum { KILL_TIMEOUT_MS = 2000, LONGEST_KILL_PAUSE_MS = 50 };
 enum { MEMORY_PER_STREAM = 4 * STREAM_COUNT * PROCESS_PLACES, MEMORY_PER_STDIN = 32 };
 /* Escapes and base64 can make each of the two streams over seven times longer. */
 enum { RESULT_PER_STREAM = 8 * STREAM_COUNT };
-enum { LIST_ENTRY_BYTES = 4096 };
-
-static bool list_states(struct session *session, struct process_state states[PROCESS_PLACES],
-                        struct error *err)
-{
-    AUTO_PROCESS_REPLY struct process_reply reply = {0};
-    struct process_call call = {.request.action = PROCESS_LIST};
-    if (!processes_call(session, NULL, call, &reply, err))
-        return false;
-    memset(states, 0, PROCESS_PLACES * sizeof *states);
-    memcpy(states, buf_text(&reply.rest), MIN(reply.rest.len, PROCESS_PLACES * sizeof *states));
-    return true;
-}
 
 static bool answer_again(struct session *session, const struct process_entry *entry,
                          struct result *result, struct error *err)
 {
     struct process_state states[PROCESS_PLACES];
-    if (!list_states(session, states, err))
+    if (!processes_list_states(session, states, err))
         return false;
     processes_answer(&states[entry - session->processes.table.entries], result);
     return true;
@@ -46,6 +32,38 @@ static void note_done(struct session *session, const struct job *step,
                             (struct done_step){.serial = entry->serial});
 }
 
+static const struct process_entry *find_by_serial(const struct process_table *table,
+                                                  uint64_t serial)
+{
+    for (size_t place = 0; place < PROCESS_PLACES; place++)
+        if (table->entries[place].serial == serial)
+            return &table->entries[place];
+    return NULL;
+}
+
+bool session_process_find_name(struct session *session, struct job *step, struct result *result,
+                               struct error *err)
+{
+    HOLD(&session->processes.mutex);
+    struct process_table *table = &session->processes.table;
+    struct process_state states[PROCESS_PLACES];
+    if (!processes_list_states(session, states, err))
+        return false;
+    /* A step that has acted already may have ended its process. */
+    struct done_step done;
+    const struct process_entry *entry =
+        process_table_find_step(table, step, &done)
+            ? find_by_serial(table, done.serial)
+            : process_table_find_pid(table, step->process.pid, states);
+    if (entry)
+        step->process.name = arena_copy(&step->arena, span_of(entry->name));
+    else
+        result_fail(result, STATUS_INVALID, "process_not_found",
+                    "no process that a step has started is running with the pid %u",
+                    step->process.pid);
+    return true;
+}
+
 /* The session's own variables, and then the step's, come after these and so replace them. */
 static void add_start_fields(const struct session *session, const struct job *step,
                              struct buf *fields)
@@ -53,12 +71,15 @@ static void add_start_fields(const struct session *session, const struct job *st
     frame_field_add(fields, FIELD_VARIABLE, "PYTHONUNBUFFERED=1");
     if (step->process.rows)
         frame_field_add(fields, FIELD_VARIABLE, "TERM=xterm-256color");
+    if (step->process.login)
+        frame_field_add(fields, FIELD_VARIABLE, "BASH_ENV=" GUEST_FOLDER "/bash/login.sh");
     frame_field_add_all(fields, FIELD_VARIABLE, session->variables);
     frame_field_add_all(fields, FIELD_VARIABLE, step->env);
     AUTO_ARENA struct arena arena = {0};
     frame_field_add(fields, FIELD_OPTION,
                     arena_printf(&arena, FOLDER_OPTION "%s", step->process.cwd));
-    const char *arguments[] = {"bash", "-c", "--", arena_copy(&arena, step->code)};
+    const char *arguments[] = {"bash", "--noprofile", step->process.login ? "-lc" : "-c", "--",
+                               arena_copy(&arena, step->code)};
     frame_field_add_all(fields, FIELD_ARGUMENT,
                         (struct strings){.items = arguments, .count = ARRAY_LEN(arguments)});
 }
@@ -96,18 +117,21 @@ static bool start_in(struct session *session, struct process_entry *entry, const
     struct process_call call = {
         .request = {.action = PROCESS_START,
                     .kept_bytes = session->processes.kept_bytes,
+                    .ends_stdin = step->process.eof,
+                    .kill_after_ms = step->process.kill_after_ms,
+                    .reader = step->process.reader ? STARTING_READER : 0,
                     .terminal = {.rows = step->process.rows, .cols = step->process.cols}},
         .fields = buf_span(&fields),
     };
     session_note_change(session);
-    session_note_process_start(session);
+    session_favour_processes(session, clock_ms() + PROCESS_FAVOUR_MS);
     if (!processes_call(session, entry, call, &reply, err))
         return false;
     if (reply.report.refusal) {
         result_fail(result, STATUS_INVALID, "process_refused", "%s", buf_text(&reply.rest));
         return true;
     }
-    process_table_fill(&session->processes.table, entry, step);
+    process_table_fill(&session->processes.table, entry, step, clock_ms());
     note_done(session, step, entry);
     processes_answer(&reply.report.state, result);
     return true;
@@ -124,7 +148,7 @@ bool session_process_start(struct session *session, const struct job *step, size
         return !started || answer_again(session, started, result, err);
     }
     struct process_state states[PROCESS_PLACES];
-    if (!list_states(session, states, err))
+    if (!processes_list_states(session, states, err))
         return false;
     struct process_entry *entry = process_table_choose(&record->table, step->process.name, states);
     if (!entry) {
@@ -173,6 +197,9 @@ bool session_process_write(struct session *session, const struct job *step, stru
         return true;
     }
     note_done(session, step, entry);
+    /* Its answer to this is not to be held back. */
+    for (size_t i = 0; i < PROCESS_READERS; i++)
+        entry->readers[i].paced_ms = 0;
     processes_answer(&reply.report.state, result);
     return true;
 }
@@ -245,101 +272,4 @@ bool session_process_kill(struct session *session, const struct job *step, struc
             session_lend_weight(session);
         clock_sleep_ms(pause_ms);
     }
-}
-
-static uint64_t count_unread(const struct process_entry *entry, const struct process_state *state)
-{
-    uint64_t unread = 0;
-    for (int i = 0; i < STREAM_COUNT; i++)
-        unread += state->written[i] - MIN(entry->read_to[i], state->written[i]);
-    return unread;
-}
-
-static void put_entry(struct buf *out, const struct process_entry *entry,
-                      const struct process_state *state)
-{
-    struct result described = {0};
-    processes_answer(state, &described);
-    json_open_object(out, NULL);
-    json_put_text(out, "process", entry->name);
-    json_put_text(out, "command", entry->command);
-    json_put_bool(out, "pty", entry->has_terminal);
-    process_answer_put(out, &described.process);
-    if (!state->running)
-        json_put_int(out, "exit_code", described.execution.exit_code);
-    if (described.execution.signal)
-        json_put_text(out, "signal", signal_name(described.execution.signal).text);
-    json_put_int(out, "unread_bytes", (int64_t)count_unread(entry, state));
-    json_close_object(out);
-}
-
-/* The place of the oldest that started after that serial, or PROCESS_PLACES. */
-static size_t find_next(const struct process_entry *entries, uint64_t after)
-{
-    size_t next = PROCESS_PLACES;
-    for (size_t place = 0; place < PROCESS_PLACES; place++)
-        if (entries[place].serial > after &&
-            (next == PROCESS_PLACES || entries[place].serial < entries[next].serial))
-            next = place;
-    return next;
-}
-
-bool session_process_list(struct session *session, struct result *result, struct error *err)
-{
-    HOLD(&session->processes.mutex);
-    const struct process_entry *entries = session->processes.table.entries;
-    struct process_state states[PROCESS_PLACES];
-    if (!list_states(session, states, err))
-        return false;
-    struct buf *out = &result->process.list;
-    out->max = (size_t)PROCESS_PLACES * LIST_ENTRY_BYTES;
-    json_open_array(out, NULL);
-    for (size_t place = find_next(entries, 0); place < PROCESS_PLACES;
-         place = find_next(entries, entries[place].serial))
-        put_entry(out, &entries[place], &states[place]);
-    json_close_array(out);
-    result->execution.ran = true;
-    return true;
-}
-
-static bool count_once(struct session *session, struct process_report *report, struct error *err)
-{
-    HOLD(&session->processes.mutex);
-    AUTO_PROCESS_REPLY struct process_reply reply = {0};
-    struct process_call call = {.request.action = PROCESS_COUNT};
-    if (!processes_call(session, NULL, call, &reply, err))
-        return false;
-    *report = reply.report;
-    return true;
-}
-
-/* The child of a save that was given up may take a moment to go, and is none of the user's. */
-bool session_count_processes(struct session *session, uint32_t *count, struct error *err)
-{
-    enum { SAVE_END_TIMEOUT_MS = 5000, SAVE_END_PAUSE_MS = 10 };
-    int64_t deadline_ms = clock_ms() + SAVE_END_TIMEOUT_MS;
-    for (struct process_report report; count_once(session, &report, err);) {
-        *count = (uint32_t)report.count;
-        if (!report.count || !report.is_saving || clock_ms() >= deadline_ms)
-            return true;
-        clock_sleep_ms(SAVE_END_PAUSE_MS);
-    }
-    return false;
-}
-
-bool session_has_unread_processes(struct session *session, bool *has_unread, struct error *err)
-{
-    HOLD(&session->processes.mutex);
-    const struct process_entry *entries = session->processes.table.entries;
-    struct process_state states[PROCESS_PLACES];
-    *has_unread = false;
-    if (!session->processes.table.last_serial)
-        return true;
-    if (!list_states(session, states, err))
-        return false;
-    for (size_t place = 0; place < PROCESS_PLACES; place++)
-        if (entries[place].serial &&
-            (!entries[place].end_was_read || count_unread(&entries[place], &states[place])))
-            *has_unread = true;
-    return true;
 }

@@ -6,6 +6,13 @@
 
 #include "session/session.h"
 
+/* How long a session is favoured after a start, or after a named reader's wait. */
+enum { PROCESS_FAVOUR_MS = 5000 };
+
+/* For a step that gives `pid`: sets its process's name, or else makes the result. */
+MUST_CHECK bool session_process_find_name(struct session *session, struct job *step,
+                                          struct result *result, struct error *err);
+
 /* `max_result_bytes` bounds what is kept of the process's output. */
 MUST_CHECK bool session_process_start(struct session *session, const struct job *step,
                                       size_t max_result_bytes, struct result *result,

@@ -1,5 +1,6 @@
 #include "session/processes_state.h"
 
+#include <string.h>
 #include <sys/wait.h>
 
 bool processes_call(struct session *session, const struct process_entry *entry,
@@ -12,6 +13,18 @@ bool processes_call(struct session *session, const struct process_entry *entry,
         return error_set(err, ERR_UNAVAILABLE, "the session has %d steps under way", MAX_CALLS - 1);
     call.request.place = entry ? (uint64_t)(entry - processes->table.entries) : 0;
     return process_call_make(session, processes->side_call, &call, reply, err);
+}
+
+bool processes_list_states(struct session *session, struct process_state states[PROCESS_PLACES],
+                           struct error *err)
+{
+    AUTO_PROCESS_REPLY struct process_reply reply = {0};
+    struct process_call call = {.request.action = PROCESS_LIST};
+    if (!processes_call(session, NULL, call, &reply, err))
+        return false;
+    memset(states, 0, PROCESS_PLACES * sizeof *states);
+    memcpy(states, buf_text(&reply.rest), MIN(reply.rest.len, PROCESS_PLACES * sizeof *states));
+    return true;
 }
 
 struct process_entry *processes_find(struct session *session, const struct job *step,
@@ -44,4 +57,5 @@ void processes_answer(const struct process_state *state, struct result *result)
     result->process.pid = (uint32_t)state->pid;
     result->process.running = state->running;
     result->process.out_of_memory = state->out_of_memory;
+    result->process.timed_out = state->timed_out;
 }

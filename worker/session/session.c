@@ -13,7 +13,7 @@
 
 enum { FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
-enum { USAGE_TIMEOUT_MS = 2000, LENT_WEIGHT_MS = 5000, PROCESS_START_MS = 5000 };
+enum { USAGE_TIMEOUT_MS = 2000, LENT_WEIGHT_MS = 5000 };
 
 static void plan_container(struct session *session, const struct sandbox_spec *for_jobs)
 {
@@ -99,6 +99,7 @@ static bool set_weight(struct session *session, enum cpu_weight weight)
 bool session_needs_low_weight(const struct session *session)
 {
     return !session->has_low_weight && clock_ms() >= session->keeps_weight_until_ms &&
+           !session_is_favoured(session) &&
            session->usage.cpu_us > session->counted_cpu_us + SESSION_QUIET_CPU_US;
 }
 
@@ -125,17 +126,17 @@ void session_lend_weight(struct session *session)
     restore_weight(session);
 }
 
-void session_note_process_start(struct session *session)
+void session_favour_processes(struct session *session, int64_t until_ms)
 {
-    session->process_started_ms = clock_ms();
-    session->keeps_weight_until_ms = session->process_started_ms + PROCESS_START_MS;
+    if (until_ms <= clock_ms())
+        return;
+    session->favoured_until_ms = MAX(session->favoured_until_ms, until_ms);
     restore_weight(session);
 }
 
-bool session_has_starting_process(const struct session *session)
+bool session_is_favoured(const struct session *session)
 {
-    return session->process_started_ms &&
-           clock_ms() < session->process_started_ms + PROCESS_START_MS;
+    return clock_ms() < session->favoured_until_ms;
 }
 
 /* Returns whether a report came by the deadline. */

@@ -75,7 +75,7 @@ struct session {
     struct checkpoint_history history;
 
     struct process_record processes;
-    _Atomic int64_t process_started_ms; /* Of the latest process.start, or 0. */
+    _Atomic int64_t favoured_until_ms; /* See session_favour_processes. */
 
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
@@ -150,9 +150,9 @@ bool session_needs_low_weight(const struct session *session);
 void session_lower_weight(struct session *session);
 /* For a side step: gives it its normal weight back for some seconds, if it has lost that. */
 void session_lend_weight(struct session *session);
-/* The same, and for that time it gets more memory at once, should it need any. */
-void session_note_process_start(struct session *session);
-bool session_has_starting_process(const struct session *session);
+/* The same until that time, before which it also gets more memory at once, should it need any. */
+void session_favour_processes(struct session *session, int64_t until_ms);
+bool session_is_favoured(const struct session *session);
 /* What it may hold between steps, once one has ended and init has reported. */
 uint32_t session_allowance_mb(const struct session *session);
 /* Lets its processes go on between steps, until they hold more than `mb`. */

@@ -59,6 +59,7 @@ static void forget(struct background *process)
 {
     if (!process->serial)
         return;
+    alarm_clear(&process->time_limit);
     background_input_close(&process->input);
     for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++)
         background_output_free(&process->outputs[i]);
@@ -81,6 +82,7 @@ static bool check_folder(struct span fields, struct error *err)
 
 struct child_setup {
     uint64_t serial;
+    bool has_no_stdin;
     struct terminal terminal;
     int done[2]; /* A pipe, which the child closes. */
 };
@@ -102,7 +104,13 @@ static bool spawn(struct process *child, struct child_setup *setup, struct span 
     if (pipe2(setup->done, O_CLOEXEC) != 0)
         return error_set(err, ERR_SYSTEM, "cannot make pipes: %m");
     struct process_options options = {
-        .fields = fields, .user = JOB_USER, .in_child = set_child_up, .context = setup};
+        .fields = fields,
+        .user = JOB_USER,
+        /* Given a pipe, even an empty one, a tool such as rg would read that and no file. */
+        .stdin_file = setup->has_no_stdin ? "/dev/null" : NULL,
+        .in_child = set_child_up,
+        .context = setup,
+    };
     bool started = process_start(child, &options, err);
     close(setup->done[1]);
     if (started)
@@ -115,7 +123,8 @@ static bool spawn(struct process *child, struct child_setup *setup, struct span 
     return started;
 }
 
-static void open_streams(struct background *process, struct process *child, size_t kept_bytes)
+static void open_streams(struct background *process, struct process *child,
+                         const struct process_request *request)
 {
     int *fds = child->fds;
     bool has_terminal = process->terminal.master >= 0;
@@ -126,17 +135,47 @@ static void open_streams(struct background *process, struct process *child, size
         fds[STDOUT_FILENO] = fcntl(process->terminal.master, F_DUPFD_CLOEXEC, 0);
     }
     background_input_open(&process->input, fds[STDIN_FILENO], has_terminal);
+    if (request->ends_stdin)
+        background_input_end(&process->input);
     for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++) {
         process->outputs[i] = (struct background_output){
-            .ring.capacity = kept_bytes, .on_change = note_output, .context = process};
+            .ring.capacity = request->kept_bytes, .on_change = note_output, .context = process};
         background_output_open(&process->outputs[i], fds[STDOUT_FILENO + i]);
+        background_output_hold(&process->outputs[i], request->reader, 0);
+    }
+}
+
+/* Root can signal it only until it has become the job's user. */
+static void send_signal(pid_t pid, int number)
+{
+    if (kill(pid, number) != 0)
+        process_signal(JOB_USER, pid, number);
+}
+
+/* Readers stop at this end, so all that was written by then must be in the ring, or count as lost.
+ */
+static void on_time_limit(void *context)
+{
+    struct background *process = context;
+    process->timed_out = process->running;
+    for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++) {
+        background_output_release(&process->outputs[i]);
+        background_output_drain(&process->outputs[i]);
+        process->timed_out |= process->outputs[i].watch.fd >= 0;
+    }
+    if (process->running) {
+        process->was_killed = true;
+        send_signal(process->pid, SIGKILL);
+    } else if (process->timed_out) {
+        announce(process);
     }
 }
 
 bool background_start(struct background *process, const struct process_request *request,
                       struct span fields, struct error *err)
 {
-    struct child_setup setup = {.serial = ++table.last_serial, .terminal = {-1, -1}};
+    struct child_setup setup = {
+        .serial = ++table.last_serial, .has_no_stdin = request->ends_stdin, .terminal = {-1, -1}};
     struct process child = NO_PROCESS;
     if (!check_folder(fields, err))
         return false;
@@ -148,7 +187,11 @@ bool background_start(struct background *process, const struct process_request *
     forget(process);
     *process = (struct background){
         .serial = setup.serial, .pid = child.pid, .running = true, .terminal = setup.terminal};
-    open_streams(process, &child, request->kept_bytes);
+    open_streams(process, &child, request);
+    int64_t kill_at_ms = clock_ms() + (int64_t)request->kill_after_ms;
+    if (request->kill_after_ms &&
+        !alarm_set(&process->time_limit, kill_at_ms, on_time_limit, process))
+        on_time_limit(process);
     table.oom_kills = cgroup_oom_kills(&table.init->cgroup);
     return true;
 }
@@ -179,8 +222,11 @@ void background_note_exit(pid_t pid, int wait_status)
     background_input_close(&process->input);
     /* init kept the terminal open until now, or a program that closes its streams would lose it. */
     terminal_close(&process->terminal);
-    for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++)
+    for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++) {
+        if (process->timed_out)
+            background_output_release(&process->outputs[i]);
         background_output_drain(&process->outputs[i]);
+    }
     announce(process);
 }
 
@@ -201,9 +247,8 @@ unsigned background_signal(struct background *process, int number)
     unsigned alive = 0;
     if (number == SIGKILL && process->running)
         process->was_killed = true;
-    /* Root can signal it only until it has become the job's user. */
-    if (process->running && kill(-process->pid, number) != 0)
-        process_signal(JOB_USER, -process->pid, number);
+    if (process->running)
+        send_signal(-process->pid, number);
     AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
     for (struct proc_status status; proc_list_next(&processes);) {
         if (!proc_status_read(processes.id, &status) ||

@@ -9,11 +9,12 @@
 struct background {
     uint64_t serial; /* 0 if the place was never used. See lineage.h. */
     pid_t pid;
-    bool running, out_of_memory;
-    bool was_killed; /* By a step. */
+    bool running, out_of_memory, timed_out;
+    bool was_killed; /* By a step, or at its time limit. */
     bool has_news;   /* Since it was last read. */
     int wait_status;
     int64_t wrote_ms;
+    struct alarm time_limit;
     struct terminal terminal; /* Its descriptors are -1 if it has none. */
     struct background_input input;
     struct background_output outputs[2];

@@ -4,16 +4,41 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "guest/frame.h"
 
 /* More than a pipe or a terminal holds. */
 enum { MOST_READS_TO_DRAIN = 64 };
 
+static void watch_output(void *context)
+{
+    struct background_output *output = context;
+    alarm_clear(&output->retry);
+    if (output->watch.fd >= 0 && !watch_set(&output->watch, EPOLLIN))
+        watch_close(&output->watch);
+}
+
+/* If there is none, it stops watching until there may be. */
+static size_t find_room(struct background_output *output)
+{
+    int64_t retry_ms = 0;
+    size_t room = output_holds_room(&output->holds, &output->ring, clock_ms(), &retry_ms);
+    if (room)
+        return room;
+    if (!alarm_set(&output->retry, retry_ms, watch_output, output))
+        return SIZE_MAX;
+    watch_remove(&output->watch);
+    return 0;
+}
+
 /* Returns whether there may be more. A terminal ends with EIO. */
 static bool read_once(struct background_output *output)
 {
     static char bytes[FRAME_CHUNK];
-    ssize_t got = read(output->watch.fd, bytes, sizeof bytes);
+    size_t room = find_room(output);
+    if (!room)
+        return false;
+    ssize_t got = read(output->watch.fd, bytes, MIN(sizeof bytes, room));
     if (got < 0 && errno == EAGAIN)
         return false;
     if (got > 0)
@@ -32,8 +57,22 @@ static void on_readable(void *output)
 void background_output_open(struct background_output *output, int fd)
 {
     output->watch = (struct watch){.fd = fd, .on_ready = on_readable, .context = output};
-    if (fd >= 0 && !watch_set(&output->watch, EPOLLIN))
-        watch_close(&output->watch);
+    watch_output(output);
+}
+
+void background_output_hold(struct background_output *output, size_t reader, uint64_t from)
+{
+    if (!reader)
+        return;
+    output_holds_set(&output->holds, reader, from);
+    if (output->retry.is_set)
+        watch_output(output);
+}
+
+void background_output_release(struct background_output *output)
+{
+    output->holds = (struct output_holds){0};
+    watch_output(output);
 }
 
 void background_output_drain(struct background_output *output)
@@ -45,6 +84,7 @@ void background_output_drain(struct background_output *output)
 
 void background_output_free(struct background_output *output)
 {
+    alarm_clear(&output->retry);
     watch_close(&output->watch);
     output_ring_free(&output->ring);
 }

@@ -1,21 +1,27 @@
-/* The streams of a process that a step has started. None ever blocks init, and output never blocks
- * the process. Each must stay where it is while it is open. */
+/* The streams of a process that a step has started. None ever blocks init, and output blocks
+ * the process only for a named reader. Each must stay where it is while it is open. */
 #pragma once
 
 #include "common/buf.h"
-#include "guest/init/watches.h"
-#include "guest/output_ring.h"
+#include "guest/init/alarm.h"
+#include "guest/output_holds.h"
 
 struct background_output {
     struct watch watch; /* Its descriptor is -1 once the stream has ended. */
     struct output_ring ring;
+    struct output_holds holds;
+    struct alarm retry;               /* Set while it takes nothing, for lack of room. */
     void (*on_change)(void *context); /* More has come, or the end. */
     void *context;
 };
 
 /* Takes the descriptor over, which may be -1. Set the ring's capacity and the callback first. */
 void background_output_open(struct background_output *output, int fd);
-/* Takes what is there now, since its writer has ended. */
+/* As output_holds_set. Does nothing for reader 0. */
+void background_output_hold(struct background_output *output, size_t reader, uint64_t from);
+/* Nothing that was read so far holds it up any more. */
+void background_output_release(struct background_output *output);
+/* Takes what is there now, as far as there is room, since its writer has ended. */
 void background_output_drain(struct background_output *output);
 void background_output_free(struct background_output *output);
 

@@ -61,6 +61,7 @@ static struct process_state state_of(const struct background *process)
         .running = process->running,
         .wait_status = (uint64_t)process->wait_status,
         .out_of_memory = process->out_of_memory,
+        .timed_out = process->timed_out,
     };
     for (size_t i = 0; process->serial && i < ARRAY_LEN(process->outputs); i++) {
         state.written[i] = process->outputs[i].ring.written;
@@ -138,9 +139,16 @@ static enum process_refusal write_stdin(struct background *process,
     return PROCESS_ACCEPTED;
 }
 
+static void hold_output(struct background *process, const struct process_request *request)
+{
+    for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++)
+        background_output_hold(&process->outputs[i], request->reader, request->from[i]);
+}
+
 static void send_output(struct background *process, const struct process_request *request,
                         struct process_report *report)
 {
+    hold_output(process, request);
     process->has_news = false;
     report->quiet_ms = (uint64_t)(clock_ms() - process->wrote_ms);
     for (size_t i = 0; i < ARRAY_LEN(process->outputs); i++) {
@@ -168,6 +176,8 @@ static void act_on(struct background *process, const struct process_request *req
         terminal_resize(&process->terminal, request->terminal);
     else if (request->action == PROCESS_READ)
         send_output(process, request, &report);
+    else if (request->action == PROCESS_HOLD)
+        hold_output(process, request);
     else if (request->action == PROCESS_SIGNAL)
         report.count = background_signal(process, (int)request->signal);
     buf_free(&server.stdin_bytes);
@@ -178,7 +188,8 @@ static void act_on(struct background *process, const struct process_request *req
 void process_requests_answer(uint32_t call, struct frame *frame)
 {
     struct process_request request;
-    if (!frame_take_struct(frame, &request, sizeof request) || request.place >= PROCESS_PLACES)
+    if (!frame_take_struct(frame, &request, sizeof request) || request.place >= PROCESS_PLACES ||
+        request.reader >= PROCESS_READERS)
         return;
     if (request.action == PROCESS_AWAIT)
         await_news(call, request.news);
