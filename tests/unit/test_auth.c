@@ -13,7 +13,7 @@ static bool is_let_in(const char *network, const char *address)
     struct gateway_config config = {.keyless_addresses = {.items = &network, .count = 1},
                                     .keyless_tenant = "a"};
     struct error err = {0};
-    struct auth *auth = auth_create(&config, NULL, &err);
+    struct auth *auth = auth_create(&config, (struct default_keys){0}, &err);
     assert_non_null(auth);
     struct sockaddr_in ipv4 = {.sin_family = AF_INET};
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
@@ -53,7 +53,7 @@ static void the_digest_of_nothing_is_no_key(void **state)
     struct gateway_config config = {.keys = {.items = (void *[]){&row}, .count = 1},
                                     .keyless_tenant = "a"};
     struct error err = {0};
-    struct auth *auth = auth_create(&config, "key", &err);
+    struct auth *auth = auth_create(&config, (struct default_keys){.api = "key"}, &err);
     assert_non_null(auth);
 
     assert_null(auth_find_key(auth, span_of("")));

@@ -93,9 +93,7 @@ static void add_row(struct text_table *table, const struct record *record)
 
 static void print_json(const struct record *record, bool with_content)
 {
-    size_t content = record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len +
-                     record->fields[RECORD_BLOBS].len;
-    AUTO_BUF struct buf line = {.max = MIB + 2 * content}; /* Base64 adds a third. */
+    AUTO_BUF struct buf line = {.max = record_encoded_bound(record)};
     record_encode(record, with_content, &line);
     print_json_line(buf_span(&line));
 }

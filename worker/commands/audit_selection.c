@@ -1,14 +1,10 @@
 #include "commands/audit_selection.h"
 
-#include <string.h>
-
 #include "common/clock.h"
 #include "common/timestamp.h"
-#include "common/utf8.h"
 #include "db/cursor.h"
 #include "db/migrate.h"
 #include "db/samples.h"
-#include "job/verdict.h"
 
 /* Totals and dry runs read every chosen row in one statement. */
 enum { QUERY_TIMEOUT_MS = 600 * 1000, MAX_FLAGS = 36 };
@@ -17,6 +13,8 @@ enum { QUERY_TIMEOUT_MS = 600 * 1000, MAX_FLAGS = 36 };
 static const struct flag filter_flags[FILTER_KEY_COUNT] = {
     [FILTER_RUN] = {"run", 0, "NUMBER", .help = "only this run, as the audit numbers them"},
     [FILTER_ID] = {"id", 0, "ID", .help = "only the job with this id"},
+    [FILTER_SESSION_RUN] = {"session-run", 0, "NUMBER",
+                            .help = "only steps of the session that this run opened"},
     [FILTER_SESSION] = {"session", 0, "NAME", .help = "only steps of sessions of this name"},
     [FILTER_TASK] = {"task", 0, "NAME", .help = "only with this context.task"},
     [FILTER_BATCH] = {"batch", 0, "NAME", .help = "only from the batch of this name"},
@@ -29,45 +27,13 @@ static const struct flag filter_flags[FILTER_KEY_COUNT] = {
     [FILTER_LANGUAGE] = {"language", 'l', "NAME", .help = "only in this language"},
 };
 
-static bool check_status(const char *name, struct error *err)
+static bool check_values(enum filter_key key, struct strings values, struct error *err)
 {
-    static const char *const unfinished[] = {"running", "abandoned", "interrupted"};
-    enum status status = STATUS_OK;
-    if (status_parse(name, &status))
-        return true;
-    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
-        if (strcmp(name, unfinished[i]) == 0)
-            return true;
-    error_format(err, ERR_INVALID, "unknown status \"%.80s\"; give one to each --status:", name);
-    for (status = STATUS_OK; status < STATUS_COUNT; status++)
-        error_suffix(err, "%s %s", status ? "," : "", status_name(status));
-    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
-        error_suffix(err, ", %s", unfinished[i]);
-    return false;
-}
-
-static bool check_verdict(const char *name, struct error *err)
-{
-    if (verdict_parse(name) != VERDICT_NONE)
-        return true;
-    error_format(err, ERR_INVALID, "unknown verdict \"%.80s\"; give one to each --verdict:", name);
-    for (enum verdict verdict = VERDICT_ACCEPTED; verdict < VERDICT_COUNT; verdict++)
-        error_suffix(err, "%s %s", verdict == VERDICT_ACCEPTED ? "" : ",", verdict_name(verdict));
-    return false;
-}
-
-static bool check_value(enum filter_key key, const char *value, struct error *err)
-{
-    int64_t run = 0;
-    if (!*value || !utf8_is_text(span_of(value)))
-        return error_set(err, ERR_INVALID, "the value of --%s is %s", filter_flags[key].name,
-                         *value ? "not UTF-8" : "empty");
-    if (key == FILTER_RUN)
-        return parse_count("run", value, 1, MAX_COUNT, &run, err);
-    if (key == FILTER_STATUS)
-        return check_status(value, err);
-    if (key == FILTER_VERDICT)
-        return check_verdict(value, err);
+    char label[32];
+    text_format(label, sizeof label, "--%s", filter_flags[key].name);
+    for (size_t i = 0; i < values.count; i++)
+        if (!filter_check_value(key, label, values.items[i], err))
+            return false;
     return true;
 }
 
@@ -94,9 +60,8 @@ static bool read_times(struct audit_selection *selection, struct error *err)
 static bool read_flags(struct audit_selection *selection, struct error *err)
 {
     for (enum filter_key key = 0; key < FILTER_KEY_COUNT; key++)
-        for (size_t i = 0; i < selection->filter.values[key].count; i++)
-            if (!check_value(key, selection->filter.values[key].items[i], err))
-                return false;
+        if (!check_values(key, selection->filter.values[key], err))
+            return false;
     if (!read_times(selection, err))
         return false;
     if (!selection->limit_text)
@@ -147,13 +112,6 @@ bool audit_selection_resolve_language(struct audit_selection *selection, const c
     return cursor_next(&cursor, &record, err) && record.fields[RECORD_RUN].data;
 }
 
-static bool needs_scoring_columns(const struct audit_selection *selection)
-{
-    const struct strings *values = selection->filter.values;
-    return selection->reads_scoring || values[FILTER_TASK].count || values[FILTER_BATCH].count ||
-           values[FILTER_VERDICT].count;
-}
-
 bool audit_selection_connect(struct audit_selection *selection, struct error *err)
 {
     struct schema_versions versions;
@@ -166,7 +124,8 @@ bool audit_selection_connect(struct audit_selection *selection, struct error *er
         return error_set(err, ERR_UNAVAILABLE, "the database %s: run `sandq migrate`",
                          versions.found ? "has an older format" : "has no audit yet");
     db_set_timeout(selection->db, QUERY_TIMEOUT_MS);
-    if (needs_scoring_columns(selection) && !scoring_backfill_finish(selection->db, err))
+    if ((selection->reads_scoring || filter_reads_scoring(&selection->filter)) &&
+        !scoring_backfill_finish(selection->db, err))
         return false;
     struct strings languages = selection->filter.values[FILTER_LANGUAGE];
     for (size_t i = 0; i < languages.count; i++)

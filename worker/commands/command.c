@@ -12,6 +12,7 @@
 
 #include "common/log.h"
 #include "common/utf8.h"
+#include "common/whole_number.h"
 
 enum { MAX_FLAGS = 64, FIRST_LONG_FLAG = 256, HELP_COLUMN = 26 };
 
@@ -75,13 +76,9 @@ int fail_usage(const char *command, const char *format, ...)
 bool parse_count(const char *flag, const char *text, int64_t least, int64_t most, int64_t *count,
                  struct error *err)
 {
-    int64_t value = strtoll(text, NULL, 10);
-    if (!*text || text[strspn(text, "0123456789")] || value < least || value > most)
-        return error_set(err, ERR_INVALID,
-                         "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not \"%.80s\"",
-                         flag, least, most, text);
-    *count = value;
-    return true;
+    char label[64];
+    text_format(label, sizeof label, "--%s", flag);
+    return whole_number_parse(label, text, least, most, count, err);
 }
 
 bool finish_output(struct error *err)

@@ -10,6 +10,7 @@
 static const char about[] =
     "Serves sandq over HTTP: it queues each request's job and answers with the result. It keeps\n"
     "no state, so several can run side by side. Keys come from SANDQ_API_KEY or gateway.keys.\n"
+    "SANDQ_AUDIT_KEY is a key that may also read the default tenant's audit.\n"
     "Give it the workers' settings file, whose languages and ceilings it checks jobs against.\n"
     "SIGTERM or Ctrl-C lets waiting requests finish; a second one answers them with 503.\n";
 
@@ -50,7 +51,8 @@ static int run(int argc, char **argv)
     tune_process_for_serving();
     AUTO_FD int signals = interrupts_catch_for_serving();
     struct error err = {0};
-    if (gateway_run(&call.config, getenv("SANDQ_API_KEY"), signals, &err))
+    struct default_keys keys = {.api = getenv("SANDQ_API_KEY"), .audit = getenv("SANDQ_AUDIT_KEY")};
+    if (gateway_run(&call.config, keys, signals, &err))
         return EXIT_SUCCESS;
     log_error("%s", err.message);
     return err.code == ERR_INVALID ? EXIT_USAGE : EXIT_FAILURE;

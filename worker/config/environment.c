@@ -72,7 +72,7 @@ static void mark_known(void *given_by_name, const char *name)
 static void visit_known_names(struct config *config, visit_variable *visit, void *context)
 {
     static const char *const without_section[] = {PREFIX "_CONFIG", PREFIX "_CONCURRENCY",
-                                                  PREFIX "_API_KEY"};
+                                                  PREFIX "_API_KEY", PREFIX "_AUDIT_KEY"};
     for (size_t i = 0; i < ARRAY_LEN(without_section); i++)
         visit(context, without_section[i]);
     struct settings settings = {.table = config_schema, .target = config};

@@ -3,10 +3,8 @@
 #include "config/schema.h"
 
 static const struct setting key_settings[] = {
-    {TEXT(api_key, tenant)},
-    {TEXT(api_key, key)},
-    {TEXT(api_key, sha256)},
-    {0},
+    {TEXT(api_key, tenant)}, {TEXT(api_key, key)},       {TEXT(api_key, sha256)},
+    {BOOL(api_key, audit)},  {BOOL(api_key, read_only)}, {0},
 };
 
 const struct setting gateway_settings[] = {
@@ -21,6 +19,8 @@ const struct setting gateway_settings[] = {
     {COUNT(gateway_config, max_waiting, 1, 100000)},
     {COUNT(gateway_config, max_buffered_mb, 1, 65536)},
     {COUNT(gateway_config, max_transfers_mb, 1, 65536)},
+    {COUNT(gateway_config, audit_connections, 1, 64)},
+    {COUNT(gateway_config, audit_timeout_s, 1, 25)},
     {COUNT(gateway_config, idle_timeout_s, 1, DAY_S)},
     {COUNT(gateway_config, transfer_timeout_s, 1, DAY_S)},
     {COUNT(gateway_config, broker_timeout_s, 1, 300)},

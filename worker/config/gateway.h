@@ -6,6 +6,7 @@
 struct api_key {
     const char *name;
     const char *tenant, *key, *sha256; /* Each may be NULL. */
+    bool audit, read_only;
 };
 
 struct gateway_config {
@@ -15,6 +16,7 @@ struct gateway_config {
     bool no_auth;
     const char *keyless_tenant;
     uint32_t max_waiting, max_buffered_mb, max_transfers_mb;
+    uint32_t audit_connections, audit_timeout_s;
     uint32_t idle_timeout_s, transfer_timeout_s, broker_timeout_s, wait_timeout_s, drain_timeout_s;
 };
 

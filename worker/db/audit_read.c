@@ -62,6 +62,13 @@ int64_t record_int(const struct record *record, enum record_field field)
     return strtoll(record->fields[field].data ?: "0", NULL, 10);
 }
 
+struct run_place record_place(const struct record *record)
+{
+    struct run_place place = {.run = record_int(record, RECORD_RUN)};
+    text_format(place.time, sizeof place.time, "%s", record->fields[RECORD_STARTED_AT].data);
+    return place;
+}
+
 enum op record_op(const struct record *record)
 {
     enum op op = OP_RUN;
@@ -97,6 +104,15 @@ static void put_content(const struct record *record, struct buf *out)
         json_put_raw(out, "blobs", record->fields[RECORD_BLOBS]);
 }
 
+size_t record_encoded_bound(const struct record *record)
+{
+    size_t bound = 4 * KIB;
+    /* An escape takes six bytes at most. The content is JSON already, or becomes base64. */
+    for (size_t i = 0; i < RECORD_FIELD_COUNT; i++)
+        bound += record->fields[i].len * (i < RECORD_JOB ? 6 : 2);
+    return bound;
+}
+
 void record_encode(const struct record *record, bool with_content, struct buf *out)
 {
     json_open_object(out, NULL);
@@ -111,14 +127,11 @@ void record_encode(const struct record *record, bool with_content, struct buf *o
     json_close_object(out);
 }
 
-/* Times keep their microseconds, so that one can mark a place in the order. */
 void record_select_summary(struct query *query)
 {
     for (size_t i = 0; i < RECORD_JOB; i++) {
         if (fields[i].form == AS_TIME)
-            buf_printf(&query->sql,
-                       "to_char(%s AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), ",
-                       fields[i].name);
+            buf_printf(&query->sql, RECORD_TIME_SQL("%s") ", ", fields[i].name);
         else
             buf_printf(&query->sql, "%s::text, ", fields[i].name);
     }
@@ -151,7 +164,15 @@ static struct record record_if_any(const struct db_rows *rows)
 bool record_read(struct db *db, int64_t run, struct db_rows **rows, struct record *record,
                  struct error *err)
 {
+    return record_read_of_tenant(db, NULL, run, rows, record, err);
+}
+
+bool record_read_of_tenant(struct db *db, const char *tenant, int64_t run, struct db_rows **rows,
+                           struct record *record, struct error *err)
+{
     AUTO_QUERY struct query query = select_run(run);
+    if (tenant)
+        query_add_value(&query, " AND tenant IS NOT DISTINCT FROM ", db_text(tenant));
     db_rows_release(rows);
     *rows = query_run(db, &query, err);
     *record = record_if_any(*rows);

@@ -60,14 +60,21 @@ struct record {
 const char *record_field_name(enum record_field field);
 /* 0 if it is absent. */
 int64_t record_int(const struct record *record, enum record_field field);
+struct run_place record_place(const struct record *record);
 /* OP_COUNT if it is no job's, as for session.hosts. */
 enum op record_op(const struct record *record);
 /* Whether it opened a session from a checkpoint. */
 bool record_opens_fork(const struct record *record);
 /* The job or the result, checked; absent unless it is a JSON object. */
 struct span record_object(const struct record *record, enum record_field field);
+/* The most bytes that record_encode adds. */
+size_t record_encoded_bound(const struct record *record);
 /* Adds one JSON object, with no line break in it. */
 void record_encode(const struct record *record, bool with_content, struct buf *out);
+
+/* SQL for a time as a record has it. It keeps its microseconds, so that it can mark a place. */
+#define RECORD_TIME_SQL(time)                                                                      \
+    "to_char(" time " AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')"
 
 /* Adds the summary's columns: every field before the content, each followed by a comma. */
 void record_select_summary(struct query *query);
@@ -78,5 +85,9 @@ struct record record_in_row(const struct db_rows *rows, size_t row);
  * run has been deleted, every field is absent. */
 MUST_CHECK bool record_read(struct db *db, int64_t run, struct db_rows **rows,
                             struct record *record, struct error *err);
+/* Another tenant's run counts as deleted. */
+MUST_CHECK bool record_read_of_tenant(struct db *db, const char *tenant, int64_t run,
+                                      struct db_rows **rows, struct record *record,
+                                      struct error *err);
 MUST_CHECK bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **rows,
                                       struct record *record, struct error *err);

@@ -11,9 +11,8 @@ enum { PAGE_ROWS = 500, COLUMN_IS_LARGE = RECORD_FIELD_COUNT };
 
 static void continue_after(struct cursor *cursor, const struct db_rows *rows, size_t row)
 {
-    text_format(cursor->after_time, sizeof cursor->after_time, "%s",
-                db_cell(rows, row, RECORD_STARTED_AT).data);
-    cursor->after_run = db_cell_int(rows, row, RECORD_RUN);
+    struct record record = record_in_row(rows, row);
+    cursor->after = record_place(&record);
 }
 
 /* All but the LIMIT. */
@@ -24,12 +23,7 @@ static struct query page_query(const struct cursor *cursor, bool oldest_first, b
     query_add(&query, with_content ? SMALL_CONTENT : "NULL, NULL, NULL, NULL");
     query_add_selection(&query, cursor->filter);
     query_add_value(&query, " AND run <= ", db_int(cursor->newest_run));
-    if (cursor->after_run) {
-        query_add(&query, oldest_first ? " AND (started_at, run) > " : " AND (started_at, run) < ");
-        query_add_value(&query, "(", db_text(cursor->after_time));
-        query_add_value(&query, ", ", db_int(cursor->after_run));
-        query_add(&query, ")");
-    }
+    query_add_place(&query, oldest_first ? ">" : "<", &cursor->after);
     query_add_order(&query, cursor->filter, oldest_first);
     return query;
 }

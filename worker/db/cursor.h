@@ -14,8 +14,7 @@ struct cursor {
     int64_t limit; /* Only the latest so many, in either order. 0 means all. */
 
     int64_t taken, newest_run;
-    char after_time[40]; /* With after_run, the place before the next page. */
-    int64_t after_run;
+    struct run_place after; /* The place before the next page. */
     struct db_rows *page, *large;
     size_t row;
     bool on_last_page;

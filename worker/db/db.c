@@ -15,6 +15,7 @@ struct db {
     PGconn *connection;
     int64_t timeout_ms;
     bool timed_out, stuck_in_pipeline;
+    bool was_cut_short;
     bool wrong_session; /* See is_session_fault. */
     const char *prepared[MAX_PREPARED];
 };
@@ -110,6 +111,11 @@ bool db_is_broken(const struct db *db)
            PQstatus(db->connection) != CONNECTION_OK;
 }
 
+bool db_was_cut_short(const struct db *db)
+{
+    return db->was_cut_short;
+}
+
 void db_set_timeout(struct db *db, int64_t timeout_ms)
 {
     db->timeout_ms = timeout_ms;
@@ -175,6 +181,7 @@ static bool check_result(struct db *db, const PGresult *result, struct error *er
         starts_with(state, "P0"))
         return fail(err, ERR_INVALID, "the database refused", message);
     fail(err, ERR_UNAVAILABLE, "the database failed", message);
+    db->was_cut_short = strcmp(state, "57014") == 0;
     if (is_session_fault(state))
         db->wrong_session = true;
     if (strcmp(state, "42P01") == 0)
@@ -186,6 +193,7 @@ static bool check_result(struct db *db, const PGresult *result, struct error *er
 static PGresult *collect_results(struct db *db, bool sent, struct error *err)
 {
     int64_t deadline_ms = clock_ms() + db->timeout_ms;
+    db->was_cut_short = false;
     PGresult *last = NULL;
     bool complete = false;
     while (sent && !complete && await_result(db, deadline_ms)) {

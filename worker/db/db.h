@@ -17,6 +17,8 @@ void db_close(struct db *db);
 MUST_CHECK bool db_check_own_session(struct db *db, const char *url, struct error *err);
 /* Whether only a new connection can help: this one is lost, or was refused a write. */
 bool db_is_broken(const struct db *db);
+/* Whether the server cancelled the last statement, as it does at its statement_timeout. */
+bool db_was_cut_short(const struct db *db);
 /* For each statement; 30 seconds unless set. */
 void db_set_timeout(struct db *db, int64_t timeout_ms);
 

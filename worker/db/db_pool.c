@@ -180,30 +180,71 @@ static void give_back(struct db_pool *pool, struct db *db)
     announce_change(pool);
 }
 
-struct db_rows *db_pool_query(struct db_pool *pool, const struct db_statement *statement,
-                              struct error *err)
+/* Returns the connection that it used, which is still borrowed, or NULL. */
+static struct db *query_and_keep(struct db_pool *pool, const struct db_statement *statement,
+                                 struct db_rows **rows, struct error *err)
 {
     struct waiter own = {.call = {.statement = statement, .err = err},
                          .woken = PTHREAD_COND_INITIALIZER};
     struct batch batch = {.members = {&own}, .count = 1};
     struct db *db = borrow(pool, &batch);
     pthread_cond_destroy(&own.woken);
-    if (own.state == WAITER_ANSWERED)
-        return own.call.rows;
-    struct db_rows *rows = db ? run_batch(pool, db, &batch) : NULL;
-    if (!rows && (!db || db_is_broken(db))) {
+    if (own.state == WAITER_ANSWERED) {
+        *rows = own.call.rows;
+        return NULL;
+    }
+    *rows = db ? run_batch(pool, db, &batch) : NULL;
+    if (!*rows && (!db || db_is_broken(db))) {
         db_close(db);
         db = db_connect_to_write(pool->config->url, err) ?: borrow_after_refusal(pool);
-        if (!db)
-            return NULL;
-        rows = db_query(db, statement, err);
+        *rows = db ? db_query(db, statement, err) : NULL;
     }
-    if (db_is_broken(db) || is_large(statement)) {
+    return db;
+}
+
+static void give_back_or_close(struct db_pool *pool, struct db *db, bool may_keep)
+{
+    if (db_is_broken(db) || !may_keep) {
         db_close(db);
         db = NULL;
     }
     give_back(pool, db);
+}
+
+struct db_rows *db_pool_query(struct db_pool *pool, const struct db_statement *statement,
+                              struct error *err)
+{
+    struct db_rows *rows = NULL;
+    struct db *db = query_and_keep(pool, statement, &rows, err);
+    if (db)
+        give_back_or_close(pool, db, !is_large(statement));
     return rows;
+}
+
+struct db *db_pool_begin_reading(struct db_pool *pool, uint32_t timeout_s, struct error *err)
+{
+    struct db_statement begin = {.sql = "BEGIN READ ONLY"};
+    /* Local settings, since a pooler may give the session to others afterwards. */
+    struct db_statement limit = {
+        .sql = "SELECT set_config('statement_timeout', $1 || 's', true),"
+               " set_config('max_parallel_workers_per_gather', '0', true),"
+               " set_config('jit', 'off', true)",
+        DB_VALUES(db_int(timeout_s)),
+    };
+    AUTO_ROWS struct db_rows *rows = NULL;
+    struct db *db = query_and_keep(pool, &begin, &rows, err);
+    if (rows && db_execute(db, &limit, err))
+        return db;
+    if (db)
+        give_back_or_close(pool, db, false);
+    return NULL;
+}
+
+void db_pool_end_reading(struct db_pool *pool, struct db *db, size_t bytes_read)
+{
+    bool may_keep = !db_is_broken(db) && bytes_read <= LARGE_MESSAGE_BYTES &&
+                    db_run_script(db, "ROLLBACK", &(struct error){0});
+    give_back_or_close(pool, db, may_keep);
 }
 
 bool db_pool_execute(struct db_pool *pool, const struct db_statement *statement, struct error *err)

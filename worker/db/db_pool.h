@@ -23,3 +23,10 @@ MUST_CHECK bool db_pool_execute(struct db_pool *pool, const struct db_statement 
 /* For a statement that selects one boolean, cast to text. */
 MUST_CHECK bool db_pool_query_bool(struct db_pool *pool, const struct db_statement *statement,
                                    bool *yes, struct error *err);
+
+/* Lends a connection in a read-only transaction, where the server gives each statement one process
+ * and that much time, which must be under db.h's own limit. NULL on failure. */
+MUST_CHECK struct db *db_pool_begin_reading(struct db_pool *pool, uint32_t timeout_s,
+                                            struct error *err);
+/* `bytes_read` may be a guess. It decides whether the connection is worth its memory. */
+void db_pool_end_reading(struct db_pool *pool, struct db *db, size_t bytes_read);

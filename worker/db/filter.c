@@ -3,7 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/timestamp.h"
+#include "common/utf8.h"
+#include "common/whole_number.h"
+#include "job/status.h"
+#include "job/verdict.h"
 
 static const char *const columns[FILTER_KEY_COUNT] = {
     [FILTER_RUN] = "run",         [FILTER_ID] = "id",
@@ -11,8 +14,62 @@ static const char *const columns[FILTER_KEY_COUNT] = {
     [FILTER_TENANT] = "tenant",   [FILTER_SESSION] = "session",
     [FILTER_STATUS] = "status",   [FILTER_LANGUAGE] = "language",
     [FILTER_TASK] = "task",       [FILTER_BATCH] = "batch",
-    [FILTER_VERDICT] = "verdict",
+    [FILTER_VERDICT] = "verdict", [FILTER_SESSION_RUN] = "session_run",
 };
+
+const char *filter_column(enum filter_key key)
+{
+    return columns[key];
+}
+
+bool filter_reads_scoring(const struct audit_filter *filter)
+{
+    const struct strings *values = filter->values;
+    return values[FILTER_TASK].count || values[FILTER_BATCH].count || values[FILTER_VERDICT].count;
+}
+
+static bool check_status(const char *label, const char *name, struct error *err)
+{
+    static const char *const unfinished[] = {"running", "abandoned", "interrupted"};
+    enum status status = STATUS_OK;
+    if (status_parse(name, &status))
+        return true;
+    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
+        if (strcmp(name, unfinished[i]) == 0)
+            return true;
+    error_format(err, ERR_INVALID, "unknown status \"%.80s\"; give one to each %s:", name, label);
+    for (status = STATUS_OK; status < STATUS_COUNT; status++)
+        error_suffix(err, "%s %s", status ? "," : "", status_name(status));
+    for (size_t i = 0; i < ARRAY_LEN(unfinished); i++)
+        error_suffix(err, ", %s", unfinished[i]);
+    return false;
+}
+
+static bool check_verdict(const char *label, const char *name, struct error *err)
+{
+    if (verdict_parse(name) != VERDICT_NONE)
+        return true;
+    error_format(err, ERR_INVALID, "unknown verdict \"%.80s\"; give one to each %s:", name, label);
+    for (enum verdict verdict = VERDICT_ACCEPTED; verdict < VERDICT_COUNT; verdict++)
+        error_suffix(err, "%s %s", verdict == VERDICT_ACCEPTED ? "" : ",", verdict_name(verdict));
+    return false;
+}
+
+bool filter_check_value(enum filter_key key, const char *label, const char *value,
+                        struct error *err)
+{
+    int64_t run = 0;
+    if (!*value || !utf8_is_text(span_of(value)))
+        return error_set(err, ERR_INVALID, "the value of %s is %s", label,
+                         *value ? "not UTF-8" : "empty");
+    if (key == FILTER_RUN || key == FILTER_SESSION_RUN)
+        return whole_number_parse(label, value, 1, MAX_RUN, &run, err);
+    if (key == FILTER_STATUS)
+        return check_status(label, value, err);
+    if (key == FILTER_VERDICT)
+        return check_verdict(label, value, err);
+    return true;
+}
 
 struct query query_begin(const char *sql)
 {
@@ -76,6 +133,16 @@ void query_add_selection(struct query *query, const struct audit_filter *filter)
         add_time(query, " AND started_at < ", filter->until_wall_ms);
     if (filter->without_replays)
         query_add(query, " AND replay_of IS NULL");
+}
+
+void query_add_place(struct query *query, const char *comparison, const struct run_place *place)
+{
+    if (!place->run)
+        return;
+    buf_printf(&query->sql, " AND (started_at, run) %s ", comparison);
+    query_add_value(query, "(", db_text(place->time));
+    query_add_value(query, ", ", db_int(place->run));
+    query_add(query, ")");
 }
 
 /* For a common value the planner would walk the index of time, expecting matches at once, and read

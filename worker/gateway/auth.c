@@ -62,6 +62,9 @@ static bool add_key(struct auth *auth, const struct api_key *row, struct error *
     struct known_key *key = arena_alloc(&auth->arena, sizeof *key);
     if (!row->tenant || !row->key == !row->sha256)
         return error_set(err, ERR_INVALID, "needs `tenant`, and either `key` or `sha256`");
+    if (row->read_only && !row->audit)
+        return error_set(err, ERR_INVALID,
+                         "a `read_only` key can only read the audit, so it needs `audit = true`");
     if (!check_tenant(row->tenant, err) || !digest_of_row(row, key->digest, err))
         return false;
     const struct known_key *other = name_map_find(&auth->keys, key->digest);
@@ -69,19 +72,29 @@ static bool add_key(struct auth *auth, const struct api_key *row, struct error *
         return error_set(err, ERR_INVALID,
                          "the tenant \"%s\" has the same key; give each tenant its own",
                          other->tenant);
+    if (other && (other->reads_audit != row->audit || other->is_read_only != row->read_only))
+        return error_set(err, ERR_INVALID,
+                         "the same key is also given with other rights; use another key");
+    key->reads_audit = row->audit;
+    key->is_read_only = row->read_only;
     key->name = row->name ?: "";
     key->tenant = row->tenant;
     name_map_add(&auth->keys, key->digest, key, &auth->arena);
-    name_map_add(&auth->keys_by_name, key->name, key, &auth->arena);
+    if (!key->is_read_only)
+        name_map_add(&auth->keys_by_name, key->name, key, &auth->arena);
     return true;
 }
 
 static bool add_keys(struct auth *auth, const struct gateway_config *config,
-                     const char *default_key, struct error *err)
+                     struct default_keys defaults, struct error *err)
 {
-    if (is_set(default_key) &&
-        !add_key(auth, &(struct api_key){.tenant = DEFAULT_TENANT, .key = default_key}, err))
+    struct api_key api = {.tenant = DEFAULT_TENANT, .key = defaults.api};
+    struct api_key audit = {
+        .name = "$SANDQ_AUDIT_KEY", .tenant = DEFAULT_TENANT, .key = defaults.audit, .audit = true};
+    if (is_set(api.key) && !add_key(auth, &api, err))
         return error_wrap(err, "SANDQ_API_KEY");
+    if (is_set(audit.key) && !add_key(auth, &audit, err))
+        return error_wrap(err, "SANDQ_AUDIT_KEY");
     for (size_t i = 0; i < config->keys.count; i++) {
         const struct api_key *row = config->keys.items[i];
         if (!add_key(auth, row, err))
@@ -115,12 +128,12 @@ static bool check_someone_may_call(const struct auth *auth, const struct gateway
                      "let anyone who can connect run code");
 }
 
-struct auth *auth_create(const struct gateway_config *config, const char *default_key,
+struct auth *auth_create(const struct gateway_config *config, struct default_keys defaults,
                          struct error *err)
 {
     struct auth *auth = must_alloc(sizeof *auth);
     auth->networks = must_alloc((config->keyless_addresses.count + 1) * sizeof *auth->networks);
-    if (add_keys(auth, config, default_key, err) && add_networks(auth, config, err) &&
+    if (add_keys(auth, config, defaults, err) && add_networks(auth, config, err) &&
         cors_check_settings(config, err) && check_someone_may_call(auth, config, err))
         return auth;
     auth_free(auth);

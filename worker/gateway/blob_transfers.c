@@ -25,7 +25,7 @@ struct blob_transfers *blob_transfers_start(const struct config *config)
     transfers->config = config;
     transfers->db = db_pool_create(&config->database);
     transfers->store = blob_store_create(config, transfers->db);
-    transfers->threads = db_threads_start(config);
+    transfers->threads = db_threads_start(config, config->database.connections);
     return transfers;
 }
 

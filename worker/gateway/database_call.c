@@ -11,7 +11,7 @@ struct database_call *database_call_create(struct request *request, size_t conte
     struct database_call *call = must_alloc(sizeof *call);
     *call = (struct database_call){
         .out.max = config_max_message(request->config),
-        .db = db_threads_pool(request->services->db_threads),
+        .threads = request->services->db_threads,
         .request = request,
     };
     call->context = arena_alloc(&call->arena, context_size);
@@ -53,7 +53,8 @@ void database_call_start(struct database_call *call)
     work->done = end_call;
     work->context = call;
     call->request->database_call = call;
-    db_threads_post(call->request->services->db_threads, work);
+    call->db = db_threads_pool(call->threads);
+    db_threads_post(call->threads, work);
 }
 
 void database_call_abandon(struct request *request)

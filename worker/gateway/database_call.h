@@ -9,7 +9,8 @@ struct database_call {
     struct arena arena;
     struct buf
         out; /* For an answer. Its bound is that of a message, and `done` may take it over. */
-    struct db_pool *db;
+    struct db_threads *threads; /* It may be changed before the start. */
+    struct db_pool *db;         /* Theirs. */
 
     /* On a database thread. A failure is answered as http_error_of_database says. */
     bool (*run)(struct database_call *call, struct error *err);

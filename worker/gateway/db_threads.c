@@ -13,6 +13,7 @@ enum { MAX_BACKLOG_MS = 20000 };
 
 struct db_threads {
     const struct config *config;
+    struct database_config database; /* With as many connections as there are threads. */
     struct db_pool *db;
     struct thread_queue waiting, finished;
     size_t load;
@@ -101,13 +102,14 @@ static void *run(void *argument)
     }
 }
 
-struct db_threads *db_threads_start(const struct config *config)
+struct db_threads *db_threads_start(const struct config *config, uint32_t count)
 {
-    size_t count = config->database.connections;
     struct db_threads *db_threads =
         must_alloc(sizeof *db_threads + count * sizeof *db_threads->threads);
     *db_threads = (struct db_threads){.config = config, .announcing = PTHREAD_MUTEX_INITIALIZER};
-    db_threads->db = db_pool_create(&config->database);
+    db_threads->database = config->database;
+    db_threads->database.connections = count;
+    db_threads->db = db_pool_create(&db_threads->database);
     thread_queue_init(&db_threads->waiting);
     thread_queue_init(&db_threads->finished);
     for (size_t i = 0; i < count; i++)
@@ -120,7 +122,7 @@ void db_threads_stop(struct db_threads *db_threads)
     if (!db_threads)
         return;
     thread_queue_close(&db_threads->waiting);
-    for (size_t i = 0; i < db_threads->config->database.connections; i++)
+    for (size_t i = 0; i < db_threads->database.connections; i++)
         pthread_join(db_threads->threads[i], NULL);
     db_threads_deliver(db_threads);
     thread_queue_destroy(&db_threads->waiting);

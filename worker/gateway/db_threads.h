@@ -39,8 +39,8 @@ struct db_request {
 
 struct db_threads;
 
-/* Borrows the settings. Connects only when there is work. */
-struct db_threads *db_threads_start(const struct config *config);
+/* Borrows the settings. Each thread has a connection, opened when there is work. */
+struct db_threads *db_threads_start(const struct config *config, uint32_t count);
 /* Fails the requests that have not begun, waits for the others, and delivers them all. */
 void db_threads_stop(struct db_threads *db_threads);
 

@@ -9,7 +9,6 @@
 #include "common/log.h"
 #include "gateway/api/judge0/callbacks.h"
 #include "gateway/api/protocols.h"
-#include "gateway/auth.h"
 #include "gateway/blob_transfers.h"
 #include "gateway/http.h"
 #include "gateway/metrics.h"
@@ -56,11 +55,12 @@ static void run_timers(struct gateway *gateway)
 static void run_loop_once(struct gateway *gateway)
 {
     const struct gateway_services *services = &gateway->services;
-    enum { HTTP, BROKER, DATABASE, BLOBS, CONNECTIONS, WEBSOCKETS, SIGNALS };
+    enum { HTTP, BROKER, DATABASE, AUDIT, BLOBS, CONNECTIONS, WEBSOCKETS, SIGNALS };
     struct pollfd watched[] = {
         [HTTP] = {.fd = http_fd(gateway->http), .events = POLLIN},
         [BROKER] = {.fd = broker_thread_events(services->broker_thread)->wakeup, .events = POLLIN},
         [DATABASE] = {.fd = db_threads_fd(services->db_threads), .events = POLLIN},
+        [AUDIT] = {.fd = db_threads_fd(services->audit_threads), .events = POLLIN},
         [BLOBS] = {.fd = blob_transfers_fd(services->blob_transfers), .events = POLLIN},
         [CONNECTIONS] = {.fd = gateway->connections.epoll_fd, .events = POLLIN},
         [WEBSOCKETS] = {.fd = websockets_fd(services->websockets), .events = POLLIN},
@@ -76,6 +76,8 @@ static void run_loop_once(struct gateway *gateway)
         pending_jobs_handle_events(services->pending_jobs);
     if (watched[DATABASE].revents)
         db_threads_deliver(services->db_threads);
+    if (watched[AUDIT].revents)
+        db_threads_deliver(services->audit_threads);
     if (watched[BLOBS].revents)
         blob_transfers_deliver(services->blob_transfers);
     if (watched[CONNECTIONS].revents)
@@ -108,7 +110,7 @@ static void drain(struct gateway *gateway)
 }
 
 /* Call stop even after a failure. */
-static bool start(struct gateway *gateway, const char *default_key, struct error *err)
+static bool start(struct gateway *gateway, struct default_keys defaults, struct error *err)
 {
     const struct config *config = gateway->config;
     struct gateway_services *services = &gateway->services;
@@ -120,7 +122,7 @@ static bool start(struct gateway *gateway, const char *default_key, struct error
         .websockets = websockets_create(),
         .metrics = gateway_metrics_create(gateway_protocols),
     };
-    services->auth = auth_create(&config->gateway, default_key, err);
+    services->auth = auth_create(&config->gateway, defaults, err);
     if (!services->auth)
         return false;
     gateway->http = http_start(services, err);
@@ -129,7 +131,8 @@ static bool start(struct gateway *gateway, const char *default_key, struct error
     services->broker_thread = broker_thread_start(config, err);
     if (!services->broker_thread)
         return false;
-    services->db_threads = db_threads_start(config);
+    services->db_threads = db_threads_start(config, config->database.connections);
+    services->audit_threads = db_threads_start(config, config->gateway.audit_connections);
     services->blob_transfers = blob_transfers_start(config);
     gateway->canceller = canceller_start(config);
     gateway->callbacks = judge0_callbacks_start(config);
@@ -154,6 +157,7 @@ static void stop(struct gateway *gateway)
     const struct gateway_services *services = &gateway->services;
     gateway->state.draining = true;
     /* The library must not be stopped while a request is suspended, so those end first. */
+    db_threads_stop(services->audit_threads); /* First, since a replay goes on as a job. */
     websockets_drop_all(services->websockets);
     pending_jobs_drop_all(services->pending_jobs);
     db_threads_stop(services->db_threads);
@@ -171,11 +175,11 @@ static void stop(struct gateway *gateway)
     gateway_metrics_free(services->metrics);
 }
 
-bool gateway_run(const struct config *config, const char *default_key, int signals,
+bool gateway_run(const struct config *config, struct default_keys defaults, int signals,
                  struct error *err)
 {
     struct gateway gateway = {.config = config, .signals = signals};
-    bool started = start(&gateway, default_key, err);
+    bool started = start(&gateway, defaults, err);
     if (started) {
         log_start(&gateway);
         while (gateway.signal_count == 0)

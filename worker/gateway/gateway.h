@@ -15,7 +15,8 @@
 #pragma once
 
 #include "config/config.h"
+#include "gateway/auth.h"
 
-/* Serves until `signals` is readable, then drains. `default_key` may be NULL. */
-MUST_CHECK bool gateway_run(const struct config *config, const char *default_key, int signals,
+/* Serves until `signals` is readable, then drains. */
+MUST_CHECK bool gateway_run(const struct config *config, struct default_keys defaults, int signals,
                             struct error *err);

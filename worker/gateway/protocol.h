@@ -12,8 +12,14 @@ struct request;
 struct route {
     const char *method;
     const char *path; /* May have one {id}, which stands for any text, slashes too. */
-    /* With the last, the protocol's look_up decides who may call, and sets the tenant. */
-    enum { AUTH_OPEN, AUTH_KEY, AUTH_KEY_OR_ADDRESS, AUTH_BY_LOOK_UP } auth;
+    enum {
+        AUTH_OPEN,
+        AUTH_ANY_KEY,
+        AUTH_KEY, /* Any that is not read-only. */
+        AUTH_KEY_OR_ADDRESS,
+        AUTH_AUDIT, /* A key that reads the audit, and is not read-only if the route runs a job. */
+        AUTH_BY_LOOK_UP, /* The protocol's look_up decides who may call, and sets the tenant. */
+    } auth;
     /* Decides which limits apply. A route that waits for a job is given the whole body. One that
      * waits for an upload is called before the body, and sets the request's `take_body`. */
     enum { WAITS_NEVER, WAITS_FOR_JOB, WAITS_FOR_DATABASE, WAITS_FOR_UPLOAD } waits;

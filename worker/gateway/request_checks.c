@@ -96,6 +96,29 @@ static bool check_key(struct request *request, const struct auth *auth)
     return false;
 }
 
+static bool serves_read_only_key(const struct route *route)
+{
+    return route->auth == AUTH_ANY_KEY ||
+           (route->auth == AUTH_AUDIT && route->waits != WAITS_FOR_JOB);
+}
+
+static bool check_rights(struct request *request)
+{
+    const struct known_key *key = request->key;
+    if (request->route->auth == AUTH_AUDIT && !(key && key->reads_audit)) {
+        request_fail(request, NULL, 403, "audit_not_allowed",
+                     "the audit needs a key that has `audit = true` in gateway.keys, or "
+                     "SANDQ_AUDIT_KEY; ask the operator for one");
+        return false;
+    }
+    if (key && key->is_read_only && !serves_read_only_key(request->route)) {
+        request_fail(request, NULL, 403, "read_only_key",
+                     "this key may only read the audit; ask the operator for one that runs jobs");
+        return false;
+    }
+    return true;
+}
+
 static bool check_length(struct request *request)
 {
     if (request->route->waits == WAITS_NEVER || request->route->waits == WAITS_FOR_UPLOAD)
@@ -136,5 +159,6 @@ bool request_check_headers(struct request *request, const struct gateway_service
                            const char *method, const char *path)
 {
     return check_route(request, method, path) && check_key(request, services->auth) &&
-           check_length(request) && request_check_capacity(request, services);
+           check_rights(request) && check_length(request) &&
+           request_check_capacity(request, services);
 }

@@ -15,5 +15,6 @@ struct gateway_services {
     struct pending_jobs *pending_jobs;
     struct broker_thread *broker_thread;
     struct db_threads *db_threads;
+    struct db_threads *audit_threads; /* For reads that may be slow, and that no job waits for. */
     struct blob_transfers *blob_transfers;
 };

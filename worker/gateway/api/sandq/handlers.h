@@ -1,4 +1,4 @@
-/* The handlers of the routes in sandq.c. */
+/* The handlers of the routes in sandq.c and audit.c. */
 #pragma once
 
 #include "gateway/request.h"
@@ -18,10 +18,15 @@ void serve_delete_blob(struct request *request, const struct gateway_services *s
 void serve_list_snapshots(struct request *request, const struct gateway_services *services);
 void serve_delete_snapshot(struct request *request, const struct gateway_services *services);
 
+/* runs.c */
+void serve_list_runs(struct request *request, const struct gateway_services *services);
+void serve_get_run(struct request *request, const struct gateway_services *services);
+
 /* execute.c */
 void serve_execute(struct request *request, const struct gateway_services *services);
 
 /* info.c */
+void serve_key(struct request *request, const struct gateway_services *services);
 void serve_languages(struct request *request, const struct gateway_services *services);
 void serve_tools(struct request *request, const struct gateway_services *services);
 void serve_health(struct request *request, const struct gateway_services *services);

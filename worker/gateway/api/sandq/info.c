@@ -1,14 +1,28 @@
-/* The routes that describe this gateway: its languages, tools, health and metrics. */
+/* The routes that describe this gateway: its keys, languages, tools, health and metrics. */
 #include <string.h>
 
 #include "client/tool_schema.h"
 #include "common/json_write.h"
 #include "common/version.h"
 #include "gateway/api/sandq/handlers.h"
+#include "gateway/auth.h"
 #include "gateway/broker_thread.h"
 #include "gateway/metrics.h"
 #include "gateway/pending_jobs.h"
 #include "gateway/runtimes.h"
+
+void serve_key(struct request *request, const struct gateway_services *services)
+{
+    (void)services;
+    const struct known_key *key = request->key;
+    struct buf out = {.max = 4 * KIB};
+    json_open_object(&out, NULL);
+    json_put_text(&out, "tenant", request->tenant);
+    json_put_bool(&out, "reads_audit", key && key->reads_audit);
+    json_put_bool(&out, "runs_jobs", !key || !key->is_read_only);
+    json_close_object(&out);
+    request_answer_json(request, 200, out);
+}
 
 static void put_runtime(struct buf *out, const struct request *request, const struct language *row)
 {

@@ -1,0 +1,28 @@
+#include "gateway/api/sandq/audit.h"
+
+#include "gateway/api/sandq/handlers.h"
+#include "gateway/api/sandq/sandq.h"
+#include "gateway/db_threads.h"
+
+/* Far fewer than the gateway's spare connections, so that these never shut a job out. */
+enum { MAX_WAITING_READS = 128 };
+
+static const struct route routes[] = {
+    {"GET", "/v1/runs", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_list_runs},
+    {"GET", "/v1/runs/{run}", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_get_run},
+};
+
+static void check_room(struct request *request)
+{
+    if (db_threads_load(request->services->audit_threads) >= MAX_WAITING_READS)
+        request_fail(request, NULL, 429, "too_many_requests",
+                     "%d reads of the audit are waiting; try again shortly", MAX_WAITING_READS);
+}
+
+const struct protocol sandq_audit_protocol = {
+    .routes = routes,
+    .route_count = ARRAY_LEN(routes),
+    .find_key = sandq_find_key,
+    .answer_error = sandq_answer_error,
+    .look_up = check_room,
+};
