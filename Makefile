@@ -31,6 +31,7 @@ GUEST_FILES := $(sort $(shell find worker/guest -name '*.py' -o -name '*.js' -o 
 GUEST_COPIES := $(foreach name,pip pip3 npm npx,guest/bin/$(name)=worker/guest/bash/package_command.sh) \
 	$(foreach minor,10 11 12 13 14 15 16,\
 		guest/python/user/lib/python3.$(minor)/site-packages/sandq.pth=worker/guest/python/sandq.pth)
+UI_FILES := $(sort $(wildcard worker/ui/*.* worker/ui/*/*.*))
 TABLES := $(sort $(wildcard sql/*.sql config/*.cfg config/languages/*.cfg docs/*.json))
 # What `sandq images` unpacks and runs.
 IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install combined_images.sh common.sh \
@@ -78,10 +79,10 @@ $(BUILD)/images.tar: $(IMAGE_BUILDER)
 	@tar -cf $@ --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=a=rX,u+w $(sort $^)
 
 $(BUILD)/embedded.c: scripts/embed $(BUILD)/init $(BUILD)/python-launcher.so $(BUILD)/images.tar \
-		$(GUEST_FILES) worker/guest/python/sandq.pth $(TABLES)
+		$(GUEST_FILES) worker/guest/python/sandq.pth $(UI_FILES) $(TABLES)
 	@scripts/embed guest/init=$(BUILD)/init images.tar=$(BUILD)/images.tar \
 		guest/python/launcher.so=$(BUILD)/python-launcher.so $(GUEST_COPIES) \
-		$(foreach f,$(GUEST_FILES) $(TABLES),$(f:worker/%=%)=$f) >$@
+		$(foreach f,$(GUEST_FILES) $(UI_FILES) $(TABLES),$(f:worker/%=%)=$f) >$@
 
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c
 	@mkdir -p $(@D)

@@ -1,4 +1,4 @@
-/* Files that are built into the program: guest/..., sql/... and config/... */
+/* Files that are built into the program: guest/..., ui/..., sql/... and config/... */
 #pragma once
 
 #include "common/base.h"
@@ -10,3 +10,6 @@ struct embedded_file {
 
 /* In a fixed order, sorted by name within a folder. The last has no name. */
 extern const struct embedded_file embedded_files[];
+
+/* The content of a file, or an absent span. `folder` ends in a slash, or is empty. */
+struct span embedded_find(const char *folder, const char *name);

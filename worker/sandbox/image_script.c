@@ -16,11 +16,9 @@ static const char unpack_and_run[] = "set -e\n"
 /* Returns a descriptor, or -1. */
 static int open_archive(void)
 {
-    const struct embedded_file *file = embedded_files;
-    while (file->name && strcmp(file->name, "images.tar") != 0)
-        file++;
+    struct span archive = embedded_find("", "images.tar");
     int fd = memfd_create("images.tar", MFD_CLOEXEC);
-    if (fd >= 0 && (!fd_write_all(fd, file->content) || lseek(fd, 0, SEEK_SET) < 0))
+    if (fd >= 0 && (!fd_write_all(fd, archive) || lseek(fd, 0, SEEK_SET) < 0))
         fd_release(&fd);
     return fd;
 }

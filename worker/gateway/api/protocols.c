@@ -6,11 +6,13 @@
 #include "gateway/api/sandbox_fusion/sandbox_fusion.h"
 #include "gateway/api/sandq/audit.h"
 #include "gateway/api/sandq/sandq.h"
+#include "gateway/api/ui.h"
 
 /* To add a protocol, define a struct protocol in a file or folder beside this file, and list it
  * here. No two may have the same path, unless the earlier needs the sandbox's header. The first
  * that is served also answers for paths that none has. */
 const struct protocol *const gateway_protocols[] = {
-    &sandq_protocol,       &sandq_audit_protocol, &sandbox_fusion_protocol, &piston_protocol,
-    &e2b_control_protocol, &judge0_protocol,      &judge0_root_protocol,    NULL,
+    &sandq_protocol,       &sandq_audit_protocol, &sandbox_fusion_protocol,
+    &piston_protocol,      &e2b_control_protocol, &judge0_protocol,
+    &judge0_root_protocol, &ui_protocol,          NULL,
 };

@@ -23,11 +23,8 @@ static struct span embedded_document(const char *name)
 {
     struct span value = {0};
     struct error ignored = {0};
-    for (const struct embedded_file *file = embedded_files; file->name; file++)
-        if (starts_with(file->name, "docs/") && strcmp(file->name + strlen("docs/"), name) == 0 &&
-            json_check(file->content, &value, &ignored))
-            return value;
-    return (struct span){0};
+    struct span text = embedded_find("docs/", name);
+    return text.data && json_check(text, &value, &ignored) ? value : (struct span){0};
 }
 
 /* JSON Schema's patterns have no flag for ignoring case. */

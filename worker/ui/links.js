@@ -1,0 +1,44 @@
+// The URLs of the views. They are fragments, so they work under any prefix.
+
+import { queryString } from "./api.js";
+import { h } from "./dom.js";
+
+export const urls = {
+  runs: (filters = {}) => `#/runs${queryString(filters)}`,
+  run: (run) => `#/runs/${run}`,
+  replay: (run, replay) => `#/runs/${run}/replay${queryString({ with: replay })}`,
+  session: (run, cursor) => `#/sessions/${run}${queryString({ cursor })}`,
+  batch: (name) => `#/batches/${encodeURIComponent(name)}`,
+  overview: (filters) => `#/overview${queryString(filters)}`,
+  tryIt: (from) => `#/try${queryString({ from })}`,
+};
+
+export function link(href, ...children) {
+  return h("a", { href }, children);
+}
+
+/** Opens a view, or loads it again if it is the one that is open. `state` survives a reload. */
+export function go(href, state = null) {
+  if (href === location.hash) history.replaceState(state, "", href);
+  else history.pushState(state, "", href);
+  window.dispatchEvent(new Event("hashchange"));
+}
+
+// Each of these is null if the run has no such thing.
+
+export function runLink(number) {
+  return number == null ? null : link(urls.run(number), `run ${number}`);
+}
+
+export function filterLink(filter, value) {
+  return value == null ? null : link(urls.runs({ [filter]: value }), value);
+}
+
+export function batchLink(run) {
+  return run.batch == null ? null : link(urls.batch(run.batch), run.batch);
+}
+
+export function sessionLink(run) {
+  if (run.session == null || run.session_run == null) return filterLink("session", run.session);
+  return link(urls.session(run.session_run), run.session);
+}
