@@ -25,6 +25,17 @@ TOO_MANY = ("rejected", "too_many_sessions")
 LOSSY = "import subprocess; x = [41]; lazy = (n for n in x); subprocess.Popen(['sleep', '600']); 0"
 
 
+def test_the_next_turn_learns_of_variables_whose_loss_another_step_was_told(sandq):
+    with closing(Session(sandq.client()).open()) as session:
+        session.value(LOSSY)
+        ok(session.step("pause"))
+
+        restored = ok(session.write("f", b""))["restored"]
+
+        assert "lazy" in restored["not_kept"]
+        assert [session.run("1").get("lost_earlier") for _ in range(2)] == [restored, None]
+
+
 def test_a_paused_session_wakes_and_tells_what_it_lost_once(sandq):
     session = Session(sandq.client()).open()
     container = session.container()

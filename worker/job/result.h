@@ -87,7 +87,7 @@ struct result {
     struct buf tests;      /* The members of `tests`. */
     const char *message;   /* Why tests did not pass, if no test says. May be NULL. */
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
-    struct span restored;                       /* The same. */
+    struct span restored, lost_earlier;         /* The same. */
     const char *woke_from;          /* Borrowed, or NULL. A worker, for the audit alone. */
     const char *checkpoint_skipped; /* Borrowed. May be NULL. */
     struct span not_kept;           /* The same, of a snapshot or a fork. */

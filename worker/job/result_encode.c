@@ -403,6 +403,7 @@ static void put_summary(struct buf *out, const struct result *result, const stru
     if (result->previous_image)
         json_put_text(out, "previous_image", result->previous_image);
     put_if_any(out, "restored", result->restored);
+    put_if_any(out, "lost_earlier", result->lost_earlier);
     if (result->checkpoint_skipped)
         json_put_text(out, "checkpoint_skipped", result->checkpoint_skipped);
     output_order_put(out, &result->execution.output_order);

@@ -69,6 +69,18 @@ static bool tells_notices(const struct attempt *attempt, const struct outcome *o
     return outcome->state == OUTCOME_RESULT && op != OP_OPEN && op != OP_PAUSE;
 }
 
+static void tell_notices(const struct attempt *attempt, struct session *session,
+                         struct outcome *outcome)
+{
+    struct session_registry *sessions = attempt->services->sessions;
+    struct result *result = &outcome->result;
+    outcome->notices = session_notices_put(sessions, session, result, &outcome->arena);
+    if (attempt->job->op == OP_TURN && result->execution.ran && result->status != STATUS_CANCELLED)
+        session_notices_put_loss(sessions, session, result, &outcome->arena);
+    else
+        session_notices_keep_loss(sessions, session, result);
+}
+
 void step_end(const struct attempt *attempt, struct delivery *delivery, struct session *session,
               struct outcome *outcome)
 {
@@ -85,8 +97,7 @@ void step_end(const struct attempt *attempt, struct delivery *delivery, struct s
     delivery->row.session_changes = session->changes;
     report_hosts(attempt, session, outcome);
     if (tells_notices(attempt, outcome))
-        outcome->notices =
-            session_notices_put(sessions, session, &outcome->result, &outcome->arena);
+        tell_notices(attempt, session, outcome);
     /* A pause would throw away what its installer has done. */
     if (outcome->state == OUTCOME_SUSPENDED && delivery->packages.waited)
         session->stays_until_ms = clock_ms() + SESSION_LEAST_STAY_MS;

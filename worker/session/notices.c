@@ -108,3 +108,25 @@ void session_notices_forget(struct session_registry *registry, struct session_ke
     buf_free(&session->notices.restored);
     session->notices = (struct session_notices){0};
 }
+
+void session_notices_keep_loss(struct session_registry *registry, struct session *session,
+                               const struct result *result)
+{
+    if (!result->execution.state_lost)
+        return;
+    struct span loss = result->restored.len ? result->restored : span_of("{}");
+    HOLD(&registry->mutex);
+    buf_free(&session->loss_for_turn);
+    session->loss_for_turn.max = loss.len;
+    buf_add_span(&session->loss_for_turn, loss);
+}
+
+void session_notices_put_loss(struct session_registry *registry, struct session *session,
+                              struct result *result, struct arena *arena)
+{
+    HOLD(&registry->mutex);
+    /* Steps that share a wake each get `restored`. */
+    if (session->loss_for_turn.len && !result->restored.len)
+        result->lost_earlier = span_of(arena_copy(arena, buf_span(&session->loss_for_turn)));
+    buf_free(&session->loss_for_turn);
+}

@@ -29,3 +29,11 @@ int64_t session_notices_put(struct session_registry *registry, const struct sess
 /* For when that result is recorded. The session may have gone. */
 void session_notices_forget(struct session_registry *registry, struct session_key key,
                             int64_t serial);
+
+/* Whoever runs code may never see the result of another step, or of a turn that was cancelled. So
+ * the first keeps what such a result says of lost variables, and the second gives it to a turn's
+ * result, once. */
+void session_notices_keep_loss(struct session_registry *registry, struct session *session,
+                               const struct result *result);
+void session_notices_put_loss(struct session_registry *registry, struct session *session,
+                              struct result *result, struct arena *arena);

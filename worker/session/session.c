@@ -223,6 +223,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     cache_entry_free(&session->installed_ahead);
     buf_free(&session->turns);
     buf_free(&session->notices.restored);
+    buf_free(&session->loss_for_turn);
     history_free(&session->history);
     for (int i = 0; i < STREAM_COUNT; i++)
         buf_free(&session->unfinished_secrets[i]);

@@ -110,6 +110,7 @@ struct session {
     int64_t opened_ms, acquired_ms, used_ms;
     _Atomic int64_t confirmed_ms;
     struct session_notices notices;
+    struct buf loss_for_turn; /* JSON, or empty. See notices.h. */
     struct save_history saves;
     bool is_being_saved;         /* In the background, which counts among its sharers. */
     _Atomic bool saves_at_limit; /* A save has not fitted in twice what it takes between steps. */
