@@ -73,7 +73,9 @@ function fit(message) {
 
 // A syntax error's stack begins with its place, and any other's frames name theirs.
 function innermostLine(stack, program) {
-  const places = [...stack.matchAll(/^(?: +at .*?|file:\/\/)?(\/(?:sandbox|home)\/[^:\n]+):(\d+)/gm)];
+  const places = [
+    ...stack.matchAll(/^(?: +at .*?|file:\/\/)?(\/(?:sandbox|home)\/[^:\n]+):(\d+)/gm),
+  ];
   const place =
     places.find(([, path]) => path === program.path) ??
     places.find(([, path]) => !path.includes("/node_modules/"));
