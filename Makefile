@@ -1,7 +1,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 LIBRARIES := librabbitmq libcurl libcjson libpq libconfig libcrypto libarchive libmicrohttpd \
-	yaml-0.1
+	yaml-0.1 zlib
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 $(if $(WERROR),-Werror)
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iworker

@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(build-essential pkg-config librabbitmq-dev libcurl4-openssl-dev libcjson-dev
     libpq-dev libconfig-dev libcmocka-dev libssl-dev libmicrohttpd-dev libarchive-dev libyaml-dev
-    libwslay-dev)
+    libwslay-dev zlib1g-dev)
 IMAGE_PACKAGES=(mmdebstrap curl ca-certificates)
 TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2 python3-venv
     python3-jsonschema python3-yaml docker-registry busybox-static musl-tools git groff-base systemd

@@ -85,7 +85,7 @@ static enum MHD_Result begin_body(struct request *request)
     request->is_looking_up = false;
     if (!request->status && request->route->waits == WAITS_FOR_UPLOAD)
         request->route->handle(request, request->services);
-    if (!request->take_body)
+    if (!request->take_body || request->takes_body_at_once)
         return take_or_refuse_body(request);
     request->body_is_held = true;
     return suspend_unless_dropped(request);

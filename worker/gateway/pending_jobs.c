@@ -51,7 +51,8 @@ struct pending_jobs *pending_jobs_create(const struct config *config, struct gat
                                          struct broker_thread *broker_thread,
                                          struct db_threads *db_threads, struct canceller *canceller)
 {
-    size_t size = (size_t)2 * config->gateway.max_waiting;
+    /* One place stays free for a step that is sent as the one before it ends. */
+    size_t size = (size_t)2 * config->gateway.max_waiting + 1;
     struct pending_jobs *jobs = must_alloc(sizeof *jobs + size * sizeof(void *));
     *jobs = (struct pending_jobs){
         .config = config,
@@ -95,6 +96,11 @@ static void for_each(struct pending_jobs *jobs, void (*visit)(struct pending_job
 size_t pending_jobs_count(const struct pending_jobs *jobs)
 {
     return jobs ? jobs->count : 0;
+}
+
+bool pending_jobs_have_reserve(const struct pending_jobs *jobs)
+{
+    return jobs->count + 1 < jobs->size;
 }
 
 bool pending_jobs_contain(const struct pending_jobs *jobs, const char *tenant, const char *id)

@@ -53,11 +53,13 @@ void pending_jobs_free(struct pending_jobs *jobs);
 
 /* Accepts NULL. */
 size_t pending_jobs_count(const struct pending_jobs *jobs);
+/* Whether there is room for the next step of a request that was admitted earlier. */
+bool pending_jobs_have_reserve(const struct pending_jobs *jobs);
 /* Whether this gateway has sent that job, and has not seen its result. */
 bool pending_jobs_contain(const struct pending_jobs *jobs, const char *tenant, const char *id);
 
 /* Takes over `message`, of which `decoded` is the decoded form. There must be fewer pending jobs
- * than gateway.max_waiting. */
+ * than gateway.max_waiting, or else a reserve. */
 void pending_jobs_add(struct pending_jobs *jobs, struct request *request, const struct job *decoded,
                       struct buf message, struct pending_job_options options);
 /* For a request whose pending job is live. Holds a copy until the program runs. Input that passes

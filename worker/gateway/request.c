@@ -53,6 +53,24 @@ const char *request_header(const struct request *request, const char *name)
     return MHD_lookup_connection_value(request->mhd_connection, MHD_HEADER_KIND, name);
 }
 
+static enum MHD_Result look_for_prefix(void *context, enum MHD_ValueKind kind, const char *name,
+                                       const char *value)
+{
+    (void)kind;
+    (void)value;
+    const char **prefix = (const char **)context;
+    if (strncasecmp(name, *prefix, strlen(*prefix)) == 0)
+        *prefix = NULL;
+    return *prefix ? MHD_YES : MHD_NO;
+}
+
+bool request_has_header_starting(const struct request *request, const char *prefix)
+{
+    MHD_get_connection_values(request->mhd_connection, MHD_HEADER_KIND, look_for_prefix,
+                              (void *)&prefix);
+    return !prefix;
+}
+
 const char *request_query(const struct request *request, const char *name)
 {
     const char *value = NULL;

@@ -31,7 +31,8 @@ struct request {
     /* Is given each piece of an upload, and then an empty one. If it returns false the request is
      * suspended, and a piece that was not empty comes again. */
     bool (*take_body)(struct request *request, struct span piece);
-    bool body_is_held; /* The route is still deciding whether to take it. */
+    bool takes_body_at_once; /* Otherwise the route first resumes the request. */
+    bool body_is_held;       /* The route is still deciding whether to take it. */
 
     /* A route may set these before it submits a job. */
     bool stores_job;     /* Its queued row is written first, and holds the job. */
@@ -75,6 +76,7 @@ void request_free(struct request *request);
 /* NULL if absent. */
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
+bool request_has_header_starting(const struct request *request, const char *prefix);
 bool request_is_chunked(const struct request *request);
 /* The length that it announces for its body. 0 if that is chunked. */
 size_t request_declared_length(const struct request *request);

@@ -1,6 +1,8 @@
 #include "gateway/api/protocols.h"
 
 #include "gateway/api/e2b/control.h"
+#include "gateway/api/e2b/files.h"
+#include "gateway/api/e2b/filesystem.h"
 #include "gateway/api/judge0/judge0.h"
 #include "gateway/api/piston/piston.h"
 #include "gateway/api/sandbox_fusion/sandbox_fusion.h"
@@ -12,7 +14,15 @@
  * here. No two may have the same path, unless the earlier needs the sandbox's header. The first
  * that is served also answers for paths that none has. */
 const struct protocol *const gateway_protocols[] = {
-    &sandq_protocol,       &sandq_audit_protocol, &sandbox_fusion_protocol,
-    &piston_protocol,      &e2b_control_protocol, &judge0_protocol,
-    &judge0_root_protocol, &ui_protocol,          NULL,
+    &sandq_protocol,
+    &sandq_audit_protocol,
+    &sandbox_fusion_protocol,
+    &piston_protocol,
+    &e2b_control_protocol,
+    &e2b_files_protocol,
+    &e2b_filesystem_protocol,
+    &judge0_protocol,
+    &judge0_root_protocol,
+    &ui_protocol,
+    NULL,
 };

@@ -1,7 +1,7 @@
 /* What the routes that act inside a sandbox need: which one a request is for, and E2B's errors. */
 #pragma once
 
-#include "gateway/request.h"
+#include "gateway/api/steps.h"
 
 #define E2B_HOME "/home/user"
 #define E2B_USER "user"
@@ -19,6 +19,12 @@ void e2b_look_up_by_id(struct request *request);
 
 /* After one of those. It lasts as long as the request. */
 const struct e2b_sandbox *e2b_sandbox_of(const struct request *request);
+
+/* A step for that sandbox, as route_step_begin gives it. */
+static inline struct buf e2b_step_begin(const struct request *request, enum op op)
+{
+    return route_step_begin(request, op, e2b_sandbox_of(request)->session);
+}
 
 /* Whether the error is a step's, and says that its session has ended. */
 bool e2b_error_is_of_dead_sandbox(const struct http_error *error);
