@@ -1,6 +1,7 @@
 #include "common/json_write.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "common/crypto.h"
@@ -105,7 +106,10 @@ void json_put_int(struct buf *out, const char *name, int64_t value)
 void json_put_double(struct buf *out, const char *name, double value)
 {
     begin_value(out, name);
-    buf_printf(out, "%.15g", value);
+    if (isnan(value))
+        buf_add_text(out, "null");
+    else
+        buf_printf(out, "%.15g", value);
 }
 
 void json_put_bool(struct buf *out, const char *name, bool value)

@@ -17,6 +17,7 @@ void json_put_text(struct buf *out, const char *name, const char *text);
 void json_put_texts(struct buf *out, const char *name, struct strings texts);
 void json_put_base64(struct buf *out, const char *name, struct span bytes);
 void json_put_int(struct buf *out, const char *name, int64_t value);
+/* NaN becomes null. */
 void json_put_double(struct buf *out, const char *name, double value);
 void json_put_bool(struct buf *out, const char *name, bool value);
 /* `value` must have passed json_check. An absent span becomes null. */

@@ -204,3 +204,24 @@ bool topology_report_missing(const char *queue, struct error *err)
                      "correct SANDQ_QUEUE_PREFIX",
                      queue);
 }
+
+bool topology_read_depths(const struct config *config, const char *role,
+                          struct queue_depths *depths, struct error *err)
+{
+    *depths = (struct queue_depths){0};
+    struct broker *broker = broker_connect(config, role, err);
+    bool ok = broker;
+    for (enum destination queue = QUEUE_JOBS; ok && queue < QUEUE_OVERFLOW; queue++)
+        ok = topology_read_depth(broker, queue, &depths->of[queue], err);
+    ok = ok && topology_count_overflow(broker, &depths->overflow, err);
+    depths->of[QUEUE_JOBS].messages += depths->overflow;
+    broker_close(broker);
+    return ok;
+}
+
+const char *topology_short_name(enum destination queue)
+{
+    static const char *const names[] = {"jobs", "bulk", "results", "dead", "blobs"};
+    _Static_assert(ARRAY_LEN(names) == QUEUE_OVERFLOW, "each queue needs a name");
+    return names[queue];
+}

@@ -51,5 +51,15 @@ MUST_CHECK bool topology_read_depth(struct broker *broker, enum destination queu
  * channel. */
 MUST_CHECK bool topology_count_overflow(struct broker *broker, uint32_t *jobs, struct error *err);
 
+struct queue_depths {
+    struct queue_depth of[QUEUE_OVERFLOW];
+    uint32_t overflow; /* The part of the jobs' depth that is in the overflow queues. */
+};
+/* Through a connection of its own, which has that role. */
+MUST_CHECK bool topology_read_depths(const struct config *config, const char *role,
+                                     struct queue_depths *depths, struct error *err);
+/* Such as "bulk", for a queue before QUEUE_OVERFLOW. */
+const char *topology_short_name(enum destination queue);
+
 /* Says that a queue is missing, and what to do. Returns false. */
 bool topology_report_missing(const char *queue, struct error *err);

@@ -32,11 +32,7 @@ static size_t arrange(struct score_report *report, struct scores *scores)
 {
     if (!report->k_values.count)
         report->k_values = k_values_default(scores);
-    if (scores->task_count > report->max_tasks)
-        scores_sort_lowest_first(scores);
-    else
-        scores_sort_by_name(scores);
-    return MIN(scores->task_count, report->max_tasks);
+    return scores_arrange(scores, report->max_tasks);
 }
 
 /* The figures of one task, or of them all. One that is not known is NaN. */
@@ -150,14 +146,6 @@ void score_report_print_table(struct score_report report, struct scores *scores,
     print_gaps_in_pass_at_k(scores, &report.k_values, out);
 }
 
-static void put_fraction(struct buf *line, const char *name, double fraction)
-{
-    if (isnan(fraction))
-        json_put_text(line, name, NULL);
-    else
-        json_put_double(line, name, fraction);
-}
-
 /* Adds the figures to the open object, closes it, and prints it. */
 static void print_line(struct buf *line, struct score_row row, const struct k_values *k, FILE *out)
 {
@@ -168,11 +156,11 @@ static void print_line(struct buf *line, struct score_row row, const struct k_va
         if (row.counts->of[why])
             json_put_int(line, sample_outcome_name(why), (int64_t)row.counts->of[why]);
     json_close_object(line);
-    put_fraction(line, "pass_rate", samples_pass_rate(row.counts));
+    json_put_double(line, "pass_rate", samples_pass_rate(row.counts));
     for (size_t i = 0; i < k->count; i++) {
         char name[K_NAME_SIZE];
         text_format(name, sizeof name, "pass@%" PRIu64, k->items[i]);
-        put_fraction(line, name, row.pass_at[i]);
+        json_put_double(line, name, row.pass_at[i]);
     }
     json_close_object(line);
     write_json_line(out, buf_span(line));

@@ -24,16 +24,12 @@ static const struct command_help help = {
     .operand_advice = "for one job, use `sandq audit show`",
 };
 
-static const char *const queue_keys[] = {"jobs", "bulk", "results", "dead", "blobs"};
-_Static_assert(ARRAY_LEN(queue_keys) == QUEUE_OVERFLOW, "each queue needs a key");
-
 struct deployment_status {
     bool has_workers, has_queues;
     struct worker_list workers;
     int64_t slots, busy_slots;
     struct session_states sessions;
-    struct queue_depth depths[QUEUE_OVERFLOW];
-    uint32_t overflow; /* The part of the jobs' depth that is in the overflow queues. */
+    struct queue_depths depths;
 };
 
 static void read_workers(struct invocation *call, struct deployment_status *status)
@@ -56,14 +52,7 @@ static void read_workers(struct invocation *call, struct deployment_status *stat
 static void read_queues(const struct config *config, struct deployment_status *status)
 {
     struct error err = {0};
-    struct broker *broker = broker_connect(config, "sandq status", &err);
-    status->has_queues = broker;
-    for (enum destination queue = QUEUE_JOBS; status->has_queues && queue < QUEUE_OVERFLOW; queue++)
-        status->has_queues = topology_read_depth(broker, queue, &status->depths[queue], &err);
-    if (status->has_queues)
-        status->has_queues = topology_count_overflow(broker, &status->overflow, &err);
-    status->depths[QUEUE_JOBS].messages += status->overflow;
-    broker_close(broker);
+    status->has_queues = topology_read_depths(config, "sandq status", &status->depths, &err);
     if (!status->has_queues)
         print_note("%s", err.message);
 }
@@ -123,13 +112,13 @@ static void print_queues(const struct config *config, const struct deployment_st
     struct text_table *table = text_table_begin(stdout, columns, ARRAY_LEN(columns));
     for (enum destination queue = QUEUE_JOBS; queue < QUEUE_OVERFLOW; queue++) {
         text_table_add_text(table, topology_name(config, queue).text);
-        text_table_add_format(table, "%" PRIu32, status->depths[queue].messages);
-        text_table_add_format(table, "%" PRIu32, status->depths[queue].consumers);
+        text_table_add_format(table, "%" PRIu32, status->depths.of[queue].messages);
+        text_table_add_format(table, "%" PRIu32, status->depths.of[queue].consumers);
     }
     text_table_end(table);
-    if (status->overflow)
+    if (status->depths.overflow)
         printf("%s includes %" PRIu32 " in its overflow queues\n",
-               topology_name(config, QUEUE_JOBS).text, status->overflow);
+               topology_name(config, QUEUE_JOBS).text, status->depths.overflow);
 }
 
 static void print_tables(const struct config *config, const struct deployment_status *status)
@@ -153,21 +142,7 @@ static void put_workers(struct buf *out, const struct deployment_status *status)
     json_put_int(out, "open", status->sessions.open);
     json_put_int(out, "paused", status->sessions.paused);
     json_close_object(out);
-    json_open_array(out, "workers");
-    for (size_t i = 0; i < status->workers.count; i++) {
-        const struct listed_worker *worker = &status->workers.entries[i];
-        json_open_object(out, NULL);
-        json_put_text(out, "name", worker->name);
-        json_put_text(out, "state", worker->state);
-        json_put_int(out, "slots", worker->slots);
-        json_put_int(out, "busy_slots", worker->busy_slots);
-        json_put_int(out, "containers", worker->containers);
-        json_put_int(out, "uptime_s", worker->uptime_s);
-        json_put_int(out, "silent_s", worker->silent_s);
-        json_put_text(out, "version", worker->version);
-        json_close_object(out);
-    }
-    json_close_array(out);
+    worker_list_put(&status->workers, out);
 }
 
 static void put_queues(struct buf *out, const struct config *config,
@@ -175,12 +150,12 @@ static void put_queues(struct buf *out, const struct config *config,
 {
     json_open_object(out, "queues");
     for (enum destination queue = QUEUE_JOBS; queue < QUEUE_OVERFLOW; queue++) {
-        json_open_object(out, queue_keys[queue]);
+        json_open_object(out, topology_short_name(queue));
         json_put_text(out, "name", topology_name(config, queue).text);
-        json_put_int(out, "waiting", status->depths[queue].messages);
+        json_put_int(out, "waiting", status->depths.of[queue].messages);
         if (queue == QUEUE_JOBS)
-            json_put_int(out, "overflow", status->overflow);
-        json_put_int(out, "consumers", status->depths[queue].consumers);
+            json_put_int(out, "overflow", status->depths.overflow);
+        json_put_int(out, "consumers", status->depths.of[queue].consumers);
         json_close_object(out);
     }
     json_close_object(out);

@@ -190,3 +190,17 @@ bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **row
     *record = record_if_any(*rows);
     return *rows != NULL;
 }
+
+bool record_find_blob(struct db *db, const char *tenant, int64_t run, const char *hash,
+                      int64_t *size, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT size::text FROM blobs JOIN run_blobs ON blob = id"
+               " WHERE tenant = $1 AND kind = 'tenant' AND hash = $2 AND state = 'stored'"
+               " AND run = $3",
+        DB_VALUES(db_text(tenant), db_text(hash), db_int(run)),
+    };
+    AUTO_ROWS struct db_rows *rows = db_query(db, &statement, err);
+    *size = rows && db_row_count(rows) ? db_cell_int(rows, 0, 0) : -1;
+    return rows != NULL;
+}

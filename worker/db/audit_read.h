@@ -91,3 +91,8 @@ MUST_CHECK bool record_read_of_tenant(struct db *db, const char *tenant, int64_t
                                       struct error *err);
 MUST_CHECK bool record_read_from_pool(struct db_pool *db, int64_t run, struct db_rows **rows,
                                       struct record *record, struct error *err);
+
+/* Gives the size of a blob among that run's RECORD_BLOBS, or -1 unless it is the tenant's run and
+ * has that blob. */
+MUST_CHECK bool record_find_blob(struct db *db, const char *tenant, int64_t run, const char *hash,
+                                 int64_t *size, struct error *err);

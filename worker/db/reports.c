@@ -1,6 +1,9 @@
 #include "db/reports.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+#include "common/json_write.h"
 
 bool worker_list_read(struct db *db, const char *queue_prefix, struct worker_list *workers,
                       struct arena *arena, struct error *err)
@@ -29,6 +32,25 @@ bool worker_list_read(struct db *db, const char *queue_prefix, struct worker_lis
             .silent_s = db_cell_int(rows, i, 7),
         };
     return true;
+}
+
+void worker_list_put(const struct worker_list *workers, struct buf *out)
+{
+    json_open_array(out, "workers");
+    for (size_t i = 0; i < workers->count; i++) {
+        const struct listed_worker *worker = &workers->entries[i];
+        json_open_object(out, NULL);
+        json_put_text(out, "name", worker->name);
+        json_put_text(out, "state", worker->state);
+        json_put_int(out, "slots", worker->slots);
+        json_put_int(out, "busy_slots", worker->busy_slots);
+        json_put_int(out, "containers", worker->containers);
+        json_put_int(out, "uptime_s", worker->uptime_s);
+        json_put_int(out, "silent_s", worker->silent_s);
+        json_put_text(out, "version", worker->version);
+        json_close_object(out);
+    }
+    json_close_array(out);
 }
 
 struct db_rows *session_list_query(struct db *db, const char *tenant, bool with_ended,
@@ -88,14 +110,24 @@ const struct grouping *grouping_find(const char *name, struct error *err)
     return NULL;
 }
 
+struct grouping grouping_by_seconds(int64_t seconds, struct arena *arena)
+{
+    return (struct grouping){
+        .sql = arena_printf(arena, "floor(date_part('epoch', started_at) / %" PRId64 ")::bigint",
+                            seconds),
+        .by_time = true,
+    };
+}
+
 struct db_rows *audit_totals(struct db *db, const struct audit_filter *filter,
                              const struct grouping *grouping, int64_t limit, struct error *err)
 {
     AUTO_QUERY struct query query = query_begin(
-        "SELECT key, count(*)::text, count(*) FILTER (WHERE status = 'ok')::text,"
+        "SELECT key::text AS name, count(*)::text, count(*) FILTER (WHERE status = 'ok')::text,"
         " percentile_disc(0.5) WITHIN GROUP (ORDER BY wall_ms)::text,"
         " percentile_disc(0.95) WITHIN GROUP (ORDER BY wall_ms)::text,"
-        " max(wall_ms)::text, sum(cpu_ms)::text, max(memory_peak_kb)::text FROM (SELECT ");
+        " max(wall_ms)::text, sum(cpu_ms)::text, max(memory_peak_kb)::text,"
+        " count(*) FILTER (WHERE status NOT IN ('ok', 'running'))::text FROM (SELECT ");
     buf_printf(&query.sql, "%s AS key, status, wall_ms, cpu_ms, memory_peak_kb", grouping->sql);
     query_add_selection(&query, filter);
     query_add(&query, ") AS runs GROUP BY ROLLUP (key) ORDER BY GROUPING(key) DESC, ");

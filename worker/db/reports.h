@@ -1,4 +1,5 @@
-/* The read-only reports behind `sandq status`, `sandq session list` and `sandq audit stats`. */
+/* The read-only reports behind `sandq status`, `sandq session list` and `sandq audit stats`, and
+ * behind the routes that give the same. */
 #pragma once
 
 #include "common/arena.h"
@@ -21,6 +22,8 @@ struct worker_list {
 MUST_CHECK bool worker_list_read(struct db *db, const char *queue_prefix,
                                  struct worker_list *workers, struct arena *arena,
                                  struct error *err);
+/* Adds the member `workers` to an open JSON object. */
+void worker_list_put(const struct worker_list *workers, struct buf *out);
 
 /* The columns of a listed session. */
 enum session_column {
@@ -57,6 +60,7 @@ enum total {
     TOTAL_CPU_MS,
     TOTAL_MEMORY_PEAK_KB,
     TOTAL_COUNT,
+    TOTAL_FAILED = TOTAL_COUNT, /* Neither ok nor running. `sandq audit stats` leaves it out. */
 };
 
 struct grouping {
@@ -68,6 +72,8 @@ struct grouping {
 
 /* The error lists the names. */
 const struct grouping *grouping_find(const char *name, struct error *err);
+/* By the start, in buckets of that length. A key is the number of buckets since 1970. */
+struct grouping grouping_by_seconds(int64_t seconds, struct arena *arena);
 
 /* Counts and times of the chosen runs. The first row is of all of them together. At most `limit`
  * groups follow, the largest or the latest first. NULL on failure. */

@@ -9,7 +9,7 @@ enum { COLUMN_TASK, COLUMN_STATUS, COLUMN_VERDICT, COLUMN_PASSED, COLUMN_COUNT, 
 enum { BACKFILL_PAUSE_MS = 20, QUIET_BACKFILL_MS = 2000 };
 
 /* Of a job's attempts, the one that holds its id counts, or else the latest. */
-static struct query samples_query(const struct sample_selection *selection)
+static struct query with_samples(const struct sample_selection *selection)
 {
     struct query query = query_begin("WITH samples AS (SELECT DISTINCT ON (tenant, id)"
                                      " run, task, status, verdict, passed, erased_at");
@@ -18,6 +18,12 @@ static struct query samples_query(const struct sample_selection *selection)
         query_add(&query, " AND task IS NOT NULL");
     query_add(&query, " AND replay_of IS NULL AND error_code IS DISTINCT FROM 'invalid_replay'"
                       " AND session IS NULL ORDER BY tenant, id, holds_id DESC, run DESC) ");
+    return query;
+}
+
+static struct query samples_query(const struct sample_selection *selection)
+{
+    struct query query = with_samples(selection);
     query_add(&query,
               "SELECT task, CASE WHEN erased_at IS NULL THEN counted.status END,"
               " CASE WHEN counted.verdict = 'checker_error' THEN counted.verdict END,"
@@ -75,6 +81,15 @@ bool audit_count_samples(struct db *db, const struct sample_selection *selection
             *changed += (uint64_t)db_cell_int(rows, row, COLUMN_CHANGED);
     }
     return true;
+}
+
+struct db_rows *audit_count_endings(struct db *db, const struct audit_filter *filter,
+                                    struct error *err)
+{
+    AUTO_QUERY struct query query = with_samples(&(struct sample_selection){.filter = filter});
+    query_add(&query, "SELECT status, verdict, count(*)::text FROM samples"
+                      " GROUP BY GROUPING SETS (status, verdict) ORDER BY count(*) DESC, 1, 2");
+    return query_run(db, &query, err);
 }
 
 bool scoring_backfill_advance(struct db_pool *db, bool *more, struct error *err)

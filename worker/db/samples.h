@@ -16,6 +16,12 @@ struct sample_selection {
 MUST_CHECK bool audit_count_samples(struct db *db, const struct sample_selection *selection,
                                     struct scores *scores, uint64_t *changed, struct error *err);
 
+enum ending_column { ENDING_STATUS, ENDING_VERDICT, ENDING_SAMPLES };
+/* Counts the same jobs. A row has a status, or a verdict, or neither for those with no verdict.
+ * The commonest come first. NULL on failure. */
+MUST_CHECK struct db_rows *audit_count_endings(struct db *db, const struct audit_filter *filter,
+                                               struct error *err);
+
 /* Runs from before the upgrade that added the columns of scoring get them from their content, a
  * fraction of a second's work at a time. Any number of processes may help. */
 MUST_CHECK bool scoring_backfill_advance(struct db_pool *db, bool *more, struct error *err);

@@ -11,7 +11,9 @@ struct request;
 
 struct route {
     const char *method;
-    const char *path; /* May have one {id}, which stands for any text, slashes too. */
+    /* May have one {id}, and another at its end. Each stands for any text, slashes too, so list
+     * /a/{id}/b before /a/{id}. */
+    const char *path;
     enum {
         AUTH_OPEN,
         AUTH_ANY_KEY,

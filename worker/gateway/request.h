@@ -20,6 +20,7 @@ struct request {
     const struct protocol *protocol;
     const struct route *route;   /* NULL if there is none. */
     const char *path_id;         /* What {id} in the route's path stands for. */
+    const char *second_path_id;  /* NULL unless the path has two. */
     const char *tenant;          /* Lasts as long as the settings. NULL on an open route. */
     const struct known_key *key; /* NULL if it came without one. */
     bool is_head;

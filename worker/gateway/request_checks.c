@@ -46,6 +46,8 @@ static bool check_route(struct request *request, const char *method, const char 
     request->protocol = match.protocol;
     request->route = match.route;
     request->path_id = match.path_id.len ? arena_copy(&request->arena, match.path_id) : "";
+    if (match.second_path_id.len)
+        request->second_path_id = arena_copy(&request->arena, match.second_path_id);
     request->is_head = span_is(span_of(method), "HEAD");
     if (match.route)
         return true;

@@ -4,10 +4,20 @@
 
 #include "common/suggest.h"
 
+/* Splits what two ids and the text between them stand for. Returns the first. */
+static struct span split_ids(struct span rest, struct span between, struct span *second_id)
+{
+    const char *found = memmem(rest.data, rest.len, between.data, between.len);
+    if (!found || found == rest.data || !found[between.len])
+        return (struct span){0};
+    *second_id = span_of(found + between.len);
+    return (struct span){rest.data, (size_t)(found - rest.data)};
+}
+
 /* Returns the path's id, which is empty if the route has none, and absent if the path is not this
  * route's. */
 static struct span match_path(const struct protocol *protocol, const struct route *route,
-                              const char *path)
+                              const char *path, struct span *second_id)
 {
     size_t fixed_len = strcspn(route->path, "{");
     if (strncmp(route->path, path, fixed_len) != 0)
@@ -18,6 +28,8 @@ static struct span match_path(const struct protocol *protocol, const struct rout
     if (!route->path[fixed_len])
         return rest.len ? (struct span){0} : rest;
     const char *ending = strchr(route->path, '}') + 1;
+    if (strchr(ending, '{'))
+        return split_ids(rest, (struct span){ending, strcspn(ending, "{")}, second_id);
     if (rest.len <= strlen(ending))
         return (struct span){0};
     rest.len -= strlen(ending);
@@ -38,13 +50,18 @@ static bool match_protocol(const struct protocol *protocol, const char *method, 
                            struct route_match *match)
 {
     *match = (struct route_match){.protocol = protocol};
+    bool has_matched_past_id = false;
     for (size_t i = 0; i < protocol->route_count; i++) {
         const struct route *route = &protocol->routes[i];
-        struct span id = match_path(protocol, route, path);
-        if (!id.data)
+        struct span second_id = {0};
+        struct span id = match_path(protocol, route, path, &second_id);
+        bool goes_past_id = strstr(route->path, "}/");
+        if (!id.data || (has_matched_past_id && !goes_past_id))
             continue;
+        has_matched_past_id = goes_past_id;
         if (strcmp(route->method, method) == 0) {
-            *match = (struct route_match){.protocol = protocol, .route = route, .path_id = id};
+            *match = (struct route_match){
+                .protocol = protocol, .route = route, .path_id = id, .second_path_id = second_id};
             return true;
         }
         add_allowed_method(match, route->method);

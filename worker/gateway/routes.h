@@ -9,8 +9,9 @@ struct route_match {
     const struct protocol *protocol;
     const struct route *route; /* NULL if there is none. */
     struct span path_id;       /* What {id} stands for, inside the path; empty for other routes. */
-    char allowed_methods[64];  /* With no route: those that the path has, as an Allow header. */
-    const char *nearest_path;  /* If no route has the path at all: the most similar one. */
+    struct span second_path_id;
+    char allowed_methods[64]; /* With no route: those that the path has, as an Allow header. */
+    const char *nearest_path; /* If no route has the path at all: the most similar one. */
 };
 
 struct route_query {

@@ -91,6 +91,8 @@ static void put_pins(struct buf *out, const struct record *record,
 void replay_job_build(const struct record *record, const struct replay_target *target,
                       struct buf *out)
 {
+    out->max = MIB + record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len +
+               target->changes.compare.len + target->changes.checker.len;
     struct span job = record_object(record, RECORD_JOB);
     AUTO_BUF struct buf own = {.max = out->max};
     json_open_object(&own, NULL);

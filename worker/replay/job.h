@@ -15,7 +15,7 @@ struct replay_target {
 };
 
 /* Adds the job: the recorded one, pinned to the image, limits and versions that it ran with,
- * and then changed as the target says. */
+ * and then changed as the target says. It sets out->max. */
 void replay_job_build(const struct record *record, const struct replay_target *target,
                       struct buf *out);
 /* Adds a step that closes or pauses the new session. Its original is the session's opening. */

@@ -51,9 +51,7 @@ struct replay_skip send_repeat(struct replay *replay, struct replay_slot *slot,
         .wait_ms = request->wait_ms,
         .changes = replay->options->changes,
     };
-    AUTO_BUF struct buf job = {.max = MIB + source->fields[RECORD_JOB].len +
-                                      source->fields[RECORD_RESULT].len +
-                                      target.changes.compare.len + target.changes.checker.len};
+    AUTO_BUF struct buf job = {0};
     replay_job_build(source, &target, &job);
     slot->original = request->original;
     return submit(replay, slot, TASK_REPEAT, &job);

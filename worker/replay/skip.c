@@ -136,3 +136,10 @@ struct replay_skip skip_of_result(const struct result_view *result)
     return skip_because("replay_failed", "the replay ended as %s: %s", result->status_text,
                         message);
 }
+
+struct replay_skip skip_of_original(const struct record *record)
+{
+    if (record->fields[RECORD_RESULT].data)
+        return (struct replay_skip){0};
+    return skip_because("erased", "its content was erased");
+}

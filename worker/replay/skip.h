@@ -20,3 +20,5 @@ struct replay_skip skip_of_changes(const struct record *record,
                                    const struct replay_changes *changes);
 /* After the replay, by its result. */
 struct replay_skip skip_of_result(const struct result_view *result);
+/* Also after it: whether the original, read anew, still has a result to compare with. */
+struct replay_skip skip_of_original(const struct record *record);

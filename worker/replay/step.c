@@ -171,8 +171,9 @@ bool repeat_end(struct replay *replay, struct replay_slot *slot, const struct re
     struct replay_skip skip = skip_of_result(result);
     if (skip.reason && slot->original == slot->part.session_run)
         slot->session.is_open = false;
-    if (!record->fields[RECORD_RESULT].data)
-        skip = skip_because("erased", "its content was erased");
+    struct replay_skip erasure = skip_of_original(record);
+    if (erasure.reason)
+        skip = erasure;
     if (!record->fields[RECORD_RUN].data) {
         halt_session(slot, &skip, slot->original);
         slot->next_step++;

@@ -80,20 +80,12 @@ static int order_by_pass_rate(const void *left, const void *right)
     return (a > b) - (a < b) ?: order_by_name(left, right);
 }
 
-static void sort_tasks(struct scores *scores, int (*order)(const void *, const void *))
+size_t scores_arrange(struct scores *scores, size_t most)
 {
     if (scores->task_count)
-        qsort((void *)scores->tasks, scores->task_count, sizeof(struct task_scores *), order);
-}
-
-void scores_sort_by_name(struct scores *scores)
-{
-    sort_tasks(scores, order_by_name);
-}
-
-void scores_sort_lowest_first(struct scores *scores)
-{
-    sort_tasks(scores, order_by_pass_rate);
+        qsort((void *)scores->tasks, scores->task_count, sizeof(struct task_scores *),
+              scores->task_count > most ? order_by_pass_rate : order_by_name);
+    return MIN(scores->task_count, most);
 }
 
 size_t scores_count_tasks_below(const struct scores *scores, uint64_t samples)

@@ -27,9 +27,9 @@ void scores_free(struct scores *scores);
 MUST_CHECK bool scores_add(struct scores *scores, const char *task, enum sample_outcome outcome,
                            uint64_t count, struct error *err);
 
-/* Each puts `tasks` in order. In a name, digits count as a number: task/9 precedes task/10. */
-void scores_sort_by_name(struct scores *scores);
-void scores_sort_lowest_first(struct scores *scores);
+/* Puts `tasks` in order, and returns how many to show. If they all fit, they go by name, in which
+ * digits count as a number: task/9 precedes task/10. If not, the lowest pass rates come first. */
+size_t scores_arrange(struct scores *scores, size_t most);
 
 /* How many tasks have fewer scored samples than that. */
 size_t scores_count_tasks_below(const struct scores *scores, uint64_t samples);

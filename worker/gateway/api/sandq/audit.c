@@ -9,7 +9,12 @@ enum { MAX_WAITING_READS = 128 };
 
 static const struct route routes[] = {
     {"GET", "/v1/runs", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_list_runs},
+    {"GET", "/v1/runs/{run}/blobs/{blob}", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_get_run_blob},
+    {"POST", "/v1/runs/{run}/replay", AUTH_AUDIT, WAITS_FOR_JOB, serve_replay_run},
     {"GET", "/v1/runs/{run}", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_get_run},
+    {"GET", "/v1/batches/{batch}", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_get_batch},
+    {"GET", "/v1/stats", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_stats},
+    {"GET", "/v1/status", AUTH_AUDIT, WAITS_FOR_DATABASE, serve_status},
 };
 
 static void check_room(struct request *request)

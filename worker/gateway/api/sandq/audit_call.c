@@ -35,7 +35,7 @@ static bool run(struct database_call *base, struct error *err)
                                "reading this takes more than %u s, which is "
                                "gateway.audit_timeout_s; choose fewer runs, or use `sandq audit`",
                                timeout_s);
-    db_pool_end_reading(base->db, call->db, call->out->len);
+    db_pool_end_reading(base->db, call->db, MAX(call->out->len, call->content_bytes));
     return ok;
 }
 
@@ -94,6 +94,7 @@ bool audit_call_read_run(struct audit_call *call, int64_t run_number, struct db_
 {
     if (!record_read_of_tenant(call->db, call->tenant, run_number, rows, record, err))
         return false;
+    call->content_bytes = record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len;
     return record->fields[RECORD_RUN].data ||
            audit_call_refuse(call, 404, "run_not_found", UNKNOWN_RUN);
 }

@@ -19,6 +19,7 @@ struct audit_call {
     void (*done)(struct request *request, struct audit_call *call);
 
     struct db *db;
+    size_t content_bytes; /* Of the run that audit_call_read_run has read. */
     struct http_error refusal;
     struct database_call *base;
 };

@@ -22,6 +22,13 @@ void serve_delete_snapshot(struct request *request, const struct gateway_service
 void serve_list_runs(struct request *request, const struct gateway_services *services);
 void serve_get_run(struct request *request, const struct gateway_services *services);
 
+/* run_blobs.c, run_replay.c, batches.c, stats.c and status.c */
+void serve_get_run_blob(struct request *request, const struct gateway_services *services);
+void serve_replay_run(struct request *request, const struct gateway_services *services);
+void serve_get_batch(struct request *request, const struct gateway_services *services);
+void serve_stats(struct request *request, const struct gateway_services *services);
+void serve_status(struct request *request, const struct gateway_services *services);
+
 /* execute.c */
 void serve_execute(struct request *request, const struct gateway_services *services);
 
