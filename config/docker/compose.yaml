@@ -36,6 +36,8 @@ services:
     environment:
       <<: *servers
       SANDQ_API_KEY: ${SANDQ_API_KEY:?set it in .env}
+      # Optional: a second key, which may also read the audit.
+      SANDQ_AUDIT_KEY: ${SANDQ_AUDIT_KEY:-}
     ports: ["127.0.0.1:8080:8080"]
     # Longer than gateway.drain_timeout_s.
     stop_grace_period: 90s

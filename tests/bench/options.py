@@ -25,6 +25,7 @@ FURTHER = {
     **{name: name for name in ("printing", "languages", "checkpoints", "paused")},
     **dict.fromkeys(("opens", "forks"), "sessions"),
     "protocols": "gateway",
+    "pages": "pages",
     **dict.fromkeys(("checker", "data"), "judging"),
 }
 TOPICS = HEADLINE | FURTHER

@@ -9,9 +9,9 @@ import jsonschema
 import psycopg2
 import pytest
 
-from audit_api import Reader, keys_for
 from audited import add_run, diffs, json_lines, replay_one, rewrite, unique
 from harness import Deployment
+from harness.audit_api import Reader, keys_for
 from harness.gateway import KEY, Answer, Gateway
 from harness.waiting import wait_until
 

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from audit_api import Reader, keys_for
 from audited import add_run, json_lines, unique
 from harness import Deployment
+from harness.audit_api import Reader, keys_for
 from harness.gateway import Gateway
 
 COLUMNS = {"user": "user_id", "agent": "agent_id"}
@@ -85,6 +85,17 @@ def test_since_is_included_and_until_is_not(filled):
     assert filled.runs(until="2030-01-01") == []
 
 
+@pytest.mark.parametrize("order", ["newest", "oldest"])
+def test_times_and_a_cursor_hold_together(filled, order):
+    query = {"order": order, "status": "ok"}
+    times = {"since": "2030-01-01T00:01:00Z", "until": "2030-01-01T00:01:10Z"}
+    runs = filled.numbers(**query, **times)
+    cursor_outside = filled.read("/v1/runs", **query, limit=1)["next"]
+    assert len(runs) == 15
+    assert filled.numbers(**query, **times, limit=2) == runs
+    assert filled.numbers(**query, **times, cursor=cursor_outside) == runs
+
+
 def test_a_full_last_page_has_no_next(filled):
     page = filled.read("/v1/runs", id="job-5", limit=9)
     assert (len(page["runs"]), page["next"]) == (9, None)
@@ -107,7 +118,7 @@ def test_a_session_is_found_by_its_opening_among_others_of_its_name(audit, reade
     openings = [add_run(audit, unique(), session=name) for _ in range(2)]
     steps = [add_run(audit, unique(), session=name, session_run=openings[n % 2]) for n in range(6)]
     assert reader.numbers(session_run=openings[0], limit=2, order="oldest") == steps[::2]
-    assert reader.numbers(session_run=openings[1], limit=2, status="ok") == steps[::-2]
+    assert reader.numbers(session_run=f"0{openings[1]}", limit=2, status="ok") == steps[::-2]
 
 
 def test_runs_with_odd_content_are_read(audit, reader):

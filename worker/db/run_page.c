@@ -15,8 +15,7 @@ struct window {
 
 static bool has_tenant_index(enum filter_key key)
 {
-    return key != FILTER_RUN && key != FILTER_ID && key != FILTER_SESSION_RUN &&
-           key != FILTER_TENANT;
+    return key != FILTER_RUN && key != FILTER_ID && key != FILTER_TENANT;
 }
 
 static const char *direction_of(const struct run_page *page)
@@ -24,9 +23,21 @@ static const char *direction_of(const struct run_page *page)
     return page->oldest_first ? "ASC" : "DESC";
 }
 
-static const char *beyond(const struct run_page *page)
+/* The filter's time and the place may both say where to start. A scan would start at either, so it
+ * is given only the further. */
+static void add_selection_after(struct query *query, const struct run_page *page,
+                                struct audit_filter filter, const struct run_place *after)
 {
-    return page->oldest_first ? ">" : "<";
+    bool *has_time = page->oldest_first ? &filter.has_since : &filter.has_until;
+    char time[TIMESTAMP_SIZE];
+    timestamp_format(MAX(page->oldest_first ? filter.since_wall_ms : filter.until_wall_ms, 0),
+                     time);
+    bool is_place_later = strncmp(after->time, time, strcspn(time, "Z")) >= 0;
+    if (after->run && is_place_later == page->oldest_first)
+        *has_time = false;
+    query_add_selection(query, &filter);
+    if (!*has_time)
+        query_add_place(query, page->oldest_first ? ">" : "<", after);
 }
 
 /* Only that index has this collation, and so only it gives this order. filter.c explains ANY. */
@@ -37,37 +48,22 @@ static void add_tenant_index_scan(struct query *query, const struct run_page *pa
     const char *column = filter_column(window->index);
     rest.values[window->index].count = 0;
     rest.values[FILTER_TENANT].count = 0;
-    query_add_selection(query, &rest);
-    buf_printf(&query->sql, " AND %s COLLATE \"C\"", column);
+    add_selection_after(query, page, rest, &window->after);
+    buf_printf(&query->sql, " AND %s IS NOT NULL AND %s::text COLLATE \"C\"", column, column);
     query_add_value(query, " = ANY (ARRAY[", db_text(values[window->index].items[0]));
     query_add_value(query,
                     "]) AND tenant COLLATE \"C\" = ", db_text(values[FILTER_TENANT].items[0]));
-    query_add_place(query, beyond(page), &window->after);
     query_add_place(query, page->oldest_first ? "<=" : ">=", &window->last);
-    buf_printf(&query->sql, " ORDER BY e.%s COLLATE \"C\" %s, e.started_at %s, e.run %s", column,
-               direction_of(page), direction_of(page), direction_of(page));
-}
-
-/* A session's steps are in the order of their numbers, as its replay takes them. */
-static void add_session_scan(struct query *query, const struct run_page *page)
-{
-    query_add_selection(query, page->filter);
-    if (page->after.run)
-        query_add_value(query, page->oldest_first ? " AND run > " : " AND run < ",
-                        db_int(page->after.run));
-    buf_printf(&query->sql, " ORDER BY e.session_run %s, e.run %s", direction_of(page),
-               direction_of(page));
+    buf_printf(&query->sql, " ORDER BY e.%s::text COLLATE \"C\" %s, e.started_at %s, e.run %s",
+               column, direction_of(page), direction_of(page), direction_of(page));
 }
 
 static void add_scan(struct query *query, const struct run_page *page, const struct window *window)
 {
     if (has_tenant_index(window->index)) {
         add_tenant_index_scan(query, page, *page->filter, window);
-    } else if (window->index == FILTER_SESSION_RUN) {
-        add_session_scan(query, page);
     } else {
-        query_add_selection(query, page->filter);
-        query_add_place(query, beyond(page), &window->after);
+        add_selection_after(query, page, *page->filter, &window->after);
         query_add_order(query, page->filter, page->oldest_first);
     }
 }
@@ -147,8 +143,8 @@ static bool read_in_windows(struct db *db, struct run_page *page, struct error *
     return true;
 }
 
-/* The index that serves the whole page, or FILTER_KEY_COUNT if there is none. One id or one session
- * has few enough runs to check other filters on them all. */
+/* The index that serves the whole page, or FILTER_KEY_COUNT if there is none. One id has few enough
+ * runs to check other filters on them all. */
 static enum filter_key find_only_index(const struct audit_filter *filter)
 {
     enum filter_key found = FILTER_TENANT;

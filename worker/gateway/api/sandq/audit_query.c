@@ -92,6 +92,8 @@ static bool read_value(struct request *request, enum filter_key key, struct audi
     }
     if (value && key == FILTER_LANGUAGE)
         value = resolve_language(request->config, value);
+    if (value && key == FILTER_SESSION_RUN) /* Its index has it as text. */
+        value += strspn(value, "0");
     if (value)
         arena_append_copy(&request->arena, &query->filter.values[key], value);
     return true;

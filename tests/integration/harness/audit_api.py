@@ -2,7 +2,7 @@
 
 from urllib.parse import urlencode
 
-from harness.gateway import Answer, Gateway
+from .gateway import Answer, Gateway
 
 
 def keys_for(*tenants: str) -> str:
