@@ -156,6 +156,7 @@ static void stop(struct gateway *gateway)
 {
     const struct gateway_services *services = &gateway->services;
     gateway->state.draining = true;
+    gateway->state.has_broker = false; /* So a stream that is still being sent submits no more. */
     /* The library must not be stopped while a request is suspended, so those end first. */
     db_threads_stop(services->audit_threads); /* First, since a replay goes on as a job. */
     websockets_drop_all(services->websockets);

@@ -353,8 +353,11 @@ void pending_jobs_add(struct pending_jobs *jobs, struct request *request, const 
      * two jobs with one id only the first is queued. */
     if (options.needs_row || (options.has_clients_id && has_database))
         write_row(job);
+    else if (request->job_delay_ms)
+        job->resend_at_ms = job->added_ms + request->job_delay_ms;
     else
         send_job(job);
+    request->job_delay_ms = 0;
 }
 
 /* A live job. It is cancelled when its client leaves, so it always has its request. */

@@ -36,10 +36,11 @@ struct request {
     bool body_is_held;       /* The route is still deciding whether to take it. */
 
     /* A route may set these before it submits a job. */
-    bool stores_job;     /* Its queued row is written first, and holds the job. */
-    bool calls_back;     /* With that: the job goes on without its client, and gets a callback. */
-    int64_t max_stored;  /* With that: it is refused if its tenant has this many waiting. */
-    void *route_context; /* The route's own. May be NULL. */
+    bool stores_job;      /* Its queued row is written first, and holds the job. */
+    bool calls_back;      /* With that: the job goes on without its client, and gets a callback. */
+    int64_t max_stored;   /* With that: it is refused if its tenant has this many waiting. */
+    int64_t job_delay_ms; /* Its next job is sent only after that long. */
+    void *route_context;  /* The route's own. May be NULL. */
     void (*free_route_context)(void *context); /* May be NULL. */
     struct buf route_state;                    /* What it will need in order to write its answer. */
     size_t route_bytes;                        /* What its context holds, for request_recount. */

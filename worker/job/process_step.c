@@ -14,6 +14,8 @@ void process_answer_put(struct buf *out, const struct process_answer *answer)
     json_put_bool(out, "running", answer->running);
     if (answer->out_of_memory)
         json_put_bool(out, "out_of_memory", true);
+    if (answer->has_terminal)
+        json_put_bool(out, "pty", true);
     if (answer->timed_out)
         json_put_bool(out, "timed_out", true);
     if (answer->output_open)

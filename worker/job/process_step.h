@@ -25,6 +25,7 @@ struct process_answer {
     uint32_t pid;     /* 0 if the result is about no process. */
     const char *name; /* Borrowed. NULL unless the step gave `pid`. */
     bool running, out_of_memory, timed_out, output_open;
+    bool has_terminal;                 /* Only a read says so. */
     uint64_t lost_bytes[STREAM_COUNT]; /* Just before what the result has of each stream. */
     struct buf list;                   /* JSON, or empty. */
 };

@@ -197,6 +197,7 @@ static bool read_once(struct session *session, const struct job *step, struct pr
         if (!reading.is_repeat && !commit(session, entry, step, &reading, err))
             return false;
         answer(&reading, result);
+        result->process.has_terminal = entry->has_terminal;
     }
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include "common/json.h"
 #include "common/json_write.h"
+#include "gateway/api/e2b/sandbox.h"
 
 #define STREAM_TYPE "application/connect+json"
 
@@ -38,16 +39,27 @@ static bool check_message(struct span text, struct span *message, struct error *
     return true;
 }
 
+static size_t read_length(const char header[HEADER_BYTES])
+{
+    size_t len = 0;
+    for (int i = 1; i < HEADER_BYTES; i++)
+        len = len << 8 | (unsigned char)header[i];
+    return len;
+}
+
+bool connect_has_frame(struct span frames)
+{
+    return frames.len >= HEADER_BYTES && frames.len - HEADER_BYTES >= read_length(frames.data);
+}
+
 bool connect_take_frame(struct span *frames, struct span *message, struct error *err)
 {
     if (frames->len < HEADER_BYTES)
         return error_set(err, ERR_INVALID, "the body ends before a frame's five-byte header does");
-    const unsigned char *header = (const unsigned char *)span_take(frames, HEADER_BYTES).data;
+    const char *header = span_take(frames, HEADER_BYTES).data;
     if (header[0])
         return error_set(err, ERR_INVALID, "a frame has flags; send it uncompressed, with none");
-    size_t len = 0;
-    for (int i = 1; i < HEADER_BYTES; i++)
-        len = len << 8 | header[i];
+    size_t len = read_length(header);
     if (len > frames->len)
         return error_set(err, ERR_INVALID, "a frame announces %zu bytes, and has %zu", len,
                          frames->len);
@@ -185,16 +197,10 @@ void connect_fail(struct request *request, const char *code, const char *format,
     buf_free(&json);
 }
 
-static bool says_session_has_ended(const struct http_error *error)
-{
-    return strcmp(error->code, "session_not_found") == 0 ||
-           strcmp(error->code, "session_lost") == 0 || strcmp(error->code, "session_expired") == 0;
-}
-
 void connect_answer_error(struct request *request, const struct http_error *error)
 {
     /* The SDK looks for these words. */
-    if (says_session_has_ended(error))
+    if (e2b_error_is_of_dead_sandbox(error))
         connect_fail(request, "unavailable", "The sandbox was not found");
     else
         connect_fail(request, code_of_status(error->status), "%s", error->message);

@@ -7,6 +7,8 @@
 
 #include "gateway/request.h"
 
+/* Whether the first frame is whole. */
+bool connect_has_frame(struct span frames);
 /* Takes the first frame off `frames`, and gives its message, which is a checked JSON object. */
 MUST_CHECK bool connect_take_frame(struct span *frames, struct span *message, struct error *err);
 
