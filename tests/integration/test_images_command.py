@@ -70,6 +70,8 @@ def test_a_mistake_is_named_before_anything_is_built(sandq, args, code, words):
         ("a.recipe", "files: absent.txt", "names a file that is missing"),
         ("a.recipe", "\ufefffiles: absent.txt\r\n\r\n", "/absent.txt\n"),
         ("a.recipe", f"download: file:///dev/null {'0' * 64}", "not have the expected SHA-256"),
+        ("a.recipe", "from: bash\npackages: lua5.4", "has an unknown line: packages: lua5.4"),
+        ("a.recipe", "from: bash\ncopy: absent /opt", "names no built-in image: absent"),
         ("My Image.recipe", "packages: lua5.4", "'My Image' cannot name an image"),
     ],
 )
@@ -105,6 +107,26 @@ def test_builds_a_recipe_of_the_user_once_and_again_on_request(deployment, name)
     assert build("--rebuild") != first
     assert steps == [list("1234"), [], list("1234")]
     docker("rmi", first)
+
+
+@pytest.mark.slow
+def test_combines_images_once_and_again_if_a_part_is_another(deployment, name):
+    recipe = deployment.folder / f"{name}.recipe"
+    recipe.write_text("from: bash\ncopy: node /usr/bin/esbuild\nenv: A={bash}\n")
+
+    def build():
+        done = deployment.cli("images", "build", recipe, timeout=600)
+        assert done.returncode == 0, done.stderr[-4000:]
+        return re.search(rf"Image (\S+{name}\S+) is ready", done.stderr)[1], done.stderr
+
+    tag, _ = build()
+    check = 'test -x /usr/bin/esbuild && [[ $BASH_VERSION == "${A:-none}("* ]] && echo fine'
+    assert docker("run", "--rm", "--network=none", tag, "bash", "-c", check) == "fine\n"
+    assert "Combining" not in build()[1]
+    container = docker("create", tag).strip()
+    docker("commit", "--change=LABEL sandq.parts=earlier", container, tag)
+    docker("rm", container)
+    assert "Combining bash node" in build()[1]
 
 
 def row_on(image):
