@@ -21,7 +21,7 @@ ALTER TABLE code_executions ADD session_changes bigint;
 CREATE FUNCTION op_may_change_session(op text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT op NOT IN (
         'session.open', 'session.close', 'session.pause', 'session.snapshot', 'session.read',
-        'session.list', 'session.stat', 'process.read', 'process.list')
+        'session.list', 'session.stat', 'process.read', 'process.list', 'interpreter.list')
 $$;
 
 CREATE FUNCTION session_has_checkpoint(the_run bigint) RETURNS boolean LANGUAGE sql AS $$

@@ -72,6 +72,7 @@ enum field_tag {
     FIELD_ARGUMENT = 'A',
     FIELD_VARIABLE = 'E', /* NAME=value */
     FIELD_OPTION = 'O',   /* For the launcher. */
+    FIELD_FOLDER = 'D',   /* Where a session's process or kernel starts. */
     FIELD_OUTPUT = 'G',   /* A glob for files to send back. */
     FIELD_UNWANTED = 'X', /* A glob for files not to send back, all the same. */
     FIELD_WRITABLE = 'W', /* Where a writable volume is mounted. */
@@ -101,9 +102,9 @@ enum run_kind {
     RUN_INSTALLER,     /* The same user, with stdin. */
     RUN_INSPECTOR,     /* The spare reports facts, and waits on. */
     /* In a session: */
-    RUN_TURN,      /* The arguments start the kernel, if it is not running. */
-    RUN_BASH_TURN, /* In a second kernel. */
-    RUN_WRITES,    /* Asks how the files that were just sent fared. Also in a side call. */
+    RUN_TURN, /* The arguments start the kernel, if it is not running. */
+    RUN_STOP_KERNEL,
+    RUN_WRITES, /* Asks how the files that were just sent fared. Also in a side call. */
     /* In a side call: */
     RUN_READ, /* The arguments are the paths. */
     RUN_LIST,
@@ -111,6 +112,15 @@ enum run_kind {
     RUN_MAKE_FOLDER,
     RUN_REMOVE,
     RUN_MOVE,
+    RUN_FIND_PROGRAM, /* It is refused if the image lacks the first argument. */
+};
+
+/* The exit code of a refused turn, if one of these kept its kernel from starting. */
+enum { EXIT_NO_FOLDER = 126, EXIT_NO_PROGRAM = 127 };
+
+struct kernel_request {
+    uint64_t id;
+    uint64_t can_save; /* If not, its state counts as lost in a save. */
 };
 
 /* Whether the job's files stay after a run of this kind that succeeds. */
@@ -165,11 +175,12 @@ struct run_request {
     uint64_t large_bytes;      /* ...and this much in all. */
     uint64_t offset, length;   /* For RUN_READ. */
     uint64_t depth;            /* How many levels RUN_LIST and RUN_REMOVE reach. */
-    uint64_t only_in_work;     /* RUN_MOVE may put nothing outside WORK_FOLDER. */
+    uint64_t only_in_work;     /* No move may end outside WORK_FOLDER, nor a kernel start there. */
     uint64_t streams_stdin;
     uint64_t orders_writes; /* Its two streams are sent in the order in which it wrote them. */
     uint64_t peer;          /* enum peer_role */
     uint64_t has_feedback;  /* It gets FEEDBACK_FOLDER, and FEEDBACK_FILE comes as FILE_VALUE. */
+    struct kernel_request kernel;
 };
 
 enum run_flag {
@@ -214,6 +225,7 @@ enum file_kind {
     FILE_VALUE,
     FILE_FACTS,
     FILE_TURN_CODE,
+    FILE_TURN_VARIABLES,
     FILE_TEST_LIST,
     FILE_TEST_KEY,
     FILE_TEST_REPORT,

@@ -38,6 +38,7 @@ enum { REPORT_MB = 64 }; /* Its least size. */
 #define FEEDBACK_FILE FEEDBACK_FOLDER "/judgemessage.txt"
 /* For a turn. */
 #define CODE_FILE REPORT_FOLDER "/turn.code"
+#define VARIABLES_FILE REPORT_FOLDER "/turn.env"
 #define VALUE_FILE REPORT_FOLDER "/value.txt"
 #define DISPLAYS_FILE REPORT_FOLDER "/displays.json"
 #define FACTS_FILE REPORT_FOLDER "/facts.json"

@@ -13,9 +13,6 @@ enum { PROCESS_PLACES = 64 };
 /* Of one process. Reader 0 has no name, and never holds it up. Any other does, for that long. */
 enum { PROCESS_READERS = 17, PROCESS_HOLD_MS = 10000 };
 
-/* A start's one option. The folder to start in follows it. */
-#define FOLDER_OPTION "folder="
-
 enum process_action {
     PROCESS_START, /* Fields follow the request. It replaces a process that has ended. */
     PROCESS_WRITE, /* The STDIN frames before it, all or none. */

@@ -3,8 +3,9 @@
  *   worker: SAVE            ACK*
  *   init:        KERNELS   (DATA* STDOUT)*  SAVE
  *
- * A save is a side call. The DATA is the Bash kernel's state, a NUL, and the session's own
- * kernel's. Each STDOUT is one kernel's report. A load is turns, and then KERNELS in the main call.
+ * A save is a side call. KERNELS has a struct kernel_status for each kernel, in the order of their
+ * ids. Each that has a state then sends it in DATA, and its report in one STDOUT. ACK counts both.
+ * A load is turns, and then KERNELS in the main call.
  *
  * A kernel gets the line "0 save PATH BYTES", and sends no answer. BYTES is the memory that it may
  * take. It opens the pipes PATH.report and then PATH.state, both for reading and writing so that
@@ -22,7 +23,7 @@
 /* Two of them and a report are less than a call may leave unread. */
 #define STATE_WINDOW_BYTES (512 * KIB)
 
-enum { OWN_KERNEL, BASH_KERNEL, KERNELS };
+enum { MAX_KERNELS = 32 };
 
 enum report_tag {
     REPORT_PID = 'P', /* First, from a child that does the work. init may kill it. */
@@ -36,17 +37,12 @@ enum report_tag {
 };
 
 struct save_request {
-    uint64_t limit_bytes;      /* The container's, on memory. */
-    uint64_t saves_own_kernel; /* If not, its state counts as lost. */
-    uint64_t names_only;       /* That takes next to no memory, so it needs none to spare. */
+    uint64_t limit_bytes; /* The container's, on memory. */
+    uint64_t names_only;  /* That takes next to no memory, so it needs none to spare. */
 };
 
 struct kernel_status {
-    uint64_t turns, has_state, is_lost;
-};
-
-struct kernel_statuses {
-    struct kernel_status of[KERNELS];
+    uint64_t id, turns, has_state, is_lost;
 };
 
 /* init's last frame holds one, as a uint64_t. */

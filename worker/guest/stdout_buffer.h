@@ -9,6 +9,9 @@
  * init has it mapped. */
 enum { STDOUT_BUFFER_KEY = 0x73616e64, STDOUT_BUFFER_BYTES = 32 * 1024 };
 
+/* Each of a session's kernels needs its own, so this variable, if set, is added to the key. */
+#define KERNEL_PLACE_VARIABLE "SANDQ_KERNEL_PLACE"
+
 enum buffer_holder { HELD_BY_NOBODY, HELD_BY_PROGRAM, HELD_BY_INIT };
 
 /* The program appends and raises `filled` at any time. All else is for the holder to change. */

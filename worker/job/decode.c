@@ -19,6 +19,8 @@ enum {
     RESIZE = 1 << OP_PROCESS_RESIZE,
     POLL = 1 << OP_PROCESS_READ,
     KILL = 1 << OP_PROCESS_KILL,
+    NEW_INTERPRETER = 1 << OP_INTERPRETER_START,
+    OLD_INTERPRETER = 1 << OP_INTERPRETER_RESTART | 1 << OP_INTERPRETER_STOP,
     FORK = 1 << OP_COUNT, /* An open with `from`. */
     ANY = 2 * FORK - 1,
 };
@@ -37,7 +39,7 @@ static const struct job_field {
     {"op", decode_op, ANY, false},
     {"session", decode_session, ANY, true},
     {"from", decode_from, OPEN, true},
-    {"language", decode_language, RUN | TURN | OPEN, false},
+    {"language", decode_language, RUN | TURN | OPEN | NEW_INTERPRETER, false},
     {"code", decode_code, RUN | TURN, true},
     {"version", decode_version, RUN | OPEN, true},
     {"code_file", decode_code_file, RUN, true},
@@ -51,7 +53,7 @@ static const struct job_field {
     {"stop_at_output_limit", decode_stop_at_output_limit, RUN, true},
     {"stack_kb", decode_stack, RUN, true},
     {"args", decode_args, RUN, true},
-    {"env", decode_env, RUN | OPEN | START, true},
+    {"env", decode_env, RUN | TURN | OPEN | START, true},
     {"input", decode_input, RUN | TURN, true},
     {"outputs", decode_outputs, RUN | TURN, true},
     {"limits", decode_limits, RUN | TURN | OPEN | FORK, false},
@@ -89,7 +91,7 @@ static const struct job_field {
     {"pid", decode_pid, FEED | RESIZE | POLL | KILL, true},
     {"process", decode_process, START | FEED | RESIZE | POLL | KILL, true},
     {"command", decode_command, START, true},
-    {"cwd", decode_cwd, START, true},
+    {"cwd", decode_cwd, START | NEW_INTERPRETER, true},
     {"pty", decode_pty, START | RESIZE, true},
     {"eof", decode_eof, START | FEED, true},
     {"login", decode_login, START, true},
@@ -98,6 +100,7 @@ static const struct job_field {
     {"attach", decode_attach, POLL, true},
     {"wait_ms", decode_wait, START | POLL, true},
     {"signal", decode_signal, KILL, true},
+    {"interpreter", decode_interpreter, TURN | NEW_INTERPRETER | OLD_INTERPRETER, true},
 };
 
 static const char *describe_op(enum op op)

@@ -43,7 +43,7 @@ decode_field decode_limits, decode_compile_timeout;
 decode_field decode_isolation, decode_image, decode_dependencies, decode_auto_dependencies,
     decode_policy, decode_network, decode_secrets, decode_volumes;
 /* decode_session.c: the fields of a session's steps. */
-decode_field decode_from, decode_home, decode_snapshot, decode_idle_timeout;
+decode_field decode_from, decode_interpreter, decode_home, decode_snapshot, decode_idle_timeout;
 /* decode_process.c: those of the steps about its processes. */
 decode_field decode_pid, decode_login, decode_kill_after, decode_reader, decode_attach;
 decode_field decode_process, decode_command, decode_cwd, decode_pty, decode_eof, decode_wait,

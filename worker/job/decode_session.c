@@ -20,6 +20,13 @@ bool decode_home(const struct job_decoder *decoder, struct span value)
     return true;
 }
 
+bool decode_interpreter(const struct job_decoder *decoder, struct span value)
+{
+    if (!value.data && decoder->job->op != OP_TURN)
+        return error_set(decoder->in.err, ERR_INVALID, "is required: the interpreter's name");
+    return field_name(&decoder->in, value, &decoder->job->interpreter);
+}
+
 bool decode_snapshot(const struct job_decoder *decoder, struct span value)
 {
     const char **name = &decoder->job->snapshot;

@@ -25,7 +25,8 @@ bool field_split_object(const struct field_reader *in, struct span object, const
     if (json_type_of(object) != JSON_OBJECT)
         return error_set(in->err, ERR_INVALID, "must be a JSON object, not %s",
                          json_type_name(json_type_of(object)));
-    uint64_t seen = 0;
+    bool seen[count];
+    memset(seen, 0, sizeof seen);
     for (struct json_members member = {.rest = object}; json_next(&member);) {
         struct span name = json_string(member.key, in->arena);
         size_t i = 0;
@@ -33,10 +34,10 @@ bool field_split_object(const struct field_reader *in, struct span object, const
             i++;
         if (i == count)
             return report_unknown(in, name.data, names, count);
-        if (seen & (UINT64_C(1) << i))
+        if (seen[i])
             return error_set(in->err, ERR_INVALID, "the field \"%s\" is repeated; give it once",
                              names[i]);
-        seen |= UINT64_C(1) << i;
+        seen[i] = true;
         if (json_type_of(member.value) != JSON_NULL)
             values[i] = member.value;
     }

@@ -24,6 +24,10 @@ const char *op_name(enum op op)
         [OP_PROCESS_READ] = "process.read",
         [OP_PROCESS_KILL] = "process.kill",
         [OP_PROCESS_LIST] = "process.list",
+        [OP_INTERPRETER_START] = "interpreter.start",
+        [OP_INTERPRETER_RESTART] = "interpreter.restart",
+        [OP_INTERPRETER_STOP] = "interpreter.stop",
+        [OP_INTERPRETER_LIST] = "interpreter.list",
     };
     return names[op];
 }
@@ -44,6 +48,16 @@ bool op_is_process_step(enum op op)
     return op >= OP_PROCESS_START && op <= OP_PROCESS_LIST;
 }
 
+bool op_is_interpreter_step(enum op op)
+{
+    return op >= OP_INTERPRETER_START && op <= OP_INTERPRETER_LIST;
+}
+
+bool op_changes_interpreters(enum op op)
+{
+    return op_is_interpreter_step(op) && op != OP_INTERPRETER_LIST;
+}
+
 bool op_brings_files(enum op op)
 {
     return op == OP_WRITE || op == OP_MOVE;
@@ -61,7 +75,7 @@ bool op_is_file_step(enum op op)
 
 bool op_is_side_step(enum op op)
 {
-    return op_is_process_step(op) || op_is_file_step(op);
+    return op_is_process_step(op) || op_is_file_step(op) || op == OP_INTERPRETER_LIST;
 }
 
 void job_inherit_context(struct job *job, const char *user_id, const char *agent_id)

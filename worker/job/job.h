@@ -35,11 +35,17 @@ enum op {
     OP_PROCESS_READ,
     OP_PROCESS_KILL,
     OP_PROCESS_LIST,
+    OP_INTERPRETER_START,
+    OP_INTERPRETER_RESTART,
+    OP_INTERPRETER_STOP,
+    OP_INTERPRETER_LIST,
     OP_COUNT
 };
 const char *op_name(enum op op);
 MUST_CHECK bool op_parse(const char *name, enum op *op);
 bool op_is_process_step(enum op op);
+bool op_is_interpreter_step(enum op op);
+bool op_changes_interpreters(enum op op);
 /* Whether such a step only shares its session, and so does not wait for a running turn. */
 bool op_is_side_step(enum op op);
 /* Each of these holds for some of the steps that the one before holds for. The last is for those
@@ -121,11 +127,12 @@ struct job {
     struct strings hosts, secrets, volumes;
 
     uint32_t idle_timeout_s;
-    const char *home;     /* Or NULL. Later steps get it from their session: see job/home.h. */
-    const char *snapshot; /* For OP_SNAPSHOT. */
-    const char *from;     /* Or NULL. An open with one gets its settings in the pipeline. */
-    struct strings paths; /* `paths`; or `path`, and then `to` or `after`. */
-    const char *after;    /* As it was sent. In `paths` it is relative to the listed folder. */
+    const char *home;        /* Or NULL. Later steps get it from their session: see job/home.h. */
+    const char *interpreter; /* May be NULL. */
+    const char *snapshot;    /* For OP_SNAPSHOT. */
+    const char *from;        /* Or NULL. An open with one gets its settings in the pipeline. */
+    struct strings paths;    /* `paths`; or `path`, and then `to` or `after`. */
+    const char *after;       /* As it was sent. In `paths` it is relative to the listed folder. */
     uint64_t offset, length, depth;
     bool recursive, percent_encoded;
     bool names_outputs;

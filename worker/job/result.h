@@ -81,11 +81,13 @@ struct result {
     char version[VERSION_SIZE];    /* Of the toolchain in that image, or empty. */
     struct execution execution;
     struct process_answer process;
-    struct buf compile;    /* From result_encode_compile, or empty. */
-    struct buf live_input; /* From input_log_encode, or empty. */
-    struct buf cases;      /* Encoded as they finish, so that their output need not be kept. */
-    struct buf tests;      /* The members of `tests`. */
-    const char *message;   /* Why tests did not pass, if no test says. May be NULL. */
+    uint64_t turn;            /* How many its interpreter has run, with this one. Or 0. */
+    struct span interpreters; /* Borrowed JSON, or absent. */
+    struct buf compile;       /* From result_encode_compile, or empty. */
+    struct buf live_input;    /* From input_log_encode, or empty. */
+    struct buf cases;         /* Encoded as they finish, so that their output need not be kept. */
+    struct buf tests;         /* The members of `tests`. */
+    const char *message;      /* Why tests did not pass, if no test says. May be NULL. */
     struct span findings, dependencies, access; /* Borrowed JSON, or absent. */
     struct span restored, lost_earlier;         /* The same. */
     const char *woke_from;          /* Borrowed, or NULL. A worker, for the audit alone. */

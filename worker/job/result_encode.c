@@ -395,6 +395,9 @@ static void put_summary(struct buf *out, const struct result *result, const stru
         json_put_text(out, "image_fingerprint", result->image_fingerprint);
     if (*result->version)
         json_put_text(out, "version", result->version);
+    if (result->turn)
+        json_put_int(out, "turn", (int64_t)result->turn);
+    put_if_any(out, "interpreters", result->interpreters);
     if (result->execution.value.data)
         json_put_span(out, "value", result->execution.value);
     if (result->execution.state_lost)

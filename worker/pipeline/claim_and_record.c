@@ -231,7 +231,8 @@ static void keep_claim(const struct attempt *attempt, struct audit_row *row)
     enum op op = attempt->job->op;
     struct error err = {0};
     row->state = ROW_KEPT;
-    if (row->is_suspended || !row->session_run || (op != OP_TURN && !op_changes_files(op)))
+    bool changes = op == OP_TURN || op_changes_files(op) || op_changes_interpreters(op);
+    if (row->is_suspended || !row->session_run || !changes)
         return;
     row->is_suspended = true;
     if (!audit_suspend_step(attempt->db, row->run, &err))

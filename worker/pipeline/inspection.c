@@ -170,6 +170,12 @@ bool inspect_job(const struct attempt *attempt, struct lease *lease, struct insp
     return use_facts(attempt, goals, &parser, (struct strings){0}, inspection, packages, outcome);
 }
 
+/* What a session remembers of its files and earlier turns holds only for its own parser. */
+static bool has_sessions_parser(const struct job *turn, const struct session *session)
+{
+    return turn->language->inspector == session->language->inspector;
+}
+
 /* A warning need not be repeated, nor a package sought again, for a file that is unchanged. Under
  * `enforce` each is read anyway, since code can change a file and keep its size and time. */
 static void choose_files(const struct attempt *attempt, struct session *session,
@@ -178,7 +184,8 @@ static void choose_files(const struct attempt *attempt, struct session *session,
 {
     if (admission_policy(attempt->job, attempt->config) >= POLICY_ENFORCE)
         return;
-    bool were_inspected = goals.policy && atomic_exchange(&session->files_are_inspected, true);
+    bool were_inspected = goals.policy && has_sessions_parser(attempt->job, session) &&
+                          atomic_exchange(&session->files_are_inspected, true);
     /* To judge an import, it must know the session's own modules as they are now. */
     arena_append_copy(arena, options, were_inspected && !goals.packages ? "no_files" : "changed");
     if (goals.packages)
@@ -186,38 +193,50 @@ static void choose_files(const struct attempt *attempt, struct session *session,
 }
 
 bool inspect_turn(const struct attempt *attempt, struct session *session,
-                  struct inspection *inspection, struct job_packages *packages,
-                  struct outcome *outcome)
+                  const struct interpreter *interpreter, struct inspection *inspection,
+                  struct job_packages *packages, struct outcome *outcome)
 {
     if (inspection->done)
         return enforce_policy(attempt, &inspection->findings, outcome);
-    struct inspection_goals goals = choose_goals(attempt, &session->needs_inspection);
+    _Atomic bool always = true;
+    struct inspection_goals goals = choose_goals(
+        attempt, has_sessions_parser(attempt->job, session) ? &session->needs_inspection : &always);
     AUTO_EXECUTION struct execution parser = execution_create(KIB);
     if (needs_parser(attempt->job, goals)) {
         /* A kernel takes a turn whose first option is this as one to read, and not to run. */
-        struct run_options options = parser_options(attempt, "inspect", goals,
-                                                    session_has_packages(session), &outcome->arena);
+        bool has_packages = session_has_packages_for(session, interpreter->language);
+        struct run_options options =
+            parser_options(attempt, "inspect", goals, has_packages, &outcome->arena);
         choose_files(attempt, session, goals, &options.options, &outcome->arena);
-        if (!session_run_turn(session, attempt->job, &options, &parser, outcome->err))
+        if (!session_run_turn(session, interpreter, attempt->job, &options, &parser, outcome->err))
             return outcome_sandbox_failed(outcome);
+        if (parser.status == STATUS_INVALID)
+            return outcome_fail(outcome, STATUS_INVALID, "turn_refused", "%s",
+                                buf_text(&parser.streams[STREAM_STDERR].head));
         if (parser.state_lost)
             inspection->state_lost = true;
+    }
+    if (goals.packages && !session_installs_for(session, interpreter->language)) {
+        packages_note_missing(attempt, checked_facts(&parser), session, &inspection->findings);
+        goals.packages = false;
     }
     return use_facts(attempt, goals, &parser, session->packages.optional, inspection, packages,
                      outcome);
 }
 
 bool inspect_restored_files(const struct attempt *attempt, const struct job *open,
-                            struct session *session, bool *are_refused, struct error *err)
+                            struct session *session, struct interpreter interpreter,
+                            bool *are_refused, struct error *err)
 {
     enum policy policy = admission_policy(open, attempt->config);
     *are_refused = false;
-    if (policy < POLICY_ENFORCE || !has_parser(open->language))
+    if (policy < POLICY_ENFORCE || !has_parser(interpreter.language))
         return true;
+    interpreter.cwd = NULL; /* As for the load. */
     struct job turn = {
         .op = OP_TURN,
         .tenant = open->tenant,
-        .language = open->language,
+        .language = interpreter.language,
         .home = open->home,
         .code = span_of(""),
     };
@@ -227,8 +246,8 @@ bool inspect_restored_files(const struct attempt *attempt, const struct job *ope
     AUTO_EXECUTION struct execution parser = execution_create(KIB);
     struct run_options options =
         parser_options(&of_turn, "inspect", (struct inspection_goals){.policy = true},
-                       session_has_packages(session), &arena);
-    if (!session_run_turn(session, &turn, &options, &parser, err))
+                       session_has_packages_for(session, turn.language), &arena);
+    if (!session_run_turn(session, &interpreter, &turn, &options, &parser, err))
         return false;
     if (parser.status == STATUS_CANCELLED || parser.starved)
         return error_set(err, ERR_SYSTEM, "the inspection of its files was cut short");

@@ -268,6 +268,17 @@ void packages_add_imports(const struct attempt *attempt, struct span facts, stru
     }
 }
 
+void packages_note_missing(const struct attempt *attempt, struct span facts,
+                           const struct session *session, struct findings *findings)
+{
+    for (struct facts fact = {.job = attempt->job, .members.rest = facts}; facts_next(&fact);)
+        if (fact_is(&fact, "missing"))
+            findings_add(findings, "missing_dependency", fact.location,
+                         "%.200s is not installed, and a %s session installs no packages for %s; "
+                         "open the session with that language",
+                         fact.name, session->language->name, attempt->job->language->name);
+}
+
 static bool run_names_any(const struct execution *run, struct span names)
 {
     const struct capture *out = &run->streams[STREAM_STDOUT];

@@ -22,6 +22,9 @@ void packages_report_installs(struct session *session, struct job_packages *pack
  * that were `tried` before. If any is new, the state becomes PACKAGES_WANTED. */
 void packages_add_imports(const struct attempt *attempt, struct span facts, struct strings tried,
                           struct job_packages *packages, struct findings *findings);
+/* In place of that, for a turn in a language that its session has no installer for. */
+void packages_note_missing(const struct attempt *attempt, struct span facts,
+                           const struct session *session, struct findings *findings);
 
 /* After a run: a failure for want of a package that an outage kept away is not the program's. */
 void packages_report_outage(const struct job_packages *packages, struct result *result);

@@ -11,6 +11,7 @@
 #include "pipeline/grants.h"
 #include "pipeline/input_blobs.h"
 #include "pipeline/inspection.h"
+#include "pipeline/interpreter_steps.h"
 #include "pipeline/job_stages.h"
 #include "pipeline/live_run.h"
 #include "pipeline/output_blobs.h"
@@ -146,21 +147,26 @@ static void run_turn(const struct attempt *attempt, struct delivery *delivery,
     struct job_packages *packages = &delivery->packages;
     struct findings *findings = &delivery->inspection.findings;
 
+    if (!interpreter_check_turn(attempt, session, outcome))
+        return;
     if (!step_check_turn(attempt, &delivery->job, session, outcome))
         return;
     if (!packages_add_to_session(attempt, packages, findings, session, outcome))
         return;
     if (!step_charge_limit(attempt, session, outcome))
         return;
+    struct interpreter *interpreter = interpreter_for_turn(attempt, session, outcome);
+    if (!interpreter)
+        return;
     if (!step_write_files(attempt, session, outcome))
         return;
     step_renew_inspection(attempt, session, &delivery->inspection);
-    if (!inspect_turn(attempt, session, &delivery->inspection, packages, outcome))
+    if (!inspect_turn(attempt, session, interpreter, &delivery->inspection, packages, outcome))
         return;
     if (packages->state == PACKAGES_WANTED &&
         !packages_add_to_session(attempt, packages, findings, session, outcome))
         return;
-    step_run_code(attempt, session, outcome);
+    step_run_code(attempt, session, interpreter, outcome);
 }
 
 static void serve_step(const struct attempt *attempt, struct delivery *delivery,
@@ -186,6 +192,8 @@ static void serve_step(const struct attempt *attempt, struct delivery *delivery,
         step_snapshot(attempt, held->session, outcome);
     else if (op_is_process_step(job->op))
         process_step_run(attempt, delivery, held->session, outcome);
+    else if (op_is_interpreter_step(job->op))
+        interpreter_step_run(attempt, held->session, outcome);
     else if (job->op == OP_PAUSE)
         step_pause(attempt, &held->session, outcome);
     else

@@ -15,6 +15,7 @@ enum { LOAD_TIMEOUT_MS = 120000 };
 struct chunk_reader {
     const struct restore *restore;
     size_t next, end;
+    uint64_t next_offset; /* Of `next`, among the variables' bytes. */
     struct buf chunk;
 };
 
@@ -44,9 +45,19 @@ static bool read_chunk(void *context, struct span *chunk, struct error *err)
 static bool read_variables(void *context, uint64_t offset, struct span *piece, struct error *err)
 {
     struct chunk_reader *reader = context;
-    if (offset == 0)
+    const struct manifest_chunk *chunks = reader->restore->manifest.chunks;
+    if (offset < reader->next_offset) {
         reader->next = 0;
-    return read_chunk(reader, piece, err);
+        reader->next_offset = 0;
+    }
+    while (reader->next < reader->end && offset >= reader->next_offset + chunks[reader->next].size)
+        reader->next_offset += chunks[reader->next++].size;
+    if (!read_chunk(reader, piece, err))
+        return false;
+    uint64_t skipped_bytes = MIN(offset - reader->next_offset, piece->len);
+    reader->next_offset += piece->len;
+    span_take(piece, skipped_bytes);
+    return true;
 }
 
 static bool load_files(const struct restore *restore, struct session *session,
@@ -62,19 +73,31 @@ static bool load_files(const struct restore *restore, struct session *session,
     return ok;
 }
 
+static bool inspect_files(const struct attempt *attempt, const struct restore *restore,
+                          struct session *session, struct variables_source *source,
+                          struct error *err)
+{
+    for (size_t i = 0; i < source->interpreters.count; i++)
+        if (source->interpreters.items[i].state_bytes &&
+            !inspect_restored_files(attempt, restore->job, session, session->interpreters.items[i],
+                                    &source->refuses_own_modules[i], err))
+            return false;
+    return true;
+}
+
 static bool load_variables(const struct attempt *attempt, struct restore *restore,
                            struct session *session, struct not_kept *not_kept, struct error *err)
 {
     struct chunk_reader reader = {.restore = restore, .end = restore->manifest.variable_count};
     struct variables_source source = {.read = read_variables,
                                       .context = &reader,
+                                      .interpreters = restore->description.interpreters,
                                       .timeout_ms = LOAD_TIMEOUT_MS,
                                       .cancel_fd = restore->delivery->cancel_fd};
     AUTO_VARIABLES_REPORT struct variables_report report = {0};
-    bool ok =
-        reader.end == 0 ||
-        (inspect_restored_files(attempt, restore->job, session, &source.refuses_own_modules, err) &&
-         session_load_variables(session, attempt->config, &source, &report, err));
+    bool ok = session_restore_interpreters(session, attempt->config, source.interpreters, err) &&
+              (reader.end == 0 || (inspect_files(attempt, restore, session, &source, err) &&
+                                   session_load_variables(session, &source, &report, err)));
     buf_free(&reader.chunk);
     not_kept_add_all(not_kept, report.not_kept);
     restore->lost_variables =

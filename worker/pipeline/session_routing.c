@@ -1,4 +1,5 @@
 #include "pipeline/session_routing.h"
+#include "pipeline/interpreter_steps.h"
 
 #include <string.h>
 
@@ -227,15 +228,15 @@ static bool look_elsewhere(const struct attempt *attempt, const struct step_rout
     return outcome_postpone(outcome, NEXT_RETRY);
 }
 
-static void inherit_settings(struct job *job, const struct session *session)
+static void inherit_settings(struct job *job, const struct config *config, struct session *session)
 {
     struct limits own = job->limits;
-    /* A turn that names the session's language gets the session's version of it. */
-    if (!job->language || job->language == session->language->default_version)
-        job->language = session->language;
+    if (!job->language && job->interpreter)
+        job->language = interpreter_language(config, session, job->interpreter);
+    job->language = session_version_of(session, job->language ?: session->language);
     job->limits = session->limits;
     home_apply(job, session->spec.home);
-    if (job->op != OP_TURN)
+    if (job->op != OP_TURN && !op_changes_interpreters(job->op))
         return;
     job->limits.timeout_ms = own.timeout_ms ?: session->limits.timeout_ms;
     job->limits.cpu_ms = own.cpu_ms ?: session->limits.cpu_ms;
@@ -262,7 +263,7 @@ static bool serve_here(const struct attempt *attempt, const struct step_route *r
     *route->session = session;
     job_inherit_context(route->job, session->user_id, session->agent_id);
     if (attempt->job->op != OP_OPEN)
-        inherit_settings(route->job, session);
+        inherit_settings(route->job, attempt->config, session);
     replay_check_step(attempt->job, session->replayed_run, route->original,
                       &outcome->deferred_refusal);
     if (may_have_run(attempt->delivery))

@@ -87,10 +87,11 @@ bool step_charge_limit(const struct attempt *attempt, struct session *session,
 bool step_check_turn(const struct attempt *attempt, struct job *turn, struct session *session,
                      struct outcome *outcome)
 {
-    if (turn->language != session->language && turn->language->inspector != INSPECTOR_BASH)
+    if (turn->dependencies.count && !session_installs_for(session, turn->language))
         return outcome_fail(outcome, STATUS_INVALID, "invalid_job",
-                            "language: the session runs %s, and bash; leave the field out",
-                            session->language->name);
+                            "dependencies: a %s session installs no packages for %s; open the "
+                            "session with that language",
+                            session->language->name, turn->language->name);
     if (!packages_normalise(session->language->installer, turn->dependencies, &turn->arena,
                             outcome->err))
         return outcome_fail(outcome, STATUS_INVALID, "invalid_job", "dependencies: %s",
@@ -128,23 +129,31 @@ bool step_check_blobs_fit(const struct job *step, struct session *session, struc
                         howmany(bytes, MIB), free_mb);
 }
 
+static bool is_enforced(const struct attempt *attempt, const struct session *session)
+{
+    return MAX(admission_policy(attempt->job, attempt->config), session->policy) >= POLICY_ENFORCE;
+}
+
 bool step_enforces_files(const struct attempt *attempt, const struct session *session)
 {
     enum inspector inspector = attempt->job->language->inspector;
     return (inspector == INSPECTOR_PYTHON || inspector == INSPECTOR_NODE) &&
-           MAX(admission_policy(attempt->job, attempt->config), session->policy) >= POLICY_ENFORCE;
+           is_enforced(attempt, session);
 }
 
+/* Whatever the step's language is, since a later turn in another could load the files. */
 struct file_request step_file_request(const struct attempt *attempt, const struct session *session)
 {
     return (struct file_request){.job = attempt->job,
                                  .config = attempt->config,
-                                 .only_in_work = step_enforces_files(attempt, session)};
+                                 .only_in_work = is_enforced(attempt, session)};
 }
 
 void step_note_files(const struct attempt *attempt, struct session *session)
 {
-    if (attempt->job->op == OP_MOVE || prescan_has_source_files(attempt->job))
+    struct job in_own_language = *attempt->job;
+    in_own_language.language = session->language;
+    if (attempt->job->op == OP_MOVE || prescan_has_source_files(&in_own_language))
         session->needs_inspection = true;
     session->files_are_inspected = false;
     session_note_change(session);
@@ -175,7 +184,8 @@ bool step_write_files(const struct attempt *attempt, struct session *session,
 }
 
 static bool run_in_kernel(const struct attempt *attempt, struct session *session,
-                          struct execution *execution, struct outcome *outcome)
+                          const struct interpreter *interpreter, struct execution *execution,
+                          struct outcome *outcome)
 {
     const struct delivery *delivery = attempt->delivery;
     const struct job *job = attempt->job;
@@ -195,7 +205,8 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
         .stdin_bytes = job->stdin_bytes,
         .file_bytes = config_max_message(attempt->config),
         .spool = spool_limits_for(job, attempt->config),
-        .options = launcher_options(attempt, session_has_packages(session), &outcome->arena),
+        .options = launcher_options(attempt, session_has_packages_for(session, job->language),
+                                    &outcome->arena),
         .live = attempt_begin_stream(attempt, &live),
     };
     session_note_change(session);
@@ -207,7 +218,7 @@ static bool run_in_kernel(const struct attempt *attempt, struct session *session
     session_installs_set_turn(session->installs, installs);
     session->running_turn =
         step_enforces_files(attempt, session) ? TURN_RUNNING_ENFORCED : TURN_RUNNING;
-    bool ok = session_run_turn(session, job, &options, execution, outcome->err);
+    bool ok = session_run_turn(session, interpreter, job, &options, execution, outcome->err);
     session->running_turn = TURN_NONE;
     if (execution->files || execution->files_cut || job->names_outputs)
         session->files_are_inspected = false;
@@ -227,19 +238,22 @@ static void report_delivery_timeout(const struct config *config, struct result *
                 config->worker.delivery_timeout_s);
 }
 
-void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome)
+void step_run_code(const struct attempt *attempt, struct session *session,
+                   struct interpreter *interpreter, struct outcome *outcome)
 {
     if (!claim_begin_change(attempt, outcome))
         return;
     struct result *result = &outcome->result;
     AUTO_EXECUTION struct execution execution = execution_create(attempt->job->limits.output_bytes);
-    if (!run_in_kernel(attempt, session, &execution, outcome)) {
+    if (!run_in_kernel(attempt, session, interpreter, &execution, outcome)) {
         outcome_sandbox_failed(outcome);
         return;
     }
     if (!step_adopt_execution(attempt, &execution, outcome))
         return;
     result->execution.usage.cpu_us = session_take_cpu_us(session);
+    result->turn = interpreter->turns + 1;
+    interpreters_set_turns(&session->interpreters, interpreter, result->turn);
     session_note_turn(session, attempt->job->id);
     if (result->status == STATUS_TIMEOUT && delivery_is_overdue(attempt->delivery))
         report_delivery_timeout(attempt->config, result);

@@ -17,7 +17,8 @@ bool step_charge_limit(const struct attempt *attempt, struct session *session,
                        struct outcome *outcome);
 bool step_write_files(const struct attempt *attempt, struct session *session,
                       struct outcome *outcome);
-void step_run_code(const struct attempt *attempt, struct session *session, struct outcome *outcome);
+void step_run_code(const struct attempt *attempt, struct session *session,
+                   struct interpreter *interpreter, struct outcome *outcome);
 
 /* Files and stdin are held in the container's memory, and running out of it as they arrive would
  * end the session. `session` is NULL for a step that opens one. */

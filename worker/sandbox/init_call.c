@@ -196,6 +196,7 @@ static struct run_request describe_run(enum run_kind kind, const struct run_opti
         .orders_writes = options->orders_writes,
         .peer = options->peer.role,
         .has_feedback = options->has_feedback,
+        .kernel = options->kernel,
     };
 }
 

@@ -40,6 +40,7 @@ struct run_options {
     uint64_t offset, length;   /* Of files that are read. */
     uint64_t depth;            /* As in the request, as is the next. */
     bool only_in_work;
+    struct kernel_request kernel;
     struct strings options;   /* For the launcher or the kernel. */
     struct strings more_args; /* They follow the job's. */
     struct strings secret_variables, secret_values;

@@ -151,6 +151,7 @@ static void describe(const struct taking *taking, struct buf *out)
         .user_id = session->user_id,
         .agent_id = session->agent_id,
         .turns = buf_span(&turns),
+        .interpreters = taking->variables.interpreters,
         .replayed_run = session->replayed_run,
         .inner_work = taking->variables.inner_work,
         .needs_inspection = session->needs_inspection,

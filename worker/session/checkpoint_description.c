@@ -22,6 +22,7 @@ void description_encode(const struct checkpoint_description *description, struct
     json_put_text(out, "user_id", description->user_id);
     json_put_text(out, "agent_id", description->agent_id);
     json_put_span(out, "turns", description->turns);
+    saved_interpreters_put(out, "interpreters", description->interpreters);
     json_put_int(out, "replayed_run", description->replayed_run);
     json_put_int(out, "inner_work", description->inner_work);
     json_put_bool(out, "needs_inspection", description->needs_inspection);
@@ -71,5 +72,6 @@ bool description_decode(struct span text, struct checkpoint_description *descrip
         return error_set(err, ERR_INVALID, "its description lacks a part");
     description->replayed_run = (int64_t)replayed_run;
     description->inner_work = (uint32_t)inner_work;
-    return true;
+    return saved_interpreters_read(json_get(object, "interpreters"), &description->interpreters,
+                                   arena, err);
 }

@@ -4,6 +4,7 @@
 #include "common/arena.h"
 #include "common/buf.h"
 #include "common/error.h"
+#include "session/saved_interpreters.h"
 
 struct checkpoint_description {
     struct span request;  /* From open_request_keep. */
@@ -14,6 +15,7 @@ struct checkpoint_description {
     const char *image_id, *image_fingerprint, *version, *fingerprint;
     const char *user_id, *agent_id; /* Each may be NULL. */
     struct span turns;              /* As in struct session. */
+    struct saved_interpreters interpreters;
     int64_t replayed_run;
     uint32_t inner_work; /* As in struct variables_report. */
     bool needs_inspection, lost_variables;

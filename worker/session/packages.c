@@ -5,10 +5,15 @@
 #include "common/json.h"
 #include "common/thread.h"
 
-bool session_has_packages(struct session *session)
+bool session_installs_for(const struct session *session, const struct language *language)
+{
+    return !language->installer || language->installer == session->language->installer;
+}
+
+bool session_has_packages_for(struct session *session, const struct language *language)
 {
     HOLD(&session->packages_mutex);
-    return session->resolved.len > 0;
+    return session->resolved.len > 0 && session_installs_for(session, language);
 }
 
 void session_copy_resolved(struct session *session, struct buf *out)

@@ -5,7 +5,9 @@
 #include "deps/cache_entry.h"
 #include "session/session.h"
 
-bool session_has_packages(struct session *session);
+/* The volume is for the installer of the session's own language. Bash runs what that installs. */
+bool session_installs_for(const struct session *session, const struct language *language);
+bool session_has_packages_for(struct session *session, const struct language *language);
 /* Fills `out` with a JSON array of the exact versions, or leaves it empty if there are none. */
 void session_copy_resolved(struct session *session, struct buf *out);
 

@@ -76,8 +76,7 @@ static void add_start_fields(const struct session *session, const struct job *st
     frame_field_add_all(fields, FIELD_VARIABLE, session->variables);
     frame_field_add_all(fields, FIELD_VARIABLE, step->env);
     AUTO_ARENA struct arena arena = {0};
-    frame_field_add(fields, FIELD_OPTION,
-                    arena_printf(&arena, FOLDER_OPTION "%s", step->process.cwd));
+    frame_field_add(fields, FIELD_FOLDER, step->process.cwd);
     const char *arguments[] = {"bash", "--noprofile", step->process.login ? "-lc" : "-c", "--",
                                arena_copy(&arena, step->code)};
     frame_field_add_all(fields, FIELD_ARGUMENT,

@@ -64,7 +64,7 @@ static void sort_without_repeats(struct strings *names)
 
 /* Returns whether all of them fitted. There is room for one more. */
 static bool add_names(struct strings *names, struct span fields, enum report_tag tag,
-                      struct strings secrets, struct arena *arena)
+                      const char *prefix, struct strings secrets, struct arena *arena)
 {
     size_t room = names->count + MIN(fields.len / 2, MAX_NAMES) + 1;
     struct strings all = {.items = arena_alloc(arena, room * sizeof *all.items)};
@@ -76,20 +76,25 @@ static bool add_names(struct strings *names, struct span fields, enum report_tag
     const char *name = next_field(&fields, tag);
     for (; name && all.count < MAX_NAMES && bytes < MAX_BYTES_OF_NAMES;
          name = next_field(&fields, tag)) {
-        all.items[all.count] = clean(name, MAX_NAME_BYTES, secrets, arena);
+        all.items[all.count] =
+            arena_printf(arena, "%s%s", prefix, clean(name, MAX_NAME_BYTES, secrets, arena));
         bytes += strlen(all.items[all.count++]);
     }
     *names = all;
     return !name;
 }
 
-void kernel_report_add_names(struct span fields, struct strings secrets,
-                             struct variables_report *report)
+void kernel_report_add_names(struct span fields, const struct interpreter *interpreter,
+                             struct strings secrets, struct variables_report *report)
 {
-    if (!add_names(&report->not_kept, fields, REPORT_NOT_KEPT, secrets, &report->arena))
+    struct arena *arena = &report->arena;
+    bool is_own = interpreter->id == OWN_INTERPRETER_ID;
+    const char *prefix = is_own ? "" : arena_printf(arena, "%s: ", interpreter->name);
+    if (!add_names(&report->not_kept, fields, REPORT_NOT_KEPT, prefix, secrets, arena))
         report->not_kept.items[report->not_kept.count++] = MORE_NAMES;
     sort_without_repeats(&report->not_kept);
-    add_names(&report->modules, fields, REPORT_MODULE, secrets, &report->arena);
+    if (is_own)
+        add_names(&report->modules, fields, REPORT_MODULE, "", secrets, arena);
     unsigned long work = strtoul(kernel_report_find(fields, REPORT_WORK) ?: "0", NULL, 10);
     report->inner_work += (uint32_t)MIN(work, MAX_WORK);
 }

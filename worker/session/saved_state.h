@@ -6,20 +6,14 @@
 #include "session/variables.h"
 
 /* The last character is the format's version, the kernels' part included. */
-#define SAVED_STATE_MARK "sandq-v1"
+#define SAVED_STATE_MARK "sandq-v2"
 /* A shell's state is a script, which a load holds in memory and runs as a turn. */
 #define MAX_SHELL_STATE_BYTES (16 * MIB)
-
-struct saved_header {
-    char mark[sizeof SAVED_STATE_MARK - 1];
-    uint64_t needs_inspection;
-    struct kernel_statuses kernels;
-};
 
 /* The first field of a report with that tag, or NULL. */
 const char *kernel_report_find(struct span fields, enum report_tag tag);
 /* Fails with ERR_NO_MEMORY or ERR_INVALID, and the kernel's reason, unless it is done. */
 MUST_CHECK bool kernel_report_check(struct span fields, struct strings secrets, struct error *err);
 /* Adds its names, and its count of work, to those that `report` has. */
-void kernel_report_add_names(struct span fields, struct strings secrets,
-                             struct variables_report *report);
+void kernel_report_add_names(struct span fields, const struct interpreter *interpreter,
+                             struct strings secrets, struct variables_report *report);

@@ -11,7 +11,7 @@
 #include "sandbox/pool_memory.h"
 #include "session/installs.h"
 
-enum { FIRST_TURN_TIMEOUT_MS = 100000, BASH_KERNEL_PIDS = 2 };
+enum { FIRST_TURN_TIMEOUT_MS = 100000 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
 enum { USAGE_TIMEOUT_MS = 2000, LENT_WEIGHT_MS = 5000 };
 
@@ -24,7 +24,7 @@ static void plan_container(struct session *session, const struct sandbox_spec *f
     *spec = *for_jobs;
     spec->session = true;
     spec->launcher = NULL;
-    spec->threads += BASH_KERNEL_PIDS;
+    spec->threads += SECOND_KERNEL_PIDS;
     /* A mount cannot be added later, so the volume is there from the start, under the same name. */
     if (session->language->installer) {
         spec->packages.path = session->language->installer->mount;
@@ -46,6 +46,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .turns.max = (size_t)TURNS_REMEMBERED * TURN_DIGEST_BYTES,
         .packages_mutex = PTHREAD_MUTEX_INITIALIZER,
         .processes.mutex = PTHREAD_MUTEX_INITIALIZER,
+        .interpreters.mutex = PTHREAD_MUTEX_INITIALIZER,
         .turns_mutex = PTHREAD_MUTEX_INITIALIZER,
         .history.mutex = PTHREAD_MUTEX_INITIALIZER,
         .weight_mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -65,6 +66,8 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
     arena_append_copies(arena, &session->variables, job->env);
     arena_append_copies(arena, &session->variables, secret_variables);
     arena_append_copies(arena, &session->secret_values, secret_values);
+    interpreters_add(&session->interpreters,
+                     (struct interpreter){.name = job->language->name, .language = job->language});
     plan_container(session, spec);
     session->allowed_mb = MIN(SESSION_MARGIN_MB + CONTAINER_OVERHEAD_MB, session_limit_mb(session));
     return session;
@@ -210,6 +213,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     struct error err = {0};
     restore_weight(session);
     session_installs_free(session->installs);
+    interpreters_free(&session->interpreters);
     process_record_free(&session->processes);
     sandbox_destroy(session->box);
     /* If an installer still has it, a later sweep removes it. */
@@ -311,16 +315,42 @@ static void add_outputs(struct buf *fields, const struct job *job)
         frame_field_add(fields, FIELD_UNWANTED, unwanted[i]);
 }
 
-bool session_run_turn(struct session *session, const struct job *job,
-                      const struct run_options *options, struct execution *execution,
-                      struct error *err)
+/* init uses them if the kernel is not running. The session's variables replace the language's. */
+static void add_start_fields(struct buf *fields, const struct session *session,
+                             const struct interpreter *interpreter)
+{
+    const struct language *language = interpreter->language;
+    placeholders_add_fields(fields, FIELD_ARGUMENT, language->kernel, session->spec.memory_mb);
+    if (language != session->language) {
+        if (language->launcher)
+            frame_field_add_all(fields, FIELD_VARIABLE, language->launcher->env);
+        placeholders_add_fields(fields, FIELD_VARIABLE, language->env, session->spec.memory_mb);
+    }
+    frame_field_add_all(fields, FIELD_VARIABLE, session->variables);
+    if (interpreter->cwd)
+        frame_field_add(fields, FIELD_FOLDER, interpreter->cwd);
+}
+
+static void send_variables(struct sandbox *box, struct strings variables)
+{
+    AUTO_BUF struct buf text = {.max = FRAME_MAX_PAYLOAD};
+    for (size_t i = 0; i < variables.count; i++)
+        buf_add(&text, variables.items[i], strlen(variables.items[i]) + 1);
+    init_call_send_file(box, (struct file_header){.kind = FILE_TURN_VARIABLES}, "the variables",
+                        content_of(buf_span(&text)));
+}
+
+bool session_run_turn(struct session *session, const struct interpreter *interpreter,
+                      const struct job *job, const struct run_options *options,
+                      struct execution *execution, struct error *err)
 {
     restore_weight(session);
-    bool in_own_language = job->language == session->language;
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
-    placeholders_add_fields(&fields, FIELD_ARGUMENT, job->language->kernel,
-                            session->spec.memory_mb);
-    frame_field_add_all(&fields, FIELD_VARIABLE, session->variables);
+    add_start_fields(&fields, session, interpreter);
+    if (job->env.count) {
+        frame_field_add(&fields, FIELD_OPTION, "env");
+        send_variables(session->box, job->env);
+    }
     frame_field_add_all(&fields, FIELD_OPTION, options->options);
     if (job->language->compile.count)
         frame_field_add(&fields, FIELD_OPTION, "typescript");
@@ -332,8 +362,9 @@ bool session_run_turn(struct session *session, const struct job *job,
                         options->stdin_bytes);
     struct run_options turn = *options;
     turn.unfinished_secrets = session->unfinished_secrets;
-    return session_call_main(session, in_own_language ? RUN_TURN : RUN_BASH_TURN, buf_span(&fields),
-                             turn, execution, err);
+    turn.kernel = (struct kernel_request){
+        .id = interpreter->id, .can_save = language_has_built_in_kernel(interpreter->language)};
+    return session_call_main(session, RUN_TURN, buf_span(&fields), turn, execution, err);
 }
 
 bool session_start(struct session *session, const struct sandbox_host *host, struct error *err)
@@ -347,7 +378,8 @@ bool session_start(struct session *session, const struct sandbox_host *host, str
     struct job empty_turn = {.language = session->language, .code = span_of("")};
     struct run_options options = {.timeout_ms = FIRST_TURN_TIMEOUT_MS, .cancel_fd = -1};
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    if (!session_run_turn(session, &empty_turn, &options, &execution, err))
+    if (!session_run_turn(session, session_own_interpreter(session), &empty_turn, &options,
+                          &execution, err))
         return false;
     if (execution.status != STATUS_OK)
         return error_set(err, execution.status == STATUS_MEMORY_LIMIT ? ERR_NO_MEMORY : ERR_SYSTEM,

@@ -13,6 +13,7 @@
 #include "sandbox/init_call.h"
 #include "sandbox/pool.h"
 #include "session/checkpoint_history.h"
+#include "session/interpreters.h"
 #include "session/process_record.h"
 #include "session/save_decisions.h"
 
@@ -23,6 +24,9 @@ enum running_turn { TURN_NONE, TURN_RUNNING, TURN_RUNNING_ENFORCED };
 
 /* A session is not paused to make room for this long after it has opened or woken. */
 enum { SESSION_LEAST_STAY_MS = 1000 };
+
+/* A container starts with room for so many, so that a first Bash turn need not call the engine. */
+enum { SECOND_KERNEL_PIDS = 2 };
 
 /* See notices.h. */
 struct session_notices {
@@ -73,6 +77,9 @@ struct session {
     pthread_mutex_t turns_mutex;
     struct buf turns; /* Digests of the ids of its latest turns. */
     struct checkpoint_history history;
+
+    struct interpreter_table interpreters;
+    uint32_t more_pids; /* What the container's limit has been raised by for them. */
 
     struct process_record processes;
     _Atomic int64_t favoured_until_ms; /* See session_favour_processes. */
@@ -167,6 +174,18 @@ static inline void session_note_change(struct session *session)
     session->changes++;
 }
 
+static inline const struct interpreter *session_own_interpreter(const struct session *session)
+{
+    return &session->interpreters.items[0];
+}
+
+/* The session's own language stands for the session's version of it. */
+static inline const struct language *session_version_of(const struct session *session,
+                                                        const struct language *language)
+{
+    return language == session->language->default_version ? session->language : language;
+}
+
 /* A variable may hold one, so such a session is stored only on request. */
 bool session_has_secrets(const struct session *session);
 /* Whether a checkpoint that nobody has asked for can take it to another worker. */
@@ -190,6 +209,6 @@ MUST_CHECK bool session_call_main(struct session *session, enum run_kind kind, s
                                   struct run_options options, struct execution *execution,
                                   struct error *err);
 /* With the option "inspect", it only gathers facts. */
-MUST_CHECK bool session_run_turn(struct session *session, const struct job *job,
-                                 const struct run_options *options, struct execution *execution,
-                                 struct error *err);
+MUST_CHECK bool session_run_turn(struct session *session, const struct interpreter *interpreter,
+                                 const struct job *job, const struct run_options *options,
+                                 struct execution *execution, struct error *err);

@@ -80,7 +80,7 @@ bool spare_import(struct session *spare, struct session_needs needs, int cancel_
         .options = {.items = for_kernel, .count = needs.packages.count ? 2 : 1},
     };
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    if (!session_run_turn(spare, &turn, &options, &execution, err))
+    if (!session_run_turn(spare, session_own_interpreter(spare), &turn, &options, &execution, err))
         return false;
     if (execution.status != STATUS_OK || execution.state_lost)
         return error_set(err, ERR_SYSTEM, "its imports ended as `%s`",

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "session/interpreter_calls.h"
 #include "session/packages.h"
 #include "session/saved_state.h"
 
@@ -13,8 +14,10 @@ struct load {
     struct variables_report *report;
     struct error *err;
     int64_t deadline_ms;
-    uint64_t offset;   /* Where the source's last piece ended. */
-    struct span piece; /* What is left of that. Empty after a fill only at the end. */
+    struct interpreter interpreter; /* The one that is being loaded. */
+    bool refuses_own_modules;
+    uint64_t offset, end; /* Of what is left of its state. */
+    struct span piece;    /* The source's last, from `offset` on. */
 };
 
 static bool fail_as_damaged(struct error *err, const char *why)
@@ -22,48 +25,52 @@ static bool fail_as_damaged(struct error *err, const char *why)
     return error_set(err, ERR_INVALID, "its variables cannot be loaded: %s", why);
 }
 
-static bool fill(struct load *load)
+static void seek(struct load *load, uint64_t offset, uint64_t len)
 {
-    if (load->piece.len)
+    if (offset != load->offset)
+        load->piece = (struct span){0};
+    load->offset = offset;
+    load->end = offset + len;
+}
+
+/* `part` is empty at the end of the state, and after a failure. */
+static bool read_part(struct load *load, struct span *part)
+{
+    *part = (struct span){0};
+    if (load->offset == load->end)
         return true;
-    if (!load->source->read(load->source->context, load->offset, &load->piece, load->err))
+    if (!load->piece.len &&
+        !load->source->read(load->source->context, load->offset, &load->piece, load->err))
         return false;
-    load->offset += load->piece.len;
+    if (!load->piece.len)
+        return fail_as_damaged(load->err, "they end too soon");
+    uint64_t most = MIN(load->end - load->offset, FRAME_CHUNK);
+    *part = span_take(&load->piece, MIN(load->piece.len, most));
+    load->offset += part->len;
     return true;
 }
 
-static bool read_header(struct load *load, struct saved_header *header)
+static bool read_whole(struct load *load, struct buf *out)
 {
-    for (size_t have = 0; have < sizeof *header;) {
-        if (!fill(load))
+    while (load->offset < load->end) {
+        struct span part;
+        if (!read_part(load, &part))
             return false;
-        struct span part = span_take(&load->piece, MIN(load->piece.len, sizeof *header - have));
-        if (part.len == 0)
-            return fail_as_damaged(load->err, "they end too soon");
-        memcpy((char *)header + have, part.data, part.len);
-        have += part.len;
+        if (!buf_add_span(out, part))
+            return fail_as_damaged(load->err, "the shell's are too large");
     }
-    if (memcmp(header->mark, SAVED_STATE_MARK, sizeof header->mark) != 0)
+    return true;
+}
+
+static bool check_mark(struct load *load)
+{
+    AUTO_BUF struct buf mark = {.max = strlen(SAVED_STATE_MARK)};
+    seek(load, 0, mark.max);
+    if (!read_whole(load, &mark))
+        return false;
+    if (!span_is(buf_span(&mark), SAVED_STATE_MARK))
         return fail_as_damaged(load->err, "they have no format that this release reads");
     return true;
-}
-
-/* Up to a NUL, which it drops, or to the end. */
-static bool read_script(struct load *load, struct buf *script)
-{
-    for (;;) {
-        if (!fill(load))
-            return false;
-        if (load->piece.len == 0)
-            return true;
-        size_t len = strnlen(load->piece.data, load->piece.len);
-        if (!buf_add_span(script, span_take(&load->piece, len)))
-            return fail_as_damaged(load->err, "the shell's are too large");
-        if (load->piece.len) {
-            span_take(&load->piece, 1);
-            return true;
-        }
-    }
 }
 
 static struct run_options turn_options(const struct load *load)
@@ -91,16 +98,20 @@ static bool take_result(struct load *load, const struct execution *turn)
         return fail_for_memory(load);
     if (!kernel_report_check(turn->facts, secrets, load->err))
         return error_wrap(load->err, "its variables cannot be loaded");
-    kernel_report_add_names(turn->facts, secrets, load->report);
+    kernel_report_add_names(turn->facts, &load->interpreter, secrets, load->report);
     return true;
 }
 
-static bool load_shell(struct load *load, const struct language *language, struct span script)
+static bool load_shell(struct load *load)
 {
-    struct job turn = {.language = language, .code = script};
+    AUTO_BUF struct buf script = {.max = MAX_SHELL_STATE_BYTES};
+    if (!read_whole(load, &script))
+        return false;
+    struct job turn = {.language = load->interpreter.language, .code = buf_span(&script)};
     struct run_options options = turn_options(load);
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    return session_run_turn(load->session, &turn, &options, &execution, load->err) &&
+    return session_run_turn(load->session, &load->interpreter, &turn, &options, &execution,
+                            load->err) &&
            take_result(load, &execution);
 }
 
@@ -122,8 +133,8 @@ static bool feed(struct load *load, struct init_call *call)
             await_acknowledgement(call, &acknowledged_bytes);
             continue;
         }
-        bool ok = fill(load);
-        struct span part = span_take(&load->piece, ok ? MIN(load->piece.len, FRAME_CHUNK) : 0);
+        struct span part;
+        bool ok = read_part(load, &part);
         init_call_send(call, FRAME_STDIN, part);
         sent_bytes += part.len;
         if (part.len == 0)
@@ -139,14 +150,15 @@ static bool stream_to_kernel(struct load *load, bool is_careful, struct executio
     frame_field_add(&fields, FIELD_OPTION, "load");
     if (is_careful)
         frame_field_add(&fields, FIELD_OPTION, "careful");
-    if (load->source->refuses_own_modules)
+    if (load->refuses_own_modules)
         frame_field_add(&fields, FIELD_OPTION, "no-own-modules");
-    if (session->language->compile.count)
+    if (load->interpreter.language->compile.count)
         frame_field_add(&fields, FIELD_OPTION, "typescript");
-    if (session_has_packages(session))
+    if (session_has_packages_for(session, load->interpreter.language))
         frame_field_add(&fields, FIELD_OPTION, "dependencies");
     struct run_options options = turn_options(load);
     options.stdin_source = STDIN_STREAMED;
+    options.kernel.id = load->interpreter.id;
     options.session_usage = &session->usage;
     struct init_call call;
     init_call_begin(&call, session->box, RUN_TURN, buf_span(&fields), &options, execution);
@@ -162,30 +174,23 @@ static bool stream_to_kernel(struct load *load, bool is_careful, struct executio
     return has_fed;
 }
 
-static bool rewind_source(struct load *load)
+static bool start_kernel(struct load *load)
 {
-    struct saved_header header;
-    AUTO_BUF struct buf script = {.max = MAX_SHELL_STATE_BYTES};
-    load->offset = 0;
-    load->piece = (struct span){0};
-    return read_header(load, &header) && read_script(load, &script);
+    AUTO_EXECUTION struct execution turn = execution_create(KIB);
+    if (!session_start_interpreter(load->session, &load->interpreter, turn_options(load), &turn,
+                                   load->err))
+        return false;
+    if (turn.status == STATUS_INVALID)
+        return error_set(load->err, ERR_SYSTEM, "the interpreter \"%.64s\" cannot be started: %s",
+                         load->interpreter.name, buf_text(&turn.streams[STREAM_STDERR].head));
+    return turn.status == STATUS_OK || take_result(load, &turn);
 }
 
-static bool restart_kernel(struct load *load)
+static bool load_streamed(struct load *load)
 {
-    struct job turn = {.language = load->session->language, .code = span_of("")};
-    struct run_options options = turn_options(load);
-    AUTO_EXECUTION struct execution execution = execution_create(KIB);
-    return session_run_turn(load->session, &turn, &options, &execution, load->err);
-}
-
-static bool load_own_kernel(struct load *load)
-{
-    if (load->session->language->inspector == INSPECTOR_BASH) {
-        AUTO_BUF struct buf script = {.max = MAX_SHELL_STATE_BYTES};
-        return read_script(load, &script) &&
-               load_shell(load, load->session->language, buf_span(&script));
-    }
+    uint64_t start = load->offset;
+    if (load->interpreter.id != OWN_INTERPRETER_ID && !start_kernel(load))
+        return false;
     for (int tries = 1;; tries++) {
         AUTO_EXECUTION struct execution turn = execution_create(KIB);
         if (!stream_to_kernel(load, tries > 1, &turn))
@@ -196,42 +201,75 @@ static bool load_own_kernel(struct load *load)
             tries == 1 && turn.status == STATUS_OK && kernel_report_find(turn.facts, REPORT_AGAIN);
         if (tries == MOST_TRIES || !(has_crashed || wants_care))
             return take_result(load, &turn);
-        if ((has_crashed && !restart_kernel(load)) || !rewind_source(load))
+        if (has_crashed && !start_kernel(load))
             return false;
+        seek(load, start, load->end - start);
     }
 }
 
-static bool load_bash_kernel(struct load *load, const struct config *config, bool has_state)
+static bool load_interpreter(struct load *load, size_t index)
 {
-    AUTO_BUF struct buf script = {.max = MAX_SHELL_STATE_BYTES};
-    if (!read_script(load, &script))
-        return false;
-    if (!has_state)
+    uint64_t state_bytes = load->source->interpreters.items[index].state_bytes;
+    if (state_bytes == 0)
         return true;
-    const struct language *bash = config_find_language(config, "bash", load->err);
-    return bash && load_shell(load, bash, buf_span(&script));
+    load->interpreter = load->session->interpreters.items[index];
+    /* Its state has the folder that it was in, and the one that it began in may be gone. */
+    load->interpreter.cwd = NULL;
+    load->refuses_own_modules = load->source->refuses_own_modules[index];
+    seek(load, load->end, state_bytes);
+    if (load->interpreter.language->inspector == INSPECTOR_BASH)
+        return load_shell(load);
+    return load_streamed(load);
 }
 
-bool session_load_variables(struct session *session, const struct config *config,
-                            const struct variables_source *source, struct variables_report *report,
-                            struct error *err)
+bool session_load_variables(struct session *session, const struct variables_source *source,
+                            struct variables_report *report, struct error *err)
 {
     struct load load = {.session = session,
                         .source = source,
                         .report = report,
                         .err = err,
                         .deadline_ms = clock_ms() + source->timeout_ms};
-    struct saved_header header;
-    if (!read_header(&load, &header))
+    struct kernel_status statuses[MAX_KERNELS];
+    if (!check_mark(&load))
         return false;
-    const struct kernel_status *kernels = header.kernels.of;
-    if (!load_bash_kernel(&load, config, kernels[BASH_KERNEL].has_state) ||
-        (kernels[OWN_KERNEL].has_state && !load_own_kernel(&load)))
-        return false;
-    if (header.needs_inspection)
-        session->needs_inspection = true;
-    report->state_lost = kernels[OWN_KERNEL].is_lost || kernels[BASH_KERNEL].is_lost;
-    sandbox_send(session->box, FRAME_KERNELS, SPAN_OF_STRUCT(header.kernels), (struct span){0});
+    for (size_t i = 0; i < source->interpreters.count; i++) {
+        const struct saved_interpreter *saved = &source->interpreters.items[i];
+        if (!load_interpreter(&load, i))
+            return false;
+        statuses[i] = (struct kernel_status){.id = session->interpreters.items[i].id,
+                                             .turns = saved->kernel_turns,
+                                             .is_lost = saved->is_lost};
+        if (saved->is_lost)
+            report->state_lost = true;
+    }
+    struct span all = {.data = (const char *)statuses,
+                       .len = source->interpreters.count * sizeof *statuses};
+    sandbox_send(session->box, FRAME_KERNELS, all, (struct span){0});
     sandbox_flush(session->box);
+    return true;
+}
+
+bool session_restore_interpreters(struct session *session, const struct config *config,
+                                  struct saved_interpreters saved, struct error *err)
+{
+    struct interpreter_table *table = &session->interpreters;
+    interpreters_set_turns(table, &table->items[0], saved.items[0].turns);
+    /* An earlier attempt may have added some. */
+    for (size_t i = table->count; i < saved.count; i++) {
+        const struct saved_interpreter *each = &saved.items[i];
+        const struct language *language = config_find_language(config, each->language, err);
+        if (!language || language->kernel.count == 0)
+            return error_set(err, ERR_SYSTEM,
+                             "it has an interpreter for %.64s, which this worker's sessions lack",
+                             each->language);
+        interpreters_add(table, (struct interpreter){
+                                    .name = each->name,
+                                    .language = session_version_of(session, language),
+                                    .cwd = each->cwd,
+                                    .turns = each->turns,
+                                });
+    }
+    session_fit_interpreters(session);
     return true;
 }

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 #include <poll.h>
-#include <string.h>
 
 #include "common/clock.h"
 #include "sandbox/pool_memory.h"
@@ -15,10 +14,12 @@ struct save {
     struct variables_report *report;
     struct error *err;
     int64_t deadline_ms;
-    int64_t ask_at_ms; /* 0 once it has asked. */
-    uint64_t received_bytes, acknowledged_bytes, shell_bytes;
-    size_t reports;
-    bool has_header, is_past_bash;
+    int64_t ask_at_ms;                           /* 0 once it has asked. */
+    uint64_t received_bytes, acknowledged_bytes; /* Of states and reports. */
+    uint64_t written_bytes;
+    struct interpreter_copies interpreters;
+    bool is_awaited[MAX_KERNELS]; /* For each of those: it has a state, and has yet to report. */
+    bool has_statuses;
     enum save_outcome outcome; /* Set by whatever returns false. */
 };
 
@@ -50,21 +51,10 @@ static bool fail_container(struct save *save)
     return stop(save, SAVE_FAILED);
 }
 
-/* An operator's own kernel would take the request for a turn. */
-static bool is_built_in(struct strings kernel)
-{
-    for (size_t i = 0; i < kernel.count; i++)
-        if (starts_with(kernel.items[i], GUEST_FOLDER "/"))
-            return true;
-    return false;
-}
-
 static void ask(struct save *save)
 {
-    const struct session *session = save->session;
     struct save_request request = {
         .limit_bytes = (uint64_t)(save->sink->memory_mb - CONTAINER_OVERHEAD_MB) * MIB,
-        .saves_own_kernel = is_built_in(session->language->kernel),
         .names_only = save->sink->names_only,
     };
     sandbox_send(save->call, FRAME_SAVE, SPAN_OF_STRUCT(request), (struct span){0});
@@ -74,31 +64,64 @@ static void ask(struct save *save)
 
 static bool write_to_sink(struct save *save, struct span bytes)
 {
+    save->written_bytes += bytes.len;
     return save->sink->write(save->sink->context, bytes, save->err) || stop(save, SAVE_FAILED);
+}
+
+static void list_interpreters(struct save *save)
+{
+    struct arena *arena = &save->report->arena;
+    struct saved_interpreters *saved = &save->report->interpreters;
+    save->interpreters = interpreters_copy(&save->session->interpreters, arena);
+    saved->count = save->interpreters.count;
+    saved->items = arena_alloc(arena, saved->count * sizeof *saved->items);
+    for (size_t i = 0; i < saved->count; i++) {
+        const struct interpreter *each = &save->interpreters.items[i];
+        saved->items[i] = (struct saved_interpreter){.name = each->name,
+                                                     .language = each->language->name,
+                                                     .cwd = each->cwd,
+                                                     .turns = each->turns};
+    }
 }
 
 static bool take_statuses(struct save *save, struct frame *frame)
 {
-    struct saved_header header = {.needs_inspection = save->session->needs_inspection};
-    memcpy(header.mark, SAVED_STATE_MARK, sizeof header.mark);
-    if (save->has_header || !frame_take_struct(frame, &header.kernels, sizeof header.kernels))
+    if (save->has_statuses)
         return fail_container(save);
-    save->has_header = true;
-    for (size_t which = 0; which < KERNELS; which++)
-        if (header.kernels.of[which].is_lost)
+    save->has_statuses = true;
+    size_t i = 0;
+    for (struct kernel_status status; frame_take_struct(frame, &status, sizeof status); i++) {
+        while (i < save->interpreters.count && save->interpreters.items[i].id != status.id)
+            i++;
+        /* A step has started it since they were listed. */
+        if (i == save->interpreters.count)
+            return stop_as_overtaken(save);
+        save->is_awaited[i] = status.has_state;
+        save->report->interpreters.items[i].kernel_turns = status.turns;
+        save->report->interpreters.items[i].is_lost = status.is_lost;
+        if (status.is_lost)
             save->report->state_lost = true;
-    return write_to_sink(save, SPAN_OF_STRUCT(header));
+    }
+    return write_to_sink(save, span_of(SAVED_STATE_MARK));
 }
 
-static void count_shell_bytes(struct save *save, struct span bytes)
+/* The index of the interpreter whose state and report come next, or their count. */
+static size_t awaited(const struct save *save)
 {
-    const char *end = save->is_past_bash ? NULL : memchr(bytes.data, '\0', bytes.len);
-    if (save->session->language->inspector == INSPECTOR_BASH)
-        save->shell_bytes += bytes.len;
-    else if (!save->is_past_bash)
-        save->shell_bytes += end ? (size_t)(end - bytes.data) : bytes.len;
-    if (end)
-        save->is_past_bash = true;
+    size_t i = 0;
+    while (i < save->interpreters.count && !save->is_awaited[i])
+        i++;
+    return i;
+}
+
+static void acknowledge(struct save *save, struct span bytes)
+{
+    save->received_bytes += bytes.len;
+    if (save->received_bytes < save->acknowledged_bytes + STATE_WINDOW_BYTES / 4)
+        return;
+    save->acknowledged_bytes = save->received_bytes;
+    sandbox_send(save->call, FRAME_ACK, SPAN_OF_STRUCT(save->received_bytes), (struct span){0});
+    sandbox_flush(save->call);
 }
 
 static bool skip_for_size(struct save *save, const char *whose, uint64_t max_bytes)
@@ -110,29 +133,26 @@ static bool skip_for_size(struct save *save, const char *whose, uint64_t max_byt
     return stop(save, SAVE_SKIPPED);
 }
 
-static bool take_state(struct save *save, struct span bytes)
+static bool take_state(struct save *save, size_t index, struct span bytes)
 {
-    save->received_bytes += bytes.len;
-    count_shell_bytes(save, bytes);
-    if (save->shell_bytes > MAX_SHELL_STATE_BYTES)
+    uint64_t *state_bytes = &save->report->interpreters.items[index].state_bytes;
+    *state_bytes += bytes.len;
+    if (save->interpreters.items[index].language->inspector == INSPECTOR_BASH &&
+        *state_bytes > MAX_SHELL_STATE_BYTES)
         return skip_for_size(save, "shell's", MAX_SHELL_STATE_BYTES);
-    if (save->received_bytes + sizeof(struct saved_header) > save->sink->max_bytes)
+    if (save->written_bytes + bytes.len > save->sink->max_bytes)
         return skip_for_size(save, "session's", save->sink->max_bytes);
-    if (save->received_bytes >= save->acknowledged_bytes + STATE_WINDOW_BYTES / 4) {
-        save->acknowledged_bytes = save->received_bytes;
-        sandbox_send(save->call, FRAME_ACK, SPAN_OF_STRUCT(save->received_bytes), (struct span){0});
-        sandbox_flush(save->call);
-    }
+    acknowledge(save, bytes);
     return write_to_sink(save, bytes);
 }
 
-static bool take_report(struct save *save, struct span fields)
+static bool take_report(struct save *save, size_t index, struct span fields)
 {
     struct strings secrets = save->session->secret_values;
-    if (++save->reports > KERNELS)
-        return fail_container(save);
+    save->is_awaited[index] = false;
+    acknowledge(save, fields);
     if (kernel_report_check(fields, secrets, save->err)) {
-        kernel_report_add_names(fields, secrets, save->report);
+        kernel_report_add_names(fields, &save->interpreters.items[index], secrets, save->report);
         return true;
     }
     if (save->err->code == ERR_NO_MEMORY)
@@ -148,7 +168,7 @@ static bool take_end(struct save *save, struct frame *frame)
         return fail_container(save);
     switch (how) {
     case SAVE_END_WHOLE:
-        return save->has_header ? stop(save, SAVE_DONE) : fail_container(save);
+        return save->has_statuses ? stop(save, SAVE_DONE) : fail_container(save);
     case SAVE_END_OVERTAKEN:
         return stop_as_overtaken(save);
     case SAVE_END_BUSY:
@@ -170,10 +190,11 @@ static bool take_frame(struct save *save, struct frame *frame)
         return take_statuses(save, frame);
     if (frame->type == FRAME_SAVE)
         return take_end(save, frame);
-    if (frame->type == FRAME_DATA && save->has_header)
-        return take_state(save, frame->payload);
-    if (frame->type == FRAME_STDOUT && save->has_header)
-        return take_report(save, frame->payload);
+    size_t index = awaited(save);
+    if (frame->type == FRAME_DATA && index < save->interpreters.count)
+        return take_state(save, index, frame->payload);
+    if (frame->type == FRAME_STDOUT && index < save->interpreters.count)
+        return take_report(save, index, frame->payload);
     return fail_container(save);
 }
 
@@ -217,6 +238,7 @@ enum save_outcome session_save_variables(struct session *session, const struct v
                         .report = report,
                         .err = err,
                         .deadline_ms = clock_ms() + sink->timeout_ms};
+    list_interpreters(&save);
     if (!call) {
         error_format(err, ERR_UNAVAILABLE, "the session has too many steps under way");
         return SAVE_SKIPPED;

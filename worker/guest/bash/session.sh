@@ -43,6 +43,19 @@ __sandq_add_folder() {
     builtin export "$1=$own$2${rest:+:${rest%:}}"
 }
 
+# Sets the variables that are for one turn, and notes in __sandq_undo how to take them back.
+__sandq_set_variables() {
+    local __sandq_entry __sandq_name __sandq_old
+    while TMOUT='' IFS='' builtin read -r -d '' __sandq_entry; do
+        __sandq_name=${__sandq_entry%%=*} __sandq_old="builtin unset -v ${__sandq_entry%%=*}"
+        if [[ ${!__sandq_name+set} ]]; then
+            builtin printf -v __sandq_old 'builtin export %s=%q' "$__sandq_name" "${!__sandq_name}"
+            [[ ${!__sandq_name@a} == *x* ]] || __sandq_old+="; builtin export -n $__sandq_name"
+        fi
+        builtin export "${__sandq_entry?}" 2>&12 && __sandq_undo+=$__sandq_old$'\n'
+    done </run/sandq/turn.env
+}
+
 # Answers the last turn, and waits for the next.
 __sandq_next() {
     local __sandq_last=$? __sandq_flags=${__sandq_options:-$-} __sandq_words=()
@@ -56,6 +69,8 @@ __sandq_next() {
     # This runs just before `set -e` would end the shell.
     trap '{ __sandq_failed $?; } 2>/dev/null' ERR
     trap '{ __sandq_restart $?; } 2>/dev/null' EXIT
+    [[ ! $__sandq_undo ]] || builtin eval "$__sandq_undo"
+    __sandq_undo=
     __sandq_answer "$__sandq_last"
     while __sandq_await_request && ((__sandq_words[0] == 0)); do
         __sandq_save "${__sandq_words[@]:2}" "$__sandq_errexit" "$@"
@@ -64,6 +79,7 @@ __sandq_next() {
     __sandq_add_folder PATH /deps/bin
     __sandq_add_folder PYTHONPATH /deps/site
     __sandq_add_folder PATH /node_modules/.bin
+    [[ ${__sandq_words[1]-} != env ]] || __sandq_set_variables
     __sandq_status='' __sandq_options='' __sandq_turn=${__sandq_words[0]}
     [[ ! $__sandq_errexit ]] || set -e
 }
@@ -96,7 +112,7 @@ __sandq_restart() {
     )"
 }
 
-__sandq_turn='' __sandq_status='' __sandq_options=''
+__sandq_turn='' __sandq_status='' __sandq_options='' __sandq_undo=''
 if (($#)); then
     # shellcheck disable=SC1090
     source "$1" 2>/dev/null

@@ -66,20 +66,6 @@ static void forget(struct background *process)
     terminal_close(&process->terminal);
 }
 
-static bool check_folder(struct span fields, struct error *err)
-{
-    const char *option = frame_field_next(&fields, FIELD_OPTION) ?: FOLDER_OPTION;
-    const char *path = option + strlen(FOLDER_OPTION);
-    char inside[PATH_MAX];
-    struct stat status;
-    text_format(inside, sizeof inside, "%s/.", path);
-    switch_user_for_files(JOB_USER);
-    bool ok = stat(inside, &status) == 0 ||
-              error_set(err, ERR_INVALID, "cwd: cannot enter %.300s: %m", path);
-    switch_user_for_files(0);
-    return ok;
-}
-
 struct child_setup {
     uint64_t serial;
     bool has_no_stdin;
@@ -177,7 +163,7 @@ bool background_start(struct background *process, const struct process_request *
     struct child_setup setup = {
         .serial = ++table.last_serial, .has_no_stdin = request->ends_stdin, .terminal = {-1, -1}};
     struct process child = NO_PROCESS;
-    if (!check_folder(fields, err))
+    if (!process_check_folder(fields, err))
         return false;
     if ((request->terminal.rows && !terminal_open(&setup.terminal, request->terminal, err)) ||
         !spawn(&child, &setup, fields, err)) {

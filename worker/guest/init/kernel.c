@@ -12,12 +12,15 @@
 #include "common/clock.h"
 #include "guest/init/background.h"
 #include "guest/init/proc.h"
+#include "guest/init/safe_open.h"
 #include "guest/init/supervisor.h"
-#include "guest/save_frames.h"
+#include "guest/init/switch_user.h"
+#include "guest/stdout_buffer.h"
 
 enum { INTERRUPT_GRACE_MS = 2000 };
 
 struct turn {
+    struct kernel_table *kernels;
     struct kernel *kernel;
     struct supervisor supervisor;
     long last_older_pid; /* The newest process when the turn began, or 0. */
@@ -25,24 +28,6 @@ struct turn {
     struct buf answer;
     bool answered;
 };
-
-void kernels_reap(struct kernel *kernels, size_t count)
-{
-    int status = 0;
-    for (;;) {
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
-        if (pid <= 0)
-            return;
-        background_note_exit(pid, status);
-        for (struct kernel *kernel = kernels; kernel < kernels + count; kernel++) {
-            if (kernel->process.pid == pid) {
-                kernel->process.pid = 0;
-                kernel->lost = true;
-                kernel->wait_status = (uint64_t)status;
-            }
-        }
-    }
-}
 
 /* The number after the last `label` in a small file, or 0. */
 static long read_number(const char *path, const char *label)
@@ -69,7 +54,7 @@ static void kill_this_turns_processes(const struct turn *turn)
         return;
     AUTO_PROC_LIST struct proc_list processes = proc_list_processes();
     while (proc_list_next(&processes))
-        if (processes.id > turn->last_older_pid && processes.id != turn->kernel->process.pid &&
+        if (processes.id > turn->last_older_pid && !kernels_have_pid(turn->kernels, processes.id) &&
             !descends_from_step(processes.id))
             process_signal(JOB_USER, processes.id, SIGKILL);
 }
@@ -109,11 +94,36 @@ static void read_answer(struct turn *turn)
     }
 }
 
-static bool start(struct kernel *kernel, struct span fields, struct error *err)
+static bool check_folder_in_work(struct span fields, struct error *err)
+{
+    const char *path = frame_field_next(&fields, FIELD_FOLDER);
+    if (!path)
+        return true;
+    switch_user_for_files(JOB_USER);
+    AUTO_FD int folder = safe_open_folder(path, OPEN_ONLY_IN_WORK);
+    switch_user_for_files(0);
+    return folder >= 0 || error_set(err, ERR_INVALID,
+                                    "cwd: the policy inspects only the working folder, and %.300s "
+                                    "is outside it; choose a folder inside",
+                                    path);
+}
+
+static bool start(struct kernel *kernel, const struct run *run, struct error *err)
 {
     struct process *process = &kernel->process;
+    if (!process_check_folder(run->fields, err) ||
+        (run->request.only_in_work && !check_folder_in_work(run->fields, err)))
+        return false;
+    char place[48];
+    text_format(place, sizeof place, "%c" KERNEL_PLACE_VARIABLE "=%d", FIELD_VARIABLE,
+                run->kernel_place);
     struct process_options options = {
-        .fields = fields, .user = JOB_USER, .control_type = SOCK_STREAM};
+        .fields = run->fields,
+        .more_fields = {.data = place, .len = run->kernel_place ? strlen(place) + 1 : 0},
+        .user = JOB_USER,
+        .control_type = SOCK_STREAM,
+    };
+    kernel->can_save = run->request.kernel.can_save;
     process_close_fds(process->fds);
     if (!process_start(process, &options, err))
         return false;
@@ -168,17 +178,31 @@ static int open_streamed_stdin(struct process *process)
     return open(LOAD_PIPE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct init *init,
-                     struct run *run, struct error *err)
+static struct kernel *find_or_start(struct kernel_table *kernels, struct run *run,
+                                    struct error *err)
 {
-    struct kernel *kernel = &kernels[which];
-    struct process *process = &kernel->process;
-    kernels_reap(kernels, count);
-    if (!process->pid && !start(kernel, run->fields, err))
+    struct kernel *kernel = kernels_find(kernels, run->request.kernel.id);
+    if (!kernel) {
+        error_format(err, ERR_SYSTEM, "there are too many interpreters");
+        return NULL;
+    }
+    run->kernel_place = (int)(kernel - kernels->places);
+    kernels_reap(kernels);
+    kernels_make_latest(kernels, kernel);
+    return kernel->process.pid || start(kernel, run, err) ? kernel : NULL;
+}
+
+bool kernel_run_turn(struct kernel_table *kernels, struct init *init, struct run *run,
+                     struct error *err)
+{
+    struct kernel *kernel = find_or_start(kernels, run, err);
+    if (!kernel)
         return false;
+    struct process *process = &kernel->process;
     AUTO_FD int stdin_keeper = run->request.streams_stdin ? open_streamed_stdin(process) : -1;
     uint64_t oom_kills = cgroup_oom_kills(&init->cgroup);
     struct turn turn = {
+        .kernels = kernels,
         .kernel = kernel,
         .supervisor = supervisor_begin(init, run, process),
         .last_older_pid = read_number("/proc/loadavg", " "),
@@ -192,7 +216,7 @@ bool kernel_run_turn(struct kernel *kernels, size_t count, size_t which, struct 
         if (events & SUPERVISOR_OTHER)
             read_answer(&turn);
         if (events & SUPERVISOR_CHILD)
-            kernels_reap(kernels, count);
+            kernels_reap(kernels);
     }
     buf_free(&turn.answer);
     fd_release(&process->fds[STDIN_FILENO]);

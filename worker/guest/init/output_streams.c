@@ -15,6 +15,7 @@ struct output_streams output_streams_begin(struct frame_stream *worker, struct r
         .fds = process->fds + STDOUT_FILENO,
         .tails = {{.max = tail_max}, {.max = tail_max}},
         .order.signals = -1,
+        .reader.kernel_place = run->kernel_place,
     };
     /* What a session's threads have printed since its last turn is dropped. */
     if (run->request.kind == RUN_TURN && stdout_reader_hold(&output.reader))
@@ -82,10 +83,8 @@ static void read_waiting(struct output_streams *output, int stream)
 
 void output_streams_take_buffered(struct output_streams *output)
 {
-    /* In a Bash turn, the buffer would be that of the session's other interpreter. A run with a
-     * peer has none, or one that it has made to get round the window. */
-    const struct run_request *request = &output->run->request;
-    if (request->kind == RUN_BASH_TURN || request->peer || !stdout_reader_hold(&output->reader))
+    /* A run with a peer has no buffer, or one that it has made to get round the window. */
+    if (output->run->request.peer || !stdout_reader_hold(&output->reader))
         return;
     output_streams_read_in_order(output);
     write_order_end(&output->order);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,7 +17,6 @@
 #include "guest/init/proc.h"
 #include "guest/init/switch_user.h"
 #include "guest/layout.h"
-#include "guest/process_frames.h"
 
 enum { END_ALL_TIMEOUT_MS = 5000 };
 
@@ -105,6 +105,12 @@ static bool find_program_again(const char *name, char path[PATH_MAX], struct err
     return true;
 }
 
+bool process_find_program(struct span fields, struct error *err)
+{
+    char path[PATH_MAX];
+    return find_program(frame_field_next(&fields, FIELD_ARGUMENT) ?: "", path, err);
+}
+
 void process_set_variables(struct span fields)
 {
     for (const char *variable = frame_field_next(&fields, FIELD_VARIABLE); variable;
@@ -139,7 +145,7 @@ void process_allow_stack(uint64_t bytes)
 static void yield_to_init(bool is_server)
 {
     AUTO_FD int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (!fd_write_all(fd, span_of(is_server ? "500" : "1000")) ||
+    if (!fd_write_all(fd, span_of(is_server ? "500" : JOB_OOM_SCORE)) ||
         setpriority(PRIO_PROCESS, 0, 19) != 0)
         return; /* A runtime may lack either; the limits hold all the same. */
 }
@@ -154,9 +160,25 @@ static void lower_stack_limit(uint64_t bytes)
     setrlimit(RLIMIT_STACK, &limit);
 }
 
-static void enter_folder(const char *path)
+bool process_check_folder(struct span fields, struct error *err)
 {
-    if (chdir(path) == 0)
+    const char *path = frame_field_next(&fields, FIELD_FOLDER);
+    if (!path)
+        return true;
+    char inside[PATH_MAX];
+    struct stat status;
+    text_format(inside, sizeof inside, "%s/.", path);
+    switch_user_for_files(JOB_USER);
+    bool ok = stat(inside, &status) == 0 ||
+              error_set(err, ERR_INVALID, "cwd: cannot enter %.300s: %m", path);
+    switch_user_for_files(0);
+    return ok;
+}
+
+static void enter_folder(struct span fields)
+{
+    const char *path = frame_field_next(&fields, FIELD_FOLDER);
+    if (!path || chdir(path) == 0)
         return;
     dprintf(STDERR_FILENO, "sandq: cannot enter %s: %m\n", path);
     _exit(126);
@@ -172,8 +194,6 @@ static void apply_options(struct span fields)
             dup2(STDOUT_FILENO, STDERR_FILENO);
         else if (starts_with(option, stack))
             lower_stack_limit(strtoull(option + strlen(stack), NULL, 10));
-        else if (starts_with(option, FOLDER_OPTION))
-            enter_folder(option + strlen(FOLDER_OPTION));
     }
 }
 
@@ -201,6 +221,7 @@ static _Noreturn void exec_child(const char *path, const struct process_options 
     process_set_variables(options->fields);
     process_set_variables(options->more_fields);
     apply_options(options->fields);
+    enter_folder(options->fields);
 
     struct span fields = options->fields;
     const char **argv = must_alloc((fields.len / 2 + 1) * sizeof *argv);

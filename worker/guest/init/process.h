@@ -7,6 +7,8 @@
 
 enum { CONTROL_FD = 3, PROCESS_FDS = 4 };
 
+#define JOB_OOM_SCORE "1000"
+
 struct process {
     pid_t pid;             /* 0 if there is none, or if it is the fork server's child. */
     int fds[PROCESS_FDS];  /* init's ends of stdin, stdout, stderr and the control socket. */
@@ -30,6 +32,11 @@ struct process_options {
 /* ERR_NOT_FOUND if the image lacks the program. */
 MUST_CHECK bool process_start(struct process *process, const struct process_options *options,
                               struct error *err);
+
+/* The same, and it starts nothing. */
+MUST_CHECK bool process_find_program(struct span fields, struct error *err);
+/* ERR_INVALID if the fields have a folder that the job's user cannot enter. */
+MUST_CHECK bool process_check_folder(struct span fields, struct error *err);
 
 /* Makes the pipes alone, for a process that another will start. Close `child_fds` after. */
 MUST_CHECK bool process_open_pipes(struct process *process, const struct process_options *options,

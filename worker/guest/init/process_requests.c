@@ -80,10 +80,7 @@ static void send_list(void)
 
 static bool is_kernel(pid_t pid)
 {
-    for (size_t i = 0; i < KERNELS; i++)
-        if (server.session->kernels[i].process.pid == pid)
-            return true;
-    return false;
+    return kernels_have_pid(&server.session->kernels, pid);
 }
 
 struct counted_steps {

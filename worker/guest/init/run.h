@@ -7,6 +7,7 @@ struct run {
     struct run_request request;
     struct span fields;
     struct run_report report;
+    int kernel_place; /* Of a turn's kernel, in their table. */
 };
 
 /* Copies the frame's fields into `fields`, since more frames are read during the run. */

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -45,23 +46,37 @@ static void note_change(struct session_server *session)
 static bool run_turn(struct session_server *session, struct run *run, struct error *err)
 {
     struct init *init = session->init;
-    size_t which = run->request.kind == RUN_TURN ? OWN_KERNEL : BASH_KERNEL;
     idle_watch_allow(&session->idle, UINT64_MAX);
     reset_reports(); /* First, since they may be what left no space for this turn's code. */
     if (!session_files_end_upload(&session->upload, init, run))
         return true;
     struct timespec since = await_next_tick(session);
     session->turn_runs = true;
-    bool has_run = kernel_run_turn(session->kernels, KERNELS, which, init, run, err);
+    bool has_run = kernel_run_turn(&session->kernels, init, run, err);
     session->turn_runs = false;
+    unlink(VARIABLES_FILE);
     if (has_run) {
+        session->has_run_turn = true;
         if (output_files_send_all(init, run, &since) && run->request.file_bytes)
             note_change(session);
         return true;
     }
     /* Once the session is open, its files are worth keeping even without an interpreter. */
     session_files_refuse(init, run, err);
-    return session->kernels[OWN_KERNEL].turns > 0;
+    if (err->code == ERR_NOT_FOUND || err->code == ERR_INVALID)
+        run->report.wait_status =
+            (uint64_t)W_EXITCODE(err->code == ERR_INVALID ? EXIT_NO_FOLDER : EXIT_NO_PROGRAM, 0);
+    return session->has_run_turn;
+}
+
+/* It leaves the allowance of memory alone, since the session is not charged its limit for this. */
+static void stop_kernel(struct session_server *session, const struct run *run)
+{
+    struct kernel *kernel = kernels_find(&session->kernels, run->request.kernel.id);
+    if (kernel)
+        kernels_stop(&session->kernels, kernel);
+    idle_watch_report(&session->idle);
+    run_send_report(run, &session->init->worker);
 }
 
 static bool handle_run(struct session_server *session, struct frame *frame, struct error *err)
@@ -71,6 +86,10 @@ static bool handle_run(struct session_server *session, struct frame *frame, stru
     struct run run;
     if (!run_from_frame(&run, frame, &fields, err))
         return false;
+    if (run.request.kind == RUN_STOP_KERNEL) {
+        stop_kernel(session, &run);
+        return true;
+    }
     if (run.request.kind == RUN_WRITES) {
         session_files_end_upload(&session->upload, init, &run);
         note_change(session);
@@ -123,23 +142,24 @@ static void wait_for_worker(struct session_server *session)
 {
     static char dropped[FRAME_CHUNK];
     struct init *init = session->init;
-    enum { WORKER, WATCHES, CHILDREN, STREAMS, PROXY = STREAMS + 2 * KERNELS };
+    struct process none = NO_PROCESS;
+    struct process *latest = session->kernels.latest ? &session->kernels.latest->process : &none;
+    enum { WORKER, WATCHES, CHILDREN, OUT, ERR, PROXY };
     int *fds[PROXY] = {[WORKER] = &(int){STDIN_FILENO},
                        [WATCHES] = &(int){watches_fd()},
-                       [CHILDREN] = &init->child_exits};
+                       [CHILDREN] = &init->child_exits,
+                       [OUT] = &latest->fds[STDOUT_FILENO],
+                       [ERR] = &latest->fds[STDERR_FILENO]};
     struct pollfd watched[PROXY + PROXY_WATCHED];
-    for (int i = 0; i < PROXY; i++) {
-        if (i >= STREAMS)
-            fds[i] = &session->kernels[(i - STREAMS) / 2].process.fds[STDOUT_FILENO + i % 2];
+    for (int i = 0; i < PROXY; i++)
         watched[i] = (struct pollfd){.fd = *fds[i], .events = POLLIN};
-    }
     size_t count = PROXY + proxy_watch(&init->proxy, watched + PROXY);
     poll(watched, count, idle_watch_sample(&session->idle));
     for (int i = CHILDREN; i < PROXY; i++)
         if (watched[i].revents && read(*fds[i], dropped, sizeof dropped) == 0)
             fd_release(fds[i]);
     if (watched[CHILDREN].revents)
-        kernels_reap(session->kernels, KERNELS);
+        kernels_reap(&session->kernels);
     if (watched[WATCHES].revents)
         watches_serve();
     proxy_serve(&init->proxy, watched + PROXY);
@@ -151,11 +171,10 @@ bool session_serve(struct init *init, struct error *err)
 {
     struct session_server session = {
         .init = init,
-        .kernels = {{.process = NO_PROCESS}, {.process = NO_PROCESS}},
         .upload = {.fd = -1, .files = &init->input.files},
         .idle = idle_watch_start(init),
     };
-    session.save = state_save_create(init, session.kernels, &session.idle, &session.turn_runs);
+    session.save = state_save_create(init, &session.kernels, &session.idle, &session.turn_runs);
     side_calls_listen(&session);
     frame_stream_flush(&init->worker);
     while (!init->worker.closed) {

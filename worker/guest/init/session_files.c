@@ -131,6 +131,8 @@ static bool begin_entry(struct upload *upload, const struct file_header *header,
     switch (header->kind) {
     case FILE_TURN_CODE:
         return open_for_kernel(upload, CODE_FILE);
+    case FILE_TURN_VARIABLES:
+        return open_for_kernel(upload, VARIABLES_FILE);
     case FILE_STDIN:
         return open_for_kernel(upload, STDIN_FILE);
     case FILE_INPUT:

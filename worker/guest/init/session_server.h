@@ -15,11 +15,11 @@ struct side_call {
 
 struct session_server {
     struct init *init;
-    struct kernel kernels[KERNELS];
+    struct kernel_table kernels;
     struct upload upload;
     struct idle_watch idle;
     struct state_save save;
     int64_t last_change_ns; /* No earlier step has touched a file after this. */
-    bool turn_runs;
+    bool turn_runs, has_run_turn;
     struct side_call calls[MAX_CALLS];
 };

@@ -30,6 +30,13 @@ static void end_call(struct side_call *call)
     call->id = MAIN_CALL;
 }
 
+static void find_program(struct init *init, struct run *run)
+{
+    struct error err = {0};
+    if (!process_find_program(run->fields, &err))
+        session_files_refuse(init, run, &err);
+}
+
 static void handle_run(struct session_server *session, struct frame *frame)
 {
     struct init *init = session->init;
@@ -44,6 +51,8 @@ static void handle_run(struct session_server *session, struct frame *frame)
         file_listing_list(init, &run);
     else if (run.request.kind == RUN_STAT)
         file_listing_stat(init, &run);
+    else if (run.request.kind == RUN_FIND_PROGRAM)
+        find_program(init, &run);
     run_send_report(&run, &init->worker);
 }
 

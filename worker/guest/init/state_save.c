@@ -18,9 +18,9 @@ enum { TICK_MS = 4, TICK_WHILE_DROPPING_MS = 100, PIPE_PATH_SIZE = 64, READS_AT_
  * out from getting much for nothing. */
 enum { CPU_ROUNDING_US = 40000, MAX_FREE_CPU_US = 5000000 };
 
-static void ask_next_kernel(struct state_save *save, const struct kernel *last);
+static void ask_next_kernel(struct state_save *save);
 
-struct state_save state_save_create(struct init *init, struct kernel *kernels,
+struct state_save state_save_create(struct init *init, struct kernel_table *kernels,
                                     struct idle_watch *idle, const bool *turn_runs)
 {
     return (struct state_save){
@@ -168,11 +168,11 @@ static void abandon(struct state_save *save, enum save_end how)
 
 static void finish_kernel(struct state_save *save)
 {
-    const struct kernel *kernel = save->kernel;
     send_to(save->init, save->call, FRAME_STDOUT, buf_span(&save->fields));
+    save->sent_bytes += save->fields.len;
     excuse_cpu_time(save);
     release_kernel(save);
-    ask_next_kernel(save, kernel);
+    ask_next_kernel(save);
 }
 
 static void pass_state_on(struct state_save *save)
@@ -279,29 +279,49 @@ static bool ask_kernel(struct state_save *save, struct kernel *kernel)
            send(kernel->process.fds[CONTROL_FD], line, strlen(line), MSG_DONTWAIT) > 0;
 }
 
-static struct kernel_status status_of(const struct state_save *save, size_t which)
+static int compare_ids(const void *left, const void *right)
 {
-    const struct kernel *kernel = &save->kernels[which];
-    bool can_save = which == BASH_KERNEL || save->request.saves_own_kernel;
-    return (struct kernel_status){.turns = kernel->turns,
-                                  .has_state = kernel->process.pid && can_save,
-                                  .is_lost = kernel->lost || !can_save};
+    uint64_t left_id = ((const struct kernel_status *)left)->id;
+    uint64_t right_id = ((const struct kernel_status *)right)->id;
+    return (left_id > right_id) - (left_id < right_id);
 }
 
-/* `last` is NULL at the start. */
-static void ask_next_kernel(struct state_save *save, const struct kernel *last)
+static struct span list_statuses(struct state_save *save)
 {
-    size_t next = !last && save->statuses.of[BASH_KERNEL].has_state ? BASH_KERNEL : OWN_KERNEL;
-    bool is_over = last == &save->kernels[OWN_KERNEL];
-    if (next == OWN_KERNEL && !is_over) {
-        send_to(save->init, save->call, FRAME_DATA, (struct span){"", 1});
-        save->sent_bytes++;
+    save->status_count = save->next_status = 0;
+    for (size_t place = 0; place < MAX_KERNELS; place++) {
+        const struct kernel *kernel = &save->kernels->places[place];
+        if (kernel->is_used)
+            save->statuses[save->status_count++] =
+                (struct kernel_status){.id = kernel->id,
+                                       .turns = kernel->turns,
+                                       .has_state = kernel->process.pid && kernel->can_save,
+                                       .is_lost = kernel->lost || !kernel->can_save};
     }
-    if (is_over || !save->statuses.of[next].has_state) {
+    qsort(save->statuses, save->status_count, sizeof *save->statuses, compare_ids);
+    return (struct span){.data = (const char *)save->statuses,
+                         .len = save->status_count * sizeof *save->statuses};
+}
+
+/* NULL after the last that has a state. */
+static struct kernel *next_kernel(struct state_save *save)
+{
+    while (save->next_status < save->status_count) {
+        const struct kernel_status *status = &save->statuses[save->next_status++];
+        if (status->has_state)
+            return kernels_find(save->kernels, status->id);
+    }
+    return NULL;
+}
+
+static void ask_next_kernel(struct state_save *save)
+{
+    struct kernel *kernel = next_kernel(save);
+    if (!kernel) {
         end_call(save, SAVE_END_WHOLE);
     } else if (lacks_memory(save)) {
         end_call(save, SAVE_END_NO_MEMORY);
-    } else if (!save->kernels[next].process.pid || !ask_kernel(save, &save->kernels[next])) {
+    } else if (!kernel->process.pid || !ask_kernel(save, kernel)) {
         release_kernel(save);
         end_call(save, SAVE_END_BROKEN);
     }
@@ -317,11 +337,9 @@ static void begin(struct state_save *save, uint32_t call, struct frame *frame)
     } else if (frame_take_struct(frame, &save->request, sizeof save->request)) {
         save->call = call;
         save->sent_bytes = save->acknowledged_bytes = 0;
-        for (size_t which = 0; which < KERNELS; which++)
-            save->statuses.of[which] = status_of(save, which);
-        send_to(save->init, call, FRAME_KERNELS, SPAN_OF_STRUCT(save->statuses));
+        send_to(save->init, call, FRAME_KERNELS, list_statuses(save));
         idle_watch_suspend(save->idle, true);
-        ask_next_kernel(save, NULL);
+        ask_next_kernel(save);
     }
 }
 
@@ -349,11 +367,11 @@ void state_save_overtake(struct state_save *save)
 
 void state_save_resume(struct state_save *save, struct frame *frame)
 {
-    struct kernel_statuses statuses;
-    if (!frame_take_struct(frame, &statuses, sizeof statuses))
-        return;
-    for (size_t which = 0; which < KERNELS; which++) {
-        save->kernels[which].turns = statuses.of[which].turns;
-        save->kernels[which].lost |= statuses.of[which].is_lost != 0;
+    for (struct kernel_status status; frame_take_struct(frame, &status, sizeof status);) {
+        struct kernel *kernel = kernels_find(save->kernels, status.id);
+        if (!kernel)
+            return;
+        kernel->turns = status.turns;
+        kernel->lost |= status.is_lost != 0;
     }
 }

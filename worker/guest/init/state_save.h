@@ -9,13 +9,14 @@
 
 struct state_save {
     struct init *init;
-    struct kernel *kernels;
+    struct kernel_table *kernels;
     struct idle_watch *idle;
     const bool *turn_runs;
 
     uint32_t call; /* MAIN_CALL if nobody waits for it. What still comes is then dropped. */
     struct save_request request;
-    struct kernel_statuses statuses;
+    struct kernel_status statuses[MAX_KERNELS];
+    size_t status_count, next_status;
     uint64_t sent_bytes, acknowledged_bytes;
 
     struct kernel *kernel; /* The one at work, or NULL. */
@@ -28,7 +29,7 @@ struct state_save {
 };
 
 /* Borrows all of them. */
-struct state_save state_save_create(struct init *init, struct kernel *kernels,
+struct state_save state_save_create(struct init *init, struct kernel_table *kernels,
                                     struct idle_watch *idle, const bool *turn_runs);
 
 /* Takes any frame of a side call, and ignores those that are not for a save. */

@@ -5,7 +5,7 @@
 
 static bool attach(struct stdout_reader *reader)
 {
-    int id = shmget(STDOUT_BUFFER_KEY, sizeof *reader->shared, 0);
+    int id = shmget(STDOUT_BUFFER_KEY + reader->kernel_place, sizeof *reader->shared, 0);
     void *memory = id < 0 ? NULL : shmat(id, NULL, 0);
     reader->shared = (intptr_t)memory == -1 ? NULL : memory;
     return reader->shared;

@@ -6,6 +6,7 @@
 
 /* Start with zeros. */
 struct stdout_reader {
+    int kernel_place;
     struct stdout_buffer *shared; /* NULL until the program has made one. */
     uint32_t filled;              /* When it was last held. */
     bool has_offset;

@@ -73,6 +73,19 @@ function splitPair(text) {
   return at < 0 ? [text, ""] : [text.slice(0, at), text.slice(at + 1)];
 }
 
+/** Takes pairs of a name and a value, which is undefined to unset it. Returns those that undo that. */
+function setVariables(pairs) {
+  const before = pairs.map(([name]) => [name, process.env[name]]);
+  for (const [name, value] of pairs) {
+    if (value === undefined) {
+      delete process.env[name];
+    } else {
+      process.env[name] = value;
+    }
+  }
+  return before;
+}
+
 /** A session calls it for every turn. */
 function addPackageCommands() {
   if (!process.env.PATH?.split(":").includes(PACKAGE_COMMANDS)) {
@@ -126,4 +139,6 @@ module.exports = {
   receiveRequest,
   needsNewProcess,
   runInNewProcess,
+  setVariables,
+  splitPair,
 };

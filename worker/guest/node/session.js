@@ -12,6 +12,7 @@ const { Inspector } = require("./inspection.js");
 const { parseJson } = require("./json.js");
 const { describe, report } = require("./reports.js");
 const { WORK_FOLDER, addPackageCommands, parseRequest } = require("./request.js");
+const { setVariables, splitPair } = require("./request.js");
 const { halt, listenForInterrupts } = require("./session-interrupts.js");
 const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
 const { trackTimers } = require("./session-timers.js");
@@ -34,6 +35,7 @@ let current = null;
 const actingTurn = trackTimers(() => current);
 const inspector = new Inspector();
 let inspected = null;
+let replacedVariables = [];
 const forState = { inspector, turns, firstEnvironment: { ...process.env } };
 
 function handleRequest(line) {
@@ -48,12 +50,16 @@ function handleRequest(line) {
   } else if (options.has("inspect")) {
     writeSync(CONTROL_FD, `${number} ${writeFacts(options) ? 0 : 1}\n`);
   } else {
-    begin(number, options.has("typescript"));
+    begin(number, options);
   }
 }
 
 function readCode() {
   return readFileSync(`${FOLDER}turn.code`, "utf8").replace(/^\uFEFF/, "");
+}
+
+function readVariables() {
+  return readFileSync(`${FOLDER}turn.env`, "utf8").split("\0").slice(0, -1).map(splitPair);
 }
 
 function writeFacts(options) {
@@ -67,10 +73,12 @@ function writeFacts(options) {
   }
 }
 
-function begin(number, isTypeScript) {
+function begin(number, options) {
+  const isTypeScript = options.has("typescript");
   const path = `${WORK_FOLDER}/turn-${number}.${isTypeScript ? "ts" : "js"}`;
   const turn = { number, path, isTypeScript };
   current = turn;
+  replacedVariables = options.has("env") ? setVariables(readVariables()) : [];
   turns.set(path, turn);
   if (turns.size > MAX_REMEMBERED) {
     turns.delete(turns.keys().next().value);
@@ -142,6 +150,7 @@ function finish(turn, outcome) {
     report("result.json", () => result.value);
   }
   turn.stdin?.pause();
+  setVariables(replacedVariables);
   current = null;
   writeSync(CONTROL_FD, `${turn.number} ${outcome}\n`);
 }

@@ -10,6 +10,7 @@
 // A value is itself, [id], or [type, text].
 
 const { closeSync, existsSync, openSync, writeFileSync, writeSync } = require("node:fs");
+const { setVariables } = require("./request.js");
 const scope = require("./session-scope.js");
 const { Loader } = require("./state-load.js");
 const { NoMemory, Reader, Writer } = require("./state-pipes.js");
@@ -187,13 +188,7 @@ async function readState(kernel, loader, reader) {
 }
 
 function applySettings({ inspector, turns }, { environment, folder, sources, meanings }) {
-  for (const [name, value] of environment) {
-    if (value === undefined) {
-      delete process.env[name];
-    } else {
-      process.env[name] = value;
-    }
-  }
+  setVariables(environment);
   turns.clear();
   for (const turn of sources) {
     turns.set(turn.path, turn);

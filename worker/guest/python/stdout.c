@@ -5,6 +5,7 @@
  * all state here. The library is linked against nothing, and so loads beside any libc. */
 #include <errno.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
@@ -27,6 +28,7 @@ static struct {
 static unsigned lines;
 static pid_t main_pid;
 static ino_t init_pipe;
+static key_t buffer_key = STDOUT_BUFFER_KEY;
 
 /* Older versions of glibc export no fstat. */
 static ino_t inode_of_stdout(void)
@@ -81,7 +83,7 @@ static int stop_before_new_process(const char *event, PyObject *arguments, void 
 
 static bool share_buffer(void)
 {
-    int id = shmget(STDOUT_BUFFER_KEY, sizeof *shared, IPC_CREAT | 0666);
+    int id = shmget(buffer_key, sizeof *shared, IPC_CREAT | 0666);
     void *memory = shmat(id, NULL, 0);
     if ((intptr_t)memory == -1)
         return false;
@@ -280,4 +282,9 @@ void sandq_begin(void)
 {
     main_pid = getpid();
     init_pipe = inode_of_stdout();
+    /* By hand, since strtol needs a newer glibc than some images have. */
+    key_t place = 0;
+    for (const char *digit = getenv(KERNEL_PLACE_VARIABLE); digit && *digit; digit++)
+        place = (place * 10 + *digit - '0') & 0xFF;
+    buffer_key = STDOUT_BUFFER_KEY + place;
 }

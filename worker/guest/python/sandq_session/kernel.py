@@ -7,6 +7,7 @@ import fcntl
 import os
 import sys
 from contextlib import nullcontext
+from os import environ
 from typing import Any
 
 from sandq_launcher import jsontext, libc, providers, reports, system_exit
@@ -51,6 +52,8 @@ def serve() -> None:
                 attempt(packages.refresh)
             if "load" in options:
                 code = exit_code(attempt(kernel.load, options))
+            elif "env" in options:
+                code = run_with_variables(kernel)
             else:
                 code = import_ahead() if "preload" in options else kernel.run_turn()
         interrupts.listen()
@@ -135,6 +138,19 @@ class Kernel:
             text = text[: MAX_VALUE_BYTES - 3].decode(errors="ignore").encode() + b"..."
         write("value.txt", text)
         notebook.add_value(value, whole if data_forms.has_room_for(whole) else text.decode())
+
+
+def run_with_variables(kernel: Kernel) -> int:
+    entries = [entry.partition("=") for entry in read("turn.env").split("\0")[:-1]]
+    before = {name: environ.get(name) for name, _, _ in entries}
+    environ.update({name: value for name, _, value in entries})
+    code = kernel.run_turn()
+    for name, old in before.items():
+        if old is None:
+            environ.pop(name, None)
+        else:
+            environ[name] = old
+    return code
 
 
 def import_ahead() -> int:
