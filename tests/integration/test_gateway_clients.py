@@ -127,7 +127,8 @@ def test_schemathesis_finds_no_fault(deployment, empty_registry):
     env |= {"SANDQ_SESSIONS_DRAIN_GRACE_S": 0}
     config = only_default_languages()
     deployment.start_worker(config, env)
-    gateway = Gateway(deployment, env=env, config=config)
+    keys = {"SANDQ_API_KEY": None, "SANDQ_AUDIT_KEY": KEY}
+    gateway = Gateway(deployment, env=env | keys, config=config)
     done = subprocess.run(
         [
             *(venv(*CLIENTS) / "schemathesis", "run", gateway.url + "/openapi.json"),
@@ -146,6 +147,7 @@ def test_schemathesis_finds_no_fault(deployment, empty_registry):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert gateway.metric('requests_total{method="POST",route="/v1/jobs",code="200"}') > 10
+    assert gateway.metric('requests_total{method="GET",route="/v1/runs",code="200"}') > 10
 
 
 def test_a_replay_of_no_run_is_a_conflict_and_not_malformed(gateway):

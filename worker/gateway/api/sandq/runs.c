@@ -11,8 +11,7 @@
 
 /* A page ends before the run that would take it past this, unless that is its first. */
 #define PAGE_BYTES (4 * MIB)
-/* The last microsecond of the year 2199. */
-#define MAX_CURSOR_US 7258118399999999
+#define MAX_CURSOR_US 9999999999999999
 
 enum { DEFAULT_RUNS = 50, MAX_RUNS = 500, DEFAULT_WHOLE_RUNS = 20, MAX_WHOLE_RUNS = 100 };
 enum { MICROSECONDS_AT = sizeof "2030-01-31T12:00:00.000" - 1 };
