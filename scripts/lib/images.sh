@@ -15,7 +15,7 @@ VERSION_LABEL=sandq.version
 
 # Without comments, so that rewording one does not rebuild the image.
 # A BOM and CRLF make no difference either.
-own_recipe_lines() { sed -sE '1s/^\xef\xbb\xbf//; s/\r$//; /^\s*(#|$)/d' "$@"; }
+own_recipe_lines() { sed -s '1s/^\xef\xbb\xbf//; s/\r$//' "$@" | grep -vE '^\s*(#|$)'; }
 
 recipe_lines() { own_recipe_lines "$RECIPES/base.inc" "$1"; }
 
