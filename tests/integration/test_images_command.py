@@ -124,9 +124,10 @@ def test_combines_images_once_and_again_if_a_part_is_another(deployment, name):
     assert docker("run", "--rm", "--network=none", tag, "bash", "-c", check) == "fine\n"
     assert "Combining" not in build()[1]
     container = docker("create", tag).strip()
-    docker("commit", "--change=LABEL sandq.parts=earlier", container, tag)
+    outdated = docker("commit", "--change=LABEL sandq.parts=earlier", container, tag).strip()
     docker("rm", container)
     assert "Combining bash node" in build()[1]
+    docker("rmi", outdated)
 
 
 def row_on(image):

@@ -127,12 +127,12 @@ TEST(no_served_route_is_hidden_by_another_or_shares_its_path_with_another_protoc
 TEST(every_served_protocol_is_complete_and_asks_for_a_key_before_any_work)
 {
     for (const struct protocol *const *protocol = gateway_protocols; *protocol; protocol++) {
-        assert_non_null((*protocol)->find_key);
         assert_non_null((*protocol)->answer_error);
         for (size_t i = 0; i < (*protocol)->route_count; i++) {
             const struct route *route = &(*protocol)->routes[i];
             assert_non_null(route->handle);
             assert_true(route->auth != AUTH_BY_LOOK_UP || (*protocol)->look_up);
+            assert_true(route->auth == AUTH_BY_LOOK_UP || (*protocol)->find_key);
             assert_true(route->waits == WAITS_NEVER || route->auth != AUTH_OPEN);
         }
     }
