@@ -6,19 +6,22 @@ build_sandq() {
     make -C "$ROOT" --no-print-directory -j"$(nproc)" >&2
 }
 
-worker_is_current() {
-    is_running worker && cmp -s "/proc/$(pid_of worker)/exe" "$ROOT/build/sandq"
+runs_current_build() {
+    is_running "$1" && cmp -s "/proc/$(pid_of "$1")/exe" "$ROOT/build/sandq"
 }
 
+# spawn_sandq COMMAND [ARGUMENT...]: the process is known by the command's name.
+spawn_sandq() (
+    # Exported, since a command line would show the passwords to other users.
+    while IFS= read -r setting; do export "${setting?}"; done < <(stack_environment)
+    spawn "$1" "$ROOT/build/sandq" "$@"
+)
+
 start_worker() {
-    if ! worker_is_current; then
+    if ! runs_current_build worker; then
         stop_worker
         say "Starting a worker; its log is $STATE/worker.log"
-        (
-            # Exported, since a command line would show the passwords to other users.
-            while IFS= read -r setting; do export "${setting?}"; done < <(stack_environment)
-            spawn worker "$ROOT/build/sandq" worker
-        )
+        spawn_sandq worker
     fi
     await_ready worker 180 grep -q 'consuming jobs' "$STATE/worker.log"
 }
