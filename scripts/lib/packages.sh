@@ -8,7 +8,8 @@ IMAGE_PACKAGES=(mmdebstrap curl ca-certificates)
 TEST_PACKAGES=(python3-pytest python3-pytest-xdist python3-pika python3-psycopg2 python3-venv
     python3-jsonschema python3-yaml docker-registry busybox-static musl-tools git groff-base systemd
     amqp-tools curl jq ruby-bunny php-cli php-amqplib golang-go
-    golang-github-rabbitmq-amqp091-go-dev pgbouncer python3-websocket)
+    golang-github-rabbitmq-amqp091-go-dev pgbouncer python3-websocket chromium chromium-driver
+    python3-selenium)
 BENCH_PACKAGES=(bubblewrap)
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }

@@ -2,6 +2,7 @@
 
 const WHOLE = new Intl.NumberFormat("en-US");
 const SHORT = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const PERCENT = new Intl.NumberFormat("en-US", { style: "percent", maximumFractionDigits: 2 });
 
 export function count(number) {
   return number == null ? "" : WHOLE.format(number);
@@ -12,7 +13,7 @@ export function plural(number, noun) {
 }
 
 export function percent(share) {
-  return Number.isFinite(share) ? `${SHORT.format(share * 100)}%` : "";
+  return Number.isFinite(share) ? PERCENT.format(share) : "";
 }
 
 /** @param {[string, number][]} units Each name and size, the smallest first. */

@@ -19,8 +19,7 @@ export function link(href, ...children) {
 
 /** Opens a view, or loads it again if it is the one that is open. `state` survives a reload. */
 export function go(href, state = null) {
-  if (href === location.hash) history.replaceState(state, "", href);
-  else history.pushState(state, "", href);
+  if (href !== location.hash) history.pushState(state, "", href);
   window.dispatchEvent(new Event("hashchange"));
 }
 

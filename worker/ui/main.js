@@ -39,7 +39,11 @@ let current = { hash: null, leaving: new AbortController() };
 function forgetKey() {
   stored.remove("key");
   stored.remove("draft");
+}
+
+function askForKey(refusal) {
   access = null;
+  return keyView(refusal);
 }
 
 function notFoundView() {
@@ -64,14 +68,14 @@ function noAuditView() {
 function failureView(error) {
   if (error.status === 401) {
     forgetKey();
-    return keyView(error);
+    return askForKey(error);
   }
   const retry = button("Try again", () => go(location.hash));
   return [heading(error.status === 404 ? "Not found" : "That failed"), errorNotice(error), retry];
 }
 
 async function render(route, path, query, signal) {
-  if (!stored.get("key")) return keyView();
+  if (!stored.get("key")) return askForKey();
   access ??= await call("key", { signal });
   if (!route) return notFoundView();
   if (!access.reads_audit && !route.needsNoAudit) return noAuditView();

@@ -6,6 +6,8 @@ import { downloadButton } from "./download.js";
 
 const MAX_CHARACTERS = 1_000_000;
 const ROW_PX = 25;
+// For the margins and a scroll bar.
+const SPARE_PX = 36;
 const MAX_HEIGHT_PX = 640;
 
 // Tables look as they do in a notebook.
@@ -28,10 +30,14 @@ function removeWhatCannotWork(parsed) {
   for (const element of parsed.querySelectorAll("*")) {
     for (const { name, value } of [...element.attributes]) {
       const isInside = element.localName !== "a" && /^(?:#|data:image\/)/.test(value);
-      if (name.startsWith("on") || (URL_ATTRIBUTE.test(name) && !isInside))
-        element.removeAttribute(name);
+      if (URL_ATTRIBUTE.test(name) && !isInside) element.removeAttribute(name);
     }
   }
+}
+
+// Handlers cannot run, but parsing one logs a violation. Some libraries' tables have hundreds.
+function withoutHandlers(markup) {
+  return markup.replace(/<[a-z][^<>]*/gi, (tag) => tag.replace(/\son(?=[a-z]+=)/gi, " data-on"));
 }
 
 // No policy stops <link rel=preconnect>, and markup can be made to parse differently a second time.
@@ -46,27 +52,37 @@ function svgHeight(image, frameWidth) {
 }
 
 // The page may not look inside the frame, so it can only estimate. The reader can drag its corner.
-function estimateHeight(body, frameWidth) {
-  const image = body.querySelector(":scope > svg");
-  if (image) return svgHeight(image, frameWidth) + ROW_PX;
-  if (body.querySelector("img, svg")) return MAX_HEIGHT_PX / 2;
-  const rows = body.querySelectorAll("tr, li, br").length;
-  const blocks = body.querySelectorAll("p, h1, h2, h3, h4, pre, caption").length;
-  return (Math.max(1, rows + 2 * blocks) + 1) * ROW_PX;
+function estimateHeight(parsed, frameWidth) {
+  const image = [...parsed.children].find((child) => child.localName === "svg");
+  if (image) return svgHeight(image, frameWidth);
+  if (parsed.querySelector("img, svg")) return MAX_HEIGHT_PX / 2;
+  const rows = parsed.querySelectorAll("tr, li, br").length;
+  const blocks = parsed.querySelectorAll("p, h1, h2, h3, h4, pre, caption").length;
+  return Math.max(1, rows + 2 * blocks) * ROW_PX;
+}
+
+function isBlank(parsed) {
+  const hasText = (node) =>
+    node.nodeType === Node.TEXT_NODE
+      ? node.data.trim() !== ""
+      : node.localName !== "style" && [...node.childNodes].some(hasText);
+  return !hasText(parsed) && !parsed.querySelector("img, svg, table");
 }
 
 function showIn(frame, markup) {
-  // The page's own parser takes no string, by its policy.
-  const parsed = new frame.contentWindow.DOMParser().parseFromString(markup, "text/html");
+  // A template's content is inert. It is the frame's, as the page's policy forbids parsing.
+  const template = frame.contentDocument.createElement("template");
+  template.innerHTML = withoutHandlers(markup);
+  const parsed = template.content;
   removeWhatCannotWork(parsed);
-  if (!parsed.body?.innerText.trim() && !parsed.querySelector("img, svg, table")) {
+  if (isBlank(parsed)) {
     frame.parentElement.replaceWith(notShown(markup, "It shows nothing without its scripts."));
     return;
   }
-  const height = Math.min(estimateHeight(parsed.body, frame.clientWidth), MAX_HEIGHT_PX);
+  const height = Math.min(estimateHeight(parsed, frame.clientWidth) + SPARE_PX, MAX_HEIGHT_PX);
   frame.parentElement.style.height = `${height}px`;
   frame.contentDocument.querySelector("iframe[sandbox='']").srcdoc =
-    HEAD + withoutLinkTags(parsed.documentElement.outerHTML);
+    HEAD + withoutLinkTags(template.innerHTML);
 }
 
 function notShown(markup, reason) {

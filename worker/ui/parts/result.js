@@ -36,7 +36,7 @@ export function inputs(job, result, run) {
 
 function exceptionNotice({ type, message, line }) {
   const place = line != null && ` at line ${line}`;
-  return notice("bad", h("b", {}, type), place, ": ", format.cut(message, 1000));
+  return notice("bad", h("b", {}, format.cut(type, 300)), place, ": ", format.cut(message, 1000));
 }
 
 function problems({ error, exception, message, truncated }) {
@@ -63,6 +63,8 @@ export function outputs(result, run) {
     part("Traceback", textBlock(result.exception?.traceback, "traceback.txt")),
     displayList(result.displays) ?? part("Value", textBlock(result.value, "value.txt")),
     part("Data", textBlock(result.data, "data.json")),
+    part("Processes", textBlock(result.processes, "processes.json")),
+    part("Interpreters", textBlock(result.interpreters, "interpreters.json")),
     pictureList(result),
     part("Files", fileList(result.files, run)),
     part("Deleted", textBlock(result.deleted?.join("\n"), "deleted.txt")),
@@ -72,7 +74,13 @@ export function outputs(result, run) {
 export function findingList({ findings }) {
   return longList(findings, ({ rule, file, line, message }) => {
     const place = [file, line != null && `line ${line}`].filter(Boolean).join(", ");
-    return h("div.plain-row", {}, badge(rule, "warn"), message, h("span.muted", {}, place));
+    return h(
+      "div.plain-row",
+      {},
+      badge(rule, "warn"),
+      h("span", {}, message),
+      h("span.muted", {}, place),
+    );
   });
 }
 

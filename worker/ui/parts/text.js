@@ -7,7 +7,7 @@ import { button } from "./widgets.js";
 
 const FIRST_PIECE = { characters: 8_000, lines: 200 };
 const LATER_PIECE = { characters: 50_000, lines: 2_000 };
-const ENDING = { characters: 2_000, lines: 20 };
+const ENDING = { characters: 2_000, lines: 12 };
 
 function endOfPiece(text, start, { characters, lines }) {
   const piece = text.slice(start, start + characters);

@@ -23,7 +23,7 @@ export function keyView(refusal) {
     try {
       await call("key", { key });
       stored.set("key", key);
-      go(location.hash, history.state);
+      go(location.hash);
     } catch (error) {
       fill(problem, errorNotice(error));
       input.select();

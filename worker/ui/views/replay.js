@@ -7,7 +7,7 @@ import { diffTable } from "../parts/diff.js";
 import { caseList, testList } from "../parts/judging.js";
 import { missingResultNotice, outcomeBadge, outputs, usage } from "../parts/result.js";
 import { textBlock } from "../parts/text.js";
-import { badge, facts, heading, longList, notice, part, section } from "../parts/widgets.js";
+import { badge, facts, heading, notice, part, section } from "../parts/widgets.js";
 
 function side(title, run, job) {
   const result = run.result ?? {};
@@ -21,11 +21,16 @@ function side(title, run, job) {
   );
 }
 
-function streamDifferences(before, after) {
-  if (!before || !after) return null;
-  return ["stdout", "stderr"].map((name) =>
-    part(name, diffTable(["Recorded", "Replay"], before[name], after[name])),
-  );
+/** The streams side by side, and then what else the gateway reported, each as "FIELD\nDIFF". */
+function differences(before, after, reported = []) {
+  const parts = new Map();
+  for (const name of before && after ? ["stdout", "stderr"] : [])
+    parts.set(name, diffTable(["Recorded", "Replay"], before[name], after[name]));
+  for (const text of reported) {
+    const [name, ...lines] = text.split("\n");
+    if (!parts.get(name)) parts.set(name, textBlock(lines.join("\n"), "difference.txt"));
+  }
+  return [...parts].map(([name, content]) => part(name, content));
 }
 
 async function replayedRun(original, { query, signal }) {
@@ -44,16 +49,14 @@ export async function replayView(visit) {
 
   // The gateway's judgement is not stored, so only the tab that asked for the replay has it.
   const judgement = history.state;
-  const reported = longList(judgement?.differences, (text) =>
-    h("div", {}, textBlock(text, "difference.txt")),
-  );
+  const unreported = judgement && judgement.difference_count - judgement.differences.length;
   const job = original.job ?? {};
   return [
     heading(title, judgement && badge(judgement.same ? "same" : "different")),
     section(
       "Differences",
-      streamDifferences(original.result, replayed.result),
-      part("As sandq replay reports them", reported),
+      differences(original.result, replayed.result, judgement?.differences),
+      unreported > 0 && h("p.aside", {}, `And ${unreported} more.`),
     ),
     h("div.columns", {}, side("Recorded", original, job), side("Replay", replayed, job)),
   ];

@@ -6,18 +6,17 @@ import * as format from "../format.js";
 import { batchLink, filterLink, go, link, runLink, sessionLink, urls } from "../links.js";
 import { save } from "../parts/download.js";
 import { caseList, testList } from "../parts/judging.js";
-import { code, findingList, inputs, missingResultNotice, outputs, usage } from "../parts/result.js";
-import { codeBlock, contentBlock, textBlock } from "../parts/text.js";
 import {
-  actionButton,
-  badge,
-  button,
-  empty,
-  facts,
-  folded,
-  heading,
-  section,
-} from "../parts/widgets.js";
+  code,
+  findingList,
+  inputs,
+  missingResultNotice,
+  outcomeBadge,
+  outputs,
+  usage,
+} from "../parts/result.js";
+import { codeBlock, contentBlock, textBlock } from "../parts/text.js";
+import { actionButton, button, empty, facts, folded, heading, section } from "../parts/widgets.js";
 
 const POLL_MS = 1000;
 
@@ -43,6 +42,7 @@ function aboutRun(run, result) {
   const comparison = run.replay_of != null && link(urls.replay(run.replay_of, run.run), "compare");
   return facts({
     "Job id": filterLink("id", run.id),
+    Status: run.verdict && run.status,
     Attempt: run.attempt > 1 && run.attempt,
     Started: `${format.time(run.started_at)} UTC`,
     Language: [run.language, result.version].filter(Boolean).join(" "),
@@ -122,7 +122,7 @@ export async function runView(visit) {
     section("Limits", facts(run.limits ?? {})),
   ];
   return [
-    heading(`Run ${run.run}`, [badge(run.status), badge(run.verdict)], actions(run, visit)),
+    heading(`Run ${run.run}`, outcomeBadge(run), actions(run, visit)),
     h(
       "div.with-side",
       {},
