@@ -41,7 +41,9 @@ static void add_content(struct buf *out, struct span input)
     json_open_array(out, "content");
     if (json_check(input, &json, &err)) {
         struct result_view result = result_view_decode(json, &arena);
-        mcp_add_result(out, &result);
+        mcp_add_result(out, &result, SIZE_MAX);
+        mcp_add_process_output(out, &result);
+        mcp_add_listing(out, &result);
     }
     mcp_add_file(out, "file", input, 0, input.len);
     json_close_array(out);
@@ -55,7 +57,7 @@ static void respond(const struct mcp_message *message, struct span input, struct
     } else if (message->kind == MCP_INITIALIZE || message->kind == MCP_DISCOVER) {
         mcp_write_capabilities(message, out);
     } else {
-        mcp_begin_result(message, out);
+        mcp_begin_result(message, NULL, out);
         if (message->kind == MCP_CALL_TOOL)
             add_content(out, input);
         mcp_end_result(out);

@@ -5,62 +5,19 @@ import json
 import re
 import signal
 import subprocess
-import uuid
-from itertools import count
 from pathlib import Path
 
 import jsonschema
 import pytest
 
 from harness import ROOT, Deployment, wait_until
+from harness.mcp import FOREVER, META, TOOLS, Server
 from harness.paths import sandq_binary
-from harness.process import Process
 from harness.sessions import Session, ok, outdate_checkpoints
 from harness.venvs import venv
 
 NO_SERVERS = {"SANDQ_AMQP_URL": None, "SANDQ_DATABASE_URL": None}
-META = "io.modelcontextprotocol/"
 PNG = b"\x89PNG\r\n\x1a\n"
-FOREVER = {"code": "import time; time.sleep(500)", "timeout": 500}
-
-
-class Server(Process):
-    def __init__(self, deployment, *args, env=None):
-        self.deployment, self.agent, self.ids = deployment, uuid.uuid4().hex, count(1)
-        super().__init__(deployment, "mcp", "--agent", self.agent, *args, env=env)
-
-    def send(self, method, **fields):
-        self.write(json.dumps({"jsonrpc": "2.0", "method": method} | fields).encode() + b"\n")
-
-    def receive(self):
-        return json.loads(self.read_until(b"\n"))
-
-    def ask(self, method, **params):
-        number = next(self.ids)
-        self.send(method, id=number, params=params)
-        response = self.receive()
-        assert response["id"] == number
-        return response
-
-    def start(self, request_id, arguments):
-        self.send("tools/call", id=request_id, params={"name": "run_code", "arguments": arguments})
-
-    def call(self, tool, **arguments):
-        return self.ask("tools/call", name=tool, arguments=arguments)["result"]
-
-    def text(self, tool="run_code", fails=False, **arguments):
-        result = self.call(tool, **arguments)
-        assert result["isError"] == fails, result
-        return "\n".join(item["text"] for item in result["content"])
-
-    def wait_for_status(self, status):
-        query = "SELECT 1 FROM code_executions WHERE agent_id = %s AND op = 'run' AND status = %s"
-        wait_until(lambda: self.deployment.sql(query, [self.agent, status]), 90, status)
-
-    def sessions(self):
-        query = """SELECT name FROM sessions JOIN code_executions ON run = opened_run
-                   WHERE agent_id = %s"""
-        return [row.name for row in self.deployment.sql(query, [self.agent])]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +53,7 @@ def test_the_real_client(sandq, package, flags, version):
     seen = json.loads(done.stdout)
     assert seen["version"] == version
     schemas = {tool["name"]: tool["inputSchema"] for tool in seen["tools"]}
-    assert list(schemas) == ["run_code", "write_file", "read_file"]
+    assert list(schemas) == TOOLS
     for name, arguments in calls:
         jsonschema.validate(arguments, schemas[name])
     assert [each["isError"] for each in seen["results"]] == [False] * 3 + [True] + [False] * 2
@@ -104,6 +61,7 @@ def test_the_real_client(sandq, package, flags, version):
     assert (value[0]["text"], read[0]["text"]) == ("42", "héllo")
     assert (figure[1]["type"], figure[1]["mimeType"]) == ("image", "image/png")
     assert base64.b64decode(figure[1]["data"]).startswith(PNG)
+    assert seen["results"][3]["progress"].startswith("so far\n")
     assert re.match(r"so far\n.*ZeroDivisionError.*exit code 1", failure[0]["text"], re.DOTALL)
 
 
@@ -386,7 +344,7 @@ def test_a_host_that_leaves_takes_its_session_along(sandq, way):
 
 def test_without_a_broker_it_starts_and_says_why_calls_fail(sandq):
     with Server(sandq, env=NO_SERVERS) as own:
-        assert len(own.ask("tools/list")["result"]["tools"]) == 3
+        assert len(own.ask("tools/list")["result"]["tools"]) == len(TOOLS)
         assert "--local" in own.text(code="1", fails=True)
 
 
@@ -395,5 +353,7 @@ def test_the_documented_commands_start(sandq):
     assert blocks
     for block in blocks:
         (servers,) = json.loads(block).values()
+        if "url" in servers["sandq"]:
+            continue
         ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
         assert json.loads(sandq.cli(*servers["sandq"]["args"], input=ping).stdout)["result"] == {}

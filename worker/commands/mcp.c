@@ -1,20 +1,27 @@
 /* `sandq mcp` starts the server of mcp/server.h. */
 #include "mcp/server.h"
 
+#include <string.h>
+
 #include "client/installed.h"
 #include "commands/interrupts.h"
 #include "commands/job_flags.h"
 #include "config/versions.h"
 
+/* Leaves room for a language after it. */
+enum { MAX_NAME_BYTES = 200 };
+
 static const char about[] =
     "Serves the Model Context Protocol on standard input and output, for an MCP host to start.\n"
-    "Its tools are run_code, write_file and read_file. They share a session, which opens with\n"
-    "the first call and closes with the connection. The flags set that session up.\n";
+    "Its tools run code and processes, and write, read, edit and list files. They share a\n"
+    "session, which opens with the first call and closes with the connection, unless it is\n"
+    "named with --session. The flags set that session up.\n";
 
 static const struct command_help help = {
     .usage = "mcp [FLAGS]",
     .about = about,
     .examples = "  sandq mcp --local\n"
+                "  sandq mcp --session project --idle-timeout-s 86400\n"
                 "  sandq mcp --user ada --agent desktop --memory-mb 2048 -d scipy\n",
     .no_operands = true,
 };
@@ -22,11 +29,13 @@ static const struct command_help help = {
 static int run(int argc, char **argv)
 {
     const char *language = "python";
+    const char *name = NULL;
     struct job_sender_options sending = {.could_be_local = true};
     struct job_flags settings = {0};
     const struct flag flags[] = {
         LOCAL_FLAG(sending),
         {"language", 'l', "NAME", "the session's; default: python", .text = &language},
+        {"session", 0, "NAME", "keep the sandbox when the host restarts", .text = &name},
         SANDBOX_FLAGS(settings),
         IDLE_FLAG(settings),
         SENDER_FLAGS(sending),
@@ -35,6 +44,11 @@ static int run(int argc, char **argv)
     AUTO_INVOCATION struct invocation call = {0};
     if (!invocation_begin(&call, argc, argv, &help, flags))
         return call.exit_code;
+    if (name && sending.local)
+        return fail_usage(argv[0], "--session needs workers, since the sandbox of --local ends "
+                                   "with this process; leave one of them out");
+    if (name && (!*name || strlen(name) > MAX_NAME_BYTES))
+        return fail_usage(argv[0], "--session: a name has 1 to %d bytes", MAX_NAME_BYTES);
 
     /* A version, packages and an image suit one language, and only sessions can be idle. */
     struct job_flags side = settings;
@@ -63,6 +77,7 @@ static int run(int argc, char **argv)
     AUTO_FD int interrupts = interrupts_catch();
     struct mcp_sessions_options options = {
         .language = chosen,
+        .name = name,
         .toolchain_reports = buf_span(&reports),
         .main_settings = buf_span(&for_main),
         .side_settings = buf_span(&for_side),

@@ -181,6 +181,17 @@ static bool check_ceilings(const struct config *config, struct error *err)
     return check_timeouts(config, &config->ceilings, err);
 }
 
+static bool check_mcp_languages(const struct config *config, struct error *err)
+{
+    struct strings names = config->gateway.mcp.languages;
+    if (!names.count)
+        return error_set(err, ERR_INVALID, "gateway.mcp.languages must name at least one");
+    for (size_t i = 0; i < names.count; i++)
+        if (!config_find_language(config, names.items[i], err))
+            return error_wrap(err, "gateway.mcp.languages");
+    return true;
+}
+
 static void fill_automatic_values(struct config *config)
 {
     struct worker_config *worker = &config->worker;
@@ -223,8 +234,9 @@ bool config_load(struct config *config, const char *file, const struct config_ov
     index_languages(config);
     return environment_check(config, err) && versions_link(config, err) &&
            check_rows(config, err) && check_values(config, err) && check_ceilings(config, err) &&
-           rules_check(&config->rules, err) && blobs_config_check(&config->blobs, err) &&
-           judge0_config_check(&config->judge0, err) && access_prepare(config, err);
+           check_mcp_languages(config, err) && rules_check(&config->rules, err) &&
+           blobs_config_check(&config->blobs, err) && judge0_config_check(&config->judge0, err) &&
+           access_prepare(config, err);
 }
 
 void config_free(struct config *config)

@@ -7,6 +7,16 @@ static const struct setting key_settings[] = {
     {BOOL(api_key, audit)},  {BOOL(api_key, read_only)}, {0},
 };
 
+static const struct setting mcp_settings[] = {
+    {LIST(gateway_mcp_config, languages)},
+    {TEXT(gateway_mcp_config, image)},
+    {GROUP(gateway_mcp_config, limits, limit_settings)},
+    {COUNT(gateway_mcp_config, idle_timeout_s, 0, UINT32_MAX)},
+    {COUNT(gateway_mcp_config, session_percent, 1, 100)},
+    {COUNT(gateway_mcp_config, min_idle_s, 0, DAY_S)},
+    {0},
+};
+
 const struct setting gateway_settings[] = {
     {TEXT(gateway_config, listen)},
     {TEXT(gateway_config, cert_file)},
@@ -26,5 +36,6 @@ const struct setting gateway_settings[] = {
     {COUNT(gateway_config, broker_timeout_s, 1, 300)},
     {COUNT(gateway_config, wait_timeout_s, 1, DAY_S)},
     {COUNT(gateway_config, drain_timeout_s, 0, DAY_S)},
+    {GROUP(gateway_config, mcp, mcp_settings)},
     {0},
 };

@@ -127,12 +127,12 @@ static struct request *detach(struct pending_job *job)
 static void send_job(struct pending_job *job);
 
 /* Nobody waits for this step, so it is pending only until the broker has it. */
-static void close_owned_session(const struct pending_job *last_step)
+static void send_close(struct pending_jobs *jobs, const char *tenant, const char *session)
 {
     struct pending_job *job = must_alloc(sizeof *job);
     *job = (struct pending_job){
-        .owner = last_step->owner,
-        .tenant = last_step->tenant,
+        .owner = jobs,
+        .tenant = tenant,
         .message.max = 4 * KIB,
         .added_ms = clock_ms(),
     };
@@ -141,10 +141,21 @@ static void close_owned_session(const struct pending_job *last_step)
     json_put_text(&job->message, "id", job->id);
     json_put_text(&job->message, "tenant", job->tenant);
     json_put_text(&job->message, "op", op_name(OP_CLOSE));
-    json_put_text(&job->message, "session", last_step->owned_session);
+    json_put_text(&job->message, "session", session);
     json_close_object(&job->message);
     insert(job->owner, job);
     send_job(job);
+}
+
+void pending_jobs_close_session(struct pending_jobs *jobs, const char *tenant, const char *session)
+{
+    if (pending_jobs_have_reserve(jobs))
+        send_close(jobs, tenant, session);
+}
+
+void pending_jobs_cancel(struct pending_jobs *jobs, const char *tenant, const char *id)
+{
+    canceller_add(jobs->canceller, tenant, id);
 }
 
 static void disown_session(struct pending_job *job)
@@ -171,7 +182,7 @@ static void close_job(struct pending_job *job)
     jobs->table[job->tag % jobs->size] = NULL;
     jobs->count--;
     if (job->owned_session)
-        close_owned_session(job);
+        send_close(jobs, job->tenant, job->owned_session);
     disown_session(job);
     buf_free(&job->message);
     input_feeder_free(&job->feeder);

@@ -65,6 +65,10 @@ void pending_jobs_add(struct pending_jobs *jobs, struct request *request, const 
 /* For a request whose pending job is live. Holds a copy until the program runs. Input that passes
  * a bound fails the request, and cancels the job. */
 void pending_job_feed(struct request *request, struct input_piece piece);
+/* Neither waits. `tenant` must last as long as the settings. Without a reserve, the session is left
+ * to expire. The job may be any gateway's, and need not have been sent yet. */
+void pending_jobs_close_session(struct pending_jobs *jobs, const char *tenant, const char *session);
+void pending_jobs_cancel(struct pending_jobs *jobs, const char *tenant, const char *id);
 /* The client has left. Does nothing to a request that has no pending job. */
 void pending_job_abandon(struct request *request);
 

@@ -307,6 +307,8 @@ void request_keep_alive(struct request *request, int64_t now_ms)
 {
     if (request->is_streaming && now_ms - request->kept_alive_ms >= KEEP_ALIVE_EVERY_MS) {
         send_keep_alive(request, now_ms);
+        if (request->on_keep_alive)
+            request->on_keep_alive(request);
     } else if (request_is_due_for_padding(request, now_ms)) {
         pad(request);
         request->pad_at_ms = now_ms + PAD_EVERY_MS;

@@ -64,8 +64,9 @@ struct request {
     void (*on_sent)(struct request *request);
     bool is_streaming, padded, stream_ended;
     const char *stream_type;
-    struct span keep_alive; /* Of a stream. */
-    struct buf stream;      /* From `stream_sent` on, it is yet to be sent. */
+    struct span keep_alive;                         /* Of a stream. */
+    void (*on_keep_alive)(struct request *request); /* May be NULL. Sends more with each. */
+    struct buf stream; /* From `stream_sent` on, it is yet to be sent. */
     size_t stream_sent;
     int64_t kept_alive_ms;
 };

@@ -133,3 +133,16 @@ bool path_check_image_name(const char *name, struct error *err)
                          "\".\" or \"..\"; write it as `docker pull` takes it");
     return true;
 }
+
+const char *const tool_folder_patterns[] = {
+    "**/.git/**/*",        "**/.pytest_cache/**/*", "**/.mypy_cache/**/*",
+    "**/.ruff_cache/**/*", "**/.hypothesis/**/*",   NULL,
+};
+
+bool path_is_in_tool_folder(const char *path)
+{
+    for (const char *const *pattern = tool_folder_patterns; *pattern; pattern++)
+        if (glob_matches_path(*pattern, path))
+            return true;
+    return false;
+}

@@ -20,6 +20,11 @@ const char *path_as_literal(const char *path, struct arena *arena);
 /* The part of an entry's path below the listed folder. Empty for one from another folder. */
 const char *path_in_listing(const char *path, const char *folder);
 
+/* Patterns for tools' own records, which are many, change at each use, and interest nobody who has
+ * not asked. The list ends with NULL. */
+extern const char *const tool_folder_patterns[];
+bool path_is_in_tool_folder(const char *path);
+
 /* As strcmp, but "a" is followed at once by "a/b". It is the order of a listing. */
 int path_compare(const char *left, const char *right);
 

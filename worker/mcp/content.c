@@ -10,7 +10,7 @@
 #include "common/json_write.h"
 #include "common/utf8.h"
 
-enum { MAX_IMAGES = 8, MAX_LISTED = 30, MAX_LINE_BYTES = 1024 };
+enum { MAX_IMAGES = 8, MAX_LISTED = 30, MAX_ENTRIES = 500, MAX_LINE_BYTES = 1024 };
 
 void mcp_add_text(struct buf *out, struct span text)
 {
@@ -129,7 +129,7 @@ static void describe_displays(struct buf *text, const struct result_view *result
     add_part(text, "displayed", buf_span(&markup), MCP_TEXT_BYTES);
 }
 
-static void add_images(struct buf *out, const struct result_view *result)
+static void add_images(struct buf *out, const struct result_view *result, size_t bytes_left)
 {
     size_t count = 0;
     for (struct json_members it = {.rest = result->files_json};
@@ -137,12 +137,19 @@ static void add_images(struct buf *out, const struct result_view *result)
         AUTO_ARENA struct arena arena = {0};
         AUTO_BUF struct buf content = {0};
         struct file_view file = file_view_decode(it.value, &arena);
-        if (file_view_read(&file, &content) && add_image(out, buf_span(&content)))
-            count++;
+        if (!file_view_read(&file, &content) || !mcp_image_type(buf_span(&content)) ||
+            content.len > MCP_IMAGE_BYTES)
+            continue;
+        count++;
+        if (content.len <= bytes_left && add_image(out, buf_span(&content)))
+            bytes_left -= content.len;
+        else
+            mcp_add_note(out, "[note] %s is too large to show here. Save it, and use read_file.",
+                         file.path);
     }
 }
 
-void mcp_add_result(struct buf *out, const struct result_view *result)
+void mcp_add_result(struct buf *out, const struct result_view *result, size_t image_bytes)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {.max = 8 * MCP_TEXT_BYTES};
@@ -158,7 +165,57 @@ void mcp_add_result(struct buf *out, const struct result_view *result)
         add_line(&text, "note", "Not all figures were drawn: show fewer, or use savefig.");
     describe_files(&text, result, &arena);
     mcp_add_text(out, text.len ? buf_span(&text) : span_of("(no output)"));
-    add_images(out, result);
+    add_images(out, result, image_bytes);
+}
+
+void mcp_add_process_output(struct buf *out, const struct result_view *result)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {.max = 4 * MCP_TEXT_BYTES};
+    if (json_get(result->json, "lost_bytes").data)
+        add_line(&text, "note", "Older output was dropped before it was read.");
+    add_part(&text, NULL, result_view_text(result, STREAM_STDOUT, &arena), MCP_TEXT_BYTES);
+    add_part(&text, "stderr", result_view_text(result, STREAM_STDERR, &arena), MCP_TEXT_BYTES);
+    if (span_is(json_get(result->json, "running"), "true"))
+        add_line(&text, "running", "%s", text.len ? "It may print more." : "No new output.");
+    else if (span_is(json_get(result->json, "out_of_memory"), "true"))
+        add_line(&text, "ended", "exit code %d, out of memory", result->exit_code);
+    else if (result->signal)
+        add_line(&text, "ended", "exit code %d, by %s", result->exit_code, result->signal);
+    else
+        add_line(&text, "ended", "exit code %d", result->exit_code);
+    mcp_add_text(out, buf_span(&text));
+}
+
+/* Names are escaped, so that each entry is one line. */
+static void describe_entry(struct buf *text, const struct file_view *file)
+{
+    utf8_add_escaped(text, span_of(file->path));
+    if (span_is(span_of(file->type), "folder")) {
+        buf_add_text(text, "/");
+    } else if (file->target) {
+        buf_add_text(text, " -> ");
+        utf8_add_escaped(text, span_of(file->target));
+    } else {
+        buf_printf(text, " (%" PRIu64 " bytes)", file->size);
+    }
+    buf_add_text(text, "\n");
+}
+
+void mcp_add_listing(struct buf *out, const struct result_view *result)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {.max = 4 * MCP_TEXT_BYTES};
+    struct json_members it = {.rest = result->files_json};
+    struct file_view last = {0};
+    for (size_t count = 0; count < MAX_ENTRIES && text.len < MCP_TEXT_BYTES && json_next(&it);
+         count++) {
+        last = file_view_decode(it.value, &arena);
+        describe_entry(&text, &last);
+    }
+    mcp_add_text(out, text.len ? buf_span(&text) : span_of("(no files)"));
+    if (last.path && (json_next(&it) || result->files_truncated))
+        mcp_add_note(out, "[note] The list was cut. Go on with after: %s", last.path);
 }
 
 void mcp_add_file(struct buf *out, const char *path, struct span content, uint64_t offset,

@@ -7,11 +7,17 @@
 
 #define MCP_TEXT_BYTES (32 * KIB)
 #define MCP_IMAGE_BYTES (3 * MIB)
+#define MCP_CONTENT_BYTES (40 * MIB) /* More than any one call adds. */
 
 void mcp_add_text(struct buf *out, struct span text);
 void mcp_add_note(struct buf *out, const char *format, ...) PRINTF(2, 3);
 
-void mcp_add_result(struct buf *out, const struct result_view *result);
+/* Of a turn or a job. Its images have up to `image_bytes` in all. */
+void mcp_add_result(struct buf *out, const struct result_view *result, size_t image_bytes);
+/* Of a process.read. */
+void mcp_add_process_output(struct buf *out, const struct result_view *result);
+/* Of a session.list. */
+void mcp_add_listing(struct buf *out, const struct result_view *result);
 
 /* The image's media type if hosts can show it, by its first bytes; or NULL. */
 const char *mcp_image_type(struct span content);

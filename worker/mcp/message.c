@@ -7,7 +7,6 @@
 #include "common/version.h"
 
 #define META "io.modelcontextprotocol/"
-#define STATELESS_VERSION "2026-07-28"
 
 enum { MAX_ID_TEXT = 1024, CACHE_MS = 3600000 };
 
@@ -52,13 +51,15 @@ static struct mcp_message parse_request(struct mcp_message message, struct span 
             message.kind = methods[i].kind;
     if (message.kind != MCP_INITIALIZE)
         message.version = json_get(meta, META "protocolVersion");
+    if (is_id(json_get(meta, "progressToken")))
+        message.progress_token = json_get(meta, "progressToken");
 
     if (json_type_of(message.params) != JSON_OBJECT && json_type_of(message.params) != JSON_NULL)
         return refusal(message, MCP_INVALID_PARAMS, "params must be an object");
     if (message.version.data || message.kind == MCP_DISCOVER) {
         if (json_type_of(message.version) != JSON_STRING)
             return refusal(message, MCP_INVALID_PARAMS, "_meta needs " META "protocolVersion");
-        if (!is_string(message.version, STATELESS_VERSION))
+        if (!is_string(message.version, MCP_STATELESS_VERSION))
             return refusal(message, MCP_UNSUPPORTED_VERSION, "unsupported protocol version");
         if (json_type_of(json_get(meta, META "clientCapabilities")) != JSON_OBJECT)
             return refusal(message, MCP_INVALID_PARAMS, "_meta needs " META "clientCapabilities");
@@ -72,7 +73,7 @@ static struct mcp_message parse_message(struct span object)
 {
     struct span id = json_get(object, "id");
     struct span method = json_get(object, "method");
-    struct mcp_message message = {.params = json_get(object, "params")};
+    struct mcp_message message = {.method = method, .params = json_get(object, "params")};
     if (is_id(id))
         message.id = id;
     if (!method.data && (json_get(object, "result").data || json_get(object, "error").data))
@@ -142,6 +143,22 @@ bool mcp_same_id(struct span left, struct span right)
     return left.len == right.len && memcmp(left.data, right.data, left.len) == 0;
 }
 
+bool mcp_is_handshake_version(const char *version)
+{
+    for (size_t i = 0; i < ARRAY_LEN(handshake_versions); i++)
+        if (strcmp(version, handshake_versions[i]) == 0)
+            return true;
+    return false;
+}
+
+struct span mcp_client_name(const struct mcp_message *request, struct arena *arena)
+{
+    struct span info = json_get(json_get(request->params, "_meta"), META "clientInfo");
+    if (request->kind == MCP_INITIALIZE)
+        info = json_get(request->params, "clientInfo");
+    return json_string(json_get(info, "name"), arena);
+}
+
 static void begin_response(const struct mcp_message *request, const char *member, struct buf *out)
 {
     json_open_object(out, NULL);
@@ -153,7 +170,7 @@ static void begin_response(const struct mcp_message *request, const char *member
 static void put_versions(const char *name, struct buf *out)
 {
     json_open_array(out, name);
-    json_put_text(out, NULL, STATELESS_VERSION);
+    json_put_text(out, NULL, MCP_STATELESS_VERSION);
     for (size_t i = 0; i < ARRAY_LEN(handshake_versions); i++)
         json_put_text(out, NULL, handshake_versions[i]);
     json_close_array(out);
@@ -182,7 +199,7 @@ void mcp_write_error(const struct mcp_message *request, enum mcp_code code, cons
     mcp_end_result(out);
 }
 
-void mcp_begin_result(const struct mcp_message *request, struct buf *out)
+void mcp_begin_result(const struct mcp_message *request, const char *handle, struct buf *out)
 {
     begin_response(request, "result", out);
     if (!request->version.data)
@@ -190,6 +207,8 @@ void mcp_begin_result(const struct mcp_message *request, struct buf *out)
     json_put_text(out, "resultType", "complete");
     json_open_object(out, "_meta");
     put_server_info(META "serverInfo", out);
+    if (handle)
+        json_put_text(out, "sandq/sandbox", handle);
     json_close_object(out);
     if (request->kind == MCP_DISCOVER || request->kind == MCP_LIST_TOOLS) {
         json_put_int(out, "ttlMs", CACHE_MS);
@@ -199,6 +218,21 @@ void mcp_begin_result(const struct mcp_message *request, struct buf *out)
 
 void mcp_end_result(struct buf *out)
 {
+    json_close_object(out);
+    json_close_object(out);
+}
+
+void mcp_write_progress(const struct mcp_message *request, int64_t count, struct span text,
+                        struct buf *out)
+{
+    json_open_object(out, NULL);
+    json_put_text(out, "jsonrpc", "2.0");
+    json_put_text(out, "method", "notifications/progress");
+    json_open_object(out, "params");
+    json_put_raw(out, "progressToken", request->progress_token);
+    json_put_int(out, "progress", count);
+    if (text.len)
+        json_put_span(out, "message", text);
     json_close_object(out);
     json_close_object(out);
 }
@@ -213,7 +247,7 @@ static const char *negotiate(struct span wanted)
 
 void mcp_write_capabilities(const struct mcp_message *request, struct buf *out)
 {
-    mcp_begin_result(request, out);
+    mcp_begin_result(request, NULL, out);
     if (request->kind == MCP_DISCOVER) {
         put_versions("supportedVersions", out);
     } else {

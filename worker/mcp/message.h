@@ -4,6 +4,10 @@
 #include "common/arena.h"
 #include "common/buf.h"
 
+#define MCP_STATELESS_VERSION "2026-07-28" /* The revision with no handshake and no sessions. */
+
+#define MCP_PROGRESS_BYTES (512 * KIB) /* Room for a notification with one piece of output. */
+
 enum { MCP_MAX_BATCH = 64 };
 
 enum mcp_kind {
@@ -23,6 +27,7 @@ enum mcp_code {
     MCP_METHOD_NOT_FOUND = -32601,
     MCP_INVALID_PARAMS = -32602,
     MCP_INTERNAL_ERROR = -32603,
+    MCP_HEADER_MISMATCH = -32020,
     MCP_UNSUPPORTED_VERSION = -32022,
 };
 
@@ -30,7 +35,8 @@ enum mcp_code {
 struct mcp_message {
     enum mcp_kind kind;
     struct span id; /* For MCP_CANCEL, that of the request to cancel. */
-    struct span params;
+    struct span method, params;
+    struct span progress_token; /* Only if it is a number or a short string. */
     /* What a request of the revision without a handshake names in its _meta. */
     struct span version;
     enum mcp_code code; /* With `reason`, for MCP_REFUSE. */
@@ -46,6 +52,9 @@ struct mcp_line {
 /* Takes any bytes. The result points into `text` and the arena. */
 struct mcp_line mcp_parse(struct span text, struct arena *arena);
 bool mcp_same_id(struct span left, struct span right);
+bool mcp_is_handshake_version(const char *version);
+/* What the client calls itself in this request, or an absent span. */
+struct span mcp_client_name(const struct mcp_message *request, struct arena *arena);
 
 /* Each adds a whole response. */
 void mcp_write_error(const struct mcp_message *request, enum mcp_code code, const char *reason,
@@ -53,6 +62,10 @@ void mcp_write_error(const struct mcp_message *request, enum mcp_code code, cons
 /* For MCP_INITIALIZE and MCP_DISCOVER. */
 void mcp_write_capabilities(const struct mcp_message *request, struct buf *out);
 
-/* Between these two, add the result's own members. */
-void mcp_begin_result(const struct mcp_message *request, struct buf *out);
+/* Between these two, add the result's own members. `handle`, a sandbox's, may be NULL. */
+void mcp_begin_result(const struct mcp_message *request, const char *handle, struct buf *out);
 void mcp_end_result(struct buf *out);
+
+/* Adds a whole notification. `count` must rise with each. Without `text`, it is a sign of life. */
+void mcp_write_progress(const struct mcp_message *request, int64_t count, struct span text,
+                        struct buf *out);

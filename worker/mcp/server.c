@@ -9,15 +9,17 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/json_write.h"
 #include "common/line_reader.h"
 #include "common/thread.h"
+#include "mcp/content.h"
 #include "mcp/tools.h"
 
 #define MAX_WAITING_BYTES (128 * MIB)
 #define MAX_RESPONSE_BYTES (128 * MIB)
 
-enum { MAX_WAITING = 256 };
+enum { MAX_WAITING = 256, SIGN_OF_LIFE_MS = 15000 };
 
 /* A line of input, from when it is read until its calls have their responses. */
 struct pending_line {
@@ -29,7 +31,8 @@ struct pending_line {
 };
 
 struct mcp_server {
-    struct mcp_tools tools;
+    struct mcp_offer offer;
+    struct mcp_sessions *sessions;
     struct job_sender *sender;
     int cancel_wakeup, done_wakeup;
     pthread_mutex_t output_mutex;
@@ -39,6 +42,7 @@ struct mcp_server {
     TAILQ_HEAD(, pending_line) queue; /* The first stays here while it is worked on. */
     size_t queued_count, queued_bytes;
     const struct mcp_message *running;
+    int64_t progress_count;
     bool input_ended;
 };
 
@@ -58,6 +62,88 @@ static bool mark_running(struct mcp_server *server, const struct pending_line *p
     return !pending->cancelled[index];
 }
 
+/* A host that has left is noticed by the poll in read_input. */
+static bool write_line(const struct buf *line)
+{
+    return fd_write_all(STDOUT_FILENO, buf_span(line)) &&
+           fd_write_all(STDOUT_FILENO, span_of("\n"));
+}
+
+static void send_line(struct mcp_server *server, const struct buf *line)
+{
+    HOLD(&server->output_mutex);
+    write_line(line);
+}
+
+static bool encode_progress(struct mcp_server *server, struct span text, struct buf *line)
+{
+    HOLD(&server->mutex);
+    if (server->running && server->running->progress_token.data)
+        mcp_write_progress(server->running, ++server->progress_count, text, line);
+    return line->len && !line->overflowed;
+}
+
+/* Two threads report, and their lines must keep their order, and come before the response. */
+static void report_progress(struct mcp_server *server, struct span text)
+{
+    HOLD(&server->output_mutex);
+    AUTO_BUF struct buf line = {.max = MCP_PROGRESS_BYTES};
+    if (encode_progress(server, text, &line))
+        write_line(&line);
+}
+
+static void on_output(void *server, const struct output_piece *piece)
+{
+    report_progress(server, piece->text);
+}
+
+static void add_notices(const struct mcp_notices *notices, struct buf *content)
+{
+    if (notices->uncarried)
+        mcp_add_note(content, "[note] Some files were too large or too many to be copied between "
+                              "languages, or could not be for another reason. Use them in the "
+                              "language that last changed them.");
+    if (*notices->of_checkpoints)
+        mcp_add_note(content, "[note] %s", notices->of_checkpoints);
+    if (!notices->lost)
+        return;
+    char files[256] = "So are its files.";
+    if (notices->restoring_failed)
+        text_format(files, sizeof files, "Any of its files may be missing or cut short.");
+    else if (notices->restored)
+        text_format(files, sizeof files,
+                    "Files put back, as the last finished call left them: %zu. Any other file, "
+                    "link or empty folder is gone.",
+                    notices->restored);
+    mcp_add_note(content,
+                 "[note] The earlier session had ended, so this is a new one. Its variables and "
+                 "packages are gone. %s",
+                 files);
+}
+
+/* Returns whether the response has the sessions' notices. */
+static bool run_tool(struct mcp_server *server, const struct mcp_message *request, struct buf *out)
+{
+    AUTO_MCP_CALL struct mcp_call call = {0};
+    if (!mcp_tools_begin_call(&call, &server->offer, request, out))
+        return false;
+    const struct output_listener listener = {.on_piece = on_output, .context = server};
+    while (call.on_result) {
+        AUTO_RECEIVED_RESULT struct received_result result = {0};
+        struct error err = {0};
+        bool streams = call.step.op == OP_TURN && request->progress_token.data;
+        if (mcp_sessions_send(server->sessions, &call.step, streams ? &listener : NULL, &result,
+                              &err))
+            mcp_call_take_result(&call, &result.view);
+        else
+            mcp_call_fail(&call, "%s", err.message);
+    }
+    struct mcp_notices notices = mcp_sessions_notices(server->sessions);
+    add_notices(&notices, &call.content);
+    mcp_call_respond(&call, request, NULL, out);
+    return true;
+}
+
 /* A cancelled request gets no response. */
 static void call_tool(struct mcp_server *server, const struct pending_line *pending, size_t index,
                       struct buf *out)
@@ -65,47 +151,11 @@ static void call_tool(struct mcp_server *server, const struct pending_line *pend
     size_t before = out->len;
     bool has_notices = false;
     if (mark_running(server, pending, index, true))
-        has_notices = mcp_call_tool(&server->tools, &pending->line.messages[index], out);
+        has_notices = run_tool(server, &pending->line.messages[index], out);
     if (!mark_running(server, pending, index, false))
         buf_truncate(out, before);
     else if (has_notices)
-        mcp_sessions_forget_notices(server->tools.sessions);
-}
-
-static void respond(struct mcp_server *server, const struct pending_line *pending, size_t index,
-                    struct buf *out)
-{
-    const struct mcp_message *message = &pending->line.messages[index];
-    switch (message->kind) {
-    case MCP_IGNORE:
-    case MCP_CANCEL:
-        break;
-    case MCP_REFUSE:
-        mcp_write_error(message, message->code, message->reason, out);
-        break;
-    case MCP_INITIALIZE:
-    case MCP_DISCOVER:
-        mcp_write_capabilities(message, out);
-        break;
-    case MCP_PING:
-        mcp_begin_result(message, out);
-        mcp_end_result(out);
-        break;
-    case MCP_LIST_TOOLS:
-        mcp_list_tools(&server->tools, message, out);
-        break;
-    case MCP_CALL_TOOL:
-        call_tool(server, pending, index, out);
-        break;
-    }
-}
-
-/* A host that has left is noticed by the poll in read_input. */
-static bool send_line(struct mcp_server *server, struct buf *line)
-{
-    HOLD(&server->output_mutex);
-    return fd_write_all(STDOUT_FILENO, buf_span(line)) &&
-           fd_write_all(STDOUT_FILENO, span_of("\n"));
+        mcp_sessions_forget_notices(server->sessions);
 }
 
 static void respond_to_line(struct mcp_server *server, const struct pending_line *pending)
@@ -116,7 +166,10 @@ static void respond_to_line(struct mcp_server *server, const struct pending_line
     size_t empty = out.len;
     for (size_t i = 0; i < pending->line.count; i++) {
         size_t before = out.len;
-        respond(server, pending, i, &out);
+        if (pending->line.messages[i].kind == MCP_CALL_TOOL)
+            call_tool(server, pending, i, &out);
+        else
+            mcp_tools_respond(&server->offer, &pending->line.messages[i], &out);
         bool too_large = out.overflowed;
         out.max += 4 * KIB; /* So that an error and the closing bracket always fit. */
         if (too_large) {
@@ -248,15 +301,20 @@ static void read_input(struct mcp_server *server, int stop_fd)
     enum { INPUT, OUTPUT, STOP, DONE };
     /* Well above what a job may be, so that a call that is too large gets an answer by its id. */
     AUTO_LINE_READER struct line_reader input = {
-        .fd = STDIN_FILENO, .max_line = 4 * config_max_message(server->tools.config)};
-    for (;;) {
+        .fd = STDIN_FILENO, .max_line = 4 * config_max_message(server->offer.config)};
+    for (int64_t report_at_ms = clock_ms() + SIGN_OF_LIFE_MS;;) {
         struct pollfd fds[] = {
             [INPUT] = {.fd = input.ended ? -1 : STDIN_FILENO, .events = POLLIN},
             [OUTPUT] = {.fd = STDOUT_FILENO},
             [STOP] = {.fd = stop_fd, .events = POLLIN},
             [DONE] = {.fd = server->done_wakeup, .events = POLLIN},
         };
-        if (poll(fds, ARRAY_LEN(fds), -1) < 0 && errno == EINTR)
+        int ready = poll(fds, ARRAY_LEN(fds), clock_left_ms(report_at_ms));
+        if (ready == 0) {
+            report_progress(server, (struct span){0});
+            report_at_ms = clock_ms() + SIGN_OF_LIFE_MS;
+        }
+        if (ready == 0 || (ready < 0 && errno == EINTR))
             continue;
         if (!fds[INPUT].revents || fds[OUTPUT].revents || fds[STOP].revents)
             return;
@@ -280,9 +338,13 @@ void mcp_serve(const struct config *config, struct job_sender_options sending,
     sending.cancel_fd = cancel_wakeup;
     AUTO_JOB_SENDER struct job_sender *sender = job_sender_create(config, &sending);
     struct mcp_server server = {
-        .tools.config = config,
-        .tools.options = options,
-        .tools.sessions = mcp_sessions_create(config, sender, options),
+        .offer.config = config,
+        .offer.language = options->language,
+        .offer.toolchain_reports = options->toolchain_reports,
+        .offer.about_languages = "Files stay between calls, and so do the variables of Python, "
+                                 "JavaScript, TypeScript and Bash.",
+        .offer.has_network = json_get(options->job_settings, "network").data,
+        .sessions = mcp_sessions_create(config, sender, options),
         .sender = sender,
         .cancel_wakeup = cancel_wakeup,
         .done_wakeup = done_wakeup,
@@ -296,5 +358,5 @@ void mcp_serve(const struct config *config, struct job_sender_options sending,
     cancel(&server, (struct span){0});
     end_input(&server);
     pthread_join(thread, NULL);
-    mcp_sessions_close(server.tools.sessions);
+    mcp_sessions_close(server.sessions);
 }

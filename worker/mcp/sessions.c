@@ -9,12 +9,13 @@
 #include "common/log.h"
 #include "job/job.h"
 #include "job/path.h"
+#include "mcp/folder_copy.h"
 
 /* One language's session. */
 struct language_session {
     struct language_session *next;
     const struct language *language;
-    char name[UUID_SIZE + 8];
+    char name[2 * MAX_ID_BYTES];
     struct session_client client;
     bool open, has_ended;
     bool may_be_open;    /* Opening it was cancelled, and no answer came. */
@@ -31,6 +32,9 @@ struct mcp_sessions {
     struct carried_files carried;
     bool lost, left_out, has_other_languages;
     bool restoring_failed;
+    bool may_have_processes; /* Only a turn reports what they change. */
+    bool has_resumed;        /* It has looked for the sessions of an earlier process. */
+    bool lacks_copies;       /* Of the files that the main session had by then. */
     size_t restored; /* How many files the latest session got, in place of one that was lost. */
 };
 
@@ -45,24 +49,6 @@ struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job
         .carried.max_bytes = config_max_message(config) / 2,
     };
     return sessions;
-}
-
-void mcp_sessions_close(struct mcp_sessions *sessions)
-{
-    job_sender_prepare_to_exit(sessions->sender);
-    for (struct language_session *session = sessions->list, *next; session; session = next) {
-        struct error err = {0};
-        /* One that was lost may have left a checkpoint. */
-        if ((session->open || session->may_be_open || session->has_ended) &&
-            !session_client_close(&session->client, &err) && err.code != ERR_NOT_FOUND)
-            log_warn("cannot close session %s, which is left to expire: %s", session->name,
-                     err.message);
-        next = session->next;
-        buf_free(&session->outdated);
-        free(session);
-    }
-    carried_files_free(&sessions->carried);
-    free(sessions);
 }
 
 static struct language_session *find_session(struct mcp_sessions *sessions,
@@ -80,9 +66,26 @@ static struct language_session *find_session(struct mcp_sessions *sessions,
         .client = {.sender = sessions->sender, .name = session->name},
         .outdated.max = sessions->carried.max_bytes / 2,
     };
-    text_format(session->name, sizeof session->name, "mcp-%s", uuid);
+    const char *name = sessions->options.name;
+    if (!name)
+        text_format(session->name, sizeof session->name, "mcp-%s", uuid);
+    else if (language == sessions->options.language)
+        text_format(session->name, sizeof session->name, "%s", name);
+    else
+        text_format(session->name, sizeof session->name, "%s.%s", name, language->name);
     sessions->list = session;
     return session;
+}
+
+static struct language_session *main_session(struct mcp_sessions *sessions)
+{
+    return find_session(sessions, sessions->options.language);
+}
+
+static bool runs_in_main_session(const struct mcp_sessions *sessions,
+                                 const struct language *language)
+{
+    return language == sessions->options.language || strcmp(language->name, "bash") == 0;
 }
 
 /* A change that cannot be carried over must not keep every later call from running. */
@@ -181,8 +184,6 @@ static void follow_changes(struct mcp_sessions *sessions, const struct language_
         sessions->left_out = true;
 }
 
-typedef bool session_action(const struct session_client *client, void *argument, struct error *err);
-
 static bool open_session(struct mcp_sessions *sessions, struct language_session *session,
                          struct error *err)
 {
@@ -207,14 +208,45 @@ static void mark_ended(struct language_session *session)
     forget_outdated(session);
 }
 
-/* An action that fails with ERR_NOT_FOUND is tried once more, in a new session. */
-static bool run_in_session(struct mcp_sessions *sessions, struct language_session *session,
-                           session_action *action, void *argument, struct error *err)
+/* One step on its way. */
+struct sending {
+    const struct mcp_step *step;
+    const struct output_listener *listener;
+    struct received_result *result;
+    bool was_sent;
+    bool is_unanswered; /* It was sent, and may have run. */
+};
+
+static bool send_step(const struct session_client *client, struct sending *sending,
+                      struct error *err)
+{
+    enum op op = sending->step->op;
+    AUTO_BUF struct buf job = session_client_begin(client, op_name(op), NULL);
+    mcp_step_put(sending->step, (struct span){0}, &job);
+    sending->was_sent = true;
+    if (!job_sender_send(client->sender, &job, sending->listener, sending->result, err)) {
+        sending->is_unanswered = job_sender_left_job_unanswered(client->sender);
+        return false;
+    }
+    /* A worker may have died halfway through code, which must not run twice. */
+    const struct result_view *result = &sending->result->view;
+    bool may_have_run =
+        (op == OP_TURN || op == OP_PROCESS_START) && result_view_has_error(result, "session_lost");
+    if (session_client_is_gone(result) && !may_have_run)
+        return error_set(err, ERR_NOT_FOUND, "the session ended as soon as it was opened");
+    return true;
+}
+
+/* Brings the session's files up to date, and sends the step, if there is one. If the session is
+ * gone, it tries once more in a new one. */
+static bool use_session(struct mcp_sessions *sessions, struct language_session *session,
+                        struct sending *sending, struct error *err)
 {
     for (bool was_open = session->open;; was_open = false) {
         if (!open_session(sessions, session, err))
             return false;
-        if (sync_files(sessions, session, err) && action(&session->client, argument, err))
+        if (sync_files(sessions, session, err) &&
+            (!sending || send_step(&session->client, sending, err)))
             return true;
         if (err->code != ERR_NOT_FOUND)
             return false;
@@ -224,71 +256,12 @@ static bool run_in_session(struct mcp_sessions *sessions, struct language_sessio
     }
 }
 
-/* A turn's timeout replaces that of the settings, and the other limits stay. */
-static void put_turn(const struct mcp_turn *turn, struct span settings, struct buf *job)
+static bool run_turn(struct mcp_sessions *sessions, struct language_session *session,
+                     struct sending *sending, struct error *err)
 {
-    json_put_text(job, "language", turn->language->name);
-    json_put_span(job, "code", turn->code);
-    job_add_fields(job, turn->fields);
-    for (struct json_members field = {.rest = settings}; json_next(&field);)
-        if (!span_is(field.key, "\"limits\""))
-            json_put_member(job, field.key, field.value);
-    json_open_object(job, "limits");
-    for (struct json_members limit = {.rest = json_get(settings, "limits")}; json_next(&limit);)
-        if (!turn->timeout_ms || !span_is(limit.key, "\"timeout_ms\""))
-            json_put_member(job, limit.key, limit.value);
-    if (turn->timeout_ms)
-        json_put_int(job, "timeout_ms", turn->timeout_ms);
-    json_close_object(job);
-}
-
-struct turn_call {
-    const struct mcp_turn *turn;
-    struct received_result *result;
-    bool is_unanswered; /* It was sent, and may have run. */
-};
-
-static bool run_turn(const struct session_client *client, void *argument, struct error *err)
-{
-    struct turn_call *call = argument;
-    AUTO_BUF struct buf job = session_client_begin(client, NULL, NULL);
-    put_turn(call->turn, (struct span){0}, &job);
-    if (!job_sender_send(client->sender, &job, NULL, call->result, err)) {
-        call->is_unanswered = job_sender_left_job_unanswered(client->sender);
-        return false;
-    }
-    /* A worker may have died halfway through the turn, which must not run twice. */
-    const struct result_view *result = &call->result->view;
-    if (session_client_is_gone(result) && !result_view_has_error(result, "session_lost"))
-        return error_set(err, ERR_NOT_FOUND, "the session ended as soon as it was opened");
-    return true;
-}
-
-static bool run_as_plain_job(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                             struct received_result *result, struct error *err)
-{
-    AUTO_BUF struct buf job = job_sender_begin(sessions->sender, NULL);
-    put_turn(turn, sessions->options.job_settings, &job);
-    carried_files_write_beside(&sessions->carried, turn->language, &job);
-    if (!job_sender_send(sessions->sender, &job, NULL, result, err))
-        return false;
-    follow_changes(sessions, NULL, &result->view);
-    return true;
-}
-
-bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                      struct received_result *result, struct error *err)
-{
-    bool is_bash = strcmp(turn->language->name, "bash") == 0;
-    if (!is_bash && turn->language != sessions->options.language)
-        sessions->has_other_languages = true;
-    if (!turn->language->kernel.count)
-        return run_as_plain_job(sessions, turn, result, err);
-    struct language_session *session =
-        find_session(sessions, is_bash ? sessions->options.language : turn->language);
-    struct turn_call call = {.turn = turn, .result = result};
-    bool ok = run_in_session(sessions, session, run_turn, &call, err);
-    if (call.is_unanswered || (ok && result->view.status == STATUS_SYSTEM_ERROR)) {
+    const struct result_view *result = &sending->result->view;
+    bool ok = use_session(sessions, session, sending, err);
+    if (sending->is_unanswered || (ok && result->status == STATUS_SYSTEM_ERROR)) {
         /* Any file may have changed, and no later result will say so. */
         if (sessions->carried.count)
             sessions->left_out = true;
@@ -296,72 +269,192 @@ bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn
     }
     if (!ok)
         return false;
-    if (session_client_is_gone(&result->view))
+    if (session_client_is_gone(result))
         mark_ended(session);
-    follow_changes(sessions, session, &result->view);
+    follow_changes(sessions, session, result);
     session->version = sessions->carried.version;
     return true;
 }
 
-struct write_call {
-    const char *path;
-    struct span content;
-    bool was_tried;
-};
-
-static bool write_whole(const struct session_client *client, void *argument, struct error *err)
+static bool run_as_plain_job(struct mcp_sessions *sessions, struct sending *sending,
+                             struct error *err)
 {
-    struct write_call *call = argument;
-    call->was_tried = true;
-    return session_client_write(client, &(struct file_piece){.path = call->path}, call->content,
-                                err);
+    AUTO_BUF struct buf job = job_sender_begin(sessions->sender, NULL);
+    mcp_step_put(sending->step, sessions->options.job_settings, &job);
+    carried_files_write_beside(&sessions->carried, sending->step->language, &job);
+    if (!job_sender_send(sessions->sender, &job, sending->listener, sending->result, err))
+        return false;
+    follow_changes(sessions, NULL, &sending->result->view);
+    return true;
 }
 
-bool mcp_sessions_write(struct mcp_sessions *sessions, const char *path, struct span content,
-                        struct error *err)
+static bool collect_changes_of_processes(struct mcp_sessions *sessions, struct error *err)
 {
-    AUTO_ARENA struct arena arena = {0};
-    const char *resolved = path_in_session(path, &arena, err);
-    struct write_call call = {.path = path, .content = content};
-    struct language_session *session = find_session(sessions, sessions->options.language);
-    if (!resolved)
+    AUTO_MCP_STEP struct mcp_step step = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    json_put_text(mcp_step_begin(&step, OP_TURN, sessions->config), "code", "");
+    step.language = sessions->options.language;
+    struct sending sending = {.step = &step, .result = &result};
+    return mcp_step_end(&step, err) && run_turn(sessions, main_session(sessions), &sending, err);
+}
+
+static bool copy_main_folder(struct mcp_sessions *sessions, struct error *err)
+{
+    struct language_session *session = main_session(sessions);
+    AUTO_FOLDER_COPY struct folder_copy copy = {
+        .config = sessions->config, .files = &sessions->carried, .bytes_left = UINT64_MAX};
+    AUTO_MCP_STEP struct mcp_step step = {0};
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    while (folder_copy_next(&copy, &step)) {
+        if (!use_session(sessions, session, &(struct sending){.step = &step, .result = &result},
+                         err))
+            return false;
+        folder_copy_take(&copy, &result.view);
+        session->version = sessions->carried.version;
+    }
+    sessions->left_out |= copy.left_out;
+    sessions->lacks_copies = false;
+    return true;
+}
+
+static bool run_code(struct mcp_sessions *sessions, struct sending *sending, struct error *err)
+{
+    const struct language *language = sending->step->language;
+    if (runs_in_main_session(sessions, language))
+        return run_turn(sessions, main_session(sessions), sending, err);
+    sessions->has_other_languages = true;
+    if ((sessions->may_have_processes && !collect_changes_of_processes(sessions, err)) ||
+        (sessions->lacks_copies && !copy_main_folder(sessions, err)))
         return false;
-    if (!run_in_session(sessions, session, write_whole, &call, err)) {
-        /* It may have been written, or written in part. */
-        if (call.was_tried && err->code != ERR_INVALID)
-            carried_files_forget(&sessions->carried, resolved);
-        return false;
+    if (!language->kernel.count)
+        return run_as_plain_job(sessions, sending, err);
+    return run_turn(sessions, find_session(sessions, language), sending, err);
+}
+
+static bool write_file(struct mcp_sessions *sessions, struct sending *sending, struct error *err)
+{
+    struct language_session *session = main_session(sessions);
+    const char *path = sending->step->path;
+    bool ok = use_session(sessions, session, sending, err);
+    if (!ok || sending->result->view.status != STATUS_OK) {
+        bool was_refused = ok ? sending->result->view.status == STATUS_INVALID
+                              : !sending->was_sent || err->code == ERR_INVALID;
+        if (!was_refused) /* It may have been written, or written in part. */
+            carried_files_forget(&sessions->carried, path);
+        return ok;
     }
     /* Languages share only their working folder. */
-    if (*resolved != '/' && !carried_files_put(&sessions->carried, resolved, content, false)) {
+    if (*path != '/' &&
+        !carried_files_put(&sessions->carried, path, sending->step->content, false)) {
         sessions->left_out = true;
-        mark_outdated(&(struct origin_of_change){.sessions = sessions, .session = session},
-                      resolved);
+        mark_outdated(&(struct origin_of_change){.sessions = sessions, .session = session}, path);
     }
     session->version = sessions->carried.version;
     return true;
 }
 
-struct read_call {
-    const struct file_piece *piece;
-    struct buf *content;
-    uint64_t size;
-};
+/* Sessions with a name. */
 
-static bool read_piece(const struct session_client *client, void *argument, struct error *err)
+static bool find_out_if_open(struct language_session *session, bool *is_open, struct error *err)
 {
-    struct read_call *call = argument;
-    return session_client_read(client, call->piece, call->content, &call->size, err);
+    AUTO_BUF struct buf job = session_client_begin(&session->client, op_name(OP_STAT), NULL);
+    AUTO_RECEIVED_RESULT struct received_result result = {0};
+    json_put_text(&job, "path", ".");
+    *is_open = session_client_call(&session->client, &job, &result, err);
+    if (!*is_open && err->code != ERR_NOT_FOUND)
+        return false;
+    session->has_ended |= !*is_open && !result_view_has_error(&result.view, "session_not_found");
+    return true;
 }
 
-bool mcp_sessions_read(struct mcp_sessions *sessions, const struct file_piece *piece,
-                       struct buf *content, uint64_t *size, struct error *err)
+/* One that has outlasted the main session, or has other settings, is closed. */
+static bool resume_side_session(struct mcp_sessions *sessions, struct language_session *session,
+                                bool has_main, struct error *err)
 {
-    struct read_call call = {.piece = piece, .content = content};
-    bool ok = run_in_session(sessions, find_session(sessions, sessions->options.language),
-                             read_piece, &call, err);
-    *size = call.size;
+    bool is_open = false;
+    if (!find_out_if_open(session, &is_open, err))
+        return false;
+    if (!is_open || (has_main && open_session(sessions, session, err)))
+        return true;
+    return (!has_main || err->code == ERR_SYSTEM) && session_client_close(&session->client, err);
+}
+
+static bool resume(struct mcp_sessions *sessions, struct error *err)
+{
+    bool has_main = false;
+    if (!find_out_if_open(main_session(sessions), &has_main, err))
+        return false;
+    if (has_main && !open_session(sessions, main_session(sessions), err))
+        return error_append(err,
+                            ". If the flags of `sandq mcp` have changed, the user can restore "
+                            "them, or give up the sandbox with `sandq session close %s`.",
+                            sessions->options.name);
+    const struct rows *languages = &sessions->config->languages;
+    for (size_t i = 0; i < languages->count; i++) {
+        const struct language *language = languages->items[i];
+        if (language->kernel.count && !runs_in_main_session(sessions, language) &&
+            !resume_side_session(sessions, find_session(sessions, language), has_main, err))
+            return false;
+    }
+    sessions->lacks_copies = has_main;
+    sessions->may_have_processes = has_main;
+    sessions->has_resumed = true;
+    return true;
+}
+
+/* The copies end with this process, which may be killed at any time, so each session gets a change
+ * as soon as it is made. */
+static void sync_named_sessions(struct mcp_sessions *sessions)
+{
+    if (!sessions->has_resumed)
+        return;
+    for (struct language_session *session = sessions->list; session; session = session->next) {
+        struct error err = {0};
+        bool is_behind = session->version < sessions->carried.version || session->outdated_count;
+        if (is_behind && (session->open || session == main_session(sessions)) &&
+            !use_session(sessions, session, NULL, &err) && err.code != ERR_CONFLICT)
+            log_warn("cannot carry files to session %s: %s", session->name, err.message);
+    }
+}
+
+bool mcp_sessions_send(struct mcp_sessions *sessions, const struct mcp_step *step,
+                       const struct output_listener *listener, struct received_result *result,
+                       struct error *err)
+{
+    if (sessions->options.name && !sessions->has_resumed && !resume(sessions, err))
+        return false;
+    struct sending sending = {.step = step, .listener = listener, .result = result};
+    sessions->may_have_processes |= step->op == OP_PROCESS_START;
+    bool ok = false;
+    if (step->op == OP_TURN)
+        ok = run_code(sessions, &sending, err);
+    else if (step->op == OP_WRITE)
+        ok = write_file(sessions, &sending, err);
+    else
+        ok = use_session(sessions, main_session(sessions), &sending, err);
+    if (ok)
+        sync_named_sessions(sessions);
     return ok;
+}
+
+void mcp_sessions_close(struct mcp_sessions *sessions)
+{
+    job_sender_prepare_to_exit(sessions->sender);
+    sync_named_sessions(sessions);
+    for (struct language_session *session = sessions->list, *next; session; session = next) {
+        struct error err = {0};
+        /* One that was lost may have left a checkpoint. */
+        bool is_there = session->open || session->may_be_open || session->has_ended;
+        if (is_there && !sessions->options.name && !session_client_close(&session->client, &err) &&
+            err.code != ERR_NOT_FOUND)
+            log_warn("cannot close session %s, which is left to expire: %s", session->name,
+                     err.message);
+        next = session->next;
+        buf_free(&session->outdated);
+        free(session);
+    }
+    carried_files_free(&sessions->carried);
+    free(sessions);
 }
 
 struct mcp_notices mcp_sessions_notices(const struct mcp_sessions *sessions)

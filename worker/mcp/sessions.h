@@ -1,4 +1,4 @@
-/* The sessions behind an MCP server's tools. They open as they are needed, and look like one.
+/* The sessions behind the tools of `sandq mcp`. They open as they are needed, and look like one.
  *
  * Bash and the file operations use the main language's session. Another language gets a session of
  * its own, or a plain job if it has no kernel. Files that are written or come back from a run are
@@ -7,19 +7,15 @@
 #pragma once
 
 #include "client/session_client.h"
+#include "mcp/step.h"
 
 struct mcp_sessions_options {
     const struct language *language;
+    /* May be NULL. Sessions with a name outlast the process, and the next one goes on with them. */
+    const char *name;
     /* Checked objects, with fields for the main session, for the others, and for a plain job. */
     struct span main_settings, side_settings, job_settings;
     struct span toolchain_reports; /* They say which languages to offer. May be absent. */
-};
-
-struct mcp_turn {
-    const struct language *language;
-    struct span code;
-    uint32_t timeout_ms; /* 0 for the settings' own. */
-    struct span fields;  /* A checked object of further fields, or absent. */
 };
 
 struct mcp_sessions;
@@ -27,16 +23,13 @@ struct mcp_sessions;
 /* Borrows all that it is given. */
 struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job_sender *sender,
                                          const struct mcp_sessions_options *options);
-/* Closes its sessions, as far as it can within some seconds. */
+/* Closes its sessions, unless they have a name, as far as it can within some seconds. */
 void mcp_sessions_close(struct mcp_sessions *sessions);
 
-MUST_CHECK bool mcp_sessions_run(struct mcp_sessions *sessions, const struct mcp_turn *turn,
-                                 struct received_result *result, struct error *err);
-MUST_CHECK bool mcp_sessions_write(struct mcp_sessions *sessions, const char *path,
-                                   struct span content, struct error *err);
-/* As session_client_read. */
-MUST_CHECK bool mcp_sessions_read(struct mcp_sessions *sessions, const struct file_piece *piece,
-                                  struct buf *content, uint64_t *size, struct error *err);
+/* As job_sender_send, to the session that the step belongs in. */
+MUST_CHECK bool mcp_sessions_send(struct mcp_sessions *sessions, const struct mcp_step *step,
+                                  const struct output_listener *listener,
+                                  struct received_result *result, struct error *err);
 
 /* What the user has yet to be told. */
 struct mcp_notices {

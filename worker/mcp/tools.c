@@ -1,6 +1,5 @@
 #include "mcp/tools.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "client/tool_schema.h"
@@ -9,104 +8,8 @@
 #include "common/suggest.h"
 #include "common/utf8.h"
 #include "mcp/content.h"
-
-#define LARGEST_OFFSET 9e15
-
-struct tool_call {
-    const struct mcp_tools *tools;
-    struct span arguments;
-    struct arena arena;
-    struct buf *out; /* Inside the `content` array. */
-    struct error err;
-};
-
-static struct span text_argument(struct tool_call *call, const char *name)
-{
-    return json_string(json_get(call->arguments, name), &call->arena);
-}
-
-static bool read_timeout(struct tool_call *call, uint32_t *timeout_ms)
-{
-    struct span value = json_get(call->arguments, "timeout");
-    double wanted_ms = ceil(json_number(value) * 1000);
-    if (json_type_of(value) == JSON_NULL)
-        return true;
-    if (wanted_ms < 1 || wanted_ms > UINT32_MAX)
-        return error_set(&call->err, ERR_INVALID, "timeout: must be a positive number of seconds");
-    *timeout_ms = (uint32_t)wanted_ms;
-    return true;
-}
-
-static bool run_code(struct tool_call *call)
-{
-    const struct mcp_tools *tools = call->tools;
-    const char *language = text_argument(call, "language").data;
-    struct span dependencies = json_get(call->arguments, "dependencies");
-    AUTO_BUF struct buf fields = {.max = dependencies.len + 64};
-    json_open_object(&fields, NULL);
-    if (json_count(dependencies))
-        json_put_raw(&fields, "dependencies", dependencies);
-    json_close_object(&fields);
-
-    struct mcp_turn turn = {
-        .language = is_set(language) ? config_find_language(tools->config, language, &call->err)
-                                     : tools->options->language,
-        .code = text_argument(call, "code"),
-        .fields = buf_span(&fields),
-    };
-    AUTO_RECEIVED_RESULT struct received_result result = {0};
-    if (!turn.language || !read_timeout(call, &turn.timeout_ms) ||
-        !mcp_sessions_run(tools->sessions, &turn, &result, &call->err))
-        return false;
-    call->err.code = ERR_NONE;
-    mcp_add_result(call->out, &result.view);
-    return result.view.status == STATUS_OK;
-}
-
-static bool write_file(struct tool_call *call)
-{
-    const char *path = text_argument(call, "path").data;
-    struct span content = text_argument(call, "content");
-    struct span encoded = text_argument(call, "content_base64");
-    AUTO_BUF struct buf decoded = {.max = call->arguments.len};
-    if (!content.data && !encoded.data)
-        return error_set(&call->err, ERR_INVALID, "give content or content_base64");
-    if (content.len && encoded.len)
-        return error_set(&call->err, ERR_INVALID, "give content or content_base64, not both");
-    if (!base64_decode(&decoded, encoded.len ? encoded : span_of("")))
-        return error_set(&call->err, ERR_INVALID, "content_base64: is not base64");
-    if (!content.len)
-        content = buf_span(&decoded);
-    if (!mcp_sessions_write(call->tools->sessions, path, content, &call->err))
-        return false;
-    mcp_add_note(call->out, "Wrote %zu bytes to %s.", content.len, path);
-    return true;
-}
-
-static bool read_file(struct tool_call *call)
-{
-    struct mcp_sessions *sessions = call->tools->sessions;
-    double offset = json_number(json_get(call->arguments, "offset"));
-    if (offset < 0 || offset > LARGEST_OFFSET || offset != floor(offset))
-        return error_set(&call->err, ERR_INVALID, "offset: must be a whole number, 0 or more");
-    /* One byte more shows whether the cut would split a character. */
-    struct file_piece piece = {
-        .path = text_argument(call, "path").data,
-        .offset = (uint64_t)offset,
-        .length = MCP_TEXT_BYTES + 1,
-    };
-    AUTO_BUF struct buf content = {0};
-    uint64_t size = 0;
-    bool ok = mcp_sessions_read(sessions, &piece, &content, &size, &call->err);
-    if (ok && piece.offset == 0 && content.len < size && size <= MCP_IMAGE_BYTES &&
-        mcp_image_type(buf_span(&content))) {
-        piece.length = MIN(size, session_client_piece_bytes(call->tools->config));
-        ok = mcp_sessions_read(sessions, &piece, &content, &size, &call->err);
-    }
-    if (ok)
-        mcp_add_file(call->out, piece.path, buf_span(&content), piece.offset, size);
-    return ok;
-}
+#include "mcp/file_tools.h"
+#include "mcp/run_tools.h"
 
 struct tool_parameter {
     const char *name;
@@ -139,71 +42,156 @@ static const struct tool_parameter read_file_parameters[] = {
     {0},
 };
 
+static const struct tool_parameter edit_file_parameters[] = {
+    {"path", JSON_STRING, REQUIRED, ABOUT_PATH},
+    {"old_text", JSON_STRING, REQUIRED, "The text to replace, exactly as the file has it."},
+    {"new_text", JSON_STRING, REQUIRED, "What takes its place."},
+    {"replace_all", JSON_BOOL, OPTIONAL, "Replace every match. Otherwise there must be just one."},
+    {0},
+};
+
+static const struct tool_parameter list_files_parameters[] = {
+    {"path", JSON_STRING, OPTIONAL, "The folder; by default /sandbox. " ABOUT_PATH},
+    {"depth", JSON_NUMBER, OPTIONAL, "How many levels of folders to list; by default 2."},
+    {"after", JSON_STRING, OPTIONAL, "To go on with a list that was cut: its last path."},
+    {0},
+};
+
+static const struct tool_parameter start_process_parameters[] = {
+    {"command", JSON_STRING, REQUIRED, "The command, for Bash."},
+    {"process", JSON_STRING, OPTIONAL, "A name for it; by default a new one."},
+    {"cwd", JSON_STRING, OPTIONAL, "The folder to run it in; by default /sandbox."},
+    {0},
+};
+
+static const struct tool_parameter read_process_parameters[] = {
+    {"process", JSON_STRING, REQUIRED, "The name that start_process gave."},
+    {"wait", JSON_NUMBER, OPTIONAL, "Seconds to wait if there is no output yet; by default 5."},
+    {"stdin", JSON_STRING, OPTIONAL, "Text to write to it first. End a line with a newline."},
+    {"eof", JSON_BOOL, OPTIONAL, "Close its standard input first."},
+    {"signal", JSON_STRING, OPTIONAL, "A signal to send first: TERM or KILL stops it."},
+    {0},
+};
+
+static const struct tool_parameter handle_parameter = {
+    MCP_HANDLE_ARGUMENT, JSON_STRING, OPTIONAL,
+    "The handle that an earlier result gave, to go on with that sandbox's files, variables and "
+    "processes. Always pass it once you have one, and never make one up. Without it, the call gets "
+    "a new, empty sandbox."};
+
 static const struct tool {
     const char *name;
-    /* On failure it has either filled `err` or added content. */
-    bool (*run)(struct tool_call *call);
+    void (*begin)(struct mcp_call *call);
     bool read_only;
     const char *description;
     const struct tool_parameter *parameters;
 } all_tools[] = {
     {
         .name = "run_code",
-        .run = run_code,
+        .begin = mcp_run_code,
         .description =
             "Runs code in a sandbox, as a notebook runs a cell, and returns what it printed, its "
             "last expression's value, any error, and its matplotlib figures and other images. "
-            "Python has IPython's magics and ! commands. "
-            "Files stay between calls, and so do the variables of Python, JavaScript, TypeScript "
-            "and Bash. Common packages are installed when they are imported, or by pip and npm; "
-            "name others in `dependencies`.",
+            "Python has IPython's magics and ! commands. Common packages are installed when they "
+            "are imported, or by pip and npm; name others in `dependencies`.",
         .parameters = run_code_parameters,
     },
     {
         .name = "write_file",
-        .run = write_file,
+        .begin = mcp_write_file,
         .description = "Creates or replaces a file in the sandbox, with any folders that it needs.",
         .parameters = write_file_parameters,
     },
     {
         .name = "read_file",
-        .run = read_file,
+        .begin = mcp_read_file,
         .read_only = true,
         .description =
             "Reads a text file or an image from the sandbox. A long text comes in parts.",
         .parameters = read_file_parameters,
     },
+    {
+        .name = "edit_file",
+        .begin = mcp_edit_file,
+        .description = "Replaces exact text in a file of the sandbox, and keeps the rest as it is.",
+        .parameters = edit_file_parameters,
+    },
+    {
+        .name = "list_files",
+        .begin = mcp_list_files,
+        .read_only = true,
+        .description = "Lists the files and folders in a folder of the sandbox, with their sizes.",
+        .parameters = list_files_parameters,
+    },
+    {
+        .name = "start_process",
+        .begin = mcp_start_process,
+        .description = "Starts a command in the background of the sandbox, such as a server or a "
+                       "long build, and returns at once. It has no time limit. For a short "
+                       "command, use run_code with bash.",
+        .parameters = start_process_parameters,
+    },
+    {
+        .name = "read_process",
+        .begin = mcp_read_process,
+        .description = "Returns what a process has printed since the last read, and whether it "
+                       "still runs. It can first write to the process, or stop it.",
+        .parameters = read_process_parameters,
+    },
 };
 
-static void put_parameter(const struct mcp_tools *tools, const struct tool_parameter *parameter,
+/* Ends with one that has no name. */
+static const struct tool_parameter *
+parameters_of(const struct tool *tool, const struct mcp_offer *offer, struct arena *arena)
+{
+    size_t count = 0;
+    while (tool->parameters[count].name)
+        count++;
+    struct tool_parameter *all = arena_alloc(arena, (count + 2) * sizeof *all);
+    memcpy(all, tool->parameters, count * sizeof *all);
+    if (offer->takes_handle)
+        all[count] = handle_parameter;
+    return all;
+}
+
+static void put_parameter(const struct mcp_offer *offer, const struct tool_parameter *parameter,
                           struct buf *out)
 {
     static const char *const types[] = {
-        [JSON_NUMBER] = "number", [JSON_STRING] = "string", [JSON_ARRAY] = "array"};
+        [JSON_BOOL] = "boolean",
+        [JSON_NUMBER] = "number",
+        [JSON_STRING] = "string",
+        [JSON_ARRAY] = "array",
+    };
     json_open_object(out, parameter->name);
     json_put_text(out, "type", types[parameter->type]);
     json_put_text(out, "description", parameter->description);
     if (parameter->type == JSON_ARRAY)
         json_put_raw(out, "items", span_of("{\"type\":\"string\"}"));
     if (strcmp(parameter->name, "language") == 0)
-        tool_schema_put_languages(tools->config, tools->options->toolchain_reports,
-                                  tools->options->language->name, out);
+        tool_schema_put_languages(offer->config, offer->toolchain_reports, offer->language->name,
+                                  out);
     json_close_object(out);
 }
 
-static void put_tool(const struct mcp_tools *tools, const struct tool *tool, struct buf *out)
+static void put_tool(const struct mcp_offer *offer, const struct tool *tool, struct buf *out)
 {
+    AUTO_ARENA struct arena arena = {0};
+    const struct tool_parameter *parameters = parameters_of(tool, offer, &arena);
+    const char *description = tool->description;
+    if (tool->begin == mcp_run_code)
+        description = arena_printf(&arena, "%s %s", description, offer->about_languages);
     json_open_object(out, NULL);
     json_put_text(out, "name", tool->name);
-    json_put_text(out, "description", tool->description);
+    json_put_text(out, "description", description);
     json_open_object(out, "inputSchema");
     json_put_text(out, "type", "object");
     json_open_object(out, "properties");
-    for (const struct tool_parameter *it = tool->parameters; it->name; it++)
-        put_parameter(tools, it, out);
+    for (const struct tool_parameter *it = parameters; it->name; it++)
+        put_parameter(offer, it, out);
     json_close_object(out);
     json_open_array(out, "required");
-    for (const struct tool_parameter *it = tool->parameters; it->name; it++)
+    for (const struct tool_parameter *it = parameters; it->name; it++)
         if (it->presence == REQUIRED)
             json_put_text(out, NULL, it->name);
     json_close_array(out);
@@ -211,111 +199,122 @@ static void put_tool(const struct mcp_tools *tools, const struct tool *tool, str
     json_close_object(out);
     json_open_object(out, "annotations");
     json_put_bool(out, "readOnlyHint", tool->read_only);
-    json_put_bool(out, "openWorldHint", json_get(tools->options->job_settings, "network").data);
+    json_put_bool(out, "openWorldHint", offer->has_network);
     json_close_object(out);
     json_close_object(out);
 }
 
-void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *request,
-                    struct buf *out)
+static void list_tools(const struct mcp_offer *offer, const struct mcp_message *request,
+                       struct buf *out)
 {
-    mcp_begin_result(request, out);
+    mcp_begin_result(request, NULL, out);
     json_open_array(out, "tools");
     for (size_t i = 0; i < ARRAY_LEN(all_tools); i++)
-        put_tool(tools, &all_tools[i], out);
+        put_tool(offer, &all_tools[i], out);
     json_close_array(out);
     mcp_end_result(out);
 }
 
-static bool check_names(const struct tool *tool, struct tool_call *call)
+void mcp_tools_respond(const struct mcp_offer *offer, const struct mcp_message *message,
+                       struct buf *out)
+{
+    switch (message->kind) {
+    case MCP_IGNORE:
+    case MCP_CANCEL:
+    case MCP_CALL_TOOL:
+        break;
+    case MCP_REFUSE:
+        mcp_write_error(message, message->code, message->reason, out);
+        break;
+    case MCP_INITIALIZE:
+    case MCP_DISCOVER:
+        mcp_write_capabilities(message, out);
+        break;
+    case MCP_PING:
+        mcp_begin_result(message, NULL, out);
+        mcp_end_result(out);
+        break;
+    case MCP_LIST_TOOLS:
+        list_tools(offer, message, out);
+        break;
+    }
+}
+
+static bool check_names(const struct tool_parameter *parameters, struct mcp_call *call,
+                        struct error *err)
 {
     for (struct json_members given = {.rest = call->arguments}; json_next(&given);) {
         struct suggestion suggestion = {.given = json_string(given.key, &call->arena).data};
-        for (const struct tool_parameter *it = tool->parameters; it->name; it++)
+        for (const struct tool_parameter *it = parameters; it->name; it++)
             suggestion_offer(&suggestion, it->name);
         if (!span_is(span_of(suggestion.name), suggestion.given))
-            return error_set(&call->err, ERR_INVALID,
-                             "unknown argument \"%.64s\"; did you mean %s?", suggestion.given,
-                             suggestion.name);
+            return error_set(err, ERR_INVALID, "unknown argument \"%.64s\"; did you mean %s?",
+                             suggestion.given, suggestion.name);
     }
     return true;
 }
 
-static bool check_values(const struct tool *tool, struct tool_call *call)
+/* Any other text would end at its first NUL. */
+static bool may_hold_nul(const struct tool_parameter *parameter)
 {
-    for (const struct tool_parameter *it = tool->parameters; it->name; it++) {
-        enum json_type type = json_type_of(json_get(call->arguments, it->name));
+    return strcmp(parameter->name, "content") == 0 || strcmp(parameter->name, "stdin") == 0;
+}
+
+static bool check_values(const struct tool_parameter *parameters, struct mcp_call *call,
+                         struct error *err)
+{
+    for (const struct tool_parameter *it = parameters; it->name; it++) {
+        AUTO_ARENA struct arena arena = {0};
+        struct span value = json_get(call->arguments, it->name);
+        enum json_type type = json_type_of(value);
         if (type == JSON_NULL && it->presence == REQUIRED)
-            return error_set(&call->err, ERR_INVALID, "%s: is required", it->name);
+            return error_set(err, ERR_INVALID, "%s: is required", it->name);
         if (type != JSON_NULL && type != it->type)
-            return error_set(&call->err, ERR_INVALID, "%s: must be %s, not %s", it->name,
+            return error_set(err, ERR_INVALID, "%s: must be %s, not %s", it->name,
                              json_type_name(it->type), json_type_name(type));
-        if (type == JSON_STRING && it->presence == REQUIRED &&
-            !utf8_is_text(text_argument(call, it->name)))
-            return error_set(&call->err, ERR_INVALID, "%s: must not hold a NUL", it->name);
+        if (type == JSON_STRING && !may_hold_nul(it) && !utf8_is_text(json_string(value, &arena)))
+            return error_set(err, ERR_INVALID, "%s: must not hold a NUL", it->name);
     }
     return true;
 }
 
-static void add_loss_note(const struct mcp_notices *notices, struct buf *out)
+static const struct tool *find_tool(const struct mcp_message *request, struct error *err)
 {
-    char files[256] = "So are its files.";
-    if (notices->restoring_failed)
-        text_format(files, sizeof files, "Any of its files may be missing or cut short.");
-    else if (notices->restored)
-        text_format(files, sizeof files,
-                    "Files put back, as the last finished call left them: %zu. Any other file, "
-                    "link or empty folder is gone.",
-                    notices->restored);
-    mcp_add_note(out,
-                 "[note] The earlier session had ended, so this is a new one. Its variables and "
-                 "packages are gone. %s",
-                 files);
-}
-
-/* Wrong arguments are the tool's errors, not the protocol's, so that the model can mend them. */
-static void run_tool(const struct tool *tool, struct tool_call *call)
-{
-    json_open_array(call->out, "content");
-    bool ok = check_names(tool, call) && check_values(tool, call) && tool->run(call);
-    if (!ok && call->err.code != ERR_NONE)
-        mcp_add_note(call->out, "%s", call->err.message);
-    struct mcp_notices notices = mcp_sessions_notices(call->tools->sessions);
-    if (notices.uncarried)
-        mcp_add_note(call->out, "[note] Some files were too large or too many to be copied between "
-                                "languages, or could not be for another reason. Use them in the "
-                                "language that last changed them.");
-    if (*notices.of_checkpoints)
-        mcp_add_note(call->out, "[note] %s", notices.of_checkpoints);
-    if (notices.lost)
-        add_loss_note(&notices, call->out);
-    json_close_array(call->out);
-    json_put_bool(call->out, "isError", !ok);
-}
-
-bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
-                   struct buf *out)
-{
-    struct tool_call call = {
-        .tools = tools, .arguments = json_get(request->params, "arguments"), .out = out};
-    struct span name = json_string(json_get(request->params, "name"), &call.arena);
-    enum json_type type = json_type_of(call.arguments);
-    const struct tool *tool = NULL;
-    for (size_t i = 0; i < ARRAY_LEN(all_tools); i++)
+    AUTO_ARENA struct arena arena = {0};
+    struct span name = json_string(json_get(request->params, "name"), &arena);
+    error_format(err, ERR_NOT_FOUND, "no such tool; there are");
+    for (size_t i = 0; i < ARRAY_LEN(all_tools); i++) {
         if (span_is(name, all_tools[i].name))
-            tool = &all_tools[i];
-
-    bool has_arguments = type == JSON_OBJECT || type == JSON_NULL;
-    if (!tool) {
-        mcp_write_error(request, MCP_INVALID_PARAMS,
-                        "no such tool; there are run_code, write_file and read_file", out);
-    } else if (!has_arguments) {
-        mcp_write_error(request, MCP_INVALID_PARAMS, "arguments must be an object", out);
-    } else {
-        mcp_begin_result(request, out);
-        run_tool(tool, &call);
-        mcp_end_result(out);
+            return &all_tools[i];
+        error_suffix(err, "%s %s", i ? "," : "", all_tools[i].name);
     }
-    arena_free(&call.arena);
-    return tool && has_arguments;
+    return NULL;
+}
+
+bool mcp_tools_begin_call(struct mcp_call *call, const struct mcp_offer *offer,
+                          const struct mcp_message *request, struct buf *out)
+{
+    struct error err = {0};
+    const struct tool *tool = find_tool(request, &err);
+    struct span arguments = json_get_non_null(request->params, "arguments");
+    if (!tool || (arguments.data && json_type_of(arguments) != JSON_OBJECT)) {
+        mcp_write_error(request, MCP_INVALID_PARAMS,
+                        tool ? "arguments must be an object" : err.message, out);
+        return false;
+    }
+    *call = (struct mcp_call){
+        .offer = offer,
+        .arguments = arguments,
+        .image_bytes = SIZE_MAX,
+        .content.max = MCP_CONTENT_BYTES,
+    };
+    json_open_array(&call->content, NULL);
+    /* Wrong arguments are the tool's errors, not the protocol's, so that the model can mend them.
+     */
+    const struct tool_parameter *parameters = parameters_of(tool, offer, &call->arena);
+    if (check_names(parameters, call, &err) && check_values(parameters, call, &err))
+        tool->begin(call);
+    else
+        mcp_call_fail(call, "%s", err.message);
+    return true;
 }

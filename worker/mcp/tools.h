@@ -1,18 +1,12 @@
-/* The tools that `sandq mcp` offers. Both functions add a whole response. */
+/* The tools that `sandq mcp` and the gateway offer. Nothing here does I/O. */
 #pragma once
 
-#include "mcp/message.h"
-#include "mcp/sessions.h"
+#include "mcp/call.h"
 
-struct mcp_tools {
-    const struct config *config;
-    const struct mcp_sessions_options *options;
-    struct mcp_sessions *sessions;
-};
-
-/* Does not touch the sessions, so any thread may call it. */
-void mcp_list_tools(const struct mcp_tools *tools, const struct mcp_message *request,
-                    struct buf *out);
-/* Blocks while the tool works. Returns whether the response has the sessions' notices. */
-bool mcp_call_tool(const struct mcp_tools *tools, const struct mcp_message *request,
-                   struct buf *out);
+/* Adds the whole response to any request but a call of a tool, and nothing for other messages. */
+void mcp_tools_respond(const struct mcp_offer *offer, const struct mcp_message *message,
+                       struct buf *out);
+/* Borrows the offer and the request. Returns false, and adds the whole response to `out`, if the
+ * request is no call of a known tool. */
+MUST_CHECK bool mcp_tools_begin_call(struct mcp_call *call, const struct mcp_offer *offer,
+                                     const struct mcp_message *request, struct buf *out);

@@ -5,6 +5,7 @@
 #include "gateway/api/e2b/files.h"
 #include "gateway/api/e2b/filesystem.h"
 #include "gateway/api/judge0/judge0.h"
+#include "gateway/api/mcp/mcp.h"
 #include "gateway/api/piston/piston.h"
 #include "gateway/api/sandbox_fusion/sandbox_fusion.h"
 #include "gateway/api/sandq/audit.h"
@@ -15,8 +16,17 @@
  * here. No two may have the same path, unless the earlier needs the sandbox's header. The first
  * that is served also answers for paths that none has. */
 const struct protocol *const gateway_protocols[] = {
-    &sandq_protocol,          &sandq_audit_protocol,  &sandbox_fusion_protocol,
-    &piston_protocol,         &e2b_control_protocol,  &e2b_files_protocol,
-    &e2b_filesystem_protocol, &e2b_commands_protocol, &judge0_protocol,
-    &judge0_root_protocol,    &ui_protocol,           NULL,
+    &sandq_protocol,
+    &sandq_audit_protocol,
+    &sandbox_fusion_protocol,
+    &piston_protocol,
+    &e2b_control_protocol,
+    &e2b_files_protocol,
+    &e2b_filesystem_protocol,
+    &e2b_commands_protocol,
+    &judge0_protocol,
+    &judge0_root_protocol,
+    &mcp_protocol,
+    &ui_protocol,
+    NULL,
 };

@@ -1,0 +1,43 @@
+/* The sessions of the gateway's MCP endpoint, by the names of their sandboxes. */
+#pragma once
+
+#include "common/arena.h"
+#include "db/session_owners.h"
+
+#define MCP_NAME_PREFIX "mcp:"
+
+struct mcp_session {
+    struct session_key key;
+    const char *agent; /* May be NULL. */
+    bool is_known;     /* It was begun, and neither it nor its sandbox has ended. */
+    bool has_sandbox;
+};
+
+/* Also deletes some that have expired. `max_age_s` is the longest that a sandbox lasts. */
+MUST_CHECK bool mcp_session_begin(struct db_pool *db, const struct mcp_session *session,
+                                  uint32_t max_age_s, struct error *err);
+/* Fills in all but the key. */
+MUST_CHECK bool mcp_session_find(struct db_pool *db, struct mcp_session *session,
+                                 struct arena *arena, struct error *err);
+/* Clears `is_known` if the session has been ended meanwhile. */
+MUST_CHECK bool mcp_session_note_sandbox(struct db_pool *db, struct mcp_session *session,
+                                         struct error *err);
+/* Ends it, and returns the ids of its unfinished jobs. NULL on failure. */
+MUST_CHECK struct db_rows *mcp_session_end(struct db_pool *db, struct session_key key,
+                                           struct error *err);
+
+/* Notes which job a request will wait for, so that any gateway can cancel it. `request` is a hash
+ * of the request's id. */
+MUST_CHECK bool mcp_session_note_call(struct db_pool *db, struct session_key key,
+                                      const char *request, const char *job_id, struct error *err);
+/* The ids of that request's unfinished jobs. NULL on failure. */
+MUST_CHECK struct db_rows *mcp_session_find_jobs(struct db_pool *db, struct session_key key,
+                                                 const char *request, struct error *err);
+
+MUST_CHECK bool mcp_sandboxes_count(struct db_pool *db, const char *tenant, int64_t *count,
+                                    struct error *err);
+/* The names of up to `most` sandboxes that have had no step for `idle_s`, longest idle first. NULL
+ * on failure. */
+MUST_CHECK struct db_rows *mcp_sandboxes_find_idle(struct db_pool *db, const char *tenant,
+                                                   uint32_t idle_s, int64_t most,
+                                                   struct error *err);

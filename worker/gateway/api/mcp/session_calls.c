@@ -1,0 +1,164 @@
+#include "gateway/api/mcp/session_calls.h"
+
+#include "common/json.h"
+#include "gateway/api/mcp/settings.h"
+#include "gateway/database_call.h"
+#include "gateway/pending_jobs.h"
+#include "gateway/services.h"
+
+enum { MAX_CLOSED_AT_ONCE = 16 };
+
+/* Copies, since the request may end first. */
+struct session_work {
+    const struct config *config;
+    struct mcp_session session;
+    char request_hash[SHA256_HEX_SIZE], job_id[UUID_SIZE];
+    bool cancels;
+    int64_t max_sandboxes;
+    struct strings jobs_to_cancel, sandboxes_to_close;
+    mcp_next_stage *then;
+};
+
+static void on_done(struct request *request, struct database_call *call)
+{
+    struct mcp_exchange *exchange = request->route_context;
+    const struct session_work *work = call->context;
+    struct pending_jobs *jobs = request->services->pending_jobs;
+    for (size_t i = 0; i < work->jobs_to_cancel.count; i++)
+        pending_jobs_cancel(jobs, request->tenant, work->jobs_to_cancel.items[i]);
+    for (size_t i = 0; i < work->sandboxes_to_close.count; i++)
+        pending_jobs_close_session(jobs, request->tenant, work->sandboxes_to_close.items[i]);
+    if (!work->session.is_known) {
+        mcp_exchange_refuse_session(exchange);
+        return;
+    }
+    exchange->session.has_sandbox = work->session.has_sandbox;
+    if (work->session.agent)
+        exchange->session.agent = arena_copy(&request->arena, span_of(work->session.agent));
+    work->then(exchange);
+}
+
+static void start(struct mcp_exchange *exchange,
+                  bool (*run)(struct database_call *call, struct error *err), mcp_next_stage *then)
+{
+    struct request *request = exchange->request;
+    struct database_call *call = database_call_create(request, sizeof(struct session_work));
+    struct session_work *work = call->context;
+    const char *agent = exchange->session.agent;
+    *work = (struct session_work){
+        .config = request->config,
+        .session.key.tenant = request->tenant,
+        .session.key.name = arena_copy(&call->arena, span_of(exchange->session.key.name)),
+        .session.agent = agent ? arena_copy(&call->arena, span_of(agent)) : NULL,
+        .session.is_known = true,
+        .cancels = exchange->message.kind == MCP_CANCEL,
+        .max_sandboxes = mcp_settings_max_sandboxes(request),
+        .then = then,
+    };
+    text_format(work->job_id, sizeof work->job_id, "%s", exchange->job_id);
+    if (exchange->message.id.data) {
+        struct sha256 *hash = sha256_begin();
+        json_add_to_hash(hash, exchange->message.id);
+        sha256_end_hex(hash, work->request_hash);
+    }
+    call->run = run;
+    call->done = on_done;
+    database_call_start(call);
+}
+
+/* Takes the rows over. Fails if there are none, as after a query that failed. */
+static bool take_column(struct database_call *call, struct db_rows *rows, struct strings *column)
+{
+    if (!rows)
+        return false;
+    column->count = db_row_count(rows);
+    column->items = arena_alloc(&call->arena, column->count * sizeof *column->items);
+    for (size_t i = 0; i < column->count; i++)
+        column->items[i] = arena_copy(&call->arena, db_cell(rows, i, 0));
+    db_rows_release(&rows);
+    return true;
+}
+
+static bool begin(struct database_call *call, struct error *err)
+{
+    const struct session_work *work = call->context;
+    return mcp_session_begin(call->db, &work->session, work->config->sessions.max_age_s, err);
+}
+
+void mcp_begin_session(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, begin, then);
+}
+
+static bool find(struct database_call *call, struct error *err)
+{
+    struct session_work *work = call->context;
+    struct session_key key = work->session.key;
+    if (!mcp_session_find(call->db, &work->session, &call->arena, err))
+        return false;
+    if (work->cancels)
+        return take_column(call, mcp_session_find_jobs(call->db, key, work->request_hash, err),
+                           &work->jobs_to_cancel);
+    return !work->session.is_known || !*work->job_id ||
+           mcp_session_note_call(call->db, key, work->request_hash, work->job_id, err);
+}
+
+void mcp_find_session(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, find, then);
+}
+
+static bool end(struct database_call *call, struct error *err)
+{
+    struct session_work *work = call->context;
+    return mcp_session_find(call->db, &work->session, &call->arena, err) &&
+           take_column(call, mcp_session_end(call->db, work->session.key, err),
+                       &work->jobs_to_cancel);
+}
+
+void mcp_end_session(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, end, then);
+}
+
+/* Calls that arrive together can pass the limit, and later ones then close more than one. */
+static bool make_room(struct database_call *call, struct error *err)
+{
+    struct session_work *work = call->context;
+    const char *tenant = work->session.key.tenant;
+    int64_t count = 0;
+    if (!mcp_sandboxes_count(call->db, tenant, &count, err))
+        return false;
+    if (count < work->max_sandboxes)
+        return true;
+    struct db_rows *idle =
+        mcp_sandboxes_find_idle(call->db, tenant, work->config->gateway.mcp.min_idle_s,
+                                MIN(count + 1 - work->max_sandboxes, MAX_CLOSED_AT_ONCE), err);
+    if (!take_column(call, idle, &work->sandboxes_to_close))
+        return false;
+    if (work->sandboxes_to_close.count)
+        return true;
+    return error_set(err, ERR_OVER_QUOTA,
+                     "the tenant has as many sandboxes in use as gateway.mcp.session_percent "
+                     "allows; go on with one that you have, or try again later");
+}
+
+void mcp_make_room_for_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, make_room, then);
+}
+
+static bool note_sandbox(struct database_call *call, struct error *err)
+{
+    struct session_work *work = call->context;
+    if (!mcp_session_note_sandbox(call->db, &work->session, err))
+        return false;
+    if (!work->session.is_known)
+        arena_append_copy(&call->arena, &work->sandboxes_to_close, work->session.key.name);
+    return true;
+}
+
+void mcp_note_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, note_sandbox, then);
+}

@@ -1,0 +1,17 @@
+/* The database's work for /mcp. Each function answers the request, or calls `then`. */
+#pragma once
+
+#include "gateway/api/mcp/exchange.h"
+
+typedef void mcp_next_stage(struct mcp_exchange *exchange);
+
+void mcp_begin_session(struct mcp_exchange *exchange, mcp_next_stage *then);
+/* Fills in the exchange's session. If the exchange has a job_id, it notes that. If the message is a
+ * cancellation, it cancels. */
+void mcp_find_session(struct mcp_exchange *exchange, mcp_next_stage *then);
+/* Cancels the session's calls too, and leaves its sandbox to be closed. */
+void mcp_end_session(struct mcp_exchange *exchange, mcp_next_stage *then);
+/* Closes a sandbox that has long been idle, if the tenant may have no more. */
+void mcp_make_room_for_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then);
+/* For one that has just been opened. It is closed again if its session has ended meanwhile. */
+void mcp_note_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then);
