@@ -58,6 +58,17 @@ def test_an_own_module_is_imported_though_a_package_has_its_name(python):
     assert (result["value"], result.get("dependencies")) == ("True", None)
 
 
+def test_further_interpreters_work_in_it(python):
+    python.bash("mkdir -p inner")
+    start = {"op": "interpreter.start", "session": python.name, "language": "javascript"}
+    ok(python.client.call(start | {"interpreter": "inner", "cwd": "inner"}))
+
+    assert python.value("process.cwd()", language="javascript") == f"'{HOME}'"
+    assert python.value("process.cwd()", interpreter="inner") == f"'{HOME}/inner'"
+    listed = ok(python.client.call({"op": "interpreter.list", "session": python.name}))
+    assert {each["cwd"] for each in listed["interpreters"]} == {HOME, f"{HOME}/inner"}
+
+
 def test_the_policy_allows_the_folder_and_inspects_its_sources(sandq):
     with closing(Session(sandq.client()).open(home=HOME, policy="enforce")) as session:
         ok(session.run("open('/home/user/a.txt', 'w').close()"))
