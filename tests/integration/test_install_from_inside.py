@@ -6,7 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from audited import outcomes, replay
 from harness import Deployment, wait_until
+from harness.engine import docker
 from harness.fleet import PATIENCE
 from harness.registry import Registry
 from harness.sessions import Session, ok, start_worker
@@ -15,7 +17,12 @@ WHEELS = ["first_one", "second", "third", "fourth", "inner", "moving", "held", "
 CONFIG = f"""installers = {{
     pip = {{ more_packages = {json.dumps([*WHEELS, "absent", "forbidden"])}; deny = ["forbid*"]; }};
     npm = {{ more_packages = ["classic", "modern", "tool", "inner"]; }};
-}};"""
+    mirror = {{ syntax = "pip"; argv = ["false"]; mount = "/deps"; }};
+}};
+languages = {{ mirrored = {{
+    image = "sandq.local/python"; file = "main.py"; launcher = "python"; optional = true;
+    inspector = "python"; installer = "mirror"; kernel = ["python3", "/.sandq/python/session.py"];
+}}; }};"""
 OPTIONAL_IMPORT = "try:\n    import inner\nexcept ImportError:\n    inner = None\n"
 
 
@@ -229,3 +236,40 @@ def test_a_fork_has_what_was_installed_from_inside(session):
         code = "import moving; moving.__version__"
         assert fork.value(code, auto_dependencies=False) == "'1.0'"
         assert "fourth-1.0" in fork.bash("pip install fourth")
+
+
+@pytest.mark.slow
+def test_the_workspace_installs_for_each_language_and_a_wake_and_a_replay_keep_that(local, session):
+    session.open(image="sandq.local/workspace")
+    result = ok(session.run("require('classic'); 0", language="javascript"))
+    assert "classic@1.0.0" in result["dependencies"]["resolved"]
+    result = ok(session.run("npm install tool && pip install second && tool", language="bash"))
+    assert result["stdout"].endswith("ran\n")
+    assert result["dependencies"]["resolved"] == ["second==1.0"]
+    assert {"classic@1.0.0", "tool@1.0.0"} <= set(result["dependencies"]["others"])
+    code = "import word from 'modern'; const kept: string = word"
+    ok(session.run(code, language="typescript", dependencies=["modern"]))
+    ok(session.step("pause"))
+
+    assert session.value("kept", language="typescript") == "'modern'"
+    assert session.bash("tool; second") == "ran\nran\n"
+    assert set(outcomes(replay(local, "--session", session.name))) == {"same"}
+    session.close()
+    labels = [f"--filter=label=sandq.worker={session.worker}", "--filter=name=sandq-session-"]
+    containers = set(docker("ps", "--all", "--format={{.Names}}", *labels).split())
+    wait_until(
+        lambda: (
+            {name.split(".")[0] for name in docker("volume", "ls", "-q", *labels).split()}
+            <= containers
+        ),
+        30,
+        "the removal of its volumes",
+    )
+
+
+def test_a_language_whose_installer_the_session_lacks_is_told_so(session):
+    session.open()
+    refused = session.run("", language="mirrored", dependencies=["second"])
+    assert "installs no packages for mirrored" in refused["error"]["message"]
+    result = session.run("import unlisted", language="mirrored")
+    assert "installs no packages for mirrored" in result["findings"][0]["message"]

@@ -116,7 +116,7 @@ def test_a_stop_ends_what_the_interpreter_left_running(shared):
             "c has no",
         ),
         ({"code": "", "language": "bash", "env": {"a.b": ""}}, "invalid_job", '"a.b"'),
-        ({"code": "", "language": "js", "dependencies": ["ms"]}, "invalid_job", "no packages for"),
+        ({"code": "", "language": "js", "dependencies": ["a==1"]}, "invalid_job", "dependencies"),
     ],
 )
 def test_a_step_that_cannot_be_served_says_why(shared, fields, code, words):
@@ -201,7 +201,8 @@ def test_two_pythons_keep_their_buffered_output_apart(shared):
     shared.value(
         lines.format("own")
         + "import threading; done = threading.Event()\n"
-        + "def chatter():\n    while not done.wait(0.001): print('chatter' * 1000); chatter.n += 1\n"
+        + "def chatter():\n"
+        + "    while not done.wait(0.001): print('chatter' * 1000); chatter.n += 1\n"
         + "chatter.n = 0; threading.Thread(target=chatter).start()"
     )
     code = lines.format("loud") + "import time; time.sleep(0.3); print('end')"
@@ -258,10 +259,18 @@ def test_another_languages_files_get_their_warning(shared):
     ok(shared.step("remove", path="warned.js"))
 
 
-def test_a_missing_package_of_another_language_is_explained(shared):
-    result = shared.run("require('lodash')", language="js")
-    assert result["status"] == "error"
-    assert "installs no packages for javascript" in result["findings"][0]["message"]
+def test_the_commands_start_list_and_use_an_interpreter(sandq, shared):
+    def cli(command: str, *args: str):
+        return sandq.cli("session", command, shared.name, *args)
+
+    assert cli("interpreter", "start", "typed", "-l", "sh", "--cwd", "/tmp").returncode == 0
+    assert cli("interpreters").stdout.splitlines()[-1].split() == ["typed", "bash", "/tmp"]
+    assert (
+        cli("run", "--interpreter", "typed", "-e", "A=1", "-c", "echo $A $PWD").stdout == "1 /tmp\n"
+    )
+    assert cli("interpreter", "stop", "typed").returncode == 0
+    assert "no interpreter" in cli("interpreter", "restart", "typed").stderr
+    assert "start, restart or stop" in cli("interpreter", "list", "typed").stderr
 
 
 def fill(session: Session) -> None:

@@ -131,9 +131,9 @@ def test_a_variable_that_fails_to_load_costs_only_what_holds_it(session):
     name, taken = snapshot(session)
 
     with opened_from(session, name) as (fork, opened), opened_from(session, name) as (other, _):
-        lost = ["bad", "descriptor 7", "gone", "holder", "with_default"]
+        lost = ["bad", "bash: descriptor 7", "gone", "holder", "with_default"]
         assert (taken["not_kept"], sorted(opened["not_kept"])) == (
-            ["descriptor 7"],
+            ["bash: descriptor 7"],
             lost,
         )
         checks = "later[0] is shared, later[1] is data, 'bad' in dir(), os.path.exists('precious')"

@@ -62,9 +62,12 @@ static int run_main(int argc, char **argv)
     AUTO_SESSION_INVOCATION struct session_invocation session = {0};
     AUTO_FD int interrupts = interrupts_open();
     struct run_args options = {0};
+    const char *interpreter = NULL;
     struct output_options output_options = {.interrupts = interrupts};
     const struct flag flags[] = {
-        {"language", 'l', "NAME", "the session's own, or bash", .text = &options.language},
+        {"language", 'l', "NAME", "default: the session's own", .text = &options.language},
+        {"interpreter", 0, "NAME", "default: the language's own", .text = &interpreter},
+        {"env", 'e', "NAME=VALUE", "set a variable for this turn", .texts = &options.flags.env},
         PROGRAM_FLAGS(options),
         OUTPUT_FLAGS(output_options),
         TURN_FLAGS(options.flags),
@@ -82,6 +85,8 @@ static int run_main(int argc, char **argv)
     AUTO_RECEIVED_RESULT struct received_result result = {0};
     struct run_target target = {
         .config = &session.call.config, .sender = session.client.sender, .is_turn = true};
+    if (interpreter)
+        json_put_text(&job, "interpreter", interpreter);
     if (!run_job_build(&options, &target, &job, &err))
         return run_job_fail(argv[0], &err);
     return run_and_show(session.client.sender, &job, &output_options, &result);
@@ -147,28 +152,14 @@ static const struct command session_close_command = {
 };
 
 static const struct command *const subcommands[] = {
-    &session_open_command,
-    &session_run_command,
-    &session_prompt_command,
-    &session_put_command,
-    &session_get_command,
-    &session_ls_command,
-    &session_stat_command,
-    &session_mkdir_command,
-    &session_mv_command,
-    &session_rm_command,
-    &session_start_command,
-    &session_read_command,
-    &session_write_command,
-    &session_resize_command,
-    &session_kill_command,
-    &session_ps_command,
-    &session_snapshot_command,
-    &session_snapshots_command,
-    &session_delete_snapshot_command,
-    &session_pause_command,
-    &session_close_command,
-    &session_list_command,
+    &session_open_command,     &session_run_command,         &session_prompt_command,
+    &session_put_command,      &session_get_command,         &session_ls_command,
+    &session_stat_command,     &session_mkdir_command,       &session_mv_command,
+    &session_rm_command,       &session_start_command,       &session_read_command,
+    &session_write_command,    &session_resize_command,      &session_kill_command,
+    &session_ps_command,       &session_interpreter_command, &session_interpreters_command,
+    &session_snapshot_command, &session_snapshots_command,   &session_delete_snapshot_command,
+    &session_pause_command,    &session_close_command,       &session_list_command,
 };
 
 static int run(int argc, char **argv)

@@ -14,3 +14,4 @@ extern const struct command session_snapshot_command, session_snapshots_command,
 const char *session_path_for_copy(const char *source, const char *given, struct arena *arena);
 extern const struct command session_start_command, session_read_command, session_write_command,
     session_resize_command, session_kill_command, session_ps_command;
+extern const struct command session_interpreter_command, session_interpreters_command;

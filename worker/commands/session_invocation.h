@@ -25,3 +25,12 @@ MUST_CHECK bool session_invocation_begin(struct session_invocation *session, int
                                          const struct session_syntax *syntax, int cancel_fd);
 /* Sends a step whose result has nothing to print, and returns the exit code. */
 int session_invocation_send(const struct session_invocation *session, struct buf *job);
+
+/* A command that sends a step with no fields, and prints an array of its result. */
+struct listing_command {
+    const struct command_help *help;
+    const char *op, *field;
+    void (*print)(struct span entries); /* Unless --json is given. */
+};
+/* Is all of such a command, and returns its exit code. */
+int session_invocation_list(int argc, char **argv, const struct listing_command *listing);

@@ -323,27 +323,10 @@ static int ps_main(int argc, char **argv)
         .about = "Lists the processes that were started in a session, the oldest first.\n",
         .examples = "  sandq session ps work\n",
     };
-    AUTO_SESSION_INVOCATION struct session_invocation session = {0};
-    bool json = false;
-    const struct flag flags[] = {
-        {"json", 0, NULL, "print a line of JSON for each", .on = &json},
-        SENDER_FLAGS(session.sending),
-        {0},
-    };
-    struct session_syntax syntax = {.help = &help, .flags = flags};
-    if (!session_invocation_begin(&session, argc, argv, &syntax, -1))
-        return session.call.exit_code;
-    AUTO_BUF struct buf job = session_client_begin(&session.client, "process.list", NULL);
-    AUTO_RECEIVED_RESULT struct received_result result = {0};
-    struct error err = {0};
-    if (!session_client_call(&session.client, &job, &result, &err))
-        return fail(&err);
-    struct span processes = json_get(result.view.json, "processes");
-    for (struct json_members it = {.rest = processes}; json && json_next(&it);)
-        print_json_line(it.value);
-    if (!json)
-        print_processes(processes);
-    return end_output(0);
+    return session_invocation_list(
+        argc, argv,
+        &(struct listing_command){
+            .help = &help, .op = "process.list", .field = "processes", .print = print_processes});
 }
 
 const struct command session_start_command = {

@@ -5,6 +5,7 @@
 
 enum automatic { AUTOMATIC_LISTED, AUTOMATIC_ANY, AUTOMATIC_NONE };
 enum package_syntax { SYNTAX_PIP, SYNTAX_NPM };
+enum { PACKAGE_SYNTAXES = SYNTAX_NPM + 1 };
 
 struct dependencies_config {
     unsigned automatic; /* enum automatic */

@@ -71,8 +71,10 @@ static void sweep_volume(void *context, const struct volume *volume)
     bool is_stale = false;
     if (strcmp(volume->kind, SESSION_VOLUME) != 0)
         return;
+    char container[CONTAINER_NAME_SIZE];
+    text_format(container, sizeof container, "%.*s", (int)strcspn(volume->name, "."), volume->name);
     if (strcmp(volume->worker, janitor->worker->name) == 0)
-        is_stale = !live_names_have(volume->name); /* They have one name. */
+        is_stale = !live_names_have(container);
     else if (!presence_is_gone(janitor->db, volume->worker, &is_stale, &err))
         return;
     if (is_stale && !docker_remove_volume(services->host.docker, volume->name, &err))

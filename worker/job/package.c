@@ -152,3 +152,15 @@ bool packages_have_name(struct strings packages, struct span name)
     }
     return false;
 }
+
+struct strings packages_in_syntax(enum package_syntax syntax, struct strings exact,
+                                  struct arena *arena)
+{
+    struct strings own = {.items = arena_alloc(arena, exact.count * sizeof *own.items)};
+    for (size_t i = 0; i < exact.count; i++) {
+        const char *package = package_normalise(syntax, exact.items[i], arena, &(struct error){0});
+        if (package)
+            own.items[own.count++] = package;
+    }
+    return own;
+}

@@ -14,6 +14,10 @@ const char *package_normalise(enum package_syntax syntax, const char *text, stru
 MUST_CHECK bool packages_normalise(const struct installer *installer, struct strings packages,
                                    struct arena *arena, struct error *err);
 
+/* Of exact versions from several installers: those in this syntax, normalised. */
+struct strings packages_in_syntax(enum package_syntax syntax, struct strings exact,
+                                  struct arena *arena);
+
 /* The name at the start of a normalised text. */
 struct span package_name(const char *package);
 bool packages_have_name(struct strings packages, struct span name);

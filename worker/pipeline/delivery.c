@@ -72,9 +72,7 @@ void delivery_free(struct delivery *delivery)
     delivery_release_blobs(delivery);
     job_free(&delivery->job);
     restore_free(delivery->restore);
-    package_set_free(&delivery->packages.wanted);
-    buf_free(&delivery->packages.optional_names);
-    buf_free(&delivery->packages.description);
+    job_packages_free(&delivery->packages);
     findings_free(&delivery->inspection.findings);
     findings_free(&delivery->checker_inspection.findings);
     buf_free(&delivery->reply);

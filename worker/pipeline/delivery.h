@@ -48,6 +48,13 @@ struct job_packages {
     struct buf description;    /* The result's `dependencies`. */
 };
 
+static inline void job_packages_free(struct job_packages *packages)
+{
+    package_set_free(&packages->wanted);
+    buf_free(&packages->optional_names);
+    buf_free(&packages->description);
+}
+
 /* The blobs that a job names, for as long as one claim lasts. */
 struct job_blobs {
     struct blob_info *list; /* Sorted, with each once. NULL until the store has been asked. */

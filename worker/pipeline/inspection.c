@@ -216,12 +216,13 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
         if (parser.state_lost)
             inspection->state_lost = true;
     }
-    if (goals.packages && !session_installs_for(session, interpreter->language)) {
-        packages_note_missing(attempt, checked_facts(&parser), session, &inspection->findings);
+    const struct session_volume *volume = session_volume_for(session, interpreter->language);
+    if (goals.packages && !volume) {
+        packages_note_missing(attempt, checked_facts(&parser), &inspection->findings);
         goals.packages = false;
     }
-    return use_facts(attempt, goals, &parser, session->packages.optional, inspection, packages,
-                     outcome);
+    struct strings tried = volume ? volume->packages.optional : (struct strings){0};
+    return use_facts(attempt, goals, &parser, tried, inspection, packages, outcome);
 }
 
 bool inspect_restored_files(const struct attempt *attempt, const struct job *open,

@@ -76,10 +76,11 @@ bool interpreter_check_turn(const struct attempt *attempt, struct session *sessi
            check_variables(turn, outcome);
 }
 
-static bool report_failed_start(const struct interpreter *interpreter, const struct execution *turn,
-                                struct outcome *outcome)
+static bool report_failed_start(enum op op, const struct interpreter *interpreter,
+                                const struct execution *turn, struct outcome *outcome)
 {
     const struct language *language = interpreter->language;
+    const char *code = op == OP_TURN ? "turn_refused" : "interpreter_refused";
     const char *why = buf_text(&turn->streams[STREAM_STDERR].head);
     if (turn->status == STATUS_CANCELLED) {
         result_cancel(&outcome->result);
@@ -91,8 +92,8 @@ static bool report_failed_start(const struct interpreter *interpreter, const str
                             "a session with an `image` that has, such as sandq.local/workspace",
                             language->kernel.items[0], language->name);
     if (turn->status == STATUS_INVALID && turn->exit_code == EXIT_NO_FOLDER)
-        return outcome_fail(outcome, STATUS_INVALID, "interpreter_refused", "%s", why);
-    return outcome_fail(outcome, STATUS_INVALID, "interpreter_refused",
+        return outcome_fail(outcome, STATUS_INVALID, code, "%s", why);
+    return outcome_fail(outcome, STATUS_INVALID, code,
                         "the interpreter \"%s\" could not be started (%.600s); if the session is "
                         "short of memory or processes, stop another",
                         interpreter->name, *why ? why : status_name(turn->status));
@@ -111,7 +112,8 @@ static bool start(const struct attempt *attempt, struct session *session,
     AUTO_EXECUTION struct execution turn = execution_create(KIB);
     if (!session_start_interpreter(session, interpreter, options, &turn, outcome->err))
         return outcome_sandbox_failed(outcome);
-    return turn.status == STATUS_OK || report_failed_start(interpreter, &turn, outcome);
+    return turn.status == STATUS_OK ||
+           report_failed_start(attempt->job->op, interpreter, &turn, outcome);
 }
 
 static bool stop(struct session *session, struct interpreter *interpreter, struct outcome *outcome)

@@ -41,13 +41,15 @@ static bool is_resolved(const struct cache_entry *entry, const char *package)
     return false;
 }
 
-static void describe(struct job_packages *packages, struct span resolved)
+static void describe(struct job_packages *packages, struct span resolved, struct strings others)
 {
     struct buf *out = &packages->description;
     buf_truncate(out, 0);
-    out->max = MAX_RESOLVED_BYTES + KIB;
+    out->max = PACKAGE_SYNTAXES * MAX_RESOLVED_BYTES + KIB;
     json_open_object(out, NULL);
     json_put_raw(out, "resolved", resolved);
+    if (others.count)
+        json_put_texts(out, "others", others);
     json_put_text(out, "cache", packages->waited ? "miss" : "hit");
     json_close_object(out);
 }
@@ -62,7 +64,7 @@ static void note_installed(const struct cache_entry *entry, struct job_packages 
                           "it cannot be installed; name it in `dependencies` to learn why");
     packages->state = PACKAGES_READY;
     packages->asked_ms = 0;
-    describe(packages, buf_span(&entry->resolved));
+    describe(packages, buf_span(&entry->resolved), (struct strings){0});
 }
 
 static bool wait_for_installer(const struct attempt *attempt, struct job_packages *packages,
@@ -165,28 +167,39 @@ static bool take_installed_ahead(const struct attempt *attempt,
     return true;
 }
 
-bool packages_add_to_session(const struct attempt *attempt, struct job_packages *packages,
-                             struct findings *findings, struct session *session,
-                             struct outcome *outcome)
+static void describe_session(struct job_packages *packages, struct session *session,
+                             const struct session_volume *volume)
 {
-    const struct installer *installer = session->language->installer;
+    AUTO_BUF struct buf resolved = {0};
+    AUTO_ARENA struct arena arena = {0};
+    session_copy_resolved(session, volume, &resolved);
+    describe(packages, resolved.len ? buf_span(&resolved) : span_of("[]"),
+             session_list_other_resolved(session, volume, &arena));
+}
+
+bool packages_add_to_volume(const struct attempt *attempt, struct job_packages *packages,
+                            struct findings *findings, struct session *session,
+                            struct session_volume *volume, struct outcome *outcome)
+{
     struct strings named = attempt->job->dependencies;
     for (size_t i = 0; i < named.count; i++) {
-        if (!check_not_denied(installer, named.items[i], outcome))
+        if (!check_not_denied(volume->installer, named.items[i], outcome))
             return false;
-        if (session_prepare_package(session, named.items[i]))
+        if (session_prepare_package(session, volume, named.items[i]))
             package_set_add_named(&packages->wanted, named.items[i]);
     }
     if (package_set_size(&packages->wanted) == 0) {
         packages->state = PACKAGES_READY;
         return true;
     }
+    struct sandbox_spec spec = session->spec;
+    spec.packages = session_volume_mount(session, volume);
     struct package_request request = {
-        .installer = installer,
-        .spec = &session->spec,
+        .installer = volume->installer,
+        .spec = &spec,
         .tenant = attempt->job->tenant,
         .set = &packages->wanted,
-        .generation = session->packages_generation,
+        .generation = volume->generation,
     };
     AUTO_CACHE_ENTRY struct cache_entry entry = {0};
     if (take_installed_ahead(attempt, &request, session, &entry)) {
@@ -196,12 +209,24 @@ bool packages_add_to_session(const struct attempt *attempt, struct job_packages 
         return false;
     }
     session_note_change(session);
-    session_note_installed(session, &entry, &packages->wanted);
+    session_note_installed(session, volume, &entry, &packages->wanted);
+    describe_session(packages, session, volume);
     return true;
 }
 
-void packages_report_installs(struct session *session, struct job_packages *packages,
-                              struct findings *findings)
+bool packages_add_to_session(const struct attempt *attempt, struct job_packages *packages,
+                             struct findings *findings, struct session *session,
+                             struct outcome *outcome)
+{
+    struct session_volume *volume = session_volume_for(session, attempt->job->language);
+    if (volume)
+        return packages_add_to_volume(attempt, packages, findings, session, volume, outcome);
+    packages->state = PACKAGES_READY;
+    return true;
+}
+
+void packages_report_installs(const struct job *step, struct session *session,
+                              struct job_packages *packages, struct findings *findings)
 {
     /* A side step leaves the report to the turn that runs beside it. */
     if (!session || !session->installs || session->running_turn != TURN_NONE)
@@ -213,10 +238,9 @@ void packages_report_installs(struct session *session, struct job_packages *pack
     buf_free(&report.failures);
     if (!report.has_installed)
         return;
-    AUTO_BUF struct buf resolved = {0};
-    session_copy_resolved(session, &resolved);
     packages->waited = true;
-    describe(packages, buf_span(&resolved));
+    describe_session(packages, session,
+                     session_volume_for(session, step->language ?: session->language));
 }
 
 static void add_import(const char *module, const char *package, bool optional,
@@ -269,14 +293,14 @@ void packages_add_imports(const struct attempt *attempt, struct span facts, stru
 }
 
 void packages_note_missing(const struct attempt *attempt, struct span facts,
-                           const struct session *session, struct findings *findings)
+                           struct findings *findings)
 {
     for (struct facts fact = {.job = attempt->job, .members.rest = facts}; facts_next(&fact);)
         if (fact_is(&fact, "missing"))
             findings_add(findings, "missing_dependency", fact.location,
-                         "%.200s is not installed, and a %s session installs no packages for %s; "
-                         "open the session with that language",
-                         fact.name, session->language->name, attempt->job->language->name);
+                         "%.200s is not installed, and this session installs no packages for "
+                         "%s; " PACKAGES_OF_OTHERS_ADVICE,
+                         fact.name, attempt->job->language->name);
 }
 
 static bool run_names_any(const struct execution *run, struct span names)

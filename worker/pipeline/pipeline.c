@@ -181,7 +181,8 @@ static void serve_step(const struct attempt *attempt, struct delivery *delivery,
         return;
     step_begin(attempt, held->session, &held->spec, outcome);
     /* Also before the step, which may end the session. */
-    packages_report_installs(held->session, &delivery->packages, &delivery->inspection.findings);
+    packages_report_installs(attempt->job, held->session, &delivery->packages,
+                             &delivery->inspection.findings);
     if (job->op == OP_OPEN)
         open_session(attempt, delivery, held, outcome);
     else if (job->op == OP_TURN)
@@ -286,7 +287,8 @@ static void attempt_step(const struct attempt *attempt, struct delivery *deliver
     if (outcome->state == OUTCOME_SANDBOX_FAILED && !held.session)
         sandbox_failure_handle(attempt, false, &delivery->sandboxes_lost, outcome);
     if (outcome->state == OUTCOME_RESULT && delivery->row.state != ROW_UNCLAIMED)
-        packages_report_installs(held.session, &delivery->packages, &delivery->inspection.findings);
+        packages_report_installs(attempt->job, held.session, &delivery->packages,
+                                 &delivery->inspection.findings);
     step_end(attempt, delivery, held.session, outcome);
     if (held.charge.mb)
         pool_lower_charge(attempt->services->pool, &held.charge, 0);

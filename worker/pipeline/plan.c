@@ -31,6 +31,19 @@ static bool add_tool(const struct services *services, const struct language *lan
     return true;
 }
 
+/* Each volume slows the container's start, so only an image of several languages gets more. */
+static void add_other_installers(const struct config *config, const struct language *own,
+                                 struct sandbox_spec *spec)
+{
+    for (size_t i = 0; spec->image.has_own_tools && i < config->languages.count; i++) {
+        const struct language *language = config->languages.items[i];
+        const struct installer *installer = language->kernel.count ? language->installer : NULL;
+        if (installer && !spec->other_installers[installer->syntax] &&
+            (!own->installer || own->installer->syntax != installer->syntax))
+            spec->other_installers[installer->syntax] = installer;
+    }
+}
+
 /* The sandbox that a job needs, before any grant. Fails as images_find does. */
 static bool plan_spec(const struct services *services, const struct job *job,
                       struct sandbox_spec *spec, struct error *err)
@@ -41,6 +54,8 @@ static bool plan_spec(const struct services *services, const struct job *job,
     *spec = spec_create(&image, job->language, &job->limits);
     spec->preload = preloads_choose(job);
     text_format(spec->home, sizeof spec->home, "%s", job->home ?: "");
+    if (job->session)
+        add_other_installers(services->config, job->language, spec);
     return add_tool(services, job->language, spec, err);
 }
 

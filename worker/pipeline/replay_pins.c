@@ -2,8 +2,22 @@
 
 #include "db/audit_read.h"
 #include "db/audit_sessions.h"
-#include "job/result_view.h"
+#include "job/field_reader.h"
 #include "session/installs.h"
+
+static struct strings list_versions(const struct record *record, struct arena *arena)
+{
+    static const char *const lists[] = {"resolved", "others"};
+    struct field_reader in = {.arena = arena, .err = &(struct error){0}};
+    struct span dependencies = json_get(record_object(record, RECORD_RESULT), "dependencies");
+    struct strings all = {0};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        struct strings exact = {0};
+        if (field_texts(&in, json_get(dependencies, lists[i]), &exact))
+            arena_append_copies(arena, &all, exact);
+    }
+    return all;
+}
 
 /* What a process installs is in the result of some later step, so this looks ahead. */
 bool replay_pin_installs(const struct attempt *attempt, struct session *session,
@@ -21,7 +35,6 @@ bool replay_pin_installs(const struct attempt *attempt, struct session *session,
         (run && !record_read_from_pool(attempt->db, run, &rows, &record, outcome->err)))
         return outcome_postpone(outcome, NEXT_AWAIT_DATABASE);
     AUTO_ARENA struct arena arena = {0};
-    struct result_view result = result_view_decode(record_object(&record, RECORD_RESULT), &arena);
-    session_installs_pin(session->installs, result.resolved_json, run ?: INT64_MAX);
+    session_installs_pin(session->installs, list_versions(&record, &arena), run ?: INT64_MAX);
     return true;
 }

@@ -12,9 +12,9 @@ void restore_free(struct restore *restore)
     blob_lease_end(restore->lease);
     job_free(&restore->open);
     buf_free(&restore->message);
-    package_set_free(&restore->packages.wanted);
-    buf_free(&restore->packages.optional_names);
-    buf_free(&restore->packages.description);
+    job_packages_free(&restore->packages);
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++)
+        job_packages_free(&restore->other_packages[i]);
     buf_free(&restore->not_kept);
     arena_free(&restore->arena);
     free(restore);

@@ -25,6 +25,7 @@ struct restore {
 
     struct blob_lease *lease;
     struct job_packages packages; /* A wake's, since the step may have its own. */
+    struct job_packages other_packages[PACKAGE_SYNTAXES];
     struct buf not_kept;
     bool lost_variables;
     struct arena arena;

@@ -132,6 +132,26 @@ static bool load(const struct attempt *attempt, struct restore *restore, struct 
     return false;
 }
 
+static bool add_other_packages(const struct attempt *attempt, struct restore *restore,
+                               struct session *session, struct outcome *outcome)
+{
+    struct job job = *restore->job;
+    struct attempt open = *attempt;
+    open.job = &job;
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++) {
+        const struct installer *installer = session->spec.other_installers[i];
+        if (!installer)
+            continue;
+        job.dependencies = packages_in_syntax(installer->syntax,
+                                              restore->description.other_packages, &outcome->arena);
+        if (!packages_add_to_volume(&open, &restore->other_packages[i],
+                                    &restore->delivery->inspection.findings, session,
+                                    &session->volumes[i], outcome))
+            return false;
+    }
+    return true;
+}
+
 static bool add_packages(const struct attempt *attempt, struct restore *restore,
                          struct session *session, struct outcome *outcome)
 {
@@ -140,13 +160,14 @@ static bool add_packages(const struct attempt *attempt, struct restore *restore,
     struct attempt open = *attempt;
     open.job = restore->job;
     if (!packages_add_to_session(&open, packages, &delivery->inspection.findings, session,
-                                 outcome)) {
+                                 outcome) ||
+        !add_other_packages(attempt, restore, session, outcome)) {
         delivery->blobs.waited = true; /* So its deadline no longer counts. */
         return false;
     }
     struct package_set named = {.required = restore->description.named_packages,
                                 .optional = restore->description.optional_packages};
-    session_remember_packages(session, &named);
+    session_remember_packages(session, session_volume_for(session, session->language), &named);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "pipeline/admission.h"
 #include "pipeline/claim_and_record.h"
 #include "pipeline/inspection.h"
+#include "pipeline/packages.h"
 #include "policy/prescan.h"
 #include "session/charges.h"
 #include "session/installs.h"
@@ -88,12 +89,12 @@ bool step_check_turn(const struct attempt *attempt, struct job *turn, struct ses
                      struct outcome *outcome)
 {
     if (turn->dependencies.count && !session_installs_for(session, turn->language))
-        return outcome_fail(outcome, STATUS_INVALID, "invalid_job",
-                            "dependencies: a %s session installs no packages for %s; open the "
-                            "session with that language",
-                            session->language->name, turn->language->name);
-    if (!packages_normalise(session->language->installer, turn->dependencies, &turn->arena,
-                            outcome->err))
+        return outcome_fail(
+            outcome, STATUS_INVALID, "invalid_job",
+            "dependencies: this session installs no packages for %s; " PACKAGES_OF_OTHERS_ADVICE,
+            turn->language->name);
+    const struct installer *installer = turn->language->installer ?: session->language->installer;
+    if (!packages_normalise(installer, turn->dependencies, &turn->arena, outcome->err))
         return outcome_fail(outcome, STATUS_INVALID, "invalid_job", "dependencies: %s",
                             outcome->err->message);
     if (attempt->delivery->row.state == ROW_CLAIMED && session_has_run_turn(session, turn->id))

@@ -333,6 +333,8 @@ static void compare_results(struct comparison *comparison, const struct result_v
     if (before->error_reason && after->error_reason)
         compare_bytes(comparison, "error.reason", span_of(before->error_reason),
                       span_of(after->error_reason));
+    compare_values(comparison, "interpreters", json_get(before->json, "interpreters"),
+                   json_get(after->json, "interpreters"));
     compare_displays(comparison, before, after);
     compare_files(comparison, before, after);
     /* Its absence proves nothing, since older workers did not report it. */

@@ -52,6 +52,8 @@ static bool may_change_session(enum op op)
 {
     if (op_is_file_step(op))
         return op_changes_files(op);
+    if (op_is_interpreter_step(op))
+        return op_changes_interpreters(op);
     return op != OP_SNAPSHOT && op != OP_PAUSE && op != OP_PROCESS_READ && op != OP_PROCESS_LIST;
 }
 

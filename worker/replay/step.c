@@ -108,7 +108,7 @@ static struct replay_skip find_excuse(struct replay_slot *slot, const struct rec
     if (slot->losses.doubt.reason || !step.overlaps)
         return slot->losses.doubt;
     enum op op = record_op(record);
-    if (op == OP_TURN || op_changes_files(op))
+    if (op == OP_TURN || op_changes_files(op) || op_changes_interpreters(op))
         slot->losses.doubt = skip_because("timing",
                                           "its result differs, but so may its state: run %" PRId64
                                           " depended on a step that ran at the same time",

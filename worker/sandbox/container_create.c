@@ -127,10 +127,11 @@ static bool plan_tmpfs(struct tmpfs_list *tmpfs, const struct config *config,
 }
 
 struct mount_list {
-    struct volume_mount items[5 + MAX_GRANTS];
+    struct volume_mount items[5 + PACKAGE_SYNTAXES + MAX_GRANTS];
     size_t count;
     char guest[CONTAINER_NAME_SIZE], tools[CONTAINER_NAME_SIZE];
     char hosts_file[PATH_MAX];
+    struct package_mount other_packages[PACKAGE_SYNTAXES];
 };
 
 static void add_granted_volumes(struct mount_list *mounts, const struct sandbox_spec *spec)
@@ -144,6 +145,19 @@ static void add_granted_volumes(struct mount_list *mounts, const struct sandbox_
             .writable = volume->writable,
             .is_bound = is_folder,
         };
+    }
+}
+
+static void add_other_packages(struct mount_list *mounts, const char *container,
+                               const struct sandbox_spec *spec)
+{
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++) {
+        if (!spec->other_installers[i])
+            continue;
+        struct package_mount *packages = &mounts->other_packages[i];
+        *packages = spec_other_packages(container, spec->other_installers[i]);
+        mounts->items[mounts->count++] = (struct volume_mount){
+            .volume = packages->volume, .path = packages->path, .kind = SESSION_VOLUME};
     }
 }
 
@@ -278,6 +292,7 @@ bool container_create(const struct sandbox_host *host, const char *name,
     enum offline_mode offline_mode = OFFLINE_UNKNOWN;
     if (!plan_tmpfs(&tmpfs, host->config, spec, err) || !plan_mounts(&mounts, host, spec, err))
         return false;
+    add_other_packages(&mounts, name, spec);
     if (!spec->network && !plan_loopback(&offline_mode, &mounts, host->docker, err))
         return false;
     plan_environment(&env, spec);

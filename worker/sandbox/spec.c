@@ -18,6 +18,13 @@ struct sandbox_spec spec_create(const struct image *image, const struct language
     };
 }
 
+struct package_mount spec_other_packages(const char *container, const struct installer *installer)
+{
+    struct package_mount mount = {.path = installer->mount};
+    text_format(mount.volume, sizeof mount.volume, "%s.%u", container, installer->syntax);
+    return mount;
+}
+
 static bool have_same_volumes(const struct sandbox_spec *left, const struct sandbox_spec *right)
 {
     if (left->volume_count != right->volume_count)

@@ -41,11 +41,16 @@ struct sandbox_spec {
     const struct shared_volume *volumes[MAX_GRANTS]; /* Rows of the settings, in their order. */
     size_t volume_count;
     struct package_mount packages;
+    /* For a session on an image of several languages, by syntax: those of the languages that are
+     * not its own. Each may be NULL, and otherwise gets a volume. */
+    const struct installer *other_installers[PACKAGE_SYNTAXES];
     struct package_mount copied_packages; /* Read-only, in a container that copies them. */
 };
 
 struct sandbox_spec spec_create(const struct image *image, const struct language *language,
                                 const struct limits *limits);
+/* That of one of `other_installers`. Its name is the container's, a dot and more. */
+struct package_mount spec_other_packages(const char *container, const struct installer *installer);
 /* Whether sandbox_fit can turn a sandbox of the one into one of the other. */
 bool spec_same_kind(const struct sandbox_spec *left, const struct sandbox_spec *right);
 bool spec_same_limits(const struct sandbox_spec *left, const struct sandbox_spec *right);

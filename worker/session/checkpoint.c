@@ -132,8 +132,9 @@ static void describe(const struct taking *taking, struct buf *out)
     AUTO_BUF struct buf turns = {0};
     AUTO_ARENA struct arena arena = {0};
     struct package_set packages = {0};
-    session_copy_resolved(session, &resolved);
-    session_copy_packages(session, &packages);
+    const struct session_volume *own = session_volume_for(session, session->language);
+    session_copy_resolved(session, own, &resolved);
+    session_copy_packages(session, own, &packages);
     if (!request->snapshot)
         session_copy_turns(session, &turns);
     struct checkpoint_description description = {
@@ -142,6 +143,7 @@ static void describe(const struct taking *taking, struct buf *out)
         .notes = request->notes,
         .named_packages = packages.required,
         .optional_packages = packages.optional,
+        .other_packages = session_list_other_resolved(session, own, &arena),
         .modules = taking->variables.modules,
         .held_secrets = held_secrets_list(&taking->draft.secrets, &arena),
         .image_id = session->spec.image.id,
@@ -226,7 +228,8 @@ static bool commit(const struct taking *taking, struct checkpoint_report *report
 static void report_needs(const struct taking *taking, struct checkpoint_report *report)
 {
     AUTO_BUF struct buf resolved = {0};
-    session_copy_resolved(taking->draft.session, &resolved);
+    struct session *session = taking->draft.session;
+    session_copy_resolved(session, session_volume_for(session, session->language), &resolved);
     struct field_reader in = {.arena = &report->arena, .err = &(struct error){0}};
     if (resolved.len && !field_texts(&in, buf_span(&resolved), &report->packages))
         report->packages = (struct strings){0};

@@ -13,6 +13,7 @@ void description_encode(const struct checkpoint_description *description, struct
     json_put_raw(out, "notes", description->notes);
     json_put_texts(out, "named_packages", description->named_packages);
     json_put_texts(out, "optional_packages", description->optional_packages);
+    json_put_texts(out, "other_packages", description->other_packages);
     json_put_texts(out, "modules", description->modules);
     json_put_texts(out, "held_secrets", description->held_secrets);
     json_put_text(out, "image", description->image_id);
@@ -36,6 +37,7 @@ static bool read_lists(const struct field_reader *in, struct span object,
     return field_texts(in, json_get_non_null(object, "named_packages"), &out->named_packages) &&
            field_texts(in, json_get_non_null(object, "optional_packages"),
                        &out->optional_packages) &&
+           field_texts(in, json_get_non_null(object, "other_packages"), &out->other_packages) &&
            field_texts(in, json_get_non_null(object, "modules"), &out->modules) &&
            field_texts(in, json_get_non_null(object, "held_secrets"), &out->held_secrets);
 }

@@ -11,7 +11,8 @@ struct checkpoint_description {
     struct span resolved; /* A JSON array of the exact versions of its packages, or absent. */
     struct span notes;    /* Any JSON, or absent. */
     struct strings named_packages, optional_packages, modules;
-    struct strings held_secrets; /* From held_secrets_list. */
+    struct strings other_packages; /* From session_list_other_resolved. */
+    struct strings held_secrets;   /* From held_secrets_list. */
     const char *image_id, *image_fingerprint, *version, *fingerprint;
     const char *user_id, *agent_id; /* Each may be NULL. */
     struct span turns;              /* As in struct session. */

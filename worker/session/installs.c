@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/log.h"
 #include "common/thread.h"
 #include "common/utf8.h"
@@ -32,7 +31,7 @@ struct session_installs {
     size_t threads;
     struct turn_installs turn;
     struct install_report report;
-    struct package_set pins;
+    struct package_set pins[PACKAGE_SYNTAXES];
     int64_t pinned_until;
 
     /* These belong to the thread that is serving a request. */
@@ -72,12 +71,13 @@ static bool names_all(struct strings pins, struct strings packages)
 
 /* A turn has its pins before it runs. What it still asks for is an upgrade, which it must not get,
  * or another version, which it names. */
-static void apply_pins(struct session_installs *installs, struct package_set *set)
+static void apply_pins(struct session_installs *installs, const struct session_volume *volume,
+                       struct package_set *set)
 {
     AUTO_BUF struct buf resolved = {0};
-    session_copy_resolved(installs->session, &resolved);
+    session_copy_resolved(installs->session, volume, &resolved);
     HOLD(&installs->mutex);
-    struct strings pins = installs->pins.required;
+    struct strings pins = installs->pins[volume->installer->syntax].required;
     if (!package_set_size(set) || !names_all(pins, set->required) ||
         !names_all(pins, set->optional))
         return;
@@ -97,7 +97,8 @@ static bool choose(struct session_installs *installs, const struct install_reque
 {
     struct session *session = installs->session;
     struct turn_installs turn = current_turn(installs);
-    if (!install_request_choose(request, installs->config, session->language->installer, set, err))
+    const struct session_volume *volume = &session->volumes[request->syntax];
+    if (!install_request_choose(request, installs->config, volume->installer, set, err))
         return false;
     if (!session->auto_dependencies || turn.forbids)
         return error_set(err, ERR_INVALID,
@@ -105,14 +106,14 @@ static bool choose(struct session_installs *installs, const struct install_reque
                          "them in the `dependencies` of a turn");
     /* The turn's own inspection has been there, and its findings say so. */
     if (request->verb == VERB_IMPORT && set->required.count &&
-        (turn.index_is_down || session_has_tried(session, set->required.items[0])))
+        (turn.index_is_down || session_has_tried(session, volume, set->required.items[0])))
         return error_set(err, ERR_INVALID, "it has been tried");
-    apply_pins(installs, set);
+    apply_pins(installs, volume, set);
     return true;
 }
 
-static bool add_to_volume(struct session_installs *installs, const struct package_set *set,
-                          struct error *err)
+static bool add_to_volume(struct session_installs *installs, struct session_volume *volume,
+                          const struct package_set *set, struct error *err)
 {
     struct session *session = installs->session;
     if (installs->count == MAX_INSTALLS)
@@ -120,9 +121,11 @@ static bool add_to_volume(struct session_installs *installs, const struct packag
                          "this session's code has started %d installs, which is the most; name "
                          "further packages in the `dependencies` of a turn",
                          MAX_INSTALLS);
+    struct sandbox_spec spec = session->spec;
+    spec.packages = session_volume_mount(session, volume);
     struct package_request request = {
-        .installer = session->language->installer,
-        .spec = &session->spec,
+        .installer = volume->installer,
+        .spec = &spec,
         .tenant = session->key.tenant,
         .set = set,
         /* One that no other request has, since the program has just found the package missing. */
@@ -134,7 +137,7 @@ static bool add_to_volume(struct session_installs *installs, const struct packag
     if (!package_cache_await(installs->cache, &request, deadline_ms, &installs->stopping, &entry,
                              err))
         return err->code == ERR_INVALID ? false : error_append(err, ". This may pass; try again");
-    session_note_installed(session, &entry, NULL);
+    session_note_installed(session, volume, &entry, NULL);
     /* Afterwards, or a checkpoint could count the change and yet have the old versions. */
     session_note_change(session);
     note_installed(installs);
@@ -155,8 +158,9 @@ static enum install_exit_code serve(struct session_installs *installs, struct er
     enum install_exit_code code = INSTALL_REFUSED;
     if (install_request_parse(words, &request, &arena, err) &&
         choose(installs, &request, &set, err)) {
+        struct session_volume *volume = &installs->session->volumes[request.syntax];
         if (package_set_size(&set))
-            code = add_to_volume(installs, &set, err) ? INSTALL_DONE : INSTALL_FAILED;
+            code = add_to_volume(installs, volume, &set, err) ? INSTALL_DONE : INSTALL_FAILED;
         else if (request.verb == VERB_TRY)
             code = INSTALL_DONE;
     }
@@ -242,7 +246,8 @@ void session_installs_free(struct session_installs *installs)
     installs->stopping = true;
     await_threads(installs);
     buf_free(&installs->report.failures);
-    package_set_free(&installs->pins);
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++)
+        package_set_free(&installs->pins[i]);
     free(installs);
 }
 
@@ -252,19 +257,18 @@ void session_installs_set_turn(struct session_installs *installs, struct turn_in
     installs->turn = turn;
 }
 
-void session_installs_pin(struct session_installs *installs, struct span resolved, int64_t run)
+void session_installs_pin(struct session_installs *installs, struct strings exact, int64_t run)
 {
-    const struct installer *installer = installs->session->language->installer;
     AUTO_ARENA struct arena arena = {0};
     HOLD(&installs->mutex);
-    package_set_free(&installs->pins);
-    installs->pins = (struct package_set){0};
     installs->pinned_until = run;
-    for (struct json_members item = {.rest = resolved}; installer && json_next(&item);) {
-        const char *text = json_string(item.value, &arena).data ?: "";
-        const char *pin = package_normalise(installer->syntax, text, &arena, &(struct error){0});
-        if (pin && !catalog_denies(installer, pin))
-            package_set_add_named(&installs->pins, pin);
+    for (enum package_syntax syntax = 0; syntax < (int)PACKAGE_SYNTAXES; syntax++) {
+        const struct installer *installer = installs->session->volumes[syntax].installer;
+        struct strings pins = packages_in_syntax(syntax, exact, &arena);
+        package_set_free(&installs->pins[syntax]);
+        for (size_t i = 0; installer && i < pins.count; i++)
+            if (!catalog_denies(installer, pins.items[i]))
+                package_set_add_named(&installs->pins[syntax], pins.items[i]);
     }
 }
 

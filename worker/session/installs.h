@@ -21,9 +21,9 @@ struct turn_installs {
 };
 void session_installs_set_turn(struct session_installs *installs, struct turn_installs turn);
 
-/* For a replay: the exact versions, as a JSON array, that its original had at that run. Requests
- * for those packages then get these versions. It copies them, and they may be absent. */
-void session_installs_pin(struct session_installs *installs, struct span resolved, int64_t run);
+/* For a replay: the exact versions that its original had at that run. Requests
+ * for those packages then get these versions. It copies them. */
+void session_installs_pin(struct session_installs *installs, struct strings exact, int64_t run);
 /* That run, or 0. */
 int64_t session_installs_pinned_until(struct session_installs *installs);
 

@@ -25,8 +25,12 @@ static void plan_container(struct session *session, const struct sandbox_spec *f
     spec->session = true;
     spec->launcher = NULL;
     spec->threads += SECOND_KERNEL_PIDS;
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++)
+        session->volumes[i].installer = spec->other_installers[i];
     /* A mount cannot be added later, so the volume is there from the start, under the same name. */
     if (session->language->installer) {
+        session->volumes[session->language->installer->syntax].installer =
+            session->language->installer;
         spec->packages.path = session->language->installer->mount;
         memcpy(spec->packages.volume, session->container, sizeof session->container);
     }
@@ -208,22 +212,39 @@ void session_allow_memory(struct session *session, uint32_t mb)
     sandbox_flush(session->box);
 }
 
-void session_destroy(struct session *session, const struct sandbox_host *host)
+struct package_mount session_volume_mount(const struct session *session,
+                                          const struct session_volume *volume)
+{
+    if (volume->installer == session->language->installer)
+        return session->spec.packages;
+    return spec_other_packages(session->container, volume->installer);
+}
+
+static void destroy_volume(const struct session *session, struct session_volume *volume,
+                           const struct sandbox_host *host)
 {
     struct error err = {0};
+    package_set_free(&volume->packages);
+    buf_free(&volume->resolved);
+    if (!session->docker || !volume->installer)
+        return;
+    struct package_mount mount = session_volume_mount(session, volume);
+    /* If an installer still has it, a later sweep removes it. */
+    if (!docker_remove_volume(host->docker, mount.volume, &err))
+        log_debug("cannot remove a session's volume yet: %s", err.message);
+}
+
+void session_destroy(struct session *session, const struct sandbox_host *host)
+{
     restore_weight(session);
     session_installs_free(session->installs);
     interpreters_free(&session->interpreters);
     process_record_free(&session->processes);
     sandbox_destroy(session->box);
-    /* If an installer still has it, a later sweep removes it. */
-    if (session->docker && session->spec.packages.path &&
-        !docker_remove_volume(host->docker, session->spec.packages.volume, &err))
-        log_debug("cannot remove a session's volume yet: %s", err.message);
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++)
+        destroy_volume(session, &session->volumes[i], host);
     egress_proxy_release(session->proxy);
     fd_release(&session->ending);
-    package_set_free(&session->packages);
-    buf_free(&session->resolved);
     cache_entry_free(&session->installed_ahead);
     buf_free(&session->turns);
     buf_free(&session->notices.restored);

@@ -37,6 +37,15 @@ struct session_notices {
     char skipped[sizeof(((struct error *)NULL)->message)];
 };
 
+/* What one installer has put in a session. */
+struct session_volume {
+    const struct installer *installer; /* NULL if the session has none for that syntax. */
+    struct package_set packages; /* Those that need no installer, should a turn name them again. */
+    _Atomic uint32_t generation;
+    struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
+    int64_t resolved_us;
+};
+
 struct session {
     struct session_key key;
     int64_t run;                    /* The one that opened it. */
@@ -58,10 +67,7 @@ struct session {
 
     /* Use these through session/packages.h. Only who has acquired it adds optional packages. */
     pthread_mutex_t packages_mutex;
-    struct package_set packages; /* Those that need no installer, should a turn name them again. */
-    _Atomic uint32_t packages_generation;
-    struct buf resolved; /* The exact versions of its packages. Empty until it has any. */
-    int64_t resolved_us;
+    struct session_volume volumes[PACKAGE_SYNTAXES];
     struct session_installs *installs; /* NULL until it has its container. */
 
     _Atomic bool
@@ -129,8 +135,11 @@ struct session {
 /* Copies what it needs of the job that opens it. */
 struct session *session_create(const struct job *job, const struct sandbox_spec *spec,
                                struct strings secret_variables, struct strings secret_values);
-/* Removes its container and its volume too. */
+/* Removes its container and its volumes too. */
 void session_destroy(struct session *session, const struct sandbox_host *host);
+
+struct package_mount session_volume_mount(const struct session *session,
+                                          const struct session_volume *volume);
 
 /* Starts the container and the interpreter. Fails as sandbox_start does. */
 MUST_CHECK bool session_start(struct session *session, const struct sandbox_host *host,
