@@ -172,12 +172,28 @@ def test_a_turns_variables_last_for_that_turn(shared, language, show, fail):
 
 def test_a_list_does_not_wait_for_a_turn_and_a_cancel_spares_the_others(sandq, shared):
     shared.value("kept = 1")
-    sent = shared.begin("console.log('on'); for (;;);", language="js", id="endless")
+    start(shared, "deaf")
+    code = "import signal; signal.signal(2, signal.SIG_IGN); print('on')\nwhile True: pass"
+    sent = shared.begin(code, interpreter="deaf", id="endless")
 
-    assert names(shared) == DEFAULTS
+    assert names(shared)[-1] == "deaf"
     sandq.cli("cancel", "endless")
     assert shared.client.receive(sent)["status"] == "cancelled"
-    assert shared.value("kept") == "1"
+    spared = ok(shared.run("kept"))
+    assert (spared["value"], spared.get("lost_earlier")) == ("1", None)
+    assert shared.run("", interpreter="deaf")["lost_earlier"] == {}
+    ok(step(shared, "stop", "deaf"))
+
+
+def test_python_imports_from_its_folder_and_is_refused_once_that_is_gone(shared):
+    shared.bash("mkdir app; echo n = 7 >app/beside.py")
+    start(shared, "app", cwd="app")
+    result = ok(shared.run("import beside; beside.n", interpreter="app"))
+    assert (result["value"], result.get("findings")) == ("7", None)
+
+    shared.run("import os, shutil; shutil.rmtree(os.getcwd()); os._exit(0)", interpreter="app")
+    assert refusal(shared.run("1", interpreter="app")) == ("invalid", "turn_refused")
+    ok(step(shared, "stop", "app"))
 
 
 def test_a_crash_or_a_lack_of_memory_costs_only_that_interpreter(opened):

@@ -152,12 +152,16 @@ static struct interpreter *add_and_start(const struct attempt *attempt, struct s
     return NULL;
 }
 
+struct interpreter *interpreter_of_turn(const struct job *turn, struct session *session)
+{
+    return interpreters_find(&session->interpreters, turn->interpreter ?: turn->language->name);
+}
+
 struct interpreter *interpreter_for_turn(const struct attempt *attempt, struct session *session,
                                          struct outcome *outcome)
 {
-    const char *name = attempt->job->interpreter ?: attempt->job->language->name;
-    return interpreters_find(&session->interpreters, name)
-               ?: add_and_start(attempt, session, name, NULL, outcome);
+    return interpreter_of_turn(attempt->job, session)
+               ?: add_and_start(attempt, session, attempt->job->language->name, NULL, outcome);
 }
 
 static bool prepare_start(const struct attempt *attempt, struct session *session,

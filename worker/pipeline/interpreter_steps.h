@@ -11,8 +11,10 @@ const struct language *interpreter_language(const struct config *config, struct 
 /* Checks a turn's `interpreter`, `language` and `env`. */
 bool interpreter_check_turn(const struct attempt *attempt, struct session *session,
                             struct outcome *outcome);
-/* For a turn that has passed that, in a session that is charged its limit. A default interpreter is
- * started at its first use. NULL if that fails. */
+/* NULL if it has not been started. */
+struct interpreter *interpreter_of_turn(const struct job *turn, struct session *session);
+/* For a turn that has passed the check, in a session that is charged its limit. A default
+ * interpreter is started at its first use. NULL if that fails. */
 struct interpreter *interpreter_for_turn(const struct attempt *attempt, struct session *session,
                                          struct outcome *outcome);
 

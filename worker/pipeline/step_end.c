@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "job/open_request.h"
+#include "pipeline/interpreter_steps.h"
 #include "session/file_steps.h"
 #include "session/notices.h"
 
@@ -75,10 +76,12 @@ static void tell_notices(const struct attempt *attempt, struct session *session,
     struct session_registry *sessions = attempt->services->sessions;
     struct result *result = &outcome->result;
     outcome->notices = session_notices_put(sessions, session, result, &outcome->arena);
-    if (attempt->job->op == OP_TURN && result->execution.ran && result->status != STATUS_CANCELLED)
-        session_notices_put_loss(sessions, session, result, &outcome->arena);
+    struct interpreter *interpreter =
+        attempt->job->op == OP_TURN ? interpreter_of_turn(attempt->job, session) : NULL;
+    if (interpreter && result->execution.ran && result->status != STATUS_CANCELLED)
+        session_notices_put_loss(sessions, session, interpreter, result, &outcome->arena);
     else
-        session_notices_keep_loss(sessions, session, result);
+        session_notices_keep_loss(sessions, session, interpreter, result);
 }
 
 void step_end(const struct attempt *attempt, struct delivery *delivery, struct session *session,

@@ -40,6 +40,7 @@ bool session_stop_interpreter(struct session *session, struct interpreter *inter
     AUTO_EXECUTION struct execution execution = execution_create(KIB);
     session_lend_weight(session);
     interpreters_set_turns(&session->interpreters, interpreter, 0);
+    interpreter->has_untold_loss = false;
     return session_call(session, session->box, RUN_STOP_KERNEL, (struct span){0}, options,
                         &execution, err);
 }

@@ -17,6 +17,7 @@ struct interpreter {
     const struct language *language;
     const char *cwd; /* Where it starts. NULL for a default one, which takes the working folder. */
     uint64_t turns;
+    _Atomic bool has_untold_loss; /* Only a cancelled turn's result has said that it died. */
 };
 
 /* Start with the mutex set. The session's own is first, and the rest follow by age. */

@@ -110,10 +110,14 @@ void session_notices_forget(struct session_registry *registry, struct session_ke
 }
 
 void session_notices_keep_loss(struct session_registry *registry, struct session *session,
-                               const struct result *result)
+                               struct interpreter *interpreter, const struct result *result)
 {
     if (!result->execution.state_lost)
         return;
+    if (interpreter && !result->restored.len) {
+        interpreter->has_untold_loss = true;
+        return;
+    }
     struct span loss = result->restored.len ? result->restored : span_of("{}");
     HOLD(&registry->mutex);
     buf_free(&session->loss_for_turn);
@@ -122,8 +126,12 @@ void session_notices_keep_loss(struct session_registry *registry, struct session
 }
 
 void session_notices_put_loss(struct session_registry *registry, struct session *session,
-                              struct result *result, struct arena *arena)
+                              struct interpreter *interpreter, struct result *result,
+                              struct arena *arena)
 {
+    if (interpreter->has_untold_loss)
+        result->lost_earlier = span_of("{}");
+    interpreter->has_untold_loss = false;
     HOLD(&registry->mutex);
     /* Steps that share a wake each get `restored`. */
     if (session->loss_for_turn.len && !result->restored.len)

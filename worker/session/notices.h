@@ -32,8 +32,9 @@ void session_notices_forget(struct session_registry *registry, struct session_ke
 
 /* Whoever runs code may never see the result of another step, or of a turn that was cancelled. So
  * the first keeps what such a result says of lost variables, and the second gives it to a turn's
- * result, once. */
+ * result, once. `interpreter` is the turn's, or NULL for another step. */
 void session_notices_keep_loss(struct session_registry *registry, struct session *session,
-                               const struct result *result);
+                               struct interpreter *interpreter, const struct result *result);
 void session_notices_put_loss(struct session_registry *registry, struct session *session,
-                              struct result *result, struct arena *arena);
+                              struct interpreter *interpreter, struct result *result,
+                              struct arena *arena);
