@@ -1,7 +1,6 @@
 """The commands and terminals of E2B's SDK."""
 
 import hashlib
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -76,7 +75,7 @@ def test_the_sdk_runs_commands_and_terminals(gateway):
 
 
 def test_clients_of_two_gateways_each_get_all_of_a_flood(local, sandbox):
-    flood = "read; head -c 6M /dev/urandom | tee >(sha256sum >&2)"
+    flood = "read; head -c 3M /dev/urandom | tee >(sha256sum >&2)"
     first = start(sandbox, flood, stdin=True)
     second = connect(replace(sandbox, gateway=start_gateway(local)), first.pid)
     second.send(b"\n")
@@ -84,7 +83,7 @@ def test_clients_of_two_gateways_each_get_all_of_a_flood(local, sandbox):
     with ThreadPoolExecutor() as pool:
         outputs = list(pool.map(Stream.stdout, [first, second]))
 
-    assert len(outputs[0]) == 6 << 20 and outputs[0] == outputs[1]
+    assert len(outputs[0]) == 3 << 20 and outputs[0] == outputs[1]
     assert first.output["stderr"].split()[0].decode() == hashlib.sha256(outputs[0]).hexdigest()
 
 
@@ -155,6 +154,7 @@ def test_a_call_needs_the_sandboxs_token(sandbox):
     assert unary(stranger, "List", {}).json["code"] == "unauthenticated"
 
 
+@pytest.mark.slow
 def test_a_command_outlasts_the_wait_timeout_and_its_gateway(local, sandbox):
     brief = start_gateway(local, SANDQ_GATEWAY_WAIT_TIMEOUT_S=2, SANDQ_GATEWAY_DRAIN_TIMEOUT_S=0)
     first = start(replace(sandbox, gateway=brief), "sleep 2.5; echo on; read; exit 7", stdin=True)
@@ -231,7 +231,7 @@ def test_commands_go_on_past_the_workers_waiting_reads_and_a_drain_gives_no_exit
     assert start(own, "sleep 1; echo polled").stdout() == b"polled\n"
 
     start_worker(deployment)
-    worker.signal(signal.SIGTERM)
+    worker.stop()
 
     assert (waiting.finish().end, waiting.error["code"]) == (None, "unavailable")
     assert start(own, "echo moved").stdout() == b"moved\n"

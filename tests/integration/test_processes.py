@@ -68,6 +68,26 @@ def test_a_process_is_fed_and_read_and_listed(session):
     }
 
 
+def test_a_start_can_wait_for_the_end_and_keeps_the_commands_line_ends(session):
+    start = {"op": "process.start", "process": "short", "eof": True, "wait_ms": 2000}
+    result = ok(session.client.receive(session.send(**start, command="cat; echo '\r\n'; exit 3")))
+    assert (result["stdout"], result["exit_code"]) == ("\r\n\n", 3)
+
+
+def test_each_named_reader_gets_the_output_and_a_pid_finds_a_process_that_runs(session):
+    process = Process(session, "cat", reader="first")
+    by_pid = {"process": None, "pid": process.pid}
+    assert refusal(process.step("read", reader="second")) == ("invalid", "reader_not_found")
+    assert ok(process.step("read", **by_pid, reader="second", attach=True))["process"] == process.name
+
+    ok(process.step("write", **by_pid, stdin="both"))
+
+    for reader in "first", "second":
+        assert ok(process.step("read", reader=reader, wait_ms=60_000))["stdout"] == "both"
+    ok(process.step("kill", **by_pid))
+    assert refusal(process.step("kill", **by_pid)) == ("invalid", "process_not_found")
+
+
 def test_a_terminal_has_a_size_and_takes_ctrl_c_and_ctrl_d(session):
     shell = Process(session, "bash --norc", pty={"rows": 30, "cols": 100}, env={"PS1": "> "})
     shell.write(b"stty size </dev/tty >$(tty)\n")

@@ -37,6 +37,7 @@ bool decode_command(const struct job_decoder *decoder, struct span value)
     job->language = config_find_language(decoder->config, "bash", decoder->in.err);
     if (!job->language || !decode_code(decoder, value))
         return false;
+    job->code = job->sent_code; /* No editor has made its line ends, so each CR is meant. */
     if (job->sent_code.len > MAX_COMMAND_BYTES)
         return error_set(decoder->in.err, ERR_INVALID,
                          "too long: it must be under 128 KiB; write it to a file, and run that");
