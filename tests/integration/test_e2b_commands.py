@@ -19,7 +19,7 @@ from harness.sessions import start_worker
 
 
 def start_gateway(deployment: Deployment, **env) -> Gateway:
-    gateway = Gateway(deployment, env=env)
+    gateway = Gateway(deployment, env={"SANDQ_GATEWAY_DRAIN_TIMEOUT_S": 1} | env)
     gateway.wait_for_log("connected to the broker")
     return gateway
 
@@ -99,7 +99,9 @@ def test_a_command_ends_when_its_children_have_closed_its_output(sandbox):
 
 def test_the_timeout_of_a_start_kills_with_no_client_and_that_of_a_connect_does_not(sandbox):
     lasting = start(sandbox, "read; echo alive", stdin=True)
-    assert connect(sandbox, lasting.pid, timeout_ms=100).finish().error["code"] == "deadline_exceeded"
+    assert (
+        connect(sandbox, lasting.pid, timeout_ms=100).finish().error["code"] == "deadline_exceeded"
+    )
     lasting.send(b"\n")
     assert lasting.stdout() == b"alive\n"
 
@@ -156,7 +158,7 @@ def test_a_call_needs_the_sandboxs_token(sandbox):
 
 @pytest.mark.slow
 def test_a_command_outlasts_the_wait_timeout_and_its_gateway(local, sandbox):
-    brief = start_gateway(local, SANDQ_GATEWAY_WAIT_TIMEOUT_S=2, SANDQ_GATEWAY_DRAIN_TIMEOUT_S=0)
+    brief = start_gateway(local, SANDQ_GATEWAY_WAIT_TIMEOUT_S=2)
     first = start(replace(sandbox, gateway=brief), "sleep 2.5; echo on; read; exit 7", stdin=True)
     first.read_until(b"on")
 
@@ -241,7 +243,11 @@ def test_commands_go_on_past_the_workers_waiting_reads_and_a_drain_gives_no_exit
 def test_a_command_that_is_awaited_keeps_its_cpu_weight(deployment):
     start_worker(deployment, SANDQ_POOL_PREWARM="false")
     own = Sandbox.create(start_gateway(deployment))
-    [container] = [each for each in deployment.containers() if "sandq-session-" in docker("inspect", "--format={{.Name}}", each)]
+    [container] = [
+        each
+        for each in deployment.containers()
+        if "sandq-session-" in docker("inspect", "--format={{.Name}}", each)
+    ]
 
     busy = start(own, "while ((SECONDS < 8)); do :; done; echo late; while :; do :; done")
     busy.read_until(b"late")
@@ -252,7 +258,11 @@ def test_a_command_that_is_awaited_keeps_its_cpu_weight(deployment):
 @pytest.mark.slow
 def test_a_command_installs_a_package(deployment):
     with closing(Registry()) as registry:
-        registry.add_wheel("second", files={"second.py": "def main(): print('ran')"}, scripts="second = second:main")
+        registry.add_wheel(
+            "second",
+            files={"second.py": "def main(): print('ran')"},
+            scripts="second = second:main",
+        )
         config = 'installers = { pip = { more_packages = ["second"]; }; };'
         start_worker(deployment, config, **registry.settings())
         own = Sandbox.create(start_gateway(deployment))

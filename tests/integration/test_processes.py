@@ -78,7 +78,9 @@ def test_each_named_reader_gets_the_output_and_a_pid_finds_a_process_that_runs(s
     process = Process(session, "cat", reader="first")
     by_pid = {"process": None, "pid": process.pid}
     assert refusal(process.step("read", reader="second")) == ("invalid", "reader_not_found")
-    assert ok(process.step("read", **by_pid, reader="second", attach=True))["process"] == process.name
+    assert (
+        ok(process.step("read", **by_pid, reader="second", attach=True))["process"] == process.name
+    )
 
     ok(process.step("write", **by_pid, stdin="both"))
 

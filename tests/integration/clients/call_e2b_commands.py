@@ -56,7 +56,9 @@ async def in_terminal(sandbox_id: str) -> dict:
     await first.disconnect()
     second = await pty.connect(first.pid, on_data=shown.append)
     await pty.resize(first.pid, PtySize(rows=30, cols=100))
-    await pty.send_stdin(first.pid, b'echo "<$(stty size) $FROM_PROFILE $(command -v pip)>"; exit\n')
+    await pty.send_stdin(
+        first.pid, b'echo "<$(stty size) $FROM_PROFILE $(command -v pip)>"; exit\n'
+    )
     return {"terminal_exit": (await second.wait()).exit_code, "terminal": b"".join(shown).decode()}
 
 

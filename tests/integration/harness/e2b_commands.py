@@ -62,7 +62,10 @@ class Stream:
         return bytes(self.output["stdout"])
 
     def send(self, data: bytes) -> None:
-        message = {"process": {"pid": self.pid}, "input": {"stdin": base64.b64encode(data).decode()}}
+        message = {
+            "process": {"pid": self.pid},
+            "input": {"stdin": base64.b64encode(data).decode()},
+        }
         answer = unary(self._sandbox, "SendInput", message)
         assert answer.status == 200, answer.body
 
