@@ -225,18 +225,20 @@ def test_a_job_s_html_and_svg_are_shown_only_in_a_sandbox(site, page):
         "import pandas; pandas.DataFrame({'n': [71]})",
         display({"text/html": "<div></div><script>draw()</script>"}),
         display({"image/png": PNG}),
+        display({"text/html": "<div>" * 100_000 + "deep"}),
     ]
     numbers = [number_of(site, ok(session.run(code))) for code in turns]
     session.close()
 
     page.open(f"/sessions/{numbers[0] - 1}")
-    page.wait_for_text("It shows nothing without its scripts")
+    assert "It shows nothing without its scripts" in page.text()
+    assert "It is too large" in page.text()
     assert page.find("img.picture").get_property("naturalWidth") == 1
     assert page.texts("main svg, main table") == []
     page.enter_frame(0)
     assert page.script("return [origin, document.body.id]") == ["null", ""]
     assert page.find("p").value_of_css_property("color") == "rgba(1, 2, 3, 1)"
-    page.find("a").click()
+    assert page.texts("a, link, iframe") == []
     page.leave_frame()
     page.enter_frame(1)
     page.find("svg")

@@ -1,10 +1,12 @@
 // Shows a job's HTML or SVG in a frame with no scripts, no origin and no network.
-// The frame's `sandbox` and the policy of frame.html enforce that.
+// The frame's `sandbox` and the policy of frame.html enforce that. The page itself never parses the
+// markup, since a few kilobytes of it can keep a parser busy for minutes.
 
 import { h } from "../dom.js";
 import { downloadButton } from "./download.js";
 
 const MAX_CHARACTERS = 1_000_000;
+const MAX_TAGS = 10_000;
 const ROW_PX = 25;
 // For the margins and a scroll bar.
 const SPARE_PX = 36;
@@ -21,78 +23,54 @@ const HEAD = `<!doctype html><meta charset="utf-8"><style>
   body > svg { max-width: 100%; height: auto; background: white; }
 </style>`;
 
-const INERT_ELEMENTS = "script, link, meta, base, iframe, frame, object, embed, audio, video";
-const URL_ATTRIBUTE = /^(?:.*:)?(?:href|src|srcset|action|background|poster|ping)$/;
+const CONNECTING_TAG = /<(\/?)(?:a|area|link|meta|base|i?frame|object|embed)(?=[\s/>])/gi;
+const REFUSED_ATTRIBUTE = /\s(?=on[a-z]+=|(?:src|srcset|href)=(?!["']?(?:#|data:image\/)))/gi;
 
-// What could not work in the frame would only leave holes, and links that lead to an error.
-function removeWhatCannotWork(parsed) {
-  for (const element of parsed.querySelectorAll(INERT_ELEMENTS)) element.remove();
-  for (const element of parsed.querySelectorAll("*")) {
-    for (const { name, value } of [...element.attributes]) {
-      const isInside = element.localName !== "a" && /^(?:#|data:image\/)/.test(value);
-      if (URL_ATTRIBUTE.test(name) && !isInside) element.removeAttribute(name);
-    }
-  }
+/** No policy stops a browser from connecting ahead to the host of a link. <g> does nothing. */
+function withoutLinks(markup) {
+  return markup.replace(CONNECTING_TAG, "<$1g");
 }
 
-// Handlers cannot run, but parsing one logs a violation. Some libraries' tables have hundreds.
-function withoutHandlers(markup) {
-  return markup.replace(/<[a-z][^<>]*/gi, (tag) => tag.replace(/\son(?=[a-z]+=)/gi, " data-on"));
+/** What this misses is still refused. It only keeps the refusals out of the console. */
+function withoutRefusals(markup) {
+  return markup
+    .replace(/<[a-z][^<>]*/gi, (tag) => tag.replace(REFUSED_ATTRIBUTE, " data-"))
+    .replace(/<script/gi, '<script type="text/plain"');
 }
 
-// No policy stops <link rel=preconnect>, and markup can be made to parse differently a second time.
-function withoutLinkTags(markup) {
-  return markup.replace(/<(?=link|i?frame)/gi, "&lt;");
+function countOf(pattern, markup) {
+  return markup.match(pattern)?.length ?? 0;
 }
 
-function svgHeight(image, frameWidth) {
-  const toPx = (length) => Number.parseFloat(length) * (length?.endsWith("pt") ? 4 / 3 : 1);
-  const [width, height] = ["width", "height"].map((name) => toPx(image.getAttribute(name)));
-  return height * Math.min(1, frameWidth / width) || MAX_HEIGHT_PX / 2;
+function isBlank(markup) {
+  const outsideScripts = markup.replace(/<(script|style).*?(?:<\/\1>|$)/gis, "");
+  return !outsideScripts.replace(/<(?!img|svg)[^<>]*>/gi, "").trim();
 }
 
 // The page may not look inside the frame, so it can only estimate. The reader can drag its corner.
-function estimateHeight(parsed, frameWidth) {
-  const image = [...parsed.children].find((child) => child.localName === "svg");
-  if (image) return svgHeight(image, frameWidth);
-  if (parsed.querySelector("img, svg")) return MAX_HEIGHT_PX / 2;
-  const rows = parsed.querySelectorAll("tr, li, br").length;
-  const blocks = parsed.querySelectorAll("p, h1, h2, h3, h4, pre, caption").length;
-  return Math.max(1, rows + 2 * blocks) * ROW_PX;
-}
-
-function isBlank(parsed) {
-  const hasText = (node) =>
-    node.nodeType === Node.TEXT_NODE
-      ? node.data.trim() !== ""
-      : node.localName !== "style" && [...node.childNodes].some(hasText);
-  return !hasText(parsed) && !parsed.querySelector("img, svg, table");
-}
-
-function showIn(frame, markup) {
-  // A template's content is inert. It is the frame's, as the page's policy forbids parsing.
-  const template = frame.contentDocument.createElement("template");
-  template.innerHTML = withoutHandlers(markup);
-  const parsed = template.content;
-  removeWhatCannotWork(parsed);
-  if (isBlank(parsed)) {
-    frame.parentElement.replaceWith(notShown(markup, "It shows nothing without its scripts."));
-    return;
-  }
-  const height = Math.min(estimateHeight(parsed, frame.clientWidth) + SPARE_PX, MAX_HEIGHT_PX);
-  frame.parentElement.style.height = `${height}px`;
-  frame.contentDocument.querySelector("iframe[sandbox='']").srcdoc =
-    HEAD + withoutLinkTags(template.innerHTML);
+function estimateHeight(markup) {
+  const rows = countOf(/<(?:tr|li|br)\b/gi, markup) + 2 * countOf(/<(?:p|h\d|pre)\b/gi, markup);
+  const [image] = /<(?:svg|img)\b[^<>]*/i.exec(markup) ?? [];
+  if (!image) return Math.max(1, rows) * ROW_PX;
+  const [, height, unit] = /\sheight=["']([\d.]+)(pt|px|)["']/.exec(image) ?? [];
+  return rows * ROW_PX + (height * (unit === "pt" ? 4 / 3 : 1) || MAX_HEIGHT_PX / 2);
 }
 
 function notShown(markup, reason) {
   const download = downloadButton("display.html", { content: markup });
-  return h("p.aside", {}, `This HTML is not shown. ${reason} `, download);
+  return h("p.aside", {}, `This display is not shown. ${reason} `, download);
 }
 
 export function sandboxedFrame(markup) {
-  if (markup.length > MAX_CHARACTERS) return notShown(markup, "It is too large.");
+  if (markup.length > MAX_CHARACTERS || countOf(/<[a-z]/gi, markup) > MAX_TAGS)
+    return notShown(markup, "It is too large.");
+  if (isBlank(markup)) return notShown(markup, "It shows nothing without its scripts.");
   const frame = h("iframe", { src: "frame.html", title: "A job's display, in a sandbox" });
-  frame.addEventListener("load", () => showIn(frame, markup));
-  return h("div.frame", {}, frame);
+  frame.addEventListener("load", () => {
+    const sandbox = frame.contentDocument.querySelector("iframe[sandbox='']");
+    sandbox.srcdoc = HEAD + withoutLinks(withoutRefusals(markup));
+  });
+  const box = h("div.frame", {}, frame);
+  box.style.height = `${Math.min(estimateHeight(markup) + SPARE_PX, MAX_HEIGHT_PX)}px`;
+  return box;
 }

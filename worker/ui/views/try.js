@@ -18,7 +18,7 @@ import {
   select,
 } from "../parts/widgets.js";
 
-const LIVE_CHARACTERS = 20_000;
+const LIVE_CHARACTERS = 8_000;
 const EXAMPLE = {
   language: "python",
   code: 'import time\n\nfor step in range(1, 6):\n    print("step", step)\n    time.sleep(0.4)\n',
@@ -56,21 +56,26 @@ function textArea(name, value, attributes) {
   return Object.assign(h("textarea", { name, ...plain, ...attributes }), { value });
 }
 
-/** Shows the newest output only. The result has the rest. */
-function addLiveOutput(pre, { stream, text }) {
-  const isAtEnd = pre.scrollHeight - pre.scrollTop - pre.clientHeight < 40;
-  append(pre, h(stream === "stderr" ? "span.failure" : "span", {}, text.slice(-LIVE_CHARACTERS)));
-  let excess = pre.textContent.length - LIVE_CHARACTERS;
-  while (excess >= pre.firstChild.textContent.length && pre.children.length > 1) {
-    excess -= pre.firstChild.textContent.length;
-    pre.firstChild.remove();
+/** Returns a function that takes output. Only the newest is shown, and at most once a frame. */
+function liveOutput(pre) {
+  let newest = "";
+  let isDue = false;
+  function draw() {
+    const isAtEnd = pre.scrollHeight - pre.scrollTop - pre.clientHeight < 40;
+    fill(pre, newest);
+    if (isAtEnd) pre.scrollTop = pre.scrollHeight;
+    isDue = false;
   }
-  if (isAtEnd) pre.scrollTop = pre.scrollHeight;
+  return (text) => {
+    newest = (newest + text).slice(-LIVE_CHARACTERS);
+    if (!isDue) requestAnimationFrame(draw);
+    isDue = true;
+  };
 }
 
-async function awaitResult(response, pre) {
+async function awaitResult(response, onOutput) {
   for await (const { name, data } of events(response)) {
-    if (name === "output") addLiveOutput(pre, data);
+    if (name === "output") onOutput(data.text);
     if (name === "result") return data;
     if (name === "error") throw new ApiError(0, data.error.message);
   }
@@ -101,7 +106,7 @@ async function runJob(draft, panel, visit) {
   panel.stop.onclick = () =>
     send(path, { method: "DELETE" }).catch((error) => append(panel.body, errorNotice(error)));
   panel.stop.disabled = false;
-  const result = await awaitResult(response, pre);
+  const result = await awaitResult(response, liveOutput(pre));
   showResult(panel, result);
   append(panel.state, await linkToRun(result.id, visit));
 }
