@@ -236,7 +236,7 @@ bool config_load(struct config *config, const char *file, const struct config_ov
            check_rows(config, err) && check_values(config, err) && check_ceilings(config, err) &&
            check_mcp_languages(config, err) && rules_check(&config->rules, err) &&
            blobs_config_check(&config->blobs, err) && judge0_config_check(&config->judge0, err) &&
-           access_prepare(config, err);
+           e2b_config_check(config, err) && access_prepare(config, err);
 }
 
 void config_free(struct config *config)

@@ -4,6 +4,7 @@
 #include "common/settings.h"
 #include "config/access.h"
 #include "config/blobs.h"
+#include "config/e2b.h"
 #include "config/gateway.h"
 #include "config/judge0.h"
 #include "config/packages.h"
@@ -109,6 +110,7 @@ struct config {
     struct blobs_config blobs;
     struct gateway_config gateway;
     struct judge0_config judge0;
+    struct e2b_config e2b;
     struct policy_config policy;
     struct alerts_config alerts;
     struct dependencies_config dependencies;

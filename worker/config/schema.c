@@ -178,6 +178,7 @@ const struct setting config_schema[] = {
     {GROUP(config, blobs, blobs_settings)},
     {GROUP(config, gateway, gateway_settings)},
     {GROUP(config, judge0, judge0_settings)},
+    {GROUP(config, e2b, e2b_settings)},
     {GROUP(config, sessions, sessions)},
     {GROUP(config, policy, policy_settings)},
     {GROUP(config, alerts, alerts_settings)},

@@ -181,3 +181,16 @@ bool checkpoints_delete_automatic(struct db_pool *db, int64_t session_run, struc
     };
     return db_pool_execute(db, &statement, err);
 }
+
+bool checkpoints_find_session(struct db_pool *db, const char *tenant, const char *name,
+                              const char **session, struct arena *arena, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT session FROM checkpoints WHERE tenant = $1 AND name = $2"
+               " UNION ALL SELECT session FROM code_executions WHERE tenant = $1"
+               " AND run = substring($2 FROM ':([0-9]{1,18})$')::bigint AND session IS NOT NULL",
+        DB_VALUES(db_text(tenant), db_text(name))};
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
+    *session = rows && db_row_count(rows) ? arena_copy(arena, db_cell(rows, 0, 0)) : NULL;
+    return rows != NULL;
+}

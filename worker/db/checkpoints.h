@@ -67,3 +67,9 @@ MUST_CHECK bool checkpoints_record_fork(struct db_pool *db, int64_t run,
 /* For a session that was lost, and is now closed. Its snapshots stay. */
 MUST_CHECK bool checkpoints_delete_automatic(struct db_pool *db, int64_t session_run,
                                              struct error *err);
+
+/* The session of an automatic checkpoint, even of one that is gone while the audit has its open.
+ * *session becomes NULL if neither is known. */
+MUST_CHECK bool checkpoints_find_session(struct db_pool *db, const char *tenant, const char *name,
+                                         const char **session, struct arena *arena,
+                                         struct error *err);

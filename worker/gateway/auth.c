@@ -12,7 +12,7 @@
 
 struct auth {
     struct name_map keys; /* Of struct known_key, by the digest. */
-    struct name_map keys_by_name;
+    struct name_map keys_by_mark;
     struct address_range *networks;
     size_t network_count;
     struct arena arena;
@@ -79,9 +79,10 @@ static bool add_key(struct auth *auth, const struct api_key *row, struct error *
     key->is_read_only = row->read_only;
     key->name = row->name ?: "";
     key->tenant = row->tenant;
+    sha256_hex(span_of(key->digest), key->mark);
     name_map_add(&auth->keys, key->digest, key, &auth->arena);
     if (!key->is_read_only)
-        name_map_add(&auth->keys_by_name, key->name, key, &auth->arena);
+        name_map_add(&auth->keys_by_mark, key->mark, key, &auth->arena);
     return true;
 }
 
@@ -160,9 +161,9 @@ const struct known_key *auth_find_key(const struct auth *auth, struct span key)
     return name_map_find(&auth->keys, digest);
 }
 
-const struct known_key *auth_find_key_by_name(const struct auth *auth, const char *name)
+const struct known_key *auth_find_key_by_mark(const struct auth *auth, const char *mark)
 {
-    return name_map_find(&auth->keys_by_name, name);
+    return name_map_find(&auth->keys_by_mark, mark);
 }
 
 bool auth_is_keyless_address(const struct auth *auth, const struct sockaddr *address)

@@ -32,7 +32,9 @@ static void end_call(void *context, struct db_request *work)
     struct request *request = call->request;
     if (request) {
         request->database_call = NULL;
-        if (call->ok)
+        if (call->ok && request->state->stopped)
+            request_drop(request);
+        else if (call->ok)
             call->done(request, call);
         else
             request_answer_error(request,

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "gateway/api/e2b/sweep.h"
 #include "gateway/api/judge0/callbacks.h"
 #include "gateway/api/protocols.h"
 #include "gateway/blob_transfers.h"
@@ -41,8 +42,10 @@ static void run_timers(struct gateway *gateway)
     connections_cut_overdue(&gateway->connections);
     pending_jobs_tick(gateway->services.pending_jobs);
     websockets_tick(gateway->services.websockets);
-    if (!gateway->state.draining)
+    if (!gateway->state.draining) {
         runtimes_tick(&gateway->state.runtimes, gateway->config, gateway->services.db_threads);
+        e2b_sweep_tick(&gateway->services);
+    }
 
     if (now_ms < gateway->clean_up_at_ms)
         return;
@@ -157,6 +160,7 @@ static void stop(struct gateway *gateway)
     const struct gateway_services *services = &gateway->services;
     gateway->state.draining = true;
     gateway->state.has_broker = false; /* So a stream that is still being sent submits no more. */
+    gateway->state.stopped = true;
     /* The library must not be stopped while a request is suspended, so those end first. */
     db_threads_stop(services->audit_threads); /* First, since a replay goes on as a job. */
     websockets_drop_all(services->websockets);

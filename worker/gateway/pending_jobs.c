@@ -127,24 +127,42 @@ static struct request *detach(struct pending_job *job)
 static void send_job(struct pending_job *job);
 
 /* Nobody waits for this step, so it is pending only until the broker has it. */
-static void send_close(struct pending_jobs *jobs, const char *tenant, const char *session)
+static void send_unawaited(struct pending_jobs *jobs, struct buf step)
 {
     struct pending_job *job = must_alloc(sizeof *job);
-    *job = (struct pending_job){
-        .owner = jobs,
-        .tenant = tenant,
-        .message.max = 4 * KIB,
-        .added_ms = clock_ms(),
-    };
-    uuid_generate(job->id);
-    json_open_object(&job->message, NULL);
-    json_put_text(&job->message, "id", job->id);
-    json_put_text(&job->message, "tenant", job->tenant);
-    json_put_text(&job->message, "op", op_name(OP_CLOSE));
-    json_put_text(&job->message, "session", session);
-    json_close_object(&job->message);
-    insert(job->owner, job);
+    *job =
+        (struct pending_job){.owner = jobs, .tenant = "", .message = step, .added_ms = clock_ms()};
+    insert(jobs, job);
     send_job(job);
+}
+
+struct buf pending_jobs_begin_step(const char *tenant, const char *op, const char *session)
+{
+    char id[UUID_SIZE];
+    uuid_generate(id);
+    struct buf step = {.max = 8 * KIB};
+    json_open_object(&step, NULL);
+    json_put_text(&step, "id", id);
+    json_put_text(&step, "tenant", tenant);
+    json_put_text(&step, "op", op);
+    json_put_text(&step, "session", session);
+    return step;
+}
+
+void pending_jobs_send_step(struct pending_jobs *jobs, struct buf step)
+{
+    json_close_object(&step);
+    if (pending_jobs_have_reserve(jobs))
+        send_unawaited(jobs, step);
+    else
+        buf_free(&step);
+}
+
+static void send_close(struct pending_jobs *jobs, const char *tenant, const char *session)
+{
+    struct buf step = pending_jobs_begin_step(tenant, op_name(OP_CLOSE), session);
+    json_close_object(&step);
+    send_unawaited(jobs, step);
 }
 
 void pending_jobs_close_session(struct pending_jobs *jobs, const char *tenant, const char *session)

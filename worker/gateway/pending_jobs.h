@@ -69,6 +69,10 @@ void pending_job_feed(struct request *request, struct input_piece piece);
  * to expire. The job may be any gateway's, and need not have been sent yet. */
 void pending_jobs_close_session(struct pending_jobs *jobs, const char *tenant, const char *session);
 void pending_jobs_cancel(struct pending_jobs *jobs, const char *tenant, const char *id);
+/* For a step that nobody waits for: an open object, and then its sending, which takes it over.
+ * Without a reserve it is not sent. */
+struct buf pending_jobs_begin_step(const char *tenant, const char *op, const char *session);
+void pending_jobs_send_step(struct pending_jobs *jobs, struct buf step);
 /* The client has left. Does nothing to a request that has no pending job. */
 void pending_job_abandon(struct request *request);
 

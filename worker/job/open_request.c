@@ -43,6 +43,26 @@ static void put_newest(struct buf *out, const char *name, struct span newer, str
     json_put_raw(out, name, value.data ? value : json_get(older, name));
 }
 
+/* The fork's variables, and those of the stored that it does not name. */
+static void put_env(struct buf *out, struct span newer, struct span older, struct arena *arena)
+{
+    if (!newer.data && !older.data)
+        return;
+    json_open_object(out, "env");
+    for (struct json_members member = {.rest = older}; json_next(&member);)
+        if (!json_get(newer, json_string(member.key, arena).data ?: "").data)
+            json_put_member(out, member.key, member.value);
+    for (struct json_members member = {.rest = newer}; json_next(&member);)
+        json_put_member(out, member.key, member.value);
+    json_close_object(out);
+}
+
+static bool fork_may_change(const char *name)
+{
+    static const char *names[] = {"idle_timeout_s", "limits", "network", "env"};
+    return strings_have((struct strings){.items = names, .count = ARRAY_LEN(names)}, name);
+}
+
 void open_request_compose(const struct stored_open *stored, const struct job *step, struct buf *out)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -53,13 +73,15 @@ void open_request_compose(const struct stored_open *stored, const struct job *st
     json_put_text(out, "tenant", step->tenant);
     json_put_text(out, "session", step->session);
     put_newest(out, "idle_timeout_s", fork, stored->request);
+    put_newest(out, "network", fork, stored->request);
+    put_env(out, json_get(fork, "env"), json_get(stored->request, "env"), &arena);
     json_open_object(out, "limits");
     for (const struct setting *limit = limit_settings; limit->name; limit++)
         put_newest(out, limit->name, json_get(fork, "limits"), json_get(stored->request, "limits"));
     json_close_object(out);
     for (struct json_members member = {.rest = stored->request}; json_next(&member);) {
         const char *name = json_string(member.key, &arena).data ?: "";
-        if (is_setting(name) && strcmp(name, "limits") != 0 && strcmp(name, "idle_timeout_s") != 0)
+        if (is_setting(name) && !fork_may_change(name))
             json_put_member(out, member.key, member.value);
     }
     json_close_object(out);

@@ -28,5 +28,6 @@ const struct protocol *const gateway_protocols[] = {
     &judge0_root_protocol,
     &mcp_protocol,
     &ui_protocol,
+    &e2b_health_protocol, /* Last, since it has every path. */
     NULL,
 };

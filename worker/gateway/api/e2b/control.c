@@ -1,137 +1,125 @@
 #include "gateway/api/e2b/control.h"
 
-#include "common/json.h"
-#include "common/json_write.h"
-#include "db/db_pool.h"
-#include "gateway/api/e2b/identity.h"
+#include <string.h>
+
+#include "gateway/api/e2b/handlers.h"
 #include "gateway/api/e2b/sandbox.h"
 #include "gateway/api/sandq/sandq.h"
-#include "gateway/api/steps.h"
-#include "gateway/database_call.h"
+#include "gateway/auth.h"
 
-struct row {
-    struct e2b_identity identity;
-    const char *tenant, *key_name;
-    bool found;
-};
-
-static struct database_call *call_for(struct request *request, struct e2b_identity identity)
-{
-    struct database_call *call = database_call_create(request, sizeof(struct row));
-    *(struct row *)call->context = (struct row){
-        .identity = identity,
-        .tenant = request->tenant,
-        .key_name = request->key ? request->key->name : NULL,
-    };
-    return call;
-}
-
-static bool insert_row(struct database_call *call, struct error *err)
-{
-    const struct row *row = call->context;
-    struct db_statement insert = {
-        "INSERT INTO e2b_sandboxes VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-        DB_VALUES(db_text(row->identity.name), db_text(row->tenant), db_text(row->key_name),
-                  db_bytes((struct span){row->identity.sealed_id, E2B_ID_LEN}))};
-    return db_pool_execute(call->db, &insert, err);
-}
-
-static void answer_created(struct request *request, struct database_call *call)
-{
-    const struct row *row = call->context;
-    struct buf out = {.max = KIB};
-    json_open_object(&out, NULL);
-    json_put_text(&out, "templateID", "base");
-    json_put_text(&out, "sandboxID", row->identity.id);
-    json_put_text(&out, "clientID", "sandq");
-    json_put_text(&out, "envdVersion", "0.5.7");
-    json_put_text(&out, "envdAccessToken", row->identity.token);
-    json_close_object(&out);
-    request_answer_json(request, 201, out);
-}
-
-static void on_opened(struct request *request, const struct result_view *result, struct buf *json)
-{
-    (void)json;
-    if (result->status != STATUS_OK) {
-        request_fail(request, NULL, 500, "not_opened", "%s", result->error_message ?: "");
-        return;
-    }
-    struct database_call *call = call_for(request, *(struct e2b_identity *)request->route_context);
-    call->run = insert_row;
-    call->done = answer_created;
-    database_call_start(call);
-}
-
-static void serve_create(struct request *request, const struct gateway_services *services)
+static void refuse_feature(struct request *request, const struct gateway_services *services)
 {
     (void)services;
-    static const struct job_handlers handlers = {.on_result = on_opened};
-    struct span body = {0};
-    struct error err = {0};
-    if (!json_check(buf_span(&request->body), &body, &err)) {
-        request_answer_error(request, http_error_of_bad_request(&err));
-        return;
-    }
-    struct e2b_identity *identity = arena_alloc(&request->arena, sizeof *identity);
-    *identity = e2b_identity_generate(request->key);
-    request->route_context = identity;
-    struct buf step = route_step_begin(request, OP_OPEN, identity->name);
-    json_put_text(&step, "language", "python");
-    json_open_object(&step, "env");
-    json_put_text(&step, "SANDQ_DISPLAY_PRINTS", "0");
-    for (struct json_members each = {.rest = json_get(body, "envVars")}; json_next(&each);)
-        json_put_member(&step, each.key, each.value);
-    json_close_object(&step);
-    route_step_submit(request, &step, &handlers);
+    static const struct {
+        const char *in_path, *message;
+    } refusals[] = {
+        {"/templates", "template builds are not supported; the operator names templates in "
+                       "e2b.templates, and a snapshot serves as one"},
+        {"/volumes", "volumes are not supported; keep files in a snapshot"},
+        {"/secrets", "secrets are not supported; pass values in `envs`"},
+        {"/metrics", "metrics are not supported; the audit has each step's usage"},
+        {"/logs", "logs are not supported; the audit has each step"},
+        {"/network", "changing a sandbox's network is not supported; give `network` at create"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
+        if (strstr(request->route->path, refusals[i].in_path))
+            request_fail(request, NULL, 501, "not_supported", "%s", refusals[i].message);
 }
 
-static bool delete_row(struct database_call *call, struct error *err)
+/* An {id} matches slashes too, so a path comes before any that is its beginning. Those without /v2
+ * are older SDKs'. */
+static const struct route control_routes[] = {
+    {"POST", "/v2/sandboxes", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_create},
+    {"POST", "/sandboxes", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_create},
+    {"GET", "/v2/sandboxes", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_list},
+    {"GET", "/sandboxes", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_list_running},
+    {"POST", "/v2/sandboxes/{id}/connect", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_connect},
+    {"POST", "/sandboxes/{id}/connect", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_connect},
+    {"POST", "/sandboxes/{id}/resume", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_connect},
+    {"POST", "/sandboxes/{id}/timeout", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_timeout},
+    {"PUT", "/sandboxes/{id}/paused-retention", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_retention},
+    {"POST", "/sandboxes/{id}/pause", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_pause},
+    {"POST", "/sandboxes/{id}/fork", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_fork},
+    {"POST", "/sandboxes/{id}/snapshots", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_snapshot},
+    {"GET", "/snapshots", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_list_snapshots},
+
+    {"GET", "/sandboxes/metrics", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/sandboxes/{id}/metrics", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/sandboxes/{id}/logs", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/v2/sandboxes/{id}/logs", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"PUT", "/sandboxes/{id}/network", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"POST", "/v3/templates", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/v2/templates", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/v2/templates/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/templates/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"POST", "/templates/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/volumes", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"POST", "/volumes", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/volumes/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"DELETE", "/volumes/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/secrets", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"POST", "/secrets", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/secrets/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"POST", "/secrets/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"DELETE", "/secrets/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+
+    {"GET", "/sandboxes/{id}", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_info},
+    {"DELETE", "/sandboxes/{id}", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_kill},
+    {"DELETE", "/templates/{id}", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_delete_snapshot},
+};
+
+/* The SDK does not work without a key, so under --no-auth one that is unknown counts as none. */
+static struct span find_key(const struct request *request)
 {
-    struct row *row = call->context;
-    struct db_statement delete = {"DELETE FROM e2b_sandboxes WHERE name = $1 AND tenant = $2",
-                                  DB_VALUES(db_text(row->identity.name), db_text(row->tenant))};
-    AUTO_ROWS struct db_rows *rows = db_pool_query(call->db, &delete, err);
-    row->found = rows && db_rows_changed(rows);
-    return rows;
+    struct span key = sandq_find_key(request);
+    if (request->config->gateway.no_auth && !auth_find_key(request->services->auth, key))
+        return (struct span){0};
+    return key;
 }
 
-static void on_closed(struct request *request, const struct result_view *result, struct buf *json)
+static void answer_error(struct request *request, const struct http_error *error)
 {
-    (void)result;
-    (void)json;
+    static const struct http_error not_found = {
+        .status = 404,
+        .code = "sandbox_not_found",
+        .message = "the sandbox was not found: it was killed, or its time is up",
+    };
+    e2b_answer_error(request, e2b_error_is_of_dead_sandbox(error) ? &not_found : error);
+}
+
+const struct protocol e2b_control_protocol = {
+    .routes = control_routes,
+    .route_count = ARRAY_LEN(control_routes),
+    .find_key = find_key,
+    .answer_error = answer_error,
+};
+
+static void answer_healthy(struct request *request, const struct gateway_services *services)
+{
+    (void)services;
     request_answer(request, 204, "text/plain", (struct buf){0});
 }
 
-static void close_session(struct request *request, struct database_call *call)
-{
-    static const struct job_handlers handlers = {.on_result = on_closed, .takes_invalid = true};
-    const struct row *row = call->context;
-    if (!row->found) {
-        request_fail(request, NULL, 404, "sandbox_not_found", "the sandbox was not found");
-        return;
-    }
-    struct buf step = route_step_begin(request, OP_CLOSE, row->identity.name);
-    route_step_submit(request, &step, &handlers);
-}
-
-static void serve_kill(struct request *request, const struct gateway_services *services)
+static void refuse_path(struct request *request, const struct gateway_services *services)
 {
     (void)services;
-    struct database_call *call = call_for(request, e2b_identity_of_id(request->path_id, NULL));
-    call->run = delete_row;
-    call->done = close_session;
-    database_call_start(call);
+    request_fail(request, NULL, 501, "not_supported",
+                 "this call is not supported; docs/e2b.md lists those that are");
 }
 
-static const struct route routes[] = {
-    {"POST", "/v2/sandboxes", AUTH_KEY, WAITS_FOR_JOB, serve_create},
-    {"DELETE", "/sandboxes/{id}", AUTH_KEY, WAITS_FOR_JOB, serve_kill},
+/* The look-up refuses other ports by name. */
+static const struct route health_routes[] = {
+    {"GET", "/health", AUTH_BY_LOOK_UP, WAITS_FOR_DATABASE, answer_healthy},
+    {"GET", "/", AUTH_BY_LOOK_UP, WAITS_FOR_DATABASE, refuse_path},
+    {"GET", "/{id}", AUTH_BY_LOOK_UP, WAITS_FOR_DATABASE, refuse_path},
+    {"POST", "/{id}", AUTH_BY_LOOK_UP, WAITS_FOR_DATABASE, refuse_path},
 };
 
-const struct protocol e2b_control_protocol = {
-    .routes = routes,
-    .route_count = ARRAY_LEN(routes),
+const struct protocol e2b_health_protocol = {
+    .routes = health_routes,
+    .route_count = ARRAY_LEN(health_routes),
     .find_key = sandq_find_key,
     .answer_error = e2b_answer_error,
+    .look_up = e2b_look_up_with_token,
+    .needs_sandbox_header = true,
 };

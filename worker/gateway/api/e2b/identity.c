@@ -5,6 +5,11 @@
 #include <openssl/hmac.h>
 #include <string.h>
 
+void e2b_id_generate(char id[E2B_ID_LEN + 1])
+{
+    text_format(id, E2B_ID_LEN + 1, "%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
+}
+
 void e2b_name_of_id(const char *id, char name[E2B_NAME_SIZE])
 {
     char hash[SHA256_HEX_SIZE];
@@ -38,13 +43,6 @@ struct e2b_identity e2b_identity_of_id(const char *id, const struct known_key *k
     sign(key, identity.id, token);
     sha256_to_hex(token, identity.token);
     return identity;
-}
-
-struct e2b_identity e2b_identity_generate(const struct known_key *key)
-{
-    char id[E2B_ID_LEN + 1];
-    text_format(id, sizeof id, "%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
-    return e2b_identity_of_id(id, key);
 }
 
 bool e2b_identity_unseal(const char *name, struct span sealed_id, const struct known_key *key,

@@ -13,11 +13,10 @@ struct e2b_identity {
     char sealed_id[E2B_ID_LEN];
 };
 
+void e2b_id_generate(char id[E2B_ID_LEN + 1]);
 void e2b_name_of_id(const char *id, char name[E2B_NAME_SIZE]);
 
 /* In each, `key` is NULL for a caller that needs none. */
-struct e2b_identity e2b_identity_generate(const struct known_key *key);
-/* `id` must be that of a sandbox. */
 struct e2b_identity e2b_identity_of_id(const char *id, const struct known_key *key);
 /* Fails if another key has sealed it. */
 MUST_CHECK bool e2b_identity_unseal(const char *name, struct span sealed_id,

@@ -3,73 +3,77 @@
 #include <string.h>
 
 #include "common/json_write.h"
-#include "db/db_pool.h"
-#include "gateway/api/e2b/identity.h"
-#include "gateway/database_call.h"
-#include "gateway/services.h"
+#include "gateway/api/e2b/body.h"
+#include "gateway/api/e2b/open.h"
 
-#define DEAD_MESSAGE "the sandbox was not found: it was killed, or is paused, or its time is up"
+#define FILES_AND_COMMANDS_PORT "49983"
+#define INTERPRETER_PORT "49999"
 
-struct look_up {
-    char name[E2B_NAME_SIZE];
-    bool needs_token;
-    const char *tenant, *key_name;
-};
-
-static bool read_row(struct database_call *call, struct error *err)
+static void admit(struct request *request, struct e2b_call *call)
 {
-    struct look_up *found = call->context;
-    struct db_statement select = {"SELECT tenant, key_name FROM e2b_sandboxes WHERE name = $1",
-                                  DB_VALUES(db_text(found->name))};
-    AUTO_ROWS struct db_rows *rows = db_pool_query(call->db, &select, err);
-    if (rows && db_row_count(rows)) {
-        found->tenant = arena_copy(&call->arena, db_cell(rows, 0, 0));
-        found->key_name = arena_copy(&call->arena, db_cell(rows, 0, 1));
-    }
-    return rows;
-}
-
-static void admit(struct request *request, struct database_call *call)
-{
-    const struct look_up *found = call->context;
-    const struct known_key *key =
-        found->tenant ? auth_find_key_by_name(request->services->auth, found->key_name) : NULL;
-    if (!key) {
-        request_fail(request, NULL, 502, "sandbox_not_found", DEAD_MESSAGE);
-        return;
-    }
-    struct e2b_identity identity = e2b_identity_of_id(request_header(request, SANDBOX_HEADER), key);
-    if (found->needs_token &&
-        !e2b_identity_has_token(&identity, request_header(request, "X-Access-Token"))) {
-        request_fail(request, NULL, 401, "unauthorized", "X-Access-Token is not this sandbox's");
-        return;
-    }
     struct e2b_sandbox *sandbox = arena_alloc(&request->arena, sizeof *sandbox);
-    sandbox->session = arena_copy(&request->arena, span_of(found->name));
+    sandbox->session = arena_copy(&request->arena, span_of(call->row.session));
     request->looked_up = sandbox;
-    request->tenant = key->tenant;
+    e2b_call_end(request);
     request_resume(request);
 }
 
-static void look_up(struct request *request, bool needs_token)
+static void check_row(struct request *request, struct e2b_call *call, bool needs_token)
 {
-    struct database_call *call = database_call_create(request, sizeof(struct look_up));
-    struct look_up *found = call->context;
-    found->needs_token = needs_token;
-    e2b_name_of_id(request_header(request, SANDBOX_HEADER) ?: "", found->name);
-    call->run = read_row;
-    call->done = admit;
-    database_call_start(call);
+    const struct e2b_row *row = &call->row;
+    struct e2b_identity identity;
+    const char *tenant = NULL;
+    if (row->state != E2B_RUNNING && !(row->state == E2B_PAUSED && row->terms.auto_resume)) {
+        e2b_fail_as_dead(request);
+    } else if (!e2b_row_unseal(request, row, &identity, &tenant)) {
+        request_fail(request, NULL, 401, "unauthorized",
+                     "this gateway does not have the API key that made the sandbox; connect to it "
+                     "with another key of its tenant");
+    } else if (needs_token &&
+               !e2b_identity_has_token(&identity, request_header(request, "X-Access-Token"))) {
+        request_fail(request, NULL, 401, "unauthorized",
+                     "X-Access-Token is missing, or not this sandbox's; connect to it to get one");
+    } else {
+        request->tenant = tenant;
+        call->timeout_s = MAX(row->terms.timeout_s, E2B_DEFAULT_TIMEOUT_S);
+        if (row->state == E2B_RUNNING)
+            admit(request, call);
+        else
+            e2b_resume(call, admit);
+    }
+}
+
+static void check_row_and_token(struct request *request, struct e2b_call *call)
+{
+    check_row(request, call, true);
+}
+
+static void check_row_alone(struct request *request, struct e2b_call *call)
+{
+    check_row(request, call, false);
+}
+
+static void look_up(struct request *request, e2b_next *check)
+{
+    const char *port = request_header(request, "E2b-Sandbox-Port") ?: FILES_AND_COMMANDS_PORT;
+    if (strcmp(port, FILES_AND_COMMANDS_PORT) == 0 || strcmp(port, INTERPRETER_PORT) == 0)
+        e2b_call_find(e2b_call_begin(request, request_header(request, SANDBOX_HEADER) ?: ""),
+                      check);
+    else
+        request_fail(request, NULL, 501, "not_supported",
+                     "public ports, such as %.16s, are not supported; call the server from a "
+                     "command in the sandbox",
+                     port);
 }
 
 void e2b_look_up_with_token(struct request *request)
 {
-    look_up(request, true);
+    look_up(request, check_row_and_token);
 }
 
 void e2b_look_up_by_id(struct request *request)
 {
-    look_up(request, false);
+    look_up(request, check_row_alone);
 }
 
 const struct e2b_sandbox *e2b_sandbox_of(const struct request *request)
@@ -90,7 +94,7 @@ void e2b_answer_error(struct request *request, const struct http_error *error)
     struct buf body = {.max = 16 * KIB};
     json_open_object(&body, NULL);
     json_put_int(&body, "code", status);
-    json_put_text(&body, "message", is_dead ? DEAD_MESSAGE : error->message);
+    json_put_text(&body, "message", is_dead ? E2B_DEAD_MESSAGE : error->message);
     json_close_object(&body);
     request_answer_json(request, status, body);
 }

@@ -8,7 +8,6 @@
 
 struct e2b_sandbox {
     const char *session;
-    struct span context; /* For a step's `context`. May be absent. */
 };
 
 /* Each is a protocol's look_up, for routes with AUTH_BY_LOOK_UP. It sets the request's tenant, and

@@ -5,6 +5,7 @@
 #include "common/json_write.h"
 #include "common/utf8.h"
 #include "gateway/api/sandq/handlers.h"
+#include "gateway/api/sandq/job_guard.h"
 #include "gateway/buffer_limit.h"
 #include "gateway/submit.h"
 
@@ -62,7 +63,7 @@ static void on_result(struct request *request, const struct result_view *result,
     *json = (struct buf){0};
 }
 
-void serve_post_job(struct request *request, const struct gateway_services *services)
+static void submit(struct request *request, struct span job)
 {
     static const struct job_handlers handlers = {
         .on_result = on_result,
@@ -73,9 +74,15 @@ void serve_post_job(struct request *request, const struct gateway_services *serv
     const char *wait_text = request_query(request, "wait") ?: "true";
     bool wait = strcasecmp(wait_text, "true") == 0;
     if (wait || strcasecmp(wait_text, "false") == 0)
-        submit_job(services->pending_jobs, request, buf_span(&request->body), wait, &handlers);
+        submit_job(request->services->pending_jobs, request, job, wait, &handlers);
     else
         request_fail(request, NULL, 400, "invalid_request", "wait: must be true or false");
+}
+
+void serve_post_job(struct request *request, const struct gateway_services *services)
+{
+    (void)services;
+    job_guard_check(request, submit);
 }
 
 static void answer_unknown(struct request *request)
