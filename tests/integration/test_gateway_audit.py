@@ -6,13 +6,12 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import jsonschema
-import psycopg2
 import pytest
 
 from audited import add_run, diffs, json_lines, replay_one, rewrite, unique
 from harness import Deployment
 from harness.audit_api import Reader, keys_for
-from harness.gateway import KEY, Answer, Gateway
+from harness.gateway import KEY, Gateway
 from harness.waiting import wait_until
 
 KEYS = """gateway = { keys = {
@@ -86,6 +85,7 @@ def test_no_auth_does_not_open_the_audit(audit):
         *("POST /v1/blobs", f"DELETE /v1/blobs/{'a' * 64}", "DELETE /v1/snapshots/a"),
         *("POST /run_code", "POST /run_jupyter", "POST /judge0/submissions"),
         *("POST /api/v2/execute", "GET /api/v2/connect", "POST /v2/sandboxes"),
+        *("DELETE /sandboxes/a", "POST /mcp"),
     ],
 )
 def test_a_read_only_key_does_nothing_else_on_any_protocol(gateway, route):
@@ -280,20 +280,3 @@ def test_status_has_the_workers_and_the_queues(audit, gateway, school):
     assert [queue["name"] for queue in found["queues"]] == list(printed["queues"])
     assert found["queues"][0]["consumers"] == printed["queues"]["jobs"]["consumers"] > 0
     assert_is_documented(gateway, "/v1/status", found)
-
-
-def test_slow_reads_are_cut_short_and_hold_up_no_other_request(audit):
-    env = {"SANDQ_GATEWAY_AUDIT_TIMEOUT_S": 2, "SANDQ_DATABASE_CONNECTIONS": 1}
-    waiting = "SELECT 1 AS x FROM pg_stat_activity WHERE wait_event = 'relation' AND datname = %s"
-    with (
-        closing(Gateway(audit, config=keys_for("default"), env=env)) as gateway,
-        closing(psycopg2.connect(audit.database_url)) as blocker,
-    ):
-        blocker.cursor().execute("LOCK TABLE scoring_backfill")
-        reads = [gateway.begin("GET", "/v1/batches/a", key="default") for _ in range(4)]
-        count_reads = lambda: len(audit.sql(f"{waiting} AND query ~ 'count'", [audit.prefix]))  # noqa: E731
-        wait_until(lambda: count_reads() == 4, 30, "the reads to wait")
-        assert gateway.get("/v1/jobs/a").refusal == (404, "job_not_found")
-        assert count_reads() == 4
-        assert [Answer.read(read).refusal for read in reads] == [(504, "audit_timeout")] * 4
-        assert Reader(gateway, "default").get("/v1/runs").status == 200

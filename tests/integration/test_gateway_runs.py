@@ -1,15 +1,17 @@
-"""/v1/runs: filters, pages and content."""
+"""/v1/runs: filters, pages and content, and the limits on reading the audit."""
 
 import base64
 import itertools
-from contextlib import closing
+from contextlib import closing, contextmanager
 
+import psycopg2
 import pytest
 
 from audited import add_run, json_lines, unique
 from harness import Deployment
 from harness.audit_api import Reader, keys_for
-from harness.gateway import Gateway
+from harness.gateway import Answer, Gateway
+from harness.waiting import wait_until
 
 COLUMNS = {"user": "user_id", "agent": "agent_id"}
 # Three runs start at each moment, and the order of their numbers is not that of their start.
@@ -182,3 +184,41 @@ def test_a_bad_query_is_refused_with_its_cause(reader, query, cause):
 @pytest.mark.parametrize("run", ["0", "-1", "a", "1%00", "99999999", "9" * 30])
 def test_what_is_no_run_is_not_found(reader, run):
     assert reader.get(f"/v1/runs/{run}").refusal == (404, "run_not_found")
+
+
+@contextmanager
+def reads_blocked(audit):
+    """Reads that filter by batch wait meanwhile."""
+    with closing(psycopg2.connect(audit.database_url)) as blocker:
+        blocker.cursor().execute("LOCK TABLE scoring_backfill")
+        yield
+
+
+def test_a_slow_read_is_cut_short(audit):
+    env = {"SANDQ_GATEWAY_AUDIT_TIMEOUT_S": 1}
+    with closing(Gateway(audit, config=keys_for("default"), env=env)) as gateway:
+        reader = Reader(gateway, "default")
+        with reads_blocked(audit):
+            assert reader.get("/v1/stats", batch="a").refusal == (504, "audit_timeout")
+        assert reader.get("/v1/stats", batch="a").status == 200
+
+
+def test_waiting_reads_are_bounded_and_hold_up_no_look_up_of_a_job(audit, gateway, reader):
+    with reads_blocked(audit):
+        reads = [gateway.begin("GET", "/v1/runs?batch=a", key="default") for _ in range(128)]
+        wait_until(lambda: reader.get("/v1/runs/0").status == 429, 30, "the reads to wait")
+        assert reader.get("/v1/jobs/a").refusal == (404, "job_not_found")
+    assert {Answer.read(read).status for read in reads} == {200}
+
+
+def test_a_filter_that_would_miss_older_runs_waits_for_their_indexing(deployment):
+    assert deployment.cli("migrate").returncode == 0
+    deployment.sql("INSERT INTO scoring_backfill VALUES (1)")
+    reader = Reader(Gateway(deployment, config=keys_for("default")), "default")
+    for path in ("/v1/runs?task=a", "/v1/stats?verdict=accepted", "/v1/batches/a"):
+        assert reader.get(path).refusal == (503, "audit_not_ready")
+    assert reader.runs(user="a") == []
+
+
+def test_status_does_without_the_queues(reader):
+    assert reader.read("/v1/status") == {"queues": None, "workers": []}

@@ -50,6 +50,35 @@ TEST(an_id_may_be_in_the_middle_of_a_path)
     assert_null(find("POST", "/jobs/a/paused").route);
 }
 
+static const struct route nested_routes[] = {
+    {.method = "GET", .path = "/a/{id}/b/{other}"},
+    {.method = "POST", .path = "/a/{id}/c"},
+    {.method = "GET", .path = "/a/{id}"},
+};
+
+static struct route_match get_nested(const char *path)
+{
+    static const struct protocol nested = {.routes = nested_routes, .route_count = 3};
+    static const struct protocol *const protocols[] = {&nested, NULL};
+    return route_find(protocols, (struct route_query){.method = "GET", .path = path});
+}
+
+TEST(a_path_may_have_two_ids_of_which_neither_is_empty)
+{
+    assert_true(span_is(get_nested("/a/1/b/2/b/3").path_id, "1"));
+    assert_true(span_is(get_nested("/a/1/b/2/b/3").second_path_id, "2/b/3"));
+    assert_ptr_equal(get_nested("/a//b/2").route, &nested_routes[2]);
+    assert_ptr_equal(get_nested("/a/1/b/").route, &nested_routes[2]);
+}
+
+TEST(a_wrong_method_does_not_make_a_longer_path_an_id)
+{
+    struct route_match match = get_nested("/a/1/c");
+
+    assert_null(match.route);
+    assert_string_equal(match.allowed_methods, "POST");
+}
+
 TEST(the_sandbox_header_chooses_between_protocols_that_share_a_path)
 {
     static const struct protocol inside = {
@@ -145,6 +174,8 @@ int main(void)
         cmocka_unit_test(head_finds_the_route_for_get),
         cmocka_unit_test(an_id_is_all_the_rest_of_the_path),
         cmocka_unit_test(an_id_may_be_in_the_middle_of_a_path),
+        cmocka_unit_test(a_path_may_have_two_ids_of_which_neither_is_empty),
+        cmocka_unit_test(a_wrong_method_does_not_make_a_longer_path_an_id),
         cmocka_unit_test(the_sandbox_header_chooses_between_protocols_that_share_a_path),
         cmocka_unit_test(an_empty_id_or_a_longer_path_is_no_route),
         cmocka_unit_test(a_wrong_method_gets_the_right_ones_from_the_protocol_that_has_the_path),
