@@ -77,6 +77,8 @@ TEST(each_fault_is_named)
         {"{'language':'py','code':'\\u0000'}", "content_base64"},
         {"{'language':'py','code':'\\ud800'}", "lone surrogate"},
         {PYTHON "'code':''}", "\"code\" is repeated"},
+        {"{'session':'s','code':'','interpreter':'a','interpreter':'a'}", "is repeated"},
+        {"{'op':'interpreter.start','session':'s','interpreter':'a'}", "language: is required"},
         {PYTHON "'id\\u0000':''}", "unknown field"},
         {PYTHON "'id':''}", "id: must have 1 to 255 bytes"},
         {PYTHON "'id':7}", "id: must be a string, not a number"},

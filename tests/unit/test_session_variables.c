@@ -11,7 +11,7 @@ TEST(placeholders_are_filled_in_the_languages_variables_alone)
     const char *of_language = "SIZES={heap_mb} {stack_kb}";
     const char *of_job = "MINE={heap_mb}";
     const char *of_secret = "SECRET={heap_mb}";
-    struct language language = {.env = one(&of_language)};
+    struct language language = {.name = "jvm", .env = one(&of_language)};
     struct job job = {.tenant = "ann", .session = "s", .language = &language, .env = one(&of_job)};
     struct sandbox_spec spec = {.memory_mb = 512};
 

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "common/json.h"
+#include "common/log.h"
 #include "common/thread.h"
+#include "docker/volume.h"
 #include "job/field_reader.h"
 
 struct session_volume *session_volume_for(struct session *session, const struct language *language)
@@ -11,6 +13,34 @@ struct session_volume *session_volume_for(struct session *session, const struct 
     const struct installer *installer = language->installer ?: session->language->installer;
     struct session_volume *volume = installer ? &session->volumes[installer->syntax] : NULL;
     return volume && volume->installer == installer ? volume : NULL;
+}
+
+struct package_mount session_volume_mount(const struct session *session,
+                                          const struct session_volume *volume)
+{
+    if (volume->installer == session->language->installer)
+        return session->spec.packages;
+    return spec_other_packages(session->container, volume->installer);
+}
+
+static void destroy_volume(const struct session *session, struct session_volume *volume,
+                           const struct sandbox_host *host)
+{
+    struct error err = {0};
+    package_set_free(&volume->packages);
+    buf_free(&volume->resolved);
+    if (!session->docker || !volume->installer)
+        return;
+    struct package_mount mount = session_volume_mount(session, volume);
+    /* If an installer still has it, a later sweep removes it. */
+    if (!docker_remove_volume(host->docker, mount.volume, &err))
+        log_debug("cannot remove a session's volume yet: %s", err.message);
+}
+
+void session_destroy_volumes(struct session *session, const struct sandbox_host *host)
+{
+    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++)
+        destroy_volume(session, &session->volumes[i], host);
 }
 
 bool session_installs_for(struct session *session, const struct language *language)

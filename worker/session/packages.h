@@ -5,12 +5,18 @@
 #include "deps/cache_entry.h"
 #include "session/session.h"
 
-/* That of the language's installer, or of the session's if it has none. NULL if there is no such
- * volume, which all but the last three accept for an empty one. */
+struct package_mount session_volume_mount(const struct session *session,
+                                          const struct session_volume *volume);
+/* Once its container has gone. */
+void session_destroy_volumes(struct session *session, const struct sandbox_host *host);
+
+/* That of the language's installer, or of the session's if it has none. NULL if it has neither. */
 struct session_volume *session_volume_for(struct session *session, const struct language *language);
 /* False if the language has an installer, and the session has no volume for that. */
 bool session_installs_for(struct session *session, const struct language *language);
 bool session_has_packages_for(struct session *session, const struct language *language);
+
+/* The next four take NULL for a volume that is empty. */
 
 /* Fills `out` with a JSON array of the exact versions, or leaves it empty if there are none. */
 void session_copy_resolved(struct session *session, const struct session_volume *volume,

@@ -6,10 +6,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "docker/volume.h"
 #include "sandbox/placeholders.h"
 #include "sandbox/pool_memory.h"
 #include "session/installs.h"
+#include "session/packages.h"
 
 enum { FIRST_TURN_TIMEOUT_MS = 100000 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
@@ -212,28 +212,6 @@ void session_allow_memory(struct session *session, uint32_t mb)
     sandbox_flush(session->box);
 }
 
-struct package_mount session_volume_mount(const struct session *session,
-                                          const struct session_volume *volume)
-{
-    if (volume->installer == session->language->installer)
-        return session->spec.packages;
-    return spec_other_packages(session->container, volume->installer);
-}
-
-static void destroy_volume(const struct session *session, struct session_volume *volume,
-                           const struct sandbox_host *host)
-{
-    struct error err = {0};
-    package_set_free(&volume->packages);
-    buf_free(&volume->resolved);
-    if (!session->docker || !volume->installer)
-        return;
-    struct package_mount mount = session_volume_mount(session, volume);
-    /* If an installer still has it, a later sweep removes it. */
-    if (!docker_remove_volume(host->docker, mount.volume, &err))
-        log_debug("cannot remove a session's volume yet: %s", err.message);
-}
-
 void session_destroy(struct session *session, const struct sandbox_host *host)
 {
     restore_weight(session);
@@ -241,8 +219,7 @@ void session_destroy(struct session *session, const struct sandbox_host *host)
     interpreters_free(&session->interpreters);
     process_record_free(&session->processes);
     sandbox_destroy(session->box);
-    for (size_t i = 0; i < PACKAGE_SYNTAXES; i++)
-        destroy_volume(session, &session->volumes[i], host);
+    session_destroy_volumes(session, host);
     egress_proxy_release(session->proxy);
     fd_release(&session->ending);
     cache_entry_free(&session->installed_ahead);

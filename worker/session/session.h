@@ -138,9 +138,6 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
 /* Removes its container and its volumes too. */
 void session_destroy(struct session *session, const struct sandbox_host *host);
 
-struct package_mount session_volume_mount(const struct session *session,
-                                          const struct session_volume *volume);
-
 /* Starts the container and the interpreter. Fails as sandbox_start does. */
 MUST_CHECK bool session_start(struct session *session, const struct sandbox_host *host,
                               struct error *err);
