@@ -8,13 +8,15 @@
 static const char *secret = "hunter2-hunter2";
 static const struct strings secrets = {.items = &secret, .count = 1};
 
+static const struct interpreter own = {.id = OWN_INTERPRETER_ID};
+
 TEST(names_are_masked_escaped_sorted_and_given_once)
 {
     struct variables_report report = {0};
 
-    kernel_report_add_names(FIELDS("Nz\0Nkey_hunter2-hunter2\0Na\nb\0Nunfinished"), secrets,
+    kernel_report_add_names(FIELDS("Nz\0Nkey_hunter2-hunter2\0Na\nb\0Nunfinished"), &own, secrets,
                             &report);
-    kernel_report_add_names(FIELDS("Nz\0D\0\0"), secrets, &report);
+    kernel_report_add_names(FIELDS("Nz\0D\0\0"), &own, secrets, &report);
 
     assert_int_equal(report.not_kept.count, 3);
     assert_string_equal(report.not_kept.items[0], "a\\nb");
@@ -30,7 +32,7 @@ TEST(a_flood_of_names_is_cut_with_a_mark)
         buf_printf(&fields, "Nv%d%c", i, 0);
     struct variables_report report = {0};
 
-    kernel_report_add_names(buf_span(&fields), secrets, &report);
+    kernel_report_add_names(buf_span(&fields), &own, secrets, &report);
 
     assert_in_range(report.not_kept.count, 1000, 5001);
     assert_true(strings_have(report.not_kept, "..."));
