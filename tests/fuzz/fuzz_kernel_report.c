@@ -23,7 +23,7 @@ void fuzz(struct span input)
         REQUIRE(utf8_is_text(span_of(err.message)) && !strstr(err.message, secret));
     AUTO_VARIABLES_REPORT struct variables_report report = {0};
     for (size_t kernel = 0; kernel < KERNELS; kernel++)
-        kernel_report_add_names(input, secrets, &report);
+        kernel_report_add_names(input, &(struct interpreter){0}, secrets, &report);
     require_clean(report.not_kept);
     require_clean(report.modules);
 }
