@@ -6,6 +6,7 @@
 #include "pipeline/session_restore.h"
 #include "pipeline/session_steps.h"
 #include "session/archive_call.h"
+#include "session/notices.h"
 #include "session/packages.h"
 #include "session/variables.h"
 
@@ -188,5 +189,7 @@ bool restore_fill(const struct attempt *attempt, struct restore *restore, struct
     outcome->result.previous_image = losses.previous_image;
     if (!restore->is_wake)
         outcome->result.not_kept = losses.not_kept;
+    if (!restore->is_wake && losses.lost_variables)
+        session_notices_keep_not_kept(attempt->services->sessions, session, losses.not_kept);
     return true;
 }

@@ -138,3 +138,14 @@ void session_notices_put_loss(struct session_registry *registry, struct session 
         result->lost_earlier = span_of(arena_copy(arena, buf_span(&session->loss_for_turn)));
     buf_free(&session->loss_for_turn);
 }
+
+void session_notices_keep_not_kept(struct session_registry *registry, struct session *session,
+                                   struct span not_kept)
+{
+    HOLD(&registry->mutex);
+    buf_free(&session->loss_for_turn);
+    session->loss_for_turn.max = not_kept.len + KIB;
+    json_open_object(&session->loss_for_turn, NULL);
+    json_put_raw(&session->loss_for_turn, "not_kept", not_kept);
+    json_close_object(&session->loss_for_turn);
+}

@@ -38,3 +38,6 @@ void session_notices_keep_loss(struct session_registry *registry, struct session
 void session_notices_put_loss(struct session_registry *registry, struct session *session,
                               struct interpreter *interpreter, struct result *result,
                               struct arena *arena);
+/* As the first, for the JSON array of names that an open from a snapshot lacks. */
+void session_notices_keep_not_kept(struct session_registry *registry, struct session *session,
+                                   struct span not_kept);
