@@ -36,10 +36,10 @@ static unsigned status_of_invalid(const struct result_view *result, bool is_sess
         const char *code;
         unsigned status;
     } statuses[] = {
-        {"session_not_found", 404},  {"session_expired", 404}, {"session_lost", 404},
-        {"id_conflict", 409},        {"result_erased", 409},   {"too_large", 413},
-        {"blob_not_found", 404},     {"invalid_replay", 409},  {"process_not_found", 404},
-        {"snapshot_not_found", 404},
+        {"session_not_found", 404},  {"session_expired", 404},       {"session_lost", 404},
+        {"id_conflict", 409},        {"result_erased", 409},         {"too_large", 413},
+        {"blob_not_found", 404},     {"invalid_replay", 409},        {"process_not_found", 404},
+        {"snapshot_not_found", 404}, {"interpreter_not_found", 404},
     };
     for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
         if (result_view_has_error(result, statuses[i].code))

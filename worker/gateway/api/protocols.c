@@ -1,7 +1,9 @@
 #include "gateway/api/protocols.h"
 
 #include "gateway/api/e2b/commands.h"
+#include "gateway/api/e2b/contexts.h"
 #include "gateway/api/e2b/control.h"
+#include "gateway/api/e2b/execute.h"
 #include "gateway/api/e2b/files.h"
 #include "gateway/api/e2b/filesystem.h"
 #include "gateway/api/judge0/judge0.h"
@@ -16,6 +18,8 @@
  * here. No two may have the same path, unless the earlier needs the sandbox's header. The first
  * that is served also answers for paths that none has. */
 const struct protocol *const gateway_protocols[] = {
+    &e2b_execute_protocol,
+    &e2b_contexts_protocol,
     &sandq_protocol,
     &sandq_audit_protocol,
     &sandbox_fusion_protocol,
