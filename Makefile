@@ -39,7 +39,7 @@ IMAGE_BUILDER := scripts/images $(addprefix scripts/lib/,apt-install combined_im
 	$(shell find config/images -name __pycache__ -prune -o ! -type d -print)
 
 .PHONY: all install uninstall deb sanitized unit-tests lint-objects print-cflags clean
-.PHONY: test test-all test-unit test-languages demo bench lint check-packages soak fuzz
+.PHONY: test test-all test-unit test-languages test-recipes demo bench lint check-packages soak fuzz
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -123,7 +123,7 @@ sanitized:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
 		CFLAGS='-O1 -g' all unit-tests
 
-test test-unit test-languages demo bench lint check-packages soak fuzz:
+test test-unit test-languages test-recipes demo bench lint check-packages soak fuzz:
 	@scripts/$@
 
 test-all:
