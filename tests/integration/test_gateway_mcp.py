@@ -107,7 +107,7 @@ def test_nothing_that_is_stored_or_logged_drives_a_sandbox(sandq, gateways, sess
     handle = stateless.open()
 
     tables = ("code_executions", "sessions", "mcp_sessions", "mcp_calls")
-    stored = [str(sandq.sql(f"SELECT t::text FROM {table} AS t")) for table in tables]  # noqa: S608
+    stored = [str(sandq.sql(f"SELECT t::text FROM {table} AS t")) for table in tables]
     stored += [str(bytes(row.job or b"")) for row in sandq.sql("SELECT job FROM code_executions")]
     stored += [each.log() for each in sandq.workers]
     assert not any(session.id in text or handle in text for text in stored)
@@ -293,8 +293,8 @@ def test_a_language_that_the_sandbox_lacks_gets_its_files_and_changes_them(sandq
 
     said = session.text(
         language="python",
-        code="import os; open('m', 'w').write(str(int(open('a/n').read()) * 7)); os.remove('gone')\n"
-        "print(os.path.exists('300'))",
+        code="import os; open('m', 'w').write(str(int(open('a/n').read()) * 7))\n"
+        "os.remove('gone'); print(os.path.exists('300'))",
     )
 
     assert re.match("True\n.*too large or too many to be copied", said, re.DOTALL)
@@ -308,7 +308,8 @@ def test_idle_sandboxes_expire_and_give_way(deployment):
     light = 'languages = ["bash"]; image = "";'
 
     def host(settings: str) -> Stateless:
-        config = f"sessions = {{ max_per_tenant = 4; }}; gateway = {{ mcp = {{ {light} {settings} }}; }};"
+        config = f"""sessions = {{ max_per_tenant = 4; }};
+            gateway = {{ mcp = {{ {light} {settings} }}; }};"""
         return Stateless(deployment, Gateway(deployment, config=config))
 
     patient, eager = host(""), host("min_idle_s = 0; idle_timeout_s = 1;")

@@ -45,7 +45,7 @@ async def cancel(client, task):
     await asyncio.wait([task])
     # Version 1 leaves it to its caller to tell the server.
     if not hasattr(mcp, "Client"):
-        params = mcp.types.CancelledNotificationParams(requestId=client._request_id - 1)  # noqa: SLF001
+        params = mcp.types.CancelledNotificationParams(requestId=client._request_id - 1)
         notification = mcp.types.CancelledNotification(params=params)
         await client.send_notification(mcp.types.ClientNotification(notification))
 

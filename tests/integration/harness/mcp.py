@@ -1,4 +1,4 @@
-"""MCP's messages written out: to `sandq mcp`, and to a gateway's /mcp in either kind of revision."""
+"""MCP's messages written out: to `sandq mcp`, and to /mcp in either kind of revision."""
 
 import json
 import uuid
