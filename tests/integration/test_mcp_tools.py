@@ -130,3 +130,17 @@ def test_a_silent_call_gives_signs_of_life(server):
     assert server.receive()["params"] == {"progressToken": 5, "progress": 1}
     while "id" not in server.receive():
         pass
+
+
+def test_an_edit_does_not_replace_a_secret_with_its_mask(sandq, tmp_path):
+    (tmp_path / "token").write_text("a-long-secret-value")
+    settings = tmp_path / "secrets.cfg"
+    settings.write_text(f"""secrets = {{ TOKEN = {{ file = "{tmp_path}/token"; }}; }};
+        tenants = {{ default = {{ secrets = ["TOKEN"]; }}; }};\n""")
+    with Server(sandq, "--local", "--config", settings, "-l", "sh", "--secret", "TOKEN") as own:
+        own.text(code='echo "old $TOKEN" > f')
+
+        said = own.text("edit_file", path="f", old_text="old", new_text="new", fails=True)
+
+        assert "holds a secret" in said
+        own.text(code='[ "$(cat f)" = "old $TOKEN" ]')

@@ -1,5 +1,6 @@
 """Where file steps reach, what they describe and change, and how they go on beside a turn."""
 
+import hashlib
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -31,6 +32,24 @@ def reason(result: dict) -> str:
 
 def paths(result: dict) -> list[str]:
     return [file["path"] for file in ok(result)["files"]]
+
+
+def test_a_write_can_depend_on_what_the_file_holds(session):
+    def write(path: str, old: bytes, **fields) -> dict:
+        fields = {"files": [{"path": path, "content": "new"}]} | fields
+        return session.step("write", if_sha256=hashlib.sha256(old).hexdigest(), **fields)
+
+    session.bash("printf old > f; touch empty")
+
+    assert [reason(write("f", b"other")), reason(write("absent", b""))] == ["changed"] * 2
+    assert (
+        "exactly one"
+        in write("f", b"old", files=[{"path": "f", "delete": True}] * 2)["error"]["message"]
+    )
+    assert session.bash("echo *; cat f") == "empty f\nold"
+    ok(write("f", b"old"))
+    ok(write("empty", b""))
+    assert session.bash("cat f empty") == "newnew"
 
 
 def test_steps_reach_the_writable_folders_and_no_others(session):

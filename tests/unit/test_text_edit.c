@@ -1,9 +1,8 @@
+#include "mcp/text_edit.h"
+
 #include <string.h>
 
-#include "mcp/text_edit.h"
-#include "tests/unit/support.h"
-
-#define BYTES(literal) ((struct span){literal, sizeof(literal) - 1})
+#include "support.h"
 
 static struct text_edit edit_of(const char *old_text, const char *new_text)
 {

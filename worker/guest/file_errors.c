@@ -34,6 +34,8 @@ static const struct file_error {
      "folder, /dev/shm or a writable volume"},
     {FILE_IS_NOT_INSPECTED, "denied",
      "the policy `enforce` inspects only the working folder, so steps put files nowhere else"},
+    {FILE_HAS_CHANGED, "changed",
+     "it does not have the SHA-256 in if_sha256, or could not be read whole; read it again"},
     {FILE_IS_TOO_DEEP, "other", "its folders are nested too deeply; use a turn"},
     {FILE_HAS_TOO_MANY_NAMES, "other", "a folder has too many entries; use a turn"},
     {ETIMEDOUT, "other", "it took too long, and may be done in part; send it again, or use a turn"},

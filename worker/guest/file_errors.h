@@ -10,6 +10,7 @@ enum {
     FILE_IS_NOT_INSPECTED = ENOEXEC,
     FILE_IS_TOO_DEEP = E2BIG,
     FILE_HAS_TOO_MANY_NAMES = EOVERFLOW,
+    FILE_HAS_CHANGED = ESTALE, /* The worker finds this one. */
 };
 
 /* For a result's `error.reason`. */

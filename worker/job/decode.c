@@ -86,6 +86,7 @@ static const struct job_field {
     {"after", decode_after, LIST, true},
     {"depth", decode_depth, LIST, true},
     {"recursive", decode_recursive, REMOVE, true},
+    {"if_sha256", decode_if_sha256, WRITE, true},
     {"offset", decode_offset, READ, true},
     {"length", decode_length, READ, true},
     {"pid", decode_pid, FEED | RESIZE | POLL | KILL, true},

@@ -50,4 +50,4 @@ decode_field decode_process, decode_command, decode_cwd, decode_pty, decode_eof,
     decode_signal;
 /* decode_session_files.c: those of its file steps, and the `files` of any step. */
 decode_field decode_percent_encoded, decode_session_files, decode_paths, decode_path, decode_to,
-    decode_after, decode_depth, decode_recursive, decode_offset, decode_length;
+    decode_after, decode_depth, decode_recursive, decode_if_sha256, decode_offset, decode_length;

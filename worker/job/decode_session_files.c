@@ -97,6 +97,16 @@ bool decode_recursive(const struct job_decoder *decoder, struct span value)
     return field_bool(&decoder->in, value, &decoder->job->recursive);
 }
 
+bool decode_if_sha256(const struct job_decoder *decoder, struct span value)
+{
+    struct span text = {0};
+    if (!field_text(&decoder->in, value, &text))
+        return false;
+    if (text.data && decoder->job->file_count != 1)
+        return error_set(decoder->in.err, ERR_INVALID, "needs exactly one entry in `files`");
+    return !text.data || blob_hash_parse(text, decoder->job->if_sha256, decoder->in.err);
+}
+
 bool decode_offset(const struct job_decoder *decoder, struct span value)
 {
     return field_whole_number(&decoder->in, value, 0, MAX_FILE_OFFSET, &decoder->job->offset);

@@ -134,6 +134,7 @@ struct job {
     struct strings paths;    /* `paths`; or `path`, and then `to` or `after`. */
     const char *after;       /* As it was sent. In `paths` it is relative to the listed folder. */
     uint64_t offset, length, depth;
+    char if_sha256[SHA256_HEX_SIZE]; /* Of a write: what its one file must hold now. Or empty. */
     bool recursive, percent_encoded;
     bool names_outputs;
     struct process_step process;

@@ -34,7 +34,8 @@ struct mcp_call {
     const struct mcp_offer *offer;
     struct span arguments;
     struct arena arena;
-    struct buf bytes; /* Of a file to write. */
+    struct buf bytes;               /* Of a file to write. */
+    char old_hash[SHA256_HEX_SIZE]; /* Of a file to edit, as it was read. */
     size_t tries, replacements;
     struct buf content; /* The answer's array, still open. See mcp/content.h. */
 };

@@ -1,6 +1,7 @@
 #include "mcp/file_tools.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "client/session_client.h"
 #include "common/json.h"
@@ -9,7 +10,7 @@
 #include "mcp/content.h"
 #include "mcp/text_edit.h"
 
-enum { DEFAULT_DEPTH = 2, MAX_DEPTH = 100 };
+enum { DEFAULT_DEPTH = 2, MAX_DEPTH = 100, MAX_EDIT_TRIES = 32 };
 
 static const char *path_of(struct mcp_call *call)
 {
@@ -31,6 +32,8 @@ static void write_content(struct mcp_call *call, struct span content, mcp_result
     json_put_base64(fields, "content_base64", content);
     json_close_object(fields);
     json_close_array(fields);
+    if (*call->old_hash)
+        json_put_text(fields, "if_sha256", call->old_hash);
     call->step.path = resolved;
     call->step.content = content;
     mcp_call_await(call, on_result);
@@ -113,9 +116,12 @@ void mcp_read_file(struct mcp_call *call)
         read_piece(call, offset, MCP_TEXT_BYTES + 1, on_read);
 }
 
+/* A model sends several edits of one file at once, and over HTTP they run at once. */
 static void on_edit_written(struct mcp_call *call, const struct result_view *result)
 {
-    if (mcp_call_check(call, result))
+    if (span_is(span_of(result->error_reason), "changed") && ++call->tries < MAX_EDIT_TRIES)
+        mcp_edit_file(call);
+    else if (mcp_call_check(call, result))
         mcp_add_note(&call->content, "Made %zu replacement%s in %s.", call->replacements,
                      call->replacements == 1 ? "" : "s", path_of(call));
 }
@@ -133,6 +139,10 @@ static void on_read_to_edit(struct mcp_call *call, const struct result_view *res
     };
     size_t most = session_client_piece_bytes(call->offer->config);
     struct error err = {0};
+    char hash[SHA256_HEX_SIZE];
+    sha256_hex(buf_span(&old), hash);
+    bool was_refused = strcmp(hash, call->old_hash) == 0;
+    memcpy(call->old_hash, hash, sizeof hash);
     buf_free(&call->bytes);
     call->bytes.max = 2 * most;
     if (size > most)
@@ -140,6 +150,9 @@ static void on_read_to_edit(struct mcp_call *call, const struct result_view *res
                       "%s has %" PRIu64 " bytes, and this tool edits up to %zu. Change it with "
                       "run_code.",
                       path_of(call), size, most);
+    else if (was_refused)
+        mcp_call_fail(call, "%s holds a secret, or keeps changing. Change it with run_code.",
+                      path_of(call));
     else if (!text_edit_apply(edit, buf_span(&old), &call->bytes, &call->replacements, &err))
         mcp_call_fail(call, "%s is unchanged: %s", path_of(call), err.message);
     else

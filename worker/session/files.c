@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/percent.h"
+#include "guest/file_errors.h"
 #include "job/secret_mask.h"
 
 enum { FILE_STEP_TIMEOUT_MS = 30000 };
@@ -103,6 +104,38 @@ static void encode_paths(struct execution *execution)
     }
 }
 
+/* No secret is masked, or a client could write back the mask that it was shown. */
+static bool hash_old_content(struct session *session, struct sandbox *call,
+                             const struct file_request *request, char hash[SHA256_HEX_SIZE],
+                             struct error *err)
+{
+    AUTO_EXECUTION struct execution read = execution_create(KIB);
+    AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
+    frame_field_add(&fields, FIELD_ARGUMENT, request->job->files[0].path);
+    struct run_options options = options_for(request);
+    options.file_bytes = config_max_message(request->config);
+    options.length = options.file_bytes;
+    uint64_t flags = 0;
+    if (!init_call_run(call, RUN_READ, buf_span(&fields), &options, &read, &flags, err)) {
+        sandbox_fail_all(session->box, err);
+        return false;
+    }
+    const struct output_file *file = read.files;
+    if (file && !file->rest && (file->content || !file->size))
+        sha256_hex((struct span){file->content ?: "", file->size}, hash);
+    return true;
+}
+
+static void refuse_changed_file(const struct job_file *file, struct execution *execution)
+{
+    struct error why = {0};
+    error_format(&why, ERR_INVALID, "cannot write %.300s: %s", file->path,
+                 file_error_explain(FILE_HAS_CHANGED));
+    capture_add(&execution->streams[STREAM_STDERR], span_of(why.message));
+    execution->status = STATUS_INVALID;
+    execution->exit_code = FILE_HAS_CHANGED;
+}
+
 bool session_run_file_step(struct session *session, struct sandbox *call,
                            const struct file_request *request, struct execution *execution,
                            struct error *err)
@@ -115,6 +148,13 @@ bool session_run_file_step(struct session *session, struct sandbox *call,
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD / 2};
     frame_field_add_all(&fields, FIELD_ARGUMENT, job->paths);
     session_lend_weight(session);
+    char old_hash[SHA256_HEX_SIZE] = "";
+    if (*job->if_sha256 && !hash_old_content(session, call, request, old_hash, err))
+        return false;
+    if (strcmp(old_hash, job->if_sha256) != 0) {
+        refuse_changed_file(job->files, execution);
+        return true;
+    }
     send_files(call, request);
     bool ok = job->op == OP_READ
                   ? read_files(session, call, request, buf_span(&fields), execution, err)
