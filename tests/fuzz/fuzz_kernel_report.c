@@ -10,7 +10,8 @@ static const char *secret = "hunter2-hunter2";
 static void require_clean(struct strings names)
 {
     for (size_t i = 0; i < names.count; i++) {
-        REQUIRE(utf8_is_text(span_of(names.items[i])) && strlen(names.items[i]) <= 200);
+        REQUIRE(utf8_is_text(span_of(names.items[i])) &&
+                strlen(names.items[i]) <= 200 + strlen("n: "));
         REQUIRE(!strstr(names.items[i], secret));
     }
 }
@@ -22,8 +23,9 @@ void fuzz(struct span input)
     if (!kernel_report_check(input, secrets, &err))
         REQUIRE(utf8_is_text(span_of(err.message)) && !strstr(err.message, secret));
     AUTO_VARIABLES_REPORT struct variables_report report = {0};
-    for (size_t kernel = 0; kernel < KERNELS; kernel++)
-        kernel_report_add_names(input, &(struct interpreter){0}, secrets, &report);
+    for (uint64_t id = 0; id < 2; id++)
+        kernel_report_add_names(input, &(struct interpreter){.id = id, .name = "n"}, secrets,
+                                &report);
     require_clean(report.not_kept);
     require_clean(report.modules);
 }

@@ -82,7 +82,7 @@ def test_every_step_is_audited_with_the_run_that_opened_the_session(sandq, sessi
 def test_a_bad_turn_is_refused_with_the_way_out(session):
     session.open()
     for fields, advice in [
-        ({"language": "javascript"}, "the session runs python"),
+        ({"language": "javascript"}, "image has no `node`"),
         ({"limits": {"memory_mb": 64}}, "session.open"),
         ({"env": {"A": "1"}}, "session.open"),
         ({"cases": [{}]}, "does not belong to a turn"),
