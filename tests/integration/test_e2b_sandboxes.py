@@ -64,6 +64,12 @@ class Site:
         query = "SELECT name FROM checkpoints WHERE name LIKE %s"
         return self.deployment.sql(query, (name_of(box) + "%",))
 
+    def begin_long_turn(self, box: Sandbox):
+        body = {"code": "echo -n begun >note; sleep 600", "language": "bash"}
+        turn = self.one.begin("POST", "/execute", body, None, box.headers(INTERPRETER_PORT))
+        wait_until(lambda: read(box) == b"begun")
+        return turn
+
     def await_nothing_left(self, box: Sandbox) -> None:
         wait_until(lambda: not self.sessions(box) and not self.snapshots(box))
 
@@ -217,10 +223,7 @@ def test_a_sandbox_made_without_a_key_is_served_only_where_none_is_needed(site):
 def test_a_sandbox_ends_at_its_time_and_is_closed_once_though_a_turn_runs(site):
     box = site.create(timeout=60)
     assert 50 < seconds_until(info(box).json["endAt"]) <= 60
-    turn = site.one.begin(
-        "POST", "/execute", {"code": "sleep 600"}, key=None, headers=box.headers(INTERPRETER_PORT)
-    )
-    wait_until(lambda: site.steps(box, "run"))
+    turn = site.begin_long_turn(box)
 
     assert control(box, "timeout", timeout=0).status == 204
 
@@ -246,6 +249,15 @@ def test_a_sandbox_that_pauses_at_its_time_resumes_once_for_calls_that_come_toge
     assert site.sessions(box) == ["open"]
     assert info(box).json["expiresAt"] is None
     wait_until(lambda: not site.snapshots(box))
+
+
+def test_a_pause_interrupts_a_turn_and_a_resume_may_change_the_memory(site):
+    box = site.create()
+    with closing(site.begin_long_turn(box)):
+        assert control(box, "pause").status == 204
+
+    assert control(box, "connect", memoryMB=96).json["memoryMB"] == 96
+    assert read(box) == b"begun"
 
 
 def test_a_paused_sandbox_goes_when_its_retention_ends(site):

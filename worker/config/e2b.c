@@ -21,11 +21,10 @@ bool e2b_config_check(const struct config *config, struct error *err)
 {
     for (size_t i = 0; i < config->e2b.templates.count; i++) {
         const struct e2b_template *template = config->e2b.templates.items[i];
-        if (!template->language)
-            return error_set(err, ERR_INVALID, "e2b.templates.%s: needs `language`",
+        if (!template->language || !name_map_find(&config->languages_by_name, template->language))
+            return error_set(err, ERR_INVALID,
+                             "e2b.templates.%s: needs a `language` that is a row of `languages`",
                              template->name);
-        if (!config_find_language(config, template->language, err))
-            return error_wrap(err, "e2b.templates.%s", template->name);
     }
     return true;
 }

@@ -3,6 +3,8 @@
 
 #include "db/db_pool.h"
 
+#define E2B_NAME_PREFIX "e2b:"
+
 /* What a sandbox is made with, and passes on to its forks. */
 struct e2b_terms {
     const char *template;

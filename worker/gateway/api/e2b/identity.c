@@ -14,7 +14,7 @@ void e2b_name_of_id(const char *id, char name[E2B_NAME_SIZE])
 {
     char hash[SHA256_HEX_SIZE];
     sha256_hex(span_of(id), hash);
-    text_format(name, E2B_NAME_SIZE, "e2b:%.32s", hash);
+    text_format(name, E2B_NAME_SIZE, E2B_NAME_PREFIX "%.32s", hash);
 }
 
 static void sign(const struct known_key *key, const char *text, uint8_t signature[SHA256_SIZE])

@@ -4,9 +4,10 @@
  * an API key's digest, which only gateways know. The token is made from the id and that digest. */
 #pragma once
 
+#include "db/e2b_sandboxes.h"
 #include "gateway/auth.h"
 
-enum { E2B_ID_LEN = 32, E2B_NAME_SIZE = sizeof "e2b:" + 32 };
+enum { E2B_ID_LEN = 32, E2B_NAME_SIZE = sizeof E2B_NAME_PREFIX + 32 };
 
 struct e2b_identity {
     char id[E2B_ID_LEN + 1], name[E2B_NAME_SIZE], token[SHA256_HEX_SIZE];
