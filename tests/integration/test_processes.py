@@ -1,12 +1,14 @@
 """The processes that steps start in a session."""
 
 import base64
+import json
 import uuid
 from contextlib import closing
 
+import jsonschema
 import pytest
 
-from harness import docker
+from harness import ROOT, docker
 from harness.fleet import PATIENCE, await_metric, metrics
 from harness.processes import Process
 from harness.sessions import Session, ok, refusal, start_worker
@@ -88,6 +90,32 @@ def test_each_named_reader_gets_the_output_and_a_pid_finds_a_process_that_runs(s
         assert ok(process.step("read", reader=reader, wait_ms=60_000))["stdout"] == "both"
     ok(process.step("kill", **by_pid))
     assert refusal(process.step("kill", **by_pid)) == ("invalid", "process_not_found")
+
+
+@pytest.mark.parametrize(
+    ("op", "fields", "valid"),
+    [
+        ("start", {"command": "", "login": True, "kill_after_ms": 1, "wait_ms": 2000}, True),
+        ("start", {"command": "", "wait_ms": 2001}, False),
+        ("start", {"command": "", "pty": True, "eof": True}, False),
+        ("start", {"command": "", "pid": 7}, False),
+        ("read", {"process": None, "pid": 7, "reader": "a", "attach": True}, True),
+        ("read", {"attach": True}, False),
+        ("kill", {"pid": 7}, False),
+        ("kill", {"process": None}, False),
+    ],
+)
+def test_the_schema_files_agree_with_the_worker_on_process_steps(session, op, fields, valid):
+    def schema(name: str) -> jsonschema.Draft202012Validator:
+        text = (ROOT / f"docs/{name}.schema.json").read_text()
+        return jsonschema.Draft202012Validator(json.loads(text))
+
+    step = {"op": f"process.{op}", "session": session.name, "process": "checked"} | fields
+    result = session.client.call(step)
+
+    assert (refusal(result) != ("invalid", "invalid_job")) == valid, result
+    assert schema("job").is_valid(step) == valid
+    schema("result").validate(result)
 
 
 def test_a_terminal_has_a_size_and_takes_ctrl_c_and_ctrl_d(session):

@@ -159,7 +159,9 @@ static struct process_reader *add_reader(struct process_entry *entry, const char
 struct process_reader *process_entry_reader(struct process_entry *entry,
                                             const struct process_step *step, int64_t now_ms)
 {
-    struct process_reader *reader = step->reader ? NULL : entry->readers;
+    if (!step->reader)
+        return &entry->readers[0];
+    struct process_reader *reader = NULL;
     for (size_t i = 0; !reader && i < PROCESS_READERS; i++)
         if (entry->readers[i].name && strcmp(entry->readers[i].name, step->reader) == 0)
             reader = &entry->readers[i];
