@@ -55,10 +55,11 @@ CREATE INDEX mcp_sessions_began ON mcp_sessions (began_at);
 -- The job that a session's request waits for, so that any gateway can cancel it. `request` is a
 -- hash of the request's id. The session's next call deletes the rows of jobs that have finished.
 CREATE TABLE mcp_calls (
-    tenant  text NOT NULL,
-    name    text NOT NULL,
-    job_id  text NOT NULL,
-    request text NOT NULL,
+    tenant       text NOT NULL,
+    name         text NOT NULL,
+    job_id       text NOT NULL,
+    request      text NOT NULL,
+    is_cancelled boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, name, job_id),
     FOREIGN KEY (tenant, name) REFERENCES mcp_sessions ON DELETE CASCADE
 );

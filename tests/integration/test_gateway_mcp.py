@@ -147,7 +147,7 @@ def test_delete_stops_a_running_call_and_ends_the_sandbox(gateways, session):
     assert session.delete().status == 204
 
     assert session.sessions() == []
-    assert messages_of(Answer.read(running)) == []
+    assert messages_of(Answer.read(running))[0]["result"]["isError"]
     assert (session.post("tools/call", **RUN).status, session.delete().status) == (404, 404)
 
 
@@ -169,6 +169,17 @@ def test_any_gateway_cancels_a_call_which_a_closed_stream_does_not(gateways, ses
 
     assert messages_of(Answer.read(running)) == []
     assert session.text(code="kept") == "2"
+
+
+def test_a_call_that_the_operator_cancels_gets_its_response(sandq, session):
+    running = session.begin("tools/call", name="run_code", arguments=FOREVER)
+    session.wait_for_status("running")
+    query = "SELECT id FROM code_executions WHERE agent_id = %s AND op = 'run'"
+
+    sandq.cli("cancel", sandq.sql(query, [session.agent])[0].id)
+
+    (response,) = messages_of(Answer.read(running))
+    assert response["result"]["content"][0]["text"] == "The call was cancelled."
 
 
 def test_progress_rises_and_comes_before_the_result(session):
@@ -223,9 +234,10 @@ def test_each_call_without_a_handle_gets_its_own_sandbox(gateways, stateless):
         said = stateless.text(code="x", sandbox=wrong, fails=True)
         assert re.fullmatch("No sandbox has this handle.*leave `sandbox` out.*", said)
     assert "[sandbox]" not in stateless.text(fails=True)
+    assert "[sandbox]" not in stateless.text(code="", timeout=4e6, fails=True)
     stateless.key = "key-of-another-tenant"
     assert "No sandbox has" in stateless.text(code="x", sandbox=first, fails=True)
-    assert len(stateless.sessions()) == 2
+    wait_until(lambda: len(stateless.sessions()) == 2, 90, "the unused sandbox to be closed")
 
 
 def test_a_sandbox_whose_handle_nobody_got_is_closed(stateless):
@@ -303,6 +315,7 @@ def test_a_language_that_the_sandbox_lacks_gets_its_files_and_changes_them(sandq
     gateway.stop()
 
 
+@pytest.mark.slow
 def test_idle_sandboxes_expire_and_give_way(deployment):
     deployment.start_worker()
     light = 'languages = ["bash"]; image = "";'

@@ -353,7 +353,5 @@ def test_the_documented_commands_start(sandq):
     assert blocks
     for block in blocks:
         (servers,) = json.loads(block).values()
-        if "url" in servers["sandq"]:
-            continue
         ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
         assert json.loads(sandq.cli(*servers["sandq"]["args"], input=ping).stdout)["result"] == {}

@@ -99,6 +99,7 @@ def test_a_named_sandbox_outlasts_its_process_however_that_ends(sandq, name):
         assert fourth.text(language="js", code=f"y + {LIST}") == "'7from-js'"
 
 
+@pytest.mark.slow
 def test_other_flags_are_refused_until_the_named_sandbox_is_closed(sandq, name):
     with Server(sandq, "--session", name, "-l", "sh") as first:
         first.text(language="js", code="require('fs').writeFileSync('old', '')")

@@ -1,7 +1,5 @@
 #include "mcp/text_edit.h"
 
-#include <string.h>
-
 #include "support.h"
 
 static struct text_edit edit_of(const char *old_text, const char *new_text)
@@ -26,51 +24,45 @@ static void assert_refused(struct text_edit edit, const char *content, const cha
     struct error err = {0};
     size_t count = 0;
     assert_false(text_edit_apply(edit, span_of(content), &out, &count, &err));
-    assert_non_null(strstr(err.message, said));
+    assert_contains(err.message, said);
 }
 
-static void bytes_that_are_not_text_stay(void **state)
+TEST(bytes_that_are_not_text_stay)
 {
-    (void)state;
     assert_edited(edit_of("x", "yz"), BYTES("\xe9\0x\xff"), BYTES("\xe9\0yz\xff"));
     assert_edited(edit_of("all", ""), BYTES("all"), BYTES(""));
 }
 
-static void a_file_with_crlf_keeps_it(void **state)
+TEST(a_file_with_crlf_keeps_it)
 {
-    (void)state;
     assert_edited(edit_of("a\nb", "c\nd"), BYTES("a\r\nb\r\n"), BYTES("c\r\nd\r\n"));
     assert_edited(edit_of("a\r\nb", "c\r\nd"), BYTES("a\r\nb\r\n"), BYTES("c\r\nd\r\n"));
     assert_edited(edit_of("b", "b\nc"), BYTES("a\r\nb\r\n"), BYTES("a\r\nb\r\nc\r\n"));
     assert_edited(edit_of("\nb", ""), BYTES("a\r\nb\r\n"), BYTES("a\r\n"));
 }
 
-static void mixed_line_ends_match_only_exactly(void **state)
+TEST(mixed_line_ends_match_only_exactly)
 {
-    (void)state;
     assert_edited(edit_of("b\nc", "d\ne"), BYTES("a\r\nb\nc"), BYTES("a\r\nd\ne"));
     assert_refused(edit_of("a\nb", ""), "a\r\nb\nc", "lines end in \\r\\n");
 }
 
-static void no_match_points_to_the_first_line(void **state)
+TEST(no_match_points_to_the_first_line)
 {
-    (void)state;
     assert_refused(edit_of("  b\n  c", ""), "a\n\tb\n\tc", "first line is at line 2.");
     assert_refused(edit_of("a", ""), "", "is not in the file");
     assert_refused(edit_of("", "a"), "b", "write_file");
 }
 
-static void several_matches_are_named_even_if_they_overlap(void **state)
+TEST(several_matches_are_named_even_if_they_overlap)
 {
-    (void)state;
     assert_refused(edit_of("x", ""), "x\ny\nx", "at lines 1, 3.");
     assert_refused(edit_of("aa", ""), "aaa", "at lines 1, 1.");
     assert_refused(edit_of("a", ""), "aaaaaaaaaaa", "1 and more.");
 }
 
-static void all_are_replaced_on_request_within_the_bound(void **state)
+TEST(all_are_replaced_on_request_within_the_bound)
 {
-    (void)state;
     struct text_edit edit = edit_of("a", "aaa");
     edit.replaces_all = true;
     assert_int_equal(assert_edited(edit, BYTES("a-a"), BYTES("aaa-aaa")), 2);

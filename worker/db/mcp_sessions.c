@@ -86,15 +86,27 @@ bool mcp_session_note_call(struct db_pool *db, struct session_key key, const cha
     return db_pool_execute(db, &statement, err);
 }
 
-struct db_rows *mcp_session_find_jobs(struct db_pool *db, struct session_key key,
-                                      const char *request, struct error *err)
+struct db_rows *mcp_session_cancel_request(struct db_pool *db, struct session_key key,
+                                           const char *request, struct error *err)
 {
     struct db_statement statement = {
-        .sql = "SELECT job_id FROM mcp_calls AS c "
-               "WHERE tenant = $1 AND name = $2 AND request = $3 AND NOT " HAS_FINISHED,
+        .sql = "UPDATE mcp_calls AS c SET is_cancelled = true "
+               "WHERE tenant = $1 AND name = $2 AND request = $3 AND NOT " HAS_FINISHED
+               " RETURNING job_id",
         DB_VALUES(db_text(key.tenant), db_text(key.name), db_text(request)),
     };
     return db_pool_query(db, &statement, err);
+}
+
+bool mcp_session_has_cancelled(struct db_pool *db, struct session_key key, const char *job_id,
+                               bool *has, struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT EXISTS (SELECT FROM mcp_calls"
+               " WHERE tenant = $1 AND name = $2 AND job_id = $3 AND is_cancelled)::text",
+        DB_VALUES(db_text(key.tenant), db_text(key.name), db_text(job_id)),
+    };
+    return db_pool_query_bool(db, &statement, has, err);
 }
 
 bool mcp_sandboxes_count(struct db_pool *db, const char *tenant, int64_t *count, struct error *err)

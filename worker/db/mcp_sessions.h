@@ -30,9 +30,13 @@ MUST_CHECK struct db_rows *mcp_session_end(struct db_pool *db, struct session_ke
  * of the request's id. */
 MUST_CHECK bool mcp_session_note_call(struct db_pool *db, struct session_key key,
                                       const char *request, const char *job_id, struct error *err);
-/* The ids of that request's unfinished jobs. NULL on failure. */
-MUST_CHECK struct db_rows *mcp_session_find_jobs(struct db_pool *db, struct session_key key,
-                                                 const char *request, struct error *err);
+/* Notes that the client has cancelled the request, and returns the ids of its unfinished jobs. NULL
+ * on failure. */
+MUST_CHECK struct db_rows *mcp_session_cancel_request(struct db_pool *db, struct session_key key,
+                                                      const char *request, struct error *err);
+/* It may have forgotten by the time the session's next call has begun. */
+MUST_CHECK bool mcp_session_has_cancelled(struct db_pool *db, struct session_key key,
+                                          const char *job_id, bool *has, struct error *err);
 
 MUST_CHECK bool mcp_sandboxes_count(struct db_pool *db, const char *tenant, int64_t *count,
                                     struct error *err);

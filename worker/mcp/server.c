@@ -13,7 +13,6 @@
 #include "common/json_write.h"
 #include "common/line_reader.h"
 #include "common/thread.h"
-#include "mcp/content.h"
 #include "mcp/tools.h"
 
 #define MAX_WAITING_BYTES (128 * MIB)
@@ -97,30 +96,6 @@ static void on_output(void *server, const struct output_piece *piece)
     report_progress(server, piece->text);
 }
 
-static void add_notices(const struct mcp_notices *notices, struct buf *content)
-{
-    if (notices->uncarried)
-        mcp_add_note(content, "[note] Some files were too large or too many to be copied between "
-                              "languages, or could not be for another reason. Use them in the "
-                              "language that last changed them.");
-    if (*notices->of_checkpoints)
-        mcp_add_note(content, "[note] %s", notices->of_checkpoints);
-    if (!notices->lost)
-        return;
-    char files[256] = "So are its files.";
-    if (notices->restoring_failed)
-        text_format(files, sizeof files, "Any of its files may be missing or cut short.");
-    else if (notices->restored)
-        text_format(files, sizeof files,
-                    "Files put back, as the last finished call left them: %zu. Any other file, "
-                    "link or empty folder is gone.",
-                    notices->restored);
-    mcp_add_note(content,
-                 "[note] The earlier session had ended, so this is a new one. Its variables and "
-                 "packages are gone. %s",
-                 files);
-}
-
 /* Returns whether the response has the sessions' notices. */
 static bool run_tool(struct mcp_server *server, const struct mcp_message *request, struct buf *out)
 {
@@ -138,8 +113,7 @@ static bool run_tool(struct mcp_server *server, const struct mcp_message *reques
         else
             mcp_call_fail(&call, "%s", err.message);
     }
-    struct mcp_notices notices = mcp_sessions_notices(server->sessions);
-    add_notices(&notices, &call.content);
+    mcp_sessions_add_notices(server->sessions, &call.content);
     mcp_call_respond(&call, request, NULL, out);
     return true;
 }

@@ -31,14 +31,7 @@ MUST_CHECK bool mcp_sessions_send(struct mcp_sessions *sessions, const struct mc
                                   const struct output_listener *listener,
                                   struct received_result *result, struct error *err);
 
-/* What the user has yet to be told. */
-struct mcp_notices {
-    bool lost;                  /* A session was found gone, and was replaced. */
-    size_t restored;            /* How many files the new one was given. */
-    bool restoring_failed;      /* Then it may lack any of them. */
-    const char *of_checkpoints; /* Lines of client/session_notes.h, or empty. */
-    bool uncarried; /* Several languages are in use, and a file did not fit on its way across. */
-};
-struct mcp_notices mcp_sessions_notices(const struct mcp_sessions *sessions);
-/* Call once the user has them. */
+/* Adds what the model has yet to be told, as items of mcp/content.h. */
+void mcp_sessions_add_notices(const struct mcp_sessions *sessions, struct buf *content);
+/* Call once the model has them. */
 void mcp_sessions_forget_notices(struct mcp_sessions *sessions);

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "job/path.h"
 #include "sandbox/placeholders.h"
 #include "sandbox/pool_memory.h"
 #include "session/installs.h"
@@ -302,15 +303,11 @@ bool session_call_main(struct session *session, enum run_kind kind, struct span 
     return true;
 }
 
-/* Tools' own records are many, change at each use, and interest nobody who has not asked. */
 static void add_outputs(struct buf *fields, const struct job *job)
 {
-    static const char *const unwanted[] = {"**/.git/**/*", "**/.pytest_cache/**/*",
-                                           "**/.mypy_cache/**/*", "**/.ruff_cache/**/*",
-                                           "**/.hypothesis/**/*"};
     frame_field_add_all(fields, FIELD_OUTPUT, job->outputs);
-    for (size_t i = 0; !job->names_outputs && i < ARRAY_LEN(unwanted); i++)
-        frame_field_add(fields, FIELD_UNWANTED, unwanted[i]);
+    for (size_t i = 0; !job->names_outputs && tool_folder_patterns[i]; i++)
+        frame_field_add(fields, FIELD_UNWANTED, tool_folder_patterns[i]);
 }
 
 /* init uses them if the kernel is not running. The session's variables replace the language's. */

@@ -27,6 +27,7 @@ struct mcp_exchange {
     char job_id[UUID_SIZE]; /* For the step that may wait, if a notification can cancel that. */
     bool is_calling;        /* From then on, a failure is the tool's, for the model to read. */
     bool has_untold_handle; /* It has opened a sandbox, and has yet to say so. */
+    bool is_cancelled_by_client;
     int64_t progress_count;
     struct buf notes;
     /* For code that runs outside the sandbox. */

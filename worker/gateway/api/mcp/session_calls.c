@@ -13,7 +13,7 @@ struct session_work {
     const struct config *config;
     struct mcp_session session;
     char request_hash[SHA256_HEX_SIZE], job_id[UUID_SIZE];
-    bool cancels;
+    bool cancels, is_cancelled_by_client;
     int64_t max_sandboxes;
     struct strings jobs_to_cancel, sandboxes_to_close;
     mcp_next_stage *then;
@@ -33,6 +33,7 @@ static void on_done(struct request *request, struct database_call *call)
         return;
     }
     exchange->session.has_sandbox = work->session.has_sandbox;
+    exchange->is_cancelled_by_client = work->is_cancelled_by_client;
     if (work->session.agent)
         exchange->session.agent = arena_copy(&request->arena, span_of(work->session.agent));
     work->then(exchange);
@@ -97,7 +98,7 @@ static bool find(struct database_call *call, struct error *err)
     if (!mcp_session_find(call->db, &work->session, &call->arena, err))
         return false;
     if (work->cancels)
-        return take_column(call, mcp_session_find_jobs(call->db, key, work->request_hash, err),
+        return take_column(call, mcp_session_cancel_request(call->db, key, work->request_hash, err),
                            &work->jobs_to_cancel);
     return !work->session.is_known || !*work->job_id ||
            mcp_session_note_call(call->db, key, work->request_hash, work->job_id, err);
@@ -108,12 +109,29 @@ void mcp_find_session(struct mcp_exchange *exchange, mcp_next_stage *then)
     start(exchange, find, then);
 }
 
+static bool find_who_cancelled(struct database_call *call, struct error *err)
+{
+    struct session_work *work = call->context;
+    return mcp_session_has_cancelled(call->db, work->session.key, work->job_id,
+                                     &work->is_cancelled_by_client, err);
+}
+
+void mcp_find_who_cancelled(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, find_who_cancelled, then);
+}
+
+/* It looks for the sandbox last, since a first call may have opened one without yet noting it. */
 static bool end(struct database_call *call, struct error *err)
 {
     struct session_work *work = call->context;
-    return mcp_session_find(call->db, &work->session, &call->arena, err) &&
-           take_column(call, mcp_session_end(call->db, work->session.key, err),
-                       &work->jobs_to_cancel);
+    struct session_key key = work->session.key;
+    struct session_location sandbox = {0};
+    bool ok = mcp_session_find(call->db, &work->session, &call->arena, err) &&
+              take_column(call, mcp_session_end(call->db, key, err), &work->jobs_to_cancel) &&
+              session_owners_find(call->db, key, &sandbox, err);
+    work->session.has_sandbox = sandbox.state != SESSION_UNKNOWN;
+    return ok;
 }
 
 void mcp_end_session(struct mcp_exchange *exchange, mcp_next_stage *then)

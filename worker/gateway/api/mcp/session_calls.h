@@ -9,6 +9,8 @@ void mcp_begin_session(struct mcp_exchange *exchange, mcp_next_stage *then);
 /* Fills in the exchange's session. If the exchange has a job_id, it notes that. If the message is a
  * cancellation, it cancels. */
 void mcp_find_session(struct mcp_exchange *exchange, mcp_next_stage *then);
+/* For an exchange whose job was cancelled. Sets is_cancelled_by_client. */
+void mcp_find_who_cancelled(struct mcp_exchange *exchange, mcp_next_stage *then);
 /* Cancels the session's calls too, and leaves its sandbox to be closed. */
 void mcp_end_session(struct mcp_exchange *exchange, mcp_next_stage *then);
 /* Closes a sandbox that has long been idle, if the tenant may have no more. */

@@ -55,23 +55,16 @@ static void answer_sandbox_is_gone(struct mcp_exchange *exchange, const struct r
     answer(exchange);
 }
 
-/* For every result. Returns false if that has ended the call. */
-static bool goes_on(struct mcp_exchange *exchange, const struct result_view *result)
+/* A request that its client has cancelled gets no response. One that the operator has, does. */
+static void answer_unless_cancelled(struct mcp_exchange *exchange)
 {
     struct request *request = exchange->request;
-    session_notes_add(&exchange->notes, result);
-    if (session_client_is_gone(result)) {
-        answer_sandbox_is_gone(exchange, result);
-        return false;
+    if (!exchange->is_cancelled_by_client || !request->is_streaming) {
+        answer(exchange);
+        return;
     }
-    /* A request that its client has cancelled gets no response. */
-    if (result->status == STATUS_CANCELLED && request->is_streaming &&
-        !mcp_exchange_is_stateless(exchange)) {
-        request_send_bytes(request, request->keep_alive);
-        request_end_stream(request);
-        return false;
-    }
-    return true;
+    request_send_bytes(request, request->keep_alive);
+    request_end_stream(request);
 }
 
 /* Sending. */
@@ -110,8 +103,15 @@ static void on_result(struct request *request, const struct result_view *result,
 {
     (void)json;
     struct mcp_exchange *exchange = request->route_context;
-    if (goes_on(exchange, result))
+    session_notes_add(&exchange->notes, result);
+    if (session_client_is_gone(result)) {
+        answer_sandbox_is_gone(exchange, result);
+    } else if (result->status == STATUS_CANCELLED && *exchange->job_id) {
+        mcp_call_fail(&exchange->call, "The call was cancelled.");
+        mcp_find_who_cancelled(exchange, answer_unless_cancelled);
+    } else {
         exchange->on_result(exchange, result);
+    }
 }
 
 #define HANDLERS                                                                                   \
@@ -281,9 +281,10 @@ static void on_opened(struct mcp_exchange *exchange, const struct result_view *r
                       result->error_message ?: result->status_text);
         answer(exchange);
     } else if (mcp_exchange_is_stateless(exchange)) {
-        exchange->session.has_sandbox = true;
-        exchange->has_untold_handle = true;
         advance(exchange);
+        /* If no step follows the open, the sandbox is closed, and the answer has no handle. */
+        exchange->session.has_sandbox = exchange->request->pending_job;
+        exchange->has_untold_handle = exchange->session.has_sandbox;
     } else {
         mcp_note_sandbox(exchange, advance);
     }
