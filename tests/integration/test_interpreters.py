@@ -116,6 +116,11 @@ def test_a_stop_ends_what_the_interpreter_left_running(shared):
             "c has no",
         ),
         ({"code": "", "language": "bash", "env": {"a.b": ""}}, "invalid_job", '"a.b"'),
+        (
+            {"code": "", "language": "bash", "env": {"__sandq_turn": ""}},
+            "invalid_job",
+            "cannot set",
+        ),
         ({"code": "", "language": "js", "dependencies": ["a==1"]}, "invalid_job", "dependencies"),
     ],
 )

@@ -84,7 +84,7 @@ def test_a_bad_turn_is_refused_with_the_way_out(session):
     for fields, advice in [
         ({"language": "javascript"}, "image has no `node`"),
         ({"limits": {"memory_mb": 64}}, "session.open"),
-        ({"env": {"A": "1"}}, "session.open"),
+        ({"network": "open"}, "session.open"),
         ({"cases": [{}]}, "does not belong to a turn"),
         ({"dependencies": ["--flag"]}, "dependencies"),
     ]:

@@ -44,11 +44,13 @@ static bool check_named(const struct attempt *attempt, struct session *session,
     return true;
 }
 
+/* The shell's kernel keeps its own variables under that prefix. */
 static bool is_shell_name(const char *variable)
 {
     size_t len =
         strspn(variable, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
-    return variable[len] == '=' && (*variable < '0' || *variable > '9');
+    return variable[len] == '=' && (*variable < '0' || *variable > '9') &&
+           !starts_with(variable, "__sandq_");
 }
 
 static bool check_variables(const struct job *turn, struct outcome *outcome)
