@@ -170,15 +170,20 @@ def test_a_command_outlasts_the_wait_timeout_and_its_gateway(local, sandbox):
     assert second.finish().end["exitCode"] == 7
 
 
-def test_a_pause_gives_no_exit_code_and_is_not_undone(local, gateway):
+def test_a_pause_gives_no_exit_code(gateway):
     own = Sandbox.create(gateway)
     running = start(own, "while echo tick; do sleep 0.01; done").read_until(b"tick")
 
     assert gateway.post(f"/sandboxes/{own.id}/pause", {}).status == 204
 
     assert (running.finish().end, running.error["code"]) == (None, "unavailable")
-    assert len(local.sql("SELECT name FROM sessions WHERE state = 'paused'")) == 1
     own.kill()
+
+
+@pytest.mark.slow
+def test_a_command_does_not_keep_its_sandbox_past_its_time(gateway):
+    running = start(Sandbox.create(gateway, timeout=4), "sleep 100")
+    assert (running.finish().end, running.error["code"]) == (None, "unavailable")
 
 
 def test_commands_are_replayed(local, gateway):

@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, docker
 from harness.fleet import PATIENCE, await_metric, metrics
 from harness.processes import Process
-from harness.sessions import Session, ok, refusal, start_worker
+from harness.sessions import Session, ok, refusal, start_worker, state_of
 from harness.waiting import wait_until
 
 
@@ -116,6 +116,16 @@ def test_the_schema_files_agree_with_the_worker_on_process_steps(session, op, fi
     assert (refusal(result) != ("invalid", "invalid_job")) == valid, result
     assert schema("job").is_valid(step) == valid
     schema("result").validate(result)
+
+
+def test_a_named_reader_or_a_pid_does_not_wake_a_paused_session(sandq):
+    with closing(Session(sandq.client()).open("bash")) as own:
+        process = Process(own, "sleep 600", reader="a")
+        ok(own.step("pause"))
+
+        for fields in {"reader": "a"}, {"process": None, "pid": process.pid}:
+            assert refusal(process.step("read", **fields)) == ("invalid", "process_not_found")
+        assert state_of(sandq, own) == "paused"
 
 
 def test_a_terminal_has_a_size_and_takes_ctrl_c_and_ctrl_d(session):
