@@ -81,6 +81,9 @@ def site(_services, tmp_path_factory):
         deployment.start_worker(settings)
         gateways = [start_gateway(deployment, config=settings + KEYS) for _ in range(2)]
         yield Site(deployment, *gateways)
+        # Or else the worker would try to store each as it stops.
+        deployment.sql("DELETE FROM e2b_sandboxes")
+        wait_until(lambda: not deployment.sql("SELECT name FROM sessions"))
 
 
 def name_of(box: Sandbox) -> str:
