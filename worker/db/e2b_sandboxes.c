@@ -156,14 +156,15 @@ bool e2b_rows_change(struct e2b_table table, const struct e2b_change *change, st
 }
 
 #define TIME_OF(ms) "timestamptz 'epoch' + " ms "::bigint * interval '1 millisecond'"
-/* The inner query leaves the costly columns until the page is chosen. */
+/* OFFSET keeps the costly e2b_state out of the inner query, so it stops once the page is full. */
 #define LIST_SQL(beyond, order)                                                                    \
     "SELECT " COLUMNS ", 'false' FROM (SELECT s FROM e2b_sandboxes AS s"                           \
     " WHERE tenant = $1 AND metadata @> $2 AND ($3::text IS NULL OR template = $3)"                \
-    " AND started_at >= " TIME_OF("$4") " AND ($5::text IS NULL OR (started_at, name) " beyond     \
-                                        " (" TIME_OF("$6") ", $5)) AND e2b_state(s) IN ($7, $8)"   \
-                                                           " ORDER BY started_at " order           \
-                                                           ", name " order " LIMIT $9) AS page"
+    " AND started_at >= " TIME_OF(                                                                 \
+        "$4") " AND ($5::text IS NULL OR (started_at, name) " beyond                               \
+              " (" TIME_OF("$6") ", $5)) ORDER BY started_at " order ", name " order               \
+                                 " OFFSET 0) AS sorted"                                            \
+                                 " WHERE e2b_state(s) IN ($7, $8) LIMIT $9"
 
 bool e2b_rows_list(struct e2b_table table, const struct e2b_filter *filter, struct e2b_row **rows,
                    size_t *count, struct error *err)
