@@ -3,14 +3,15 @@
 #include <string.h>
 
 #define MS(time) "(extract(epoch FROM " time ") * 1000)::bigint::text"
+/* clang-format off */
 #define COLUMNS                                                                                    \
     "e2b_state(s), (s).name, (s).tenant, (s).key_mark, (s).sealed_id, (s).session, (s).snapshot,"  \
-    " (s).state,"                                                                                  \
-    " (s).names_used::text, (s).template, (s).metadata::text, (s).timeout_s::text,"                \
+    " (s).state, (s).names_used::text, (s).template, (s).metadata::text, (s).timeout_s::text,"     \
     " coalesce((s).retention_s, 0)::text, (s).auto_pause::text, (s).auto_resume::text,"            \
-    " (s).limits::text, (s).request_hash, " MS("(s).started_at") ", " MS("(s).end_at") ", " MS(    \
-        "CASE WHEN e2b_state(s) = 'paused' AND isfinite(e2b_expiry(s))"                            \
-        " THEN e2b_expiry(s) ELSE 'epoch' END")
+    " (s).limits::text, (s).request_hash, " MS("(s).started_at") ", " MS("(s).end_at") ", "        \
+    MS("CASE WHEN e2b_state(s) = 'paused' AND isfinite(e2b_expiry(s))"                             \
+       " THEN e2b_expiry(s) ELSE 'epoch' END")
+/* clang-format on */
 
 enum {
     STATE,
@@ -157,14 +158,15 @@ bool e2b_rows_change(struct e2b_table table, const struct e2b_change *change, st
 
 #define TIME_OF(ms) "timestamptz 'epoch' + " ms "::bigint * interval '1 millisecond'"
 /* OFFSET keeps the costly e2b_state out of the inner query, so it stops once the page is full. */
+/* clang-format off */
 #define LIST_SQL(beyond, order)                                                                    \
     "SELECT " COLUMNS ", 'false' FROM (SELECT s FROM e2b_sandboxes AS s"                           \
     " WHERE tenant = $1 AND metadata @> $2 AND ($3::text IS NULL OR template = $3)"                \
-    " AND started_at >= " TIME_OF(                                                                 \
-        "$4") " AND ($5::text IS NULL OR (started_at, name) " beyond                               \
-              " (" TIME_OF("$6") ", $5)) ORDER BY started_at " order ", name " order               \
-                                 " OFFSET 0) AS sorted"                                            \
-                                 " WHERE e2b_state(s) IN ($7, $8) LIMIT $9"
+    " AND started_at >= " TIME_OF("$4")                                                            \
+    " AND ($5::text IS NULL OR (started_at, name) " beyond " (" TIME_OF("$6") ", $5))"             \
+    " ORDER BY started_at " order ", name " order " OFFSET 0) AS sorted"                           \
+    " WHERE e2b_state(s) IN ($7, $8) LIMIT $9"
+/* clang-format on */
 
 bool e2b_rows_list(struct e2b_table table, const struct e2b_filter *filter, struct e2b_row **rows,
                    size_t *count, struct error *err)
