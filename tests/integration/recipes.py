@@ -59,10 +59,7 @@ def test_smolagents(sandq, gateway, tmp_path):
     assert "so far 997" in model.heard[2]
     assert "name 'prims' is not defined" in model.heard[2]
     # The image lacks the package, so pip has had to install it.
-    (install,) = sandq.sql(
-        "SELECT stdout FROM code_executions WHERE code = '!pip install humanize'"
-    )
-    assert "Successfully installed" in install.stdout
+    assert 'has had ["humanize==' in sandq.workers[-1].log()
 
 
 def run_code(code: str, heard: str) -> ToolCall:

@@ -395,10 +395,11 @@ def test_a_traceback_can_be_kept_apart_from_stderr(new_session, language, code):
 
 
 def test_displays_can_have_data_and_a_mark_on_the_value(new_session, session):
-    code = "display([1]); display([len]); display([0] * 200_001); {'n': 1}"
+    code = "class Broken(dict): items = lambda _: 1 / 0\n"
+    code += "display([1], [len], [0] * 200_001, [Broken()]); {'n': 1}"
 
     shown = new_session.open(env=FRONT_END).run(code)["displays"]
 
-    assert [each.get("application/json") for each in shown] == [[1], None, None, {"n": 1}]
-    assert ["application/vnd.sandq.value+json" in each for each in shown] == [0, 0, 0, 1]
+    assert [each.get("application/json") for each in shown] == [[1], None, None, None, {"n": 1}]
+    assert ["application/vnd.sandq.value+json" in each for each in shown] == [0, 0, 0, 0, 1]
     assert types(session.run("{'n': 1}")) == [["text/plain"]]

@@ -87,7 +87,7 @@ static void add_notes(struct buf *notes, const struct result_view *turn, const b
 {
     struct span lost_earlier = json_get(turn->json, "lost_earlier");
     if (lost_earlier.data && !add_wake_note(notes, lost_earlier))
-        buf_add_text(notes, "a context was restarted before this code ran, perhaps since it "
+        buf_add_text(notes, "the context was restarted before this code ran, perhaps since it "
                             "ignored an interrupt: its variables are gone, but not the files\n");
     add_wake_note(notes, turn->restored_json);
     if (session_notes_interpreter_restarted(turn))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from sandq_launcher import jsontext
@@ -28,16 +29,15 @@ def mark_of_value() -> dict[str, object]:
 
 
 def forms_of(value: Any) -> dict[str, object]:
-    """None for what is too large, or is not plain data."""
+    """Empty for what is too large, or is not plain data."""
     if not are_wanted():
         return {}
-    try:
+    # A subclass may raise anything, and that must not fail a turn that has done its work.
+    with suppress(Exception):
         if isinstance(value, (dict, list)):
             return {"application/json": Converter(is_strict=True).convert(value)}
         if isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ())):
             return {TABLE: columns_of(value)}
-    except (TypeError, RecursionError, jsontext.TooLargeError):
-        pass
     return {}
 
 
