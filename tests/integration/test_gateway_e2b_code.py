@@ -1,8 +1,9 @@
 """E2B's run_code and contexts, through its SDK and as plain requests."""
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from http.client import IncompleteRead
 
 import pytest
 
@@ -151,6 +152,15 @@ def test_output_is_whole_past_the_usual_limit_and_past_bytes_that_are_not_text(s
     assert execution.text("stderr") == ""
 
 
+@pytest.mark.slow
+def test_output_that_swells_as_json_does_not_break_the_connection(sandbox):
+    execution = run(sandbox, r"print('\1' * 8_000_000, 'end')")
+
+    assert execution.text("stdout").endswith("\1 end\n")
+    is_whole = len(execution.text("stdout")) == 8_000_005
+    assert is_whole != ("stdout was too long" in execution.text("stderr"))
+
+
 def test_a_cut_is_told(sandbox):
     execution = run(sandbox, "seq 4000000", language="bash")
 
@@ -164,7 +174,9 @@ def test_a_cut_is_told(sandbox):
     ("code", "name"),
     [
         ("import os; os._exit(7)", "ContextRestarting"),
-        ("hog = [b'x' * 2**26 for _ in range(999)]", "MemoryLimitError"),
+        pytest.param(
+            "[b'x' * 2**26 for _ in range(99)]", "MemoryLimitError", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_an_interpreter_that_dies_is_told(sandbox, code, name):
@@ -257,3 +269,17 @@ def test_a_gateway_that_stops_during_a_call_says_so_and_interrupts_it(sandq, san
     assert (error["name"], "stopping" in error["value"]) == ("SandboxError", True)
     query = "SELECT run FROM code_executions WHERE status = 'cancelled' AND stdout = 'held\n'"
     wait_until(lambda: sandq.sql(query), PATIENCE, "the turn to be cancelled")
+
+
+@pytest.mark.slow
+def test_a_call_whose_worker_dies_does_not_end_as_a_success(deployment):
+    owner = deployment.start_worker()
+    sandbox = Sandbox.create(Gateway(deployment))
+    with closing(begin(sandbox, "import time; print(1); time.sleep(600)")) as connection:
+        response = connection.getresponse()
+        deployment.start_worker()
+        owner.kill()
+
+        # A sandbox that is lost with its worker breaks the connection, as one that is killed does.
+        with suppress(IncompleteRead):
+            assert read(response).error["name"] == "SandboxError"

@@ -66,6 +66,14 @@ static void put_context(struct buf *out, struct span id, struct span language, s
     json_close_object(out);
 }
 
+/* As the list of contexts will give it. */
+static struct span full_path(struct span cwd, struct arena *arena)
+{
+    if (!cwd.data)
+        return span_of(E2B_HOME);
+    return *cwd.data == '/' ? cwd : span_of(arena_printf(arena, E2B_HOME "/%s", cwd.data));
+}
+
 static void serve_create(struct request *request, const struct gateway_services *services)
 {
     (void)services;
@@ -84,7 +92,7 @@ static void serve_create(struct request *request, const struct gateway_services 
     struct span cwd = json_string(body.values[CWD], &request->arena);
     request->route_state.max = body.values[CWD].len * 2 + KIB;
     put_context(&request->route_state, span_of(id), span_of(language),
-                cwd.data ? cwd : span_of(E2B_HOME));
+                full_path(cwd, &request->arena));
 
     struct buf step = e2b_step_begin(request, OP_INTERPRETER_START);
     json_put_text(&step, "interpreter", id);

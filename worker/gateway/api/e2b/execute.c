@@ -9,6 +9,8 @@
 #include "gateway/api/e2b/execution_lines.h"
 #include "gateway/api/e2b/sandbox.h"
 
+#define MAX_UNSENT_BYTES (8 * MIB)
+
 /* The answer. The route's context is an output_merger. */
 
 static void send_line(void *request, struct span line)
@@ -52,6 +54,9 @@ static void on_stream_start(struct request *request, const char *job_id)
 
 static void on_output(struct request *request, struct span json)
 {
+    /* The merger takes this for a lost piece, and so leaves the rest to the result. */
+    if (request->stream.len - request->stream_sent > MAX_UNSENT_BYTES)
+        return;
     AUTO_ARENA struct arena arena = {0};
     struct output_merger *merger = request->route_context;
     struct output_piece piece = output_piece_decode(json, &arena);
