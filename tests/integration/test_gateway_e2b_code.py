@@ -11,6 +11,7 @@ from harness import wait_until
 from harness.e2b import INTERPRETER_PORT, Sandbox, run_sdk
 from harness.fleet import PATIENCE
 from harness.gateway import Gateway
+from harness.sessions import attempts
 
 MIB = 1 << 20
 
@@ -65,6 +66,11 @@ def read(response) -> Execution:
 def run(sandbox: Sandbox, code: str, **fields) -> Execution:
     with closing(begin(sandbox, code, **fields)) as connection:
         return read(connection.getresponse())
+
+
+def running_turn(deployment) -> str:
+    query = "SELECT id FROM code_executions WHERE status = 'running' AND session IS NOT NULL"
+    return deployment.sql(query + " ORDER BY run")[-1].id
 
 
 def test_the_sdk_gets_output_values_errors_and_counts(sdk):
@@ -211,8 +217,7 @@ def test_the_first_call_after_a_pause_names_the_variables_that_were_not_kept(gat
 def test_an_operators_cancel_is_an_error(sandq, sandbox):
     with closing(begin(sandbox, "import time; print(1); time.sleep(600)")) as connection:
         response = connection.getresponse()
-        query = "SELECT id FROM code_executions WHERE status = 'running' AND session IS NOT NULL"
-        assert sandq.cli("cancel", sandq.sql(query)[0].id).returncode == 0
+        assert sandq.cli("cancel", running_turn(sandq)).returncode == 0
 
         assert "cancel" in read(response).error["value"]
 
@@ -263,12 +268,12 @@ def test_a_gateway_that_stops_during_a_call_says_so_and_interrupts_it(sandq, san
     there = Sandbox(other, sandbox.id, sandbox.token)
     with closing(begin(there, "import time; print('held'); time.sleep(600)")) as connection:
         response = connection.getresponse()
+        turn = running_turn(sandq)
         other.stop()
         error = read(response).error
 
     assert (error["name"], "stopping" in error["value"]) == ("SandboxError", True)
-    query = "SELECT run FROM code_executions WHERE status = 'cancelled' AND stdout = 'held\n'"
-    wait_until(lambda: sandq.sql(query), PATIENCE, "the turn to be cancelled")
+    wait_until(lambda: attempts(sandq, turn) == ["cancelled"], PATIENCE, "the turn's cancel")
 
 
 @pytest.mark.slow
