@@ -340,6 +340,21 @@ def test_idle_sandboxes_expire_and_give_way(deployment):
     assert "has expired" in patient.text(code="", sandbox=brief, fails=True)
 
 
+@pytest.mark.slow
+def test_a_call_outlasts_a_gateway_that_stops(sandq, gateways, session):
+    session.text(code="import time")
+    session.gateway = Gateway(sandq, config="gateway = { drain_timeout_s = 0; };")
+    code = "time.sleep(3); done = True"
+    running = session.begin("tools/call", name="run_code", arguments={"code": code})
+    session.wait_for_status("running")
+
+    session.gateway.stop()
+
+    assert "may have run" in Answer.read(running).json["result"]["content"][0]["text"]
+    session.gateway = gateways[0]
+    assert session.text(code="done") == "True"
+
+
 def test_edits_that_arrive_together_are_all_made(session):
     session.text("write_file", path="f", content="a b c d e f")
 

@@ -38,7 +38,14 @@ static void look_up(struct request *request)
 static void answer_error(struct request *request, const struct http_error *error)
 {
     struct mcp_exchange *exchange = exchange_of(request);
-    if (exchange->is_calling)
+    /* Its message would say to fetch the job, which a model cannot do. */
+    if (exchange->is_calling && error->job_id && !error->result)
+        mcp_fail_call(exchange,
+                      arena_printf(&request->arena,
+                                   "No result came (%s), but the call may have run, or may yet. "
+                                   "Look at the sandbox's state before you repeat it.",
+                                   error->code));
+    else if (exchange->is_calling)
         mcp_fail_call(exchange, error->message);
     else if (check_origin(request))
         mcp_exchange_refuse(exchange, error->status,
