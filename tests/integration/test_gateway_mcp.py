@@ -54,7 +54,7 @@ def refusal(answer: Answer) -> tuple[int, int]:
 def test_the_real_client(gateways, package, version):
     calls = [
         ["run_code", {"code": "x = 6; print('early')"}],
-        ["run_code", {"code": "x = 7; print('go'); import time; time.sleep(500)"}, "go"],
+        ["run_code", FOREVER | {"code": "x = 7; print('go'); " + FOREVER["code"]}, "go"],
         ["run_code", {"code": "open('n', 'w').write(str(x * 6))"}],
         ["run_code", {"code": "+require('fs').readFileSync('n', 'utf8')", "language": "js"}],
         ["start_process", {"command": "cat n", "process": "cat"}],
