@@ -126,6 +126,7 @@ def test_the_sdk_takes_a_sandbox_through_its_life(site):
     assert "metrics are not supported" in seen.pop("metrics")
     assert seen == {
         "info": ["code-interpreter-v1", True, 600, "running"],
+        "host": ".public-ports-are-not-supported.invalid",
         "paused": [True, False, False],
         "listed": [True, []],
         "resumed": ["42", "file"],

@@ -47,6 +47,7 @@ def live_through() -> dict:
     ]
     seen["deleted"] = [Sandbox.delete_snapshot(snapshot), Sandbox.delete_snapshot(snapshot)]
 
+    seen["host"] = box.get_host(80).removeprefix(f"80-{box.sandbox_id}")
     seen["metrics"] = refusal(box.get_metrics)
     seen["killed"] = [box.kill(), box.kill(), box.is_running()]
     return seen

@@ -8,6 +8,8 @@
 
 /* The SDK uses a feature only from some version on. This is the last whose features are served. */
 #define ENVD_VERSION "0.5.7"
+/* The SDK makes host names from this and the sandbox's id. Its default would send the id to E2B. */
+#define DOMAIN "public-ports-are-not-supported.invalid"
 
 static void put_time(struct buf *out, const char *name, int64_t wall_ms)
 {
@@ -48,6 +50,7 @@ void e2b_describe(struct buf *out, const char *member, const struct e2b_row *row
     json_put_text(out, "alias", row->terms.template);
     json_put_text(out, "clientID", "sandq");
     json_put_text(out, "envdVersion", ENVD_VERSION);
+    json_put_text(out, "domain", DOMAIN);
     json_put_raw(out, "metadata", row->terms.metadata);
     put_limit(out, "cpuCount", row->limits, "cpus");
     put_limit(out, "memoryMB", row->limits, "memory_mb");
