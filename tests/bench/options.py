@@ -25,7 +25,7 @@ FURTHER = {
     **{name: name for name in ("printing", "languages", "checkpoints", "paused")},
     **dict.fromkeys(("opens", "forks"), "sessions"),
     "protocols": "gateway",
-    "pages": "pages",
+    **{name: name for name in ("pages", "agents")},
     **dict.fromkeys(("checker", "data"), "judging"),
 }
 TOPICS = HEADLINE | FURTHER
