@@ -21,7 +21,7 @@ KEYS = """gateway = { keys = {
     viewer = { tenant = "school"; key = "viewer"; audit = true; read_only = true; };
 }; };"""
 READS = ("/v1/runs", "/v1/runs/1", f"/v1/runs/1/blobs/{'a' * 64}", "/v1/batches/a")
-READS += ("/v1/stats", "/v1/status")
+READS += ("/v1/runs/1/comparison", "/v1/stats", "/v1/status")
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +163,33 @@ def test_a_replay_is_audited_and_finds_what_the_command_finds(audit, gateway, sc
     printed = diffs(replay_one(audit, id, exit_code=1))
     assert (different["same"], different["difference_count"]) == (False, 2)
     assert different["differences"] == [f"{field}\n{diff}" for field, diff in printed.items()]
+
+    again = Reader(gateway, "viewer").read(f"/v1/runs/{different['run']}/comparison")
+    assert again == {name: different[name] for name in ("same", "difference_count", "differences")}
+    assert_is_documented(gateway, "/v1/runs/{run}/comparison", again)
+
+
+def test_a_comparison_needs_two_results_of_the_tenant(audit, school, lab):
+    def add(tenant="school", **row) -> int:
+        return add_run(audit, unique(), tenant=tenant, **{"result": {"status": "ok"}} | row)
+
+    def compare(reader: Reader, run: int):
+        return reader.get(f"/v1/runs/{run}/comparison")
+
+    original = add()
+    step = add(session="s", session_run=1 << 40)
+    replays = {
+        "not_a_replay": original,
+        "no_result": add(replay_of=original, status="running", result=None),
+        "replay_failed": add(replay_of=original, result={"status": "cancelled"}),
+        "session_step": add(replay_of=step),
+    }
+    for reason, run in replays.items():
+        assert compare(school, run).refusal == (409, reason)
+    own = add(replay_of=original)
+    assert compare(school, own).json["same"]
+    for run in (own, add("lab", replay_of=original)):
+        assert compare(lab, run).refusal == (404, "run_not_found")
 
 
 def test_what_cannot_be_replayed_is_refused_with_the_reason(audit, gateway, school):

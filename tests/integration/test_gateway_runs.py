@@ -41,7 +41,7 @@ def audit(_services, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def gateway(audit):
-    return Gateway(audit, config=keys_for("default", "filled"))
+    return Gateway(audit, config=keys_for("default", "filled", "other"))
 
 
 @pytest.fixture
@@ -194,6 +194,7 @@ def reads_blocked(audit):
         yield
 
 
+@pytest.mark.slow
 def test_a_slow_read_is_cut_short(audit):
     env = {"SANDQ_GATEWAY_AUDIT_TIMEOUT_S": 1}
     with closing(Gateway(audit, config=keys_for("default"), env=env)) as gateway:
@@ -203,12 +204,33 @@ def test_a_slow_read_is_cut_short(audit):
         assert reader.get("/v1/stats", batch="a").status == 200
 
 
-def test_waiting_reads_are_bounded_and_hold_up_no_look_up_of_a_job(audit, gateway, reader):
+def fill_with_reads(reader: Reader) -> list:
+    """Only while reads are blocked."""
+    reads = [reader.gateway.begin("GET", "/v1/runs?batch=a", key=reader.key) for _ in range(64)]
+    wait_until(lambda: reader.get("/v1/runs/0").status == 429, 30, "the reads to wait")
+    return reads
+
+
+def test_waiting_reads_are_bounded_and_hold_up_no_job_nor_other_tenant(audit, reader, filled):
     with reads_blocked(audit):
-        reads = [gateway.begin("GET", "/v1/runs?batch=a", key="default") for _ in range(128)]
-        wait_until(lambda: reader.get("/v1/runs/0").status == 429, 30, "the reads to wait")
+        reads = fill_with_reads(reader)
+        assert len(filled.read("/v1/runs")["runs"]) == 50
+        reads += fill_with_reads(filled)
+        assert Reader(reader.gateway, "other").get("/v1/runs").status == 429
         assert reader.get("/v1/jobs/a").refusal == (404, "job_not_found")
     assert {Answer.read(read).status for read in reads} == {200}
+
+
+@pytest.mark.slow
+def test_a_gateway_stops_while_reads_wait(audit):
+    env = {"SANDQ_GATEWAY_AUDIT_TIMEOUT_S": 1, "SANDQ_GATEWAY_DRAIN_TIMEOUT_S": 0}
+    gateway = Gateway(audit, config=keys_for("default"), env=env)
+    with reads_blocked(audit):
+        reads = fill_with_reads(Reader(gateway, "default"))
+        gateway.stop()
+    assert gateway.process.returncode == 0
+    for read in reads:
+        read.close()
 
 
 def test_a_filter_that_would_miss_older_runs_waits_for_their_indexing(deployment):

@@ -50,13 +50,16 @@ static void end_call(void *context, struct db_request *work)
 
 void database_call_start(struct database_call *call)
 {
-    struct db_request *work = db_request_create(DB_CALL, NULL, "");
+    struct db_request *work = db_request_create(DB_CALL, call->fair_tenant, "");
     work->call = run_call;
     work->done = end_call;
     work->context = call;
     call->request->database_call = call;
     call->db = db_threads_pool(call->threads);
-    db_threads_post(call->threads, work);
+    if (call->fair_tenant)
+        db_threads_post_fairly(call->threads, work);
+    else
+        db_threads_post(call->threads, work);
 }
 
 void database_call_abandon(struct request *request)

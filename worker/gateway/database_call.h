@@ -11,6 +11,7 @@ struct database_call {
         out; /* For an answer. Its bound is that of a message, and `done` may take it over. */
     struct db_threads *threads; /* It may be changed before the start. */
     struct db_pool *db;         /* Theirs. */
+    const char *fair_tenant;    /* If set, the work is posted fairly, as this tenant's. */
 
     /* On a database thread. A failure is answered as http_error_of_database says. */
     bool (*run)(struct database_call *call, struct error *err);

@@ -1,6 +1,7 @@
 #include "gateway/db_threads.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/cancel.h"
 #include "common/clock.h"
@@ -11,12 +12,16 @@
 /* Behind a database that hangs, a backlog must fail at once, not one time-out after another. */
 enum { MAX_BACKLOG_MS = 20000 };
 
+TAILQ_HEAD(fair_requests, db_request);
+
 struct db_threads {
     const struct config *config;
     struct database_config database; /* With as many connections as there are threads. */
     struct db_pool *db;
     struct thread_queue waiting, finished;
     size_t load;
+    /* What was posted fairly, before and after it is given to the threads. They touch neither. */
+    struct fair_requests held, begun;
     pthread_mutex_t announcing;
     pthread_t threads[];
 };
@@ -102,6 +107,45 @@ static void *run(void *argument)
     }
 }
 
+/* With no tenant, it counts them all. */
+static size_t count_of(const struct fair_requests *requests, const char *tenant)
+{
+    size_t count = 0;
+    for (const struct db_request *it = TAILQ_FIRST(requests); it; it = TAILQ_NEXT(it, fair_link))
+        count += !tenant || strcmp(it->tenant, tenant) == 0;
+    return count;
+}
+
+/* NULL if none may begin now. */
+static struct db_request *choose_held(const struct db_threads *db_threads)
+{
+    size_t idle = db_threads->database.connections - count_of(&db_threads->begun, NULL);
+    struct db_request *chosen = NULL;
+    size_t fewest = SIZE_MAX;
+    for (struct db_request *it = TAILQ_FIRST(&db_threads->held); it;
+         it = TAILQ_NEXT(it, fair_link)) {
+        size_t count = count_of(&db_threads->begun, it->tenant);
+        if (count < fewest) {
+            chosen = it;
+            fewest = count;
+        }
+    }
+    return idle > (fewest ? 1 : 0) ? chosen : NULL;
+}
+
+static void begin_held(struct db_threads *db_threads, struct db_request *db_request)
+{
+    TAILQ_REMOVE(&db_threads->held, db_request, fair_link);
+    TAILQ_INSERT_TAIL(&db_threads->begun, db_request, fair_link);
+    thread_queue_post(&db_threads->waiting, &db_request->item);
+}
+
+static void begin_chosen(struct db_threads *db_threads)
+{
+    for (struct db_request *next = choose_held(db_threads); next; next = choose_held(db_threads))
+        begin_held(db_threads, next);
+}
+
 struct db_threads *db_threads_start(const struct config *config, uint32_t count)
 {
     struct db_threads *db_threads =
@@ -110,6 +154,8 @@ struct db_threads *db_threads_start(const struct config *config, uint32_t count)
     db_threads->database = config->database;
     db_threads->database.connections = count;
     db_threads->db = db_pool_create(&db_threads->database);
+    TAILQ_INIT(&db_threads->held);
+    TAILQ_INIT(&db_threads->begun);
     thread_queue_init(&db_threads->waiting);
     thread_queue_init(&db_threads->finished);
     for (size_t i = 0; i < count; i++)
@@ -121,6 +167,8 @@ void db_threads_stop(struct db_threads *db_threads)
 {
     if (!db_threads)
         return;
+    while (!TAILQ_EMPTY(&db_threads->held))
+        begin_held(db_threads, TAILQ_FIRST(&db_threads->held));
     thread_queue_close(&db_threads->waiting);
     for (size_t i = 0; i < db_threads->database.connections; i++)
         pthread_join(db_threads->threads[i], NULL);
@@ -147,6 +195,15 @@ void db_threads_post(struct db_threads *db_threads, struct db_request *db_reques
     thread_queue_post(&db_threads->waiting, &db_request->item);
 }
 
+void db_threads_post_fairly(struct db_threads *db_threads, struct db_request *db_request)
+{
+    db_request->posted_ms = clock_ms();
+    db_request->is_fair = true;
+    db_threads->load++;
+    TAILQ_INSERT_TAIL(&db_threads->held, db_request, fair_link);
+    begin_chosen(db_threads);
+}
+
 struct db_pool *db_threads_pool(const struct db_threads *db_threads)
 {
     return db_threads->db;
@@ -155,6 +212,11 @@ struct db_pool *db_threads_pool(const struct db_threads *db_threads)
 size_t db_threads_load(const struct db_threads *db_threads)
 {
     return db_threads->load;
+}
+
+size_t db_threads_load_of(const struct db_threads *db_threads, const char *tenant)
+{
+    return count_of(&db_threads->held, tenant) + count_of(&db_threads->begun, tenant);
 }
 
 int db_threads_fd(const struct db_threads *db_threads)
@@ -170,6 +232,10 @@ void db_threads_deliver(struct db_threads *db_threads)
         if (!db_request)
             return;
         db_threads->load--;
+        if (db_request->is_fair) {
+            TAILQ_REMOVE(&db_threads->begun, db_request, fair_link);
+            begin_chosen(db_threads);
+        }
         bool is_awaited = db_request->done && db_request->item.kind != DB_READ_TOOLCHAINS;
         enum error_code code = db_request->err.code;
         if (!db_request->ok && code != ERR_CONFLICT && code != ERR_OVER_QUOTA)

@@ -31,6 +31,8 @@ struct db_request {
     void (*done)(void *context, struct db_request *db_request);
     void *context;
     int64_t posted_ms;
+    TAILQ_ENTRY(db_request) fair_link;
+    bool is_fair;
 
     bool ok;
     struct error err;
@@ -51,8 +53,13 @@ struct db_pool *db_threads_pool(const struct db_threads *db_threads);
 struct db_request *db_request_create(enum db_request_kind kind, const char *tenant, const char *id);
 /* Takes the request over. */
 void db_threads_post(struct db_threads *db_threads, struct db_request *db_request);
+/* The same, for slow work of which a tenant may ask for any amount. A free thread goes to the
+ * tenant that has the fewest, and the last one only to a tenant that has none. */
+void db_threads_post_fairly(struct db_threads *db_threads, struct db_request *db_request);
 /* Requests that were posted and are not yet delivered. */
 size_t db_threads_load(const struct db_threads *db_threads);
+/* Those of them that were posted fairly for this tenant. */
+size_t db_threads_load_of(const struct db_threads *db_threads, const char *tenant);
 
 /* Readable when db_threads_deliver has something to do. */
 int db_threads_fd(const struct db_threads *db_threads);

@@ -70,6 +70,7 @@ struct audit_call *audit_call_create(struct request *request, size_t context_siz
 {
     struct database_call *base = database_call_create(request, sizeof(struct audit_call));
     base->threads = request->services->audit_threads;
+    base->fair_tenant = request->tenant;
     base->run = run;
     base->done = done;
     struct audit_call *call = base->context;
@@ -89,12 +90,24 @@ void audit_call_start(struct audit_call *call)
     database_call_start(call->base);
 }
 
+void audit_call_start_on_run(struct request *request,
+                             bool (*read_run)(struct audit_call *call, struct error *err))
+{
+    int64_t run_number = audit_run_in_path(request);
+    if (!run_number)
+        return;
+    struct audit_call *call = audit_call_create(request, sizeof run_number);
+    *(int64_t *)call->context = run_number;
+    call->read = read_run;
+    audit_call_start(call);
+}
+
 bool audit_call_read_run(struct audit_call *call, int64_t run_number, struct db_rows **rows,
                          struct record *record, struct error *err)
 {
     if (!record_read_of_tenant(call->db, call->tenant, run_number, rows, record, err))
         return false;
-    call->content_bytes = record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len;
+    call->content_bytes += record->fields[RECORD_JOB].len + record->fields[RECORD_RESULT].len;
     return record->fields[RECORD_RUN].data ||
            audit_call_refuse(call, 404, "run_not_found", UNKNOWN_RUN);
 }

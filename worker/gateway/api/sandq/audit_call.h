@@ -19,7 +19,7 @@ struct audit_call {
     void (*done)(struct request *request, struct audit_call *call);
 
     struct db *db;
-    size_t content_bytes; /* Of the run that audit_call_read_run has read. */
+    size_t content_bytes; /* Of the runs that audit_call_read_run has read. */
     struct http_error refusal;
     struct database_call *base;
 };
@@ -27,6 +27,9 @@ struct audit_call {
 /* With a zeroed context of that size. Set `read`, and start it. */
 struct audit_call *audit_call_create(struct request *request, size_t context_size);
 void audit_call_start(struct audit_call *call);
+/* Both at once. The context is an int64_t: the run that the request's path names. */
+void audit_call_start_on_run(struct request *request,
+                             bool (*read_run)(struct audit_call *call, struct error *err));
 
 /* These are for `read`. */
 

@@ -25,6 +25,7 @@ void serve_get_run(struct request *request, const struct gateway_services *servi
 /* run_blobs.c, run_replay.c, batches.c, stats.c and status.c */
 void serve_get_run_blob(struct request *request, const struct gateway_services *services);
 void serve_replay_run(struct request *request, const struct gateway_services *services);
+void serve_get_comparison(struct request *request, const struct gateway_services *services);
 void serve_get_batch(struct request *request, const struct gateway_services *services);
 void serve_stats(struct request *request, const struct gateway_services *services);
 void serve_status(struct request *request, const struct gateway_services *services);

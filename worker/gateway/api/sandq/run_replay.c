@@ -1,5 +1,6 @@
 /* POST /v1/runs/{run}/replay runs a recorded job again, and compares as `sandq replay` does. It
- * reads the original, waits for the job as any request does, and reads the original anew. */
+ * reads the original, waits for the job as any request does, and reads the original anew.
+ * GET /v1/runs/{run}/comparison makes that comparison again, for a replay that the audit has. */
 #include <inttypes.h>
 
 #include "common/json.h"
@@ -22,6 +23,14 @@ static bool refuse(struct audit_call *call, const struct replay_skip *skip)
     return audit_call_refuse(call, 409, skip->reason,
                              "`sandq replay --run %" PRId64 "` skips this run too: %s", replay->run,
                              skip->message);
+}
+
+static bool refuse_step(struct audit_call *call, int64_t run)
+{
+    return audit_call_refuse(call, 409, "session_step",
+                             "a session's step means nothing without the steps before it; "
+                             "`sandq replay --run %" PRId64 "` replays the whole session",
+                             run);
 }
 
 static bool put_new_run(struct audit_call *call, const char *id, struct error *err)
@@ -112,10 +121,7 @@ static bool build_job(struct audit_call *call, struct error *err)
     if (audit_call_is_refused(call))
         return true;
     if (original.fields[RECORD_SESSION_RUN].data)
-        return audit_call_refuse(call, 409, "session_step",
-                                 "a session's step means nothing without the steps before it; "
-                                 "`sandq replay --run %" PRId64 "` replays the whole session",
-                                 replay->run);
+        return refuse_step(call, replay->run);
     struct replay_skip skip = skip_of_record(&original, false);
     if (skip.reason)
         return refuse(call, &skip);
@@ -143,4 +149,47 @@ void serve_replay_run(struct request *request, const struct gateway_services *se
     call->read = build_job;
     call->done = submit;
     audit_call_start(call);
+}
+
+static bool compare_records(struct audit_call *call, const struct record *original,
+                            const struct record *replayed)
+{
+    if (original->fields[RECORD_SESSION_RUN].data)
+        return refuse_step(call, record_int(original, RECORD_RUN));
+    struct span json = record_object(replayed, RECORD_RESULT);
+    if (!json.data || !record_object(original, RECORD_RESULT).data)
+        return audit_call_refuse(call, 409, "no_result",
+                                 "one of the two runs has no result: it has not ended, or it was "
+                                 "erased");
+    struct result_view result = result_view_decode(json, call->arena);
+    struct replay_skip skip = skip_of_result(&result);
+    if (skip.reason)
+        return audit_call_refuse(call, 409, skip.reason, "%s", skip.message);
+    put_comparison(&(struct replayed_run){.original = original, .result = &result}, call->out);
+    json_close_object(call->out);
+    return true;
+}
+
+static bool compare_recorded(struct audit_call *call, struct error *err)
+{
+    AUTO_ROWS struct db_rows *replayed_rows = NULL;
+    AUTO_ROWS struct db_rows *original_rows = NULL;
+    struct record replayed, original;
+    if (!audit_call_read_run(call, *(int64_t *)call->context, &replayed_rows, &replayed, err))
+        return false;
+    if (audit_call_is_refused(call))
+        return true;
+    if (!replayed.fields[RECORD_REPLAY_OF].data)
+        return audit_call_refuse(call, 409, "not_a_replay",
+                                 "this run is no replay; give the number of one with `replay_of`");
+    if (!audit_call_read_run(call, record_int(&replayed, RECORD_REPLAY_OF), &original_rows,
+                             &original, err))
+        return false;
+    return audit_call_is_refused(call) || compare_records(call, &original, &replayed);
+}
+
+void serve_get_comparison(struct request *request, const struct gateway_services *services)
+{
+    (void)services;
+    audit_call_start_on_run(request, compare_recorded);
 }

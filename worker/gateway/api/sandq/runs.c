@@ -160,11 +160,5 @@ static bool show_run(struct audit_call *call, struct error *err)
 void serve_get_run(struct request *request, const struct gateway_services *services)
 {
     (void)services;
-    int64_t run = audit_run_in_path(request);
-    if (!run)
-        return;
-    struct audit_call *call = audit_call_create(request, sizeof run);
-    *(int64_t *)call->context = run;
-    call->read = show_run;
-    audit_call_start(call);
+    audit_call_start_on_run(request, show_run);
 }
