@@ -3,6 +3,7 @@ have gone anywhere but to the gateway."""
 
 import json
 import re
+from base64 import b64encode
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from urllib.parse import quote
 import pytest
 from selenium.webdriver.common.keys import Keys
 
+from audited import add_run, unique
 from harness import ROOT, Deployment, wait_until
 from harness.browser import PREFIX, Browser, Bystander, PrefixProxy
 from harness.gateway import KEY, Gateway
@@ -81,6 +83,11 @@ def run(site, language: str, code: str, **fields) -> int:
     return number_of(site, site.deployment.run(language, code, **fields))
 
 
+def record(site, **columns) -> int:
+    """A run that is only written to the audit."""
+    return add_run(site.deployment, unique(), **columns)
+
+
 def display(forms: dict) -> str:
     """A turn's code, whose value has these forms."""
     return f"type('Shown', (), {{'_repr_mimebundle_': lambda *_, **__: {forms!r}}})()"
@@ -123,7 +130,7 @@ def test_the_key_is_asked_for_once_and_its_rights_are_explained(site, page):
     assert page.driver.current_url == f"{page.url}#/overview"
     assert page.script("return [localStorage.length, document.cookie]") == [0, ""]
 
-    number = run(site, "bash", "true")
+    number = record(site)
     page.sign_in(READER_KEY)
     page.wait_for_text("Nothing has run yet")
     page.open(f"/runs/{number}")
@@ -134,11 +141,10 @@ def test_the_key_is_asked_for_once_and_its_rights_are_explained(site, page):
 
 
 def test_filters_and_pages_survive_reload_and_back(site, page):
-    client = site.deployment.client()
-    job = {"language": "bash", "code": "true", "context": {"user_id": "a&b=c"}}
-    client.collect([client.send(job) for _ in range(51)])
-    failed = run(site, "bash", "false", context=job["context"])
-    run(site, "bash", "true")
+    for _ in range(51):
+        record(site, user_id="a&b=c")
+    failed = record(site, user_id="a&b=c", status="error")
+    record(site)
 
     page.open("/runs")
     page.find("[name=user]").send_keys("a&b=c", Keys.ENTER)
@@ -222,7 +228,7 @@ def test_a_job_s_html_and_svg_are_shown_only_in_a_sandbox(site, page):
     turns = [
         display({"text/html": html}),
         display({"image/svg+xml": svg}),
-        "import pandas; pandas.DataFrame({'n': [71]})",
+        display({"text/html": "<table border=1><tr><td>71</td></tr></table>"}),
         display({"text/html": "<div></div><script>draw()</script>"}),
         display({"image/png": PNG}),
         display({"text/html": "<div>" * 100_000 + "deep"}),
@@ -307,24 +313,87 @@ def test_a_replay_is_shown_beside_its_original(site, page):
     old = page.texts("pre")[1].split()[1]
     page.press("Replay")
     page.wait_for_text("different", ".heading")
-    page.driver.refresh()
+    assert page.path == f"/replays/{number + 1}"
+    page.open(f"/runs/{number + 1}")
+    page.press("compare")
     page.wait_for_text("different", ".heading")
 
-    assert page.path == f"/runs/{number}/replay?with={number + 1}"
     assert page.texts("main > section h3") == ["stdout", "files/id"]
     [new] = page.texts("ins")
     assert page.texts("del") == [old] != [new]
     assert page.texts(".columns pre") == [f"first\n{each}\nlast\n" for each in (old, new)]
 
+    site.deployment.sql("UPDATE code_executions SET result = NULL WHERE run = %s", [number])
+    page.open(page.path)
+    assert "They are not compared" in page.text()
+    assert_refusals(page, 409)
 
-def test_a_session_is_paged_and_tells_of_wakes_and_forks(site, page):
+
+def test_output_has_its_colours_and_hides_nothing(site, page):
+    printed = "\x1b[1;31mred\x1b[m\x1b[K \x1b[8;30;40mseen\x1b[48;5;1;92mgreen\x1b[2J"
+    printed += "\x1b[38;2;1;1;1mplain\x1b[38:5:5;999m" + "m\n" * 300
+    result = {"status": "error", "stdout": printed}
+    result["exception"] = {"type": "E", "message": "", "traceback": "\x1b[36mtrace"}
+    page.open(f"/runs/{record(site, job={'code': printed[:7]}, result=result)}")
+
+    code, stdout, _ending, traceback = page.texts("pre")
+    assert (code, traceback) == ("\\x1b[1;31m", "trace")
+    assert stdout.startswith("red seengreen\\x1b[2Jplainm\n")
+    assert page.texts("pre .bold, pre .green, pre .cyan") == ["red", "green\\x1b[2J", "trace"]
+    page.press("Show more")
+    assert "".join(page.texts("pre .magenta")) == "m\n" * 300
+    for scheme in ("light", "dark"):
+        page.emulate(scheme=scheme)
+        assert page.script(LOWEST_CONTRAST) >= 4.5
+
+
+def test_a_session_is_paged_and_shows_its_uploads_and_how_to_replay_it(site, page):
+    files = [
+        {"path": "a.py", "content_base64": b64encode("é = 1".encode()).decode()},
+        {"path": "b.bin", "content_base64": "AAAA" * 2**19, "offset": 4096},
+    ]
+    step = {"session": "uploads", "session_run": 1 << 40, "op": "session.write"}
+    # The gateway gives no two of these in one answer.
+    numbers = [record(site, job={"files": files}, result={}, **step) for _ in range(2)]
+    for number in range(3, 22):
+        record(site, job={"code": f"step {number}"}, result={}, **step)
+
+    page.open(f"/sessions/{1 << 40}")
+    assert len(page.texts(".step")) == 20
+    assert page.texts(".file .muted")[:2] == ["6 B", "1.5 MiB · a piece, from byte 4,096"]
+    assert len(page.texts(".file summary")) == 2
+    page.find(".file summary").send_keys(Keys.ENTER)
+    page.wait_for_text("é = 1", "pre")
+    page.press("Later")
+    page.wait_for_text("First steps")
+    assert page.texts("pre") == ["step 21"]
+    page.open(f"/runs/{numbers[0]}")
+    assert f"sandq replay --run {numbers[0]}" in page.text()
+
+
+@pytest.mark.slow
+def test_a_search_under_two_filters_goes_on_past_empty_answers(site, page):
+    oldest = record(site, age="2 days", user_id="u", agent_id="a")
+    site.deployment.sql(
+        "INSERT INTO code_executions (tenant, id, status, holds_id, worker, started_at, user_id, "
+        "agent_id) SELECT 'default', n, 'ok', false, 'w', now() - interval '1 day', "
+        "(ARRAY['u'])[mod(n, 2)], (ARRAY['a'])[mod(n + 1, 2)] FROM generate_series(1, 230000) AS n"
+    )
+    page.open("/runs?user=u&agent=a")
+    assert "No match so far" in page.text()
+    page.press("Search older runs")
+    page.wait_for_text("Newest")
+    assert page.texts("a.row-link") == [str(oldest)]
+
+
+@pytest.mark.slow
+def test_a_session_tells_of_wakes_and_forks(site, page):
     client = site.deployment.client()
     session = Session(client).open()
     opened = number_of(site, session.run("x = 41")) - 1
     ok(session.step("snapshot", snapshot="saved"))
     ok(session.step("pause"))
-    for turn in range(20):
-        session.run(f"x + {turn}")
+    session.run("x + 1")
     fork = Session(client)
     forked = number_of(site, ok(fork.step("open", **{"from": "saved"})))
     for each in (session, fork):
@@ -335,11 +404,8 @@ def test_a_session_is_paged_and_tells_of_wakes_and_forks(site, page):
     page.wait_for_text(session.name, "h1")
     assert page.path == f"/sessions/{opened}"
     steps = page.texts(".step")
-    assert len(steps) == 20
     assert [index for index, step in enumerate(steps) if "woke" in step] == [4]
-    page.press("Later")
-    page.wait_for_text("session.close")
-    assert page.texts(".step pre")[-2:] == ["x + 19", "60"]
+    assert page.texts(".step pre")[-2:] == ["x + 1", "42"]
 
 
 def test_a_running_run_updates_itself_and_an_erased_one_says_so(site, page):
@@ -374,15 +440,16 @@ def test_try_it_streams_stops_and_links_to_its_run(site, page):
     page.driver.back()
     assert page.find("[name=code]").get_property("value") == indented
 
-    page.open(f"/runs/{run(site, 'bash', 'echo again')}")
+    page.open(f"/runs/{run(site, 'bash', 'echo again', args=['a'])}")
     page.press("Edit and run")
+    page.wait_for_text("leaves out that job's args.")
     page.press("Run", "//form")
     page.wait_for_text("run ", "h2")
     assert page.texts("pre") == ["again\n"]
 
 
 def test_the_overview_has_charts_their_figures_and_the_workers(site, page):
-    run(site, "bash", "false")
+    worker = site.deployment.run("bash", "false")["worker"]
     total = site.gateway.get("/v1/stats?since=1h", key=AUDIT_KEY).json["total"]
     page.open("/overview")
     page.find("svg[role=img][aria-label^='Failures'] rect:not([height='0'])")
@@ -390,10 +457,11 @@ def test_the_overview_has_charts_their_figures_and_the_workers(site, page):
     page.find("details table")
     assert sum(map(int, page.texts("details td:nth-child(2)"))) == total["runs"]
     assert sum(map(int, page.texts("details td:last-child"))) == total["failed"]
-    page.wait_for_text(site.deployment.sql("SELECT worker FROM code_executions")[0].worker)
+    page.wait_for_text(worker)
     assert page.texts("[aria-label=Queues] td")[:2] == ["jobs", "0"]
 
 
+@pytest.mark.slow
 def test_a_huge_result_is_shown_a_piece_at_a_time(site, page):
     number = run(site, "bash", "true", cases=[{}])
     stdout = "first\n" + "\x1b.\n" * 2_000_000 + "x" * 8_000_000 + "\nlast"

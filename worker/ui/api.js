@@ -2,6 +2,7 @@
 
 // Relative to the page, since a proxy may serve the gateway under any prefix.
 const BASE = new URL("../v1/", document.baseURI);
+const MAX_CALLS_FOR_PAGE = 5;
 
 /** What the page keeps until its tab is closed. Two gateways behind one proxy keep theirs apart. */
 export const stored = {
@@ -60,6 +61,22 @@ function keepDigits(_name, value, context) {
 /** As `send`, and gives the answer's JSON. */
 export async function call(path, options) {
   return JSON.parse(await (await send(path, options)).text(), keepDigits);
+}
+
+/**
+ * A page of /v1/runs, filled from several answers. One may be short or empty, under several filters
+ * or with large runs. Only a `next` of null means the end.
+ */
+export async function readRuns(query, signal) {
+  const page = { runs: [], next: query.cursor };
+  for (let asked = 0; asked < MAX_CALLS_FOR_PAGE; asked++) {
+    const rest = { ...query, cursor: page.next, limit: query.limit - page.runs.length };
+    const { runs, next } = await call("runs", { query: rest, signal });
+    page.runs.push(...runs);
+    page.next = next;
+    if (!next || page.runs.length >= query.limit) break;
+  }
+  return page;
 }
 
 /** Yields the server-sent events of a response, each as `{name, data}`. */

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 export const urls = {
   runs: (filters = {}) => `#/runs${queryString(filters)}`,
   run: (run) => `#/runs/${run}`,
-  replay: (run, replay) => `#/runs/${run}/replay${queryString({ with: replay })}`,
+  replay: (run) => `#/replays/${run}`,
   session: (run, cursor) => `#/sessions/${run}${queryString({ cursor })}`,
   batch: (name) => `#/batches/${encodeURIComponent(name)}`,
   overview: (filters) => `#/overview${queryString(filters)}`,
@@ -17,9 +17,9 @@ export function link(href, ...children) {
   return h("a", { href }, children);
 }
 
-/** Opens a view, or loads it again if it is the one that is open. `state` survives a reload. */
-export function go(href, state = null) {
-  if (href !== location.hash) history.pushState(state, "", href);
+/** Opens a view, or loads it again if it is the one that is open. */
+export function go(href) {
+  if (href !== location.hash) history.pushState(null, "", href);
   window.dispatchEvent(new Event("hashchange"));
 }
 

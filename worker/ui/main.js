@@ -25,7 +25,7 @@ import { tryView } from "./views/try.js";
 const ROUTES = [
   { path: /^(?:\/|\/runs)?$/, view: runsView, tab: "#/runs" },
   { path: /^\/runs\/(\d+)$/, view: runView, tab: "#/runs" },
-  { path: /^\/runs\/(\d+)\/replay$/, view: replayView, tab: "#/runs" },
+  { path: /^\/replays\/(\d+)$/, view: replayView, tab: "#/runs" },
   { path: /^\/sessions\/(\d+)$/, view: sessionView, tab: "#/runs" },
   { path: /^\/batches\/(.+)$/, view: batchView, tab: "#/runs" },
   { path: /^\/overview$/, view: overviewView, tab: "#/overview" },

@@ -2,7 +2,7 @@
 
 import { asObjects, asText, escapeHidden, h } from "../dom.js";
 import * as format from "../format.js";
-import { downloadButton } from "./download.js";
+import { decodeBase64, downloadButton } from "./download.js";
 import { sandboxedFrame } from "./frame.js";
 import { codeBlock, contentText, textBlock } from "./text.js";
 import { folded, longList } from "./widgets.js";
@@ -10,6 +10,7 @@ import { folded, longList } from "./widgets.js";
 const RASTER_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const TEXT_TYPES = ["text/markdown", "text/latex", "application/json", "text/plain"];
 const PICTURES_AT_ONCE = 10;
+const SAMPLE_CHARACTERS = 1024;
 
 function image(type, base64, description) {
   return h("img.picture", { src: `data:${type};base64,${base64}`, alt: escapeHidden(description) });
@@ -45,11 +46,34 @@ export function pictureList({ files, displays }) {
   return longList(pictures, picture, PICTURES_AT_ONCE);
 }
 
+/** An upload comes in base64 and with no type, even if it is code. */
+function isText({ content, content_base64 }) {
+  if (content || !content_base64) return Boolean(content);
+  try {
+    const sample = decodeBase64(content_base64.slice(0, SAMPLE_CHARACTERS));
+    new TextDecoder("utf-8", { fatal: true }).decode(sample, { stream: true });
+    return !sample.includes(0);
+  } catch {
+    return false;
+  }
+}
+
+function sizeOf({ size, content_base64: base64 }) {
+  if (typeof size === "number") return size;
+  if (typeof base64 !== "string") return null;
+  return Math.floor((base64.length * 3) / 4) - base64.slice(-2).replace(/[^=]/g, "").length;
+}
+
 function fileRow(file, run) {
   const path = asText(file.path);
   const about = [
-    file.delete === true ? "deleted" : (file.mime ?? file.type),
-    typeof file.size === "number" && format.size(file.size),
+    file.delete === true && "deleted",
+    file.type !== "file" && file.type,
+    file.mime !== "application/octet-stream" && file.mime,
+    format.size(sizeOf(file)),
+    typeof file.offset === "number" &&
+      file.offset > 0 &&
+      `a piece, from byte ${format.count(file.offset)}`,
     file.target != null && `→ ${asText(file.target)}`,
     file.omitted && "too large to keep",
   ].filter(Boolean);
@@ -57,8 +81,7 @@ function fileRow(file, run) {
     h("code", {}, format.cut(path, 300)),
     h("span.muted", {}, format.cut(about.map(asText).join(" · "), 300)),
   ];
-  const isText = file.content || (file.content_base64 && /^text\/|json$/.test(asText(file.mime)));
-  const left = isText
+  const left = isText(file)
     ? folded(name, () => codeBlock(contentText(file, "content")))
     : h("div.plain-row", {}, name);
   return h("div.file", {}, left, downloadButton(path, file, run));

@@ -4,7 +4,7 @@ import { asObjects, h } from "../dom.js";
 import * as format from "../format.js";
 import { diffTable } from "./diff.js";
 import { fileList } from "./files.js";
-import { contentBlock, contentText, textBlock } from "./text.js";
+import { contentBlock, contentText, streamBlock, terminalBlock, textBlock } from "./text.js";
 import { badge, folded, longList, part } from "./widgets.js";
 
 function difference(given, outcome) {
@@ -24,9 +24,10 @@ function caseDetails(given, outcome, run) {
       {},
       part("Input", contentBlock(given, "stdin", run)),
       part("Expected", contentBlock(given, "expected_stdout", run)),
+      // Its colours stay escapes, since they may be why it is wrong.
       part("Output", contentBlock(outcome, "stdout")),
     ),
-    part("stderr", contentBlock(outcome, "stderr")),
+    part("stderr", streamBlock(outcome, "stderr")),
     part("Arguments", textBlock(given.args, "args.json")),
     part("Files", fileList(given.files, run)),
   ];
@@ -69,7 +70,7 @@ export function testList(result) {
   const rows = asObjects(result.tests).map((test) => ({
     hasFailed: test.status === "failed" || test.status === "error",
     summary: () => summary(test.status, format.cut(test.name, 300)),
-    details: () => textBlock(test.message, "message.txt") ?? h("p.aside", {}, "No message."),
+    details: () => terminalBlock(test.message, "message.txt") ?? h("p.aside", {}, "No message."),
   }));
   return outcomeList(rows);
 }

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import { displayList, fileList, pictureList } from "./files.js";
-import { codeBlock, contentBlock, textBlock } from "./text.js";
+import { codeBlock, contentBlock, streamBlock, terminalBlock, textBlock } from "./text.js";
 import { badge, longList, notice, part } from "./widgets.js";
 
 /** A verdict says more than a status, since a wrong answer is `ok`. */
@@ -17,6 +17,12 @@ export function missingResultNotice(run) {
   if (run.result) return null;
   if (run.status === "running") return notice("busy", "It is still running.");
   return notice("warn", `It has no result, since it was ${run.status}.`);
+}
+
+/** A step means nothing without the session's earlier ones, and the gateway replays only one run. */
+export function sessionReplayHint(number) {
+  const command = h("code", {}, `sandq replay --run ${number}`);
+  return h("p.aside", {}, "A session is replayed as a whole, with ", command, ".");
 }
 
 export function code(job, result) {
@@ -51,16 +57,16 @@ function problems({ error, exception, message, truncated }) {
 function compilerOutput({ compile, status }) {
   // Once a compile fails, the result's own stderr has the same words.
   if (!compile || status === "compile_error") return null;
-  return textBlock(compile.stdout + compile.stderr, "compiler.txt");
+  return terminalBlock(compile.stdout + compile.stderr, "compiler.txt");
 }
 
 export function outputs(result, run) {
   return [
     problems(result),
     part("Compiler", compilerOutput(result)),
-    part("stdout", contentBlock(result, "stdout")),
-    part("stderr", contentBlock(result, "stderr")),
-    part("Traceback", textBlock(result.exception?.traceback, "traceback.txt")),
+    part("stdout", streamBlock(result, "stdout")),
+    part("stderr", streamBlock(result, "stderr")),
+    part("Traceback", terminalBlock(result.exception?.traceback, "traceback.txt")),
     displayList(result.displays) ?? part("Value", textBlock(result.value, "value.txt")),
     part("Data", textBlock(result.data, "data.json")),
     part("Processes", textBlock(result.processes, "processes.json")),

@@ -3,6 +3,7 @@
 import { append, asText, fill, h } from "../dom.js";
 import * as format from "../format.js";
 import { decodeBase64, downloadButton, save } from "./download.js";
+import { terminalPainter } from "./terminal.js";
 import { button } from "./widgets.js";
 
 const FIRST_PIECE = { characters: 8_000, lines: 200 };
@@ -21,8 +22,8 @@ function endingOf(text) {
   return text.slice(-ENDING.characters).split("\n").slice(-ENDING.lines).join("\n");
 }
 
-/** `addPiece` adds the next piece of the text to the `pre`. */
-function inPieces(pre, text, name, addPiece) {
+/** `addPiece` adds the next piece of the text to the `pre`, and `drawEnding` draws its last lines. */
+function inPieces(pre, text, name, addPiece, drawEnding = (last) => last) {
   let shown = 0;
   const ending = h("pre");
   const left = h("span");
@@ -36,7 +37,7 @@ function inPieces(pre, text, name, addPiece) {
     const last = endingOf(text.slice(shown));
     const hidden = text.length - shown - last.length;
     fill(left, `${format.plural(hidden, "character")} not shown`);
-    fill(ending, last);
+    fill(ending, drawEnding(last));
     if (hidden) return;
     if (last) addPiece(last);
     rest.remove();
@@ -52,6 +53,15 @@ export function textBlock(value, name) {
   if (value == null || value === "") return null;
   const pre = h("pre", { tabindex: -1 });
   return inPieces(pre, asText(value), name, (piece) => append(pre, piece));
+}
+
+/** As `textBlock`, for what a program printed, with its colours. */
+export function terminalBlock(value, name) {
+  if (value == null || value === "") return null;
+  const pre = h("pre", { tabindex: -1 });
+  const paint = terminalPainter();
+  const addPiece = (piece) => append(pre, paint(piece));
+  return inPieces(pre, asText(value), name, addPiece, (last) => terminalPainter()(last));
 }
 
 /** As `textBlock`, with line numbers. `markedLine` is where an exception was raised. */
@@ -85,11 +95,16 @@ export function contentText(owner, name) {
 }
 
 /** Such a field as a block, with a download of its exact bytes if those are not text. */
-export function contentBlock(owner, name, run) {
+export function contentBlock(owner, name, run, makeBlock = textBlock) {
   const file = { content_base64: owner[`${name}_base64`], blob: owner[`${name}_blob`] };
   const download = downloadButton(name, file, run);
-  const block = textBlock(contentText(owner, name), `${name}.txt`);
+  const block = makeBlock(contentText(owner, name), `${name}.txt`);
   if (!download) return block;
   const label = file.blob == null ? "The exact bytes" : "Stored as a blob";
   return [block, h("p.aside", {}, label, " ", download)];
+}
+
+/** As `contentBlock`, for `stdout` or `stderr`. */
+export function streamBlock(result, name) {
+  return contentBlock(result, name, null, terminalBlock);
 }

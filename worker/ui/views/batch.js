@@ -6,7 +6,6 @@ import * as format from "../format.js";
 import { link, urls } from "../links.js";
 import {
   badge,
-  empty,
   figures,
   heading,
   meter,
@@ -48,7 +47,6 @@ export async function batchView({ id, signal }) {
   const batch = await call(`batches/${encodeURIComponent(id)}`, { signal });
   const all = h("a.button", { href: urls.runs({ batch: id }) }, "Its runs");
   const top = heading(`Batch ${id}`, null, all);
-  if (!batch.runs) return [top, empty("The audit has no runs of this batch.")];
   const rates = Object.entries(batch.pass_at).map(([k, rate]) => [
     `pass@${k}`,
     format.percent(rate),

@@ -21,43 +21,42 @@ function side(title, run, job) {
   );
 }
 
-/** The streams side by side, and then what else the gateway reported, each as "FIELD\nDIFF". */
-function differences(before, after, reported = []) {
-  const parts = new Map();
-  for (const name of before && after ? ["stdout", "stderr"] : [])
-    parts.set(name, diffTable(["Recorded", "Replay"], before[name], after[name]));
-  for (const text of reported) {
+/** Each difference is "FIELD\nDIFF". The streams are put side by side instead. */
+function differences(before, after, comparison) {
+  const parts = comparison.differences.map((text) => {
     const [name, ...lines] = text.split("\n");
-    if (!parts.get(name)) parts.set(name, textBlock(lines.join("\n"), "difference.txt"));
-  }
-  return [...parts].map(([name, content]) => part(name, content));
+    const isStream = name === "stdout" || name === "stderr";
+    const table =
+      isStream && diffTable(["Recorded", "Replay"], before[name] ?? "", after[name] ?? "");
+    return part(name, table || textBlock(lines.join("\n"), "difference.txt"));
+  });
+  const unreported = comparison.difference_count - parts.length;
+  return [parts, unreported > 0 && h("p.aside", {}, `And ${unreported} more.`)];
 }
 
-async function replayedRun(original, { query, signal }) {
-  if (!query.with) return history.state?.result && { result: history.state.result };
-  const run = await call(`runs/${encodeURIComponent(query.with)}`, { signal });
-  return run.replay_of === original.run && run;
+/** Gives `{refusal}` if the gateway says why the two cannot be compared. */
+function compare({ id, signal }) {
+  return call(`runs/${id}/comparison`, { signal }).catch((error) => {
+    if (error.status !== 409) throw error;
+    return { refusal: error.message };
+  });
 }
 
 /** @param {import("../main.js").Visit} visit */
 export async function replayView(visit) {
-  const original = await call(`runs/${visit.id}`, { signal: visit.signal });
-  const replayed = await replayedRun(original, visit);
-  const title = `Replay of run ${original.run}`;
-  if (!replayed)
-    return [heading(title), notice("warn", "This is no replay of ", runLink(original.run), ".")];
-
-  // The gateway's judgement is not stored, so only the tab that asked for the replay has it.
-  const judgement = history.state;
-  const unreported = judgement && judgement.difference_count - judgement.differences.length;
+  const { id, signal } = visit;
+  const replayed = await call(`runs/${id}`, { signal });
+  if (replayed.replay_of == null)
+    return [heading("No replay"), h("p", {}, "This is no replay: ", runLink(replayed.run), ".")];
+  const comparison = await compare(visit);
+  const original = await call(`runs/${replayed.replay_of}`, { signal });
+  const { refusal, same } = comparison;
   const job = original.job ?? {};
   return [
-    heading(title, judgement && badge(judgement.same ? "same" : "different")),
-    section(
-      "Differences",
-      differences(original.result, replayed.result, judgement?.differences),
-      unreported > 0 && h("p.aside", {}, `And ${unreported} more.`),
-    ),
+    heading(`Replay of run ${original.run}`, !refusal && badge(same ? "same" : "different")),
+    refusal
+      ? notice("warn", `They are not compared: ${refusal}.`)
+      : section("Differences", differences(original.result ?? {}, replayed.result, comparison)),
     h("div.columns", {}, side("Recorded", original, job), side("Replay", replayed, job)),
   ];
 }

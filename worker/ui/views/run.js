@@ -13,33 +13,36 @@ import {
   missingResultNotice,
   outcomeBadge,
   outputs,
+  sessionReplayHint,
   usage,
 } from "../parts/result.js";
 import { codeBlock, contentBlock, textBlock } from "../parts/text.js";
 import { actionButton, button, empty, facts, folded, heading, section } from "../parts/widgets.js";
 
 const POLL_MS = 1000;
+// These have no result of the program to compare with.
+const NOT_REPLAYED = ["invalid", "rejected", "expired", "cancelled", "system_error"];
 
 async function replay(number, signal) {
   const answer = await call(`runs/${number}/replay`, { method: "POST", signal });
-  // The history holds little, and the audit has the result unless the replay has no run.
-  if (answer.run != null) answer.result = null;
-  go(urls.replay(number, answer.run), answer);
+  if (answer.run == null) throw new Error("the audit does not have the replay; try again");
+  go(urls.replay(answer.run));
 }
 
 function actions(run, { access, signal }) {
-  // A step means nothing without the session's earlier ones.
-  const canReplay = access.runs_jobs && run.result && run.session == null;
-  const canEdit = canReplay && typeof run.job?.code === "string";
+  const canRun = access.runs_jobs && run.result && run.session == null;
+  const canReplay = canRun && !NOT_REPLAYED.includes(run.status);
+  const canEdit = canRun && typeof run.job?.code === "string";
   return [
     canReplay && actionButton("Replay", () => replay(run.run, signal)),
+    run.session_run != null && sessionReplayHint(run.run),
     canEdit && h("a.button", { href: urls.tryIt(run.run) }, "Edit and run"),
     button("Download JSON", () => save(`run-${run.run}.json`, asText(run))),
   ];
 }
 
 function aboutRun(run, result) {
-  const comparison = run.replay_of != null && link(urls.replay(run.replay_of, run.run), "compare");
+  const comparison = run.replay_of != null && link(urls.replay(run.run), "compare");
   return facts({
     "Job id": filterLink("id", run.id),
     Status: run.verdict && run.status,

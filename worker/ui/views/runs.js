@@ -1,6 +1,6 @@
 // The list of runs, with its filters.
 
-import { call } from "../api.js";
+import { readRuns } from "../api.js";
 import { h } from "../dom.js";
 import * as format from "../format.js";
 import { batchLink, filterLink, go, link, sessionLink, urls } from "../links.js";
@@ -90,7 +90,7 @@ function filterForm(filters) {
 
 function whyEmpty(filters, cursor, next) {
   // With several filters, the gateway looks through only so many runs for one page.
-  if (next) return "None of the runs that were searched matches. Older ones may.";
+  if (next) return "No match so far. There are older runs to search.";
   if (cursor) return "No older run matches.";
   if (Object.keys(filters).length) return "No run matches these filters.";
   return ["Nothing has run yet. ", link(urls.tryIt(), "Try a job"), "."];
@@ -101,7 +101,10 @@ function runList({ runs, next }, filters, cursor) {
     h("div.card", {}, table("Runs", COLUMNS, runs) ?? empty(whyEmpty(filters, cursor, next))),
     pager(
       cursor && ["Newest", urls.runs(filters)],
-      next && ["Older", urls.runs({ ...filters, cursor: next })],
+      next && [
+        runs.length < PAGE_SIZE ? "Search older runs" : "Older",
+        urls.runs({ ...filters, cursor: next }),
+      ],
     ),
   ];
 }
@@ -109,7 +112,7 @@ function runList({ runs, next }, filters, cursor) {
 /** @param {import("../main.js").Visit} visit */
 export async function runsView({ query, signal }) {
   const { cursor, ...filters } = query;
-  const list = await call("runs", { query: { limit: PAGE_SIZE, ...query }, signal }).then(
+  const list = await readRuns({ ...query, limit: PAGE_SIZE }, signal).then(
     (page) => runList(page, filters, cursor),
     (error) => {
       // The form stays, so that the reader can mend a filter.

@@ -1,10 +1,17 @@
 // A session as a notebook: its steps in order, a page at a time.
 
-import { call } from "../api.js";
+import { readRuns } from "../api.js";
 import { asText, h } from "../dom.js";
 import * as format from "../format.js";
 import { link, runLink, urls } from "../links.js";
-import { code, findingList, inputs, missingResultNotice, outputs } from "../parts/result.js";
+import {
+  code,
+  findingList,
+  inputs,
+  missingResultNotice,
+  outputs,
+  sessionReplayHint,
+} from "../parts/result.js";
 import { badge, empty, heading, notice, pager } from "../parts/widgets.js";
 
 const PAGE_SIZE = 20;
@@ -13,6 +20,7 @@ const SUBJECT_FIELDS = ["interpreter", "process", "signal", "snapshot", "path", 
 
 function subject(job) {
   const names = SUBJECT_FIELDS.flatMap((name) => job[name] ?? []).map(asText);
+  if (job.pid != null) names.unshift(`pid ${asText(job.pid)}`);
   return names.length > 0 && h("code", {}, format.cut(names.join(" "), 200));
 }
 
@@ -66,7 +74,7 @@ function stepHeader(run, job, result) {
     h(
       "span.when",
       {},
-      h("span", {}, format.duration(run.wall_ms)),
+      isTurn && h("span", {}, format.duration(run.wall_ms)),
       h("span", {}, format.time(run.started_at)),
       h("a.row-link", { href: urls.run(run.run) }, `run ${run.run}`),
     ),
@@ -89,13 +97,14 @@ function step(run) {
 /** @param {import("../main.js").Visit} visit */
 export async function sessionView({ id, query: { cursor }, signal }) {
   const query = { session_run: id, order: "oldest", content: true, limit: PAGE_SIZE, cursor };
-  const { runs, next } = await call("runs", { query, signal });
+  const { runs, next } = await readRuns(query, signal);
   if (!runs.length) return [heading("Session"), empty("The audit has no steps of this session.")];
   const name = runs[0].session;
   const asList = h("a.button", { href: urls.runs({ session: name }) }, "As a list");
   return [
     heading(`Session ${name}`, null, asList),
     h("ol.stack.steps", {}, runs.map(step)),
+    sessionReplayHint(id),
     pager(cursor && ["First steps", urls.session(id)], next && ["Later", urls.session(id, next)]),
   ];
 }

@@ -2,9 +2,10 @@
 
 import { ApiError, call, events, send, stored } from "../api.js";
 import { append, asText, fill, h } from "../dom.js";
+import * as format from "../format.js";
 import { link, urls } from "../links.js";
 import { findingList, outcomeBadge, outputs, usage } from "../parts/result.js";
-import { contentText } from "../parts/text.js";
+import { terminalPainter } from "../parts/terminal.js";
 import {
   badge,
   button,
@@ -25,12 +26,21 @@ const EXAMPLE = {
   stdin: "",
 };
 
+// The fields that the editor has, or that do not change what a job does.
+const KEPT_FIELDS = /^(?:language|code|stdin|id|tenant|context|stream|deadline|replay_of)$/;
+
+function leftOutNotice(fields = []) {
+  const names = format.cut(fields.join(", "), 300);
+  return fields.length > 0 && notice("warn", `The editor leaves out that job's ${names}.`);
+}
+
 async function firstDraft({ query, signal }) {
   if (!query.from) return JSON.parse(stored.get("draft")) ?? EXAMPLE;
   const { job, language } = await call(`runs/${encodeURIComponent(query.from)}`, { signal });
   // A reload must not undo the reader's edits.
   history.replaceState(null, "", urls.tryIt());
-  return { language, code: asText(job?.code), stdin: contentText(job ?? {}, "stdin") ?? "" };
+  const leftOut = Object.keys(job ?? {}).filter((name) => !KEPT_FIELDS.test(name));
+  return { language, code: asText(job?.code), stdin: asText(job?.stdin ?? ""), leftOut };
 }
 
 function keepDraft(draft) {
@@ -62,7 +72,7 @@ function liveOutput(pre) {
   let isDue = false;
   function draw() {
     const isAtEnd = pre.scrollHeight - pre.scrollTop - pre.clientHeight < 40;
-    fill(pre, newest);
+    fill(pre, terminalPainter()(newest));
     if (isAtEnd) pre.scrollTop = pre.scrollHeight;
     isDue = false;
   }
@@ -150,7 +160,7 @@ export async function tryView(visit) {
     return [heading("Try it"), notice("warn", "This key may not run jobs: it has ", setting, ".")];
   }
   const languages = await call("languages", { signal: visit.signal });
-  const draft = await firstDraft(visit);
+  const { leftOut, ...draft } = await firstDraft(visit);
   keepDraft(draft);
   const panel = {
     state: h("span.actions", { role: "status" }),
@@ -158,5 +168,9 @@ export async function tryView(visit) {
     stop: button("Stop", null, { disabled: true }),
   };
   const output = h("section.card", {}, h("h2", {}, "Output", panel.state), panel.body);
-  return [heading("Try it"), h("div.columns", {}, editor(draft, languages, panel, visit), output)];
+  return [
+    heading("Try it"),
+    leftOutNotice(leftOut),
+    h("div.columns", {}, editor(draft, languages, panel, visit), output),
+  ];
 }
