@@ -293,6 +293,11 @@ def test_stats_have_a_bucket_for_each_stretch_of_time(audit, gateway, school):
     ]
     assert_is_documented(gateway, "/v1/stats", found)
     assert school.read("/v1/stats", user=user)["total"]["runs"] == 0
+    steps = unique()
+    for op, wall_ms in (("session.open", 0), ("process.read", 0), ("run", 7)):
+        add_run(audit, unique(), tenant="school", user_id=steps, op=op, wall_ms=wall_ms)
+    total = school.read("/v1/stats", user=steps)["total"]
+    assert (total["runs"], total["wall_ms_p50"]) == (3, 7)
     assert school.read("/v1/stats", since="1h", until="2h")["buckets"] == []
     ever = school.read("/v1/stats", user=user, since="0001-01-01", until="9999-12-31")
     assert len(ever["buckets"]) <= 100

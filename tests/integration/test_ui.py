@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import quote
 
+import psycopg2
 import pytest
 from selenium.webdriver.common.keys import Keys
 
@@ -88,6 +89,16 @@ def record(site, **columns) -> int:
     return add_run(site.deployment, unique(), **columns)
 
 
+def repeat(site, number: int, times: int) -> None:
+    """Add copies of a recorded run."""
+    columns = "tenant, id, status, holds_id, worker, user_id, session, session_run, job, result"
+    site.deployment.sql(
+        f"INSERT INTO code_executions ({columns}) "
+        f"SELECT {columns} FROM code_executions, generate_series(1, %s) WHERE run = %s",
+        [times, number],
+    )
+
+
 def display(forms: dict) -> str:
     """A turn's code, whose value has these forms."""
     return f"type('Shown', (), {{'_repr_mimebundle_': lambda *_, **__: {forms!r}}})()"
@@ -141,8 +152,7 @@ def test_the_key_is_asked_for_once_and_its_rights_are_explained(site, page):
 
 
 def test_filters_and_pages_survive_reload_and_back(site, page):
-    for _ in range(51):
-        record(site, user_id="a&b=c")
+    repeat(site, record(site, user_id="a&b=c"), 50)
     failed = record(site, user_id="a&b=c", status="error")
     record(site)
 
@@ -173,6 +183,20 @@ def test_filters_and_pages_survive_reload_and_back(site, page):
     assert "since" in page.text("[role=alert]")
     assert page.find("[name=since]").get_attribute("value") == "soon"
     assert_refusals(page, 400)
+
+
+def test_a_late_answer_does_not_replace_a_newer_view(site, page):
+    with closing(psycopg2.connect(site.deployment.database_url)) as blocker:
+        blocker.cursor().execute("LOCK TABLE scoring_backfill")
+        page.script("location.hash = '/runs?batch=late'")
+        wait_until(lambda: "batch=late" in "".join(site.proxy.paths), 30, "the slow read")
+        page.open("/try")
+    page.driver.execute_async_script(
+        "fetch('../v1/runs?batch=a', {headers: {'X-API-Key': arguments[0]}})"
+        ".then((answer) => answer.text()).then(arguments[1])",
+        AUDIT_KEY,
+    )
+    assert page.text("h1") == "Try it"
 
 
 def test_markup_in_every_field_stays_text(site, page):
@@ -352,11 +376,10 @@ def test_a_session_is_paged_and_shows_its_uploads_and_how_to_replay_it(site, pag
         {"path": "a.py", "content_base64": b64encode("é = 1".encode()).decode()},
         {"path": "b.bin", "content_base64": "AAAA" * 2**19, "offset": 4096},
     ]
-    step = {"session": "uploads", "session_run": 1 << 40, "op": "session.write"}
+    step = {"session": "uploads", "session_run": 1 << 40, "op": "session.write", "wall_ms": 0}
     # The gateway gives no two of these in one answer.
     numbers = [record(site, job={"files": files}, result={}, **step) for _ in range(2)]
-    for number in range(3, 22):
-        record(site, job={"code": f"step {number}"}, result={}, **step)
+    repeat(site, record(site, job={"code": "later"}, result={}, **step), 18)
 
     page.open(f"/sessions/{1 << 40}")
     assert len(page.texts(".step")) == 20
@@ -366,9 +389,10 @@ def test_a_session_is_paged_and_shows_its_uploads_and_how_to_replay_it(site, pag
     page.wait_for_text("é = 1", "pre")
     page.press("Later")
     page.wait_for_text("First steps")
-    assert page.texts("pre") == ["step 21"]
+    assert page.texts("pre") == ["later"]
     page.open(f"/runs/{numbers[0]}")
     assert f"sandq replay --run {numbers[0]}" in page.text()
+    assert "0 ms" not in page.text()
 
 
 @pytest.mark.slow
@@ -435,6 +459,7 @@ def test_try_it_streams_stops_and_links_to_its_run(site, page):
     page.wait_for_text("cancelled", "h2")
     page.press("run ")
     page.wait_for_text("cancelled", ".heading")
+    assert "Replay" not in page.text(".heading")
     indented = code.replace("\ntime", "\n  time")
     assert page.texts("pre") == [indented, "<b>", "<b><b>\n"]
     page.driver.back()

@@ -128,7 +128,10 @@ struct db_rows *audit_totals(struct db *db, const struct audit_filter *filter,
         " percentile_disc(0.95) WITHIN GROUP (ORDER BY wall_ms)::text,"
         " max(wall_ms)::text, sum(cpu_ms)::text, max(memory_peak_kb)::text,"
         " count(*) FILTER (WHERE status NOT IN ('ok', 'running'))::text FROM (SELECT ");
-    buf_printf(&query.sql, "%s AS key, status, wall_ms, cpu_ms, memory_peak_kb", grouping->sql);
+    buf_printf(&query.sql, "%s AS key, status, %s AS wall_ms, cpu_ms, memory_peak_kb",
+               grouping->sql,
+               grouping->times_only_code ? "CASE WHEN op IS NULL OR op = 'run' THEN wall_ms END"
+                                         : "wall_ms");
     query_add_selection(&query, filter);
     query_add(&query, ") AS runs GROUP BY ROLLUP (key) ORDER BY GROUPING(key) DESC, ");
     query_add(&query, grouping->by_time ? "key DESC" : "count(*) DESC, key");

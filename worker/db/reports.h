@@ -68,6 +68,7 @@ struct grouping {
     const char *field; /* The key's name in JSON. */
     const char *sql;
     bool by_time, reads_scoring;
+    bool times_only_code; /* Leaves out the wall times of steps that are no turns, which are 0. */
 };
 
 /* The error lists the names. */

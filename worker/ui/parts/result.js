@@ -11,6 +11,11 @@ export function outcomeBadge({ status, verdict }) {
   return badge(verdict ?? status);
 }
 
+/** Whether it is a job or a turn. A session's other steps measure no usage. */
+export function ranCode({ op }) {
+  return op == null || op === "run";
+}
+
 /** Why an audited run has no result, or null if it has one. */
 export function missingResultNotice(run) {
   if (run.erased_at) return notice("plain", `Erased at ${format.time(run.erased_at)} UTC.`);

@@ -13,6 +13,7 @@ import {
   missingResultNotice,
   outcomeBadge,
   outputs,
+  ranCode,
   sessionReplayHint,
   usage,
 } from "../parts/result.js";
@@ -118,9 +119,10 @@ export async function runView(visit) {
   const run = await call(`runs/${visit.id}`, { signal: visit.signal });
   const [job, result] = [run.job ?? {}, run.result ?? {}];
   if (run.status === "running") reloadOnceFinished(run, visit.signal);
+  const used = { usage: ranCode(run) ? run : {}, exit_code: run.exit_code, signal: result.signal };
   const side = [
     section("Run", aboutRun(run, result)),
-    section("Usage", facts(usage({ usage: run, exit_code: run.exit_code, signal: result.signal }))),
+    section("Usage", facts(usage(used))),
     section("Access", accessFacts(result)),
     section("Limits", facts(run.limits ?? {})),
   ];

@@ -10,6 +10,7 @@ import {
   inputs,
   missingResultNotice,
   outputs,
+  ranCode,
   sessionReplayHint,
 } from "../parts/result.js";
 import { badge, empty, heading, notice, pager } from "../parts/widgets.js";
@@ -62,7 +63,7 @@ function stateNotices(run, result) {
 }
 
 function stepHeader(run, job, result) {
-  const isTurn = run.op === "run" || run.op == null;
+  const isTurn = ranCode(run);
   const hasExited = run.op?.startsWith("process.") && result.running === false;
   return h(
     "header",

@@ -85,6 +85,7 @@ static bool count_runs(struct audit_call *call, struct error *err)
     AUTO_ROWS struct db_rows *rows = NULL;
     if (stats->bucket_count && !stats->query.matches_nothing) {
         struct grouping grouping = grouping_by_seconds(stats->bucket_s, call->arena);
+        grouping.times_only_code = true;
         rows = audit_totals(call->db, &stats->query.filter, &grouping, MAX_BUCKETS, err);
         if (!rows)
             return false;
