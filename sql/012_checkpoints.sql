@@ -70,17 +70,32 @@ $$;
 CREATE TRIGGER release_checkpoint_blobs AFTER DELETE OR UPDATE OF chunks ON checkpoints
 FOR EACH ROW EXECUTE FUNCTION release_checkpoint_blobs();
 
+CREATE FUNCTION lineage_has_erased_run(lineage jsonb) RETURNS boolean LANGUAGE sql
+SET enable_seqscan = off SET jit = off AS $$
+    SELECT EXISTS (
+        SELECT FROM jsonb_to_recordset(lineage) AS held (run bigint, last_run bigint), LATERAL (
+            SELECT FROM code_executions AS e
+            WHERE e.session_run = held.run AND e.run <= held.last_run AND erased_at IS NOT NULL
+            LIMIT 1) AS erased)
+$$;
+
 -- Stores a chunk, in `the_bytes` or in an S3 object, or mends it if it is damaged. It is kept for as
--- long as a silent upload is, so a worker that dies before its commit leaves nothing for good.
+-- long as a silent upload is, so a worker that dies before its commit leaves nothing for good. It is
+-- false, and stores nothing, if the chunk may hold the work of an erased run.
 CREATE FUNCTION store_checkpoint_chunk(
-    the_tenant text, the_hash text, the_size integer, the_bytes bytea, the_object uuid
-) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    the_tenant text, lineage jsonb, the_hash text, the_size integer, the_bytes bytea, the_object uuid
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     the_id uuid;
     lacks_bytes boolean;
 BEGIN
     -- The checkpoint's commit waits for the disk, and notices a chunk that a crash has lost.
     PERFORM set_config('synchronous_commit', 'off', true);
+    PERFORM pg_advisory_xact_lock_shared(4, hashtext(the_tenant));
+    IF lineage_has_erased_run(lineage) THEN
+        UPDATE unused_objects SET delete_at = now() WHERE object = the_object;
+        RETURN false;
+    END IF;
     WHILE the_id IS NULL LOOP
         UPDATE blobs SET kept_until = upload_deadline()
         WHERE tenant = the_tenant AND kind = 'checkpoint' AND hash = the_hash AND state = 'stored'
@@ -93,7 +108,7 @@ BEGIN
     END LOOP;
     IF NOT lacks_bytes THEN
         UPDATE unused_objects SET delete_at = now() WHERE object = the_object;
-        RETURN;
+        RETURN true;
     END IF;
     DELETE FROM unused_objects WHERE object = the_object AND delete_at > now();
     IF the_object IS NOT NULL AND NOT FOUND THEN
@@ -103,6 +118,7 @@ BEGIN
     INSERT INTO unused_objects SELECT object, now() FROM deleted WHERE object IS NOT NULL;
     INSERT INTO blob_chunks VALUES (the_id, 0, the_size, the_bytes, the_object);
     UPDATE blobs SET damaged = false WHERE id = the_id AND damaged;
+    RETURN true;
 END
 $$;
 
@@ -157,15 +173,6 @@ BEGIN
         AND worker = the_worker AND state = 'open' FOR SHARE;
     RETURN FOUND;
 END
-$$;
-
-CREATE FUNCTION lineage_has_erased_run(lineage jsonb) RETURNS boolean LANGUAGE sql
-SET enable_seqscan = off SET jit = off AS $$
-    SELECT EXISTS (
-        SELECT FROM jsonb_to_recordset(lineage) AS held (run bigint, last_run bigint), LATERAL (
-            SELECT FROM code_executions AS e
-            WHERE e.session_run = held.run AND e.run <= held.last_run AND erased_at IS NOT NULL
-            LIMIT 1) AS erased)
 $$;
 
 -- Adds a checkpoint, or replaces the one of that name. `own` is the last object of its lineage, and
@@ -241,7 +248,7 @@ $$;
 
 -- Erasing and pruning
 
--- The lock makes each commit come wholly before this, or see that the run is erased.
+-- The lock makes each chunk and each commit come wholly before this, or see that the run is erased.
 CREATE FUNCTION erase_checkpoints_of_run() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off SET jit = off AS $$
 BEGIN

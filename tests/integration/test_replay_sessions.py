@@ -113,7 +113,21 @@ def test_erasing_a_user_reaches_the_turns_of_their_session(sandq):
     json_lines(sandq, "audit", "erase", "--user", user)
 
     assert tables_holding(sandq, secret) == []
+    assert session.send(op="session.snapshot", snapshot=user)["error"]["code"] == "content_erased"
+    assert tables_holding(sandq, secret) == []
     session.close()
+
+
+def test_erasing_reaches_the_chunks_of_a_checkpoint_that_was_never_finished(sandq):
+    secret, user = unique("secret"), unique("user")
+    Session(sandq, language="bash", context={"user_id": user}).close()
+    store = "SELECT store_checkpoint_chunk('default', '[]', repeat('a', 64), %s, %s, NULL)"
+    sandq.sql(store, [len(secret), secret.encode()])
+    assert tables_holding(sandq, secret)
+
+    json_lines(sandq, "audit", "erase", "--user", user)
+
+    assert tables_holding(sandq, secret) == []
 
 
 def test_ctrl_c_closes_the_new_session(sandq):

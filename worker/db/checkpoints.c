@@ -101,8 +101,7 @@ static bool follow_verdict(struct span verdict, struct error *err)
     if (span_is(verdict, "moved"))
         return error_set(err, ERR_CONFLICT, "the session is no longer this worker's");
     if (span_is(verdict, "erased"))
-        return error_set(err, ERR_INVALID,
-                         "it holds the work of steps that have been erased from the audit");
+        return error_set(err, ERR_INVALID, HOLDS_ERASED_WORK);
     if (span_is(verdict, "missing"))
         return error_set(err, ERR_NOT_FOUND, "the store keeps losing its chunks");
     return true;

@@ -33,6 +33,8 @@ MUST_CHECK bool checkpoints_describe(struct db_pool *db, int64_t id, struct span
                                      struct arena *arena, struct error *err);
 MUST_CHECK bool checkpoints_exists(struct db_pool *db, int64_t id, bool *exists, struct error *err);
 
+#define HOLDS_ERASED_WORK "it holds the work of steps that have been erased from the audit"
+
 /* One that is to be committed. */
 struct new_checkpoint {
     struct session_key session;

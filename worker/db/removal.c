@@ -94,6 +94,21 @@ static bool erase_checkpoints_of_pruned_runs(struct db *db, const struct audit_f
     return rows != NULL;
 }
 
+/* Nothing says whose a chunk is before its commit, so all the tenant's go. A checkpoint that is
+ * being taken stores its own again. */
+static bool release_uncommitted_chunks(struct db *db, const struct audit_filter *filter,
+                                       struct error *err)
+{
+    AUTO_QUERY struct query query =
+        query_begin("SELECT release_checkpoint_uploads(tenant, string_agg(decode(hash, 'hex'), ''))"
+                    "::text FROM blobs WHERE kind = 'checkpoint' AND kept_until IS NOT NULL"
+                    " AND tenant IN (SELECT tenant");
+    query_add_selection(&query, filter);
+    query_add(&query, ") GROUP BY tenant");
+    AUTO_ROWS struct db_rows *rows = query_run(db, &query, err);
+    return rows != NULL;
+}
+
 bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
                  struct error *err)
 {
@@ -109,7 +124,8 @@ bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
                                "WHERE erased_at IS NULL",
                                count, err);
     return apply_in_batches(db, filter, "SELECT erase_runs($1)::text", count, err) &&
-           erase_checkpoints_of_pruned_runs(db, filter, err);
+           erase_checkpoints_of_pruned_runs(db, filter, err) &&
+           release_uncommitted_chunks(db, filter, err);
 }
 
 bool audit_keeps_open(struct db_pool *db, int64_t run, bool *is_kept, struct error *err)

@@ -284,12 +284,12 @@ static bool take_with_lock(struct checkpoint_draft *draft, struct checkpoint_rep
                            struct error *err)
 {
     const struct checkpoint_request *request = draft->request;
-    struct new_checkpoint row = begin_row(draft->session, request);
-    if (json_count(row.content.lineage) >= MAX_ANCESTORS)
+    if (json_count(draft->row->content.lineage) >= MAX_ANCESTORS)
         return error_set(err, ERR_TOO_LARGE,
                          "the session comes from a chain of %d forks; open a new one",
                          MAX_ANCESTORS);
-    if (request->snapshot && !checkpoints_find_room(request->db, &row, &draft->quota_room, err))
+    if (request->snapshot &&
+        !checkpoints_find_room(request->db, draft->row, &draft->quota_room, err))
         return false;
     if (!bound_uploads(draft, err))
         return false;
@@ -321,6 +321,8 @@ bool checkpoint_take(struct session *session, const struct checkpoint_request *r
     if (!request->yields || request->changes != session->weight_lent_at_changes)
         session_lend_weight(session);
     session->weight_lent_at_changes = request->changes;
+    struct new_checkpoint row = begin_row(session, request);
+    draft.row = &row;
     bool ok = take_with_lock(&draft, report, err);
     pthread_mutex_unlock(&session->history.mutex);
     return ok;

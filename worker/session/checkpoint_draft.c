@@ -94,7 +94,7 @@ bool draft_add_bytes(struct checkpoint_draft *draft, struct digest stamp, struct
     history->uploads.max = (size_t)MAX_KNOWN_KEYS * SHA256_SIZE;
     buf_add(&history->uploads, chunk.hash, sizeof chunk.hash);
     history->uploaded_bytes += bytes.len;
-    if (!checkpoint_chunk_put(draft->request->blobs, draft->session->key.tenant, name, bytes, err))
+    if (!checkpoint_chunk_put(draft->request->blobs, draft->row, name, bytes, err))
         return false;
     add(draft, stamp, chunk);
     return true;

@@ -2,16 +2,18 @@
  * history's mutex. Errors are those of checkpoint_take. */
 #pragma once
 
+#include "db/checkpoints.h"
 #include "session/checkpoint.h"
 #include "session/held_secrets.h"
 #include "session/not_kept.h"
 
-/* Set the first four members, and zero the rest. */
+/* Set the first five members, and zero the rest. */
 struct checkpoint_draft {
     struct session *session;
     const struct checkpoint_request *request;
-    uint64_t changes;    /* The session's count, as it began. */
-    uint64_t quota_room; /* UINT64_MAX if it counts against none. */
+    const struct new_checkpoint *row; /* Without its content. */
+    uint64_t changes;                 /* The session's count, as it began. */
+    uint64_t quota_room;              /* UINT64_MAX if it counts against none. */
 
     struct buf chunks;  /* Of struct manifest_chunk. */
     struct buf learned; /* Of struct known_chunk: each chunk, under each of its keys. */
