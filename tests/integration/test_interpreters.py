@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from audited import outcomes, replay
-from harness.sessions import WHOLE, Session, ok, refusal
+from harness.sessions import WHOLE, Session, await_checkpoint, ok, refusal, start_worker
 from harness.snapshots import fork, snapshot
 
 WORKSPACE = "sandq.local/workspace"
@@ -121,6 +121,7 @@ def test_a_stop_ends_what_the_interpreter_left_running(shared):
             "invalid_job",
             "cannot set",
         ),
+        ({"code": "", "language": "bash", "env": {"RANDOM": "a[$(id)]"}}, "invalid_job", "RANDOM"),
         ({"code": "", "language": "js", "dependencies": ["a==1"]}, "invalid_job", "dependencies"),
     ],
 )
@@ -329,6 +330,39 @@ def test_a_pause_and_a_fork_keep_every_interpreter(opened):
     check_filled(session, before)
     with closing(fork(session.client, name)) as forked:
         check_filled(forked, before)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_every_interpreter_outlives_its_worker(deployment, end):
+    worker = start_worker(deployment)
+    session = Session(deployment.client()).open(image=WORKSPACE, home="/home/user")
+    fill(session)
+    before = listed(session)
+    if end == "kill":
+        await_checkpoint(deployment, session)
+
+    getattr(worker, end)()
+
+    start_worker(deployment)
+    check_filled(session, before)
+
+
+@pytest.mark.parametrize("language", ["js", "ts"])
+def test_node_imports_from_the_folder_that_it_began_in_also_after_a_pause(opened, language):
+    session = opened("bash")
+    for folder in "/sandbox", "/tmp/a b":
+        ok(session.write(f"{folder}/old.js", b"module.exports = __dirname"))
+        ok(session.write(f"{folder}/new.mjs", b"export const f = () => import.meta.dirname"))
+    start(session, "n", language, cwd="/tmp/a b")
+    code = "import { f } from './new.mjs'; process.chdir('/'); f() + require('./old.js')"
+    assert session.value(code, interpreter="n") == "'/tmp/a b/tmp/a b'"
+
+    ok(session.step("pause"))
+
+    assert session.value("require('./old.js')", interpreter="n") == "'/tmp/a b'"
+    failed = session.run("\nnull.x", interpreter="n")
+    assert (failed["exception"]["line"], "\nnull.x\n" in failed["stderr"]) == (2, True)
 
 
 def test_what_an_interpreter_loses_is_named_with_it(opened):

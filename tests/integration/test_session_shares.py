@@ -1,11 +1,13 @@
 """What sessions may take of a worker: its count of sessions, CPU between turns, and memory."""
 
+import os
 from contextlib import closing
 
 import pytest
 
 from harness import docker, wait_until
 from harness.fleet import JOB_USER, PATIENCE, await_metric, metrics, name_of
+from harness.processes import Process
 from harness.registry import Registry
 from harness.sessions import (
     Session,
@@ -123,6 +125,30 @@ def test_the_last_cpu_of_a_session_that_expires_is_added_to_its_open(sandq):
 
     wait_until(lambda: sandq.sql(query, [opened["id"], opened["usage"]["cpu_ms"] + 50]), PATIENCE)
     assert refusal(session.run(":")) == ("invalid", "session_expired")
+
+
+@pytest.mark.slow
+def test_awaited_processes_share_one_jobs_weight_for_each_cpu_among_their_tenants(deployment):
+    def await_busy_process(tenant: str) -> Session:
+        session = open_bash(client, tenant=tenant)
+        Process(session, "while :; do :; done", reader="a").send(
+            "read", reader="a", wait_ms=600_000
+        )
+        return session
+
+    def weight(sessions: list[Session]) -> int:
+        ids = [session.id for session in sessions]
+        return sum(map(int, docker("inspect", "--format={{.HostConfig.CpuShares}}", *ids).split()))
+
+    start_worker(deployment, SANDQ_POOL_PREWARM="false")
+    client, cpus = deployment.client(), len(os.sched_getaffinity(0))
+    modest = [await_busy_process("modest")]
+    many = [await_busy_process("many") for _ in range(min(8 * cpus, 32))]
+
+    wait_until(lambda: weight(many) <= 512 * cpus, PATIENCE, "lower weights")
+    assert weight(many) > 2 * len(many) and weight(modest) == min(512 * cpus, 1024)
+    code = "import time\nwhile time.process_time() < 1: pass"
+    ok(deployment.run("python", code, tenant="third", limits={"timeout_ms": 2000}))
 
 
 def test_only_a_session_that_works_between_turns_gets_the_lowest_weight(sandq):

@@ -177,3 +177,30 @@ def test_a_released_worker_passes_paused_and_saved_sessions_to_a_new_one(deploym
         wait_until(lambda: paused.step("pause")["status"] == "ok", PATIENCE)
     assert deployment.sql("SELECT id FROM code_executions WHERE error_code = 'session_lost'") == []
     old.stop()
+
+
+@pytest.mark.slow
+def test_a_released_worker_refuses_new_fields_and_its_session_goes_on(deployment, as_released):
+    with as_released():
+        deployment.start_worker(env={"SANDQ_SESSIONS_DRAIN_GRACE_S": 0})
+    session = Session(deployment.client()).open("bash")
+    session.bash("n=1")
+    steps = [
+        ({"code": "n=2", "env": {"A": "1"}}, "env"),
+        ({"code": "n=2", "interpreter": "bash"}, "interpreter"),
+        ({"code": "1", "language": "python"}, "language"),
+        ({"op": "interpreter.restart", "interpreter": "bash"}, "interpreter"),
+        ({"op": "process.start", "process": "p", "command": ":", "reader": "a"}, "process"),
+        ({"op": "session.open", "language": "bash", "home": "/home/user"}, "home"),
+    ]
+
+    def check_refusals():
+        for fields, word in steps * 2:
+            result = session.client.receive(session.send(**fields))
+            assert result["status"] == "invalid" and word in result["error"]["message"], result
+        assert session.bash("echo $n") == "1\n"
+
+    check_refusals()
+    # Some now reach it through a new worker.
+    deployment.start_worker()
+    check_refusals()

@@ -244,7 +244,7 @@ bool docker_resize(struct docker *docker, const char *name, struct container_siz
     return http_send(docker, &request, NULL, err);
 }
 
-bool docker_set_cpu_weight(struct docker *docker, const char *name, enum cpu_weight weight,
+bool docker_set_cpu_weight(struct docker *docker, const char *name, uint32_t weight,
                            struct error *err)
 {
     char path[256];

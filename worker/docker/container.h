@@ -60,8 +60,8 @@ MUST_CHECK bool docker_resize(struct docker *docker, const char *name, struct co
 
 /* Its part of the CPUs while they are contended, in the engine's units. */
 enum cpu_weight { CPU_WEIGHT_LOWEST = 2, CPU_WEIGHT_LOW = 128, CPU_WEIGHT_NORMAL = 1024 };
-MUST_CHECK bool docker_set_cpu_weight(struct docker *docker, const char *name,
-                                      enum cpu_weight weight, struct error *err);
+MUST_CHECK bool docker_set_cpu_weight(struct docker *docker, const char *name, uint32_t weight,
+                                      struct error *err);
 
 /* Kills it, and returns once it is gone. Close its attach stream first, or this may hang. */
 MUST_CHECK bool docker_remove(struct docker *docker, const char *name, struct error *err);

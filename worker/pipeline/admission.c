@@ -60,6 +60,36 @@ void admission_check_restricted(const struct job *job, const struct config *conf
     }
 }
 
+/* With these, the loader or an interpreter runs code that the variable holds or names. */
+static bool loads_code(const char *variable)
+{
+    static const char *patterns[] = {
+        "LD_*",           "GCONV_PATH=*", "HOME=*",    "SANDQ_NO_USER_SITE=*",
+        "BASH_*",         "ENV=*",        "PS[0-4]=*", "PROMPT_COMMAND=*",
+        "NODE_OPTIONS=*", "NODE_PATH=*",  "PYTHON*",   "IPYTHONDIR=*",
+    };
+    static const char *harmless[] = {
+        "PYTHONUNBUFFERED=*", "PYTHONHASHSEED=*",          "PYTHONIOENCODING=*",
+        "PYTHONUTF8=*",       "PYTHONDONTWRITEBYTECODE=*",
+    };
+    return glob_any_matches((struct strings){.items = patterns, .count = ARRAY_LEN(patterns)},
+                            variable) &&
+           !glob_any_matches((struct strings){.items = harmless, .count = ARRAY_LEN(harmless)},
+                             variable);
+}
+
+void admission_check_added_variables(struct strings env, enum policy policy,
+                                     struct refusal *refusal)
+{
+    for (size_t i = 0; policy >= POLICY_ENFORCE && i < env.count && !refusal->code; i++)
+        if (loads_code(env.items[i]))
+            refusal_set(refusal, STATUS_REJECTED, "policy_violation",
+                        "env: %.*s can run code that the policy `enforce` has not read; leave it "
+                        "out, or give it when the session is first opened",
+                        (int)MIN(strcspn(env.items[i], "="), MAX_VARIABLE_NAME_SHOWN),
+                        env.items[i]);
+}
+
 bool admission_permits_image(const struct job *job, const struct config *config)
 {
     return !job->image || strcmp(job->image, job->language->image) == 0 ||

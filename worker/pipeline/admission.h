@@ -11,6 +11,9 @@ bool admission_check_format(const struct error *decode_error, struct outcome *ou
 void admission_check_code(const struct job *job, struct refusal *refusal);
 void admission_check_restricted(const struct job *job, const struct config *config,
                                 struct refusal *refusal);
+/* For the `env` that a turn, a process or a fork adds to its session's, under that policy. */
+void admission_check_added_variables(struct strings env, enum policy policy,
+                                     struct refusal *refusal);
 /* Whether the settings let the job's tenant use the image that it names. */
 bool admission_permits_image(const struct job *job, const struct config *config);
 /* The job's policy, raised to the operator's minimum, as far as its language can have that. */

@@ -119,6 +119,15 @@ static struct span checked_facts(const struct execution *parser)
     return (struct span){0};
 }
 
+static bool check_added_variables(const struct attempt *attempt, struct outcome *outcome)
+{
+    struct refusal refusal = {0};
+    admission_check_added_variables(attempt->job->env,
+                                    admission_policy(attempt->job, attempt->config), &refusal);
+    return !refusal.code ||
+           outcome_fail(outcome, refusal.status, refusal.code, "%s", refusal.message);
+}
+
 static bool enforce_policy(const struct attempt *attempt, const struct findings *findings,
                            struct outcome *outcome)
 {
@@ -196,6 +205,8 @@ bool inspect_turn(const struct attempt *attempt, struct session *session,
                   const struct interpreter *interpreter, struct inspection *inspection,
                   struct job_packages *packages, struct outcome *outcome)
 {
+    if (!check_added_variables(attempt, outcome))
+        return false;
     if (inspection->done)
         return enforce_policy(attempt, &inspection->findings, outcome);
     _Atomic bool always = true;
@@ -262,6 +273,8 @@ bool inspect_restored_files(const struct attempt *attempt, const struct job *ope
 bool inspect_command(const struct attempt *attempt, struct inspection *inspection,
                      struct outcome *outcome)
 {
+    if (!check_added_variables(attempt, outcome))
+        return false;
     if (!inspection->done)
         policy_check(attempt->services->rules, attempt->job,
                      admission_policy(attempt->job, attempt->config), (struct span){0},

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/glob.h"
 #include "common/json_write.h"
 #include "pipeline/claim_and_record.h"
 #include "pipeline/session_steps.h"
@@ -44,13 +45,19 @@ static bool check_named(const struct attempt *attempt, struct session *session,
     return true;
 }
 
-/* The shell's kernel keeps its own variables under that prefix. */
 static bool is_shell_name(const char *variable)
 {
+    /* The kernel's own, those whose value Bash would evaluate, and those that are read-only. */
+    static const char *reserved[] = {
+        "__sandq_*",   "RANDOM=*",   "SRANDOM=*",       "OPTIND=*", "HISTCMD=*",
+        "SECONDS=*",   "BASHPID=*",  "UID=*",           "EUID=*",   "PPID=*",
+        "SHELLOPTS=*", "BASHOPTS=*", "BASH_VERSINFO=*",
+    };
     size_t len =
         strspn(variable, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
     return variable[len] == '=' && (*variable < '0' || *variable > '9') &&
-           !starts_with(variable, "__sandq_");
+           !glob_any_matches((struct strings){.items = reserved, .count = ARRAY_LEN(reserved)},
+                             variable);
 }
 
 static bool check_variables(const struct job *turn, struct outcome *outcome)
@@ -62,10 +69,11 @@ static bool check_variables(const struct job *turn, struct outcome *outcome)
     for (size_t i = 0; turn->language->inspector == INSPECTOR_BASH && i < turn->env.count; i++) {
         const char *variable = turn->env.items[i];
         if (!is_shell_name(variable))
-            return outcome_fail(outcome, STATUS_INVALID, "invalid_job",
-                                "env: a running Bash cannot set \"%.*s\"; use letters, digits and "
-                                "_, or give it to session.open",
-                                (int)MIN(strcspn(variable, "="), MAX_ID_BYTES), variable);
+            return outcome_fail(
+                outcome, STATUS_INVALID, "invalid_job",
+                "env: a running Bash cannot set \"%.*s\"; choose a name of letters, "
+                "digits and _ that is not one of Bash's own",
+                (int)MIN(strcspn(variable, "="), MAX_ID_BYTES), variable);
     }
     return true;
 }
@@ -107,8 +115,7 @@ static bool start(const struct attempt *attempt, struct session *session,
     struct run_options options = {
         .timeout_ms = START_TIMEOUT_MS,
         .cancel_fd = attempt->delivery->cancel_fd,
-        /* Python imports from the folder that it is in, and only the working folder is inspected.
-         */
+        /* It imports from its own folder, and only the working folder is inspected. */
         .only_in_work = step_enforces_files(attempt, session),
     };
     AUTO_EXECUTION struct execution turn = execution_create(KIB);

@@ -37,8 +37,7 @@ static bool start_process(const struct attempt *attempt, struct delivery *delive
            session_process_read(session, step, NULL, result, outcome->err);
 }
 
-/* Somebody waits for the process as for a turn, so for as long as a turn may last it runs like one.
- */
+/* Somebody waits for the process as for a turn, but no longer than a turn may last. */
 static void favour_awaited(const struct attempt *attempt, struct session *session,
                            int64_t started_ms, int64_t awaited_until_ms)
 {

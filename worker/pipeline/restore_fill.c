@@ -11,6 +11,8 @@
 #include "session/variables.h"
 
 enum { LOAD_TIMEOUT_MS = 120000 };
+/* Interpreters start and load one after another. */
+enum { FURTHER_INTERPRETER_MS = 5000 };
 
 /* Gives the chunks from `next` to `end`, one at a time. */
 struct chunk_reader {
@@ -90,10 +92,12 @@ static bool load_variables(const struct attempt *attempt, struct restore *restor
                            struct session *session, struct not_kept *not_kept, struct error *err)
 {
     struct chunk_reader reader = {.restore = restore, .end = restore->manifest.variable_count};
+    uint32_t further = (uint32_t)restore->description.interpreters.count - 1;
     struct variables_source source = {.read = read_variables,
                                       .context = &reader,
                                       .interpreters = restore->description.interpreters,
-                                      .timeout_ms = LOAD_TIMEOUT_MS,
+                                      .timeout_ms =
+                                          LOAD_TIMEOUT_MS + further * FURTHER_INTERPRETER_MS,
                                       .cancel_fd = restore->delivery->cancel_fd};
     AUTO_VARIABLES_REPORT struct variables_report report = {0};
     bool ok = session_restore_interpreters(session, attempt->config, source.interpreters, err) &&

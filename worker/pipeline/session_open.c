@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "db/paused_sessions.h"
+#include "pipeline/admission.h"
 #include "pipeline/restore.h"
 #include "pipeline/session_steps.h"
 #include "session/charges.h"
@@ -87,6 +88,7 @@ static struct session *describe_session(const struct attempt *attempt,
 {
     const struct job *job = attempt->job;
     struct session *session = session_create(job, spec, secrets->variables, secrets->values);
+    session->is_enforced = admission_policy(job, attempt->config) >= POLICY_ENFORCE;
     session->run = attempt->delivery->row.run;
     session->replayed_run = attempt->delivery->original.session_run;
     session->access = (struct span){.data = arena_copy(&session->arena, access), .len = access.len};

@@ -64,6 +64,8 @@ static bool decode_open(const struct config *config, struct restore *restore, st
         job_inherit_context(restore->job, description->user_id, description->agent_id);
         text_format(restore->job->fingerprint, SHA256_HEX_SIZE, "%s", description->fingerprint);
     } else {
+        admission_check_added_variables(delivery->job.env, admission_policy(&restore->open, config),
+                                        &restore->refusal);
         restore->job = &delivery->job;
         open_request_adopt(restore->job, &restore->open);
     }

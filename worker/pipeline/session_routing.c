@@ -1,11 +1,11 @@
 #include "pipeline/session_routing.h"
-#include "pipeline/interpreter_steps.h"
 
 #include <string.h>
 
 #include "db/audit_write.h"
 #include "db/checkpoints.h"
 #include "db/paused_sessions.h"
+#include "pipeline/interpreter_steps.h"
 #include "pipeline/process_steps.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/session_pause.h"

@@ -22,8 +22,10 @@ bool facts_next(struct facts *facts)
     facts->name = fact_member(facts, "name");
     const char *file = fact_member(facts, "file");
     double line = json_number(json_get(facts->members.value, "line"));
+    /* A turn's code has no name, so a session's main.py is a file like any other. */
+    bool is_program = facts->job->op != OP_TURN && strcmp(file, facts->job->language->file) == 0;
     facts->location = (struct source_location){
-        .file = *file && strcmp(file, facts->job->language->file) != 0 ? file : NULL,
+        .file = *file && !is_program ? file : NULL,
         .line = line >= 1 && line <= INT32_MAX ? (int64_t)line : 0,
     };
     return true;

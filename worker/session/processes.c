@@ -72,8 +72,11 @@ static void add_start_fields(const struct session *session, const struct job *st
     if (step->process.rows)
         frame_field_add(fields, FIELD_VARIABLE, "TERM=xterm-256color");
     if (step->process.login)
-        frame_field_add(fields, FIELD_VARIABLE, "BASH_ENV=" GUEST_FOLDER "/bash/login.sh");
-    frame_field_add_all(fields, FIELD_VARIABLE, session->variables);
+        frame_field_add(fields, FIELD_VARIABLE,
+                        session_skips_startup_files(session)
+                            ? "BASH_ENV=" GUEST_FOLDER "/bash/system_profile.sh"
+                            : "BASH_ENV=" GUEST_FOLDER "/bash/login.sh");
+    session_add_variables(session, fields);
     frame_field_add_all(fields, FIELD_VARIABLE, step->env);
     AUTO_ARENA struct arena arena = {0};
     frame_field_add(fields, FIELD_FOLDER, step->process.cwd);

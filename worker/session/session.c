@@ -14,7 +14,7 @@
 
 enum { FIRST_TURN_TIMEOUT_MS = 100000 };
 enum { TURN_DIGEST_BYTES = 16, TURNS_REMEMBERED = 4096 };
-enum { USAGE_TIMEOUT_MS = 2000, LENT_WEIGHT_MS = 5000 };
+enum { USAGE_TIMEOUT_MS = 2000 };
 
 static void plan_container(struct session *session, const struct sandbox_spec *for_jobs)
 {
@@ -54,7 +54,7 @@ struct session *session_create(const struct job *job, const struct sandbox_spec 
         .interpreters.mutex = PTHREAD_MUTEX_INITIALIZER,
         .turns_mutex = PTHREAD_MUTEX_INITIALIZER,
         .history.mutex = PTHREAD_MUTEX_INITIALIZER,
-        .weight_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .weight = SESSION_WEIGHT_AT_FIRST,
         .ending = wakeup_create(),
         .opened_ms = clock_ms(),
     };
@@ -92,59 +92,6 @@ uint32_t session_limit_mb(const struct session *session)
 uint32_t session_held_mb(const struct session *session)
 {
     return (uint32_t)MIN(session->usage.held_mb + CONTAINER_OVERHEAD_MB, session_limit_mb(session));
-}
-
-static bool set_weight(struct session *session, enum cpu_weight weight)
-{
-    struct error err = {0};
-    if (docker_set_cpu_weight(session->docker, session->container, weight, &err))
-        return true;
-    log_warn("cannot change the CPU weight of the session \"%s\": %s", session->key.name,
-             err.message);
-    return false;
-}
-
-bool session_needs_low_weight(const struct session *session)
-{
-    return !session->has_low_weight && clock_ms() >= session->keeps_weight_until_ms &&
-           !session_is_favoured(session) &&
-           session->usage.cpu_us > session->counted_cpu_us + SESSION_QUIET_CPU_US;
-}
-
-void session_lower_weight(struct session *session)
-{
-    HOLD(&session->weight_mutex);
-    /* Even if the call fails, since it may have taken effect. */
-    session->has_low_weight = true;
-    set_weight(session, CPU_WEIGHT_LOWEST);
-}
-
-/* init has the same weight, so on a busy host even a file step or the removal would crawl. */
-static void restore_weight(struct session *session)
-{
-    HOLD(&session->weight_mutex);
-    if (session->has_low_weight && !sandbox_has_ended(session->box))
-        session->has_low_weight = !set_weight(session, CPU_WEIGHT_NORMAL);
-}
-
-void session_lend_weight(struct session *session)
-{
-    if (session->has_low_weight)
-        session->keeps_weight_until_ms = clock_ms() + LENT_WEIGHT_MS;
-    restore_weight(session);
-}
-
-void session_favour_processes(struct session *session, int64_t until_ms)
-{
-    if (until_ms <= clock_ms())
-        return;
-    session->favoured_until_ms = MAX(session->favoured_until_ms, until_ms);
-    restore_weight(session);
-}
-
-bool session_is_favoured(const struct session *session)
-{
-    return clock_ms() < session->favoured_until_ms;
 }
 
 /* Returns whether a report came by the deadline. */
@@ -188,7 +135,7 @@ bool session_can_move(const struct session *session)
 
 void session_refresh_usage(struct session *session)
 {
-    restore_weight(session);
+    session_restore_weight(session);
     session_poll(session);
     sandbox_send(session->box, FRAME_USAGE, (struct span){0}, (struct span){0});
     sandbox_flush(session->box);
@@ -215,7 +162,7 @@ void session_allow_memory(struct session *session, uint32_t mb)
 
 void session_destroy(struct session *session, const struct sandbox_host *host)
 {
-    restore_weight(session);
+    session_restore_weight(session);
     session_installs_free(session->installs);
     interpreters_free(&session->interpreters);
     process_record_free(&session->processes);
@@ -310,6 +257,21 @@ static void add_outputs(struct buf *fields, const struct job *job)
         frame_field_add(fields, FIELD_UNWANTED, tool_folder_patterns[i]);
 }
 
+bool session_skips_startup_files(const struct session *session)
+{
+    return *session->spec.home && session->is_enforced;
+}
+
+void session_add_variables(const struct session *session, struct buf *fields)
+{
+    /* Where there is pip, the user site is sandq's own, whose script adds the usual one. */
+    if (session_skips_startup_files(session))
+        frame_field_add(fields, FIELD_VARIABLE,
+                        session->volumes[SYNTAX_PIP].installer ? "SANDQ_NO_USER_SITE=1"
+                                                               : "PYTHONNOUSERSITE=1");
+    frame_field_add_all(fields, FIELD_VARIABLE, session->variables);
+}
+
 /* init uses them if the kernel is not running. The session's variables replace the language's. */
 static void add_start_fields(struct buf *fields, const struct session *session,
                              const struct interpreter *interpreter)
@@ -321,7 +283,7 @@ static void add_start_fields(struct buf *fields, const struct session *session,
             frame_field_add_all(fields, FIELD_VARIABLE, language->launcher->env);
         placeholders_add_fields(fields, FIELD_VARIABLE, language->env, session->spec.memory_mb);
     }
-    frame_field_add_all(fields, FIELD_VARIABLE, session->variables);
+    session_add_variables(session, fields);
     if (interpreter->cwd)
         frame_field_add(fields, FIELD_FOLDER, interpreter->cwd);
 }
@@ -339,7 +301,7 @@ bool session_run_turn(struct session *session, const struct interpreter *interpr
                       const struct job *job, const struct run_options *options,
                       struct execution *execution, struct error *err)
 {
-    restore_weight(session);
+    session_restore_weight(session);
     AUTO_BUF struct buf fields = {.max = FRAME_MAX_PAYLOAD - sizeof(struct run_request)};
     add_start_fields(&fields, session, interpreter);
     if (job->env.count) {

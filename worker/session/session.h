@@ -13,6 +13,7 @@
 #include "sandbox/init_call.h"
 #include "sandbox/pool.h"
 #include "session/checkpoint_history.h"
+#include "session/cpu_weight.h"
 #include "session/interpreters.h"
 #include "session/process_record.h"
 #include "session/save_decisions.h"
@@ -55,6 +56,7 @@ struct session {
     const struct language *language;
     struct limits limits;
     enum policy policy;
+    bool is_enforced; /* By that, or by the operator's floor. Whoever creates it sets this. */
     bool auto_dependencies;
     uint32_t idle_timeout_s;
     const char *image_name; /* NULL for the language's own. */
@@ -88,7 +90,6 @@ struct session {
     uint32_t more_pids; /* What the container's limit has been raised by for them. */
 
     struct process_record processes;
-    _Atomic int64_t favoured_until_ms; /* See session_favour_processes. */
 
     struct sandbox_spec spec;
     char container[CONTAINER_NAME_SIZE];
@@ -103,11 +104,9 @@ struct session {
     uint32_t allowed_mb;        /* What init lets it hold between steps. */
     int64_t allowed_ms;         /* When the worker last set that. */
     uint64_t counted_cpu_us;    /* How much of its CPU time has been in a result. */
-    pthread_mutex_t weight_mutex;
-    _Atomic bool has_low_weight;
+    struct session_weight weight;
     uint64_t weight_lent_at_changes; /* To a checkpoint. The mutex of `history` guards it. */
-    _Atomic int64_t keeps_weight_until_ms;
-    int ending; /* A wakeup, which tells those who share it to stop waiting. */
+    int ending;                      /* A wakeup, which tells those who share it to stop waiting. */
 
     _Atomic enum running_turn running_turn;
     _Atomic uint64_t files_brought; /* Counts the steps for which op_brings_files holds. */
@@ -152,21 +151,18 @@ uint32_t session_limit_mb(const struct session *session);
 /* As init last reported it. */
 uint32_t session_held_mb(const struct session *session);
 
+/* Steps can write to its `home`, and the policy does not read what a program runs from there as it
+ * starts: Python's user site, and a shell's profile. */
+bool session_skips_startup_files(const struct session *session);
+/* Adds a field for each variable that its interpreters and processes start with. */
+void session_add_variables(const struct session *session, struct buf *fields);
+
 /* Between steps: takes what init has sent, without blocking. False if the container has died. */
 bool session_poll(struct session *session);
 /* Asks init for `usage`, and waits a short while. Failure leaves the last that it sent. */
 void session_refresh_usage(struct session *session);
 /* The CPU time that no earlier call has returned. */
 uint64_t session_take_cpu_us(struct session *session);
-/* Whether it has used CPU time since its last turn, and still has its normal weight. */
-bool session_needs_low_weight(const struct session *session);
-/* Until its next step. It calls the engine. */
-void session_lower_weight(struct session *session);
-/* For a side step: gives it its normal weight back for some seconds, if it has lost that. */
-void session_lend_weight(struct session *session);
-/* The same until that time, before which it also gets more memory at once, should it need any. */
-void session_favour_processes(struct session *session, int64_t until_ms);
-bool session_is_favoured(const struct session *session);
 /* What it may hold between steps, once one has ended and init has reported. */
 uint32_t session_allowance_mb(const struct session *session);
 /* Lets its processes go on between steps, until they hold more than `mb`. */

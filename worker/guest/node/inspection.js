@@ -32,8 +32,10 @@ class Inspector {
   reported = new Map();
   pendingReported = this.reported;
 
-  /** The facts about the source, and the job's other files, as a JSON array. */
-  inspectText(source, options, { file = "main.js", withFiles = true } = {}) {
+  /** The facts about a turn at that path, and about the session's files, as a JSON array. */
+  inspectText(source, options, path) {
+    // Every other name is relative, so no file is taken for the turn.
+    const file = `/${relative(WORK_FOLDER, path)}`;
     const skipsFiles = options.has("no_files");
     const inspection = new Inspection(options, file, process.env, this.known);
     this.pendingScope = this.scope.copy();
@@ -44,7 +46,7 @@ class Inspector {
     inspection.read(file, source.length, () =>
       summarize(parse(source, file, KEEP_IMPORTS), this.pendingScope),
     );
-    return skipsFiles ? JSON.stringify(inspection.facts) : inspection.conclude(withFiles);
+    return skipsFiles ? JSON.stringify(inspection.facts) : inspection.conclude();
   }
 
   /** The last text runs, so later ones see its names, and its report has been heeded. */
@@ -64,7 +66,7 @@ function inspectProgram({ argv: [path], options, env }) {
     const parseMain = () => summarize(parseCompiled(fs.readFileSync(compiled, "utf8")));
     inspection.read(file, fs.statSync(path).size, parseMain);
   }
-  return inspection.conclude(true);
+  return inspection.conclude();
 }
 
 /** What a text says by itself, with lines in place of offsets, and without its syntax tree. */
@@ -100,8 +102,8 @@ class Inspection {
     this.files = new Set([main]);
   }
 
-  conclude(withFiles) {
-    for (const file of withFiles ? listSources("") : []) {
+  conclude() {
+    for (const file of listSources("")) {
       this.files.add(file);
     }
     // The set grows, as `require` takes a file of any name for JavaScript.
@@ -154,7 +156,7 @@ class Inspection {
     const fact = isLast
       ? { kind: "unreadable", name: "it has too many names" }
       : { kind, name: clean(name) };
-    this.facts.push({ ...fact, file, line });
+    this.facts.push({ ...fact, file: file.startsWith("/") ? "" : file, line });
   }
 
   readFile(file) {
@@ -216,7 +218,7 @@ class Inspection {
 
   reportImport({ specifier, how, isOptional, at }, file, add) {
     if (/^[./]/.test(specifier)) {
-      return this.follow(resolve(WORK_FOLDER, dirname(file), specifier));
+      return this.follow(resolve(join(WORK_FOLDER, dirname(file)), specifier));
     }
     if (this.reportsCalls) {
       add("import", specifier.replace(/^node:/, ""), at);

@@ -74,7 +74,7 @@ function fit(message) {
 // A syntax error's stack begins with its place, and any other's frames name theirs.
 function innermostLine(stack, program) {
   const places = [
-    ...stack.matchAll(/^(?: +at .*?|file:\/\/)?(\/(?:sandbox|home)\/[^:\n]+):(\d+)/gm),
+    ...stack.matchAll(/^(?: +at .*?|file:\/\/)?(\/(?:(?:sandbox|home)\/|(?=[^:\n]*turn-\d))[^:\n]+):(\d+)/gm),
   ];
   const place =
     places.find(([, path]) => path === program.path) ??

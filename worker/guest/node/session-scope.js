@@ -2,7 +2,8 @@
 
 const { existsSync } = require("node:fs");
 const Module = require("node:module");
-const { WORK_FOLDER } = require("./request.js");
+const { dirname, join } = require("node:path");
+const { pathToFileURL } = require("node:url");
 const { forgetReplacedPackages } = require("./session-packages.js");
 const { rewrite } = require("./session-rewrite.js");
 const { noteCode } = require("./state-functions.js");
@@ -67,11 +68,18 @@ function bind({ name, value, isConstant, enumerable }) {
   }
 }
 
+/** Turns import from the folder that the interpreter began in. A load sets it. */
+const start = { folder: process.cwd() };
+
+function turnPath(number, isTypeScript = false) {
+  return join(start.folder, `turn-${number}.${isTypeScript ? "ts" : "js"}`);
+}
+
 /** Code is compiled as a CommonJS module, for Node's own `require`, import() and source maps. */
 function moduleFor(path) {
   const module = new Module(path);
-  Object.assign(module, { filename: path, paths: Module._nodeModulePaths(WORK_FOLDER), shadows });
-  const meta = { url: `file://${path}`, filename: path, dirname: WORK_FOLDER };
+  Object.assign(module, { filename: path, paths: Module._nodeModulePaths(dirname(path)), shadows });
+  const meta = { url: pathToFileURL(path).href, filename: path, dirname: dirname(path) };
   return { module, meta };
 }
 
@@ -151,5 +159,7 @@ module.exports = {
   listVariables,
   moduleFor,
   result,
+  start,
   transpile,
+  turnPath,
 };

@@ -11,10 +11,10 @@ const { inspect } = require("node:util");
 const { Inspector } = require("./inspection.js");
 const { parseJson } = require("./json.js");
 const { describe, report } = require("./reports.js");
-const { WORK_FOLDER, addPackageCommands, parseRequest } = require("./request.js");
-const { setVariables, splitPair } = require("./request.js");
+const { addPackageCommands, parseRequest, setVariables, splitPair } = require("./request.js");
 const { halt, listenForInterrupts } = require("./session-interrupts.js");
-const { allowLatePackages, declare, evaluate, result, transpile } = require("./session-scope.js");
+const { allowLatePackages, declare, evaluate, result } = require("./session-scope.js");
+const { transpile, turnPath } = require("./session-scope.js");
 const { trackTimers } = require("./session-timers.js");
 const { watchWorkers } = require("./state-work.js");
 const { supportTypeScript } = require("./typescript.js");
@@ -26,7 +26,7 @@ const MAX_REMEMBERED = 1000;
 const INTERRUPTED = 130;
 // In place of a turn's number.
 const SAVE = "0";
-const TURN_PLACE = /((?:\/sandbox|\/home\/[\w-]+)\/turn-\d+\.[jt]s):(\d+)/;
+const TURN_PLACE = /\/turn-(\d+)\.([jt]s):(\d+)/;
 const KERNEL_FRAME = /^ +at .*(?:\/\.sandq\/|node:internal\/|\(node:events:).*?( \{)?$/;
 
 // Recent turns by path, for their source lines. That keeps their source maps alive too.
@@ -65,8 +65,8 @@ function readVariables() {
 function writeFacts(options) {
   try {
     inspected = readCode();
-    const file = options.has("typescript") ? "main.ts" : "main.js";
-    writeFileSync(`${FOLDER}facts.json`, inspector.inspectText(inspected, options, { file }));
+    const path = turnPath(0, options.has("typescript"));
+    writeFileSync(`${FOLDER}facts.json`, inspector.inspectText(inspected, options, path));
     return true;
   } catch {
     return false;
@@ -75,7 +75,7 @@ function writeFacts(options) {
 
 function begin(number, options) {
   const isTypeScript = options.has("typescript");
-  const path = `${WORK_FOLDER}/turn-${number}.${isTypeScript ? "ts" : "js"}`;
+  const path = turnPath(number, isTypeScript);
   const turn = { number, path, isTypeScript };
   current = turn;
   replacedVariables = options.has("env") ? setVariables(readVariables()) : [];
@@ -191,9 +191,10 @@ function formatError(error) {
       .map((line) => line.replace(KERNEL_FRAME, "$1\0"))
       .join("\n")
       .replace(/\n( \{)?\0/g, "$1");
-    const [place, path, line] = TURN_PLACE.exec(text) ?? [];
+    const [, number, ending, line] = TURN_PLACE.exec(text) ?? [];
+    const path = turnPath(number, ending === "ts");
     const code = turns.get(path)?.source.split("\n")[line - 1];
-    return code ? `${place}\n${code}\n\n${text}\n` : `Uncaught ${text}\n`;
+    return code ? `${path}:${line}\n${code}\n\n${text}\n` : `Uncaught ${text}\n`;
   } catch {
     return "Uncaught exception that cannot be shown\n";
   }

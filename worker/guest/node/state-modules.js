@@ -116,7 +116,7 @@ function originOfNamespace(value, origins) {
 
 /** `scope` is as for makeFunction. */
 async function fetchOrigin([how, name, ...keys], scope, refusesOwnModules) {
-  const { module } = scope.moduleFor(`${WORK_FOLDER}/turn-0.js`);
+  const { module } = scope.moduleFor(scope.turnPath(0));
   const { resolve } = Module.createRequire(module.filename);
   if (refusesOwnModules && how !== "global" && resolve(name).startsWith(`${WORK_FOLDER}/`)) {
     throw new Error("the policy refuses the session's files");

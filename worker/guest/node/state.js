@@ -128,7 +128,7 @@ function readSettings({ inspector, turns, firstEnvironment }) {
     .map(({ path, source }) => ({ path, source }));
   // As copies, since some are frozen and shared.
   const meanings = [...inspector.scope.names].map(([name, each]) => [name, [...each]]);
-  return { environment, folder: workingFolder(), sources, meanings };
+  return { environment, folder: workingFolder(), start: { ...scope.start }, sources, meanings };
 }
 
 function workingFolder() {
@@ -187,7 +187,8 @@ async function readState(kernel, loader, reader) {
   }
 }
 
-function applySettings({ inspector, turns }, { environment, folder, sources, meanings }) {
+function applySettings({ inspector, turns }, { environment, folder, start, sources, meanings }) {
+  Object.assign(scope.start, start);
   setVariables(environment);
   turns.clear();
   for (const turn of sources) {

@@ -32,5 +32,5 @@ def restore_user_site() -> None:
     lent, base = site.getusersitepackages(), os.path.expanduser("~/.local")
     sys.path.remove(lent)
     site.USER_BASE, site.USER_SITE = base, lent.replace(site.getuserbase(), base)
-    if os.path.isdir(site.USER_SITE):
+    if os.path.isdir(site.USER_SITE) and "SANDQ_NO_USER_SITE" not in os.environ:
         site.addsitedir(site.USER_SITE)

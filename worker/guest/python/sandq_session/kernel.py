@@ -81,7 +81,7 @@ class Kernel:
         self.inspected = read("turn.code")
         if "calls" in options and "changed" not in options and "no_files" not in options:
             providers.remove_cached_bytecode()
-        write("facts.json", self.inspector.inspect_text(self.inspected, options))
+        write("facts.json", self.inspector.inspect_text(self.inspected, options, file=""))
 
     def save(self, path: str, spare_bytes: str) -> None:
         from sandq_state import fork
