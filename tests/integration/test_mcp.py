@@ -116,6 +116,7 @@ def test_bad_messages_are_answered_and_survived(sandq):
         ("run_code", {"code": "", "language": "cobol"}, "python"),
         ("run_code", {"code": "", "timeout": 0}, "positive"),
         ("run_code", {"code": "while 1: pass", "timeout": 0.2}, "timed out after 200 ms"),
+        ("run_code", {"code": "while 1: pass", "timeout": 0.01}, "give `timeout`"),
         ("run_code", {"code": "", "dependencies": ["--pre"]}, "dependencies"),
         ("run_code", {"code": "import os; os._exit(3)"}, "variables are gone"),
         ("write_file", {"path": "../x", "content": ""}, "/sandbox"),

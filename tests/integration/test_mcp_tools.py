@@ -62,6 +62,15 @@ def test_a_list_shows_kinds_and_comes_in_parts(server):
     assert "depth" in server.text("list_files", depth=0, fails=True)
 
 
+def test_a_list_leaves_out_what_is_in_a_tools_folder_unless_it_is_asked_for(server):
+    server.text(code="mkdir -p repo/.git/objects; touch repo/.git/HEAD repo/main.c")
+
+    listed = server.text("list_files", path="repo", depth=9)
+
+    assert listed.splitlines() == ["repo/.git/", "repo/main.c (0 bytes)"]
+    assert "HEAD" in server.text("list_files", path="repo/.git")
+
+
 def test_a_process_is_written_to_read_and_stopped(server):
     said = server.text("start_process", command='read -r line; echo "$PWD $line"; cat', cwd="/tmp")
     process = re.search('"(.*)"', said)[1]
@@ -97,6 +106,27 @@ def test_a_named_sandbox_outlasts_its_process_however_that_ends(sandq, name):
         third.process.terminate()
     with Server(sandq, *flags) as fourth:
         assert fourth.text(language="js", code=f"y + {LIST}") == "'7from-js'"
+
+
+@pytest.mark.slow
+def test_a_named_sandbox_lasts_overnight_and_a_killed_hosts_code_is_stopped(sandq, name):
+    flags = ["--session", name, "-l", "sh"]
+    with Server(sandq, *flags) as killed:
+        killed.text(code="x=1")
+        killed.start(9, {"code": "sleep 500", "timeout": 500})
+        killed.wait_for_status("running")
+        # One that starts beside a living host leaves its code alone.
+        with Server(sandq, *flags) as beside:
+            beside.start(1, {"code": ""})
+            query = "SELECT 1 FROM code_executions WHERE agent_id = %s AND status = 'ok'"
+            wait_until(lambda: sandq.sql(query, [beside.agent]), 90, "its first step")
+        killed.process.kill()
+
+    with Server(sandq, *flags) as restarted:
+        assert re.match("1\n.*interrupted", restarted.text(code="echo $x"), re.DOTALL)
+        assert restarted.text(code="echo $x") == "1\n"
+
+    assert sandq.sql("SELECT idle_timeout_s FROM sessions WHERE name = %s", [name]) == [(86400,)]
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@
 
 #include "blob/listing.h"
 #include "blob/quota.h"
+#include "common/cache_folder.h"
 
 enum { IN_USE_S = 3600, ESTIMATE_S = 5 };
 
@@ -31,27 +32,10 @@ static bool find_tenant_path(const struct blob_store *store, const char *tenant,
     char name[SHA256_HEX_SIZE];
     sha256_hex(span_of(tenant), name);
     const char *given = store->config->blobs.local_folder;
-    const char *cache = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    bool named = false;
-    if (*given)
-        named = text_format(path, PATH_MAX, "%s/%s", given, name);
-    else if (is_set(cache))
-        named = text_format(path, PATH_MAX, "%s/sandq/blobs/%s", cache, name);
-    else if (is_set(home))
-        named = text_format(path, PATH_MAX, "%s/.cache/sandq/blobs/%s", home, name);
+    char cache[PATH_MAX];
+    bool named = (*given || cache_folder_find("blobs", cache)) &&
+                 text_format(path, PATH_MAX, "%s/%s", *given ? given : cache, name);
     return named || error_set(err, ERR_SYSTEM, "blobs have no folder; set blobs.local_folder");
-}
-
-/* A failure shows when the last one is opened. */
-static void make_folders(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    mkdir(path, 0700);
 }
 
 static int open_tenant(const struct blob_store *store, const char *tenant, struct error *err)

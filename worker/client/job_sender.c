@@ -274,6 +274,12 @@ bool job_sender_send(struct job_sender *sender, struct buf *job,
     return true;
 }
 
+bool job_sender_cancel_earlier(struct job_sender *sender, const char *id, struct error *err)
+{
+    struct cancel_request request = {.tenant = sender->options.tenant, .id = id};
+    return client_cancel(sender->client, &request, err);
+}
+
 struct buf *job_sender_session_notes(struct job_sender *sender)
 {
     return &sender->session_notes;

@@ -71,6 +71,11 @@ MUST_CHECK bool job_sender_send(struct job_sender *sender, struct buf *job,
                                 const struct output_listener *listener,
                                 struct received_result *result, struct error *err);
 
+/* Cancels a job that another process sent, and does not wait. Only after a job has come back
+ * through the queue. */
+MUST_CHECK bool job_sender_cancel_earlier(struct job_sender *sender, const char *id,
+                                          struct error *err);
+
 /* The lines of session_notes.h that results have brought. Empty it once the user has them. */
 struct buf *job_sender_session_notes(struct job_sender *sender);
 

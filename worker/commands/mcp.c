@@ -21,7 +21,7 @@ static const struct command_help help = {
     .usage = "mcp [FLAGS]",
     .about = about,
     .examples = "  sandq mcp --local\n"
-                "  sandq mcp --session project --idle-timeout-s 86400\n"
+                "  sandq mcp --session project\n"
                 "  sandq mcp --user ada --agent desktop --memory-mb 2048 -d scipy\n",
     .no_operands = true,
 };
@@ -49,6 +49,12 @@ static int run(int argc, char **argv)
                                    "with this process; leave one of them out");
     if (name && (!*name || strlen(name) > MAX_NAME_BYTES))
         return fail_usage(argv[0], "--session: a name has 1 to %d bytes", MAX_NAME_BYTES);
+
+    /* A host may be closed overnight. A session that is idle gives way by being paused. */
+    char max_age_s[16];
+    text_format(max_age_s, sizeof max_age_s, "%u", call.config.sessions.max_age_s);
+    if (name && !settings.idle_timeout_s)
+        settings.idle_timeout_s = max_age_s;
 
     /* A version, packages and an image suit one language, and only sessions can be idle. */
     struct job_flags side = settings;
@@ -78,6 +84,7 @@ static int run(int argc, char **argv)
     struct mcp_sessions_options options = {
         .language = chosen,
         .name = name,
+        .tenant = sending.tenant,
         .toolchain_reports = buf_span(&reports),
         .main_settings = buf_span(&for_main),
         .side_settings = buf_span(&for_side),

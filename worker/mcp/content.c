@@ -9,6 +9,7 @@
 #include "common/json.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
+#include "job/path.h"
 
 enum { MAX_IMAGES = 8, MAX_LISTED = 30, MAX_ENTRIES = 500, MAX_LINE_BYTES = 1024 };
 
@@ -159,6 +160,8 @@ void mcp_add_result(struct buf *out, const struct result_view *result, size_t im
     add_part(&text, "stderr", result_view_text(result, STREAM_STDERR, &arena), MCP_TEXT_BYTES);
     if (result->status != STATUS_OK)
         describe_failure(&text, result, &arena);
+    if (result->status == STATUS_TIMEOUT)
+        add_line(&text, "note", "For more time, give `timeout`, or use start_process.");
     if (session_notes_interpreter_restarted(result))
         add_line(&text, "note", "The interpreter restarted: variables are gone, and files stay.");
     if (result->figures_truncated)
@@ -208,10 +211,16 @@ void mcp_add_listing(struct buf *out, const struct result_view *result)
     AUTO_BUF struct buf text = {.max = 4 * MCP_TEXT_BYTES};
     struct json_members it = {.rest = result->files_json};
     struct file_view last = {0};
-    for (size_t count = 0; count < MAX_ENTRIES && text.len < MCP_TEXT_BYTES && json_next(&it);
-         count++) {
+    /* What is in .git would fill the list, so it is shown only in a list that begins there. */
+    bool hides = false;
+    for (size_t count = 0; count < MAX_ENTRIES && text.len < MCP_TEXT_BYTES && json_next(&it);) {
         last = file_view_decode(it.value, &arena);
+        bool is_a_tools = path_is_in_tool_folder(last.path);
+        hides |= !is_a_tools;
+        if (hides && is_a_tools)
+            continue;
         describe_entry(&text, &last);
+        count++;
     }
     mcp_add_text(out, text.len ? buf_span(&text) : span_of("(no files)"));
     if (last.path && (json_next(&it) || result->files_truncated))

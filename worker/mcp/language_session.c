@@ -5,6 +5,7 @@
 #include "common/json_write.h"
 #include "common/log.h"
 #include "job/path.h"
+#include "mcp/turn_record.h"
 
 struct language_session *language_session_find(struct mcp_sessions *sessions,
                                                const struct language *language)
@@ -160,17 +161,22 @@ void language_session_mark_ended(struct language_session *session)
     forget_outdated(session);
 }
 
-static bool send_step(const struct session_client *client, struct sending *sending,
-                      struct error *err)
+static bool send_step(const struct mcp_sessions *sessions, const struct session_client *client,
+                      struct sending *sending, struct error *err)
 {
     enum op op = sending->step->op;
-    AUTO_BUF struct buf job = session_client_begin(client, op_name(op), NULL);
+    char id[UUID_SIZE];
+    uuid_generate(id);
+    AUTO_BUF struct buf job = session_client_begin(client, op_name(op), id);
     mcp_step_put(sending->step, (struct span){0}, &job);
     sending->was_sent = true;
+    int record = op == OP_TURN ? sessions->turn_record : -1;
+    turn_record_write(record, id);
     if (!job_sender_send(client->sender, &job, sending->listener, sending->result, err)) {
         sending->is_unanswered = job_sender_left_job_unanswered(client->sender);
         return false;
     }
+    turn_record_write(record, "");
     /* A worker may have died halfway through code, which must not run twice. */
     const struct result_view *result = &sending->result->view;
     bool may_have_run =
@@ -187,7 +193,7 @@ bool language_session_use(struct mcp_sessions *sessions, struct language_session
         if (!language_session_open(sessions, session, err))
             return false;
         if (sync_files(sessions, session, err) &&
-            (!sending || send_step(&session->client, sending, err)))
+            (!sending || send_step(sessions, &session->client, sending, err)))
             return true;
         if (err->code != ERR_NOT_FOUND)
             return false;

@@ -28,6 +28,8 @@ struct mcp_sessions {
     bool may_have_processes; /* Only a turn reports what they change. */
     bool has_resumed;        /* It has looked for the sessions of an earlier process. */
     bool lacks_copies;       /* Of the files that the main session had by then. */
+    int turn_record;
+    bool cancelled_earlier_turn;
     size_t restored; /* How many files the latest session got, in place of one that was lost. */
 };
 

@@ -8,6 +8,7 @@
 #include "mcp/content.h"
 #include "mcp/folder_copy.h"
 #include "mcp/language_session.h"
+#include "mcp/turn_record.h"
 
 struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job_sender *sender,
                                          const struct mcp_sessions_options *options)
@@ -18,6 +19,7 @@ struct mcp_sessions *mcp_sessions_create(const struct config *config, struct job
         .sender = sender,
         .options = *options,
         .carried.max_bytes = config_max_message(config) / 2,
+        .turn_record = -1,
     };
     return sessions;
 }
@@ -153,10 +155,27 @@ static bool resume_side_session(struct mcp_sessions *sessions, struct language_s
     return (!has_main || err->code == ERR_SYSTEM) && session_client_close(&session->client, err);
 }
 
+/* Nobody can get its result. */
+static bool cancel_earlier_turn(struct mcp_sessions *sessions, bool has_main, struct error *err)
+{
+    const struct mcp_sessions_options *options = &sessions->options;
+    char id[UUID_SIZE];
+    if (sessions->turn_record < 0)
+        sessions->turn_record = turn_record_open(sessions->config, options->tenant, options->name);
+    if (!turn_record_read(sessions->turn_record, id))
+        return true;
+    if (!job_sender_cancel_earlier(sessions->sender, id, err))
+        return false;
+    turn_record_write(sessions->turn_record, "");
+    sessions->cancelled_earlier_turn = has_main;
+    return true;
+}
+
 static bool resume(struct mcp_sessions *sessions, struct error *err)
 {
     bool has_main = false;
-    if (!find_out_if_open(main_session(sessions), &has_main, err))
+    if (!find_out_if_open(main_session(sessions), &has_main, err) ||
+        !cancel_earlier_turn(sessions, has_main, err))
         return false;
     if (has_main && !language_session_open(sessions, main_session(sessions), err))
         return error_append(err,
@@ -229,6 +248,7 @@ void mcp_sessions_close(struct mcp_sessions *sessions)
         free(session);
     }
     carried_files_free(&sessions->carried);
+    fd_release(&sessions->turn_record);
     free(sessions);
 }
 
@@ -241,6 +261,9 @@ void mcp_sessions_add_notices(const struct mcp_sessions *sessions, struct buf *c
                               "language that last changed them.");
     if (of_checkpoints->len)
         mcp_add_note(content, "[note] %s", buf_text(of_checkpoints));
+    if (sessions->cancelled_earlier_turn)
+        mcp_add_note(content, "[note] The host ended during a call of run_code. If that code still "
+                              "ran, it has now been interrupted.");
     if (!sessions->lost)
         return;
     char files[256] = "So are its files.";
@@ -261,6 +284,7 @@ void mcp_sessions_forget_notices(struct mcp_sessions *sessions)
 {
     buf_truncate(job_sender_session_notes(sessions->sender), 0);
     sessions->lost = false;
+    sessions->cancelled_earlier_turn = false;
     sessions->restoring_failed = false;
     if (sessions->has_other_languages)
         sessions->left_out = false;

@@ -13,6 +13,7 @@ struct mcp_sessions_options {
     const struct language *language;
     /* May be NULL. Sessions with a name outlast the process, and the next one goes on with them. */
     const char *name;
+    const char *tenant; /* May be NULL. */
     /* Checked objects, with fields for the main session, for the others, and for a plain job. */
     struct span main_settings, side_settings, job_settings;
     struct span toolchain_reports; /* They say which languages to offer. May be absent. */

@@ -41,6 +41,7 @@ class Host:
 class Server(Host, Process):
     def __init__(self, deployment, *args, env=None):
         self.deployment, self.agent, self.ids = deployment, uuid.uuid4().hex, count(1)
+        env = {"XDG_CACHE_HOME": deployment.folder} | (env or {})
         super().__init__(deployment, "mcp", "--agent", self.agent, *args, env=env)
 
     def send(self, method, **fields):
