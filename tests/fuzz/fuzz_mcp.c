@@ -82,18 +82,13 @@ static void require_response(const struct mcp_message *message, struct span inpu
     REQUIRE(reread.count == 1 && reread.messages[0].kind == MCP_IGNORE);
 }
 
-static bool is_answered(const struct mcp_message *message)
-{
-    return message->kind != MCP_IGNORE && message->kind != MCP_CANCEL;
-}
-
 void fuzz(struct span input)
 {
     AUTO_ARENA struct arena arena = {0};
     struct mcp_line line = mcp_parse(input, &arena);
     REQUIRE(line.count <= (line.is_batch ? MCP_MAX_BATCH : 1));
     for (size_t i = 0; i < line.count; i++)
-        if (is_answered(&line.messages[i]))
+        if (mcp_wants_response(&line.messages[i]))
             require_response(&line.messages[i], input);
 
     struct span object = {0};
@@ -102,5 +97,5 @@ void fuzz(struct span input)
         return;
     try_as_result(object);
     if (json_get(object, "id").data && json_get(object, "method").data)
-        REQUIRE(line.count == 1 && is_answered(&line.messages[0]));
+        REQUIRE(line.count == 1 && mcp_wants_response(&line.messages[0]));
 }

@@ -240,6 +240,14 @@ def test_each_call_without_a_handle_gets_its_own_sandbox(gateways, stateless):
     wait_until(lambda: len(stateless.sessions()) == 2, 90, "the unused sandbox to be closed")
 
 
+def test_a_model_that_forgets_its_handle_is_told(stateless):
+    said = stateless.text("read_file", path="mine", fails=True)
+    assert "ran in a new, empty one" in said
+
+    handle = re.search(r"\[sandbox\] (\w+)", said)[1]
+    assert "new, empty" not in stateless.text("read_file", path="mine", sandbox=handle, fails=True)
+
+
 def test_a_sandbox_whose_handle_nobody_got_is_closed(stateless):
     running = stateless.begin("tools/call", name="run_code", arguments=FOREVER)
     stateless.wait_for_status("running")
@@ -277,9 +285,51 @@ def test_other_refusals(gateways, session, stateless):
     ):
         assert refusal(unknown) == (400, -32022)
         assert unknown.json["error"]["data"]["requested"] == "2099-01-01"
-    for body, code in [(b"{", -32700), (b"", -32600), (b"[{}]", -32600), (b"7", -32600)]:
+    for body, code in [(b"{", -32700), (b"", -32600), (b"[]", -32600), (b"7", -32600)]:
         assert refusal(gateways[0].post("/mcp", body)) == (400, code)
     assert gateways[0].get("/mcp").status == 405
+
+
+def post_batch(session, *messages, version="2025-03-26") -> Answer:
+    body = json.dumps([{"jsonrpc": "2.0"} | each for each in messages]).encode()
+    headers = session.headers | {"MCP-Protocol-Version": version}
+    return session.gateway.post("/mcp", body, headers=headers)
+
+
+def call_of(request_id, tool, **arguments) -> dict:
+    params = {"name": tool, "arguments": arguments, "_meta": {"progressToken": request_id}}
+    return {"id": request_id, "method": "tools/call", "params": params}
+
+
+def test_a_batch_is_served_in_order(session):
+    note = {"method": "notifications/initialized"}
+    cancel = {"method": "notifications/cancelled", "params": {"requestId": 9}}
+    write, read = call_of(1, "write_file", path="f", content="a"), call_of(2, "read_file", path="f")
+    others = [{"id": 3, "method": "ping"}, {"id": 4, "method": "initialize"}, call_of(5, "x"), {}]
+
+    responses = post_batch(session, note, write, cancel, read, *others).json
+
+    assert [each["id"] for each in responses] == [1, 2, 3, 4, 5, None]
+    assert responses[1]["result"]["content"][0]["text"] == "a"
+    assert [each["error"]["code"] for each in responses[3:]] == [-32600, -32602, -32600]
+    cat = call_of(6, "run_code", language="bash", code="cat f")
+    progress, responses = messages_of(post_batch(session, cat, read))
+    assert (progress["params"]["message"], [each["id"] for each in responses]) == ("a", [6, 2])
+    assert post_batch(session, note, cancel).status == 202
+    assert refusal(post_batch(session, read, version="2025-06-18")) == (400, -32600)
+    session.delete()
+    assert post_batch(session, read).status == 404
+    assert session.post("notifications/cancelled", request_id=None, requestId=9).json["id"] is None
+
+
+@pytest.mark.slow
+def test_the_answer_to_a_batch_is_bounded(session):
+    session.text(language="bash", code="(printf GIF89a; head -c 3000000 /dev/zero) > /tmp/a")
+    reads = [call_of(n, "read_file", path="/tmp/a") for n in range(6)]
+
+    responses = post_batch(session, *reads, {"id": 6, "method": "ping"}).json
+
+    assert ["error" in each for each in responses] == [False] * 3 + [True] * 3 + [False]
 
 
 def test_it_needs_a_key_and_an_allowed_origin(sandq, gateways):
@@ -316,31 +366,6 @@ def test_a_language_that_the_sandbox_lacks_gets_its_files_and_changes_them(sandq
 
 
 @pytest.mark.slow
-def test_idle_sandboxes_expire_and_give_way(deployment):
-    deployment.start_worker()
-    light = 'languages = ["bash"]; image = "";'
-
-    def host(settings: str) -> Stateless:
-        config = f"""sessions = {{ max_per_tenant = 4; }};
-            gateway = {{ mcp = {{ {light} {settings} }}; }};"""
-        return Stateless(deployment, Gateway(deployment, config=config))
-
-    patient, eager = host(""), host("min_idle_s = 0; idle_timeout_s = 1;")
-    used, idle = patient.open(), patient.open()
-    patient.text(code="", sandbox=used)
-
-    assert "session_percent" in patient.text(code="", fails=True)
-    brief = eager.open()
-
-    wait_until(lambda: len(patient.sessions()) == 1, 90, "the idle sandbox to be closed")
-    assert "No sandbox has" in patient.text(code="", sandbox=idle, fails=True)
-    patient.text(code="", sandbox=used)
-    query = "SELECT 1 FROM sessions WHERE state = 'expired'"
-    wait_until(lambda: deployment.sql(query), 90, "the new sandbox to expire")
-    assert "has expired" in patient.text(code="", sandbox=brief, fails=True)
-
-
-@pytest.mark.slow
 def test_a_call_outlasts_a_gateway_that_stops(sandq, gateways, session):
     session.text(code="import time")
     session.gateway = Gateway(sandq, config="gateway = { drain_timeout_s = 0; };")
@@ -363,3 +388,16 @@ def test_edits_that_arrive_together_are_all_made(session):
         list(pool.map(lambda edit: session.text("edit_file", **edit), edits))
 
     assert session.text("read_file", path="f") == "A B C D E F"
+
+
+@pytest.mark.slow
+def test_a_sandbox_with_edits_replays_the_same(sandq, session):
+    test_edits_that_arrive_together_are_all_made(session)
+    (name,) = session.sessions()
+    session.delete()
+
+    replayed = sandq.cli("replay", "--session", name, "--json")
+
+    steps = [json.loads(line) for line in replayed.stdout.splitlines()]
+    assert {step.get("reason") or step["verdict"] for step in steps} <= {"same", "timing"}, steps
+    assert steps[-2]["verdict"] == "same"

@@ -4,6 +4,17 @@
 /* Of a row `s` of sessions. One whose worker has just died counts until a step finds that out. */
 #define IS_ALIVE "(s.state = 'open' OR (s.state = 'paused' AND s.expires_at > now()))"
 #define IS_TENANTS_SANDBOX "s.tenant = $1 AND s.name LIKE '" MCP_NAME_PREFIX "%' AND " IS_ALIVE
+/* $1 to $3 are a caller. One that is in its first step has been used until infinity. */
+#define WITH_LEFT_SANDBOXES                                                                        \
+    "WITH left_sandboxes AS (SELECT s.name, s.state, coalesce(used_at, s.changed_at) AS used_at,"  \
+    " (user_id, agent_id) IS NOT DISTINCT FROM ($2::text, $3::text) AS is_callers,"                \
+    " count(*) OVER (PARTITION BY user_id, agent_id) AS callers_count"                             \
+    " FROM sessions AS s JOIN code_executions AS opening ON opening.run = s.opened_run, LATERAL (" \
+    "  SELECT count(*) AS steps, max(coalesce(finished_at, 'infinity')) AS used_at FROM ("         \
+    "   SELECT finished_at FROM code_executions WHERE session_run = s.opened_run"                  \
+    "   AND op NOT IN ('session.open', 'session.pause') AND status <> 'abandoned'"                 \
+    "   ORDER BY run LIMIT 2) AS first) AS counted"                                                \
+    " WHERE " IS_TENANTS_SANDBOX " AND steps < 2) "
 /* Of a row `c` of mcp_calls. */
 #define HAS_FINISHED                                                                               \
     "EXISTS (SELECT FROM code_executions AS e"                                                     \
@@ -109,30 +120,57 @@ bool mcp_session_has_cancelled(struct db_pool *db, struct session_key key, const
     return db_pool_query_bool(db, &statement, has, err);
 }
 
+bool mcp_sandbox_has_existed(struct db_pool *db, struct session_key key, bool *has,
+                             struct error *err)
+{
+    struct db_statement statement = {
+        .sql = "SELECT EXISTS (SELECT FROM code_executions"
+               " WHERE session = $2 AND tenant = $1 AND session_run IS NOT NULL)::text",
+        DB_VALUES(db_text(key.tenant), db_text(key.name)),
+    };
+    return db_pool_query_bool(db, &statement, has, err);
+}
+
+static bool query_count(struct db_pool *db, const struct db_statement *statement, int64_t *count,
+                        struct error *err)
+{
+    AUTO_ROWS struct db_rows *rows = db_pool_query(db, statement, err);
+    *count = rows ? db_cell_int(rows, 0, 0) : 0;
+    return rows != NULL;
+}
+
 bool mcp_sandboxes_count(struct db_pool *db, const char *tenant, int64_t *count, struct error *err)
 {
     struct db_statement statement = {
         .sql = "SELECT count(*)::text FROM sessions AS s WHERE " IS_TENANTS_SANDBOX,
         DB_VALUES(db_text(tenant)),
     };
-    AUTO_ROWS struct db_rows *rows = db_pool_query(db, &statement, err);
-    *count = rows ? db_cell_int(rows, 0, 0) : 0;
-    return rows != NULL;
+    return query_count(db, &statement, count, err);
 }
 
-struct db_rows *mcp_sandboxes_find_idle(struct db_pool *db, const char *tenant, uint32_t idle_s,
-                                        int64_t most, struct error *err)
+bool mcp_sandboxes_count_left(struct db_pool *db, struct mcp_caller caller, int64_t *count,
+                              struct error *err)
 {
-    /* A file step may have come and gone beside a turn that still runs. */
     struct db_statement statement = {
-        .sql =
-            "SELECT s.name FROM sessions AS s, LATERAL ("
-            " SELECT coalesce(max(coalesce(finished_at, 'infinity')), s.changed_at) AS used_at"
-            " FROM (SELECT finished_at FROM code_executions WHERE session_run = s.opened_run"
-            "  AND status <> 'abandoned' ORDER BY run DESC LIMIT 20) AS latest) AS steps "
-            "WHERE " IS_TENANTS_SANDBOX " AND used_at <= now() - $2::bigint * interval '1 second' "
-            "ORDER BY used_at LIMIT $3::bigint",
-        DB_VALUES(db_text(tenant), db_int(idle_s), db_int(most)),
+        .sql = WITH_LEFT_SANDBOXES "SELECT count(*)::text FROM left_sandboxes WHERE is_callers",
+        DB_VALUES(db_text(caller.tenant), db_text(caller.user), db_text(caller.agent)),
+    };
+    return query_count(db, &statement, count, err);
+}
+
+struct db_rows *mcp_sandboxes_find_left(struct db_pool *db,
+                                        const struct left_sandbox_search *search, struct error *err)
+{
+    const struct mcp_caller *caller = &search->caller;
+    struct db_statement statement = {
+        .sql = WITH_LEFT_SANDBOXES
+        "SELECT name FROM left_sandboxes WHERE CASE WHEN $4::boolean THEN is_callers"
+        " ELSE callers_count = (SELECT greatest(max(callers_count), 2) FROM left_sandboxes) END "
+        "AND (state = 'open' OR NOT $5::boolean) "
+        "AND used_at <= now() - $6::bigint * interval '1 second' ORDER BY used_at LIMIT $7::bigint",
+        DB_VALUES(db_text(caller->tenant), db_text(caller->user), db_text(caller->agent),
+                  db_int(search->only_callers), db_int(search->only_in_worker),
+                  db_int(search->idle_s), db_int(search->most)),
     };
     return db_pool_query(db, &statement, err);
 }

@@ -38,10 +38,28 @@ MUST_CHECK struct db_rows *mcp_session_cancel_request(struct db_pool *db, struct
 MUST_CHECK bool mcp_session_has_cancelled(struct db_pool *db, struct session_key key,
                                           const char *job_id, bool *has, struct error *err);
 
+/* Whether the audit has a step in a sandbox of that name. */
+MUST_CHECK bool mcp_sandbox_has_existed(struct db_pool *db, struct session_key key, bool *has,
+                                        struct error *err);
 MUST_CHECK bool mcp_sandboxes_count(struct db_pool *db, const char *tenant, int64_t *count,
                                     struct error *err);
-/* The names of up to `most` sandboxes that have had no step for `idle_s`, longest idle first. NULL
- * on failure. */
-MUST_CHECK struct db_rows *mcp_sandboxes_find_idle(struct db_pool *db, const char *tenant,
-                                                   uint32_t idle_s, int64_t most,
+
+/* A sandbox is "left" if nobody has come back to it since the call that opened it. Its caller is
+ * the user and the agent of that call. */
+struct mcp_caller {
+    const char *tenant, *user, *agent; /* The last two may be NULL. */
+};
+MUST_CHECK bool mcp_sandboxes_count_left(struct db_pool *db, struct mcp_caller caller,
+                                         int64_t *count, struct error *err);
+
+struct left_sandbox_search {
+    struct mcp_caller caller;
+    bool only_callers;   /* Otherwise they are of whoever has left the most, and more than one. */
+    bool only_in_worker; /* Not paused. */
+    uint32_t idle_s;
+    int64_t most;
+};
+/* Their names, longest idle first. NULL on failure. */
+MUST_CHECK struct db_rows *mcp_sandboxes_find_left(struct db_pool *db,
+                                                   const struct left_sandbox_search *search,
                                                    struct error *err);

@@ -131,6 +131,11 @@ struct mcp_line mcp_parse(struct span text, struct arena *arena)
     return line;
 }
 
+bool mcp_wants_response(const struct mcp_message *message)
+{
+    return message->kind != MCP_IGNORE && message->kind != MCP_CANCEL;
+}
+
 bool mcp_same_id(struct span left, struct span right)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -163,7 +168,8 @@ static void begin_response(const struct mcp_message *request, const char *member
 {
     json_open_object(out, NULL);
     json_put_text(out, "jsonrpc", "2.0");
-    json_put_raw(out, "id", request->id);
+    /* The id in any other message is that of another request. */
+    json_put_raw(out, "id", mcp_wants_response(request) ? request->id : (struct span){0});
     json_open_object(out, member);
 }
 
@@ -197,6 +203,17 @@ void mcp_write_error(const struct mcp_message *request, enum mcp_code code, cons
         json_close_object(out);
     }
     mcp_end_result(out);
+}
+
+void mcp_bound_response(const struct mcp_message *request, size_t before, struct buf *out)
+{
+    bool is_too_large = out->overflowed;
+    out->max += 4 * KIB;
+    if (!is_too_large)
+        return;
+    buf_truncate(out, before);
+    mcp_write_error(request, MCP_INTERNAL_ERROR,
+                    "the response is too large; send fewer calls in a batch", out);
 }
 
 void mcp_begin_result(const struct mcp_message *request, const char *handle, struct buf *out)

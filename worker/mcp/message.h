@@ -51,6 +51,7 @@ struct mcp_line {
 
 /* Takes any bytes. The result points into `text` and the arena. */
 struct mcp_line mcp_parse(struct span text, struct arena *arena);
+bool mcp_wants_response(const struct mcp_message *message);
 bool mcp_same_id(struct span left, struct span right);
 bool mcp_is_handshake_version(const char *version);
 /* What the client calls itself in this request, or an absent span. */
@@ -59,6 +60,9 @@ struct span mcp_client_name(const struct mcp_message *request, struct arena *are
 /* Each adds a whole response. */
 void mcp_write_error(const struct mcp_message *request, enum mcp_code code, const char *reason,
                      struct buf *out);
+/* Call it after each response of a batch, which began at that length. It puts an error in place of
+ * one that did not fit, and keeps room for the next such error and the closing bracket. */
+void mcp_bound_response(const struct mcp_message *request, size_t before, struct buf *out);
 /* For MCP_INITIALIZE and MCP_DISCOVER. */
 void mcp_write_capabilities(const struct mcp_message *request, struct buf *out);
 

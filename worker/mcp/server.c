@@ -144,13 +144,7 @@ static void respond_to_line(struct mcp_server *server, const struct pending_line
             call_tool(server, pending, i, &out);
         else
             mcp_tools_respond(&server->offer, &pending->line.messages[i], &out);
-        bool too_large = out.overflowed;
-        out.max += 4 * KIB; /* So that an error and the closing bracket always fit. */
-        if (too_large) {
-            buf_truncate(&out, before);
-            mcp_write_error(&pending->line.messages[i], MCP_INTERNAL_ERROR,
-                            "the response is too large; send fewer calls in a batch", &out);
-        }
+        mcp_bound_response(&pending->line.messages[i], before, &out);
     }
     if (out.len == empty)
         return;

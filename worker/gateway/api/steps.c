@@ -20,6 +20,9 @@ void route_step_submit(struct request *request, struct buf *step,
     if (step->overflowed)
         request_fail(request, NULL, 413, "too_large", "as a step it is over %zu MiB; send less",
                      step->max / MIB);
+    else if (!pending_jobs_have_reserve(request->services->pending_jobs))
+        request_fail(request, NULL, 429, "too_many_requests",
+                     "this gateway has twice gateway.max_waiting jobs; try again shortly");
     else
         submit_job(request->services->pending_jobs, request, buf_span(step), true, handlers);
     buf_free(step);

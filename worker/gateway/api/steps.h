@@ -5,6 +5,7 @@
 
 /* An open object, to which the route adds the step's other members. */
 struct buf route_step_begin(const struct request *request, enum op op, const char *session);
-/* Closes and frees the step, and waits for its result; or else answers. */
+/* Closes and frees the step, and waits for its result; or else answers. A request that has been
+ * admitted may pass gateway.max_waiting with it, or it would fail half-way. */
 void route_step_submit(struct request *request, struct buf *step,
                        const struct job_handlers *handlers);

@@ -8,6 +8,15 @@
 #include "gateway/api/steps.h"
 #include "gateway/services.h"
 
+static void free_call(struct mcp_exchange *exchange)
+{
+    mcp_call_free(&exchange->call);
+    buf_free(&exchange->notes);
+    carried_files_free(&exchange->files);
+    folder_copy_free(&exchange->copy);
+    mcp_step_free(&exchange->step);
+}
+
 static void free_exchange(void *context)
 {
     struct mcp_exchange *exchange = context;
@@ -16,11 +25,8 @@ static void free_exchange(void *context)
     if (exchange->has_untold_handle && !request->state->draining)
         pending_jobs_close_session(request->services->pending_jobs, request->tenant,
                                    exchange->session.key.name);
-    mcp_call_free(&exchange->call);
-    buf_free(&exchange->notes);
-    carried_files_free(&exchange->files);
-    folder_copy_free(&exchange->copy);
-    mcp_step_free(&exchange->step);
+    free_call(exchange);
+    buf_free(&exchange->batch.responses);
     free(exchange);
 }
 
@@ -28,10 +34,23 @@ struct mcp_exchange *mcp_exchange_create(struct request *request)
 {
     struct mcp_exchange *exchange = must_alloc(sizeof *exchange);
     exchange->request = request;
-    exchange->notes.max = 16 * KIB;
     request->route_context = exchange;
     request->free_route_context = free_exchange;
     return exchange;
+}
+
+void mcp_exchange_begin_message(struct mcp_exchange *exchange, struct mcp_message message)
+{
+    free_call(exchange);
+    *exchange = (struct mcp_exchange){
+        .request = exchange->request,
+        .message = message,
+        .offer = exchange->offer,
+        .session = exchange->session,
+        .batch = exchange->batch,
+        .notes.max = 16 * KIB,
+    };
+    exchange->request->on_keep_alive = NULL;
 }
 
 bool mcp_exchange_is_stateless(const struct mcp_exchange *exchange)
@@ -72,6 +91,11 @@ static const char *as_name(struct request *request, struct span text)
     return arena_copy(&request->arena, utf8_head(buf_span(&escaped), MAX_ID_BYTES));
 }
 
+const char *mcp_exchange_user(const struct mcp_exchange *exchange)
+{
+    return as_name(exchange->request, span_of(request_header(exchange->request, "Sandq-User")));
+}
+
 const char *mcp_exchange_agent(const struct mcp_exchange *exchange)
 {
     struct request *request = exchange->request;
@@ -90,34 +114,41 @@ struct buf mcp_exchange_begin_job(struct mcp_exchange *exchange, enum op op)
     else
         job = route_step_begin(request, op, exchange->session.key.name);
     json_open_object(&job, "context");
-    json_put_text(&job, "user_id",
-                  as_name(request, span_of(request_header(request, "Sandq-User"))));
+    json_put_text(&job, "user_id", mcp_exchange_user(exchange));
     json_put_text(&job, "agent_id", mcp_exchange_agent(exchange));
     json_close_object(&job);
     return job;
 }
 
-void mcp_exchange_submit(struct mcp_exchange *exchange, struct buf *job,
-                         const struct job_handlers *handlers)
+static void add_to_batch(struct mcp_exchange *exchange, struct span response)
 {
-    struct request *request = exchange->request;
-    if (pending_jobs_have_reserve(request->services->pending_jobs)) {
-        route_step_submit(request, job, handlers);
-        return;
-    }
-    buf_free(job);
-    request_fail(request, NULL, 429, "too_many_requests",
-                 "the gateway has gateway.max_waiting jobs; try again shortly");
+    struct buf *responses = &exchange->batch.responses;
+    size_t before = responses->len;
+    if (response.len && mcp_wants_response(&exchange->message))
+        json_put_raw(responses, NULL, response);
+    mcp_bound_response(&exchange->message, before, responses);
+    exchange->request->route_bytes += responses->len - before;
+    request_recount(exchange->request);
 }
 
 void mcp_exchange_answer(struct mcp_exchange *exchange, unsigned status, struct buf response)
 {
-    if (!exchange->request->status) {
-        request_answer_json(exchange->request, status, response);
-        return;
+    struct request *request = exchange->request;
+    if (exchange->batch.serve_next) {
+        add_to_batch(exchange, buf_span(&response));
+        buf_free(&response);
+        exchange->batch.serve_next(exchange);
+    } else if (!response.len && request->is_streaming) {
+        request_send_bytes(request, request->keep_alive);
+        request_end_stream(request);
+    } else if (!response.len) {
+        request_answer(request, 202, "text/plain", response);
+    } else if (!request->status) {
+        request_answer_json(request, status, response);
+    } else {
+        request_end_events(request, "message", buf_span(&response));
+        buf_free(&response);
     }
-    request_end_events(exchange->request, "message", buf_span(&response));
-    buf_free(&response);
 }
 
 void mcp_exchange_refuse(struct mcp_exchange *exchange, unsigned status, enum mcp_code code,

@@ -8,10 +8,12 @@
 #include "gateway/api/mcp/settings.h"
 #include "gateway/api/mcp/tool_call.h"
 #include "gateway/api/sandq/sandq.h"
+#include "gateway/api/steps.h"
 #include "gateway/cors.h"
 #include "mcp/tools.h"
 
 #define VERSION_HEADER "MCP-Protocol-Version"
+#define BATCH_VERSION "2025-03-26"
 
 static struct mcp_exchange *exchange_of(struct request *request)
 {
@@ -60,10 +62,6 @@ static void respond(struct mcp_exchange *exchange)
     struct buf response = {.max = MIB};
     exchange->offer.toolchain_reports = buf_span(&exchange->request->state->runtimes.reports);
     mcp_tools_respond(&exchange->offer, message, &response);
-    if (!response.len) {
-        request_answer(exchange->request, 202, "text/plain", response);
-        return;
-    }
     unsigned status = 200;
     if (message->kind == MCP_REFUSE && message->code != MCP_METHOD_NOT_FOUND)
         status = 400;
@@ -173,6 +171,14 @@ static bool is_answered_at_once(const struct mcp_exchange *exchange)
                    MCP_STATELESS_VERSION);
 }
 
+static void serve_in_session(struct mcp_exchange *exchange)
+{
+    if (exchange->message.kind == MCP_CALL_TOOL)
+        mcp_serve_call(exchange);
+    else
+        mcp_find_session(exchange, respond);
+}
+
 static void serve_message(struct mcp_exchange *exchange)
 {
     if (mcp_exchange_is_stateless(exchange)) {
@@ -184,11 +190,62 @@ static void serve_message(struct mcp_exchange *exchange)
         exchange->session.agent = mcp_exchange_agent(exchange);
         mcp_begin_session(exchange, answer_initialize);
     } else if (take_session_headers(exchange)) {
-        if (exchange->message.kind == MCP_CALL_TOOL)
-            mcp_serve_call(exchange);
-        else
-            mcp_find_session(exchange, respond);
+        serve_in_session(exchange);
     }
+}
+
+/* Batches, which only one revision has. Its clients need not send the header that names it. */
+
+static void end_batch(struct mcp_exchange *exchange)
+{
+    struct buf responses = exchange->batch.responses;
+    exchange->batch = (struct mcp_batch){0};
+    exchange->request->route_bytes -= responses.len - strlen("[");
+    if (span_is(buf_span(&responses), "["))
+        buf_free(&responses);
+    else
+        json_close_array(&responses);
+    mcp_exchange_answer(exchange, 200, responses);
+}
+
+static void serve_next_of_batch(struct mcp_exchange *exchange)
+{
+    struct mcp_line *rest = &exchange->batch.rest;
+    if (!rest->count) {
+        end_batch(exchange);
+        return;
+    }
+    rest->count--;
+    mcp_exchange_begin_message(exchange, *rest->messages++);
+    if (exchange->message.kind == MCP_INITIALIZE || mcp_exchange_is_stateless(exchange))
+        mcp_exchange_refuse(exchange, 400, MCP_INVALID_REQUEST,
+                            "this request cannot be in a batch; send it by itself");
+    else if (exchange->request->state->draining)
+        mcp_exchange_refuse(exchange, 503, MCP_INTERNAL_ERROR,
+                            "this gateway is stopping, so the request did not run; send it again");
+    else if (exchange->message.kind == MCP_CALL_TOOL || exchange->message.kind == MCP_CANCEL)
+        serve_in_session(exchange);
+    else
+        respond(exchange);
+}
+
+static void begin_batch(struct mcp_exchange *exchange)
+{
+    exchange->batch.responses.max = config_max_message(exchange->request->config);
+    json_open_array(&exchange->batch.responses, NULL);
+    exchange->batch.serve_next = serve_next_of_batch;
+    serve_next_of_batch(exchange);
+}
+
+static void serve_batch(struct mcp_exchange *exchange, struct mcp_line line)
+{
+    const char *version = request_header(exchange->request, VERSION_HEADER);
+    exchange->batch.rest = line;
+    if (version && strcmp(version, BATCH_VERSION) != 0)
+        mcp_exchange_refuse(exchange, 400, MCP_INVALID_REQUEST,
+                            "only revision " BATCH_VERSION " has batches; send one message");
+    else if (take_session_headers(exchange))
+        mcp_find_session(exchange, begin_batch);
 }
 
 static void serve_post(struct request *request, const struct gateway_services *services)
@@ -198,14 +255,18 @@ static void serve_post(struct request *request, const struct gateway_services *s
     struct span body = {arena_copy(&request->arena, buf_span(&request->body)), request->body.len};
     request->route_bytes = 3 * body.len; /* It, its decoded text, and its step. */
     struct mcp_line line = mcp_parse(body, &request->arena);
-    if (line.is_batch || line.count != 1) {
+    if (!line.count) {
         mcp_exchange_refuse(exchange, 400, MCP_INVALID_REQUEST,
-                            "the body must be one JSON-RPC message; batches are not supported");
+                            "the body must be a JSON-RPC message");
         return;
     }
-    exchange->message = line.messages[0];
+    if (!line.is_batch)
+        mcp_exchange_begin_message(exchange, line.messages[0]);
     exchange->offer = mcp_settings_offer(request, mcp_exchange_is_stateless(exchange));
-    serve_message(exchange);
+    if (line.is_batch)
+        serve_batch(exchange, line);
+    else
+        serve_message(exchange);
 }
 
 static void on_closed(struct request *request, const struct result_view *result, struct buf *json)
@@ -224,7 +285,7 @@ static void close_sandbox(struct mcp_exchange *exchange)
         return;
     }
     struct buf step = mcp_exchange_begin_job(exchange, OP_CLOSE);
-    mcp_exchange_submit(exchange, &step, &handlers);
+    route_step_submit(exchange->request, &step, &handlers);
 }
 
 static void serve_delete(struct request *request, const struct gateway_services *services)

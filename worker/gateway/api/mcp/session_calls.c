@@ -13,7 +13,8 @@ struct session_work {
     const struct config *config;
     struct mcp_session session;
     char request_hash[SHA256_HEX_SIZE], job_id[UUID_SIZE];
-    bool cancels, is_cancelled_by_client;
+    struct mcp_caller caller;
+    bool cancels, is_cancelled_by_client, workers_were_full, had_sandbox;
     int64_t max_sandboxes;
     struct strings jobs_to_cancel, sandboxes_to_close;
     mcp_next_stage *then;
@@ -34,9 +35,15 @@ static void on_done(struct request *request, struct database_call *call)
     }
     exchange->session.has_sandbox = work->session.has_sandbox;
     exchange->is_cancelled_by_client = work->is_cancelled_by_client;
+    exchange->had_sandbox = work->had_sandbox;
     if (work->session.agent)
         exchange->session.agent = arena_copy(&request->arena, span_of(work->session.agent));
     work->then(exchange);
+}
+
+static const char *copy_if_given(struct database_call *call, const char *text)
+{
+    return text ? arena_copy(&call->arena, span_of(text)) : NULL;
 }
 
 static void start(struct mcp_exchange *exchange,
@@ -45,13 +52,16 @@ static void start(struct mcp_exchange *exchange,
     struct request *request = exchange->request;
     struct database_call *call = database_call_create(request, sizeof(struct session_work));
     struct session_work *work = call->context;
-    const char *agent = exchange->session.agent;
     *work = (struct session_work){
         .config = request->config,
         .session.key.tenant = request->tenant,
         .session.key.name = arena_copy(&call->arena, span_of(exchange->session.key.name)),
-        .session.agent = agent ? arena_copy(&call->arena, span_of(agent)) : NULL,
+        .session.agent = copy_if_given(call, exchange->session.agent),
         .session.is_known = true,
+        .caller.tenant = request->tenant,
+        .caller.user = copy_if_given(call, mcp_exchange_user(exchange)),
+        .caller.agent = copy_if_given(call, mcp_exchange_agent(exchange)),
+        .workers_were_full = exchange->workers_were_full,
         .cancels = exchange->message.kind == MCP_CANCEL,
         .max_sandboxes = mcp_settings_max_sandboxes(request),
         .then = then,
@@ -131,6 +141,8 @@ static bool end(struct database_call *call, struct error *err)
               take_column(call, mcp_session_end(call->db, key, err), &work->jobs_to_cancel) &&
               session_owners_find(call->db, key, &sandbox, err);
     work->session.has_sandbox = sandbox.state != SESSION_UNKNOWN;
+    /* An earlier DELETE may have failed to close it. */
+    work->session.is_known |= sandbox.state == SESSION_OPEN || sandbox.state == SESSION_PAUSED;
     return ok;
 }
 
@@ -139,26 +151,52 @@ void mcp_end_session(struct mcp_exchange *exchange, mcp_next_stage *then)
     start(exchange, end, then);
 }
 
-/* Calls that arrive together can pass the limit, and later ones then close more than one. */
-static bool make_room(struct database_call *call, struct error *err)
+static bool find_if_sandbox_existed(struct database_call *call, struct error *err)
 {
     struct session_work *work = call->context;
-    const char *tenant = work->session.key.tenant;
-    int64_t count = 0;
-    if (!mcp_sandboxes_count(call->db, tenant, &count, err))
-        return false;
-    if (count < work->max_sandboxes)
-        return true;
-    struct db_rows *idle =
-        mcp_sandboxes_find_idle(call->db, tenant, work->config->gateway.mcp.min_idle_s,
-                                MIN(count + 1 - work->max_sandboxes, MAX_CLOSED_AT_ONCE), err);
-    if (!take_column(call, idle, &work->sandboxes_to_close))
-        return false;
-    if (work->sandboxes_to_close.count)
-        return true;
+    return mcp_sandbox_has_existed(call->db, work->session.key, &work->had_sandbox, err);
+}
+
+void mcp_find_if_sandbox_existed(struct mcp_exchange *exchange, mcp_next_stage *then)
+{
+    start(exchange, find_if_sandbox_existed, then);
+}
+
+static bool refuse_sandbox(bool is_callers_fault, struct error *err)
+{
+    if (is_callers_fault)
+        return error_set(err, ERR_OVER_QUOTA,
+                         "this user and agent have too many sandboxes that were used only once; "
+                         "go on with one that you have, or try again later");
     return error_set(err, ERR_OVER_QUOTA,
                      "the tenant has as many sandboxes in use as gateway.mcp.session_percent "
                      "allows; go on with one that you have, or try again later");
+}
+
+/* Calls that arrive together can pass a limit, and later ones then close more than one. */
+static bool make_room(struct database_call *call, struct error *err)
+{
+    struct session_work *work = call->context;
+    int64_t max_left = work->max_sandboxes - work->max_sandboxes / 4;
+    int64_t count = 0;
+    int64_t left = 0;
+    if (!mcp_sandboxes_count(call->db, work->caller.tenant, &count, err) ||
+        (count >= max_left && !mcp_sandboxes_count_left(call->db, work->caller, &left, err)))
+        return false;
+    int64_t excess = 1 + MAX(count - work->max_sandboxes, left - max_left);
+    if (excess < 1 && !work->workers_were_full)
+        return true;
+    struct left_sandbox_search search = {
+        .caller = work->caller,
+        .only_callers = left >= max_left,
+        .only_in_worker = work->workers_were_full,
+        .idle_s = work->config->gateway.mcp.min_idle_s,
+        .most = MIN(MAX(excess, 1), MAX_CLOSED_AT_ONCE),
+    };
+    if (!take_column(call, mcp_sandboxes_find_left(call->db, &search, err),
+                     &work->sandboxes_to_close))
+        return false;
+    return excess < 1 || work->sandboxes_to_close.count || refuse_sandbox(search.only_callers, err);
 }
 
 void mcp_make_room_for_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then)

@@ -13,7 +13,9 @@ void mcp_find_session(struct mcp_exchange *exchange, mcp_next_stage *then);
 void mcp_find_who_cancelled(struct mcp_exchange *exchange, mcp_next_stage *then);
 /* Cancels the session's calls too, and leaves its sandbox to be closed. */
 void mcp_end_session(struct mcp_exchange *exchange, mcp_next_stage *then);
-/* Closes a sandbox that has long been idle, if the tenant may have no more. */
+/* Sets had_sandbox. */
+void mcp_find_if_sandbox_existed(struct mcp_exchange *exchange, mcp_next_stage *then);
+/* If there is no room, it closes a sandbox that was used only once and has long been idle. */
 void mcp_make_room_for_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then);
 /* For one that has just been opened. It is closed again if its session has ended meanwhile. */
 void mcp_note_sandbox(struct mcp_exchange *exchange, mcp_next_stage *then);

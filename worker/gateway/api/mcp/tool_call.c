@@ -8,6 +8,7 @@
 #include "common/json_write.h"
 #include "gateway/api/mcp/session_calls.h"
 #include "gateway/api/mcp/settings.h"
+#include "gateway/api/steps.h"
 #include "job/path.h"
 #include "mcp/content.h"
 #include "mcp/tools.h"
@@ -15,12 +16,18 @@
 /* Version 2 of Python's client refuses an event of over 1 MiB. */
 #define STREAMED_IMAGE_BYTES (600 * KIB)
 
+enum { CLOSING_MS = 1000 }; /* What a close that nobody waits for is given to free its room. */
+
 /* The ways in which a call ends. */
 
 static void answer(struct mcp_exchange *exchange)
 {
     struct buf response = {.max = MCP_CONTENT_BYTES + 16 * KIB};
     bool has_handle = mcp_exchange_is_stateless(exchange) && exchange->session.has_sandbox;
+    if (exchange->has_untold_handle && exchange->call.failed)
+        buf_add_text(&exchange->notes,
+                     "This call had no `" MCP_HANDLE_ARGUMENT "`, so it ran in a new, empty one. "
+                     "If an earlier result gave a handle, pass that to go on with your work.\n");
     if (exchange->notes.len)
         mcp_add_note(&exchange->call.content, "[note] %s", buf_text(&exchange->notes));
     mcp_call_respond(&exchange->call, &exchange->message, has_handle ? exchange->secret : NULL,
@@ -35,36 +42,46 @@ void mcp_fail_call(struct mcp_exchange *exchange, const char *text)
     answer(exchange);
 }
 
-static void answer_sandbox_is_gone(struct mcp_exchange *exchange, const struct result_view *result)
+static void fail_for_handle(struct mcp_exchange *exchange, const char *cause)
 {
-    if (!mcp_exchange_is_stateless(exchange)) {
-        mcp_exchange_refuse_session(exchange);
-        return;
-    }
-    const char *cause = "No sandbox has this handle: it is mistyped or made up, or its sandbox "
-                        "has been closed. Pass the handle exactly as an earlier result gave it, or "
-                        "leave";
-    if (result_view_has_error(result, "session_expired"))
-        cause = "This sandbox has expired, and its files and variables are gone. Leave";
-    else if (result_view_has_error(result, "session_lost"))
-        cause = "This sandbox was lost in a crash, perhaps during this call, and its files and "
-                "variables are gone. Leave";
     exchange->session.has_sandbox = false;
     mcp_call_fail(&exchange->call, "%s `" MCP_HANDLE_ARGUMENT "` out to get a new, empty one.",
                   cause);
     answer(exchange);
 }
 
+static void answer_sandbox_is_not_found(struct mcp_exchange *exchange)
+{
+    if (exchange->had_sandbox)
+        fail_for_handle(exchange, "This sandbox has been closed, and its files and variables are "
+                                  "gone. One that is idle after its first call may be closed to "
+                                  "make room for others. Leave");
+    else
+        fail_for_handle(exchange, "No sandbox has this handle: it is mistyped or made up. Pass the "
+                                  "handle exactly as an earlier result gave it, or leave");
+}
+
+static void answer_sandbox_is_gone(struct mcp_exchange *exchange, const struct result_view *result)
+{
+    if (!mcp_exchange_is_stateless(exchange))
+        mcp_exchange_refuse_session(exchange);
+    else if (result_view_has_error(result, "session_expired"))
+        fail_for_handle(exchange,
+                        "This sandbox has expired, and its files and variables are gone. Leave");
+    else if (result_view_has_error(result, "session_lost"))
+        fail_for_handle(exchange, "This sandbox was lost in a crash, perhaps during this call, and "
+                                  "its files and variables are gone. Leave");
+    else
+        mcp_find_if_sandbox_existed(exchange, answer_sandbox_is_not_found);
+}
+
 /* A request that its client has cancelled gets no response. One that the operator has, does. */
 static void answer_unless_cancelled(struct mcp_exchange *exchange)
 {
-    struct request *request = exchange->request;
-    if (!exchange->is_cancelled_by_client || !request->is_streaming) {
+    if (exchange->is_cancelled_by_client && exchange->request->is_streaming)
+        mcp_exchange_answer(exchange, 200, (struct buf){0});
+    else
         answer(exchange);
-        return;
-    }
-    request_send_bytes(request, request->keep_alive);
-    request_end_stream(request);
 }
 
 /* Sending. */
@@ -133,7 +150,7 @@ static void submit(struct mcp_exchange *exchange, enum op op, struct buf *job,
     else if (is_stateless && op == OP_OPEN)
         handlers = &opening;
     exchange->on_result = then;
-    mcp_exchange_submit(exchange, job, handlers);
+    route_step_submit(exchange->request, job, handlers);
 }
 
 static void submit_step(struct mcp_exchange *exchange, const struct mcp_step *step,
@@ -274,9 +291,23 @@ static void on_step(struct mcp_exchange *exchange, const struct result_view *res
 
 /* The first call opens the sandbox. Calls that do so together send the same open, which is fine. */
 
+static mcp_next_stage open_sandbox;
+
+/* A worker cannot pause a sandbox that has a process, so a few that were left can fill it. */
+static void make_room_in_workers(struct mcp_exchange *exchange)
+{
+    exchange->workers_were_full = true;
+    /* A close of the first name follows its failed open, and might come after the second. */
+    if (mcp_exchange_is_stateless(exchange))
+        mcp_exchange_make_secret(exchange);
+    mcp_make_room_for_sandbox(exchange, open_sandbox);
+}
+
 static void on_opened(struct mcp_exchange *exchange, const struct result_view *result)
 {
-    if (result->status != STATUS_OK) {
+    if (result_view_has_error(result, "too_many_sessions") && !exchange->workers_were_full) {
+        make_room_in_workers(exchange);
+    } else if (result->status != STATUS_OK) {
         mcp_call_fail(&exchange->call, "No sandbox could be started: %s",
                       result->error_message ?: result->status_text);
         answer(exchange);
@@ -294,13 +325,14 @@ static void open_sandbox(struct mcp_exchange *exchange)
 {
     struct buf job = begin_job(exchange, OP_OPEN);
     mcp_settings_put_open(exchange->request->config, &job);
+    if (exchange->workers_were_full)
+        exchange->request->job_delay_ms = CLOSING_MS;
     submit(exchange, OP_OPEN, &job, on_opened);
 }
 
 static void begin_steps(struct mcp_exchange *exchange)
 {
     struct request *request = exchange->request;
-    exchange->is_calling = true;
     if (strcasestr(request_header(request, "Accept") ?: "", "text/event-stream")) {
         request_plan_stream(request, "text/event-stream", span_of(":\n\n"));
         if (exchange->message.progress_token.data)
@@ -319,6 +351,7 @@ void mcp_serve_call(struct mcp_exchange *exchange)
         mcp_exchange_answer(exchange, mcp_exchange_is_stateless(exchange) ? 400 : 200, refusal);
         return;
     }
+    exchange->is_calling = true;
     if (!mcp_exchange_is_stateless(exchange)) {
         if (exchange->call.may_wait)
             uuid_generate(exchange->job_id);
