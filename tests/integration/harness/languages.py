@@ -28,7 +28,8 @@ def on_image(name: str) -> str:
 
 def only_languages(**rows: str) -> str:
     """Settings with those rows of `languages`, and no image for the others, whatever is built."""
-    tables = "".join(path.read_text() for path in (ROOT / "config").rglob("*.cfg"))
+    files = [ROOT / "config/languages.cfg", *(ROOT / "config/languages").glob("*.cfg")]
+    tables = "".join(path.read_text() for path in files)
     names = re.findall(r"^    (\S+) = {\n(?:        .*\n)*?        image =", tables, re.MULTILINE)
     versions = re.findall(r"^    (\S+) = {\n        language =", tables, re.MULTILINE)
     unbuilt = {name: on_image("unbuilt") for name in names if name not in versions}
