@@ -325,17 +325,31 @@ LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     LIMIT most
 $$;
 
--- Erasing and pruning. The metadata is the `context` of a sandbox's opens, and goes with theirs.
+-- Erasing. The metadata is the `context` of a sandbox's opens, and is erased with theirs.
 
-CREATE FUNCTION e2b_clear_metadata() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
+CREATE FUNCTION e2b_clear_metadata(the_tenant text, the_session text) RETURNS void LANGUAGE sql AS $$
     UPDATE e2b_sandboxes SET metadata = '{}', request_hash = NULL
-    WHERE name = split_part(OLD.session, '.', 1) AND tenant = OLD.tenant
-    AND (TG_OP = 'UPDATE' OR opened_run = OLD.run);
+    WHERE name = split_part(the_session, '.', 1) AND tenant = the_tenant
+$$;
+
+CREATE FUNCTION e2b_note_erased_open() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM e2b_clear_metadata(OLD.tenant, OLD.session);
     RETURN NULL;
 END
 $$;
 
-CREATE TRIGGER e2b_clear_metadata AFTER DELETE OR UPDATE OF erased_at ON code_executions
+CREATE TRIGGER e2b_note_erased_open AFTER UPDATE OF erased_at ON code_executions
 FOR EACH ROW WHEN (OLD.op = 'session.open' AND OLD.session LIKE 'e2b:%')
-EXECUTE FUNCTION e2b_clear_metadata();
+EXECUTE FUNCTION e2b_note_erased_open();
+
+-- The latest opens that the audit no longer has, as far as their sandboxes tell of them.
+CREATE FUNCTION pruned_runs_of_sandboxes() RETURNS SETOF code_executions LANGUAGE sql STABLE AS $$
+    SELECT held.* FROM e2b_sandboxes AS s, unnest(ARRAY[s.name, s.session]) AS known (session),
+        jsonb_populate_record(NULL::code_executions, jsonb_build_object(
+            'run', s.opened_run, 'tenant', s.tenant, 'session', known.session,
+            'user_id', s.metadata -> 'user_id', 'agent_id', s.metadata -> 'agent_id',
+            'started_at', s.started_at)) AS held
+    WHERE s.opened_run IS NOT NULL AND known.session IS NOT NULL
+        AND NOT EXISTS (SELECT FROM code_executions AS e WHERE e.run = s.opened_run)
+$$;

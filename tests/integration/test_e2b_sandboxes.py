@@ -13,7 +13,9 @@ import pytest
 
 from harness import Deployment
 from harness.e2b import INTERPRETER_PORT, Sandbox, run_sdk
+from harness.e2b_commands import SERVICE, STREAM, frame, start
 from harness.gateway import KEY, Gateway
+from harness.sites import Site as WebSite
 from harness.waiting import wait_until
 
 SECOND_KEY, PARTNER_KEY = "second-key-of-default", "key-of-partner"
@@ -23,7 +25,9 @@ tenants = { partner = { hosts = ["*.example.org", "api.example.com"]; }; };
 e2b = { templates = {
     small = { language = "bash"; limits = { memory_mb = 64; }; };
     offline = { language = "bash"; offline = true; };
+    unbuilt = { language = "bash"; image = "sandq.local/unbuilt"; };
 }; };
+images = { allowed = ["sandq.local/*"]; };
 """
 KEYS = f"""
 gateway = {{ keys = {{
@@ -109,6 +113,23 @@ def write(box: Sandbox, text: bytes) -> None:
 
 def read(box: Sandbox) -> bytes:
     return box.call("GET", "/files?path=note").body
+
+
+def admit(box: Sandbox, path: str, body: bytes, headers: dict):
+    """Have a call pass the look-up. Return what sends its body, and gives the raw answer."""
+    headers = box.headers() | headers | {"Content-Length": len(body), "Expect": "100-continue"}
+    lines = [f"POST {path} HTTP/1.1", "Host: sandq", "Connection: close"]
+    lines += [f"{name}: {value}" for name, value in headers.items()]
+    connection = box.gateway.connect()
+    connection.sendall("\r\n".join([*lines, "", ""]).encode())
+    assert b"100 Continue" in connection.recv(1024)
+
+    def finish() -> bytes:
+        with connection, connection.makefile("rb") as answer:
+            connection.sendall(body)
+            return answer.read()
+
+    return finish
 
 
 def seconds_until(text: str) -> float:
@@ -201,6 +222,20 @@ def test_a_name_from_the_audit_drives_nothing(site):
         assert site.one.post("/v2/sandboxes", {"templateID": template}).status == 404
 
 
+def test_an_id_from_the_audit_cancels_no_turn_and_deletes_no_paused_sandbox(site):
+    box = site.create()
+    with closing(site.begin_long_turn(box)):
+        [turn] = site.steps(box, "run")
+        assert site.other.call("DELETE", f"/v1/jobs/{turn.id}").refusal == (403, "reserved_name")
+        assert not site.deployment.sql("SELECT id FROM cancellations WHERE id = %s", (turn.id,))
+        assert control(box, "pause").status == 204
+
+    snapshot = name_of(box) + ".1"
+    assert site.one.call("DELETE", f"/v1/snapshots/{snapshot}").refusal == (403, "reserved_name")
+    assert site.one.call("DELETE", f"/templates/{snapshot}").status == 400
+    assert control(box, "connect").status == 201
+
+
 def test_a_sandbox_of_a_removed_key_passes_to_the_key_that_connects(site):
     box = site.create(SECOND_KEY)
     without = start_gateway(site.deployment, config=settings_of(site.deployment))
@@ -262,6 +297,38 @@ def test_a_pause_interrupts_a_turn_and_a_resume_may_change_the_memory(site):
 
     assert control(box, "connect", memoryMB=96).json["memoryMB"] == 96
     assert read(box) == b"begun"
+
+
+def test_no_change_that_a_pause_may_have_missed_is_told_as_a_success(site):
+    box = site.create()
+    write(box, b"old")
+    command = start(box, "read line; touch late", stdin=True)
+    as_json = {"Content-Type": "application/json"}
+    calls = [
+        ("/files?path=late", b"x", {"Content-Type": "application/octet-stream"}),
+        ("/filesystem.Filesystem/MakeDir", b'{"path": "folder"}', as_json),
+        ("/filesystem.Filesystem/Move", b'{"source": "note", "destination": "n"}', as_json),
+        ("/filesystem.Filesystem/Remove", b'{"path": "gone"}', as_json),
+        ("/contexts", b'{"language": "bash"}', as_json),
+        ("/execute", b'{"code": "touch late"}', as_json),
+    ]
+    sending = frame({"start": {"process": {"pid": command.pid}}})
+    sending += frame({"data": {"input": {"stdin": "Cg=="}}})
+    calls.append((SERVICE + "StreamInput", sending, STREAM))
+    admitted = [admit(box, *call) for call in calls]
+    # As between the snapshot and the close, which the sweep is kept from sending.
+    query = (
+        "UPDATE e2b_sandboxes SET state = 'pausing', snapshot = name || '.9' WHERE name = %s"
+        " RETURNING name"
+    )
+    site.deployment.sql(query, (name_of(box),))
+
+    *changes, cell, _ = [finish() for finish in admitted]
+
+    assert [b"was not found" in answer for answer in changes] == [True] * 5
+    assert b"end_of_execution" not in cell
+    assert (command.finish().end, command.error["code"]) == (None, "unavailable")
+    box.kill()
 
 
 def test_a_paused_sandbox_goes_when_its_retention_ends(site):
@@ -384,19 +451,72 @@ def test_what_is_not_supported_is_refused_by_name(site):
         assert name in answer.json["message"]
 
 
-@pytest.mark.parametrize("removal", [["erase"], ["prune", "--until", "now"]])
-def test_metadata_names_the_user_in_the_audit_and_goes_with_the_users_runs(site, removal):
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_metadata_names_the_user_in_the_audit_and_is_erased_but_not_pruned(site, is_pruned):
     user = uuid.uuid4().hex
-    box = site.create(metadata={"user_id": user, "agent_id": "helper", "note": "private"})
+    metadata = {"user_id": user, "agent_id": "helper", "note": "private"}
+    box = site.create(metadata=metadata)
+    bystander = site.create(metadata={"user_id": "other"})
+
+    def remove(*args: str) -> None:
+        done = site.deployment.cli("audit", *args)
+        assert done.returncode == 0, done.stderr
+
+    if is_pruned:
+        write(box, b"kept")
+        remove("prune", "--until", "now")
+        assert [control(box, action).status for action in ("pause", "connect")] == [204, 201]
+        remove("prune", "--until", "now")
+        assert (read(box), info(box).json["metadata"]) == (b"kept", metadata)
     write(box, b"x")
     assert {(each.user_id, each.agent_id) for each in site.steps(box, "session.write")} == {
         (user, "helper")
     }
 
-    done = site.deployment.cli("audit", *removal, "--user", user)
+    remove("erase", "--user", user)
 
-    assert done.returncode == 0, done.stderr
     assert info(box).json["metadata"] == {}
+    assert info(bystander).json["metadata"] == {"user_id": "other"}
+
+
+def test_a_grant_carries_traffic_and_a_sandbox_resumes_without_one_that_has_shrunk(deployment):
+    def serve(*hosts: str) -> Gateway:
+        settings = settings_of(deployment).replace(
+            "access = {", 'access = { private_addresses = ["127.0.0.2/32"];'
+        )
+        settings = settings.replace(
+            "partner = {", f"default = {{ hosts = {list(hosts)}; }}; b = {{"
+        )
+        settings = settings.replace("'", '"')
+        deployment.start_worker(settings)
+        return start_gateway(deployment, config=settings)
+
+    def reaches(box: Sandbox) -> bool:
+        fetched = start(box, f"curl --silent --max-time 10 {web.url}").finish()
+        return b"hello" in fetched.output["stdout"]
+
+    with closing(WebSite("127.0.0.2")) as web, closing(WebSite("127.0.0.2")) as withdrawn:
+        gateway = serve(web.host, withdrawn.host)
+        box = Sandbox.create(gateway, templateID="small")
+        closed = Sandbox.create(gateway, templateID="small", allow_internet_access=False)
+        assert [reaches(box), reaches(closed)] == [True, False]
+        assert [control(box, "pause").status, closed.kill().status] == [204, 204]
+        wait_until(lambda: not deployment.sql("SELECT name FROM sessions"))
+        for program in deployment.workers:
+            program.stop()
+
+        box = replace(box, gateway=serve(web.host))
+
+        assert control(box, "connect").status == 201
+        assert not reaches(box)
+        assert reaches(Sandbox.create(box.gateway, templateID="small"))
+
+
+def test_a_template_whose_image_is_missing_names_it(site):
+    answer = site.one.post("/v2/sandboxes", {"templateID": "unbuilt"})
+
+    assert answer.status == 500
+    assert "sandq images build" in answer.json["message"]
 
 
 def test_a_pause_that_cannot_be_stored_fails_and_one_at_the_end_time_frees_the_container(

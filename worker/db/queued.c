@@ -1,6 +1,6 @@
 #include "db/queued.h"
 
-enum { STATUS, RESULT, QUEUED, CANCELLED, DISPLACED };
+enum { STATUS, RESULT, QUEUED, CANCELLED, DISPLACED, SESSION };
 
 /* Whether the queued_jobs row `q` was withdrawn, or its job has a result. */
 #define ROW_IS_SPENT                                                                               \
@@ -22,7 +22,8 @@ enum { STATUS, RESULT, QUEUED, CANCELLED, DISPLACED };
 /* The row that holds the id decides. Failing that, a result that is not final counts only
  * until the job is sent again, and an attempt that was cut short is back in the queue. */
 static const char look_up_sql[] =
-    "WITH latest AS (SELECT status, holds_id, finished_at, result FROM code_executions"
+    "WITH latest AS (SELECT status, holds_id, finished_at, result, session"
+    " FROM code_executions"
     "                WHERE tenant = $1 AND id = $2 ORDER BY holds_id DESC, run DESC LIMIT 1) "
     "SELECT status, result,"
     " (holds_id IS NOT TRUE AND ($3::boolean OR status IN ('abandoned', 'interrupted') OR EXISTS ("
@@ -30,7 +31,7 @@ static const char look_up_sql[] =
     "     AND senders <> '{}' AND queued_at > coalesce(finished_at, '-infinity'))))::text,"
     " EXISTS (SELECT FROM cancellations WHERE tenant = $1 AND id = $2)::text,"
     " EXISTS (SELECT FROM queued_jobs AS q WHERE tenant = $1 AND id = $2"
-    "         AND" ROW_IS_DISPLACED ")::text "
+    "         AND" ROW_IS_DISPLACED ")::text, session "
     "FROM (SELECT) AS one LEFT JOIN latest ON true";
 
 bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
@@ -48,6 +49,8 @@ bool queued_look_up(struct db_pool *db, struct job_name name, bool just_queued,
                          name.id);
     struct span status = db_cell(rows, 0, STATUS);
     *lookup = (struct job_lookup){.cancel_requested = span_is(db_cell(rows, 0, CANCELLED), "true")};
+    text_format(lookup->session, sizeof lookup->session, "%s",
+                db_cell(rows, 0, SESSION).data ?: "");
     if (span_is(db_cell(rows, 0, QUEUED), "true")) {
         lookup->state = JOB_QUEUED;
     } else if (span_is(status, "running")) {

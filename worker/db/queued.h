@@ -4,6 +4,7 @@
 
 #include "common/buf.h"
 #include "db/db_pool.h"
+#include "job/job.h"
 
 struct job_name {
     const char *tenant, *id;
@@ -14,7 +15,8 @@ enum job_state { JOB_UNKNOWN, JOB_QUEUED, JOB_RUNNING, JOB_FINISHED };
 struct job_lookup {
     enum job_state state;
     bool cancel_requested;
-    struct buf result; /* If finished, and not erased. The caller frees it. */
+    char session[MAX_ID_BYTES + 1]; /* Empty unless a worker has taken it as a step. */
+    struct buf result;              /* If finished, and not erased. The caller frees it. */
 };
 
 /* `just_queued` says that the caller knows the job to be on its way, with or without a row.

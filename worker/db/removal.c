@@ -63,7 +63,8 @@ static bool check_tenants(struct db *db, const struct audit_filter *filter, stru
         return true;
     AUTO_QUERY struct query query =
         query_begin("WITH code_executions AS NOT MATERIALIZED (SELECT * FROM code_executions"
-                    " UNION ALL SELECT * FROM pruned_runs_of_checkpoints()) "
+                    " UNION ALL SELECT * FROM pruned_runs_of_checkpoints()"
+                    " UNION ALL SELECT * FROM pruned_runs_of_sandboxes()) "
                     "SELECT min(tenant), max(tenant)");
     query_add_selection(&query, filter);
     AUTO_ROWS struct db_rows *rows = query_run(db, &query, err);
@@ -109,6 +110,18 @@ static bool release_uncommitted_chunks(struct db *db, const struct audit_filter 
     return rows != NULL;
 }
 
+/* The metadata of one of E2B's sandboxes can outlast its open. */
+static bool erase_metadata_of_pruned_runs(struct db *db, const struct audit_filter *filter,
+                                          struct error *err)
+{
+    int64_t count = 0;
+    return count_selection(db,
+                           "WITH code_executions AS (SELECT * FROM pruned_runs_of_sandboxes()) "
+                           "SELECT count(e2b_clear_metadata(tenant, session)::text)::text"
+                           " FROM (SELECT tenant, session",
+                           filter, ") AS chosen", &count, err);
+}
+
 bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run, int64_t *count,
                  struct error *err)
 {
@@ -125,7 +138,8 @@ bool audit_erase(struct db *db, const struct audit_filter *filter, bool dry_run,
                                count, err);
     return apply_in_batches(db, filter, "SELECT erase_runs($1)::text", count, err) &&
            erase_checkpoints_of_pruned_runs(db, filter, err) &&
-           release_uncommitted_chunks(db, filter, err);
+           release_uncommitted_chunks(db, filter, err) &&
+           erase_metadata_of_pruned_runs(db, filter, err);
 }
 
 bool audit_keeps_open(struct db_pool *db, int64_t run, bool *is_kept, struct error *err)

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "db/toolchains.h"
+#include "gateway/api/reserved_names.h"
 
 /* Behind a database that hangs, a backlog must fail at once, not one time-out after another. */
 enum { MAX_BACKLOG_MS = 20000 };
@@ -42,7 +43,8 @@ static bool cancel(struct db_threads *db_threads, struct db_request *db_request,
     struct job_lookup *lookup = &db_request->lookup;
     if (!queued_look_up(db_threads->db, name, db_request->just_queued, lookup, &db_request->err))
         return false;
-    if (lookup->state != JOB_QUEUED && lookup->state != JOB_RUNNING)
+    if ((lookup->state != JOB_QUEUED && lookup->state != JOB_RUNNING) ||
+        is_reserved_name(lookup->session))
         return true;
     struct cancellation cancellation = {.request = {.tenant = name.tenant, .id = name.id}};
     if (!cancel_record(db_threads->config, &cancellation, 1, &db_request->err))

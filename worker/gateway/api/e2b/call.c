@@ -194,29 +194,19 @@ void e2b_call_end(struct request *request)
 
 /* Steps. */
 
-void e2b_call_submit(struct e2b_call *call, struct buf *step, const struct job_handlers *handlers)
-{
-    if (pending_jobs_have_reserve(call->request->services->pending_jobs)) {
-        route_step_submit(call->request, step, handlers);
-        return;
-    }
-    buf_free(step);
-    request_fail(call->request, NULL, 429, "too_many_requests",
-                 "more steps are waiting than gateway.max_waiting; try again shortly");
-}
-
 void e2b_call_snapshot(struct e2b_call *call, const char *snapshot,
                        const struct job_handlers *handlers)
 {
     struct buf step = route_step_begin(call->request, OP_SNAPSHOT, call->row.session);
     json_put_text(&step, "snapshot", snapshot);
     e2b_put_deadline(&step);
-    e2b_call_submit(call, &step, handlers);
+    route_step_submit(call->request, &step, handlers);
 }
 
 static unsigned status_of(const struct result_view *result)
 {
-    if (result_view_has_error(result, "too_many_sessions"))
+    if (result_view_has_error(result, "too_many_sessions") ||
+        result_view_has_error(result, "too_many_steps"))
         return 429;
     if (result->status == STATUS_INVALID)
         return http_error_of_invalid_result(result, false).status;
@@ -232,6 +222,13 @@ struct http_error e2b_error_of_result(struct request *request, const struct resu
         .code = copy_of(&request->arena, result->error_code ?: result->status_text),
         .message = copy_of(&request->arena, result->error_message ?: result->status_text),
     };
+}
+
+bool e2b_check_result(struct request *request, const struct result_view *result)
+{
+    if (result->status != STATUS_OK)
+        request_answer_error(request, e2b_error_of_result(request, result));
+    return result->status == STATUS_OK;
 }
 
 void e2b_fail_as_dead(struct request *request)

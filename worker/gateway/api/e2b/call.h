@@ -26,6 +26,7 @@ struct e2b_call {
     struct http_error failure;
     e2b_next *after_open, *after_resume;
     unsigned tries;
+    bool has_lost_grant;
 };
 
 /* Becomes the request's route_context. `id` may be any text. */
@@ -50,14 +51,14 @@ void e2b_call_reseal(struct e2b_call *call, e2b_next *next);
 MUST_CHECK bool e2b_row_unseal(const struct request *request, const struct e2b_row *row,
                                struct e2b_identity *identity, const char **tenant);
 
-/* As route_step_submit, for a request that has waited for the database since it was admitted. */
-void e2b_call_submit(struct e2b_call *call, struct buf *step, const struct job_handlers *handlers);
 /* Takes a snapshot of the row's session. */
 void e2b_call_snapshot(struct e2b_call *call, const char *snapshot,
                        const struct job_handlers *handlers);
 
 /* For a result that is not ok. Its texts are in the request's arena. */
 struct http_error e2b_error_of_result(struct request *request, const struct result_view *result);
+/* Fails the request with that, unless the result is ok. */
+MUST_CHECK bool e2b_check_result(struct request *request, const struct result_view *result);
 #define E2B_DEAD_MESSAGE "the sandbox was not found: it was killed, or is paused, or its time is up"
 /* As a step does whose session has ended. */
 void e2b_fail_as_dead(struct request *request);

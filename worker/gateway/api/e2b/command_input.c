@@ -140,8 +140,7 @@ static bool take_piece(struct request *request, struct span piece)
     if (!buffer_limit_check_body(request, piece.len))
         return true;
     buf_add_span(&request->body, piece);
-    if (command_check_message(request, take_frames(request, &err), &err) &&
-        (request->pending_job || command_check_room(request)))
+    if (command_check_message(request, take_frames(request, &err), &err))
         go_on(request);
     return true;
 }

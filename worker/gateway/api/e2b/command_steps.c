@@ -1,19 +1,9 @@
 #include "gateway/api/e2b/command_steps.h"
 
 #include "gateway/api/e2b/connect.h"
-#include "gateway/services.h"
 
 /* The second is well under the time for which a process waits for its reader. */
 enum { FIRST_PAUSE_MS = 200, LONGEST_PAUSE_MS = 4000 };
-
-bool command_check_room(struct request *request)
-{
-    if (pending_jobs_have_reserve(request->services->pending_jobs))
-        return true;
-    request_fail(request, NULL, 429, "too_many_requests",
-                 "this gateway has twice gateway.max_waiting jobs; try again shortly");
-    return false;
-}
 
 bool command_check_message(struct request *request, bool ok, const struct error *err)
 {
@@ -40,20 +30,23 @@ static const char *choose_code(const struct result_view *result)
     return result->status == STATUS_REJECTED ? "permission_denied" : "unavailable";
 }
 
+/* Given this code, the SDK asks /health whether the sandbox is gone, and raises accordingly. */
+void command_fail_as_ended(struct request *request)
+{
+    connect_fail(request, "unavailable",
+                 "the command has no exit code: its sandbox was killed, paused, or moved to "
+                 "another worker");
+}
+
 bool command_check_result(struct request *request, const struct result_view *result)
 {
     if (result->status == STATUS_OK)
         return true;
     struct http_error error = http_error_of_invalid_result(result, true);
-    bool is_dead = e2b_error_is_of_dead_sandbox(&error);
-    /* Given these words, the SDK asks /health whether the sandbox is gone, and raises accordingly.
-     */
-    if (request->is_streaming && (is_dead || result_view_has_error(result, "process_not_found")))
-        connect_fail(request, "unavailable",
-                     "the command has no exit code: its sandbox was killed, paused, or moved to "
-                     "another worker");
-    else if (is_dead)
-        connect_answer_error(request, &error);
+    if (e2b_error_is_of_dead_sandbox(&error))
+        request_answer_error(request, error);
+    else if (request->is_streaming && result_view_has_error(result, "process_not_found"))
+        command_fail_as_ended(request);
     else if (result_view_has_error(result, "stdin_closed"))
         connect_fail(request, "failed_precondition",
                      "the command's stdin is closed; start it with stdin=True");

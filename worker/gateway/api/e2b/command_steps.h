@@ -3,10 +3,10 @@
 
 #include "gateway/api/e2b/sandbox.h"
 
-/* For a step that neither a handler nor on_result sends. Answers if there is no room for it. */
-MUST_CHECK bool command_check_room(struct request *request);
 /* If not `ok`, answers with the error. Returns `ok`. */
 bool command_check_message(struct request *request, bool ok, const struct error *err);
+/* For a stream whose command has ended with its container. */
+void command_fail_as_ended(struct request *request);
 /* Answers with the error, unless the step was done. Its handlers must have `takes_invalid`. */
 MUST_CHECK bool command_check_result(struct request *request, const struct result_view *result);
 /* For a step that was refused for lack of room. Delays the request's next one, for longer each time

@@ -60,7 +60,7 @@ static void read_on(struct request *request)
         request_drop(request);
     else if (follower->deadline_ms && clock_ms() >= follower->deadline_ms)
         fail_for_deadline(request);
-    else if (command_check_room(request))
+    else
         submit_read(request, choose_wait_ms(request, follower));
 }
 
@@ -75,27 +75,34 @@ static void begin_events(struct request *request, const struct result_view *resu
     connect_send(request, buf_span(&event));
 }
 
-static void send_events(struct request *request, const struct result_view *result)
+static void end_events(struct request *request, const struct result_view *result, struct buf *json)
 {
+    (void)json;
     const struct follower *follower = request->route_context;
+    if (follower->has_started_it && json_get(result->json, "timed_out").data) {
+        fail_for_deadline(request);
+        return;
+    }
+    AUTO_BUF struct buf event = {.max = KIB};
+    command_write_end_event(&event, result);
+    connect_send(request, buf_span(&event));
+    connect_end_stream(request);
+}
+
+static void send_events(struct request *request, const struct result_view *result, struct buf *json)
+{
     AUTO_BUF struct buf event = {.max = 2 * result->json.len + KIB};
     for (int i = 0; i < STREAM_COUNT; i++)
         if (command_write_data_event(&event, result, i))
             connect_send(request, buf_span(&event));
-    if (!command_has_finished(result->json)) {
+    if (command_has_finished(result->json))
+        e2b_confirm_result(request, json, end_events);
+    else
         request_await_sent(request, read_on);
-    } else if (follower->has_started_it && json_get(result->json, "timed_out").data) {
-        fail_for_deadline(request);
-    } else {
-        command_write_end_event(&event, result);
-        connect_send(request, buf_span(&event));
-        connect_end_stream(request);
-    }
 }
 
 static void on_result(struct request *request, const struct result_view *result, struct buf *json)
 {
-    (void)json;
     struct follower *follower = request->route_context;
     /* The worker lets no more reads wait, so this one looks now and then. */
     if (request->is_streaming && result_view_has_error(result, "too_many_steps")) {
@@ -117,7 +124,7 @@ static void on_result(struct request *request, const struct result_view *result,
     if (!request->is_streaming)
         begin_events(request, result);
     size_t unsent_bytes = request->stream.len;
-    send_events(request, result);
+    send_events(request, result, json);
     if (request->stream.len > unsent_bytes)
         follower->pause_ms = 0;
 }

@@ -75,13 +75,15 @@ static void send_signal(struct request *request, const struct gateway_services *
 /* The gateway's own words would have the client send it again, and so run the command twice. */
 static void answer_error(struct request *request, const struct http_error *error)
 {
-    if (request->is_streaming)
+    if (!request->is_streaming)
+        connect_answer_error(request, error);
+    else if (e2b_error_is_of_dead_sandbox(error))
+        command_fail_as_ended(request);
+    else
         connect_fail(request, "unavailable",
                      "the gateway cannot follow the command any further (%s); it may still run, so "
                      "connect to it by its pid",
                      error->code);
-    else
-        connect_answer_error(request, error);
 }
 
 #define SERVICE "/process.Process/"

@@ -37,20 +37,12 @@ bool e2b_body_language(struct e2b_body *body, int field, const char **name)
                      given);
 }
 
-/* Fails the request unless the step was carried out. */
-static bool check_done(struct request *request, const struct result_view *result)
-{
-    if (result->status != STATUS_OK)
-        request_answer_error(request, e2b_error_of_result(request, result));
-    return result->status == STATUS_OK;
-}
-
 /* Creating. The answer waits in the route's state. */
 
 static void on_created(struct request *request, const struct result_view *result, struct buf *json)
 {
     (void)json;
-    if (!check_done(request, result))
+    if (!e2b_check_result(request, result))
         return;
     struct buf answer = request->route_state;
     request->route_state = (struct buf){0};
@@ -77,7 +69,6 @@ static struct span full_path(struct span cwd, struct arena *arena)
 static void serve_create(struct request *request, const struct gateway_services *services)
 {
     (void)services;
-    static const struct job_handlers handlers = {.on_result = on_created, .takes_invalid = true};
     enum { LANGUAGE, CWD, FIELD_COUNT };
     static const char *const fields[FIELD_COUNT] = {"language", "cwd"};
     const char *language = "python";
@@ -98,22 +89,14 @@ static void serve_create(struct request *request, const struct gateway_services 
     json_put_text(&step, "interpreter", id);
     json_put_text(&step, "language", language);
     json_put_raw(&step, "cwd", body.values[CWD]);
-    route_step_submit(request, &step, &handlers);
+    e2b_change_submit(request, &step, on_created);
 }
 
 /* Listing, restarting and removing. */
 
-static void send_step(struct request *request, enum op op, const struct job_handlers *handlers)
-{
-    struct buf step = e2b_step_begin(request, op);
-    if (is_set(request->path_id))
-        json_put_text(&step, "interpreter", request->path_id);
-    route_step_submit(request, &step, handlers);
-}
-
 static void on_listed(struct request *request, const struct result_view *result, struct buf *json)
 {
-    if (!check_done(request, result))
+    if (!e2b_check_result(request, result))
         return;
     AUTO_ARENA struct arena arena = {0};
     struct buf out = {.max = json->len + KIB};
@@ -131,28 +114,34 @@ static void serve_list(struct request *request, const struct gateway_services *s
 {
     (void)services;
     static const struct job_handlers handlers = {.on_result = on_listed, .takes_invalid = true};
-    send_step(request, OP_INTERPRETER_LIST, &handlers);
+    struct buf step = e2b_step_begin(request, OP_INTERPRETER_LIST);
+    route_step_submit(request, &step, &handlers);
 }
 
 static void on_changed(struct request *request, const struct result_view *result, struct buf *json)
 {
     (void)json;
-    if (check_done(request, result))
+    if (e2b_check_result(request, result))
         request_answer(request, 204, "text/plain", (struct buf){0});
 }
 
-static const struct job_handlers change_handlers = {.on_result = on_changed, .takes_invalid = true};
+static void change_context(struct request *request, enum op op)
+{
+    struct buf step = e2b_step_begin(request, op);
+    json_put_text(&step, "interpreter", request->path_id);
+    e2b_change_submit(request, &step, on_changed);
+}
 
 static void serve_restart(struct request *request, const struct gateway_services *services)
 {
     (void)services;
-    send_step(request, OP_INTERPRETER_RESTART, &change_handlers);
+    change_context(request, OP_INTERPRETER_RESTART);
 }
 
 static void serve_remove(struct request *request, const struct gateway_services *services)
 {
     (void)services;
-    send_step(request, OP_INTERPRETER_STOP, &change_handlers);
+    change_context(request, OP_INTERPRETER_STOP);
 }
 
 static const struct route routes[] = {

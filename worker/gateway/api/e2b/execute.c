@@ -79,32 +79,28 @@ static void answer_error(struct request *request, const struct http_error *error
     }
 }
 
-/* A kill, a pause and a sandbox's timeout each cancel its turn, and so may the operator. */
-static void explain_cancel(struct request *request, struct e2b_call *call)
+static void end_answer(struct request *request, const struct result_view *turn, struct buf *json)
 {
-    request_send_bytes(request, span_of(E2B_KEEP_ALIVE_LINE));
-    if (call->row.state == E2B_RUNNING)
+    (void)json;
+    /* A kill, a pause and a sandbox's timeout cancel its turn too, but this sandbox still runs. */
+    if (turn->status == STATUS_CANCELLED) {
         request_fail(request, NULL, 409, "cancelled", "the code was interrupted by a cancel");
-    else
-        e2b_fail_as_dead(request);
+        return;
+    }
+    const struct output_merger *merger = request->route_context;
+    bool is_cut[] = {merger->streams[STREAM_STDOUT].cut, merger->streams[STREAM_STDERR].cut};
+    e2b_send_notes(sink_of(request), turn, is_cut);
+    e2b_send_outcome(sink_of(request), turn);
+    request_end_stream(request);
 }
 
 static void on_result(struct request *request, const struct result_view *turn, struct buf *json)
 {
-    (void)json;
-    struct output_merger *merger = request->route_context;
-    output_merger_finish(merger, turn);
-    bool is_cut[] = {merger->streams[STREAM_STDOUT].cut, merger->streams[STREAM_STDERR].cut};
-    free_merger(merger);
-    request->route_context = NULL;
-    request->route_bytes = 0;
-    if (e2b_is_outcome_of_code(turn)) {
-        e2b_send_notes(sink_of(request), turn, is_cut);
-        e2b_send_outcome(sink_of(request), turn);
-        request_end_stream(request);
-    } else if (turn->status == STATUS_CANCELLED) {
-        e2b_call_find(e2b_call_begin(request, request_header(request, SANDBOX_HEADER)),
-                      explain_cancel);
+    output_merger_finish(request->route_context, turn);
+    if (e2b_is_outcome_of_code(turn) || turn->status == STATUS_CANCELLED) {
+        /* The code may have run, which no status but 200 would admit. */
+        request_send_bytes(request, span_of(E2B_KEEP_ALIVE_LINE));
+        e2b_confirm_result(request, json, end_answer);
     } else {
         request_answer_error(request, e2b_error_of_result(request, turn));
     }

@@ -5,9 +5,8 @@
 #include "common/glob.h"
 #include "common/json.h"
 #include "common/utf8.h"
+#include "gateway/api/e2b/call.h"
 #include "gateway/api/e2b/sandbox.h"
-#include "gateway/api/steps.h"
-#include "gateway/services.h"
 #include "job/path.h"
 
 const char *e2b_path_of_result(const char *path, struct arena *arena)
@@ -45,45 +44,30 @@ size_t e2b_file_piece_bytes(const struct request *request)
     return MIN(config_max_message(request->config) / 4, MIB);
 }
 
-void e2b_file_step_submit(struct request *request, struct buf *step,
-                          const struct job_handlers *handlers)
-{
-    /* A transfer that has begun may pass gateway.max_waiting, or it would fail half-way. */
-    if (pending_jobs_have_reserve(request->services->pending_jobs)) {
-        route_step_submit(request, step, handlers);
-        return;
-    }
-    buf_free(step);
-    request_fail(request, NULL, 429, "too_many_requests",
-                 "more requests are waiting than gateway.max_waiting; try again shortly");
-}
-
 bool e2b_file_step_has_reason(const struct result_view *result, const char *reason)
 {
     return result->error_reason && strcmp(result->error_reason, reason) == 0;
 }
 
-static unsigned status_of_failure(const struct result_view *result)
+static unsigned status_of_refusal(const struct result_view *result)
 {
-    if (result_view_has_error(result, "file_refused")) {
-        if (e2b_file_step_has_reason(result, "not_found"))
-            return 404;
-        if (e2b_file_step_has_reason(result, "no_space"))
-            return 507;
-        return e2b_file_step_has_reason(result, "denied") ? 403 : 400;
-    }
-    /* Not 404, which would stand for the file. */
-    if (result->status == STATUS_INVALID)
-        return 400;
-    return result->status == STATUS_REJECTED ? 403 : 500;
+    if (e2b_file_step_has_reason(result, "not_found"))
+        return 404;
+    if (e2b_file_step_has_reason(result, "no_space"))
+        return 507;
+    return e2b_file_step_has_reason(result, "denied") ? 403 : 400;
 }
 
 bool e2b_file_step_check(struct request *request, const struct result_view *result)
 {
     if (result->status == STATUS_OK)
         return true;
-    request_fail(request, NULL, status_of_failure(result), result->error_code ?: "", "%s",
-                 result->error_message ?: result->status_text);
+    struct http_error error = e2b_error_of_result(request, result);
+    if (result_view_has_error(result, "file_refused"))
+        error.status = status_of_refusal(result);
+    else if (result->status == STATUS_INVALID)
+        error.status = 400; /* Not 404, which would stand for the file. */
+    request_answer_error(request, error);
     return false;
 }
 

@@ -14,10 +14,6 @@ const char *e2b_path_name(const char *path);
 /* How much of a file one step carries. */
 size_t e2b_file_piece_bytes(const struct request *request);
 
-/* As route_step_submit, but at any time in a request's life. */
-void e2b_file_step_submit(struct request *request, struct buf *step,
-                          const struct job_handlers *handlers);
-
 /* Whether the step failed with that `error.reason`. */
 bool e2b_file_step_has_reason(const struct result_view *result, const char *reason);
 /* Whether the step succeeded. If not, it answers the request. */

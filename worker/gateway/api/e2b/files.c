@@ -61,7 +61,7 @@ static void ask_for_piece(struct request *request)
     json_put_texts(&step, "paths", (struct strings){.items = &download->path, .count = 1});
     json_put_int(&step, "offset", (int64_t)download->offset);
     json_put_int(&step, "length", (int64_t)next_length(request));
-    e2b_file_step_submit(request, &step, &handlers);
+    route_step_submit(request, &step, &handlers);
 }
 
 static void serve_download(struct request *request, const struct gateway_services *services)

@@ -93,9 +93,6 @@ static void answer_with_entry(struct request *request, const struct result_view 
     connect_answer(request, out);
 }
 
-static const struct job_handlers for_entry = {.on_result = answer_with_entry,
-                                              .takes_invalid = true};
-
 /* Requests. */
 
 /* An absent one is empty, as protobuf has it, and so is the home folder. */
@@ -131,18 +128,19 @@ static struct buf begin_step(const struct request *request, enum op op)
     return step;
 }
 
-static void send_plain_step(struct request *request, enum op op,
-                            const struct job_handlers *handlers)
+static void send_stat(struct request *request, const struct job_handlers *handlers)
 {
-    struct buf step = begin_step(request, op);
-    e2b_file_step_submit(request, &step, handlers);
+    struct buf step = begin_step(request, OP_STAT);
+    route_step_submit(request, &step, handlers);
 }
 
 static void serve_stat(struct request *request, const struct gateway_services *services)
 {
+    static const struct job_handlers handlers = {.on_result = answer_with_entry,
+                                                 .takes_invalid = true};
     (void)services;
     if (begin_call(request, "path", &(struct span){0}))
-        send_plain_step(request, OP_STAT, &for_entry);
+        send_stat(request, &handlers);
 }
 
 static void serve_move(struct request *request, const struct gateway_services *services)
@@ -156,7 +154,7 @@ static void serve_move(struct request *request, const struct gateway_services *s
         return;
     struct buf step = begin_step(request, OP_MOVE);
     json_put_text(&step, "to", destination);
-    e2b_file_step_submit(request, &step, &for_entry);
+    e2b_change_submit(request, &step, answer_with_entry);
 }
 
 static void on_removed(struct request *request, const struct result_view *result, struct buf *json)
@@ -168,13 +166,12 @@ static void on_removed(struct request *request, const struct result_view *result
 
 static void serve_remove(struct request *request, const struct gateway_services *services)
 {
-    static const struct job_handlers handlers = {.on_result = on_removed, .takes_invalid = true};
     (void)services;
     if (!begin_call(request, "path", &(struct span){0}))
         return;
     struct buf step = begin_step(request, OP_REMOVE);
     json_put_bool(&step, "recursive", true);
-    e2b_file_step_submit(request, &step, &handlers);
+    e2b_change_submit(request, &step, on_removed);
 }
 
 /* Making a folder. The SDK takes "already_exists" to mean that the folder is there. */
@@ -206,15 +203,16 @@ static void on_made(struct request *request, const struct result_view *result, s
         .code = "file_refused",
         .message = arena_copy(&request->arena, span_of(result->error_message ?: "")),
     };
-    send_plain_step(request, OP_STAT, &handlers);
+    send_stat(request, &handlers);
 }
 
 static void serve_make_dir(struct request *request, const struct gateway_services *services)
 {
-    static const struct job_handlers handlers = {.on_result = on_made, .takes_invalid = true};
     (void)services;
-    if (begin_call(request, "path", &(struct span){0}))
-        send_plain_step(request, OP_MKDIR, &handlers);
+    if (!begin_call(request, "path", &(struct span){0}))
+        return;
+    struct buf step = begin_step(request, OP_MKDIR);
+    e2b_change_submit(request, &step, on_made);
 }
 
 /* Listing. The answer grows in the request's route_state, by a step's page at a time. */
@@ -269,7 +267,7 @@ static void ask_for_page(struct request *request, const char *after)
     json_put_int(&step, "depth", call->depth);
     if (after)
         json_put_text(&step, "after", after);
-    e2b_file_step_submit(request, &step, &handlers);
+    route_step_submit(request, &step, &handlers);
 }
 
 static void serve_list_dir(struct request *request, const struct gateway_services *services)

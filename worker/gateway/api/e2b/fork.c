@@ -67,10 +67,8 @@ static void add_next_fork(struct request *request, struct e2b_call *call)
 static void on_stored(struct request *request, const struct result_view *result, struct buf *json)
 {
     (void)json;
-    if (result->status != STATUS_OK) {
-        request_answer_error(request, e2b_error_of_result(request, result));
+    if (!e2b_check_result(request, result))
         return;
-    }
     json_open_array(&request->route_state, NULL);
     add_next_fork(request, request->route_context);
 }

@@ -15,11 +15,6 @@ static const char *const rule_names[] = {
     "rules",
 };
 
-bool e2b_tenant_has_network(const struct tenant *tenant)
-{
-    return tenant->open_network || tenant->hosts.count;
-}
-
 static bool read_list(const struct field_reader *in, const struct span *values, int which,
                       struct strings *list)
 {
@@ -108,7 +103,7 @@ bool e2b_put_network(const struct field_reader *in, struct e2b_network_wish wish
     struct strings denied = {0};
     if (!read_rules(in, wish.rules, &allowed, &denied))
         return false;
-    if (wish.is_closed || !e2b_tenant_has_network(tenant))
+    if (wish.is_closed || !(tenant->open_network || tenant->hosts.count))
         json_put_text(step, "network", "none");
     else if (!denied.count || strings_have(allowed, ALL_TRAFFIC))
         put_whole_grant(tenant, step);

@@ -10,8 +10,6 @@ struct e2b_network_wish {
     struct span rules; /* The request's `network`. May be absent. */
 };
 
-bool e2b_tenant_has_network(const struct tenant *tenant);
-
 /* Adds `network` to an open step. */
 MUST_CHECK bool e2b_put_network(const struct field_reader *in, struct e2b_network_wish wish,
                                 const struct tenant *tenant, struct buf *step);

@@ -2,7 +2,6 @@
 
 #include "common/json.h"
 #include "common/json_write.h"
-#include "gateway/api/e2b/network.h"
 #include "gateway/api/e2b/sweep.h"
 #include "gateway/api/steps.h"
 
@@ -22,11 +21,24 @@ static void on_marked_open(struct request *request, struct e2b_call *call)
     call->after_open(request, call);
 }
 
+/* A fork, or a sandbox that resumes, has its snapshot's network, and no call can ask for less. */
+static bool finds_grant_lost(const struct e2b_call *call, const struct result_view *result)
+{
+    return !call->has_lost_grant && !json_get(call->settings, "network").data &&
+           (result_view_has_error(result, "network_not_permitted") ||
+            result_view_has_error(result, "host_not_permitted"));
+}
+
 static void on_open_result(struct request *request, const struct result_view *result,
                            struct buf *json)
 {
     (void)json;
     struct e2b_call *call = request->route_context;
+    if (finds_grant_lost(call, result)) {
+        call->has_lost_grant = true;
+        e2b_open(call, call->after_open);
+        return;
+    }
     if (result->status != STATUS_OK) {
         call->failure = e2b_error_of_result(request, result);
         call->after_open(request, call);
@@ -55,13 +67,11 @@ void e2b_open(struct e2b_call *call, e2b_next *next)
     json_put_int(&step, "idle_timeout_s", request->config->sessions.max_age_s);
     for (struct json_members member = {.rest = call->settings}; json_next(&member);)
         json_put_member(&step, member.key, member.value);
-    if (row->snapshot) {
+    if (row->snapshot)
         json_put_text(&step, "from", row->snapshot);
-        /* If its grant has been withdrawn, it resumes without. */
-        if (!e2b_tenant_has_network(access_find_tenant(request->config, request->tenant)))
-            json_put_text(&step, "network", "none");
-    }
-    e2b_call_submit(call, &step, &handlers);
+    if (call->has_lost_grant)
+        json_put_text(&step, "network", "none");
+    route_step_submit(request, &step, &handlers);
 }
 
 /* Resuming. Requests that do so together send the same open, and the second changes nothing. */

@@ -5,6 +5,7 @@
 #include "common/json_write.h"
 #include "gateway/api/e2b/body.h"
 #include "gateway/api/e2b/open.h"
+#include "gateway/database_call.h"
 
 #define FILES_AND_COMMANDS_PORT "49983"
 #define INTERPRETER_PORT "49999"
@@ -12,6 +13,7 @@
 static void admit(struct request *request, struct e2b_call *call)
 {
     struct e2b_sandbox *sandbox = arena_alloc(&request->arena, sizeof *sandbox);
+    sandbox->name = call->name;
     sandbox->session = arena_copy(&request->arena, span_of(call->row.session));
     request->looked_up = sandbox;
     e2b_call_end(request);
@@ -79,6 +81,60 @@ void e2b_look_up_by_id(struct request *request)
 const struct e2b_sandbox *e2b_sandbox_of(const struct request *request)
 {
     return request->looked_up;
+}
+
+struct confirmation {
+    char name[E2B_NAME_SIZE];
+    struct e2b_row row;
+};
+
+static bool find_row_again(struct database_call *work, struct error *err)
+{
+    struct confirmation *confirmation = work->context;
+    struct e2b_table table = {.db = work->db, .arena = &work->arena};
+    return e2b_rows_find(table, confirmation->name, &confirmation->row, err);
+}
+
+static void end_confirmation(struct request *request, struct database_call *work)
+{
+    const struct e2b_row *row = &((struct confirmation *)work->context)->row;
+    const struct e2b_sandbox *sandbox = request->looked_up;
+    if (row->state != E2B_RUNNING || strcmp(row->session, sandbox->session) != 0) {
+        e2b_fail_as_dead(request);
+        return;
+    }
+    struct result_view result = result_view_decode(buf_span(&work->out), &work->arena);
+    sandbox->on_confirmed(request, &result, &work->out);
+}
+
+void e2b_confirm_result(struct request *request, struct buf *json, e2b_on_result *next)
+{
+    struct e2b_sandbox *sandbox = request->looked_up;
+    struct database_call *work = database_call_create(request, sizeof(struct confirmation));
+    struct confirmation *confirmation = work->context;
+    text_format(confirmation->name, sizeof confirmation->name, "%s", sandbox->name);
+    sandbox->on_confirmed = next;
+    work->out = *json;
+    *json = (struct buf){0};
+    work->run = find_row_again;
+    work->done = end_confirmation;
+    database_call_start(work);
+}
+
+static void confirm_change(struct request *request, const struct result_view *result,
+                           struct buf *json)
+{
+    (void)result;
+    e2b_confirm_result(request, json, e2b_sandbox_of(request)->on_confirmed);
+}
+
+void e2b_change_submit(struct request *request, struct buf *step, e2b_on_result *next)
+{
+    static const struct job_handlers handlers = {.on_result = confirm_change,
+                                                 .takes_invalid = true};
+    struct e2b_sandbox *sandbox = request->looked_up;
+    sandbox->on_confirmed = next;
+    route_step_submit(request, step, &handlers);
 }
 
 bool e2b_error_is_of_dead_sandbox(const struct http_error *error)

@@ -6,8 +6,12 @@
 #define E2B_HOME "/home/user"
 #define E2B_USER "user"
 
+typedef void e2b_on_result(struct request *request, const struct result_view *result,
+                           struct buf *json);
+
 struct e2b_sandbox {
-    const char *session;
+    const char *name, *session;
+    e2b_on_result *on_confirmed;
 };
 
 /* Each is a protocol's look_up, for routes with AUTH_BY_LOOK_UP. It sets the request's tenant, and
@@ -24,6 +28,13 @@ static inline struct buf e2b_step_begin(const struct request *request, enum op o
 {
     return route_step_begin(request, op, e2b_sandbox_of(request)->session);
 }
+
+/* A pause takes its snapshot while the session goes on, so what a step did is sure to be kept only
+ * if the sandbox still runs in that session afterwards. This takes the result over, and passes it
+ * on if that is so. Otherwise it fails the request as for a dead sandbox. */
+void e2b_confirm_result(struct request *request, struct buf *json, e2b_on_result *next);
+/* As route_step_submit, for a step that changes the sandbox: its result is confirmed first. */
+void e2b_change_submit(struct request *request, struct buf *step, e2b_on_result *next);
 
 /* Whether the error is a step's, and says that its session has ended. */
 bool e2b_error_is_of_dead_sandbox(const struct http_error *error);

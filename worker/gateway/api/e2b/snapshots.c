@@ -30,10 +30,8 @@ static void on_stored(struct request *request, const struct result_view *result,
 {
     (void)json;
     const struct e2b_call *call = request->route_context;
-    if (result->status != STATUS_OK) {
-        request_answer_error(request, e2b_error_of_result(request, result));
+    if (!e2b_check_result(request, result))
         return;
-    }
     struct buf out = {.max = 4 * KIB};
     e2b_describe_snapshot(&out, call->own);
     request_answer_json(request, 201, out);

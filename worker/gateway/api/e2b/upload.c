@@ -126,7 +126,6 @@ static void on_written(struct request *request, const struct result_view *result
 
 static void send_step(struct upload *upload)
 {
-    static const struct job_handlers handlers = {.on_result = on_written, .takes_invalid = true};
     json_close_array(&upload->entries);
     struct buf step = e2b_step_begin(upload->request, OP_WRITE);
     step.overflowed |= upload->entries.overflowed;
@@ -134,7 +133,7 @@ static void send_step(struct upload *upload)
         json_put_raw(&step, "files", buf_span(&upload->entries));
     buf_free(&upload->entries);
     recount(upload);
-    e2b_file_step_submit(upload->request, &step, &handlers);
+    e2b_change_submit(upload->request, &step, on_written);
 }
 
 static void answer(struct upload *upload)

@@ -11,11 +11,10 @@ struct fork_check {
     void (*submit)(struct request *request, struct span job);
 };
 
-static void refuse(struct request *request, const char *field)
+void job_guard_refuse(struct request *request, const char *field)
 {
     request_fail(request, NULL, 403, "reserved_name",
-                 "%s: names a sandbox of E2B's SDK or of MCP, which only its own id can drive; "
-                 "choose another name",
+                 "%s: belongs to a sandbox of E2B's SDK or of MCP, which only its own id can drive",
                  field);
 }
 
@@ -34,7 +33,7 @@ static void end_fork_check(struct request *request, struct database_call *call)
         request_fail(request, NULL, 404, "snapshot_not_found",
                      "the tenant does not have that checkpoint; session_lost names the right one");
     else if (is_reserved_name(check->session))
-        refuse(request, "from");
+        job_guard_refuse(request, "from");
     else
         check->submit(request, buf_span(&request->route_state));
 }
@@ -51,7 +50,7 @@ void job_guard_check(struct request *request,
     for (size_t i = 0; is_object && i < ARRAY_LEN(fields); i++) {
         name = json_string(json_get(job, fields[i]), &request->arena).data;
         if (is_reserved_name(name)) {
-            refuse(request, fields[i]);
+            job_guard_refuse(request, fields[i]);
             return;
         }
     }

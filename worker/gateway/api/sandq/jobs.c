@@ -4,6 +4,7 @@
 
 #include "common/json_write.h"
 #include "common/utf8.h"
+#include "gateway/api/reserved_names.h"
 #include "gateway/api/sandq/handlers.h"
 #include "gateway/api/sandq/job_guard.h"
 #include "gateway/buffer_limit.h"
@@ -108,6 +109,8 @@ static void on_lookup(void *context, struct db_request *db_request)
         request_answer_error(request, http_error_of_database(&db_request->err, job_id));
     } else if (lookup->state == JOB_UNKNOWN) {
         answer_unknown(request);
+    } else if (is_cancel && is_reserved_name(lookup->session)) {
+        job_guard_refuse(request, "id");
     } else if (lookup->state != JOB_FINISHED) {
         answer_state(request, is_cancel ? 202 : 200, job_id, lookup);
     } else if (is_cancel && !was_cancelled(lookup)) {

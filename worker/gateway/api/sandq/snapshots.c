@@ -4,7 +4,9 @@
 #include "blob/snapshots.h"
 #include "common/json_write.h"
 #include "common/utf8.h"
+#include "gateway/api/reserved_names.h"
 #include "gateway/api/sandq/handlers.h"
+#include "gateway/api/sandq/job_guard.h"
 #include "gateway/blob_transfers.h"
 #include "job/job.h"
 
@@ -81,7 +83,9 @@ static void answer_with_name(struct blob_transfer *transfer)
 
 void serve_delete_snapshot(struct request *request, const struct gateway_services *services)
 {
-    if (is_name(request->path_id))
+    if (is_reserved_name(request->path_id))
+        job_guard_refuse(request, "snapshot");
+    else if (is_name(request->path_id))
         run_with_name(request, services, request->path_id,
                       (struct transfer_step){.run = delete_one, .done = answer_with_name});
     else
