@@ -12,7 +12,7 @@ from datetime import datetime
 import pytest
 
 from harness import Deployment
-from harness.e2b import INTERPRETER_PORT, Sandbox, run_sdk
+from harness.e2b import INTERPRETER_PORT, Sandbox, run_sdk, start_gateway
 from harness.e2b_commands import SERVICE, STREAM, frame, start
 from harness.gateway import KEY, Gateway
 from harness.sites import Site as WebSite
@@ -20,8 +20,13 @@ from harness.waiting import wait_until
 
 SECOND_KEY, PARTNER_KEY = "second-key-of-default", "key-of-partner"
 SETTINGS = """
-access = { require_user_id = true; trusted_senders = ["%s"]; };
-tenants = { partner = { hosts = ["*.example.org", "api.example.com"]; }; };
+access = {
+    require_user_id = true; trusted_senders = ["%s"]; private_addresses = ["127.0.0.2/32"];
+};
+tenants = {
+    default = { hosts = %s; };
+    partner = { hosts = ["*.example.org", "api.example.com"]; };
+};
 e2b = { templates = {
     small = { language = "bash"; limits = { memory_mb = 64; }; };
     offline = { language = "bash"; offline = true; };
@@ -37,14 +42,9 @@ gateway = {{ keys = {{
 """
 
 
-def start_gateway(deployment, *args, **options) -> Gateway:
-    gateway = Gateway(deployment, *args, **options)
-    gateway.wait_for_log("connected to the broker")
-    return gateway
-
-
-def settings_of(deployment) -> str:
-    return SETTINGS % deployment.services.amqp_url.split("//")[1].split(":")[0]
+def settings_of(deployment, *hosts: str) -> str:
+    sender = deployment.services.amqp_url.split("//")[1].split(":")[0]
+    return SETTINGS % (sender, json.dumps(hosts))
 
 
 @dataclass
@@ -154,6 +154,7 @@ def test_the_sdk_takes_a_sandbox_through_its_life(site):
         "fork": ["42", "41", True],
         "snapshots": [True],
         "copy": ["12\nfile", ["2 41\n"], 600, True],
+        "templates": [True, True, False],
         "deleted": [True, False],
         "killed": [True, False, False],
         "async": ["not found", False],
@@ -479,15 +480,10 @@ def test_metadata_names_the_user_in_the_audit_and_is_erased_but_not_pruned(site,
     assert info(bystander).json["metadata"] == {"user_id": "other"}
 
 
+@pytest.mark.slow
 def test_a_grant_carries_traffic_and_a_sandbox_resumes_without_one_that_has_shrunk(deployment):
     def serve(*hosts: str) -> Gateway:
-        settings = settings_of(deployment).replace(
-            "access = {", 'access = { private_addresses = ["127.0.0.2/32"];'
-        )
-        settings = settings.replace(
-            "partner = {", f"default = {{ hosts = {list(hosts)}; }}; b = {{"
-        )
-        settings = settings.replace("'", '"')
+        settings = settings_of(deployment, *hosts)
         deployment.start_worker(settings)
         return start_gateway(deployment, config=settings)
 

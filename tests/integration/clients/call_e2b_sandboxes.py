@@ -3,7 +3,14 @@
 import asyncio
 import json
 
-from e2b import AsyncSandbox, SandboxException, SandboxNotFoundException, SandboxQuery, SandboxState
+from e2b import (
+    AsyncSandbox,
+    SandboxException,
+    SandboxNotFoundException,
+    SandboxQuery,
+    SandboxState,
+    Template,
+)
 from e2b_code_interpreter import Sandbox
 
 TAG = {"who is": "a&b=c d%20é"}
@@ -45,6 +52,7 @@ def live_through() -> dict:
         copy.get_info().memory_mb,
         copy.kill(),
     ]
+    seen["templates"] = [Template.exists(name) for name in ("base", snapshot, "neither")]
     seen["deleted"] = [Sandbox.delete_snapshot(snapshot), Sandbox.delete_snapshot(snapshot)]
 
     seen["host"] = box.get_host(80).removeprefix(f"80-{box.sandbox_id}")

@@ -9,6 +9,12 @@ REQUIREMENTS = ("e2b==2.68.0", "e2b-code-interpreter==2.11.15")
 FILES_AND_COMMANDS_PORT, INTERPRETER_PORT = 49983, 49999
 
 
+def start_gateway(deployment, *args, **options) -> Gateway:
+    gateway = Gateway(deployment, *args, **options)
+    gateway.wait_for_log("connected to the broker")
+    return gateway
+
+
 def sdk_environment(gateway: Gateway, key: str = KEY) -> dict[str, str]:
     return {"E2B_API_URL": gateway.url, "E2B_SANDBOX_URL": gateway.url, "E2B_API_KEY": key}
 

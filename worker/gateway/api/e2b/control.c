@@ -43,6 +43,7 @@ static const struct route control_routes[] = {
     {"POST", "/sandboxes/{id}/snapshots", AUTH_KEY, WAITS_FOR_JOB, e2b_serve_snapshot},
     {"GET", "/snapshots", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_list_snapshots},
 
+    {"GET", "/templates/aliases/{id}", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_find_template},
     {"GET", "/sandboxes/metrics", AUTH_KEY, WAITS_NEVER, refuse_feature},
     {"GET", "/sandboxes/{id}/metrics", AUTH_KEY, WAITS_NEVER, refuse_feature},
     {"GET", "/sandboxes/{id}/logs", AUTH_KEY, WAITS_NEVER, refuse_feature},

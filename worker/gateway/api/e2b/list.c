@@ -257,3 +257,47 @@ void e2b_serve_list_snapshots(struct request *request, const struct gateway_serv
     work->done = answer_snapshots;
     database_call_start(work);
 }
+
+/* Template.exists, by which a program decides whether to build one. A snapshot serves as one. */
+
+static void answer_template(struct request *request, bool exists)
+{
+    if (!exists) {
+        request_fail(request, NULL, 404, "template_not_found",
+                     "no template or snapshot has that name");
+        return;
+    }
+    struct buf out = {.max = 4 * KIB};
+    json_open_object(&out, NULL);
+    json_put_text(&out, "templateID", request->path_id);
+    json_put_bool(&out, "public", false);
+    json_close_object(&out);
+    request_answer_json(request, 200, out);
+}
+
+static void answer_snapshot_as_template(struct request *request, struct database_call *work)
+{
+    const struct snapshot_page *page = work->context;
+    answer_template(request, page->names.count > 0);
+}
+
+void e2b_serve_find_template(struct request *request, const struct gateway_services *services)
+{
+    (void)services;
+    const char *name = request->path_id;
+    bool is_configured = rows_find(&request->config->e2b.templates, name) != NULL;
+    if (is_configured || !utf8_is_text(span_of(name))) {
+        answer_template(request, is_configured);
+        return;
+    }
+    struct database_call *work = database_call_create(request, sizeof(struct snapshot_page));
+    ((struct snapshot_page *)work->context)->filter = (struct e2b_snapshot_filter){
+        .tenant = request->tenant,
+        .after = "",
+        .name = arena_copy(&work->arena, span_of(name)),
+        .limit = 1,
+    };
+    work->run = find_snapshots;
+    work->done = answer_snapshot_as_template;
+    database_call_start(work);
+}
