@@ -10,6 +10,9 @@ const SAFE_LENGTH = 2 * 2 ** 20;
 const MESSAGE_BYTES = 16 * 2 ** 20 - 4096;
 // The length of a sparse file that stands for a report too large to return.
 const OVERSIZE = 2 ** 30;
+// A turn lies in its interpreter's folder, which can be any.
+const OWN_PLACE =
+  /^(?: +at .*?|file:\/\/)?(\/(?:(?:sandbox|home)\/|(?=[^:\n]*turn-\d))[^:\n]+):(\d+)/gm;
 
 function defineInput(isPresent) {
   const value = isPresent ? parseJson(readFileSync(`${FOLDER}input.json`, "utf8")) : null;
@@ -73,9 +76,7 @@ function fit(message) {
 
 // A syntax error's stack begins with its place, and any other's frames name theirs.
 function innermostLine(stack, program) {
-  const places = [
-    ...stack.matchAll(/^(?: +at .*?|file:\/\/)?(\/(?:(?:sandbox|home)\/|(?=[^:\n]*turn-\d))[^:\n]+):(\d+)/gm),
-  ];
+  const places = [...stack.matchAll(OWN_PLACE)];
   const place =
     places.find(([, path]) => path === program.path) ??
     places.find(([, path]) => !path.includes("/node_modules/"));
