@@ -19,7 +19,7 @@ bool audit_call_refuse(struct audit_call *call, unsigned status, const char *cod
     vsnprintf(message, KIB, format, args);
     va_end(args);
     call->refusal = (struct http_error){.status = status, .code = code, .message = message};
-    return true;
+    return false;
 }
 
 static bool run(struct database_call *base, struct error *err)
@@ -30,13 +30,13 @@ static bool run(struct database_call *base, struct error *err)
     if (!call->db)
         return false;
     bool ok = call->read(call, err);
-    if (!ok && db_was_cut_short(call->db))
-        ok = audit_call_refuse(call, 504, "audit_timeout",
-                               "reading this takes more than %u s, which is "
-                               "gateway.audit_timeout_s; choose fewer runs, or use `sandq audit`",
-                               timeout_s);
+    if (!ok && !call->refusal.status && db_was_cut_short(call->db))
+        audit_call_refuse(call, 504, "audit_timeout",
+                          "reading this takes more than %u s, which is "
+                          "gateway.audit_timeout_s; choose fewer runs, or use `sandq audit`",
+                          timeout_s);
     db_pool_end_reading(base->db, call->db, MAX(call->out->len, call->content_bytes));
-    return ok;
+    return ok || call->refusal.status;
 }
 
 static void answer_with_json(struct request *request, struct buf *out)
@@ -58,7 +58,7 @@ static void answer_with_json(struct request *request, struct buf *out)
 static void done(struct request *request, struct database_call *base)
 {
     struct audit_call *call = base->context;
-    if (audit_call_is_refused(call))
+    if (call->refusal.status)
         request_answer_error(request, call->refusal);
     else if (call->done)
         call->done(request, call);

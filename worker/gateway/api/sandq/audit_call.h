@@ -13,7 +13,8 @@ struct audit_call {
     struct arena *arena;
     struct buf *out;
 
-    /* On a thread, with `db` in a read-only transaction. It fails only if the database does. */
+    /* On a thread, with `db` in a read-only transaction. It fails if the database does, or it
+     * refuses. */
     bool (*read)(struct audit_call *call, struct error *err);
     /* After a read that has refused nothing. If it is NULL, `out` is the answer. */
     void (*done)(struct request *request, struct audit_call *call);
@@ -33,13 +34,9 @@ void audit_call_start_on_run(struct request *request,
 
 /* These are for `read`. */
 
-/* Makes an error the answer. Returns true, since the database has not failed. */
+/* Makes an error the answer. Returns false. */
 bool audit_call_refuse(struct audit_call *call, unsigned status, const char *code,
                        const char *format, ...) PRINTF(4, 5);
-static inline bool audit_call_is_refused(const struct audit_call *call)
-{
-    return call->refusal.status != 0;
-}
 /* As record_read, but it refuses the call unless the run is the tenant's. */
 MUST_CHECK bool audit_call_read_run(struct audit_call *call, int64_t run, struct db_rows **rows,
                                     struct record *record, struct error *err);

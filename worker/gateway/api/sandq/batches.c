@@ -91,8 +91,6 @@ static bool score_batch(struct audit_call *call, struct error *err)
     };
     if (!audit_call_check_filter(call, &filter, err))
         return false;
-    if (audit_call_is_refused(call))
-        return true;
     AUTO_SCORES struct scores scores = {0};
     uint64_t changed = 0;
     if (audit_count_samples(call->db, &(struct sample_selection){.filter = &filter}, &scores,

@@ -73,8 +73,6 @@ static bool compare(struct audit_call *call, struct error *err)
     struct record original;
     if (!audit_call_read_run(call, replay->run, &rows, &original, err))
         return false;
-    if (audit_call_is_refused(call))
-        return true;
     struct result_view result = result_view_decode(replay->result, call->arena);
     struct replay_skip skip = skip_of_original(&original);
     if (!skip.reason)
@@ -118,8 +116,6 @@ static bool build_job(struct audit_call *call, struct error *err)
     struct record original;
     if (!audit_call_read_run(call, replay->run, &rows, &original, err))
         return false;
-    if (audit_call_is_refused(call))
-        return true;
     if (original.fields[RECORD_SESSION_RUN].data)
         return refuse_step(call, replay->run);
     struct replay_skip skip = skip_of_record(&original, false);
@@ -177,15 +173,13 @@ static bool compare_recorded(struct audit_call *call, struct error *err)
     struct record replayed, original;
     if (!audit_call_read_run(call, *(int64_t *)call->context, &replayed_rows, &replayed, err))
         return false;
-    if (audit_call_is_refused(call))
-        return true;
     if (!replayed.fields[RECORD_REPLAY_OF].data)
         return audit_call_refuse(call, 409, "not_a_replay",
                                  "this run is no replay; give the number of one with `replay_of`");
     if (!audit_call_read_run(call, record_int(&replayed, RECORD_REPLAY_OF), &original_rows,
                              &original, err))
         return false;
-    return audit_call_is_refused(call) || compare_records(call, &original, &replayed);
+    return compare_records(call, &original, &replayed);
 }
 
 void serve_get_comparison(struct request *request, const struct gateway_services *services)

@@ -116,8 +116,6 @@ static bool list_runs(struct audit_call *call, struct error *err)
     };
     if (!audit_call_check_filter(call, page.filter, err))
         return false;
-    if (audit_call_is_refused(call))
-        return true;
     if (!listing->query.matches_nothing && !run_page_read(call->db, &page, err))
         return false;
     json_open_object(call->out, NULL);
@@ -152,8 +150,7 @@ static bool show_run(struct audit_call *call, struct error *err)
     struct record record;
     if (!audit_call_read_run(call, *(int64_t *)call->context, &rows, &record, err))
         return false;
-    if (!audit_call_is_refused(call))
-        put_record(call->out, &record, true);
+    put_record(call->out, &record, true);
     return true;
 }
 

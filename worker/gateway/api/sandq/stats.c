@@ -80,8 +80,6 @@ static bool count_runs(struct audit_call *call, struct error *err)
     const struct stats *stats = call->context;
     if (!audit_call_check_filter(call, &stats->query.filter, err))
         return false;
-    if (audit_call_is_refused(call))
-        return true;
     AUTO_ROWS struct db_rows *rows = NULL;
     if (stats->bucket_count && !stats->query.matches_nothing) {
         struct grouping grouping = grouping_by_seconds(stats->bucket_s, call->arena);
