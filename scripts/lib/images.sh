@@ -243,6 +243,7 @@ ensure_image() {
 # ensure_images [--rebuild] [--all] [NAME|FILE.recipe]...
 ensure_images() {
     local name names recipe recipes=() rebuild=false
+    local -A ready=()
     if [[ ${1:-} == --rebuild ]]; then rebuild=true && shift; fi
     if [[ ${1:-} == --all ]]; then
         mapfile -t names < <(recipe_names)
@@ -257,8 +258,10 @@ ensure_images() {
     # Two names may share a recipe, which --rebuild must not build twice.
     mapfile -t recipes < <(printf '%s\n' "${recipes[@]}" | awk '!seen[$0]++')
     for recipe in "${recipes[@]}"; do
-        mapfile -t names < <(recipe_parts "$recipe")
-        ((${#names[@]} == 0)) || ensure_images "${names[@]}"
+        for name in $(recipe_parts "$recipe"); do
+            [[ -v ready[$name] ]] || ensure_images "$name"
+        done
         locked "image-$(image_name "$recipe")" ensure_image "$recipe" "$rebuild"
+        ready[$(image_name "$recipe")]=true
     done
 }

@@ -69,7 +69,8 @@ def run(sandbox: Sandbox, code: str, **fields) -> Execution:
 
 
 def running_turn(deployment) -> str:
-    query = "SELECT id FROM code_executions WHERE status = 'running' AND session IS NOT NULL"
+    # By its op, since an earlier test's sandbox may be closing in the background.
+    query = "SELECT id FROM code_executions WHERE status = 'running' AND op = 'run'"
     return deployment.sql(query + " ORDER BY run")[-1].id
 
 

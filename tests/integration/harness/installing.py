@@ -69,7 +69,7 @@ def assert_runs_jobs(program: Path, deployment, monkeypatch) -> None:
     """What a new user does first: prepare the images, and run a job without and with a worker."""
     monkeypatch.setenv("SANDQ_BIN", str(program))
     built = deployment.cli("images", "build", timeout=1800)
-    assert (built.returncode, built.stderr.count("is ready")) == (0, 3), built.stderr
+    assert (built.returncode, built.stderr.count("is ready")) == (0, 4), built.stderr
 
     no_servers = {"SANDQ_AMQP_URL": None, "SANDQ_DATABASE_URL": None}
     local = deployment.cli("run", "--local", "-l", "python", "-c", "print(6 * 7)", env=no_servers)
