@@ -441,6 +441,7 @@ def test_what_is_not_supported_is_refused_by_name(site):
     box = site.create()
     answers = {
         "public ports": box.call("GET", "/", headers={"E2b-Sandbox-Port": "8000"}),
+        "such as 8000": box.call("GET", "/metrics", headers={"E2b-Sandbox-Port": "8000"}),
         "template builds": site.one.post("/v3/templates", {}),
         "volumes": site.one.get("/volumes"),
         "secrets": site.one.post("/secrets", {}),

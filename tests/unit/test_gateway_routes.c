@@ -133,8 +133,8 @@ static size_t count_protocols_with_path(struct route_query query)
     size_t count = 0;
     for (size_t i = 0; gateway_protocols[i]; i++) {
         const struct protocol *const alone[] = {gateway_protocols[i], NULL};
-        if (alone[0]->needs_sandbox_header == query.has_sandbox_header &&
-            !route_find(alone, query).nearest_path)
+        struct route_match match = route_find(alone, query);
+        if (match.route || *match.allowed_methods)
             count++;
     }
     return count;
@@ -148,7 +148,8 @@ TEST(no_served_route_is_hidden_by_another_or_shares_its_path_with_another_protoc
             const struct route *route = &protocol->routes[k];
             struct route_query query = query_for(protocol, route);
             assert_ptr_equal(route_find(gateway_protocols, query).route, route);
-            assert_int_equal(count_protocols_with_path(query), 1);
+            /* A sandbox's last protocol has every path, so as to refuse it by name. */
+            assert_true(query.has_sandbox_header || count_protocols_with_path(query) == 1);
         }
     }
 }

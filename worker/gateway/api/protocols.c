@@ -15,23 +15,23 @@
 #include "gateway/api/ui.h"
 
 /* To add a protocol, define a struct protocol in a file or folder beside this file, and list it
- * here. No two may have the same path, unless the earlier needs the sandbox's header. The first
+ * here. No two may have the same path, unless one of them needs the sandbox's header. The first
  * that is served also answers for paths that none has. */
 const struct protocol *const gateway_protocols[] = {
     &e2b_execute_protocol,
     &e2b_contexts_protocol,
+    &e2b_filesystem_protocol,
+    &e2b_commands_protocol,
+    &e2b_files_protocol,
+    &e2b_health_protocol, /* It takes every other path that comes with that header. */
     &sandq_protocol,
     &sandq_audit_protocol,
     &sandbox_fusion_protocol,
     &piston_protocol,
     &e2b_control_protocol,
-    &e2b_files_protocol,
-    &e2b_filesystem_protocol,
-    &e2b_commands_protocol,
     &judge0_protocol,
     &judge0_root_protocol,
     &mcp_protocol,
     &ui_protocol,
-    &e2b_health_protocol, /* Last, since it has every path. */
     NULL,
 };

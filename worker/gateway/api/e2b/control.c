@@ -18,6 +18,8 @@ static void refuse_feature(struct request *request, const struct gateway_service
         {"/volumes", "volumes are not supported; keep files in a snapshot"},
         {"/secrets", "secrets are not supported; pass values in `envs`"},
         {"/metrics", "metrics are not supported; the audit has each step's usage"},
+        {"/files", "signed URLs (download_url and upload_url) are not supported, since they do not "
+                   "name their sandbox; use files.read or files.write"},
         {"/logs", "logs are not supported; the audit has each step"},
         {"/network", "changing a sandbox's network is not supported; give `network` at create"},
     };
@@ -63,6 +65,8 @@ static const struct route control_routes[] = {
     {"GET", "/secrets/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
     {"POST", "/secrets/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
     {"DELETE", "/secrets/{id}", AUTH_KEY, WAITS_NEVER, refuse_feature},
+    {"GET", "/files", AUTH_OPEN, WAITS_NEVER, refuse_feature},
+    {"POST", "/files", AUTH_OPEN, WAITS_NEVER, refuse_feature},
 
     {"GET", "/sandboxes/{id}", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_info},
     {"DELETE", "/sandboxes/{id}", AUTH_KEY, WAITS_FOR_DATABASE, e2b_serve_kill},

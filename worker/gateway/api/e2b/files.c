@@ -83,17 +83,6 @@ static void serve_download(struct request *request, const struct gateway_service
         request_answer_error(request, http_error_of_bad_request(&err));
 }
 
-/* E2B tells a signed URL's sandbox by its host, and here all have the same. */
-static void look_up(struct request *request)
-{
-    if (request_header(request, SANDBOX_HEADER))
-        e2b_look_up_with_token(request);
-    else
-        request_fail(request, NULL, 501, "unsupported",
-                     "signed URLs (download_url and upload_url) are not supported, since they do "
-                     "not name their sandbox; use files.read or files.write");
-}
-
 static void answer_error(struct request *request, const struct http_error *error)
 {
     /* A download that has begun has promised its length. */
@@ -112,5 +101,6 @@ const struct protocol e2b_files_protocol = {
     .routes = routes,
     .route_count = ARRAY_LEN(routes),
     .answer_error = answer_error,
-    .look_up = look_up,
+    .look_up = e2b_look_up_with_token,
+    .needs_sandbox_header = true,
 };
