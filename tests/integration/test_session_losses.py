@@ -82,7 +82,8 @@ def test_a_drain_names_the_variables_that_it_drops(deployment):
     worker.stop()
 
     start_worker(deployment)
-    for session, names in (node, ["HOME", "f", "large", "n", "x"]), (full, ["many"]):
+    of_bash = ["bash: HOME", "bash: f", "bash: x"]
+    for session, names in (node, [*of_bash, "large", "n"]), (full, ["many"]):
         woken = ok(session.run("1"))
         assert (woken["restored"]["not_kept"], woken["state_lost"]) == (names, True)
 
