@@ -88,6 +88,7 @@ struct request *pending_job_detach(struct pending_job *job)
 /* Nobody waits for this step, so it is pending only until the broker has it. */
 static void send_unawaited(struct pending_jobs *jobs, struct buf step)
 {
+    json_close_object(&step);
     struct pending_job *job = must_alloc(sizeof *job);
     *job =
         (struct pending_job){.owner = jobs, .tenant = "", .message = step, .added_ms = clock_ms()};
@@ -110,24 +111,15 @@ struct buf pending_jobs_begin_step(const char *tenant, const char *op, const cha
 
 void pending_jobs_send_step(struct pending_jobs *jobs, struct buf step)
 {
-    json_close_object(&step);
     if (pending_jobs_have_reserve(jobs))
         send_unawaited(jobs, step);
     else
         buf_free(&step);
 }
 
-static void send_close(struct pending_jobs *jobs, const char *tenant, const char *session)
-{
-    struct buf step = pending_jobs_begin_step(tenant, op_name(OP_CLOSE), session);
-    json_close_object(&step);
-    send_unawaited(jobs, step);
-}
-
 void pending_jobs_close_session(struct pending_jobs *jobs, const char *tenant, const char *session)
 {
-    if (pending_jobs_have_reserve(jobs))
-        send_close(jobs, tenant, session);
+    pending_jobs_send_step(jobs, pending_jobs_begin_step(tenant, op_name(OP_CLOSE), session));
 }
 
 void pending_jobs_cancel(struct pending_jobs *jobs, const char *tenant, const char *id)
@@ -159,7 +151,8 @@ void pending_job_close(struct pending_job *job)
     jobs->table[job->tag % jobs->size] = NULL;
     jobs->count--;
     if (job->owned_session)
-        send_close(jobs, job->tenant, job->owned_session);
+        send_unawaited(jobs,
+                       pending_jobs_begin_step(job->tenant, op_name(OP_CLOSE), job->owned_session));
     pending_job_disown_session(job);
     buf_free(&job->message);
     input_feeder_free(&job->feeder);

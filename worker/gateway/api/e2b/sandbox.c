@@ -59,8 +59,7 @@ static void look_up(struct request *request, e2b_next *check)
 {
     const char *port = request_header(request, "E2b-Sandbox-Port") ?: FILES_AND_COMMANDS_PORT;
     if (strcmp(port, FILES_AND_COMMANDS_PORT) == 0 || strcmp(port, INTERPRETER_PORT) == 0)
-        e2b_call_find(e2b_call_begin(request, request_header(request, SANDBOX_HEADER) ?: ""),
-                      check);
+        e2b_call_find(e2b_call_begin(request, request_header(request, SANDBOX_HEADER)), check);
     else
         request_fail(request, NULL, 501, "not_supported",
                      "public ports, such as %.16s, are not supported; call the server from a "
