@@ -194,6 +194,9 @@ def test_commands_are_replayed(local, gateway):
     fed.send(b"by pid\n")
     fed.stdout()
     session = find_start(local, "echo same").session
+    # As happens now and then: the read that a write wakes is recorded before that write.
+    delay = "UPDATE code_executions SET finished_at = now() WHERE session = %s AND op = %s"
+    local.sql(delay, [session, "process.write"])
     own.kill()
 
     lines = json_lines(local, "replay", "--session", session, exit_code=1)

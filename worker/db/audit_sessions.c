@@ -52,6 +52,15 @@ struct session_part session_part_in_row(const struct db_rows *rows, size_t row)
     " ELSE " IS_SIDE_STEP " AND finished_at > min(started_at)"                                     \
     "  FILTER (WHERE op = 'run' AND finished_at IS NOT NULL) OVER (ORDER BY finished_at DESC) END"
 
+#define IS_INPUT "op IN ('process.write', 'process.kill')"
+
+/* A read may be recorded before the write or the kill that woke it, but must come after that. */
+#define ENDED_AT                                                                                   \
+    "CASE WHEN op = 'process.read' AND finished_at IS NOT NULL THEN greatest(finished_at,"         \
+    "  max(finished_at) FILTER (WHERE " IS_INPUT ")"                                               \
+    "  OVER (ORDER BY CASE WHEN " IS_INPUT " THEN started_at ELSE finished_at END))"               \
+    " ELSE finished_at END"
+
 /* Steps that were sent together may be claimed in one order and run in another. One that had been
  * claimed, but was still waiting when a checkpoint was taken, ends with a higher count than that.
  */
@@ -62,7 +71,7 @@ struct db_rows *audit_list_steps(struct db *db, const struct session_part *part,
                "FROM code_executions AS e WHERE session_run = $1"
                " AND ($2::bigint = 0 OR run = $1"
                "  OR (run <= $2 AND coalesce(session_changes, 0) <= $3)) "
-               "ORDER BY run <> $1, finished_at, e.run",
+               "ORDER BY run <> $1, " ENDED_AT ", op = 'process.read', finished_at, e.run",
         DB_VALUES(db_int(part->session_run), db_int(part->last_run), db_int(part->changes)),
     };
     return db_query(db, &statement, err);
